@@ -1,0 +1,1 @@
+"""Seeded benchmarks and studies. Run one with `python -m simulations.NAME`."""

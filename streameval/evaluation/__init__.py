@@ -1,0 +1,1 @@
+"""From raw columns to figures: validation, views of a stream, snapshots and saved state."""

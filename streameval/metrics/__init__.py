@@ -1,0 +1,1 @@
+"""Immutable values and pure functions of them. NumPy only, and no state."""
