@@ -1,0 +1,1 @@
+"""Following a model in production: late labels, periods, segments, alarms and their report."""
