@@ -1,0 +1,124 @@
+"""Lists, NumPy, pandas, Polars and Arrow columns to checked arrays."""
+
+import math
+from collections.abc import Iterable, Mapping, Set
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.evaluation.errors import refuse, show
+from streameval.metrics.areas import Floats
+from streameval.sketch.rows import LARGEST
+
+
+def as_array(values: Any, name: str) -> NDArray[Any]:
+    """One column as an array. Values keep their type, and nulls become None."""
+    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a column with one value for each row, not {show(values)}")
+    array = _convert(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(
+            f"{name} must be one column, but has shape {array.shape}; "
+            "from predict_proba, pass the positive class's column, [:, 1]"
+        )
+    return array
+
+
+def _convert(values: Any) -> NDArray[Any]:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        return _objects(values.tolist())
+    if isinstance(values, np.ndarray):
+        return np.asarray(values)
+    if not hasattr(values, "__array__"):
+        items = list(values)
+        kinds = set(map(type, items))
+        # NumPy would turn a mix of text and numbers into text, and True beside 2 into 1.
+        if len(kinds) == 1 and issubclass(*kinds, int | float | np.number | np.bool_):
+            return np.array(items)
+        return _objects(items)
+    nulls = getattr(values, "null_count", 0)
+    if nulls() if callable(nulls) else nulls:
+        return _objects(values.to_pylist() if hasattr(values, "to_pylist") else values.to_list())
+    if getattr(getattr(values, "dtype", None), "na_value", math.nan) is not math.nan and (
+        values.isna().any()
+    ):
+        return np.asarray(values.to_numpy(dtype=object, na_value=None))
+    return np.asarray(values)
+
+
+def _objects(items: list[Any]) -> NDArray[np.object_]:
+    return np.fromiter(items, object, len(items))
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a value is None, NaN, NaT or pandas' NA."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(value, float | np.floating | np.datetime64) and bool(value != value)
+
+
+def missing(array: NDArray[Any]) -> NDArray[np.bool_]:
+    if array.dtype == object:
+        return np.fromiter(map(is_missing, array), bool, len(array))
+    return np.asarray(array != array) if array.dtype.kind in "fM" else np.zeros(len(array), bool)
+
+
+def as_number(value: Any) -> float:
+    """A number as a float, and anything else, text included, as NaN."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, np.timedelta64) or not isinstance(value, Real | Decimal | np.bool_):
+        return math.nan
+    try:
+        return float(value)
+    except (OverflowError, ValueError):
+        return math.nan
+
+
+def _floats(array: NDArray[Any]) -> Floats:
+    if array.dtype.kind in "biuf":
+        with np.errstate(over="ignore"):
+            return array.astype(np.float64, copy=False)
+    return np.fromiter(map(as_number, array), np.float64, len(array))
+
+
+def as_scores(values: Any) -> Floats:
+    array = as_array(values, "score")
+    scores = _floats(array)
+    problem = "is not a finite number; give a number, or leave the row out"
+    refuse(~np.isfinite(scores), "score", array, problem)
+    return scores
+
+
+def as_weights(values: Any) -> Floats:
+    array = as_array(values, "weight")
+    weights = _floats(array)
+    problem = "is not a finite number of at least 0; use 0 to leave a row out"
+    refuse(~(np.isfinite(weights) & (weights >= 0)), "weight", array, problem)
+    refuse(weights > LARGEST, "weight", array, f"is above {LARGEST:g}; scale the weights down")
+    return weights
+
+
+def as_amounts(values: Any) -> Floats:
+    """Amounts, with NaN for the rows that have none. A NaN that is given is refused."""
+    array = as_array(values, "amount")
+    amounts = _floats(array)
+    bad = ~np.isfinite(amounts)
+    if array.dtype == object:
+        bad &= np.fromiter((value is not None for value in array), bool, len(array))
+    refuse(bad, "amount", array, "is not a finite number; give a number, or None for no amount")
+    return amounts
+
+
+def as_decisions(values: Any) -> NDArray[np.int8]:
+    """Logged decisions: 1 for flagged, 0 for passed, and -1 where the threshold decides."""
+    array = as_array(values, "decision")
+    numbers, absent = _floats(array), missing(array)
+    problem = "is not True, False, 1 or 0; use None to let the threshold decide"
+    refuse(~((numbers == 0) | (numbers == 1) | absent), "decision", array, problem)
+    return np.where(absent, -1, numbers).astype(np.int8)

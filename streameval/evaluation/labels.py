@@ -1,0 +1,151 @@
+"""Which label values mean positive, and which negative."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.evaluation.columns import as_array, is_missing
+from streameval.evaluation.errors import native, refuse, show
+
+UNKNOWN = -1
+
+_OTHER = -2
+_MOST_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class LabelRule:
+    """The values of each class. Reading gives a new rule, so a refused call teaches it nothing.
+
+    With no `positive`, labels are booleans, 0/1 or -1/1. With no `negative`, the first other
+    value is `learned` as the negative class, and a third value is an error.
+    """
+
+    positive: Any = None
+    negative: Any = None
+    learned: tuple[Any, ...] = field(default=(), compare=False)
+
+    def __post_init__(self) -> None:
+        for name in ("positive", "negative"):
+            object.__setattr__(self, name, _values(getattr(self, name), name))
+        for value in (self.positive or {True}) & (self.negative or set()):
+            raise ValueError(f"the label {show(value)} cannot be both positive and negative")
+
+    def classes(self) -> dict[Any, int]:
+        """Each value known so far, with 1 for positive and 0 for negative."""
+        negative = dict.fromkeys(self.negative or self.learned, 0)
+        return negative | dict.fromkeys(self.positive or (True,), 1)
+
+    def read(
+        self, values: Any, allow_missing: bool = False
+    ) -> "tuple[NDArray[np.int8], LabelRule]":
+        """Labels as 1, 0 or UNKNOWN, and the rule to read the next ones with."""
+        array = as_array(values, "label")
+        labels, rule = self._look_up(array), self
+        if not (self.negative or self.learned):
+            first = self._first_negative(array, labels == _OTHER)
+            if first:
+                rule = LabelRule(self.positive, None, first)
+                labels = rule._look_up(array)
+        other = labels == _OTHER
+        if other.any():
+            refuse(other, "label", array, rule._problem(array[other]))
+        if not allow_missing:
+            problem = "is missing; leave the row out, or use Monitor for labels that come later"
+            refuse(labels == UNKNOWN, "label", array, problem)
+        return labels, rule
+
+    def merge(self, other: "LabelRule") -> "LabelRule":
+        """The rule for two streams joined, which must mean the same by their labels."""
+        if self != other:
+            raise ValueError("cannot merge: the positive= and negative= labels differ")
+        if self.positive and self.learned and other.learned and self.learned != other.learned:
+            raise ValueError(
+                f"cannot merge: one side's negative label is {show(*self.learned)} and the "
+                f"other's is {show(*other.learned)}; list both in negative="
+            )
+        return self if self.learned else other
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "positive": self.positive and sorted(self.positive, key=repr),
+            "negative": self.negative and sorted(self.negative, key=repr),
+            "learned": list(self.learned),
+        }
+
+    @classmethod
+    def from_dict(cls, state: dict[str, Any]) -> "LabelRule":
+        return cls(state["positive"], state["negative"], tuple(state["learned"]))
+
+    def _look_up(self, array: NDArray[Any]) -> NDArray[np.int8]:
+        classes = self.classes()
+        if array.dtype.kind not in "biuf":
+            found = (_class_of(value, classes) for value in array.tolist())
+            return np.fromiter(found, np.int8, len(array))
+        labels = np.full(len(array), _OTHER, np.int8)
+        for value, label in classes.items():
+            if isinstance(value, int | float):
+                labels += (array == value).view(np.int8) * np.int8(label - _OTHER)
+        if array.dtype.kind == "f":
+            labels[np.isnan(array)] = UNKNOWN
+        return labels
+
+    def _first_negative(self, array: NDArray[Any], other: NDArray[np.bool_]) -> tuple[Any, ...]:
+        for row in _indexes(other):
+            value = native(array[row])
+            if _is_label(value) and (self.positive or value in (0, -1)):
+                return (value,)
+        return ()
+
+    def _problem(self, others: NDArray[Any]) -> str:
+        classes = self.classes()
+        if not (self.positive or self.negative) and not (self.learned and others[0] in (0, -1)):
+            seen = _listed(map(show, others[:10_000]))
+            return (
+                f"is not a boolean, 0/1 or -1/1 (other values seen: {seen}); "
+                "name the positive class with positive="
+            )
+        positive = _listed(show(value) for value, label in classes.items() if label)
+        negative = _listed(show(value) for value, label in classes.items() if not label)
+        return (
+            f"is neither positive ({positive}) nor negative ({negative or 'none yet'}); "
+            "list the values of each class with positive= and negative="
+        )
+
+
+def _indexes(mask: NDArray[np.bool_]) -> Iterable[int]:
+    """The true places of a mask. The first, which is nearly always enough, comes cheaply."""
+    if mask.any():
+        yield int(mask.argmax())
+        yield from np.flatnonzero(mask).tolist()
+
+
+def _class_of(value: Any, classes: dict[Any, int]) -> int:
+    try:
+        return classes[value]
+    except (KeyError, TypeError):
+        return UNKNOWN if is_missing(value) else _OTHER
+
+
+def _is_label(value: Any) -> bool:
+    return isinstance(value, str | int | float) and not is_missing(value)
+
+
+def _values(given: Any, name: str) -> frozenset[Any] | None:
+    if given is None:
+        return None
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    values = [native(value) for value in (given if several else [given])]
+    if not values or not all(map(_is_label, values)):
+        raise TypeError(
+            f"{name} must be text, a number or a boolean, or a list of them, not {show(given)}"
+        )
+    return frozenset(values)
+
+
+def _listed(texts: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(texts))
+    return ", ".join(distinct[:_MOST_SHOWN]) + (", ..." if len(distinct) > _MOST_SHOWN else "")

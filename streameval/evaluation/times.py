@@ -1,0 +1,189 @@
+"""Times and durations, held as whole microseconds. Times count from the epoch, in UTC."""
+
+import math
+import re
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.evaluation.columns import as_array, as_number, is_missing
+from streameval.evaluation.errors import refuse, show
+from streameval.sketch.rows import FIRST_TIME, LAST_TIME
+
+Times = NDArray[np.int64]
+
+NO_TIME = int(np.iinfo(np.int64).min)
+SECOND = 1_000_000
+HOUR = 3_600 * SECOND
+DAY = 24 * HOUR
+
+_NOT_A_TIME = NO_TIME + 1
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": 60 * SECOND, "s": SECOND, "ms": 1_000, "us": 1}
+_PART = r"(\d{1,18}(?:\.\d{1,18})?) ?(ms|us|min|[wdhms]) ?"
+
+
+def as_zone(name: str | tzinfo) -> tzinfo:
+    if isinstance(name, tzinfo):
+        return name
+    if name == "UTC":
+        return UTC
+    from zoneinfo import ZoneInfo
+
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError, TypeError):
+        raise ValueError(
+            f"timezone {show(name)} is not known; use a name such as 'Europe/Lisbon'"
+        ) from None
+
+
+def as_times(values: Any, timezone: str | tzinfo = "UTC", name: str = "time") -> Times:
+    """Datetimes, NumPy datetimes or seconds, with NO_TIME where a value is missing.
+
+    Zoneless datetimes are in `timezone`. One that a clock change repeats or skips takes the
+    offset from before the change.
+    """
+    zone = as_zone(timezone)
+    if getattr(getattr(values, "dtype", None), "tz", None):  # pandas would give objects, slowly
+        values, zone = values.to_numpy("datetime64[us]"), UTC
+    array = as_array(values, name)
+    if array.dtype.kind == "M":
+        times = _from_datetime64(array, UTC if _has_zone(values) else zone)
+    elif array.dtype.kind in "iuf":
+        times = _from_seconds(array.astype(np.float64))
+    else:
+        times = np.fromiter((microseconds(value, zone) for value in array), np.int64, len(array))
+    problem = "is not a time in the years 1 to 9999; give a datetime, or seconds since 1970"
+    refuse((times != NO_TIME) & ((times < FIRST_TIME) | (times > LAST_TIME)), name, array, problem)
+    return times
+
+
+def as_time(value: Any, timezone: str | tzinfo = "UTC", name: str = "time") -> int:
+    """One time that must be there."""
+    time = microseconds(value, as_zone(timezone))
+    if not FIRST_TIME <= time <= LAST_TIME:
+        raise ValueError(f"{name} {show(value)} is not a datetime, or seconds since 1970")
+    return time
+
+
+def microseconds(value: Any, zone: tzinfo = UTC) -> int:
+    """One time, unchecked: anything that is not a time comes out below FIRST_TIME."""
+    if is_missing(value):
+        return NO_TIME
+    if isinstance(value, datetime):
+        moment = value.replace(tzinfo=zone) if value.utcoffset() is None else value
+        return (moment - _EPOCH) // _MICROSECOND
+    if isinstance(value, date):
+        return microseconds(datetime(value.year, value.month, value.day), zone)
+    if isinstance(value, np.datetime64):
+        return int(_from_datetime64(np.array([value]), zone)[0])
+    seconds = math.nan if isinstance(value, bool | np.bool_) else as_number(value)
+    return round(seconds * SECOND) if abs(seconds) < 1e12 else _NOT_A_TIME
+
+
+def _has_zone(values: Any) -> bool:
+    """Whether an Arrow or Polars column has a zone, which NumPy drops after turning it to UTC."""
+    arrow = getattr(values, "type", None)
+    arrow = getattr(arrow, "value_type", arrow)
+    polars = getattr(values, "dtype", None)
+    return bool(getattr(arrow, "tz", None) or getattr(polars, "time_zone", None))
+
+
+def _from_seconds(seconds: NDArray[np.float64]) -> Times:
+    times = np.rint(np.nan_to_num(np.clip(seconds, -1e12, 1e12)) * SECOND).astype(np.int64)
+    times[np.isnan(seconds)] = NO_TIME
+    return times
+
+
+def _from_datetime64(array: NDArray[np.datetime64], zone: tzinfo) -> Times:
+    if np.datetime_data(array.dtype)[0] not in ("us", "ns", "ps", "fs", "as"):
+        far = np.array(["-9999", "19999"], "datetime64[s]")  # keeps the cast from overflowing
+        array = np.clip(array.astype("datetime64[s]") if array.dtype < far.dtype else array, *far)
+    times = array.astype("datetime64[us]").view(np.int64)
+    if zone is not UTC:
+        known = (times >= FIRST_TIME) & (times <= LAST_TIME)
+        times[known] -= _offsets(times[known], zone)
+    return times
+
+
+def _offsets(wall: Times, zone: tzinfo) -> Times:
+    """The zone's offset at each wall-clock time, looked up once for each hour."""
+
+    def look_up(times: Times) -> Times:
+        moments = times.view("datetime64[us]").tolist()
+        return times - np.array([microseconds(moment, zone) for moment in moments], np.int64)
+
+    hours, index = np.unique(wall // HOUR, return_inverse=True)
+    first, last = look_up(hours * HOUR), look_up((hours + 1) * HOUR - 1)
+    offsets, changing = first[index], (first != last)[index]
+    offsets[changing] = look_up(wall[changing])
+    return offsets
+
+
+def as_datetime(time: int, timezone: str | tzinfo = "UTC") -> datetime:
+    return (_EPOCH + int(time) * _MICROSECOND).astimezone(as_zone(timezone))
+
+
+def iso(time: int, timezone: str | tzinfo = "UTC") -> str:
+    return as_datetime(time, timezone).isoformat()
+
+
+def as_duration(value: Any, name: str, *, allow_zero: bool = False) -> int:
+    """A timedelta, or text such as "90s" or "1h30m", in microseconds."""
+    length = -1
+    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] not in "YM":
+        value = value.astype("timedelta64[us]").item()
+    if isinstance(value, timedelta):
+        length = value // _MICROSECOND
+    elif isinstance(value, str):
+        text = value.strip().replace("D", "d").replace("H", "h").replace("W", "w")
+        if re.fullmatch(f"(?:{_PART}){{1,7}}", text):
+            parts = re.findall(_PART, text)
+            length = round(sum(float(n) * _UNITS[unit.removesuffix("in")] for n, unit in parts))
+    if not (0 if allow_zero else 1) <= length <= LAST_TIME:
+        raise ValueError(
+            f"{name} {show(value)} is not a positive duration such as '90s', '15m', '1h' or '30d'"
+        )
+    return length
+
+
+def duration_text(length: int) -> str:
+    """A duration in its largest whole unit up to days, as `as_duration` reads it."""
+    unit = next(unit for unit, size in _UNITS.items() if unit != "w" and length % size == 0)
+    return f"{length // _UNITS[unit]}{unit}"
+
+
+class Span(NamedTuple):
+    """A stretch of a stream: `length` rows or, if `timed`, microseconds."""
+
+    length: int
+    timed: bool
+
+    def __str__(self) -> str:
+        return duration_text(self.length) if self.timed else f"{self.length:,} rows"
+
+    def to_plain(self) -> int | str:
+        """The form that `as_span` reads back."""
+        return duration_text(self.length) if self.timed else self.length
+
+
+def as_span(value: Any, name: str) -> Span:
+    """A whole number of rows, or a duration."""
+    if isinstance(value, Span):
+        return value
+    rows = math.nan if isinstance(value, bool) else as_number(value)
+    if isinstance(value, str) and re.fullmatch(r"\d[\d_]{0,24}(e\d)?", value.strip()):
+        rows = float(value.replace("_", ""))
+    if 1 <= rows < 2**62 and rows.is_integer():
+        return Span(int(rows), timed=False)
+    try:
+        return Span(as_duration(value, name), timed=True)
+    except ValueError:
+        raise ValueError(
+            f"{name} {show(value)} is neither a whole number of rows, at least 1, "
+            "nor a duration such as '90s', '15m', '1h' or '30d'"
+        ) from None

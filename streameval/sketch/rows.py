@@ -1,0 +1,18 @@
+"""A scored row as the kernel lays it out, and the limits on what it may hold."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+# `place` is the row's number or time. A negative weight takes back the same row with the
+# positive weight. `amount` is NaN if there is none, and `cell` is 2 * positive + flagged.
+ROW = np.dtype(
+    [("place", "i8"), ("score", "f8"), ("weight", "f8"), ("amount", "f8"), ("cell", "u1")]
+)
+Rows = NDArray[np.void]
+
+# The largest weight, and weight times amount. It leaves room to sum and fade without overflow.
+LARGEST = 1e250
+
+# Times that every zone can show, in microseconds: 3 January of the year 1 to 29 December 9999.
+FIRST_TIME = -62_135_424_000_000_000
+LAST_TIME = 253_402_041_600_000_000
