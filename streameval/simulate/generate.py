@@ -1,0 +1,118 @@
+"""Puts traffic, models and labels together into a stream."""
+
+import math
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from streameval.evaluation.times import DAY, as_datetime, as_time
+from streameval.simulate import models
+from streameval.simulate.columns import Array, take
+from streameval.simulate.labels import draw_labels
+from streameval.simulate.scenarios import Change, Scenario
+from streameval.simulate.stream import Stream
+from streameval.simulate.traffic import CHANNELS, draw_traffic
+
+_MAX_ROWS = 50_000_000
+_MAX_DAYS = 36_500
+
+
+def transactions(
+    days: float = 90,
+    per_day: float = 16_000,
+    *,
+    fraud_rate: float = 0.005,
+    scenario: str = "none",
+    change_day: float | None = None,
+    strength: float | None = None,
+    label_days: float = 45,
+    start: datetime = datetime(2025, 1, 6, tzinfo=UTC),
+    seed: int = 0,
+) -> Stream:
+    """Simulate about `per_day` card transactions a day, scored by a champion and a challenger.
+
+    One of `SCENARIOS` begins `change_day` days after the start, by default half way. Up to then,
+    the stream is the same as with no scenario. Every label arrives within `label_days` of its
+    transaction, which makes that the right maturity. Honest payments mostly get none.
+
+    >>> stream = transactions(days=10, per_day=2000, scenario="new-pattern", change_day=7)
+    >>> list(stream.predictions)
+    ['id', 'time', 'score', 'challenger', 'amount', 'card', 'merchant', 'channel']
+    >>> stream.changes[0].time.date()
+    datetime.date(2025, 1, 13)
+    >>> bool(stream.labels["label"].sum() < stream.truth.sum())  # chargebacks are still to come
+    True
+    """
+    _check(days, per_day, fraud_rate, label_days, seed)
+    plan = Scenario.parse(scenario, strength, change_day, days)
+    start_us = as_time(start, name="start")
+    start = as_datetime(start_us)
+    traffic_rng, label_rng = np.random.default_rng(seed).spawn(2)
+
+    rows = draw_traffic(
+        traffic_rng,
+        days=days,
+        per_day=per_day,
+        fraud_rate=fraud_rate,
+        start_weekday=start.weekday() + start_us % DAY / DAY,
+        scenario=plan,
+    )
+    score = models.champion(rows, plan)
+    alert = score >= models.ALERT_THRESHOLD
+    labels = draw_labels(label_rng, rows, alert, fraud_rate=fraud_rate, max_delay=label_days)
+    labels = take(labels, labels["day"] < days)
+
+    return Stream(
+        predictions={
+            "id": np.arange(len(score)),
+            "time": _times(start_us, rows["day"]),
+            "score": score,
+            "challenger": models.challenger(rows),
+            "amount": rows["amount"],
+            "card": rows["card"],
+            "merchant": rows["merchant"],
+            "channel": CHANNELS[rows["channel"]],
+        },
+        labels={
+            "id": labels["row"],
+            "label": labels["label"],
+            "label_time": _times(start_us, labels["day"]),
+        },
+        truth=rows["fraud"].astype(np.int8),
+        features=models.features(rows),
+        changes=_changes(plan, start, rows["day"]),
+        start=start,
+        end=start + timedelta(days=days),
+    )
+
+
+def _check(days: float, per_day: float, fraud_rate: float, label_days: float, seed: int) -> None:
+    for name, value, limit in [
+        ("days", days, _MAX_DAYS),
+        ("per_day", per_day, _MAX_ROWS),
+        ("fraud_rate", fraud_rate, 0.5),
+        ("label_days", label_days, _MAX_DAYS),
+    ]:
+        if not 0 < value <= limit:
+            raise ValueError(f"{name} must be above 0 and at most {limit:,}, not {value}")
+    if seed < 0:
+        raise ValueError(f"seed must be 0 or more, not {seed}")
+    if (rows := math.ceil(days * per_day)) > _MAX_ROWS:
+        raise ValueError(
+            f"{rows:,} transactions are too many: a stream is held in memory, and has at most "
+            f"{_MAX_ROWS:,}. Lower days or per_day."
+        )
+
+
+def _times(start_us: int, day: Array) -> Array:
+    """Cut to whole milliseconds from the start, as a payment log would have them."""
+    milliseconds = (day * (DAY / 1000)).astype(np.int64)
+    return (start_us + 1000 * milliseconds).astype("datetime64[us]")
+
+
+def _changes(plan: Scenario, start: datetime, day: Array) -> tuple[Change, ...]:
+    if plan.name == "none":
+        return ()
+    time = start + timedelta(days=plan.first_day)
+    row = int(np.searchsorted(day, plan.first_day))
+    return (Change(plan.name, plan.alarm, plan.strength, time, row),)

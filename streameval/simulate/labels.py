@@ -1,0 +1,43 @@
+"""When the truth comes out: fast for alerts, slowly for missed fraud, never for the rest."""
+
+import numpy as np
+from numpy.random import Generator
+
+from streameval.simulate.columns import Array, Columns, interleave
+
+_MEAN_REVIEW_DAYS = 5 / 24
+_MISTAKEN_PER_FRAUD = 0.02
+
+
+def draw_labels(
+    rng: Generator, rows: Columns, alert: Array, *, fraud_rate: float, max_delay: float
+) -> Columns:
+    """Every label (`row`, `label`, `day`) in order of arrival, each within `max_delay` days.
+
+    A row's last label is the truth, and a row with none is honest.
+    """
+    day, fraud = rows["day"], rows["fraud"]
+    # Every row draws its own luck, so that later rows have no bearing on its labels.
+    review_rng, dispute_rng, mistake_rng = rng.spawn(3)
+    review = np.minimum(review_rng.gamma(2, _MEAN_REVIEW_DAYS / 2, len(day)), max_delay)
+    dispute = max_delay * dispute_rng.beta(2, 4, len(day))
+    mistaken = mistake_rng.random(len(day)) < _MISTAKEN_PER_FRAUD * fraud_rate
+    mistaken &= ~fraud & ~alert
+    withdrawal = (dispute + max_delay) / 2
+
+    def labels(which: Array, label: bool, delay: Array) -> Columns:
+        row = np.flatnonzero(which)
+        return {
+            "row": row,
+            "label": np.full(len(row), label, np.int8),
+            "day": day[row] + delay[row],
+        }
+
+    parts = [
+        labels(alert & fraud, True, review),
+        labels(alert & ~fraud, False, review),
+        labels(~alert & fraud, True, dispute),
+        labels(mistaken, True, dispute),
+        labels(mistaken, False, withdrawal),
+    ]
+    return interleave(parts, by="day")

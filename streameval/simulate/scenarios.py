@@ -1,0 +1,91 @@
+"""What can go wrong in a simulated stream, from when, and how badly."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.simulate.columns import Array
+
+
+class _Kind(NamedTuple):
+    description: str
+    alarm: str
+    usual_strength: float
+    max_strength: float
+
+
+_KINDS = {
+    "none": _Kind("nothing changes", "", 0.0, 0.0),
+    "sudden-decay": _Kind("the champion loses part of its signal at once", "ranking", 0.5, 1.0),
+    "gradual-decay": _Kind("the champion loses its signal little by little", "ranking", 0.7, 1.0),
+    "new-pattern": _Kind("some fraud takes a form the champion cannot see", "ranking", 0.35, 1.0),
+    "fraud-wave": _Kind("there is more fraud, of the usual kind", "prevalence", 1.0, 100.0),
+    "score-shift": _Kind("the champion's scores all rise, in the same order", "scores", 0.5, 3.0),
+}
+
+SCENARIOS: Mapping[str, str] = MappingProxyType(
+    {name: kind.description for name, kind in _KINDS.items()}
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A true change point. `row` is the first row at or after `time`, counted from 0, and `kind`
+    is the kind of alarm that names the change rightly."""
+
+    scenario: str
+    kind: str
+    strength: float
+    time: datetime
+    row: int
+
+    def to_dict(self) -> dict[str, object]:
+        return {**vars(self), "time": self.time.isoformat()}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A change of some strength, in force from day `first_day` to day `last_day`."""
+
+    name: str
+    strength: float
+    first_day: float
+    last_day: float
+
+    @classmethod
+    def parse(
+        cls, name: str, strength: float | None, change_day: float | None, days: float
+    ) -> "Scenario":
+        if name not in _KINDS:
+            raise ValueError(f"unknown scenario {name!r}: choose one of {', '.join(_KINDS)}")
+        if name == "none" and not (strength is None and change_day is None):
+            raise ValueError("a strength or a day of change needs a scenario other than 'none'")
+        kind = _KINDS[name]
+        if strength is not None and not 0 < strength <= kind.max_strength:
+            raise ValueError(
+                f"the strength of {name} must be above 0 and at most {kind.max_strength:g}, "
+                f"not {strength}"
+            )
+        if change_day is not None and not 0 <= change_day < days:
+            raise ValueError(
+                f"the day of the change must be at least 0 and below {days:g}, not {change_day}"
+            )
+        first_day = days / 2 if change_day is None else change_day
+        return cls(name, strength or kind.usual_strength, first_day, days)
+
+    @property
+    def alarm(self) -> str:
+        return _KINDS[self.name].alarm
+
+    def effect(self, name: str, day: Array) -> Array:
+        """The strength of scenario `name` at each time: 0 unless this is it and it has begun."""
+        if name != self.name:
+            return np.zeros(len(day))
+        if name == "gradual-decay":
+            progress = (day - self.first_day) / (self.last_day - self.first_day)
+            return self.strength * progress.clip(0, 1)
+        return np.where(day >= self.first_day, self.strength, 0.0)
