@@ -1,0 +1,214 @@
+"""What decisions cost, and which decision is expected to cost least."""
+
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streameval.metrics.confusion import CELLS, Confusion
+from streameval.metrics.numeric import TIE, Floats, as_number, as_share, ratio
+from streameval.metrics.price import Price
+
+Class = TypeVar("Class", bound=Hashable)
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Cost:
+    """The price of each outcome: a number, or text such as "amount" or "5+0.02*amount".
+
+    A negative price is a benefit.
+
+    >>> Cost(fp=1, fn=1000).total(Confusion(tp=250, fp=2000, fn=50, tn=1700))
+    52000.0
+    >>> cost = Cost(fp=5, fn="amount")
+    >>> cost.decide(0.02, amount=20), cost.decide(0.02, amount=900)
+    (False, True)
+    """
+
+    tp: float | str
+    fp: float | str
+    fn: float | str
+    tn: float | str
+    needs_amount: bool
+    _prices: tuple[Price, ...]
+
+    def __init__(
+        self, *, fp: float | str = 1, fn: float | str = 1, tp: float | str = 0, tn: float | str = 0
+    ) -> None:
+        prices = tuple(map(Price.parse, (tp, fp, fn, tn), CELLS))
+        vars(self).update(
+            zip(CELLS, (price.written() for price in prices), strict=True),
+            needs_amount=any(price.rate for price in prices),
+            _prices=prices,
+        )
+
+    def __repr__(self) -> str:
+        shown = {cell: price for cell, price in self.to_dict().items() if price or cell[0] == "f"}
+        prices = (f"{cell}={price!r}".removesuffix(".0") for cell, price in shown.items())
+        return f"Cost({', '.join(prices)})"
+
+    def to_dict(self) -> dict[str, float | str]:
+        """The keyword arguments that rebuild this cost."""
+        return {"fp": self.fp, "fn": self.fn, "tp": self.tp, "tn": self.tn}
+
+    def total(self, confusion: Confusion) -> float:
+        """What the decisions counted in `confusion` cost in all."""
+        return sum(self._terms(confusion, CELLS), 0.0)
+
+    def mean(self, confusion: Confusion) -> float:
+        """The total cost divided by the total weight."""
+        return ratio(self.total(confusion), confusion.total)
+
+    def savings(self, confusion: Confusion) -> float:
+        """The share saved against the cheaper of flagging nothing and flagging everything.
+
+        NaN unless that baseline costs more than 0.
+        """
+        baselines = (
+            self._terms(confusion, ("fn", "tn", "fn", "tn")),
+            self._terms(confusion, ("tp", "fp", "tp", "fp")),
+        )
+        if any(sum(terms) <= TIE * sum(map(abs, terms)) for terms in baselines):
+            return math.nan
+        return 1 - self.total(confusion) / min(map(sum, baselines))
+
+    @overload
+    def threshold(self, amount: float | None = None) -> float: ...
+    @overload
+    def threshold(self, amount: ArrayLike) -> Floats: ...
+    def threshold(self, amount: ArrayLike | None = None) -> float | Floats:
+        """The probability from which `decide` flags; NaN if flagging does not rise with it.
+
+        Above 1, nothing is worth flagging; at or below 0, everything is.
+
+        >>> Cost(fp=5, fn="amount").threshold(95)
+        0.05
+        """
+        _, slope, turn = self._break_even(amount)
+        threshold = np.where(slope > 0, turn, np.nan)
+        return threshold if threshold.ndim else float(threshold)
+
+    @overload
+    def decide(self, probability: float, amount: float | None = None) -> bool: ...
+    @overload
+    def decide(
+        self, probability: ArrayLike, amount: ArrayLike | None = None
+    ) -> NDArray[np.bool_]: ...
+    def decide(
+        self, probability: ArrayLike, amount: ArrayLike | None = None
+    ) -> bool | NDArray[np.bool_]:
+        """Whether flagging is expected to cost no more than passing. Takes numbers or columns."""
+        p = _as_floats(probability, "probability")
+        _require((p >= 0) & (p <= 1), p, "probability", "from 0 to 1")
+        harm, slope, turn = self._break_even(amount)
+        if p.ndim and turn.ndim and p.shape != turn.shape:
+            raise ValueError(f"got {p.size} probabilities but {turn.size} amounts")
+        flags = np.where(slope > 0, p >= turn, np.where(slope < 0, p <= turn, harm <= 0))
+        return flags if flags.ndim else bool(flags)
+
+    def _break_even(self, amount: ArrayLike | None) -> tuple[Floats, Floats, Floats]:
+        """Flagging is expected to cost `harm - slope * p` more than passing: 0 at p = `turn`."""
+        if amount is None and self.needs_amount:
+            raise self._no_amount("pass amount=")
+        amounts = _as_floats(0.0 if amount is None else amount, "amount")
+        _require(np.isfinite(amounts), amounts, "amount", "finite")
+        tp, fp, fn, tn = (price.fixed + price.rate * amounts for price in self._prices)
+        harm = _difference(fp, tn)
+        slope = harm + _difference(fn, tp)
+        with np.errstate(all="ignore"):
+            turn = harm / slope
+            # 0.1 / (0.1 + 0.7) comes out just above 0.125, which would pass a row at 0.125.
+            decimal = np.rint(turn * 1e12) / 1e12
+            return harm, slope, np.where(abs(decimal - turn) <= 1e-15 * turn, decimal, turn)
+
+    def _terms(self, confusion: Confusion, priced_as: tuple[str, ...]) -> list[float]:
+        """The summands of the cost when each cell's rows pay the price named in `priced_as`."""
+        if not isinstance(confusion, Confusion):
+            raise TypeError(f"expected a Confusion, such as evaluator.confusion, not {confusion!r}")
+        amounts = confusion.amounts
+        if amounts is None and self.needs_amount and confusion.total:
+            raise self._no_amount("give every row an amount, or the Confusion its amounts=")
+        terms = []
+        for (cell, count), name in zip(confusion.to_dict().items(), priced_as, strict=True):
+            fixed, rate = self._prices[CELLS.index(name)]
+            terms.append(fixed * count)
+            if rate and amounts and cell in amounts:
+                terms.append(rate * amounts[cell])
+            elif rate and count:
+                raise self._no_amount(f"add {cell!r} to the Confusion's amounts")
+        return terms
+
+    def _no_amount(self, remedy: str) -> ValueError:
+        return ValueError(f"{self!r} needs an amount, and none was given; {remedy}")
+
+
+def as_cost(value: object) -> Cost:
+    if not isinstance(value, Cost):
+        raise TypeError(f"cost must be a Cost, such as Cost(fp=1, fn=10), not {value!r}")
+    return value
+
+
+def row_costs(
+    cost: Cost, label: NDArray[Any], flagged: NDArray[Any], amount: Floats | None = None
+) -> Floats:
+    """What each row's decision cost, before weights. NaN where the label is -1, or unknown."""
+    fixed, rate = np.array([*cost._prices, (np.nan, 0.0)]).T
+    cell = np.where(label < 0, 4, np.where(flagged, 0, 2) + (label == 0))
+    costs: Floats = fixed[cell]
+    if cost.needs_amount and len(cell):
+        if amount is None:
+            raise cost._no_amount("give every row an amount")
+        costs += np.where(rate[cell] == 0, 0.0, rate[cell] * amount)
+    return costs
+
+
+def expected_costs(
+    probabilities: Mapping[Class, float], costs: Mapping[tuple[Class, Class], float]
+) -> dict[Class, float]:
+    """The expected cost of each prediction, for any number of classes.
+
+    `costs` maps (true, predicted) to a price. A right prediction is free unless priced; every
+    mistake that can happen needs a price. A class left out of `probabilities` cannot happen.
+
+    >>> expected_costs({"yes": 0.75, "no": 0.25}, {("no", "yes"): 500, ("yes", "no"): 1})
+    {'yes': 125.0, 'no': 0.75}
+    """
+    chances = {c: as_share(p, f"the probability of {c!r}") for c, p in probabilities.items()}
+    if chances and abs(sum(chances.values()) - 1) > 0.015:  # allows for figures rounded by hand
+        raise ValueError(f"the probabilities must add up to 1, not {sum(chances.values()):g}")
+    prices = {(c, c): 0.0 for c in chances}
+    for pair, price in costs.items():
+        if not (isinstance(pair, tuple) and len(pair) == 2):
+            raise TypeError(f"the keys of costs must be (true, predicted) pairs, not {pair!r}")
+        prices[pair] = as_number(price, f"the cost of {pair!r}")
+        if not math.isfinite(prices[pair]):
+            raise ValueError(f"the cost of {pair!r} must be finite, not {price!r}")
+
+    def expected(predicted: Class) -> float:
+        pairs = [(true, predicted) for true, p in chances.items() if p]
+        if missing := [pair for pair in pairs if pair not in prices]:
+            raise ValueError(f"costs has no price for the (true, predicted) pair {missing[0]!r}")
+        return math.fsum(chances[pair[0]] * prices[pair] for pair in pairs) if pairs else math.nan
+
+    return {predicted: expected(predicted) for predicted in dict.fromkeys(p for _, p in prices)}
+
+
+def _difference(a: Floats, b: Floats) -> Floats:
+    return (a - b) * (abs(a - b) > 1e-15 * abs(a))
+
+
+def _as_floats(values: ArrayLike, name: str) -> Floats:
+    array = np.asarray(values)
+    if array.dtype.kind in "biuf":
+        return array.astype(np.float64, copy=False)
+    return np.array([as_number(v, name) for v in array.ravel().tolist()]).reshape(array.shape)
+
+
+def _require(valid: NDArray[np.bool_], values: Floats, name: str, demand: str) -> None:
+    if not valid.all():
+        row = int(np.argmin(valid))
+        where = f" in row {row}" if values.ndim else ""
+        raise ValueError(f"the {name}{where} must be {demand}, not {values.flat[row]}")

@@ -1,0 +1,276 @@
+"""Every threshold at once: ROC and precision-recall points, their summaries, and the best ones."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streameval.metrics import delong, summaries
+from streameval.metrics.bins import Bins
+from streameval.metrics.calibration import Calibration, calibrate
+from streameval.metrics.confusion import CELLS, Confusion
+from streameval.metrics.cost import Cost, as_cost
+from streameval.metrics.numeric import (
+    TIE,
+    Floats,
+    as_number,
+    as_share,
+    first_best,
+    ratios,
+    read_only,
+    remaining_sum,
+    running_sum,
+)
+from streameval.metrics.point import OperatingPoint
+
+if TYPE_CHECKING:
+    from streameval.metrics.hull import Hull
+
+__all__ = ["Curve", "OperatingPoint"]
+
+_UNIT_COST = Cost()
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Curve:
+    """What each threshold would do. Get one from `Evaluator.curve()`; it never changes.
+
+    The arrays have equal length, highest threshold first, and begin with "flag nothing" at inf.
+    Each is computed when first read. Among equally good operating points the highest threshold
+    wins, and a demand that no point meets gives "flag nothing". Points are priced at the
+    evaluator's cost.
+
+    >>> import streameval as se
+    >>> ev = se.Evaluator()
+    >>> ev.update_many([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1])
+    >>> ev.curve().recall
+    array([0. , 0.5, 0.5, 1. , 1. ])
+    >>> ev.curve().cheapest(se.Cost(fp=1, fn=10)).threshold
+    0.4
+    """
+
+    _bins: Bins
+    _cost: Cost
+
+    def __init__(self, bins: Bins, cost: Cost | None = None) -> None:
+        vars(self).update(_bins=bins, _cost=_UNIT_COST if cost is None else cost)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Curve, (self._bins, self._cost)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Curve of {len(self._bins.low) + 1:,} points: roc_auc={self.roc_auc:.6f}, "
+            f"average_precision={self.average_precision:.6f}"
+            f"{'' if self.is_exact else ', approximate'}>"
+        )
+
+    @property
+    def is_exact(self) -> bool:
+        """False once the sketch has joined scores: the points are true, but some are missing."""
+        return self._bins.is_exact
+
+    @cached_property
+    def thresholds(self) -> Floats:
+        """inf, then every distinct score."""
+        return read_only(np.concatenate(([np.inf], self._bins.low)))
+
+    @cached_property
+    def tp(self) -> Floats:
+        """The weight of the flagged positives."""
+        return running_sum(self._bins.pos)
+
+    @cached_property
+    def fp(self) -> Floats:
+        """The weight of the flagged negatives."""
+        return running_sum(self._bins.neg)
+
+    @cached_property
+    def tpr(self) -> Floats:
+        """The share of positives flagged."""
+        return ratios(self.tp, self.tp[-1])
+
+    @cached_property
+    def fpr(self) -> Floats:
+        """The share of negatives flagged."""
+        return ratios(self.fp, self.fp[-1])
+
+    @cached_property
+    def precision(self) -> Floats:
+        """The share of flagged rows that are positive."""
+        return ratios(self.tp, self.tp + self.fp)
+
+    @property
+    def recall(self) -> Floats:
+        """The same as `tpr`. Against `flag_rate`, it is the cumulative gain chart."""
+        return self.tpr
+
+    @cached_property
+    def flag_rate(self) -> Floats:
+        """The share of all rows flagged."""
+        return ratios(self.tp + self.fp, self.tp[-1] + self.fp[-1])
+
+    @cached_property
+    def lift(self) -> Floats:
+        """How many times more positives are caught than by flagging as many rows at random."""
+        return ratios(self.tpr, self.flag_rate)
+
+    @cached_property
+    def amount_recall(self) -> Floats:
+        """The share of the positives' money flagged; NaN unless that money is known and above 0."""
+        amounts = self._bins.pos_amount
+        caught = np.zeros(len(self.tp)) if amounts is None else running_sum(amounts)
+        return ratios(caught, caught[-1])
+
+    def costs(self, cost: Cost | None = None) -> Floats:
+        """The total cost at each threshold."""
+        return sum(self._cost_terms(cost), np.zeros(len(self._bins.low) + 1))
+
+    @property
+    def roc_auc(self) -> float:
+        """The chance that a positive outscores a negative, ties counting one half."""
+        return self._bins.roc_auc
+
+    @property
+    def average_precision(self) -> float:
+        """The mean, over the positives, of the precision at each one's score."""
+        return self._bins.average_precision
+
+    @property
+    def interpolated_pr_auc(self) -> float:
+        """The area under the PR curve, with Davis and Goadrich's interpolation between points."""
+        return summaries.interpolated_pr_auc(self._bins, self.tp, self.fp)
+
+    @property
+    def gini(self) -> float:
+        """2 AUC - 1."""
+        return 2 * self.roc_auc - 1
+
+    @property
+    def ks(self) -> float:
+        """The Kolmogorov-Smirnov distance between the two classes' scores: max |TPR - FPR|."""
+        return float(np.abs(self.tpr - self.fpr).max())
+
+    def consistency(self, threshold: float) -> float:
+        """The AUC less the area under (0, 0), the point of `threshold`, and (1, 1)."""
+        return self.roc_auc - self.at_threshold(threshold).confusion.balanced_accuracy
+
+    def partial_auc(
+        self, max_fpr: float, *, min_fpr: float = 0.0, standardized: bool = False
+    ) -> float:
+        """The ROC area between two FPRs; if standardized (McClish), chance is 0.5 and perfect 1."""
+        return summaries.partial_auc(self.fpr, self.tpr, min_fpr, max_fpr, standardized)
+
+    def roc_auc_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """DeLong's confidence interval, within [0, 1]. NaN without two rows of each class."""
+        return delong.roc_auc_interval(self._bins, self.tp, self.fp, level)
+
+    def hull(self) -> "Hull":
+        """The ROC convex hull: the only thresholds that can be best under fixed prices."""
+        from streameval.metrics.hull import roc_hull  # which itself builds on Curve
+
+        return roc_hull({"model": self})
+
+    def calibration(self, edges: Sequence[float] | None = None) -> Calibration:
+        """How well the scores serve as probabilities. `edges` divides the reliability table."""
+        return calibrate(self._bins, edges)
+
+    def at_threshold(self, threshold: float) -> OperatingPoint:
+        """Flag scores >= `threshold`. One inside a coarse bin is raised to the next bin."""
+        threshold = as_number(threshold, "threshold")
+        if math.isnan(threshold):
+            raise ValueError("threshold must be a number, not nan")
+        low, high = self._bins.low, self._bins.high
+        index = int(np.count_nonzero(low >= threshold))
+        splits_bin = index < len(low) and high[index] >= threshold
+        return self._point(index, threshold=None if splits_bin else threshold)
+
+    def at_top(self, k: int) -> OperatingPoint:
+        """Flag as many top rows as fit in `k`. Tied rows go together, so it may be fewer."""
+        budget = as_number(k, "k")
+        if not (budget >= 0 and budget.is_integer()):
+            raise ValueError(f"k must be a whole number of rows, 0 or more, not {k!r}")
+        rows = np.cumsum(self._bins.pos_rows + self._bins.neg_rows)
+        return self._point(int(np.searchsorted(rows, budget, side="right")))
+
+    def at_fpr(self, max: float) -> OperatingPoint:
+        """The most recall with an FPR of at most `max`."""
+        allowed = as_share(max, "the largest FPR") * self.fp[-1] * (1 + TIE)
+        return self._most_recall(int(np.searchsorted(self.fp, allowed, side="right")) - 1)
+
+    def at_recall(self, min: float) -> OperatingPoint:
+        """The highest threshold with a recall of at least `min`."""
+        share = as_share(min, "the least recall")
+        if share == 1:
+            return self._most_recall(len(self._bins.low))
+        return self._point(int(np.searchsorted(self.tp, share * self.tp[-1] * (1 - TIE))))
+
+    def at_precision(self, min: float) -> OperatingPoint:
+        """The most recall with a precision of at least `min`."""
+        share = as_share(min, "the least precision")
+        enough = self.fp == 0 if share == 1 else self.precision >= share * (1 - TIE)
+        return self._most_recall(int(np.flatnonzero(enough).max(initial=0)))
+
+    def best_youden(self) -> OperatingPoint:
+        """The largest TPR - FPR."""
+        return self._point(first_best(self.tpr - self.fpr))
+
+    def best_f1(self) -> OperatingPoint:
+        """The largest F1."""
+        f1 = ratios(2 * self.tp, self.tp + self.fp + self.tp[-1])
+        return self._point(first_best(f1, TIE * f1.max()))
+
+    def balance_point(self) -> OperatingPoint:
+        """Where sensitivity is closest to specificity."""
+        return self._point(first_best(-np.abs(self.tpr + self.fpr - 1)))
+
+    def cheapest(self, cost: Cost | None = None) -> OperatingPoint:
+        """The least total cost, over every distinct score and flagging nothing."""
+        terms = list(self._cost_terms(cost))
+        if not terms:
+            return self._point(0, cost)
+        costs = sum(terms[1:], terms[0])
+        best = int(costs.argmin())
+        tolerance = TIE * sum(abs(term[best]) for term in terms)
+        return self._point(int(np.argmax(costs[: best + 1] <= costs[best] + tolerance)), cost)
+
+    def _cost_terms(self, cost: Cost | None) -> Iterator[Floats]:
+        """One array for each part of each price that is not 0."""
+        cost, bins = self._cost if cost is None else as_cost(cost), self._bins
+        if cost.needs_amount and bins.pos_amount is None and len(bins.low):
+            raise cost._no_amount("give every row an amount")
+        for cell, (fixed, rate) in zip(CELLS, cost._prices, strict=True):
+            positive, flagged = cell in ("tp", "fn"), cell in ("tp", "fp")
+            amounts = bins.pos_amount if positive else bins.neg_amount
+            if fixed and flagged:
+                yield fixed * (self.tp if positive else self.fp)
+            elif fixed:
+                yield fixed * remaining_sum(bins.pos if positive else bins.neg)
+            if rate and amounts is not None:
+                yield rate * (running_sum if flagged else remaining_sum)(amounts)
+
+    def _most_recall(self, index: int) -> OperatingPoint:
+        """The highest threshold that catches every positive which point `index` catches."""
+        catches = self._bins.pos[:index] > 0
+        return self._point(index - int(catches[::-1].argmax()) if catches.any() else 0)
+
+    def _point(
+        self, index: int, cost: Cost | None = None, threshold: float | None = None
+    ) -> OperatingPoint:
+        """The point that flags the first `index` bins."""
+        bins, cost = self._bins, self._cost if cost is None else cost
+        amounts = None
+        if bins.pos_amount is not None and bins.neg_amount is not None:
+            amounts = _cells(bins.pos_amount, bins.neg_amount, index)
+        confusion = Confusion(**_cells(bins.pos, bins.neg, index), amounts=amounts)
+        if threshold is None:
+            threshold = float(bins.low[index - 1]) if index else math.inf
+        return OperatingPoint(threshold, confusion, cost.total(confusion), self.is_exact)
+
+
+def _cells(pos: Floats, neg: Floats, index: int) -> dict[str, float]:
+    parts = pos[:index], neg[:index], pos[index:], neg[index:]
+    return {cell: float(part.sum()) for cell, part in zip(CELLS, parts, strict=True)}

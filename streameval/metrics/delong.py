@@ -1,0 +1,115 @@
+"""DeLong's standard error of ROC-AUC, for one model and for the difference between two.
+
+A row's placement is the share of the other class that it is ranked rightly against, ties at one
+half. AUC is the mean placement in either class, and its variance is that of those two means.
+Weights are sampling weights: a mean's variance is sum(w^2 (v - mean)^2) / (sum(w)^2 - sum(w^2)),
+which is DeLong's for equal weights and does not change when all weights are scaled.
+"""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.metrics.bins import Bins
+from streameval.metrics.numeric import Floats, as_number, finite_or_none, running_sum
+
+_LEAST_EFFECTIVE_ROWS = 1.5  # a class that amounts to one row shows nothing of its spread
+_LEAST_SQUARES = 1e-290  # below this, squared weights have lost digits to underflow
+_ROUNDING = 1e-14
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """DeLong's paired test of ROC-AUC: `difference` is a less b, and `p_value` is two-sided."""
+
+    roc_auc_a: float
+    roc_auc_b: float
+    difference: float
+    z: float
+    p_value: float
+    interval: tuple[float, float]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON, with None for undefined."""
+        figures = {k: finite_or_none(v) for k, v in vars(self).items() if k != "interval"}
+        return {**figures, "interval": [finite_or_none(end) for end in self.interval]}
+
+
+def roc_auc_interval(bins: Bins, tp: Floats, fp: Floats, level: float) -> tuple[float, float]:
+    """The interval, from the bins and their running sums. It also spans the sketch's bounds."""
+    z = _critical_value(level)
+    positives, negatives = float(tp[-1]), float(fp[-1])
+    if not (positives and negatives):
+        return math.nan, math.nan
+    auc = bins.roc_auc
+    variance = _variance(_share_above(fp), 1 - auc, bins.pos_squares, positives)
+    variance += _variance(_share_above(tp), auc, bins.neg_squares, negatives)
+    if math.isnan(variance):
+        return math.nan, math.nan
+    low, high = bins.roc_auc_bounds
+    margin = z * math.sqrt(variance)
+    return max(low - margin, 0.0), min(high + margin, 1.0)
+
+
+def paired_test(
+    positive: NDArray[np.bool_], score_a: Floats, score_b: Floats, weight: Floats, level: float
+) -> Comparison:
+    """Compare two models on the same valid rows, whose weights are all above 0."""
+    critical = _critical_value(level)
+    if positive.all() or not positive.any():
+        return Comparison(math.nan, math.nan, math.nan, math.nan, math.nan, (math.nan, math.nan))
+    weight = weight / np.where(positive, weight[positive].max(), weight[~positive].max())
+    a, b = _placements(positive, score_a, weight), _placements(positive, score_b, weight)
+    auc_a, auc_b = (float(np.average(v[positive], weights=weight[positive])) for v in (a, b))
+    difference = auc_a - auc_b
+    error = math.sqrt(
+        sum(
+            _variance(a[rows] - b[rows], difference, weight[rows] ** 2, float(weight[rows].sum()))
+            for rows in (positive, ~positive)
+        )
+    )
+    if error < _ROUNDING:  # no spread: either the same ranking, or too few rows to judge a gap
+        error, z = (0.0, 0.0) if abs(difference) < _ROUNDING else (math.nan, math.nan)
+    else:
+        z = difference / error
+    interval = difference - critical * error, difference + critical * error
+    return Comparison(auc_a, auc_b, difference, z, math.erfc(abs(z) / math.sqrt(2)), interval)
+
+
+def _placements(positive: NDArray[np.bool_], score: Floats, weight: Floats) -> Floats:
+    _, rank = np.unique(-score, return_inverse=True)
+    tp = running_sum(np.bincount(rank, weight * positive).astype(np.float64))
+    fp = running_sum(np.bincount(rank, weight * ~positive).astype(np.float64))
+    return np.where(positive, 1 - _share_above(fp)[rank], _share_above(tp)[rank])
+
+
+def _share_above(running: Floats) -> Floats:
+    """For each bin, the share of a class that scores higher, with its own bin at one half."""
+    share = running[:-1] + running[1:]
+    share /= 2 * running[-1]
+    return share
+
+
+def _variance(values: Floats, mean: float, squares: Floats, weight: float) -> float:
+    """The variance of a weighted mean. Overwrites `values`."""
+    with np.errstate(over="ignore"):
+        total_squares = float(squares.sum())
+    if not _LEAST_SQUARES < total_squares < math.inf:
+        return math.nan
+    effective_rows = weight / total_squares * weight
+    if effective_rows < _LEAST_EFFECTIVE_ROWS:
+        return math.nan
+    values -= mean
+    spread = float(np.einsum("i,i,i", values, values, squares)) / total_squares
+    return max(spread, 0.0) / (effective_rows - 1)
+
+
+def _critical_value(level: float) -> float:
+    level = as_number(level, "level")
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+    return -NormalDist().inv_cdf((1 - level) / 2)

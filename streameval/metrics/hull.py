@@ -1,0 +1,269 @@
+"""The ROC convex hull of curves and hard classifiers: which model is best, and where."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streameval.metrics import geometry
+from streameval.metrics.bins import Bins
+from streameval.metrics.confusion import Confusion
+from streameval.metrics.cost import Cost, as_cost
+from streameval.metrics.curve import Curve
+from streameval.metrics.numeric import TIE, Floats, as_share, read_only
+from streameval.metrics.summaries import fpr_range
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A model and its threshold, and where they stand in ROC space.
+
+    `name` is None for flagging nothing (threshold inf) or everything (-inf), which need no model.
+    A hard classifier's threshold is NaN. `mean_cost` is given by `Hull.cheapest` only.
+    """
+
+    name: str | None
+    threshold: float
+    fpr: float
+    tpr: float
+    mean_cost: float | None = None
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """A place where two ROC curves cross, and the model that is ahead from there on."""
+
+    fpr: float
+    tpr: float
+    ahead: str
+
+
+class Hull:
+    """The best that some models can do between them. Get one from `roc_hull` or `Curve.hull`.
+
+    Where choices are equally good, the one that flags less wins, then the model named first.
+    """
+
+    def __init__(self, models: Mapping[str, Curve | Confusion]) -> None:
+        self._given = dict(models)
+        curves = {name: _as_curve(name, model) for name, model in self._given.items()}
+        self._curves = {name: c for name, c in curves.items() if c.tp[-1] and c.fp[-1]}
+        self._own = [
+            self._choice(name, curve.thresholds[i], curve.fpr[i], curve.tpr[i])
+            for name, curve in self._curves.items()
+            for i in geometry.upper_hull(curve.fpr, curve.tpr)
+        ]
+        ordered = sorted(self._own, key=lambda choice: (choice.fpr, choice.tpr))
+        corners = geometry.upper_hull(*np.array([(c.fpr, c.tpr) for c in ordered]).reshape(-1, 2).T)
+        self._sharing = [[c for c in self._own if _coincide(c, ordered[i])] for i in corners]
+
+    def __repr__(self) -> str:
+        return (
+            f"<Hull of {len(self.points)} points: roc_auc={self.roc_auc:.6f}, "
+            f"on_hull={self.on_hull}, dominated={self.dominated}"
+            + (f", below_diagonal={self.below_diagonal}" if self.below_diagonal else "")
+            + ("" if self.is_exact else ", approximate")
+            + ">"
+        )
+
+    @property
+    def points(self) -> tuple[Choice, ...]:
+        """The corners, from (0, 0) to (1, 1). A point on a straight edge is not a corner."""
+        return tuple(choices[0] for choices in self._sharing)
+
+    @property
+    def fpr(self) -> Floats:
+        """Each corner's false positive rate."""
+        return read_only(np.array([point.fpr for point in self.points]))
+
+    @property
+    def tpr(self) -> Floats:
+        """Each corner's true positive rate."""
+        return read_only(np.array([point.tpr for point in self.points]))
+
+    @property
+    def thresholds(self) -> Floats:
+        """Each corner's threshold, for the model that its point names."""
+        return read_only(np.array([point.threshold for point in self.points]))
+
+    @property
+    def roc_auc(self) -> float:
+        """The area under the hull."""
+        return float(np.trapezoid(self.tpr, self.fpr)) if self._curves else math.nan
+
+    @property
+    def is_exact(self) -> bool:
+        """False if a curve comes from a coarsened sketch, and so may lack a corner."""
+        return all(curve.is_exact for curve in self._curves.values())
+
+    @property
+    def on_hull(self) -> tuple[str, ...]:
+        """The models that reach a corner. If there is just one, no other is ever needed."""
+        reaching = {choice.name for choices in self._sharing for choice in choices}
+        return tuple(name for name in self._curves if name in reaching)
+
+    @property
+    def dominated(self) -> tuple[str, ...]:
+        """The models that reach no corner: at no fixed prices or prevalence are they needed."""
+        on_hull = self.on_hull
+        return tuple(name for name in self._curves if name not in on_hull)
+
+    @property
+    def below_diagonal(self) -> tuple[str, ...]:
+        """The models that do worse than chance. Their opposites do better: see `mirrored()`."""
+        return tuple(name for name, curve in self._curves.items() if curve.roc_auc < 0.5 - TIE)
+
+    @property
+    def undefined(self) -> dict[str, str]:
+        """The models that have no place in ROC space and were left out, with the reason."""
+        left_out = (name for name in self._given if name not in self._curves)
+        return dict.fromkeys(left_out, "needs both positives and negatives")
+
+    def dominates(self, a: str, b: str) -> bool:
+        """Whether the ROC curve of `a` is above that of `b` somewhere, and below it nowhere."""
+        _, _, lead = self._lead(a, b)
+        return bool((lead >= 0).all() and lead.any())
+
+    def crossings(self, a: str, b: str) -> tuple[Crossing, ...]:
+        """Where the lead passes from one of two models to the other, by rising FPR."""
+        found = geometry.sign_changes(*self._lead(a, b))
+        return tuple(Crossing(fpr, tpr, a if a_leads else b) for fpr, tpr, a_leads in found)
+
+    def between(self, min_fpr: float, max_fpr: float) -> tuple[Choice, ...]:
+        """The corners that are best for a range of FPRs, with the nearest on each side of it."""
+        start, end = fpr_range(min_fpr, max_fpr)
+        first = int(np.searchsorted(self.fpr, start * (1 + TIE), side="right")) - 1
+        last = int(np.searchsorted(self.fpr, end * (1 - TIE)))
+        return self.points[first : max(first, last) + 1]
+
+    def at_fpr(self, max: float) -> Choice:
+        """The one model and threshold with the most recall at an FPR of at most `max`."""
+        limit = as_share(max, "the largest FPR")
+        choices = []
+        for name, curve in self._curves.items():
+            point = curve.at_fpr(limit)
+            cells = point.confusion
+            choice = self._choice(name, point.threshold, cells.fpr, cells.recall)
+            choices.append((-choice.tpr, choice))
+        return _least(choices, TIE)
+
+    def cheapest(self, cost: Cost, prevalence: float | None = None) -> Choice:
+        """The model and threshold with the least mean cost if `prevalence` of rows are positive.
+
+        By default the prevalence is that of the models' rows. Every threshold is searched, since
+        with amounts the cheapest need not be a corner.
+        """
+        cost = as_cost(cost)
+        if prevalence is None:
+            shares = self._class_shares()
+        else:
+            shares = as_share(prevalence, "prevalence"), 1 - prevalence
+        choices = []
+        for name, curve in self._curves.items():
+            point = _reweighted(curve, *shares).cheapest(cost)
+            cells = curve.at_threshold(point.threshold).confusion
+            choice = self._choice(name, point.threshold, cells.fpr, cells.recall)
+            choices.append((point.total_cost, replace(choice, mean_cost=point.total_cost)))
+        return _least(choices, TIE * min((abs(mean) for mean, _ in choices), default=0))
+
+    def _class_shares(self) -> tuple[float, float]:
+        totals = np.array([(c.tp[-1], c.fp[-1]) for c in self._curves.values()] or [(1.0, 1.0)])
+        shares = totals / totals.sum(axis=1, keepdims=True)
+        if not np.allclose(shares, shares[0], rtol=1e-9, atol=0):
+            raise ValueError(
+                "the models saw different shares of positives, so their costs do not compare; "
+                "pass the prevalence= that you expect"
+            )
+        return float(shares[0, 0]), float(shares[0, 1])
+
+    def _choice(self, name: str, threshold: float, fpr: float, tpr: float) -> Choice:
+        if fpr == tpr == 0:
+            return Choice(None, math.inf, 0.0, 0.0)
+        if fpr == tpr == 1:
+            return Choice(None, -math.inf, 1.0, 1.0)
+        is_hard = isinstance(self._given[name], Confusion)
+        return Choice(name, math.nan if is_hard else float(threshold), float(fpr), float(tpr))
+
+    def _lead(self, a: str, b: str) -> tuple[Floats, Floats, Floats]:
+        for name in (a, b):
+            if name not in self._given:
+                raise ValueError(f"there is no model {name!r}; choose from {list(self._given)}")
+        if a not in self._curves or b not in self._curves:
+            return np.empty(0), np.empty(0), np.empty(0)
+        one, other = self._curves[a], self._curves[b]
+        return geometry.lead(one.fpr, one.tpr, other.fpr, other.tpr)
+
+
+def roc_hull(models: Mapping[str, Curve | Confusion]) -> Hull:
+    """The ROC convex hull of named curves and hard classifiers.
+
+    >>> a = Confusion(tp=63, fp=28, fn=37, tn=72)
+    >>> c = Confusion(tp=24, fp=88, fn=76, tn=12)
+    >>> roc_hull({"A": a, "C": c}).below_diagonal
+    ('C',)
+    >>> roc_hull({"A": a, "not C": c.mirrored()}).on_hull
+    ('not C',)
+    """
+    if not isinstance(models, Mapping):
+        raise TypeError(f"roc_hull takes a dict from names to curves or confusions, not {models!r}")
+    return Hull(models)
+
+
+def _as_curve(name: str, model: Curve | Confusion) -> Curve:
+    """A hard classifier is a curve of two scores: 1 for flagged and 0 for passed."""
+    if isinstance(model, Curve):
+        return model
+    if not isinstance(model, Confusion):
+        raise TypeError(
+            f"model {name!r} must be a Curve or a Confusion, not {type(model).__name__}; "
+            "pass evaluator.curve() or evaluator.confusion"
+        )
+    cells, sums = model.to_dict(), model.amounts or {}
+    pos, neg = np.array([model.tp, model.fn]), np.array([model.fp, model.tn])
+    kept = pos + neg > 0
+    money = None
+    if all(cell in sums for cell, count in cells.items() if count):
+        money = np.array([sums.get(cell, 0.0) for cell in cells]).reshape(2, 2)[kept]
+    score, unknown = np.array([1.0, 0.0])[kept], np.zeros(np.count_nonzero(kept))
+    bins = Bins(
+        low=score,
+        high=score,
+        pos=pos[kept],
+        neg=neg[kept],
+        pos_rows=unknown.astype(np.int64),
+        neg_rows=unknown.astype(np.int64),
+        pos_squares=unknown,
+        neg_squares=unknown,
+        pos_amount=None if money is None else money[:, 0],
+        neg_amount=None if money is None else money[:, 1],
+        is_exact=True,
+    )
+    return Curve(bins)
+
+
+def _reweighted(curve: Curve, pos_share: float, neg_share: float) -> Curve:
+    """The same rows, weighted so that the classes add up to the given shares."""
+    bins, positives, negatives = curve._bins, curve.tp[-1], curve.fp[-1]
+    bins = replace(bins, pos=bins.pos / positives * pos_share, neg=bins.neg / negatives * neg_share)
+    if bins.pos_amount is not None and bins.neg_amount is not None:
+        bins = replace(
+            bins,
+            pos_amount=bins.pos_amount / positives * pos_share,
+            neg_amount=bins.neg_amount / negatives * neg_share,
+        )
+    return Curve(bins)
+
+
+def _coincide(a: Choice, b: Choice) -> bool:
+    return math.isclose(a.fpr, b.fpr, rel_tol=TIE) and math.isclose(a.tpr, b.tpr, rel_tol=TIE)
+
+
+def _least(choices: list[tuple[float, Choice]], tolerance: float) -> Choice:
+    """The choice with the least value; among ties, the first of those that flag least."""
+    if not choices:
+        return Choice(None, math.inf, math.nan, math.nan, math.nan)
+    least = min(value for value, _ in choices)
+    tied = [choice for value, choice in choices if value <= least + tolerance]
+    quietest = min(tied, key=lambda choice: choice.fpr + choice.tpr)
+    return next(choice for choice in tied if _coincide(choice, quietest))
