@@ -12,8 +12,10 @@ from streameval.simulate.labels import draw_labels
 from streameval.simulate.scenarios import Change, Scenario
 from streameval.simulate.stream import Stream
 from streameval.simulate.traffic import CHANNELS, draw_traffic
+from streameval.sketch.rows import LAST_TIME
 
-_MAX_ROWS = 50_000_000
+_MAX_ROWS = 20_000_000
+_MAX_PER_DAY = 5_000_000
 _MAX_DAYS = 36_500
 
 
@@ -45,7 +47,10 @@ def transactions(
     """
     _check(days, per_day, fraud_rate, label_days, seed)
     plan = Scenario.parse(scenario, strength, change_day, days)
+    _check_size(days, per_day, fraud_rate, plan)
     start_us = as_time(start, name="start")
+    if start_us + days * DAY > LAST_TIME:
+        raise ValueError("the stream would run past the year 9999; choose an earlier start")
     start = as_datetime(start_us)
     traffic_rng, label_rng = np.random.default_rng(seed).spawn(2)
 
@@ -89,7 +94,7 @@ def transactions(
 def _check(days: float, per_day: float, fraud_rate: float, label_days: float, seed: int) -> None:
     for name, value, limit in [
         ("days", days, _MAX_DAYS),
-        ("per_day", per_day, _MAX_ROWS),
+        ("per_day", per_day, _MAX_PER_DAY),
         ("fraud_rate", fraud_rate, 0.5),
         ("label_days", label_days, _MAX_DAYS),
     ]:
@@ -97,7 +102,11 @@ def _check(days: float, per_day: float, fraud_rate: float, label_days: float, se
             raise ValueError(f"{name} must be above 0 and at most {limit:,}, not {value}")
     if seed < 0:
         raise ValueError(f"seed must be 0 or more, not {seed}")
-    if (rows := math.ceil(days * per_day)) > _MAX_ROWS:
+
+
+def _check_size(days: float, per_day: float, fraud_rate: float, plan: Scenario) -> None:
+    wave = fraud_rate * plan.strength if plan.name == "fraud-wave" else 0
+    if (rows := math.ceil(days * per_day * (1 + wave))) > _MAX_ROWS:
         raise ValueError(
             f"{rows:,} transactions are too many: a stream is held in memory, and has at most "
             f"{_MAX_ROWS:,}. Lower days or per_day."

@@ -44,4 +44,5 @@ def _blend(rows: Columns, **weights: float) -> Array:
 
 
 def _probability(evidence: Array) -> Array:
-    return np.round(1 / (1 + np.exp(-2.2 * (evidence - 3.1))), 8)
+    probability: Array = 1 / (1 + np.exp(-2.2 * (evidence - 3.1)))
+    return probability.round(8)

@@ -86,6 +86,5 @@ class Scenario:
         if name != self.name:
             return np.zeros(len(day))
         if name == "gradual-decay":
-            progress = (day - self.first_day) / (self.last_day - self.first_day)
-            return self.strength * progress.clip(0, 1)
+            return np.interp(day, [self.first_day, self.last_day], [0, self.strength])
         return np.where(day >= self.first_day, self.strength, 0.0)

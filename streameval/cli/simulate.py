@@ -1,0 +1,95 @@
+"""`streameval simulate`: write simulated transactions, their labels and the true change points."""
+
+import shlex
+import sys
+from dataclasses import replace
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from streameval.simulate import SCENARIOS, Stream, transactions
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    JSONL = "jsonl"
+    PARQUET = "parquet"
+
+
+_SCENARIO_HELP = " ".join(f"{name}: {what}." for name, what in SCENARIOS.items())
+
+
+def simulate(
+    folder: Annotated[
+        Path, typer.Argument(help="Where to write, or - for JSON Lines on standard output.")
+    ] = Path("simulated"),
+    days: Annotated[float, Option(help="Length of the stream.")] = 90,
+    per_day: Annotated[float, Option(help="Mean number of transactions a day.")] = 16_000,
+    fraud_rate: Annotated[float, Option(help="Share of them that are fraud.")] = 0.005,
+    scenario: Annotated[str, Option(metavar="NAME", help=_SCENARIO_HELP)] = "none",
+    change_day: Annotated[
+        float | None, Option(help="Days until the scenario begins.", show_default="half way")
+    ] = None,
+    strength: Annotated[float | None, Option(help="How large the change is.")] = None,
+    label_days: Annotated[float, Option(help="Every label comes within this many days.")] = 45,
+    start: Annotated[
+        datetime,
+        Option(metavar="TIME", help="The first moment, in UTC.", show_default="2025-01-06"),
+    ] = datetime(2025, 1, 6),
+    seed: Annotated[int, Option(help="The same seed gives the same stream.")] = 0,
+    kind: Annotated[Format, Option("--format", help="The files' format.")] = Format.CSV,
+    truth: Annotated[
+        bool, Option("--truth", help="Add each prediction's true label as a column.")
+    ] = False,
+    features: Annotated[bool, Option("--features", help="Add the models' inputs.")] = False,
+    speed: Annotated[
+        float | None, Option(help="Write live, at this many simulated seconds a second.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace existing files.")] = False,
+) -> None:
+    """Write simulated card transactions, their late labels and the true change points."""
+    from streameval.simulate import files
+
+    to_output = str(folder) == "-"
+    if kind is Format.PARQUET and (to_output or speed is not None):
+        raise ValueError("Parquet is written at once, to a folder; use --format jsonl for a feed")
+    paths = files.paths(folder, kind)
+    for path in paths:
+        if not (to_output or overwrite) and path.exists():
+            raise ValueError(f"{path} exists; choose another folder, or pass --overwrite")
+
+    stream = transactions(
+        days,
+        per_day,
+        fraud_rate=fraud_rate,
+        scenario=scenario,
+        change_day=change_day,
+        strength=strength,
+        label_days=label_days,
+        start=start,
+        seed=seed,
+    )
+    extra = (stream.features if features else {}) | ({"label": stream.truth} if truth else {})
+    stream = replace(stream, predictions=stream.predictions | extra)
+    if to_output:
+        files.write_feed(stream, sys.stdout.buffer, speed)
+    else:
+        files.write_folder(stream, folder, kind, speed)
+        print(_summary(stream, *paths, label_days), file=sys.stderr)
+
+
+def _summary(stream: Stream, predictions: Path, labels: Path, changes: Path, wait: float) -> str:
+    change = "; ".join(f"{c.scenario} from {c.time:%Y-%m-%d %H:%M} UTC" for c in stream.changes)
+    command = ["streameval", "evaluate", str(predictions), "--every", "1d", "--segment", "channel"]
+    if "label" not in stream.predictions:
+        command += ["--labels", str(labels), "--silence", "negative", "--maturity", f"{wait:g}d"]
+    return (
+        f"{predictions}: {len(stream):,} simulated transactions, {stream.truth.sum():,} fraud\n"
+        f"{labels}: {len(stream.labels['id']):,} labels known by {stream.end:%Y-%m-%d %H:%M} UTC\n"
+        f"{changes}: {change or 'no change'}\n"
+        f"Try: {shlex.join(command)}"
+    )
