@@ -1,0 +1,42 @@
+"""The two settings of drift detection, checked."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from streameval.evaluation.columns import as_number
+from streameval.evaluation.errors import show
+from streameval.monitoring.drift.alarm import KINDS
+
+FALSE_ALARM_EVERY = 10_000_000
+MIN_CHANGE = {"ranking": 0.02, "prevalence": 0.5, "cost": 0.25, "scores": 0.1}
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    false_alarm_every: float
+    min_change: dict[str, float]
+
+    @classmethod
+    def parse(cls, false_alarm_every: Any, min_change: Any) -> "Sensitivity":
+        if not 1_000 <= as_number(false_alarm_every) < math.inf:
+            raise ValueError(
+                f"false_alarm_every {show(false_alarm_every)} is not a number of rows "
+                "of at least 1,000"
+            )
+        if not isinstance(min_change, Mapping | None):
+            raise TypeError(
+                "min_change must give a change for each kind that it sets, such as "
+                f"{{'ranking': 0.05}}, not {show(min_change)}"
+            )
+        changes = dict(MIN_CHANGE)
+        for kind, change in (min_change or {}).items():
+            if kind not in KINDS:
+                raise ValueError(
+                    f"min_change has no kind {show(kind)}; choose from {', '.join(KINDS)}"
+                )
+            changes[kind] = as_number(change)
+            if not changes[kind] >= 0:
+                raise ValueError(f"min_change of {kind}, {show(change)}, is not a number from 0 up")
+        return cls(as_number(false_alarm_every), changes)
