@@ -1,0 +1,209 @@
+"""The timeline: panels that share one axis of time, or of rows where there are no times."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from streameval.evaluation.snapshot import Reading
+from streameval.monitoring.report import Period, Report
+from streameval.render import style, text, thinning, wording
+from streameval.render.marks import Axis, marks
+from streameval.render.style import Chart, Json, numbers
+
+_MOST_POINTS = 1_000
+_MOST_BARS = 200
+
+_area = partial(text.fixed, places=4)
+
+Measure = Callable[[Reading], float]
+
+
+def panels(report: Report) -> list[Chart]:
+    if not (report.periods or report.trace):
+        return []
+    return _Timeline(report).charts()
+
+
+def caption(report: Report) -> str:
+    words = [f"In periods{wording.period_length(report)}."] if report.periods else []
+    if any(period.status == "provisional" for period in report.periods):
+        words.append("Shaded periods are provisional.")
+    if report.alarms:
+        words.append(
+            "A numbered line is an alarm, and the dotted line before it is when the change began."
+        )
+    if max(len(report.periods), len(report.trace)) > _MOST_POINTS:
+        words.append(
+            "There are too many points to draw, so each stretch shows its highest and lowest."
+        )
+    return " ".join(words)
+
+
+class _Timeline:
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.axis = Axis.of(report)
+        self.names = wording.period_names(report)
+
+    def charts(self) -> list[Chart]:
+        charts = [self._ranking(), self._precision()]
+        if self.report.periods:
+            charts += [self._cost(), self._volume()]
+        return charts
+
+    def _ranking(self) -> Chart:
+        def measure(reading: Reading) -> float:
+            return reading.roc_auc
+
+        values = [period.snapshot.roc_auc for period in self.report.periods]
+        traces = [self._band(), self._points("Per period", values), *self._running(measure)]
+        yaxis = style.axis(autorangeoptions={"clipmin": -0.02, "clipmax": 1.01})
+        figure = self._figure(traces, yaxis, is_first=True)
+        return Chart("auc", "ROC-AUC", "1 is perfect, 0.5 is guessing", figure)
+
+    def _precision(self) -> Chart:
+        def measure(reading: Reading) -> float:
+            return reading.average_precision
+
+        snapshots = [period.snapshot for period in self.report.periods]
+        shares = self._points("Prevalence", [s.prevalence for s in snapshots], text.percent)
+        shares |= {"mode": "lines", "line": {"color": style.PINK, "width": 2, "dash": "dot"}}
+        own = self._points("Per period", [s.average_precision for s in snapshots])
+        figure = self._figure(
+            [own, *self._running(measure), shares], style.axis(rangemode="tozero")
+        )
+        return Chart("ap", "Average precision", "guessing would score the prevalence", figure)
+
+    def _cost(self) -> Chart:
+        name, costs = (
+            wording.cost_name(self.report),
+            [p.snapshot.total_cost for p in self.report.periods],
+        )
+        bars = self._bars(name, costs, style.BLUE, wording.cost_writer(self.report))
+        figure = self._figure([bars], style.axis(rangemode="tozero"), showlegend=False)
+        return Chart("cost", name, "in each period", figure)
+
+    def _volume(self) -> Chart:
+        everything = [period.rows for period in self.report.periods]
+        scored = [period.snapshot.n for period in self.report.periods]
+        bars = [self._bars("Scored", scored, style.GREY, text.count)]
+        if everything != scored:
+            bars.insert(0, self._bars("All rows", everything, style.GREY, text.count, 0.3))
+        figure = self._figure(bars, style.axis(rangemode="tozero"), showlegend=len(bars) > 1)
+        return Chart("volume", "Volume", "rows in each period", figure)
+
+    def _figure(
+        self, traces: list[Json], yaxis: Json, *, is_first: bool = False, **layout: Any
+    ) -> Json:
+        shapes, notes, keys = marks(self.report, self.axis, is_labelled=is_first)
+        yaxis |= {"fixedrange": True, "automargin": False, "nticks": 6}
+        layout |= {"shapes": shapes, "annotations": notes, "barmode": "overlay"}
+        layout |= {
+            "margin": {"l": 48, "r": 8, "t": 8, "b": 24},
+            "hovermode": "x",
+            "hoverdistance": 8,
+        }
+        drawn = [trace for trace in traces if trace["x"]]
+        return style.figure(drawn + keys, self.axis.layout(), yaxis, **layout)
+
+    def _series(self, name: str, values: Sequence[float], write: Callable[[float], str]) -> Json:
+        """A value at the middle of each period that is drawn."""
+        shown, periods = thinning.extremes(values, _MOST_POINTS), self.report.periods
+        return {
+            "name": name,
+            "x": [self.axis.middle(periods[i]) for i in shown],
+            "y": numbers(values[i] for i in shown),
+            "text": [
+                f"{name}, {self.names[i]}: {write(values[i])}{_status(periods[i])}" for i in shown
+            ],
+            "hoverinfo": "text",
+        }
+
+    def _points(
+        self, name: str, values: Sequence[float], write: Callable[[float], str] = _area
+    ) -> Json:
+        size = 6 if len(values) <= 60 else 4 if len(values) <= _MOST_BARS else 2
+        trace = style.line(name, [], [], style.BLUE, width=1.2 if size > 2 else 0.6)
+        return (
+            trace
+            | {"mode": "lines+markers", "marker": {"size": size}}
+            | self._series(name, values, write)
+        )
+
+    def _bars(
+        self,
+        name: str,
+        values: Sequence[float],
+        colour: str,
+        write: Callable[[float], str],
+        opacity: float = 0.75,
+    ) -> Json:
+        series, fill = self._series(name, values, write), style.faint(colour, opacity)
+        if len(values) > _MOST_BARS:
+            outline = style.line(name, [], [], fill, width=0.5)
+            return outline | {"fill": "tozeroy", "fillcolor": fill} | series
+        widths = [0.85 * self.axis.width(period) for period in self.report.periods]
+        return series | {
+            "type": "bar",
+            "width": widths,
+            "textposition": "none",
+            "marker": {"color": fill, "line": {"width": 0}},
+        }
+
+    def _band(self) -> Json:
+        """The intervals, as one outline for each run of periods that have one."""
+        periods = self.report.periods
+        shown = thinning.extremes([p.snapshot.roc_auc for p in periods], _MOST_POINTS)
+        x: list[Any] = []
+        y: list[float] = []
+        for has_interval, run in groupby((periods[i] for i in shown), _has_interval):
+            if has_interval:
+                steps = [
+                    (edge, p.snapshot.roc_auc_interval) for p in run for edge in self.axis.edges(p)
+                ]
+                x += [*(edge for edge, _ in steps + steps[::-1]), None]
+                y += [
+                    *(ends[1] for _, ends in steps),
+                    *(ends[0] for _, ends in steps[::-1]),
+                    math.nan,
+                ]
+        outline = style.line("95% interval", x, numbers(y, 4), style.BLUE, width=0)
+        return outline | {
+            "fill": "toself",
+            "fillcolor": style.faint(style.BLUE, 0.16),
+            "hoverinfo": "skip",
+            "legendrank": 1001,
+        }
+
+    def _running(self, measure: Measure) -> list[Json]:
+        points = [
+            (x, point)
+            for point in self.report.trace
+            if (x := self.axis.place(point.row, point.time)) is not None
+        ]
+        recent = wording.recent(self.report).capitalize()
+        return [
+            _line("Running", [(x, measure(p.overall)) for x, p in points], style.GREEN, "dash"),
+            _line(
+                recent,
+                [(x, measure(p.window)) for x, p in points if p.window],
+                style.ORANGE,
+                "solid",
+            ),
+        ]
+
+
+def _line(name: str, points: list[tuple[Any, float]], colour: str, dash: str) -> Json:
+    shown = [points[i] for i in thinning.extremes([y for _, y in points], _MOST_POINTS)]
+    trace = style.line(name, [x for x, _ in shown], numbers(y for _, y in shown), colour, dash=dash)
+    return trace | {"hovertemplate": f"{name}: %{{y:.4f}}<extra></extra>"}
+
+
+def _has_interval(period: Period) -> bool:
+    return not math.isnan(period.snapshot.roc_auc_interval[0])
+
+
+def _status(period: Period) -> str:
+    return " (provisional)" if period.status == "provisional" else ""

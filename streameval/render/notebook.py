@@ -1,0 +1,75 @@
+"""The report's charts as Plotly figures."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from streameval.metrics.curve import Curve
+from streameval.monitoring.report import Report
+from streameval.render import curves, history
+from streameval.render.style import Json
+from streameval.render.wording import as_report
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_PANEL_HEIGHT = 220
+
+
+def roc(curve: Curve | Mapping[str, Curve], *, log_fpr: bool = False) -> "Figure":
+    """The ROC curve of one model, or of several by name, with their convex hull.
+
+    `log_fpr` spreads out the low false positive rates, at which rare positives are caught.
+    """
+    return _square(curves.roc_figure(_named(curve), log_fpr=log_fpr))
+
+
+def precision_recall(curve: Curve | Mapping[str, Curve]) -> "Figure":
+    """The precision-recall curve of one model, or of several by name, with the chance line."""
+    return _square(curves.precision_recall_figure(_named(curve)))
+
+
+def timeline(report: Report) -> "Figure":
+    """ROC-AUC, average precision, cost and volume along the stream, with alarms and onsets."""
+    from plotly.subplots import make_subplots
+
+    panels = {
+        chart.title: chart.figure for chart in history.panels(as_report(report)) if chart.figure
+    }
+    stack = make_subplots(len(panels) or 1, shared_xaxes=True, vertical_spacing=0.04)
+    named = set()
+    for row, (title, panel) in enumerate(panels.items(), 1):
+        layout = panel["layout"]
+        for trace in panel["data"]:
+            look = f"{trace['name']} {trace['type']}"
+            shown = trace.get("showlegend", layout["showlegend"]) and look not in named
+            stack.add_trace(trace | {"showlegend": shown, "legendgroup": look}, row, 1)
+            named.add(look)
+        on_row = {"xref": f"x{row if row > 1 else ''}", "yref": f"y{row if row > 1 else ''} domain"}
+        stack.layout.shapes += tuple(shape | on_row for shape in layout["shapes"])
+        stack.layout.annotations += tuple(note | on_row for note in layout["annotations"])
+        stack.update_xaxes(layout["xaxis"], row=row)
+        stack.update_yaxes(layout["yaxis"] | {"title": title}, row=row)
+    if not panels:
+        stack.add_annotation(text="The report has no periods and no trace.", showarrow=False)
+    height = 60 + _PANEL_HEIGHT * (len(panels) or 1)
+    margin = {"l": 70, "r": 20, "t": 30, "b": 40}
+    return stack.update_layout(
+        template="plotly_white", height=height, margin=margin, barmode="overlay"
+    )
+
+
+def _named(curve: Curve | Mapping[str, Curve]) -> dict[str, Curve]:
+    named = {str(k): v for k, v in curve.items()} if isinstance(curve, Mapping) else {"": curve}
+    for value in named.values():
+        if not isinstance(value, Curve):
+            raise TypeError(
+                f"expected a Curve, or a dict of them by name, not {type(value).__name__}; "
+                "pass evaluator.curve() or report.curve"
+            )
+    return named
+
+
+def _square(figure: Json) -> "Figure":
+    from plotly.graph_objects import Figure
+
+    return Figure(figure).update_layout(template="plotly_white", width=560, height=520)

@@ -1,0 +1,122 @@
+"""The report as one web page: a file that works offline, or the service's live page."""
+
+import base64
+import hashlib
+from datetime import timedelta
+from functools import cache
+from importlib.resources import files
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from streameval import __version__
+from streameval.monitoring.report import Report
+from streameval.render import curves, history, summary, tables, text, wording
+from streameval.render.slider import Slider
+from streameval.render.style import Chart
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+_MOST_CURVES = 5
+_QUIET_SECONDS = 60
+
+
+def html(report: Report) -> str:
+    """The report as a page that needs no network and no other file. Save it as UTF-8."""
+    scripts = [plotly_source(), _asset("charts.js"), _asset("slider.js"), "show();"]
+    return _render(_content(wording.as_report(report)), scripts, live=None)
+
+
+def live_page(report: Report | None, *, refresh: float = 3.0, idle: float | None = None) -> str:
+    """The page that fetches itself again every `refresh` seconds.
+
+    It loads `plotly_source()` from "plotly.js" beside it. `idle` is the seconds since a row last
+    came. With no report it holds no data and asks for the token, so it can be the body of a 401.
+    """
+    notice = ""
+    if idle is not None and idle >= _QUIET_SECONDS:
+        unit = max(unit for unit in (60, 3_600, 86_400) if unit <= idle)
+        notice = f"no row has come for {text.span(timedelta(seconds=idle // unit * unit))}"
+    scripts = [_asset("charts.js"), _asset("slider.js"), _asset("live.js")]
+    live = {"refresh": refresh, "idle_notice": notice}
+    return _render(report and _content(report), scripts, live)
+
+
+@cache
+def plotly_source() -> str:
+    """The chart library, as the installed plotly package ships it."""
+    from plotly.offline import get_plotlyjs
+
+    return str(get_plotlyjs())
+
+
+def _render(content: dict[str, Any] | None, scripts: list[str], live: dict[str, Any] | None) -> str:
+    # The browser runs only these scripts and reaches no other host, whatever the data holds.
+    digests = (base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts)
+    policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; "
+    policy += "script-src " + " ".join(f"'sha256-{digest}'" for digest in digests)
+    policy += " blob:; connect-src 'self'" if live else ""
+    assets = {"style": _asset("page.css"), "scripts": scripts, "policy": policy}
+    return _template().render(page=content, live=live, version=__version__, **assets)
+
+
+def _content(report: Report) -> dict[str, Any]:
+    slider = Slider.of(report) if report.overall.n else None
+    panels, rivals = history.panels(report), _rivals(report)
+    charts = slider.charts() if slider else []
+    data = {
+        "figures": {c.name: c.figure for c in (*panels, *charts, *rivals) if c.figure},
+        "slider": slider and slider.data(),
+    }
+    return {
+        "title": f"Model report: {wording.champion(report)}",
+        "scope": wording.scope(report),
+        "verdict": summary.verdict(report),
+        "findings": summary.findings(report),
+        "panels": panels,
+        "timeline_caption": history.caption(report),
+        "alarms": wording.notices(report),
+        "alarms_left_out": wording.alarms_left_out(report),
+        "slider": slider,
+        "cost_name": wording.cost_name(report),
+        "curves": [chart for chart in charts if chart.name != "roc-log"],
+        "contest": summary.contest(report),
+        "rivals": rivals,
+        "tables": tables.all_tables(report),
+        "notes": list(map(text.sentence, report.notes)),
+        "data": data,
+    }
+
+
+def _rivals(report: Report) -> list[Chart]:
+    if len(report.models) < 2 or not curves.has_both_classes(report.curve):
+        return []
+    named = {name: model.curve for name, model in islice(report.models.items(), _MOST_CURVES)}
+    which = f" of the first {_MOST_CURVES} models" if len(report.models) > _MOST_CURVES else ""
+    is_rare = report.overall.prevalence < 0.05
+    return [
+        Chart("models-roc", f"ROC curves{which}", "", curves.roc_figure(named, log_fpr=is_rare)),
+        Chart(
+            "models-pr", f"Precision and recall{which}", "", curves.precision_recall_figure(named)
+        ),
+    ]
+
+
+@cache
+def _asset(name: str) -> str:
+    return (files("streameval.render") / "assets" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _template() -> "Template":
+    from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FunctionLoader(_asset),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment.get_template("page.html")

@@ -1,0 +1,74 @@
+"""What all charts share. A figure is plain JSON data in Plotly's schema, which is quick to make."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from streameval.render import text
+
+Json = dict[str, Any]
+
+# Near Okabe and Ito's colour-blind palette, at a lightness that suits white and near-black alike.
+BLUE = "#2b83d6"
+ORANGE = "#e08e00"
+RED = "#d55e00"
+GREEN = "#00a37a"
+PINK = "#c86fa3"
+GREY = "#8792a1"
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure with its words. Where there is no figure, the caption says why."""
+
+    name: str
+    title: str
+    caption: str
+    figure: Json | None = None
+
+
+def faint(colour: str, opacity: float) -> str:
+    return f"rgba({','.join(map(str, bytes.fromhex(colour[1:])))},{opacity})"
+
+
+def label(words: str) -> str:
+    """Users' text for a chart, where Plotly would otherwise obey tags, TeX and placeholders."""
+    return escape(words, quote=False).replace("$", "&#36;").replace("%{", "%&#123;")
+
+
+def legend_name(name: str) -> str:
+    return label(text.shortened(name, 28))
+
+
+def numbers(values: Iterable[float], digits: int = 7) -> list[float | None]:
+    """Coordinates, to the precision that a screen can use. None leaves a gap."""
+    return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in values]
+
+
+def line(name: str, x: list[Any], y: list[Any], colour: str, **style: Any) -> Json:
+    stroke = {"color": colour, "width": 2} | style
+    return {"type": "scatter", "mode": "lines", "name": name, "x": x, "y": y, "line": stroke}
+
+
+def guide(name: str, x: list[Any], y: list[Any]) -> Json:
+    """A line to compare with."""
+    return line(name, x, y, GREY, width=1.2, dash="dot") | {"hoverinfo": "skip"}
+
+
+def axis(title: str = "", **options: Any) -> Json:
+    words = {"text": title, "standoff": 8}
+    return {"title": words, "zeroline": False, "automargin": True} | options
+
+
+def figure(traces: list[Json], xaxis: Json, yaxis: Json, **layout: Any) -> Json:
+    frame = {
+        "xaxis": xaxis,
+        "yaxis": yaxis,
+        "margin": {"l": 40, "r": 12, "t": 10, "b": 30},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "showlegend": True,
+        "hovermode": "closest",
+    }
+    return {"data": traces, "layout": frame | layout}

@@ -1,0 +1,166 @@
+"""How numbers, times and users' own text are written, the same in every output."""
+
+import math
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+
+UNDEFINED = "n/a"
+LONGEST_NAME = 80
+
+_HUGE = 1e15  # from here on a float has no more whole digits to show
+_JOINERS = "\u200c\u200d"  # invisible, but part of ordinary spelling in several scripts
+_UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
+
+
+def fixed(value: float | None, places: int) -> str:
+    if value is None or math.isnan(value):
+        return UNDEFINED
+    return f"{value:z,.{places}f}" if abs(value) < _HUGE else f"{value:.6g}"
+
+
+def significant(value: float, digits: int = 3, places: int = 0) -> str:
+    """At least `digits` significant digits and `places` decimals, so nothing small reads as 0."""
+    if not value or not math.isfinite(value):
+        return fixed(value, places)
+    needed = digits - 1 - math.floor(math.log10(abs(value)))
+    return fixed(value, max(needed, places)) if needed <= 9 else f"{value:.{digits}g}"
+
+
+def count(value: float) -> str:
+    """Rows, or a sum of weights, which need not be whole."""
+    return fixed(value, 0) if float(value).is_integer() else significant(value, places=2)
+
+
+def money(value: float) -> str:
+    return significant(value, digits=1, places=2)
+
+
+def percent(share: float | None) -> str:
+    """A share that reads as 0% or 100% only when it is."""
+    if share is None or math.isnan(share):
+        return UNDEFINED
+    if 0.9995 <= share < 1 - 1e-12:
+        return ">99.9%"
+    return f"{significant(100 * share, digits=2 if abs(share) < 0.01 else 1, places=1)}%"
+
+
+def interval(ends: tuple[float, float], places: int = 4) -> str:
+    if math.isnan(ends[0]):
+        return UNDEFINED
+    return f"{fixed(ends[0], places)} to {fixed(ends[1], places)}"
+
+
+def bounds(ends: tuple[float, float]) -> tuple[str, str]:
+    """Proved bounds, rounded outwards so that they still hold."""
+    if math.isnan(ends[0]):
+        return UNDEFINED, UNDEFINED
+    low, high = (Decimal(repr(float(end))) for end in ends)
+    step = Decimal("0.000001")
+    return str(low.quantize(step, ROUND_FLOOR)), str(high.quantize(step, ROUND_CEILING))
+
+
+def signed(text: str) -> str:
+    return f"+{text}" if text[0].isdigit() else text
+
+
+def threshold(value: float, above: float | None = None) -> str:
+    """A threshold that flags the same rows when typed back in.
+
+    It is written in full unless `above`, the highest score that it must not flag, leaves room
+    to round it down.
+
+    >>> threshold(0.123456789), threshold(0.123456789, above=0.12341)
+    ('0.123456789', '0.12345')
+    """
+    if value == math.inf:
+        return "flag nothing"
+    if above is not None and math.isfinite(value):
+        exact = Decimal(repr(float(value)))
+        for digits in range(3, 17):
+            short = float(
+                exact.quantize(Decimal(1).scaleb(exact.adjusted() + 1 - digits), ROUND_FLOOR)
+            )
+            if short > above:
+                return repr(short).removesuffix(".0")
+    return repr(float(value)).removesuffix(".0")
+
+
+def plural(number: float, noun: str) -> str:
+    return f"{count(number)} {noun}{'' if number == 1 else 's'}"
+
+
+def span(length: int | timedelta) -> str:
+    if not isinstance(length, timedelta):
+        return plural(length, "row")
+    seconds = length.total_seconds()
+    unit = next((unit for unit, size in _UNITS.items() if seconds % size == 0), "second")
+    return plural(seconds / _UNITS[unit], unit)
+
+
+def visible(text: str) -> str:
+    """Text in which control characters are spelled out, so that none can act on a screen."""
+    return text if text.isprintable() else "".join(map(_spelled, text))
+
+
+def _spelled(char: str) -> str:
+    harmless = char.isprintable() or char in _JOINERS or unicodedata.category(char) == "Zs"
+    return char if harmless else char.encode("unicode_escape").decode()
+
+
+def shortened(text: str, limit: int) -> str:
+    """Visible text that loses its middle if need be, as long names tend to differ at an end."""
+    text, kept = visible(text), (limit - 3) // 2
+    return text if len(text) <= limit else f"{text[:kept]}...{text[-kept:]}"
+
+
+def name(text: str) -> str:
+    """A column name or a segment value."""
+    return shortened(text, LONGEST_NAME) if text.strip() else "(blank)"
+
+
+def sentence(text: str) -> str:
+    """A sentence made elsewhere, which may quote a name of any length."""
+    return shortened(text, 1_000)
+
+
+def listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Writes times. Plain seconds from a start land in 1970, and read better as day numbers."""
+
+    is_relative: bool
+
+    @classmethod
+    def around(cls, time: datetime | None) -> "Calendar":
+        return cls(time is not None and time.year == 1970 and not time.utcoffset())
+
+    def moment(self, time: datetime) -> str:
+        """A time to the minute."""
+        return self._write(time, "minutes")
+
+    def writer(self, times: list[datetime]) -> Callable[[datetime], str]:
+        """Writes each of these times with the fewest digits that all of them need."""
+        detail = ""
+        if any(time.microsecond for time in times):
+            detail = "microseconds" if any(t.microsecond % 1000 for t in times) else "milliseconds"
+        elif any(time.second for time in times):
+            detail = "seconds"
+        elif any(time.hour or time.minute for time in times):
+            detail = "minutes"
+        return lambda time: self._write(time, detail)
+
+    def _write(self, time: datetime, detail: str) -> str:
+        day = time.date().isoformat()
+        if self.is_relative and time.year >= 1970:
+            day = f"day {time.toordinal() - datetime(1970, 1, 1).toordinal() + 1}"
+        if not detail:
+            return day
+        is_repeated = time.replace(fold=0).utcoffset() != time.replace(fold=1).utcoffset()
+        zone = f" {time.tzname()}" if is_repeated else ""
+        return f"{day} {time.time().isoformat(detail)}{zone}"

@@ -1,0 +1,156 @@
+"""What the outputs call a report's parts: its window, its prices, its periods and its alarms."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from streameval.monitoring.drift import Alarm
+from streameval.monitoring.report import Report
+from streameval.render import text
+
+MOST_ALARMS = 100
+
+_OUTCOMES = {"fp": "a wrong flag", "fn": "a miss", "tp": "a catch", "tn": "a right pass"}
+_ENDINGS = {"recovery": "recovered", "new level": "settled", "further change": "replaced"}
+
+
+def as_report(value: Report) -> Report:
+    if not isinstance(value, Report):
+        raise TypeError(f"expected a Report, such as monitor.report(), not {type(value).__name__}")
+    return value
+
+
+def calendar(report: Report) -> text.Calendar:
+    return text.Calendar.around(report.newest_time)
+
+
+def champion(report: Report) -> str:
+    return text.name(next(iter(report.models), "score"))
+
+
+def cost_name(report: Report) -> str:
+    """With no prices, every mistake costs 1, and that is not money."""
+    return "Cost" if report.settings.cost else "Mistakes"
+
+
+def cost_writer(report: Report) -> Callable[[float], str]:
+    return text.money if report.settings.cost else text.count
+
+
+def prices(report: Report) -> str:
+    if report.settings.cost is None:
+        return "No prices were given, so each mistake counts as 1."
+    written = [
+        f"{_OUTCOMES[cell]} costs {_price(price)}"
+        for cell, price in report.settings.cost.to_dict().items()
+        if price or cell in ("fp", "fn")
+    ]
+    return f"{text.listed(written).capitalize()}."
+
+
+def _price(price: float | str) -> str:
+    if isinstance(price, str):
+        return "its amount" if price == "amount" else price
+    return f"{price:,}".removesuffix(".0")
+
+
+def is_logged(report: Report) -> bool:
+    """Whether logged decisions, and not just the threshold, made the confusion matrix."""
+    point = report.curve.at_threshold(report.settings.threshold)
+    pairs = zip(
+        point.confusion.to_dict().values(), report.overall.confusion.to_dict().values(), strict=True
+    )
+    return point.threshold == report.settings.threshold and not all(
+        math.isclose(ours, theirs, rel_tol=1e-9) for ours, theirs in pairs
+    )
+
+
+def recent(report: Report) -> str:
+    """What `report.window` covers."""
+    if report.settings.half_life is not None:
+        return f"half-life {text.span(report.settings.half_life)}"
+    if report.settings.window is not None:
+        return f"last {text.span(report.settings.window).removeprefix('1 ')}"
+    return "window"
+
+
+def period_names(report: Report) -> list[str]:
+    """Each period's start time or, counting from 0, its first and last row."""
+    write = calendar(report).writer([p.start_time for p in report.periods if p.start_time])
+    return [
+        write(p.start_time) if p.start_time else f"{p.start_row:,}-{(p.end_row or 0) - 1:,}"
+        for p in report.periods
+    ]
+
+
+def period_length(report: Report) -> str:
+    """Such as " of 1 day", to follow the word "periods"."""
+    return "" if report.settings.every is None else f" of {text.span(report.settings.every)}"
+
+
+def scope(report: Report) -> str:
+    """One line on what was evaluated."""
+    rows, dates, settings = report.overall, calendar(report), report.settings
+    words = f"{text.plural(rows.n, 'scored row')}, {rows.positives:,} of them positive"
+    if report.newest_time:
+        first = report.periods[0].start_time if report.periods else None
+        words += f", from {dates.writer([first])(first)} to " if first else ", up to "
+        words += dates.moment(report.newest_time)
+        words += "" if dates.is_relative else f" ({text.name(settings.timezone)})"
+    return words + (f", as known on {dates.moment(settings.as_of)}." if settings.as_of else ".")
+
+
+def age(length: timedelta) -> str:
+    return f"Within {text.span(length)}" if length else "At once"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """An alarm in words. Its number is its place in the report, from 1."""
+
+    number: int
+    alarm: Alarm
+    state: str
+    change: str
+    title: str  # the change, and where if not in the champion's whole stream
+    message: str
+    began: str
+    when: str
+
+
+def notices(report: Report) -> list[Notice]:
+    """The alarms that outputs list: the active ones first, and the newest first among them."""
+    numbered = sorted(enumerate(report.alarms, 1), key=lambda pair: (not pair[1].active, -pair[0]))
+    return [_notice(report, number, alarm) for number, alarm in numbered[:MOST_ALARMS]]
+
+
+def alarms_left_out(report: Report) -> str:
+    more = len(report.alarms) - MOST_ALARMS
+    return f"The JSON report has {text.plural(more, 'more alarm')}." if more > 0 else ""
+
+
+def _notice(report: Report, number: int, alarm: Alarm) -> Notice:
+    def at(row: int, time: datetime | None) -> str:
+        return calendar(report).moment(time) if time else f"row {row:,}"
+
+    title = change = _change(report, alarm)
+    if alarm.segment is not None:
+        title += f" in segment {text.name(alarm.segment)}"
+    if alarm.model is not None and text.name(alarm.model) != champion(report):
+        title += f" for model {text.name(alarm.model)}"
+    began = at(alarm.onset_row, alarm.onset_time)
+    when = f"A {alarm.kind} alarm. Began about {began}; raised at {at(alarm.row, alarm.time)}"
+    when += "." if alarm.end_row is None else f"; ended at {at(alarm.end_row, alarm.end_time)}."
+    state = "active" if alarm.active else _ENDINGS.get(alarm.ended_by or "", "ended")
+    return Notice(number, alarm, state, change, title, text.sentence(alarm.message), began, when)
+
+
+def _change(report: Report, alarm: Alarm) -> str:
+    """What happened, in two or three words."""
+    return {
+        "ranking": "Ranking got worse",
+        "prevalence": "More positives" if alarm.after > alarm.before else "Fewer positives",
+        "cost": f"{cost_name(report)} rose",
+        "scores": "Scores shifted",
+    }[alarm.kind]
