@@ -1,29 +1,65 @@
-"""Streaming evaluation of binary classifiers: ROC-AUC, average precision, cost and drift."""
+"""Streaming evaluation of binary classifiers: ROC-AUC, average precision, cost and drift.
+
+>>> import streameval as se
+>>> ev = se.Evaluator(window=1000)
+>>> for label, score in [(0, 0.1), (1, 0.4), (0, 0.4), (1, 0.9)]:
+...     ev.update(label, score)
+>>> ev.roc_auc
+0.875
+"""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
+
+from streameval.evaluation.compare import compare
+from streameval.evaluation.evaluator import Evaluator
+from streameval.evaluation.snapshot import Snapshot
+from streameval.metrics.confusion import Confusion
+from streameval.metrics.cost import Cost, expected_costs
+from streameval.metrics.curve import Curve, OperatingPoint
+from streameval.metrics.hull import roc_hull
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "Alarm": "monitoring.drift",
-    "Confusion": "metrics.confusion",
-    "Cost": "metrics.cost",
-    "Curve": "metrics.curve",
-    "DriftDetector": "monitoring.drift",
-    "Evaluator": "evaluation.evaluator",
-    "Monitor": "monitoring.monitor",
-    "OperatingPoint": "metrics.curve",
-    "Report": "monitoring.report",
-    "Snapshot": "evaluation.snapshot",
-    "compare": "evaluation.compare",
-    "expected_costs": "metrics.cost",
-    "load": "monitoring.loading",
-    "roc_hull": "metrics.hull",
-}
+__all__ = [
+    "Alarm",
+    "Confusion",
+    "Cost",
+    "Curve",
+    "DriftDetector",
+    "Evaluator",
+    "Monitor",
+    "OperatingPoint",
+    "Report",
+    "Snapshot",
+    "compare",
+    "expected_costs",
+    "load",
+    "roc_hull",
+]
 
+if TYPE_CHECKING:
+    from streameval.monitoring.drift import Alarm, DriftDetector
+    from streameval.monitoring.loading import load
+    from streameval.monitoring.monitor import Monitor
+    from streameval.monitoring.report import Report
+else:
+    # Imported on first use, so that a program which only evaluates starts quickly.
+    _MONITORING = {
+        "Alarm": "drift",
+        "DriftDetector": "drift",
+        "Monitor": "monitor",
+        "Report": "report",
+        "load": "loading",
+    }
+    _MODULES = ("online", "render", "simulate", "spark")
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    def __getattr__(name: str) -> object:
+        if name in _MONITORING:
+            return getattr(import_module(f"streameval.monitoring.{_MONITORING[name]}"), name)
+        if name in _MODULES:
+            return import_module(f"streameval.{name}")
         raise AttributeError(f"module 'streameval' has no attribute {name!r}")
-    return getattr(import_module(f"streameval.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

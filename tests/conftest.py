@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.needs import need_module
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -22,3 +24,12 @@ def data():
     if not folder:
         pytest.skip("STREAMEVAL_TEST_DATA does not name a folder of reference data")
     return Path(folder)
+
+
+@pytest.fixture(params=["compiled", "python"])
+def kernel(request, monkeypatch):
+    """Runs a test on each kernel."""
+    if request.param == "compiled":
+        need_module("streameval.sketch._compiled")
+    monkeypatch.setenv("STREAMEVAL_KERNEL", request.param)
+    return request.param

@@ -12,7 +12,7 @@ from streameval.evaluation.errors import refuse
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.settings import Settings
 from streameval.evaluation.times import NO_TIME, Times, as_times
-from streameval.metrics.areas import Floats
+from streameval.metrics.numeric import Floats
 from streameval.sketch.rows import LARGEST
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.evaluation.errors import refuse, show
-from streameval.metrics.areas import Floats
+from streameval.metrics.numeric import Floats
 from streameval.sketch.rows import LARGEST
 
 

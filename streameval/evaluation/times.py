@@ -13,6 +13,7 @@ from streameval.evaluation.errors import refuse, show
 from streameval.sketch.rows import FIRST_TIME, LAST_TIME
 
 Times = NDArray[np.int64]
+Duration = str | timedelta | np.timedelta64
 
 NO_TIME = int(np.iinfo(np.int64).min)
 SECOND = 1_000_000

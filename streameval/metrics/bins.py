@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streameval.metrics.areas import Floats, Steps
+from streameval.metrics.areas import Steps
+from streameval.metrics.numeric import Floats
 
 
 @dataclass(frozen=True, eq=False)

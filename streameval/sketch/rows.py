@@ -16,3 +16,14 @@ LARGEST = 1e250
 # Times that every zone can show, in microseconds: 3 January of the year 1 to 29 December 9999.
 FIRST_TIME = -62_135_424_000_000_000
 LAST_TIME = 253_402_041_600_000_000
+
+# The types of number that a kernel reads by itself, besides float.
+PLAIN_NUMBERS = frozenset({int, bool, np.float32, np.int32, np.int64, np.bool_})
+
+# A faded weight may grow by this many doublings before all weights are scaled down.
+MOST_DOUBLINGS = 64
+
+# A tree answers only while each class's weight is within this factor of 1, so that products stay
+# in range, and at least LEAST_SHARE of the heaviest row taken out, so that no residue shows.
+WEIGHT_RANGE = 1e140
+LEAST_SHARE = 1e-15

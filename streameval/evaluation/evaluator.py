@@ -1,0 +1,221 @@
+"""The evaluator: the one class that most users meet."""
+
+from typing import Any
+
+import numpy as np
+
+from streameval.evaluation import saved
+from streameval.evaluation.batch import Batch, read_batch
+from streameval.evaluation.errors import RowError, show
+from streameval.evaluation.labels import LabelRule
+from streameval.evaluation.settings import MAX_BINS, Settings
+from streameval.evaluation.snapshot import Snapshot
+from streameval.evaluation.times import Duration
+from streameval.evaluation.views import View, make_view, restore_view
+from streameval.evaluation.views.whole import Whole
+from streameval.metrics.confusion import Confusion
+from streameval.metrics.cost import Cost
+from streameval.metrics.curve import Curve
+
+
+class Evaluator:
+    """ROC-AUC, average precision, confusion counts and cost of a stream, readable at any row.
+
+    A row is flagged when its score is at least `threshold`, unless it has a logged decision.
+    Without a `cost`, each mistake costs 1. `window` keeps only the newest rows, and `half_life`
+    fades the old ones; each is a number of rows or a duration such as "1h". Past `max_bins`
+    distinct scores the two areas become approximate, within bounds; windows never do. `positive`
+    and `negative` name the label values, if these are not booleans, 0/1 or -1/1.
+
+    >>> ev = Evaluator(cost=Cost(fp=5, fn="amount"))
+    >>> ev.update(1, 0.9, amount=250.0)
+    >>> ev.update_many([0, 1, 0], [0.6, 0.4, 0.1], amount=[20.0, 80.0, 15.0])
+    >>> ev.roc_auc, ev.total_cost
+    (0.75, 85.0)
+
+    A figure that is undefined is NaN. A refused call changes nothing.
+    """
+
+    def __init__(
+        self,
+        *,
+        threshold: float = 0.5,
+        cost: Cost | None = None,
+        window: int | Duration | None = None,
+        half_life: int | Duration | None = None,
+        max_bins: int | None = MAX_BINS,
+        positive: Any = None,
+        negative: Any = None,
+    ) -> None:
+        settings = Settings.parse(
+            threshold=threshold, cost=cost, window=window, half_life=half_life, max_bins=max_bins
+        )
+        self._attach(make_view(settings), LabelRule(positive, negative))
+
+    def update(
+        self,
+        y_true: Any,
+        score: float,
+        weight: float = 1.0,
+        *,
+        amount: float | None = None,
+        time: Any = None,
+        decision: bool | None = None,
+    ) -> None:
+        """Add one row, in O(1). `time` is a datetime or seconds; zoneless ones are in UTC."""
+        if not self._push(y_true, score, weight, amount, time, decision):
+            self._add(*self._read_one(y_true, score, weight, amount, time, decision))
+
+    def update_many(
+        self,
+        y_true: Any,
+        score: Any,
+        weight: Any = None,
+        *,
+        amount: Any = None,
+        time: Any = None,
+        decision: Any = None,
+    ) -> None:
+        """Add rows from lists or NumPy, pandas, Polars or Arrow columns: all of them, or none."""
+        columns = y_true, score, weight, amount, time, decision
+        self._add(*read_batch(self._view.settings, self._rule, *columns))
+
+    def revert(
+        self,
+        y_true: Any,
+        score: float,
+        weight: float = 1.0,
+        *,
+        amount: float | None = None,
+        decision: bool | None = None,
+    ) -> None:
+        """Take back a row that was added. It does not make a coarsened sketch finer again.
+
+        >>> ev = Evaluator()
+        >>> ev.update_many([0, 1, 0], [0.1, 0.5, 0.9])
+        >>> ev.revert(0, 0.9)
+        >>> ev.roc_auc
+        1.0
+        """
+        view = self._view
+        if view.settings.recent or not isinstance(view, Whole):
+            raise ValueError("revert needs an evaluator with no window or half_life")
+        row, _ = self._read_one(y_true, score, weight, amount, None, decision)
+        if weight and not view.revert(row):
+            raise ValueError(
+                f"cannot revert label {show(y_true)}, score {show(score)}, weight {show(weight)}: "
+                "no such row was added; pass the same values as to update, amount and decision too"
+            )
+
+    def merge(self, other: "Evaluator") -> None:
+        """Add the rows of another evaluator with equal settings, which is left as it was."""
+        if not isinstance(other, Evaluator):
+            raise TypeError(f"can only merge another Evaluator, not {show(other)}")
+        rule = self._rule.merge(other._rule)
+        self._view.merge(other._view)
+        self._attach(self._view, rule)
+
+    @property
+    def n(self) -> int:
+        """The number of rows that are in."""
+        return self._view.n
+
+    @property
+    def late(self) -> int:
+        """How many rows came too late for a time window, and stayed out."""
+        return self._view.late
+
+    @property
+    def roc_auc(self) -> float:
+        """The chance that a positive outscores a negative, ties counting one half. O(log n)."""
+        return self._view.roc_auc()
+
+    @property
+    def average_precision(self) -> float:
+        """The mean precision at the positives' scores. O(distinct positive scores)."""
+        return self._view.average_precision()
+
+    @property
+    def is_exact(self) -> bool:
+        """False once there have been more than `max_bins` distinct scores."""
+        return self._view.is_exact
+
+    @property
+    def roc_auc_bounds(self) -> tuple[float, float]:
+        """Proved limits on the true AUC. They are equal while the sketch is exact."""
+        return (self.roc_auc,) * 2 if self.is_exact else self._view.bins().roc_auc_bounds
+
+    @property
+    def average_precision_bounds(self) -> tuple[float, float]:
+        """Proved limits on the true AP. They are equal while the sketch is exact."""
+        if self.is_exact:
+            return (self.average_precision,) * 2
+        return self._view.bins().average_precision_bounds
+
+    @property
+    def confusion(self) -> Confusion:
+        """The weight in each cell. Always exact, as are the costs."""
+        return self._view.confusion()
+
+    @property
+    def total_cost(self) -> float:
+        return self._view.settings.prices.total(self.confusion)
+
+    @property
+    def mean_cost(self) -> float:
+        """The total cost divided by the total weight."""
+        return self._view.settings.prices.mean(self.confusion)
+
+    @property
+    def savings(self) -> float:
+        """The share of cost saved against the cheaper of flagging nothing and flagging all."""
+        return self._view.settings.prices.savings(self.confusion)
+
+    def curve(self) -> Curve:
+        """What every threshold would do with the rows that are in now. O(bins)."""
+        return self._view.curve()
+
+    def snapshot(self) -> Snapshot:
+        """Every headline figure as it stands now, frozen. O(bins)."""
+        return self._view.snapshot()
+
+    def save(self, path: saved.StrPath) -> None:
+        """Write the whole state, atomically. `streameval.load` reads it back."""
+        saved.save(self, path)
+
+    def __repr__(self) -> str:
+        settings = self._view.settings
+        kind = "window" if settings.window else "half-life"
+        recent = f", {kind} {settings.recent}" if settings.recent else ""
+        return (
+            f"<Evaluator of {self.n:,} rows{recent}: "
+            f"roc_auc={self.roc_auc:.6f}, average_precision={self.average_precision:.6f}>"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"view": self._view.__getstate__(), "labels": self._rule.to_dict()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._attach(restore_view(state["view"]), LabelRule.from_dict(state["labels"]))
+
+    def _attach(self, view: View, rule: LabelRule) -> None:
+        self._view, self._rule, self._push = view, rule, view.log.push
+        view.log.classes = rule.classes()
+
+    def _add(self, batch: Batch, rule: LabelRule) -> None:
+        self._view.add(batch)
+        if rule is not self._rule:
+            self._attach(self._view, rule)
+
+    def _read_one(self, *values: Any) -> tuple[Batch, LabelRule]:
+        """One row as a batch. An error names its place in the stream."""
+        y_true, score, weight, *extras = (
+            value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+            for value in values
+        )
+        columns = [y_true], [score], [weight], *(None if v is None else [v] for v in extras)
+        try:
+            return read_batch(self._view.settings, self._rule, *columns)
+        except RowError as error:
+            rows = error.rows + self._view.seen
+            raise RowError(error.column, rows, error.value, error.problem) from None

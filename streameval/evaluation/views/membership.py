@@ -1,0 +1,57 @@
+"""Whether a row can have been added, judged from the sums that it would be part of."""
+
+import math
+from collections.abc import Iterator
+
+from streameval.evaluation.totals import Totals
+from streameval.sketch import ring
+from streameval.sketch.kernel import Log
+from streameval.sketch.keys import score_keys
+from streameval.sketch.rows import Rows
+from streameval.sketch.sketch import ScoreSketch
+
+_SLACK = 1e-9
+
+
+def was_added(undoing: Rows, totals: Totals, sketch: ScoreSketch, log: Log) -> bool:
+    """Whether the one row that `undoing` takes back leaves sums that real rows could have."""
+    _, _, weight, amount, cell = undoing.item()
+    with_amount = totals.rows_with_amount[cell]
+    if not (totals.rows[cell] - with_amount if math.isnan(amount) else with_amount):
+        return False
+    parts = [*_in_bin(undoing, sketch, log), _part(weight, amount)]
+    counts, weights, squares, money = zip(*parts, strict=True)
+    rows, rest = sum(counts), math.fsum(weights)
+    if rows == 0:
+        return all(abs(sum(sums)) <= _SLACK * max(map(abs, sums)) for sums in (weights, money))
+    if rows < 0 or rest <= 0:
+        return False
+    # The squares of k weights that add up to w come to between w**2 / k and w**2.
+    rest_squares, slack = sum(squares), _SLACK * max(map(abs, squares)) + 1e-300
+    return not (rest_squares < rest * rest / rows - slack or rest_squares > rest * rest + slack)
+
+
+_Part = tuple[int, float, float, float]  # rows, weight, squared weight, money
+
+
+def _part(weight: float, amount: float) -> _Part:
+    money = 0.0 if math.isnan(amount) else weight * amount
+    return (1 if weight > 0 else -1), weight, weight * abs(weight), money
+
+
+def _in_bin(row: Rows, sketch: ScoreSketch, log: Log) -> Iterator[_Part]:
+    """What the sketch and the log hold of this row's class, in its score's bin."""
+    positive = bool(row["cell"][0] >= 2)
+    tally = sketch.tallies[positive]
+    key = score_keys(row["score"], tally.level)[0]
+    index = int(tally.keys.searchsorted(key))
+    if index < len(tally) and tally.keys[index] == key:
+        rows = int(tally.rows[index])
+        unweighted = {"weight": (rows, 0.0), "squares": (rows, 0.0), "amount": (0.0, 0.0)}
+        sums = unweighted | {name: pairs[:, index].tolist() for name, pairs in tally.sums.items()}
+        yield from zip((rows, 0), *sums.values(), strict=True)
+    for logged in ring.pieces(log, log.start, log.stop):
+        same_bin = logged[score_keys(logged["score"], tally.level) == key].tolist()
+        yield from (
+            _part(w, amount) for _, _, w, amount, cell in same_bin if (cell >= 2) == positive
+        )

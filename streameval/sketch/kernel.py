@@ -1,0 +1,97 @@
+"""What a kernel does, and which one is in use.
+
+A kernel serves one example at a time. Its `Log` takes in a plainly valid row, and its `Tree`
+follows the log to answer in O(log n). Either may decline, and then the NumPy code does the work.
+So a kernel holds no state that cannot be rebuilt, and words no errors.
+"""
+
+import os
+import warnings
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any, Protocol, cast
+
+from streameval.sketch.rows import Rows
+from streameval.sketch.tally import Tally
+
+
+class Log(Protocol):
+    """A ring of rows. Row i, for i from `start` to `stop`, is at `rows[i % len(rows)]`."""
+
+    rows: Rows
+    start: int
+    stop: int
+    room: int  # the most rows that may be in at once; the rest of the ring keeps those that left
+    floor: int  # rows before this one were lost when the ring was resized
+    pushed: int  # how many rows `push` has taken
+
+    classes: dict[Any, int]  # the labels known so far
+    threshold: float
+    needs_amount: bool
+    clock: Callable[[Any], int]  # turns a time that is not a float into microseconds
+
+    timed: bool  # whether a row's place is its time, rather than its number
+    newest: int  # the highest place so far
+    window: int  # rows at or before newest - window leave; 0 for no window
+    half_life: int  # weights double every half_life after `origin`; 0 for no fading
+    origin: int
+
+    def push(
+        self, y_true: Any, score: Any, weight: Any, amount: Any, time: Any, decision: Any, /
+    ) -> bool:
+        """Take a plainly valid row that comes in order and fits. Otherwise change nothing."""
+
+
+class Tree(Protocol):
+    """An index of ranks. Once it has declined, it must be dropped."""
+
+    def follow(self) -> bool:
+        """Catch up with the log. Declines if starting anew is cheaper, or bins are too many."""
+
+    def apply(self, rows: Rows, /) -> None:
+        """Count rows that were spliced into or out of the log since `follow`."""
+
+    def roc_auc(self) -> float | None: ...
+
+    def average_precision(self) -> float | None: ...
+
+
+MakeLog = Callable[[], Log]
+MakeTree = Callable[[Log, Tally, Tally, int], Tree]  # from negatives, positives and the most bins
+
+
+class Kernel(Protocol):
+    NAME: str
+    Log: MakeLog
+    Tree: MakeTree
+
+
+def kernel() -> Kernel:
+    """The compiled kernel, unless STREAMEVAL_KERNEL says "python" or it was not built."""
+    return _load(os.environ.get("STREAMEVAL_KERNEL", "").strip().lower())
+
+
+def kernel_name() -> str:
+    return kernel().NAME
+
+
+@cache
+def _load(choice: str) -> Kernel:
+    if choice not in ("", "compiled", "python"):
+        raise ValueError(f"STREAMEVAL_KERNEL is {choice!r}; set it to 'compiled' or 'python'")
+    if choice != "python":
+        try:
+            return cast(Kernel, import_module("streameval.sketch._compiled"))
+        except ImportError as error:
+            remedy = (
+                "Install a C compiler and reinstall streameval, or set STREAMEVAL_KERNEL=python"
+            )
+            if choice:
+                raise ValueError(f"The compiled kernel is missing ({error}). {remedy}.") from error
+            warnings.warn(
+                "streameval's compiled kernel is missing, so it uses the slower Python kernel, "
+                f"which gives the same results. {remedy} to silence this.",
+                stacklevel=2,
+            )
+    return cast(Kernel, import_module("streameval.sketch.portable"))

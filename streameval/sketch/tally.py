@@ -1,0 +1,150 @@
+"""One class's side of a sketch: its sorted bins and what they hold."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.metrics.numeric import Floats
+from streameval.sketch.keys import Keys, score_keys
+from streameval.sketch.sums import Pairs, add_pairs, as_pairs, sum_runs
+
+# Squares of extreme weights may overflow. Only the AUC interval reads them, and it checks.
+_quietly = np.errstate(over="ignore", invalid="ignore")
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Bins in rising order. At level 0 `keys`, `low` and `high` are one array.
+
+    `sums` may hold "weight", "squares" (of weights) and "amount" (times weight). The first two
+    are left out while every weight is 1, and the last while no row has an amount.
+    """
+
+    level: int
+    keys: Keys
+    low: Floats
+    high: Floats
+    rows: NDArray[np.int64]
+    sums: dict[str, Pairs] = field(default_factory=dict)
+
+    @classmethod
+    @_quietly
+    def of(cls, score: Floats, weight: Floats | None, amount: Floats | None, level: int) -> "Tally":
+        """Tally rows, sorting `score` in place. A negative weight takes a row back."""
+        sums = {}
+        if weight is None and amount is None:
+            score.sort()
+            rows = np.ones(len(score), np.int64)
+        else:
+            order = np.argsort(score)
+            score = score[order]
+            weight = np.ones(len(score)) if weight is None else weight[order]
+            rows = np.sign(weight).astype(np.int64)
+            if (weight != rows).any():
+                sums["weight"] = as_pairs(weight)
+                sums["squares"] = as_pairs(weight * np.abs(weight))
+            if amount is not None:
+                sums["amount"] = as_pairs(weight * np.nan_to_num(amount[order]))
+        score[score.searchsorted(0.0) : score.searchsorted(0.0, "right")] = 0.0  # no -0.0
+        return cls(0, score, score, score, rows, sums)._grouped(level)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def pairs(self, name: str) -> Pairs:
+        return self.sums[name] if name in self.sums else as_pairs(self.column(name))
+
+    def column(self, name: str) -> Floats:
+        """One of the sums, rounded to floats."""
+        if name in self.sums:
+            values: Floats = self.sums[name][0]
+            return values if name == "amount" else np.maximum(values, 0.0)
+        return np.zeros(len(self)) if name == "amount" else self.rows.astype(np.float64)
+
+    def find(self, keys: Keys) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """Where each key is or would go, and whether it is there."""
+        index = self.keys.searchsorted(keys)
+        if not len(self):
+            return index, np.zeros(len(keys), bool)
+        return index, self.keys.take(index, mode="clip") == keys
+
+    def take(self, index: NDArray[Any] | slice) -> "Tally":
+        sums = {name: pairs[:, index] for name, pairs in self.sums.items()}
+        keys = self.keys[index]
+        low, high = (self.low[index], self.high[index]) if self.level else (keys, keys)
+        return Tally(self.level, keys, low, high, self.rows[index], sums)
+
+    def where(self, kept: NDArray[np.bool_]) -> "Tally":
+        return self if kept.all() else self.take(kept)
+
+    def at_level(self, level: int) -> "Tally":
+        return self if level == self.level else self._grouped(level)
+
+    @_quietly
+    def scaled(self, factor: float) -> "Tally":
+        """The same rows with every weight multiplied by `factor`."""
+        sums = {name: self.pairs(name) * factor for name in {"weight", "squares", *self.sums}}
+        sums["squares"] *= factor
+        return replace(self, sums=sums)
+
+    @_quietly
+    def plus(self, other: "Tally") -> "Tally":
+        """Both tallies together, in linear time. They must be at the same level."""
+        if len(other) > len(self):
+            return other.plus(self)
+        if not len(other):
+            return self
+        index, found = self.find(other.keys)
+        new = ~found
+        places = index + np.cumsum(new) - new  # where the other's bins land in the result
+        ours = np.ones(len(self) + int(new.sum()), bool)
+        ours[places[new]] = False
+        shared = places[found]
+
+        def join(first: NDArray[Any], second: NDArray[Any], combine: Any) -> NDArray[Any]:
+            joined = np.empty((*first.shape[:-1], len(ours)), first.dtype)
+            for target, source in zip(np.atleast_2d(joined), np.atleast_2d(first), strict=True):
+                target[ours] = source
+            both = combine(joined[..., shared], second[..., found])
+            joined[..., places] = second
+            joined[..., shared] = both
+            return joined
+
+        low = high = keys = join(self.keys, other.keys, np.minimum)
+        if self.level:
+            low, high = (
+                join(self.low, other.low, np.minimum),
+                join(self.high, other.high, np.maximum),
+            )
+        names = self.sums.keys() | other.sums.keys()
+        sums = {name: join(self.pairs(name), other.pairs(name), add_pairs) for name in names}
+        return Tally(self.level, keys, low, high, join(self.rows, other.rows, np.add), sums)
+
+    @_quietly
+    def _grouped(self, level: int) -> "Tally":
+        """Join the neighbours that share a key at this level."""
+        keys = self.keys >> (level - self.level) if self.level else score_keys(self.low, level)
+        first = np.ones(len(keys), bool)
+        np.not_equal(keys[1:], keys[:-1], out=first[1:])
+        if first.all():
+            return replace(self, level=level, keys=keys)
+        starts = np.flatnonzero(first)
+        distinct: Keys = keys[starts]
+        low, high = (self.low[starts], self.high[np.roll(first, -1)]) if level else (distinct,) * 2
+        sums = {name: sum_runs(pairs, starts) for name, pairs in self.sums.items()}
+        return Tally(level, distinct, low, high, np.add.reduceat(self.rows, starts), sums)
+
+    def to_state(self) -> dict[str, Any]:
+        high = self.high if self.level else None
+        sums = dict(sorted(self.sums.items()))
+        return {"low": self.low, "high": high, "rows": self.rows, "sums": sums}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], level: int) -> "Tally":
+        low, rows, sums = state["low"], state["rows"], state["sums"]
+        high = state["high"] if level else low
+        if any(column.shape[-1] != len(low) for column in (high, rows, *sums.values())):
+            raise ValueError("a sketch's columns differ in length")
+        return cls(level, score_keys(low, level), low, high, rows, sums)
