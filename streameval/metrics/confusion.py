@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from streameval.metrics.numeric import as_number, ratio
+from streameval.metrics.numeric import as_number, net, ratio
 
 CELLS = ("tp", "fp", "fn", "tn")
 
@@ -165,7 +165,7 @@ class Confusion:
         """The share of the positives' money that is flagged; NaN unless that money is above 0."""
         amounts = self.amounts or {}
         caught = amounts.get("tp", math.nan)
-        return ratio(caught, caught + amounts.get("fn", math.nan))
+        return ratio(caught, net([caught, amounts.get("fn", math.nan)]))
 
     def mirrored(self) -> "Confusion":
         """The classifier that always decides the opposite.

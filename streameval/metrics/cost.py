@@ -3,16 +3,19 @@
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streameval.metrics.confusion import CELLS, Confusion
-from streameval.metrics.numeric import TIE, Floats, as_number, as_share, ratio
+from streameval.metrics.numeric import Floats, as_number, as_share, net, ratio
 from streameval.metrics.price import Price
 
 Class = TypeVar("Class", bound=Hashable)
+
+# Decisions use only operators that take either, so that one row is spared the cost of NumPy.
+_Values = float | Floats
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -71,7 +74,7 @@ class Cost:
             self._terms(confusion, ("fn", "tn", "fn", "tn")),
             self._terms(confusion, ("tp", "fp", "tp", "fp")),
         )
-        if any(sum(terms) <= TIE * sum(map(abs, terms)) for terms in baselines):
+        if any(net(terms) <= 0 for terms in baselines):
             return math.nan
         return 1 - self.total(confusion) / min(map(sum, baselines))
 
@@ -104,25 +107,24 @@ class Cost:
         p = _as_floats(probability, "probability")
         _require((p >= 0) & (p <= 1), p, "probability", "from 0 to 1")
         harm, slope, turn = self._break_even(amount)
-        if p.ndim and turn.ndim and p.shape != turn.shape:
-            raise ValueError(f"got {p.size} probabilities but {turn.size} amounts")
-        flags = np.where(slope > 0, p >= turn, np.where(slope < 0, p <= turn, harm <= 0))
-        return flags if flags.ndim else bool(flags)
+        if isinstance(p, np.ndarray) and isinstance(turn, np.ndarray) and p.shape != turn.shape:
+            raise ValueError(f"probability has shape {p.shape}, but amount has shape {turn.shape}")
+        rising, falling = (slope > 0) & (p >= turn), (slope < 0) & (p <= turn)
+        return rising | falling | ((slope == 0) & (harm <= 0))
 
-    def _break_even(self, amount: ArrayLike | None) -> tuple[Floats, Floats, Floats]:
+    def _break_even(self, amount: ArrayLike | None) -> tuple[_Values, _Values, _Values]:
         """Flagging is expected to cost `harm - slope * p` more than passing: 0 at p = `turn`."""
         if amount is None and self.needs_amount:
             raise self._no_amount("pass amount=")
         amounts = _as_floats(0.0 if amount is None else amount, "amount")
-        _require(np.isfinite(amounts), amounts, "amount", "finite")
+        _require((amounts > -math.inf) & (amounts < math.inf), amounts, "amount", "finite")
         tp, fp, fn, tn = (price.fixed + price.rate * amounts for price in self._prices)
         harm = _difference(fp, tn)
         slope = harm + _difference(fn, tp)
-        with np.errstate(all="ignore"):
-            turn = harm / slope
-            # 0.1 / (0.1 + 0.7) comes out just above 0.125, which would pass a row at 0.125.
-            decimal = np.rint(turn * 1e12) / 1e12
-            return harm, slope, np.where(abs(decimal - turn) <= 1e-15 * turn, decimal, turn)
+        turn = harm * (slope != 0) / (slope + (slope == 0))
+        # 0.1 / (0.1 + 0.7) comes out just above 0.125, which would pass a row at 0.125.
+        decimal = (turn * 1e12 + 0.5) // 1 / 1e12
+        return harm, slope, turn + (decimal - turn) * (_difference(turn, decimal) == 0)
 
     def _terms(self, confusion: Confusion, priced_as: tuple[str, ...]) -> list[float]:
         """The summands of the cost when each cell's rows pay the price named in `priced_as`."""
@@ -196,19 +198,23 @@ def expected_costs(
     return {predicted: expected(predicted) for predicted in dict.fromkeys(p for _, p in prices)}
 
 
-def _difference(a: Floats, b: Floats) -> Floats:
-    return (a - b) * (abs(a - b) > 1e-15 * abs(a))
+def _difference(a: _Values, b: _Values) -> _Values:
+    """a - b, or 0 if only rounding parts them."""
+    gap: Any = a - b
+    return cast(_Values, gap * (abs(gap) * 1e15 > abs(a)))
 
 
-def _as_floats(values: ArrayLike, name: str) -> Floats:
+def _as_floats(values: ArrayLike, name: str) -> _Values:
+    if isinstance(values, float | int) or np.ndim(values) == 0:
+        return as_number(values, name)
     array = np.asarray(values)
     if array.dtype.kind in "biuf":
         return array.astype(np.float64, copy=False)
     return np.array([as_number(v, name) for v in array.ravel().tolist()]).reshape(array.shape)
 
 
-def _require(valid: NDArray[np.bool_], values: Floats, name: str, demand: str) -> None:
-    if not valid.all():
+def _require(valid: bool | NDArray[np.bool_], values: _Values, name: str, demand: str) -> None:
+    if valid is not True and not np.all(valid):
         row = int(np.argmin(valid))
-        where = f" in row {row}" if values.ndim else ""
-        raise ValueError(f"the {name}{where} must be {demand}, not {values.flat[row]}")
+        where = f" in row {row}" if np.ndim(values) else ""
+        raise ValueError(f"the {name}{where} must be {demand}, not {np.ravel(values)[row]}")

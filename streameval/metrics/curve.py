@@ -123,7 +123,7 @@ class Curve:
         """The share of the positives' money flagged; NaN unless that money is known and above 0."""
         amounts = self._bins.pos_amount
         caught = np.zeros(len(self.tp)) if amounts is None else running_sum(amounts)
-        return ratios(caught, caught[-1])
+        return ratios(caught, caught[-1] if caught[-1] > TIE * np.abs(caught).max() else 0.0)
 
     def costs(self, cost: Cost | None = None) -> Floats:
         """The total cost at each threshold."""
@@ -234,7 +234,7 @@ class Curve:
             return self._point(0, cost)
         costs = sum(terms[1:], terms[0])
         best = int(costs.argmin())
-        tolerance = TIE * sum(abs(term[best]) for term in terms)
+        tolerance = TIE * sum(abs(term[best]) for term in terms) + self._refund_rounding(cost)
         return self._point(int(np.argmax(costs[: best + 1] <= costs[best] + tolerance)), cost)
 
     def _cost_terms(self, cost: Cost | None) -> Iterator[Floats]:
@@ -251,6 +251,12 @@ class Curve:
                 yield fixed * remaining_sum(bins.pos if positive else bins.neg)
             if rate and amounts is not None:
                 yield rate * (running_sum if flagged else remaining_sum)(amounts)
+
+    def _refund_rounding(self, cost: Cost | None) -> float:
+        """How far from 0 the cost of payments and the refunds that cancel them may come out."""
+        tp, fp, fn, tn = (abs(price.rate) for price in (cost or self._cost)._prices)
+        classes = (tp + fn, self._bins.pos_amount), (fp + tn, self._bins.neg_amount)
+        return 1e-15 * sum(r * -a[a < 0].sum() for r, a in classes if r and a is not None)
 
     def _most_recall(self, index: int) -> OperatingPoint:
         """The highest threshold that catches every positive which point `index` catches."""

@@ -1,6 +1,7 @@
 """The arithmetic that the metrics share: undefined ratios, ties, and sums that do not drift."""
 
 import math
+from collections.abc import Sequence
 from numbers import Real
 from typing import SupportsFloat
 
@@ -17,7 +18,10 @@ def as_number(value: object, name: str) -> float:
     if isinstance(value, float | int | Real) or (
         isinstance(value, SupportsFloat) and not isinstance(value, str) and np.ndim(value) == 0  # type: ignore[arg-type]
     ):
-        return float(value)
+        try:
+            return float(value)
+        except OverflowError:
+            raise ValueError(f"{name} is too large for a float") from None
     raise TypeError(f"{name} must be a number, not {value!r}")
 
 
@@ -26,6 +30,12 @@ def as_share(value: object, name: str) -> float:
     if not 0 <= share <= 1:
         raise ValueError(f"{name} must be from 0 to 1, not {value!r}; write 5% as 0.05")
     return share
+
+
+def net(terms: Sequence[float]) -> float:
+    """The sum of gains and losses; 0 if they cancel but for rounding."""
+    total = sum(terms, 0.0)
+    return 0.0 if abs(total) <= TIE * sum(map(abs, terms)) else total
 
 
 def ratio(part: float, whole: float) -> float:
