@@ -1,21 +1,44 @@
-"""The detectors of one monitor. Signatures only so far: it raises no alarm yet."""
+"""The detectors of one monitor: for each model over all rows, and for the champion by segment."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streameval.evaluation.batch import Batch
+from streameval.evaluation.saved import restore
 from streameval.evaluation.settings import Settings
-from streameval.evaluation.times import Times
-from streameval.monitoring.drift.alarm import Alarm
+from streameval.evaluation.times import NO_TIME, Times
+from streameval.metrics.cost import row_costs
+from streameval.metrics.numeric import Floats
+from streameval.monitoring.drift.alarm import KINDS, Alarm
+from streameval.monitoring.drift.blocks import as_rows
+from streameval.monitoring.drift.clock import LabelClock
 from streameval.monitoring.drift.detector import DriftDetector
+from streameval.monitoring.drift.episodes import Tracker
+from streameval.monitoring.drift.lookout import Lookout, records
+from streameval.monitoring.drift.sensitivity import Sensitivity
+from streameval.monitoring.drift.state import Table, join, length, take
+from streameval.monitoring.drift.wording import to_alarm
 
 Codes = NDArray[np.integer[Any]]
+Labels = NDArray[np.int8]
+Key = tuple[int, int]  # a model, and a segment or _ALL
+
+_ALL = -1
+_MAX_HELD = 32_768  # rows and labels that gather before they are dealt out
+_MAX_UNSEALED = 2**22  # labels that may come in any order
 
 
 class DriftWatch:
+    """Takes what a monitor accepts, with a batch for each model, the champion's first.
+
+    A segment is a code from 0, or negative for none. Work is put off until enough rows have
+    gathered or someone asks, which changes no alarm.
+    """
+
     def __init__(
         self,
         like: DriftDetector,
@@ -24,7 +47,18 @@ class DriftWatch:
         silence: str = "unknown",
         maturity: int | None = None,
     ) -> None:
-        self._silence = silence
+        self._sensitivity, self._settings = like._sensitivity, settings
+        self._unlabelled = 0 if silence == "negative" else -1
+        self._clock = LabelClock(maturity)
+        self._lookouts: dict[Key, Lookout] = {}
+        self._shares = self._unsealed = 0
+        self._start()
+
+    def _start(self) -> None:
+        self._rows: list[list[Table]] = []
+        self._labels: list[list[Table]] = []
+        self._held = 0
+        self._trackers: dict[Key, list[Tracker]] | None = None
 
     def add_predictions(
         self,
@@ -32,29 +66,175 @@ class DriftWatch:
         segment: Codes | None = None,
         entity: Codes | None = None,
         label_time: Times | None = None,
-    ) -> None: ...
+    ) -> None:
+        """Add new predictions in order, each with its label if that is known already."""
+        first = batches[0]
+        if not len(first):
+            return
+        assert first.row is not None
+        self._shares = self._shares or len(batches) + (segment is not None)
+        known = first.label >= 0
+        if label_time is not None and first.time is not None:
+            dated = known & (label_time != NO_TIME) & (first.time != NO_TIME)
+            if dated.any():
+                previous = np.full(len(first), -1, np.int8)
+                self._hold_labels(batches, dated, previous, label_time, segment, with_row=True)
+                known &= ~dated
+        label = np.where(known, first.label, np.int8(self._unlabelled))
+        tables = [self._table(batch, label, segment) for batch in batches]
+        self._clock.predict(first.row, tables[0]["time"], known)
+        self._unsealed = 0
+        if first.weight is not None:
+            tables = [take(table, first.weight > 0) for table in tables]
+        self._hold(self._rows, [join([table]) for table in tables])
 
     def add_labels(
         self,
         batches: Sequence[Batch],
-        previous: NDArray[np.int8],
+        previous: Labels,
         label_time: Times | None = None,
         segment: Codes | None = None,
         entity: Codes | None = None,
-    ) -> None: ...
+    ) -> None:
+        """Add labels for earlier predictions. A positive counts even if it is withdrawn later."""
+        label = batches[0].label
+        news = (previous < 0) & (label >= 0)
+        if self._unlabelled == 0:
+            news |= (previous == 0) & (label == 1)
+        if news.any():
+            times = np.full(len(label), NO_TIME) if label_time is None else label_time
+            self._hold_labels(batches, news, previous, times, segment, with_row=False)
+        self._unsealed += len(label)
+        if self._unsealed > _MAX_UNSEALED:
+            self._clock.seal()
 
-    def advance(self, label_clock: int) -> None: ...
+    def advance(self, label_clock: int) -> None:
+        """Note that all labels from before this time are in."""
+        if label_clock > self._clock.time:
+            self._clock.time, self._trackers = int(label_clock), None
 
     def alarms(
-        self, models: Sequence[str], segments: Sequence[str], timezone: str = "UTC"
+        self, models: Sequence[str], segments: Sequence[str], timezone: str | tzinfo = "UTC"
     ) -> tuple[Alarm, ...]:
-        return ()
+        """Every alarm in order of row. They name their model only if there are several."""
+        found = [
+            to_alarm(
+                record,
+                timezone,
+                model=models[model] if len(models) > 1 else None,
+                segment=None if segment == _ALL else segments[segment],
+            )
+            for (model, segment), trackers in sorted(self._now().items())
+            for record in records(trackers)
+        ]
+        return tuple(sorted(found, key=lambda alarm: alarm.row))
 
-    def status(self) -> Mapping[str, str]:
-        return {}
+    def status(self) -> dict[str, str]:
+        """For each kind, how things stand for the champion over all rows."""
+        known = {tracker.kind: tracker.status() for tracker in self._now().get((0, _ALL), [])}
+        return {kind: known.get(kind, "not enough data") for kind in self._kinds(model=0)}
+
+    def _kinds(self, model: int) -> list[str]:
+        """The prevalence is the same for every model, and without prices there is no cost."""
+        left_out = {"prevalence": model > 0, "cost": self._settings.cost is None}
+        return [kind for kind in KINDS if not left_out.get(kind)]
+
+    def _costs(self, batch: Batch, label: Labels) -> Floats | None:
+        cost, threshold = self._settings.cost, self._settings.threshold
+        return cost and row_costs(cost, label, batch.flagged(threshold), batch.amount)
+
+    def _table(self, batch: Batch, label: Labels, segment: Codes | None) -> Table:
+        assert batch.row is not None
+        codes = np.full(len(batch), _ALL, np.int32) if segment is None else segment.astype(np.int32)
+        rows = as_rows(batch, batch.row, self._costs(batch, label))
+        return rows | {"label": label, "segment": codes}
+
+    def _hold_labels(
+        self,
+        batches: Sequence[Batch],
+        which: NDArray[np.bool_],
+        previous: Labels,
+        label_time: Times,
+        segment: Codes | None,
+        *,
+        with_row: bool,
+    ) -> None:
+        first = batches[0]
+        assert first.row is not None
+        due = self._clock.stamp(first.row[which], label_time[which], with_row=with_row)
+        counts = which & (first.label != self._unlabelled)
+        if first.weight is not None:
+            counts &= first.weight > 0
+        due = take(due, counts[which])
+        old = np.full(counts.sum(), self._unlabelled, np.int8)
+        tables = []
+        for batch in (batch.take(counts) for batch in batches):
+            table = self._table(batch, batch.label, None if segment is None else segment[counts])
+            old_cost = as_rows(batch, table["row"], self._costs(batch, old))["cost"]
+            del table["time"]
+            tables.append(table | due | {"old_label": old, "old_cost": old_cost})
+        self._hold(self._labels, tables, deal=not with_row)
+
+    def _hold(self, held: list[list[Table]], tables: list[Table], *, deal: bool = True) -> None:
+        held.append(tables)
+        self._held += length(tables[0]) + 100  # a call takes room too
+        self._trackers = None
+        if deal and self._held >= _MAX_HELD:
+            self._deal()
+
+    def _deal(self) -> None:
+        for key, rows in _split(self._rows):
+            self._lookout(key).blocks.add(rows)
+        for key, labels in _split(self._labels):
+            self._lookout(key).labels.late.append(labels)
+        self._start()
+        for lookout in self._lookouts.values():
+            lookout.work(self._clock, fully=False)
+
+    def _lookout(self, key: Key) -> Lookout:
+        if key not in self._lookouts:
+            self._lookouts[key] = Lookout(self._sensitivity, self._kinds(key[0]), self._shares)
+        return self._lookouts[key]
+
+    def _now(self) -> dict[Key, list[Tracker]]:
+        if self._trackers is None:
+            self._deal()
+            self._trackers = {key: it.trackers(self._clock) for key, it in self._lookouts.items()}
+        return self._trackers
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"silence": self._silence}
+        self._deal()
+        for lookout in self._lookouts.values():
+            lookout.work(self._clock, fully=True)
+        return {
+            "sensitivity": vars(self._sensitivity),
+            "settings": self._settings.to_dict(),
+            "counts": [self._unlabelled, self._shares, self._unsealed],
+            "clock": self._clock.__getstate__(),
+            "lookouts": [[*key, it.__getstate__()] for key, it in sorted(self._lookouts.items())],
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._silence = state["silence"]
+        self._sensitivity = Sensitivity.parse(**state["sensitivity"])
+        self._settings = Settings.from_dict(state["settings"])
+        self._unlabelled, self._shares, self._unsealed = state["counts"]
+        self._clock = restore(LabelClock, state["clock"])
+        self._lookouts = {(m, s): restore(Lookout, saved) for m, s, saved in state["lookouts"]}
+        self._start()
+
+
+def _split(calls: list[list[Table]]) -> Iterator[tuple[Key, Table]]:
+    """The rows of each lookout, in the order they came."""
+    for model, tables in enumerate(zip(*calls, strict=True)):
+        rows = dict(tables[0]) if len(tables) == 1 else join(tables)
+        codes = rows.pop("segment")
+        if not len(codes):
+            continue
+        yield (model, _ALL), rows
+        if model == 0 and codes.max() >= 0:
+            order = (codes.astype(np.int16) if codes.max() < 2**15 else codes).argsort(
+                kind="stable"
+            )
+            for part in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+                if codes[part[0]] >= 0:
+                    yield (0, int(codes[part[0]])), take(rows, part)

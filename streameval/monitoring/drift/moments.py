@@ -1,0 +1,85 @@
+"""Sums from which a weighted mean, its variance and its skew can be read.
+
+A figure is sum(x) / sum(w), where a row of weight w and value v has x = w * v. The last axis of
+an array of moments holds the sums of w, x, and their products of two and of three.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.metrics.numeric import Floats
+
+W, X, WW, WX, XX, WWW, WWX, WXX, XXX = range(9)
+MOMENTS = 9
+
+Index = NDArray[np.intp]
+
+
+def of_values(cell: Index, cells: int, w: Floats, value: Floats) -> Floats:
+    """The moments of the rows in each cell."""
+    x = w * value
+    ww, xx = w * w, x * x
+    terms = (w, x, ww, w * x, xx, ww * w, ww * x, xx * w, xx * x)
+    return np.stack([np.bincount(cell, term, cells) for term in terms], axis=-1)
+
+
+def of_events(cell: Index, exposure: Floats, x: Floats) -> Floats:
+    """The same for a value that is mostly 0, from the rows where it is not.
+
+    It takes them for Poisson events, which overstates the variance if they are common.
+    """
+    moments = np.zeros((len(exposure), MOMENTS))
+    moments[:, W] = exposure
+    for moment, term in ((X, x), (XX, x * x), (XXX, x * x * x)):
+        moments[:, moment] = np.bincount(cell, term, len(exposure))
+    return moments
+
+
+def of_shares(share: Floats, weight: Floats, squares: Floats) -> Floats:
+    """The same for a yes-or-no value, from its share of the weight. It ignores the skew."""
+    moments = np.zeros((*share.shape, MOMENTS))
+    moments[..., W], moments[..., X] = weight, weight * share
+    moments[..., WW] = squares
+    moments[..., WX] = moments[..., XX] = squares * share
+    return moments
+
+
+def divide(part: Floats, whole: Floats) -> Floats:
+    """`part / whole`, and 0 where the whole is not above 0."""
+    return part / np.where(whole > 0, whole, np.inf)
+
+
+def mean(m: Floats) -> Floats:
+    return divide(m[..., X], m[..., W])
+
+
+def variance(m: Floats, level: Floats) -> Floats:
+    """The variance of sum(x - level * w), were the rows independent."""
+    return np.maximum(m[..., XX] - level * (2 * m[..., WX] - level * m[..., WW]), 0)
+
+
+def support(m: Floats) -> Floats:
+    """How many rows of equal weight the figure in effect rests on: for events, how many events."""
+    of_rows = m[..., WW] > 0
+    total = np.where(of_rows, m[..., W], m[..., X])
+    return divide(total * total, np.where(of_rows, m[..., WW], m[..., XX]))
+
+
+def evidence(window: Floats, earlier: Floats, dispersion: Floats) -> Floats:
+    """Minus the log of the chance of a gap this wide between two means, were they equal.
+
+    This is Chernoff's bound for the gamma law with the variance and skew of both samples pooled.
+    Pooling keeps one freak row from being significant, since it then widens the law that it is
+    judged by. `dispersion` is the number of rows that in effect move as one.
+    """
+    both = window + earlier
+    level, share = mean(both), divide(window[..., W], both[..., W])
+    gap = window[..., X] - level * window[..., W]
+    second = variance(both, level)
+    third = both[..., XXX] - level * (
+        3 * both[..., WXX] - level * (3 * both[..., WWX] - level * both[..., WWW])
+    )
+    spread = second * share * (1 - share)
+    skew = divide(third, second) * (1 - 2 * share) / 2
+    tail = np.maximum(divide(skew * gap, spread), 1e-4)  # a short tail counts as a normal one
+    return divide(gap * gap, spread) * (tail - np.log1p(tail)) / (tail * tail * dispersion)
