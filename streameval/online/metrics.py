@@ -1,0 +1,225 @@
+"""Exact ROC-AUC, average precision and mean cost, as river metrics."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+from river import base
+from river.metrics.base import BinaryMetric, Metrics
+
+from streameval.evaluation.errors import RowError
+from streameval.evaluation.evaluator import Evaluator
+from streameval.evaluation.times import as_span
+from streameval.metrics.cost import Cost, as_cost
+from streameval.metrics.curve import Curve
+from streameval.metrics.numeric import as_number
+from streameval.online.models import (
+    Decided,
+    is_detector,
+    is_positive,
+    label_rule,
+    positive_probability,
+)
+
+
+class _Metric(BinaryMetric):
+    """River's protocol over an Evaluator. A row with no prediction yet is skipped, as in river."""
+
+    def __init__(
+        self,
+        window_size: int | None = None,
+        pos_val: Any = True,
+        *,
+        neg_val: Any = None,
+    ) -> None:
+        if window_size is not None and as_span(window_size, "window_size").timed:
+            raise ValueError(
+                f"window_size {window_size!r} must be a number of rows, as river gives a metric "
+                "no times; for a duration use online.prequential(..., time=, window=)"
+            )
+        self.window_size, self.pos_val, self.neg_val = window_size, pos_val, neg_val
+        self._rule = label_rule(pos_val, neg_val)
+        self._evaluator = Evaluator(
+            window=window_size, cost=self._prices(), positive=self._rule.positive, negative=neg_val
+        )
+
+    def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        """Add a row. `y_pred` is a dict of probabilities, a score or a boolean."""
+        score = self._score(y_pred)
+        if score is not None:
+            try:
+                self._evaluator.update(y_true, score, w)
+            except RowError as error:
+                _reword(error)
+
+    def revert(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        """Take back a row. A metric with a `window_size` drops its own rows, and refuses."""
+        score = self._score(y_pred)
+        if score is not None:
+            try:
+                self._evaluator.revert(y_true, score, w)
+            except RowError as error:
+                _reword(error)
+
+    @property
+    def requires_labels(self) -> bool:
+        return False
+
+    def works_with(self, model: Any) -> bool:
+        return isinstance(model, base.Classifier) or is_detector(model)
+
+    def is_better_than(self, other: Any) -> bool:
+        """Any figure is better than an undefined one."""
+        ours, theirs = self.get(), other.get()
+        if math.isnan(theirs):
+            return not math.isnan(ours)
+        return bool(ours > theirs if self.bigger_is_better else ours < theirs)
+
+    def __add__(self, other: Any) -> Metrics:
+        if isinstance(other, Metrics):
+            return sum(other, Metrics([self]))  # type: ignore[no-untyped-call]
+        return super().__add__(other)
+
+    def __repr__(self) -> str:
+        value = self.get()
+        return f"{type(self).__name__}: {'undefined' if math.isnan(value) else self._show(value)}"
+
+    def _show(self, value: float) -> str:
+        return f"{value:.2%}"
+
+    def _prices(self) -> Cost | None:
+        return None
+
+    def _score(self, y_pred: Any) -> Any:
+        if type(y_pred) is dict and self.pos_val is True and True in y_pred:
+            return y_pred[True]
+        if type(y_pred) is float or not isinstance(y_pred, Mapping):
+            return y_pred
+        return positive_probability(y_pred, self._rule) if y_pred else None
+
+
+class _RankingMetric(_Metric):
+    def curve(self) -> Curve:
+        """The ROC and precision-recall points of the rows counted now."""
+        return self._evaluator.curve()
+
+
+class ROCAUC(_RankingMetric):
+    """The exact area under the ROC curve, of all rows or of the last `window_size`.
+
+    `pos_val` is the positive label. With more than two classes, list the others in `neg_val`.
+
+    >>> metric = ROCAUC()
+    >>> for y, p in [(True, 0.9), (False, 0.4), (True, 0.4)]:
+    ...     metric.update(y, {True: p, False: 1 - p})
+    >>> metric
+    ROCAUC: 75.00%
+    """
+
+    def get(self) -> float:
+        """The current value; NaN until both classes are in."""
+        return self._evaluator.roc_auc
+
+
+class AveragePrecision(_RankingMetric):
+    """Exact average precision, as scikit-learn defines it. Takes the arguments of `ROCAUC`.
+
+    >>> metric = AveragePrecision(window_size=2, pos_val="fraud")
+    >>> for y, score in [("ok", 9.0), ("fraud", 3.5), ("ok", 1.2)]:
+    ...     metric.update(y, score)
+    >>> metric.get()
+    1.0
+    """
+
+    def get(self) -> float:
+        """The current value; NaN with no positives."""
+        return self._evaluator.average_precision
+
+
+class MeanCost(_Metric):
+    """The mean cost of a model's decisions. Lower is better.
+
+    A row is flagged when its score reaches `threshold`, unless the prediction is itself a
+    decision: a boolean, a text label, or the answer of `MinimumCost`. With `threshold=None` the
+    metric asks river for `predict_one`, which suits classifiers that give no probabilities.
+
+    Do not give it to river's `BanditClassifier`, which maximises any metric and so would pick the
+    dearest model. `SuccessiveHalvingClassifier` minimises it, as it should.
+
+    >>> metric = MeanCost(Cost(fp=1, fn=2400))
+    >>> metric.update(True, {True: 0.2, False: 0.8})
+    >>> metric.update(False, False)
+    >>> metric
+    MeanCost: 1,200
+    """
+
+    def __init__(
+        self,
+        cost: Cost,
+        window_size: int | None = None,
+        pos_val: Any = True,
+        *,
+        neg_val: Any = None,
+        threshold: float | None = 0.5,
+    ) -> None:
+        if as_cost(cost).needs_amount:
+            raise ValueError(
+                f"{cost!r} needs each row's amount, which river does not give to a metric; "
+                "use online.prequential(dataset, model, cost=cost, amount=...)"
+            )
+        if threshold is not None and math.isnan(as_number(threshold, "threshold")):
+            raise ValueError("threshold must be a number or None, not nan")
+        self.cost, self.threshold = cost, threshold
+        super().__init__(window_size, pos_val, neg_val=neg_val)
+
+    def get(self) -> float:
+        """The current value; NaN with no rows."""
+        return self._evaluator.mean_cost
+
+    @property
+    def bigger_is_better(self) -> bool:
+        return False
+
+    @property
+    def requires_labels(self) -> bool:
+        return self.threshold is None
+
+    def works_with(self, model: Any) -> bool:
+        only_scores = isinstance(model, base.AnomalyDetector)
+        return super().works_with(model) and not (only_scores and self.threshold is None)
+
+    def _show(self, value: float) -> str:
+        return f"{value:,.6g}" if abs(value) < 1e5 else f"{value:,.0f}"
+
+    def _prices(self) -> Cost:
+        return self.cost
+
+    def _score(self, y_pred: Any) -> Any:
+        """The decision as a score of 1 or 0, so that the evaluator keeps just two bins."""
+        if isinstance(y_pred, Decided):
+            return float(is_positive(y_pred.label, self._rule))
+        if isinstance(y_pred, bool | np.bool_):
+            return float(not y_pred if is_positive(False, self._rule) else y_pred)
+        if y_pred is None or (isinstance(y_pred, Mapping) and not y_pred):
+            return None
+        if isinstance(y_pred, str) and self.pos_val is True:
+            raise ValueError(f"y_pred {y_pred!r} is text; name the positive class with pos_val=")
+        if self.threshold is None or isinstance(y_pred, str):
+            return float(is_positive(_as_label(y_pred), self._rule))
+        score = as_number(super()._score(y_pred), "y_pred")
+        return float(score >= self.threshold) if math.isfinite(score) else score
+
+
+def _as_label(y_pred: Any) -> Any:
+    if isinstance(y_pred, Mapping):
+        return max(y_pred, key=y_pred.__getitem__)
+    if isinstance(y_pred, float | np.floating) and not float(y_pred).is_integer():
+        raise ValueError(f"y_pred {y_pred} is a score, not a label; give MeanCost a threshold")
+    return y_pred
+
+
+def _reword(error: RowError) -> NoReturn:
+    """Name the arguments as the metrics do."""
+    problem = error.problem.replace("positive=", "pos_val=").replace("negative=", "neg_val=")
+    raise RowError(error.column, error.rows, error.value, problem) from None

@@ -1,0 +1,98 @@
+"""A classifier that predicts the class of least expected cost, not the likeliest."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from river import base
+
+from streameval.metrics.cost import Cost, expected_costs
+from streameval.metrics.numeric import TIE
+from streameval.online.models import (
+    Decided,
+    Features,
+    Field,
+    is_positive,
+    label_rule,
+    positive_probability,
+    read_field,
+    takes_weight,
+)
+
+
+class MinimumCost(base.Wrapper[base.Classifier], base.Classifier):
+    """Wraps a probabilistic classifier so that `predict_one` gives the cheapest class.
+
+    `cost` is a `Cost` or, for any number of classes, a dict from (true, predicted) to a price.
+    `amount` is a feature's name or a function of the features. Wrap the whole pipeline, so that
+    the amount is read before it is scaled. Learning and probabilities are left as they are.
+
+    >>> from river import dummy
+    >>> model = MinimumCost(dummy.PriorClassifier(), Cost(fp=5, fn="amount"), amount="euros")
+    >>> for y in [False] * 9 + [True]:
+    ...     model.learn_one({}, y)
+    >>> model.predict_one({"euros": 20}), model.predict_one({"euros": 200})
+    (False, True)
+    """
+
+    def __init__(
+        self,
+        classifier: base.Classifier,
+        cost: Cost | Mapping[tuple[Any, Any], float],
+        amount: Field | None = None,
+        pos_val: Any = True,
+    ) -> None:
+        if not isinstance(classifier, base.Classifier):
+            raise TypeError(f"expected a river classifier, not {type(classifier).__name__}")
+        if isinstance(cost, Mapping):
+            expected_costs({}, cost)
+        elif not isinstance(cost, Cost):
+            raise TypeError(f"cost must be a Cost or a dict of prices, not {cost!r}")
+        elif cost.needs_amount and amount is None:
+            raise ValueError(f"{cost!r} needs an amount; name its feature with amount=")
+        if not isinstance(pos_val, str | int | float):
+            raise TypeError(f"pos_val must be one label, not {pos_val!r}; or give a dict of prices")
+        self.classifier, self.cost, self.amount, self.pos_val = classifier, cost, amount, pos_val
+        self._rule = label_rule(pos_val)
+        self._takes_weight = takes_weight(classifier)
+        self._negative = (not pos_val) if pos_val in (True, False) else None
+
+    def learn_one(self, x: Features, y: Any, **kwargs: Any) -> None:
+        if not self._takes_weight:
+            kwargs.pop("w", None)
+        self.classifier.learn_one(x, y, **kwargs)
+        if not is_positive(y, self._rule):
+            self._negative = y
+
+    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+        """The wrapped classifier's probabilities."""
+        amount = None if self.amount is None else read_field(self.amount, x, "amount")
+        probabilities = self.classifier.predict_proba_one(x, **kwargs)
+        if not any(probabilities.values()):
+            return probabilities
+        answer = Decided(probabilities)
+        answer.label = self._cheapest(probabilities, amount)
+        return answer
+
+    def predict_one(self, x: Features, **kwargs: Any) -> Any:
+        """The class of least expected cost, or None while the classifier has no answer."""
+        return getattr(self.predict_proba_one(x, **kwargs), "label", None)
+
+    def _cheapest(self, probabilities: dict[Any, float], amount: float | None) -> Any:
+        if not isinstance(self.cost, Cost):
+            costs = expected_costs(probabilities, self.cost)
+            least = min(costs.values())
+            tied = (label for label, cost in costs.items() if cost <= least + TIE * abs(least))
+            return max(tied, key=lambda label: probabilities.get(label, 0.0))
+        p = positive_probability(probabilities, self._rule)
+        if self.cost.decide(1.0 if 1 < p < 1 + TIE else p, amount):
+            return self.pos_val
+        others = (label for label in probabilities if not is_positive(label, self._rule))
+        return max(others, key=probabilities.__getitem__, default=self._negative)
+
+    @property
+    def _wrapped_model(self) -> base.Classifier:
+        return self.classifier
+
+    @property
+    def _multiclass(self) -> bool:
+        return not isinstance(self.cost, Cost) and self.classifier._multiclass

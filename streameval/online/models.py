@@ -1,0 +1,123 @@
+"""What river's models give and take, in terms of scores and decisions."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from river import base
+from river.active.base import ActiveLearningClassifier
+
+from streameval.evaluation.labels import LabelRule
+
+Features = dict[Any, Any]
+Field = str | Callable[[Features], Any]
+"""The name of a feature, or a function of the features."""
+
+
+class Decided(dict[Any, float]):
+    """Class probabilities that also carry the class that was chosen.
+
+    When any metric wants probabilities, river never calls `predict_one`, and takes the likeliest
+    class as the decision. This is how a choice of least cost still reaches our metrics.
+    """
+
+    label: Any = None
+
+
+def read_field(field: Field, x: Features, name: str) -> Any:
+    if callable(field):
+        return field(x)
+    if field not in x:
+        raise ValueError(
+            f"{name}={field!r} is not among the features {list(x)[:10]}; "
+            "give a feature's name, or a function of the features"
+        )
+    return x[field]
+
+
+def label_rule(pos_val: Any, neg_val: Any = None) -> LabelRule:
+    """river's default, True, stands for booleans, 0/1 and -1/1 alike."""
+    return LabelRule(None if pos_val is True else pos_val, neg_val)
+
+
+def is_positive(label: Any, rule: LabelRule) -> bool:
+    return label in (rule.positive or (True,))
+
+
+def positive_probability(probabilities: Mapping[Any, float], rule: LabelRule) -> float:
+    """A class that the model has not yet met is missing from its answer, and has probability 0."""
+    found = [p for label, p in probabilities.items() if is_positive(label, rule)]
+    if not found and len(probabilities) > 1 and not rule.negative:
+        raise ValueError(
+            f"the model predicts the classes {list(probabilities)[:10]}, and none is the positive "
+            f"one, {sorted(rule.positive or [True], key=repr)}; name the positive class, "
+            "and the negative ones too if there are several"
+        )
+    return sum(found, 0.0)
+
+
+def takes_weight(model: Any) -> bool:
+    parameters = inspect.signature(model.learn_one).parameters.values()
+    return any(p.name == "w" or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+def is_detector(model: Any) -> bool:
+    return isinstance(model, base.AnomalyDetector | base.AnomalyFilter)
+
+
+class Answer(NamedTuple):
+    """A score of None is no answer; a decision of None leaves it to the threshold."""
+
+    score: float | None
+    decision: bool | None = None
+    wants_label: bool = True
+
+
+class Learner:
+    """A classifier, active learner, anomaly detector or anomaly filter, behind one face.
+
+    Each call gets its own copy of the features, so no model can alter what another sees.
+    """
+
+    def __init__(self, model: Any, rule: LabelRule) -> None:
+        if not (isinstance(model, base.Classifier) or is_detector(model)):
+            raise TypeError(
+                "model must be a river classifier or anomaly detector, or a dict of them by name, "
+                f"not {type(model).__name__}"
+            )
+        self._model, self._rule = model, rule
+        self._is_detector = is_detector(model)
+        self._is_active = isinstance(model, ActiveLearningClassifier)
+        self._takes_weight = takes_weight(model)
+        self._filter = (
+            getattr(model, "_last_step", model) if isinstance(model, base.AnomalyFilter) else None
+        )
+
+    def answer(self, x: Features, extra: dict[str, Any]) -> Answer:
+        """Score a row. A detector needs no label, so it then learns the row at once."""
+        arguments = {name: value for name, value in extra.items() if name != "w"}
+        if not self._is_detector:
+            return self._classify(x, arguments)
+        score = self._model.score_one(dict(x), **arguments)
+        decision = None if self._filter is None else bool(self._filter.classify(score))
+        self._model.learn_one(dict(x), **arguments)
+        return Answer(score, decision, wants_label=False)
+
+    def learn(self, x: Features, y: Any, extra: dict[str, Any]) -> None:
+        arguments = {name: v for name, v in extra.items() if name != "w" or self._takes_weight}
+        self._model.learn_one(dict(x), y, **arguments)
+
+    def _classify(self, x: Features, arguments: dict[str, Any]) -> Answer:
+        try:
+            answer = self._model.predict_proba_one(dict(x), **arguments)
+        except NotImplementedError:
+            label = self._model.predict_one(dict(x), **arguments)
+            flagged = is_positive(label, self._rule)
+            return Answer(None if label is None else float(flagged), flagged)
+        probabilities, wants_label = answer if self._is_active else (answer, True)
+        if not probabilities:
+            return Answer(None, None, wants_label)
+        decision = None
+        if isinstance(probabilities, Decided):
+            decision = is_positive(probabilities.label, self._rule)
+        return Answer(positive_probability(probabilities, self._rule), decision, wants_label)

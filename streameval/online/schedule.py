@@ -1,0 +1,67 @@
+"""When each label becomes known."""
+
+import heapq
+import math
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from streameval.evaluation.columns import as_number
+from streameval.evaluation.errors import show
+from streameval.evaluation.times import SECOND, as_duration
+from streameval.online.models import Features, read_field
+
+Delay = float | str | timedelta | Callable[[Features, Any], Any]
+Row = TypeVar("Row")
+
+
+class Schedule(Generic[Row]):
+    """Holds rows until their labels are due, on a clock of microseconds if `timed`, else rows."""
+
+    def __init__(self, delay: Delay | None, timed: bool) -> None:
+        self._delay, self._timed = delay, timed
+        self._waiting: list[tuple[float, int, Row]] = []
+        self._held = 0
+        self._latest_released = -math.inf
+        self._fixed = None if callable(delay) or _names_feature(delay) else self._length(delay or 0)
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def hold(self, row: Row, now: int, x: Features, y: Any) -> None:
+        wait = self._fixed
+        if wait is None and callable(self._delay):
+            wait = self._length(self._delay(x, y))
+        elif wait is None:
+            wait = self._length(read_field(str(self._delay), x, "delay"))
+        heapq.heappush(self._waiting, (now + wait, self._held, row))
+        self._held += 1
+
+    def release(self, now: float) -> Iterator[Row]:
+        """The rows whose labels are due by `now`, in the order they fall due."""
+        if self._delay is not None and now < self._latest_released:
+            raise ValueError(
+                "its time is before that of a label which the model has already learned; "
+                "sort the rows by time"
+            )
+        while self._waiting and self._waiting[0][0] <= now:
+            self._latest_released, _, row = heapq.heappop(self._waiting)
+            yield row
+
+    def _length(self, delay: Any) -> float:
+        if isinstance(delay, str | timedelta | np.timedelta64):
+            length = as_duration(delay, "delay", allow_zero=True)
+            if not self._timed:
+                raise ValueError(f"the delay {show(delay)} is a duration, so pass time= as well")
+            return length
+        number = as_number(delay)
+        if not 0 <= number < 1e18:
+            raise ValueError(f"delay {show(delay)} is neither a duration nor a number of 0 or more")
+        return round(number * SECOND) if self._timed else number
+
+
+def _names_feature(delay: object) -> bool:
+    """Durations begin with a digit or a sign; other text is a feature's name, as in river."""
+    return isinstance(delay, str) and delay.lstrip()[:1] not in "0123456789+-."
