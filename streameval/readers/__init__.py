@@ -1,0 +1,1 @@
+"""Files and messages to the columns that a Monitor takes."""

@@ -1,0 +1,151 @@
+"""Raw Arrow columns to the values that a Monitor takes: one set of rules for every input."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streameval.evaluation.errors import RowError, show
+from streameval.evaluation.times import NO_TIME, as_zone
+from streameval.metrics.areas import Floats
+from streameval.readers.fields import NUMBER_FIELDS, TIME_FIELDS, Fields, Spelling
+from streameval.readers.labels import LabelWords
+from streameval.readers.numbers import NumberRule
+from streameval.readers.text import (
+    Ambiguous,
+    Column,
+    Mask,
+    Table,
+    as_text,
+    blank,
+    fail,
+    mask,
+    plain,
+    read_ids,
+    read_names,
+)
+from streameval.readers.times import TimeRule, check_format
+
+_REQUIRED = ("score", "weight", "id")
+
+
+class Fault(ValueError):
+    """Rows with the same thing wrong. `column`, `row` and `value` are those of the first."""
+
+    def __init__(self, column: str | None, rows: Any, value: object, problem: str) -> None:
+        super().__init__(column, rows, value, problem)
+        self.column, self.rows, self.value, self.problem = column, np.asarray(rows), value, problem
+        self.row = int(self.rows[0])
+        self.skippable = True  # False when the fault casts doubt on the other rows too
+
+    @classmethod
+    def of(cls, error: RowError, column: str) -> "Fault":
+        fault = cls(column, error.rows, error.value, error.problem)
+        fault.skippable = not isinstance(error, Ambiguous)
+        return fault
+
+    def at(self, place: str) -> str:
+        """The message, given where the first row stands."""
+        if self.column is None:
+            return f"{place}: {self.problem}"
+        value = "the value" if self.value is None else show(self.value)
+        return f"{place}, column {show(self.column)}: {value} {self.problem}"
+
+    def __str__(self) -> str:
+        return self.at(f"row {self.row}")
+
+
+class Converter:
+    """Reads the columns that `fields` names, from any number of tables.
+
+    On its own it guesses nothing, so that any split of the rows reads alike: a value such as
+    01/02/2024 or 1,234 is refused unless `spelling` settles it. A file can be looked ahead in, so
+    its reader shows each table to `observe` first. The only state to save is `labels.learned`.
+    """
+
+    def __init__(
+        self, fields: Fields, spelling: Spelling, labels: LabelWords | None = None
+    ) -> None:
+        check_format(spelling.time_format)
+        self.fields, self.spelling = fields, spelling
+        self.labels = labels or LabelWords(spelling.positive, spelling.negative)
+        self._decisions = LabelWords(spelling.positive, spelling.negative)
+        self._rules: dict[tuple[str, str], NumberRule | TimeRule] = {}
+        self.numbers: list[NumberRule] = []
+        for field, name in fields.pairs():
+            if field in NUMBER_FIELDS + TIME_FIELDS:
+                numbers = NumberRule(spelling.decimal, money=field == "amount")
+                times = TimeRule(spelling.time_format, as_zone(spelling.timezone), numbers)
+                self._rules[field, name] = times if field in TIME_FIELDS else numbers
+                self.numbers.append(numbers)
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether a value has been observed that a later one may yet show how to read."""
+        return any(rule.in_doubt for rule in self._rules.values())
+
+    def observe(self, raw: Table) -> None:
+        for (_, name), rule in self._rules.items():
+            rule.observe(plain(raw.column(name)))
+
+    def convert(self, raw: Table) -> tuple[Table, list[Fault]]:
+        """Every row's values, the scores first, and the faults in the order of their rows."""
+        faults: list[Fault] = []
+        columns = []
+        for field, name in self.fields.pairs():
+            source = plain(raw.column(name))
+            column = _collect(partial(self._read, field, name), source, name, faults)
+            if column.null_count and field in _REQUIRED:
+                empty = np.flatnonzero(mask(column.is_null()))
+                value = as_text(source.slice(empty[0], 1))[0].as_py() or None
+                faults.append(Fault(name, empty, value, f"is missing; each row needs its {field}"))
+            columns.append(column)
+        names = [field for field, _ in self.fields.pairs()]
+        return pa.table(columns, names=names), sorted(faults, key=lambda fault: fault.row)
+
+    def _read(self, field: str, name: str, column: Column) -> Column:
+        rule = self._rules.get((field, name))
+        if isinstance(rule, TimeRule):
+            times = rule.read(column)
+            return _array(times, times == NO_TIME).cast(pa.timestamp("us", "UTC"))
+        if isinstance(rule, NumberRule):
+            numbers = rule.read(column)
+            if field == "weight":
+                fail(numbers < 0, column, "is below 0; use 0 to leave a row out")
+            return _array(numbers, np.isnan(numbers))
+        if field == "label":
+            return pa.array(self.labels.read(column))
+        if field == "decision":
+            return pa.array(self._read_decisions(column))
+        return read_ids(column) if field == "id" else read_names(column)
+
+    def _read_decisions(self, column: Column) -> Floats:
+        """1, true and yes mean flagged, whatever the positive label. Other words are labels."""
+        text = pc.ascii_lower(pc.utf8_trim_whitespace(as_text(column)))
+        flagged = mask(pc.is_in(text, pa.array(["1", "1.0", "true", "yes"])))
+        passed = mask(pc.is_in(text, pa.array(["0", "0.0", "false", "no"])))
+        try:
+            words = self._decisions.read(blank(column, flagged | passed))
+        except RowError as error:
+            problem = "is not a decision; use 1 and 0, true and false, or the two label values"
+            raise type(error)(error.column, error.rows, error.value, problem) from None
+        return np.where(flagged | passed, flagged, words)
+
+
+def _collect(
+    read: Callable[[Column], Column], column: Column, name: str, faults: list[Fault]
+) -> Column:
+    """Read a column, with null for the values that are refused, which are added to `faults`."""
+    while True:
+        try:
+            return read(column)
+        except RowError as error:
+            faults.append(Fault.of(error, name))
+            column = blank(column, np.isin(np.arange(len(column)), error.rows))
+
+
+def _array(values: Any, absent: Mask) -> Column:
+    return pa.array(values, mask=absent if absent.any() else None)

@@ -1,0 +1,86 @@
+"""Rows into a Monitor, from a file, a message or a Spark batch alike."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from streameval.evaluation.errors import RowError
+from streameval.monitoring.monitor import Monitor
+from streameval.readers.convert import Converter, Fault
+from streameval.readers.fields import Fields
+from streameval.readers.text import Table, plain
+
+OnFault = Callable[[Fault], None]  # raises to stop, or returns to have the rows skipped
+
+
+def stop(fault: Fault) -> None:
+    raise fault
+
+
+def skip(fault: Fault) -> None:
+    """What --skip-invalid does: go on, unless the fault casts doubt on other rows too."""
+    if not fault.skippable:
+        raise fault
+
+
+def add_rows(monitor: Monitor, converter: Converter, raw: Table, on_fault: OnFault = stop) -> int:
+    """Convert raw rows, add them as predictions or labels, and say how many were skipped.
+
+    Skipped rows are counted in the monitor. If `on_fault` raises, nothing has changed.
+    """
+    learned = converter.labels.learned
+    try:
+        table, faults = converter.convert(raw)
+        return add_values(monitor, converter.fields, table, on_fault, faults)
+    except ValueError:
+        converter.labels.learned = learned
+        raise
+
+
+def add_values(
+    monitor: Monitor,
+    fields: Fields,
+    table: Table,
+    on_fault: OnFault = stop,
+    faults: list[Fault] | None = None,
+) -> int:
+    """Add rows that a Converter has read. The monitor may find faults of its own."""
+    good = np.ones(len(table), bool)
+    while True:
+        for fault in faults or ():
+            on_fault(fault)
+            good[fault.rows] = False
+        try:
+            _add(monitor, fields, table if good.all() else table.filter(good))
+            break
+        except RowError as error:
+            name = next((n for f, n in fields.pairs() if f == error.column), error.column)
+            rows = np.flatnonzero(good)[error.rows]
+            faults = [Fault(name, rows, error.value, _without_remedy(error))]
+    skipped = len(good) - int(good.sum())
+    if skipped:
+        monitor._count_invalid(**{"predictions" if fields.score else "labels": skipped})
+    return skipped
+
+
+def _add(monitor: Monitor, fields: Fields, table: Table) -> None:
+    if not len(table):
+        return
+    scores: dict[str, Any] = {}
+    others: dict[str, Any] = {}
+    for index, (field, name) in enumerate(fields.pairs()):
+        column = plain(table.column(index))
+        if field == "score":
+            scores[name] = column
+        elif column.null_count < len(column):
+            others[field] = column
+    if scores:
+        monitor.add_predictions(scores, **others)
+    else:
+        monitor.add_labels(**others)
+
+
+def _without_remedy(error: RowError) -> str:
+    """The library's remedy for a missing value is to pass the column, which has been done."""
+    return error.problem.removesuffix(f"; pass {error.column}=")

@@ -1,0 +1,128 @@
+"""Numbers as people write them: decimal commas, thousands, currency signs and percentages."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streameval.evaluation.errors import RowError
+from streameval.metrics.areas import Floats
+from streameval.readers.text import (
+    Ambiguous,
+    Column,
+    Mask,
+    as_text,
+    blank,
+    fail,
+    is_numeric,
+    mask,
+    matches,
+    present,
+    tidy,
+    try_cast,
+)
+
+_SPACES = r" \x{a0}\x{2009}\x{202f}"
+_APOSTROPHES = r"'\x{2019}"
+_CURRENCY = r"[A-Z]{0,2}\p{Sc}|[A-Z]{3}|kr\.?|zł|Kč"
+_GROUPERS = {"point": ",", "comma": "."}
+_MARKS = {"point": ".", "comma": ","}
+_CHOOSE = "pass --decimal point or --decimal comma"
+
+
+def _grammar(decimal: str) -> str:
+    mark = f"[{_MARKS[decimal]}]"
+    groupers = (_GROUPERS[decimal], _SPACES, _APOSTROPHES)
+    grouped = "|".join(rf"[1-9]\d{{0,2}}([{g}]\d{{2,3}})*[{g}]\d{{3}}" for g in groupers)
+    return rf"[+-]?((\d+({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?|({grouped})({mark}\d*)?)"
+
+
+class NumberRule:
+    """Reads one column of numbers, each to the nearest float64.
+
+    1,234 and 1.234 each have two readings. `observe` looks for a value with only one, such as
+    0,5, which proves the decimal mark of the column. Without proof, 1,234 is refused, and 1.234
+    has a decimal point unless the rule is `wary`.
+    """
+
+    def __init__(self, decimal: str | None = None, *, money: bool = False) -> None:
+        self.decimal = decimal
+        self.wary = False
+        self.learns = True
+        self.currencies: set[str] = set()
+        self._given = decimal is not None
+        self._money = money
+        self._met_two_readings = False
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.decimal is None and self._met_two_readings
+
+    def observe(self, column: Column) -> None:
+        if self.decimal or not self.learns or not pa.types.is_string(column.type):
+            return
+        text = self._bare(column.filter(_has_mark(column)))
+        point, comma = matches(text, _grammar("point")), matches(text, _grammar("comma"))
+        self._met_two_readings |= bool((point & comma & _has_mark(text)).any())
+        if (proofs := point != comma).any():
+            self.decimal = "point" if point[proofs.argmax()] else "comma"
+
+    def read(self, column: Column) -> Floats:
+        """The numbers, with NaN where there is none."""
+        if is_numeric(column) or pa.types.is_boolean(column.type):
+            numbers = column.cast(pa.float64(), safe=False)
+        elif pa.types.is_decimal(column.type):
+            numbers = as_text(column).cast(pa.float64())  # the direct cast rounds twice
+        else:
+            numbers = self._from_text(as_text(column))
+        values: Floats = numbers.to_numpy(zero_copy_only=False)
+        fail(np.isinf(values), column, "is not a finite number")
+        return values
+
+    def _from_text(self, column: Column) -> Column:
+        if self.decimal == "point" or not (self.decimal or self.wary):
+            numbers = try_cast(column, pa.float64())
+            if numbers is not None and not pc.any(pc.is_nan(numbers)).as_py():
+                return numbers
+        decimal, text = self.decimal or "point", self._bare(column)
+        self._check(column, text, decimal)
+        if not matches(text, rf"[\d{_MARKS[decimal]}eE+-]*")[present(text)].all():
+            groupers = f"[{_GROUPERS[decimal]}{_SPACES}{_APOSTROPHES}]"
+            text = pc.replace_substring_regex(text, groupers, "")
+        return pc.replace_substring(text, ",", ".").cast(pa.float64())
+
+    def _check(self, column: Column, text: Column, decimal: str) -> None:
+        other = "comma" if decimal == "point" else "point"
+        valid = matches(text, _grammar(decimal))
+        if self.decimal and valid[present(text)].all():
+            return
+        otherwise = matches(text, _grammar(other))
+        fail(present(text) & ~valid & ~otherwise, column, "is not a finite number")
+        if self.decimal is None:
+            fail(otherwise & ~valid, column, "has a decimal comma; pass --decimal comma", Ambiguous)
+            marked = _has_mark(text) if self.wary else mask(pc.match_substring(text, ","))
+            problem = f"may hold a decimal mark or a thousands separator; {_CHOOSE}"
+            fail(otherwise & marked, column, problem, Ambiguous)
+        else:
+            problem = f"is not a number with a decimal {decimal}"
+            if not self._given:
+                problem += f", which earlier rows have; mend it, or {_CHOOSE}"
+            fail(otherwise & ~valid, column, problem, RowError if self._given else Ambiguous)
+
+    def _bare(self, column: Column) -> Column:
+        """The text with only its sign, digits and marks left."""
+        text = tidy(column)
+        if matches(text, r"[+-]?[\d.,]+([eE][+-]?\d+)?")[present(text)].all():
+            return text
+        text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+        if not self._money:
+            return pc.replace_substring_regex(text, f"[{_SPACES}]?%$", "e-2")
+        signed = blank(text, ~matches(text, r".*\d.*"))
+        signs = pc.extract_regex(signed, f"(?P<sign>{_CURRENCY})").drop_null().field("sign")
+        self.currencies.update(signs.unique().to_pylist())
+        sign = f"[{_SPACES}]*(?:{_CURRENCY})[{_SPACES}]*"
+        text = pc.replace_substring_regex(text, rf"^([(+-]?){sign}|{sign}(\)?)$", r"\1\2")
+        return pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*\d)-$", r"-\1\2")
+
+
+def _has_mark(text: Column) -> Mask:
+    return mask(pc.match_substring(text, ".")) | mask(pc.match_substring(text, ","))

@@ -1,0 +1,162 @@
+"""JSON records to columns of text, for files and for messages."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+import pyarrow as pa
+
+from streameval.evaluation.errors import show
+from streameval.readers.fields import Fields
+from streameval.readers.limits import MAX_DEPTH, MAX_LINE, TOO_DEEP, TOO_LONG
+from streameval.readers.text import Table
+
+Record = dict[str, Any]
+
+_STRINGS = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
+_BRACKETS = re.compile(r"[\[\]{}]")
+_GAP = re.compile(r"[\s,]+|([\[\]])")
+_NOT_AN_OBJECT = 'is not a JSON object such as {"score": 0.9, "label": 1}'
+
+
+class Number(str):
+    """A JSON number as it was written, so that no digit of an id or a score is lost."""
+
+    __slots__ = ()
+
+
+DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number)
+
+
+def parse_record(text: str) -> Record:
+    """One JSON object. A ValueError says what is wrong with it, as in "is not valid JSON"."""
+    if too_deep(text):
+        raise ValueError(TOO_DEEP)
+    try:
+        record = DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"is not valid JSON ({error.msg}: character {error.pos + 1})") from None
+    if not isinstance(record, dict):
+        raise ValueError(_NOT_AN_OBJECT)
+    return record
+
+
+def parse_records(text: str) -> list[Record]:
+    """All the records of a message: a JSON array, JSON Lines, or one object."""
+    return list(scan_records(iter([text.removeprefix("\ufeff")]), first=0))
+
+
+def scan_records(pieces: Iterator[str], first: int = 1) -> Iterator[Record]:
+    """The objects in a text that comes in pieces, alone or in arrays, laid out in any way.
+
+    There is no telling where the next record starts after a broken one, so that is an error.
+    It counts the records from `first`.
+    """
+    text, start, in_array, more = "", 0, False, True
+    for number in count(first):
+        while True:
+            while more and len(text) - start <= MAX_LINE:
+                piece = next(pieces, None)
+                text, start, more = text[start:] + (piece or ""), 0, piece is not None
+            gap = _GAP.match(text, start)
+            if gap is None:
+                break
+            if gap[1]:
+                if in_array == (gap[1] == "["):
+                    raise ValueError(f"record {number} {_NOT_AN_OBJECT}")
+                in_array = not in_array
+            start = gap.end()
+        if start == len(text):
+            break
+        try:
+            record, start = _scan_record(text, start)
+        except ValueError as error:
+            raise ValueError(f"record {number} {error}") from None
+        yield record
+    if in_array:
+        raise ValueError("the JSON array never closes: the text is cut off")
+
+
+def _scan_record(text: str, start: int) -> tuple[Record, int]:
+    try:
+        record, end = DECODER.raw_decode(text, start)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    except json.JSONDecodeError as error:
+        if len(text) - start <= MAX_LINE or error.pos < len(text) - MAX_LINE // 2:
+            near = show(text[error.pos : error.pos + 30])
+            raise ValueError(f"is not valid JSON ({error.msg}: at {near})") from None
+        raise ValueError(f"is not valid JSON, or {TOO_LONG}") from None
+    if not isinstance(record, dict):
+        raise ValueError(_NOT_AN_OBJECT)
+    if end - start > MAX_LINE:
+        raise ValueError(TOO_LONG)
+    if end - start > MAX_DEPTH and too_deep(text[start:end]):
+        raise ValueError(TOO_DEEP)
+    return record, end
+
+
+def too_deep(text: str) -> bool:
+    if text.count("[") + text.count("{") <= MAX_DEPTH:
+        return False
+    depth = 0
+    for bracket in _BRACKETS.findall(_STRINGS.sub("", text)):
+        depth += 1 if bracket in "[{" else -1
+        if depth > MAX_DEPTH:
+            return True
+    return False
+
+
+def to_table(records: Sequence[Record], fields: Fields, decimal: str | None = None) -> Table:
+    """The fields' columns as text, with null where a record has no value.
+
+    A name is a key, or a dotted path such as `model.scores.1`. `decimal` is the mark that the
+    columns will be read with: a JSON number always has a point, so it is respelled to suit.
+    """
+    respelled = fields.numeric_columns() if decimal == "comma" else set()
+    columns = {}
+    for name in fields.columns():
+        if "." in name:
+            values = [_find(record, name) for record in records]
+        else:
+            values = [record.get(name) for record in records]
+        if name in respelled:
+            values = [v.replace(".", ",") if type(v) is Number else v for v in values]
+        columns[name] = _text_column(values)
+    return pa.table(columns)
+
+
+def paths(record: Record, prefix: str = "") -> Iterator[str]:
+    """The dotted path of each value. A list counts as one value."""
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from paths(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key
+
+
+def _find(value: Any, path: str) -> Any:
+    if isinstance(value, list):
+        value = {str(index): item for index, item in enumerate(value)}
+    if not isinstance(value, dict):
+        return None
+    if path in value:
+        return value[path]
+    for dot in re.finditer(r"\.", path):  # a key may hold dots of its own
+        if (found := _find(value.get(path[: dot.start()]), path[dot.end() :])) is not None:
+            return found
+    return None
+
+
+def _text_column(values: list[Any]) -> Any:
+    try:
+        return pa.array(values, pa.string())
+    except (pa.ArrowException, UnicodeError):
+        return pa.array([None if value is None else _spell(value) for value in values], pa.string())
+
+
+def _spell(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value)
+    return text.encode(errors="backslashreplace").decode()

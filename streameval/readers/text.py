@@ -1,0 +1,106 @@
+"""Arrow columns as text, and the faults that the rules for reading them raise."""
+
+import unicodedata
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streameval.evaluation.errors import RowError
+
+Column: TypeAlias = Any  # a pyarrow.Array; pyarrow ships no types
+Table: TypeAlias = Any  # a pyarrow.Table or RecordBatch
+Mask: TypeAlias = NDArray[np.bool_]
+
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "?")
+
+
+class Ambiguous(RowError):
+    """A value that casts doubt on how its whole column is read, so that skipping it is no cure."""
+
+
+def fail(bad: Mask, column: Column, problem: str, kind: type[RowError] = RowError) -> None:
+    """Raise for the bad rows, if any. The caller knows which field this is, and fills it in."""
+    if bad.any():
+        rows = np.flatnonzero(bad)
+        raise kind("value", rows, as_text(column.slice(rows[0], 1))[0].as_py(), problem)
+
+
+def plain(column: Column) -> Column:
+    """One unchunked array, with no dictionary."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def is_numeric(column: Column) -> bool:
+    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
+
+
+def as_text(column: Column) -> Column:
+    if pa.types.is_floating(column.type):
+        column = blank(column, mask(pc.is_nan(column)))
+    text = try_cast(column, pa.string())
+    if text is None or isinstance(column.type, pa.BaseExtensionType):
+        text = pa.array([None if v is None else str(v) for v in column.to_pylist()], pa.string())
+    return text
+
+
+def tidy(column: Column) -> Column:
+    """Trimmed text, with null for each of the usual ways to write "no value"."""
+    text = pc.utf8_trim_whitespace(as_text(column))
+    return blank(text, mask(pc.is_in(pc.ascii_lower(text), pa.array(MISSING))))
+
+
+def read_ids(column: Column) -> Column:
+    """Ids are text: 007 is not 7, and NA is an id like any other."""
+    if pa.types.is_floating(column.type):
+        numbers = column.to_numpy(zero_copy_only=False)
+        rounded = np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+        fail(rounded, column, "is a float that has lost digits; store ids as text", Ambiguous)
+        whole = mask(pc.equal(pc.floor(column), column))
+        digits = blank(column, ~whole).cast(pa.int64()).cast(pa.string())
+        return pc.coalesce(digits, as_text(column))
+    text = pc.utf8_trim_whitespace(as_text(column))
+    return blank(text, mask(pc.equal(text, "")))
+
+
+def read_names(column: Column) -> Column:
+    """Like ids, but an accented letter is the same however Unicode composes it."""
+    text = read_ids(column)
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return text
+    coded = text.dictionary_encode()
+    names = [unicodedata.normalize("NFC", name) for name in coded.dictionary.to_pylist()]
+    return pa.array(names, pa.string()).take(coded.indices)
+
+
+def try_cast(column: Column, kind: Any) -> Column | None:
+    """The column as another type, or None unless every value converts."""
+    try:
+        column.slice(0, 64).cast(kind)  # Arrow words an error for each bad value, which is slow
+        return column.cast(kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+def mask(flags: Column) -> Mask:
+    """Arrow booleans as NumPy's, with False for null."""
+    known = flags.fill_null(False) if flags.null_count else flags
+    return np.asarray(known.to_numpy(zero_copy_only=False))
+
+
+def present(column: Column) -> Mask:
+    return mask(column.is_valid())
+
+
+def matches(text: Column, pattern: str) -> Mask:
+    """Whether each whole value matches an RE2 pattern, which takes linear time on any input."""
+    return mask(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+
+
+def blank(column: Column, rows: Mask) -> Column:
+    """The column with null in the given rows."""
+    return column.take(pa.array(np.arange(len(rows)), mask=rows)) if rows.any() else column
