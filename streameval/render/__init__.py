@@ -6,7 +6,7 @@
 >>> ev.update_many([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1])
 >>> figure = render.roc(ev.curve())  # a Plotly figure: show it, or restyle it
 >>> [trace.name for trace in figure.data]
-['Chance', 'Convex hull', 'AUC 0.750']
+['Chance', 'Hull', 'AUC 0.750']
 """
 
 from streameval.render.notebook import precision_recall, roc, timeline

@@ -32,6 +32,7 @@ def roc_figure(curves: Mapping[str, Curve], *, log_fpr: bool = False) -> Json:
     if log_fpr:
         start = float(np.log10(least))
         xaxis |= {"type": "log", "range": [start * 1.02, -start / 40], "tickformat": ".1~p"}
+        xaxis["title"]["text"] += " (log scale)"
         xaxis |= {"dtick": int(-start // 5) + 1}
     return style.figure(traces, xaxis, style.axis("Positives caught (recall)", **_SHARE))
 
@@ -79,9 +80,7 @@ def _hull(curves: list[Curve], least: float) -> Json:
     if least:  # a straight edge bends on a log axis
         x = np.union1d(x[x > least], np.geomspace(least, 1, 120))
         y = np.interp(x, fpr, tpr)
-    trace = style.line(
-        "Convex hull", numbers(x), numbers(y), style.faint(style.GREY, 0.45), width=5
-    )
+    trace = style.line("Hull", numbers(x), numbers(y), style.faint(style.GREY, 0.45), width=5)
     return trace | {"hoverinfo": "skip"}
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from streameval.evaluation.snapshot import Reading
 from streameval.monitoring.report import Period, Report
-from streameval.render import style, text, thinning, wording
-from streameval.render.marks import Axis, marks
+from streameval.render import marks, style, text, thinning, wording
 from streameval.render.style import Chart, Json, numbers
 
 _MOST_POINTS = 1_000
 _MOST_BARS = 200
+_RARE = 0.1
 
 _area = partial(text.fixed, places=4)
 
@@ -44,13 +44,13 @@ def caption(report: Report) -> str:
 class _Timeline:
     def __init__(self, report: Report) -> None:
         self.report = report
-        self.axis = Axis.of(report)
+        self.axis = marks.Axis.of(report)
         self.names = wording.period_names(report)
 
     def charts(self) -> list[Chart]:
         charts = [self._ranking(), self._precision()]
         if self.report.periods:
-            charts += [self._cost(), self._volume()]
+            charts += [*self._prevalence(), self._cost(), self._volume()]
         return charts
 
     def _ranking(self) -> Chart:
@@ -60,7 +60,8 @@ class _Timeline:
         values = [period.snapshot.roc_auc for period in self.report.periods]
         traces = [self._band(), self._points("Per period", values), *self._running(measure)]
         yaxis = style.axis(autorangeoptions={"clipmin": -0.02, "clipmax": 1.01})
-        figure = self._figure(traces, yaxis, is_first=True)
+        figure = self._figure(traces, yaxis)
+        marks.add_labels(figure, self.report, self.axis)
         return Chart("auc", "ROC-AUC", "1 is perfect, 0.5 is guessing", figure)
 
     def _precision(self) -> Chart:
@@ -75,6 +76,16 @@ class _Timeline:
             [own, *self._running(measure), shares], style.axis(rangemode="tozero")
         )
         return Chart("ap", "Average precision", "guessing would score the prevalence", figure)
+
+    def _prevalence(self) -> list[Chart]:
+        """A panel of its own when positives are too rare to show beside average precision."""
+        if not 0 < self.report.overall.prevalence < _RARE:
+            return []
+        shares = [period.snapshot.prevalence for period in self.report.periods]
+        bars = self._bars("Prevalence", shares, style.PINK, text.percent)
+        yaxis = style.axis(rangemode="tozero", tickformat=".3~%")
+        figure = self._figure([bars], yaxis, showlegend=False)
+        return [Chart("prevalence", "Prevalence", "the share of rows that are positive", figure)]
 
     def _cost(self) -> Chart:
         name, costs = (
@@ -94,19 +105,18 @@ class _Timeline:
         figure = self._figure(bars, style.axis(rangemode="tozero"), showlegend=len(bars) > 1)
         return Chart("volume", "Volume", "rows in each period", figure)
 
-    def _figure(
-        self, traces: list[Json], yaxis: Json, *, is_first: bool = False, **layout: Any
-    ) -> Json:
-        shapes, notes, keys = marks(self.report, self.axis, is_labelled=is_first)
-        yaxis |= {"fixedrange": True, "automargin": False, "nticks": 6}
-        layout |= {"shapes": shapes, "annotations": notes, "barmode": "overlay"}
-        layout |= {
-            "margin": {"l": 48, "r": 8, "t": 8, "b": 24},
-            "hovermode": "x",
-            "hoverdistance": 8,
-        }
-        drawn = [trace for trace in traces if trace["x"]]
-        return style.figure(drawn + keys, self.axis.layout(), yaxis, **layout)
+    def _figure(self, traces: list[Json], yaxis: Json, *, showlegend: bool = True) -> Json:
+        return style.figure(
+            [trace for trace in traces if trace["x"]],
+            self.axis.layout(),
+            {"fixedrange": True, "nticks": 6} | yaxis | {"automargin": False},
+            shapes=marks.shapes(self.report, self.axis),
+            annotations=[],
+            barmode="overlay",
+            margin={"l": 52, "r": 8, "t": 8, "b": 36},  # fixed, so that the panels line up
+            hovermode="x",
+            showlegend=showlegend,
+        )
 
     def _series(self, name: str, values: Sequence[float], write: Callable[[float], str]) -> Json:
         """A value at the middle of each period that is drawn."""
@@ -163,7 +173,7 @@ class _Timeline:
                 steps = [
                     (edge, p.snapshot.roc_auc_interval) for p in run for edge in self.axis.edges(p)
                 ]
-                x += [*(edge for edge, _ in steps + steps[::-1]), None]
+                x += [*(self.axis.x(edge) for edge, _ in steps + steps[::-1]), None]
                 y += [
                     *(ends[1] for _, ends in steps),
                     *(ends[0] for _, ends in steps[::-1]),
@@ -179,7 +189,7 @@ class _Timeline:
 
     def _running(self, measure: Measure) -> list[Json]:
         points = [
-            (x, point)
+            (self.axis.x(x), point)
             for point in self.report.trace
             if (x := self.axis.place(point.row, point.time)) is not None
         ]

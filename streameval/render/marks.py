@@ -1,8 +1,11 @@
 """The timeline's axis, and what is marked along it: provisional periods, alarms and onsets."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby
+
+import numpy as np
 
 from streameval.monitoring.report import Period, Report
 from streameval.render import style, wording
@@ -10,13 +13,13 @@ from streameval.render.style import Json
 
 _ORIGIN = datetime(1970, 1, 1)
 _MILLISECOND = timedelta(milliseconds=1)
-_SHADE = style.faint("#c9a227", 0.16)
+_SHADE = "#c9a227"
 _LEVELS = 5  # at which the numbers of neighbouring alarms are stacked
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Positions are rows, or milliseconds on the wall clock, which is how Plotly takes dates."""
+    """Positions are rows, or milliseconds on the wall clock of the report's time zone."""
 
     is_timed: bool
     is_relative: bool
@@ -48,8 +51,16 @@ class Axis:
         start = self.place(period.start_row, period.start_time)
         return start or 0, self.place(period.end_row, period.end_time) or 0
 
-    def middle(self, period: Period) -> float:
-        return sum(self.edges(period)) / 2
+    def x(self, place: float) -> float | str:
+        """A position for Plotly, which would move a numeric date into the reader's time zone."""
+        return (
+            str(np.datetime64(round(place * 1000), "us")).removesuffix(".000000")
+            if self.is_timed
+            else place
+        )
+
+    def middle(self, period: Period) -> float | str:
+        return self.x(sum(self.edges(period)) / 2)
 
     def width(self, period: Period) -> float:
         start, end = self.edges(period)
@@ -58,9 +69,10 @@ class Axis:
     def layout(self) -> Json:
         room = (self.end - self.start) / 200
         options: Json = {
-            "range": [self.start - room, self.end + room],
+            "range": [self.x(self.start - room), self.x(self.end + room)],
             "showgrid": False,
             "tickangle": 0,
+            "automargin": False,
         }
         if not self.is_timed:
             return style.axis(type="linear", tickprefix="row ", showtickprefix="first", **options)
@@ -75,75 +87,73 @@ class Axis:
         return style.axis(type="date", **options)
 
 
-def marks(
-    report: Report, axis: Axis, *, is_labelled: bool
-) -> tuple[list[Json], list[Json], list[Json]]:
-    """A panel's shapes and, if it is the labelled one, its annotations and its legend's keys."""
-    shapes, notes, keys = _shading(report, axis), [], []
-    if shapes:
-        square = {"symbol": "square", "size": 13, "color": style.faint("#c9a227", 0.35)}
-        keys.append(_key("Provisional", {"mode": "markers", "marker": square}))
-    placed = [
-        (x, n)
-        for n in wording.notices(report)
-        if (x := axis.place(n.alarm.row, n.alarm.time)) is not None
-    ]
-    level, previous = 0, None
-    for x, notice in sorted(placed, key=lambda pair: pair[0]):
-        colour = style.RED if notice.alarm.active else style.GREY
-        is_crowded = previous is not None and x - previous < (axis.end - axis.start) / 20
+def shapes(report: Report, axis: Axis) -> list[Json]:
+    """What every panel shows: the shading, and a line for each alarm and each onset."""
+    drawn = []
+    for status, group in groupby(report.periods, lambda period: period.status):
+        if status == "provisional":
+            run = list(group)
+            ends = axis.edges(run[0])[0], axis.edges(run[-1])[1]
+            shade = {"type": "rect", "fillcolor": style.faint(_SHADE, 0.16), "layer": "below"}
+            drawn.append(_box(axis, *ends) | shade | {"line": {"width": 0}})
+    for notice, x, onset in _placed(report, axis):
+        drawn += [
+            _box(axis, x, x) | _stroke(notice, "solid"),
+            _box(axis, onset, onset) | _stroke(notice, "dot"),
+        ]
+    return drawn
+
+
+def add_labels(figure: Json, report: Report, axis: Axis) -> None:
+    """What one panel shows for all: each alarm's number, tied to its onset, and a key."""
+    level, previous = 0, -math.inf
+    for notice, x, onset in _placed(report, axis):
+        is_crowded = x - previous < (axis.end - axis.start) / 15
         level, previous = (level + 1) % _LEVELS if is_crowded else 0, x
-        shapes.append(_upright(x, colour, "solid"))
-        notes.append(_badge(x, level, colour, notice))
+        height = 0.06 + 0.1 * level
+        tie = _box(axis, onset, x) | {"y0": height, "y1": height}
+        figure["layout"]["shapes"].append(tie | _stroke(notice, "dot"))
+        figure["layout"]["annotations"].append(_badge(axis.x(x), height, notice))
+    if any(period.status == "provisional" for period in report.periods):
+        square = {"symbol": "square", "size": 13, "color": style.faint(_SHADE, 0.35)}
+        key: Json = {"type": "scatter", "mode": "markers", "marker": square, "legendrank": 1002}
+        figure["data"].append(key | {"name": "Provisional", "x": [None], "y": [None]})
+
+
+def _placed(report: Report, axis: Axis) -> list[tuple[wording.Notice, float, float]]:
+    """Each alarm that has a place on the axis, with that place and its onset's, left to right."""
+    placed = []
+    for notice in wording.notices(report):
+        x = axis.place(notice.alarm.row, notice.alarm.time)
         onset = axis.place(notice.alarm.onset_row, notice.alarm.onset_time)
-        if onset is not None:
-            shapes.append(_upright(onset, colour, "dot"))
-            if is_labelled:
-                height = _height(level)
-                shapes.append(
-                    _upright(x, colour, "dot") | {"x0": onset, "y0": height, "y1": height}
-                )
-    return (shapes, notes, keys) if is_labelled else (shapes, [], [])
+        if x is not None:
+            placed.append((notice, x, x if onset is None else onset))
+    return sorted(placed, key=lambda entry: entry[1])
 
 
-def _shading(report: Report, axis: Axis) -> list[Json]:
-    runs = [
-        list(run)
-        for status, run in groupby(report.periods, lambda p: p.status)
-        if status == "provisional"
-    ]
-    return [
-        _upright(0, _SHADE, "solid")
-        | {"type": "rect", "x0": axis.edges(run[0])[0], "x1": axis.edges(run[-1])[1]}
-        | {"fillcolor": _SHADE, "line": {"width": 0}, "layer": "below"}
-        for run in runs
-    ]
+def _box(axis: Axis, start: float, end: float) -> Json:
+    ends = {"x0": axis.x(start), "x1": axis.x(end), "y0": 0, "y1": 1}
+    return {"xref": "x", "yref": "y domain", **ends}
 
 
-def _upright(x: float, colour: str, dash: str) -> Json:
-    place = {"xref": "x", "yref": "y domain", "x0": x, "x1": x, "y0": 0, "y1": 1}
-    return place | {"type": "line", "line": {"color": colour, "width": 1, "dash": dash}}
+def _colour(notice: wording.Notice) -> str:
+    return style.RED if notice.alarm.active else style.GREY
 
 
-def _height(level: int) -> float:
-    return 0.06 + 0.1 * level
+def _stroke(notice: wording.Notice, dash: str) -> Json:
+    return {"type": "line", "line": {"color": _colour(notice), "width": 1, "dash": dash}}
 
 
-def _badge(x: float, level: int, colour: str, notice: wording.Notice) -> Json:
-    place = {"xref": "x", "yref": "y domain", "x": x, "y": _height(level), "yanchor": "middle"}
-    look = {
-        "showarrow": False,
-        "bgcolor": colour,
-        "borderpad": 1,
-        "font": {"color": "white", "size": 11},
-    }
-    words = {
+def _badge(x: float | str, height: float, notice: wording.Notice) -> Json:
+    return {
+        "xref": "x",
+        "yref": "y domain",
+        "x": x,
+        "y": height,
+        "yanchor": "middle",
         "text": f"<b> {notice.number} </b>",
         "hovertext": style.label(f"{notice.title} ({notice.state})"),
+        "showarrow": False,
+        "bgcolor": _colour(notice),
+        "font": {"color": "white", "size": 11},
     }
-    return place | look | words
-
-
-def _key(name: str, look: Json) -> Json:
-    """A trace with no points, for its entry in the legend."""
-    return {"type": "scatter", "name": name, "x": [None], "y": [None], "legendrank": 1002} | look

@@ -39,7 +39,7 @@ def live_page(report: Report | None, *, refresh: float = 3.0, idle: float | None
         notice = f"no row has come for {text.span(timedelta(seconds=idle // unit * unit))}"
     scripts = [_asset("charts.js"), _asset("slider.js"), _asset("live.js")]
     live = {"refresh": refresh, "idle_notice": notice}
-    return _render(report and _content(report), scripts, live)
+    return _render(_content(report) if report else None, scripts, live)
 
 
 @cache

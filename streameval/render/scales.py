@@ -81,7 +81,8 @@ def _tick(value: float) -> str:
 def _quantiles(scores: Floats, weights: Floats, shares: list[float]) -> Floats:
     """The scores that have these shares of the weight above them."""
     above = np.cumsum(weights)
-    return scores[np.searchsorted(above, np.multiply(shares, above[-1]))]
+    found: Floats = scores[np.searchsorted(above, above[-1] * np.array(shares))]
+    return found
 
 
 def _bulk(scores: Floats, pos: Floats, neg: Floats) -> tuple[float, float]:

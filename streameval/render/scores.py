@@ -22,11 +22,11 @@ def cost_figure(
     curve = style.line(title, x, y, style.BLUE, shape="vh")
     curve |= {"showlegend": False, "text": [f"{threshold:.6g}" for threshold in thresholds]}
     curve |= {"hovertemplate": "%{y:,.6~r} at threshold %{text}<extra></extra>"}
-    best = {"type": "scatter", "mode": "markers", "name": "Cheapest", "hoverinfo": "name"}
+    best: Json = {"type": "scatter", "mode": "markers", "name": "Cheapest", "hoverinfo": "name"}
     best |= {"x": [x[cheapest]], "y": [y[cheapest]]}
     best |= {"marker": {"symbol": "diamond", "size": 11, "color": style.GREEN}}
     yaxis = style.axis(title, rangemode="tozero")
-    if costs.min() > 0 and costs.max() > 20 * costs.min():
+    if costs.min() > 0 and costs.max() > 10 * costs.min():
         is_wide = costs.max() > 1e4 * costs.min()
         yaxis = style.axis(f"{title} (log scale)", type="log", tickformat="~s")
         yaxis |= {} if is_wide else {"dtick": "D2"}

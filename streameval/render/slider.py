@@ -102,7 +102,9 @@ class Slider:
         curve, title = self.report.curve, "ROC curve"
         if not curves.has_both_classes(curve):
             return [Chart("roc", title, "It needs both positives and negatives.")]
-        caption = "Closer to the top left is better. The hull joins the thresholds worth using."
+        caption = (
+            "Closer to the top left is better. The convex hull joins the thresholds worth using."
+        )
         fpr, recall = self._rates("fpr"), self._rates("recall")
         views = {"roc": fpr, "roc-log": np.maximum(fpr, curves.least_fpr(curve))}
         return [

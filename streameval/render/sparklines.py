@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from streameval.evaluation.snapshot import Reading
 from streameval.monitoring.report import Report
 from streameval.render import text, wording
 from streameval.render.marks import Axis
@@ -49,7 +50,8 @@ def lines(report: Report, width: int, has_blocks: bool) -> list[str]:
 
 def _series(report: Report) -> dict[str, Series]:
     area = partial(text.fixed, places=3)
-    readings = [p.snapshot for p in report.periods] or [p.window or p.overall for p in report.trace]
+    readings: list[Reading] = [period.snapshot for period in report.periods]
+    readings = readings or [point.window or point.overall for point in report.trace]
     series: dict[str, Series] = {
         "ROC-AUC": ([r.roc_auc for r in readings], area),
         "AP": ([r.average_precision for r in readings], area),

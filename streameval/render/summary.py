@@ -1,13 +1,14 @@
 """The report in plain words: how the model does, what it costs, what changed, what may yet."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from streameval.monitoring.drift.alarm import KINDS
 from streameval.monitoring.report import Report
 from streameval.render import text, wording
-from streameval.render.text import fixed, percent, plural
+from streameval.render.text import percent, plural
 
 Tone = Literal["plain", "good", "caution", "alarm"]
 
@@ -36,63 +37,72 @@ def quality(report: Report) -> Finding:
         only = "positive" if overall.positives else "negative"
         why = f"Every scored row is {only}. Judging how a model ranks takes both kinds."
         return Finding(topic, "Only one class so far", [why, _flags(report)], "caution")
-    areas = (
-        f"It ranks a positive above a negative {percent(overall.roc_auc)} of the time (ROC-AUC). "
-        f"Average precision is {fixed(overall.average_precision, 3)}, where guessing gets "
-        f"{text.significant(overall.prevalence, 2)}."
-    )
-    sentences = [_flags(report), areas + ("" if overall.is_exact else " Both are approximate.")]
-    if report.window and not math.isnan(report.window.roc_auc):
-        sentences.append(
-            f"Lately ({wording.recent(report)}), ROC-AUC is {percent(report.window.roc_auc)}."
-        )
+    sentences = [_flags(report), _ranking(report)]
     if overall.roc_auc_interval[1] < 0.5:
         check = "Check that a higher score means positive, and that the right label is positive."
         return Finding(topic, "Worse than guessing", [check, *sentences], "alarm")
-    return Finding(topic, f"Catches {percent(overall.recall)} of positives", sentences)
+    return Finding(topic, f"{percent(overall.recall)} of positives caught", sentences)
 
 
 def _flags(report: Report) -> str:
     overall = report.overall
-    rule = f"At threshold {text.threshold(report.settings.threshold)} it flags"
-    if wording.is_logged(report):
-        rule = "The logged decisions flag"
+    rule = f"At threshold {text.threshold(report.settings.threshold)}"
+    rule = "By the logged decisions" if wording.is_logged(report) else rule
     if math.isnan(overall.precision):
-        return f"{rule} no row."
+        return f"{rule}, no row is flagged."
+    return f"{rule}, {percent(overall.precision)} of its flags are right."
+
+
+def _ranking(report: Report) -> str:
+    overall, window = report.overall, report.window
+    about = "" if overall.is_exact else "about "
+    words = f"ROC-AUC is {about}{_area(overall.roc_auc)}, where 1 is perfect and 0.5 is guessing"
+    if window and not math.isnan(window.roc_auc):
+        words += f"; lately {_area(window.roc_auc)} ({wording.recent(report)})"
     return (
-        f"{rule} {percent(overall.confusion.flag_rate)} of rows, and {percent(overall.precision)} "
-        "of those flags are right."
+        f"{words}. Average precision is {about}{_area(overall.average_precision)}, "
+        f"against {text.significant(overall.prevalence, 2)} for guessing."
     )
 
 
+def _area(value: float) -> str:
+    return text.fixed(value, 6 if 0.9995 <= value < 1 else 3)
+
+
 def cost(report: Report) -> Finding:
-    topic, overall, write = "What it costs", report.overall, wording.cost_writer(report)
+    topic, overall = "What it costs", report.overall
     if not overall.n:
         return Finding(topic, "Nothing yet", [wording.prices(report)])
     missed, wrong = text.count(overall.confusion.fn), text.count(overall.confusion.fp)
-    sentences = [f"It missed {missed} and wrongly flagged {wrong}. {wording.prices(report)}"]
-    if report.settings.cost is None:
-        headline = plural(overall.total_cost, "mistake")
-    else:
-        headline = (
-            f"{write(abs(overall.total_cost))} {'gained' if overall.total_cost < 0 else 'lost'}"
-        )
+    outcome = f"It missed {missed} and wrongly flagged {wrong}."
+    headline = plural(overall.total_cost, "mistake")
+    if report.settings.cost:
+        side = "gained" if overall.total_cost < 0 else "lost"
+        headline = f"{text.money(abs(overall.total_cost))} {side}"
         if not math.isnan(overall.savings):
             side = "less" if overall.savings >= 0 else "more"
-            sentences.append(f"That is {percent(abs(overall.savings))} {side} than with no model.")
-    best = overall.cheapest
-    if (
-        best
-        and best.total_cost < overall.total_cost
-        and write(best.total_cost) != write(overall.total_cost)
-    ):
-        passed = report.curve._bins.high
-        below = passed[passed < best.threshold].max(initial=-math.inf)
-        choice = f"A threshold of {text.threshold(best.threshold, float(below))}"
-        choice = "Flagging nothing" if best.threshold == math.inf else choice
-        outcome = "cost" if report.settings.cost else "made"
-        sentences.append(f"{choice} would have {outcome} {write(best.total_cost)}.")
-    return Finding(topic, headline, sentences)
+            outcome = (
+                f"That is {percent(abs(overall.savings))} {side} than with no model. {outcome}"
+            )
+    return Finding(topic, headline, [f"{outcome} {wording.prices(report)}", *_cheaper(report)])
+
+
+def _cheaper(report: Report) -> list[str]:
+    best, now, write = (
+        report.overall.cheapest,
+        report.overall.total_cost,
+        wording.cost_writer(report),
+    )
+    if not best or best.total_cost >= now or write(best.total_cost) == write(now):
+        return []
+    scores = report.curve._bins.high
+    below = float(scores[scores < best.threshold].max(initial=-math.inf))
+    choice = f"A threshold of {text.threshold(best.threshold, below)}"
+    choice = "Flagging nothing" if best.threshold == math.inf else choice
+    return [
+        f"{choice} would have {'cost' if report.settings.cost else 'made'} "
+        f"{write(best.total_cost)}."
+    ]
 
 
 def changes(report: Report) -> Finding:
@@ -104,9 +114,9 @@ def changes(report: Report) -> Finding:
             sentences.append(f"See the list of alarms for {more:,} more.")
         return Finding(topic, _gravest(active)[0].change, sentences, "alarm")
     if notices:
-        earlier = f"{plural(len(report.alarms), 'earlier alarm')} ended. The latest:"
-        latest = f"{_change(notices[0])} It has {_ENDED.get(notices[0].state, 'ended')}."
-        return Finding(topic, "No active alarm", [earlier, latest, *watching(report)], "good")
+        earlier = f"{plural(len(report.alarms), 'earlier alarm')} ended."
+        latest = f"{_change(notices[-1])} It has {_ENDED.get(notices[-1].state, 'ended')}."
+        return Finding(topic, "No active alarm", [f"{earlier} {latest}"])
     if not report.drift_status:
         return Finding(topic, "Not checked", ["Drift alarms are off for this report."])
     if "watching" not in report.drift_status.values():
@@ -116,63 +126,55 @@ def changes(report: Report) -> Finding:
 
 def _gravest(notices: list[wording.Notice]) -> list[wording.Notice]:
     """The champion's alarms for the whole stream first, and a worse ranking before the rest."""
-    return sorted(notices, key=lambda n: (n.title != n.change, KINDS.index(n.alarm.kind)))
+    return sorted(notices, key=lambda n: (bool(n.place), KINDS.index(n.alarm.kind)))
 
 
 def _change(notice: wording.Notice) -> str:
     alarm = notice.alarm
-    measure, write = {
-        "ranking": ("ROC-AUC", percent),
-        "prevalence": ("their share", percent),
-        "cost": ("the mean per row", text.significant),
+    measures: dict[str, tuple[str, Callable[[float], str]]] = {
+        "ranking": ("ROC-AUC", _area),
+        "prevalence": ("the share of positives", percent),
+        "cost": ("the cost per row", text.significant),
         "scores": ("the share of high scores", percent),
-    }[alarm.kind]
-    return (
-        f"{notice.title} about {notice.began}: {measure} went from {write(alarm.before)} to "
-        f"{write(alarm.after)}."
-    )
+    }
+    measure, write = measures[alarm.kind]
+    move = f"{'rose' if alarm.after > alarm.before else 'fell'} from {write(alarm.before)}"
+    return f"Around {notice.began}, {measure}{notice.place} {move} to {write(alarm.after)}."
 
 
 def watching(report: Report) -> list[str]:
     """What the alarms do, and do not, cover so far."""
     kinds: dict[str, list[str]] = {}
     for kind, status in report.drift_status.items():
-        kinds.setdefault(status, []).append(kind)
-    return [
-        f"{status[:1].upper()}{status[1:]}: {text.listed(names)}."
-        for status, names in kinds.items()
-    ]
+        kinds.setdefault("watching" if status == "alarm" else status, []).append(kind)
+    return [f"{status.capitalize()}: {text.listed(names)}." for status, names in kinds.items()]
 
 
 def provisional(report: Report) -> Finding:
     topic, rows, maturity = "What is still provisional", report.rows, report.settings.maturity
-    sentences = []
-    if rows.unlabelled:
-        sentences.append(f"Left out for want of a label: {plural(rows.unlabelled, 'row')}.")
-    if young := [i for i, period in enumerate(report.periods) if period.status == "provisional"]:
-        first = report.periods[young[0]]
-        start = (
-            wording.period_names(report)[young[0]]
-            if first.start_time
-            else f"row {first.start_row:,}"
-        )
-        wait = f" for {text.span(maturity)}" if maturity else ""
+    missing = [f"Left out for want of a label: {plural(rows.unlabelled, 'row')}."]
+    missing = missing if rows.unlabelled else []
+    if young := [period for period in report.periods if period.status == "provisional"]:
+        start = wording.onset(report, young[0].start_row, young[0].start_time)
         warning = (
-            f"Figures from {start} on may still move, as labels keep coming{wait}. "
-            "Misses tend to be reported last, so recent figures may flatter the model."
+            f"From {start} on, labels are still coming. Misses tend to be reported last, so these "
+            "figures may flatter the model."
         )
         headline = f"{len(young):,} of {plural(len(report.periods), 'period')}"
-        return Finding(topic, headline, [warning, _mature(report), *sentences], "caution")
+        return Finding(topic, headline, [warning, _mature(report), *missing], "caution")
     if maturity is None and rows.labels_read:
-        sentences.append(
-            "Labels come apart from the predictions, and no maturity says for how long. So any "
-            "figure may still move."
+        warning = (
+            "Labels come apart from the predictions, and no maturity says how late they can be. "
+            "So any figure may still move."
         )
-        return Finding(topic, "Not known", sentences, "caution")
-    if sentences:
-        return Finding(topic, f"{plural(rows.unlabelled, 'label')} missing", sentences, "caution")
+        return Finding(topic, "Not known", [warning, *missing], "caution")
+    if missing:
+        return Finding(topic, f"{plural(rows.unlabelled, 'label')} missing", missing, "caution")
     if not report.overall.n:
         return Finding(topic, "Nothing yet", ["No row has been scored."])
+    if maturity is None and rows.assumed_negative:
+        warning = "Rows with no label count as negative, so any figure may still move."
+        return Finding(topic, "Not known", [warning], "caution")
     why = "Every row has its label." if maturity is None else "Every period is mature."
     return Finding(topic, "Nothing", [why], "good")
 
@@ -180,11 +182,9 @@ def provisional(report: Report) -> Finding:
 def _mature(report: Report) -> str:
     mature = report.mature
     if mature is None or math.isnan(mature.roc_auc):
-        return "The mature periods are too few to measure."
-    return (
-        f"In mature periods alone it catches {percent(mature.recall)}, and ROC-AUC is "
-        f"{percent(mature.roc_auc)}."
-    )
+        return "Too little is mature to measure by itself."
+    caught, area = percent(mature.recall), _area(mature.roc_auc)
+    return f"Mature periods alone: {caught} caught, ROC-AUC {area}."
 
 
 def verdict(report: Report) -> Finding:

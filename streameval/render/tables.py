@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from streameval.evaluation.snapshot import Reading, Snapshot
 from streameval.monitoring.report import Report
@@ -47,6 +47,7 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
+    spare: tuple[str, ...] = ()  # columns that may be left out, in turn, where there is no room
 
 
 def all_tables(report: Report) -> dict[str, Table]:
@@ -168,7 +169,13 @@ def _brief(
     )
     if any(math.isnan(s.roc_auc) for _, s in named):
         notes.append(f"{text.UNDEFINED}: ROC-AUC needs both classes, and AP needs a positive.")
-    return Table(title, [*header, wording.cost_name(report)], body, notes)
+    return Table(
+        title,
+        [*header, wording.cost_name(report)],
+        body,
+        notes,
+        ("Precision", "Recall", "95% interval"),
+    )
 
 
 def periods(report: Report) -> Table:
@@ -178,12 +185,15 @@ def periods(report: Report) -> Table:
     named = [(name, period.snapshot) for name, period in zip(names, shown, strict=True)]
     table = _brief(report, f"Periods{wording.period_length(report)}", key, named)
     extras = {
-        f"Precision at {report.settings.top_k}": [p.precision_at_k for p in shown],
-        f"Card precision at {report.settings.top_k}": [p.card_precision_at_k for p in shown],
+        f"P@{report.settings.top_k}": [p.precision_at_k for p in shown],
+        f"Card P@{report.settings.top_k}": [p.card_precision_at_k for p in shown],
     }
     for name, values in extras.items():
         if any(value is not None for value in values):
             _add_column(table, name, list(map(percent, values)))
+    if report.settings.top_k:
+        k = report.settings.top_k
+        table.notes.append(f"P@{k}: precision among the period's {k:,} highest scores.")
     if any(period.status for period in shown):
         _add_column(table, "Status", [period.status or "" for period in shown])
     if len(shown) < len(report.periods):
@@ -245,13 +255,10 @@ def segments(report: Report) -> Table:
 
 def models(report: Report) -> Table:
     named = [(text.name(name), model.snapshot) for name, model in report.models.items()]
-    return _brief(
-        report,
-        "Models, the champion first",
-        "Model",
-        named[:MOST_ROWS] if len(named) > 1 else [],
-        6,
-    )
+    table = _brief(report, "Models, the champion first", "Model", named[:MOST_ROWS], 6)
+    for row in (table.header, *table.rows):
+        del row[1:3]  # all models have the same rows and positives
+    return table if len(named) > 1 else replace(table, rows=[])
 
 
 def differences(report: Report) -> Table:
@@ -300,7 +307,7 @@ def labels(report: Report) -> Table:
     table = Table("Labels", ["Labels", "Count"], _counts(report, _LABELS))
     if report.label_clock:
         table.notes.append(
-            f"The label feed has reached {wording.calendar(report).moment(report.label_clock)}."
+            f"The label feed has reached {wording.calendar(report).spoken(report.label_clock)}."
         )
     return table
 

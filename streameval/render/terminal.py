@@ -1,5 +1,7 @@
 """The report in a terminal, of any width and any encoding."""
 
+from dataclasses import replace
+
 from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
@@ -9,9 +11,8 @@ from streameval.render import sparklines, summary, tables, text, wording
 from streameval.render.tables import Table
 
 _GAP = 2
-_LEAST_NAME = 24  # a longer name is folded before figures are moved to a second block
+_LEAST_NAME = 26  # a longer name is folded before figures are moved to a second block
 _WIDEST_PROSE = 100
-_SPARE = ("Precision", "95% interval", "Recall")  # of a list, left out in turn if it is too wide
 
 
 def print_report(report: Report, console: Console | None = None) -> None:
@@ -57,6 +58,37 @@ def _print_alarms(report: Report, out: "_Printer") -> None:
     out.prose(" ".join([wording.alarms_left_out(report), *summary.watching(report)]).strip(), "dim")
 
 
+def _starred(table: Table) -> Table:
+    """The table with a star in place of its wide column of statuses."""
+    if table.header[-1] != "Status":
+        return table
+    rows = [
+        [f"{name} *" if status == "provisional" else name, *cells]
+        for name, *cells, status in table.rows
+    ]
+    notes = ["* provisional; the other periods are mature.", *table.notes]
+    return replace(table, header=table.header[:-1], rows=rows, notes=notes)
+
+
+def _blocks(table: Table, widths: list[int], room: int) -> list[list[int]]:
+    """The columns of figures, in as few groups as fit."""
+
+    def fit(block: list[int]) -> bool:
+        return sum(widths[column] + _GAP for column in block) <= room
+
+    columns = list(range(1, len(table.header)))
+    for spare in table.spare:
+        if not fit(columns):
+            columns.remove(table.header.index(spare))
+    blocks: list[list[int]] = []
+    for column in columns:
+        if blocks and fit([*blocks[-1], column]):
+            blocks[-1].append(column)
+        else:
+            blocks.append([column])
+    return blocks
+
+
 class _Printer:
     def __init__(self, console: Console) -> None:
         self.console = console
@@ -81,42 +113,26 @@ class _Printer:
 
     def table(self, table: Table, *, is_titled: bool = True) -> None:
         self.heading(table.title if is_titled else "")
+        table = _starred(table)
         grid = [[self._writable(cell) for cell in row] for row in (table.header, *table.rows)]
         widths = [max(map(cell_len, column)) for column in zip(*grid, strict=True)]
-        for number, block in enumerate(self._blocks(table.header, widths)):
-            room = self.width - sum(widths[column] + _GAP for column in block)
-            name_width = min(widths[0], max(room, 8))
-            if number:
+        blocks = _blocks(table, widths, self.width - min(widths[0], _LEAST_NAME))
+        for block in blocks:
+            if block is not blocks[0]:
                 self.line("")
-            for index, row in enumerate(grid):
+            room = self.width - sum(widths[column] + _GAP for column in block)
+            for row in grid:
                 figures = "".join(row[column].rjust(widths[column] + _GAP) for column in block)
-                first, *more = chop_cells(row[0], name_width) or [""]
-                style = "bold" if index == 0 else ""
-                self.line(first + " " * (name_width - cell_len(first)) + figures, style)
-                for part in more:
-                    self.line(part, style)
+                name_width = min(widths[0], max(room, _LEAST_NAME))
+                self._row(row[0], name_width, figures, "bold" if row is grid[0] else "")
         for note in table.notes:
             self.prose(note, "dim")
 
-    def _blocks(self, header: list[str], widths: list[int]) -> list[list[int]]:
-        """The columns of figures, in as few groups as fit beside the names."""
-        room = self.width - min(widths[0], _LEAST_NAME)
-        columns = list(range(1, len(header)))
-
-        def fit(block: list[int]) -> bool:
-            return sum(widths[column] + _GAP for column in block) <= room
-
-        if "Positives" in header:
-            for spare in _SPARE:
-                if not fit(columns):
-                    columns.remove(header.index(spare))
-        blocks: list[list[int]] = []
-        for column in columns:
-            if blocks and fit([*blocks[-1], column]):
-                blocks[-1].append(column)
-            else:
-                blocks.append([column])
-        return blocks
+    def _row(self, name: str, width: int, figures: str, style: str) -> None:
+        first, *more = chop_cells(name, width) or [""]
+        self.line(first + " " * (width - cell_len(first)) + figures, style)
+        for part in more:
+            self.line(part, style)
 
     def _writable(self, words: str) -> str:
         encoding = self.console.encoding

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 
 UNDEFINED = "n/a"
@@ -12,6 +12,7 @@ LONGEST_NAME = 80
 
 _HUGE = 1e15  # from here on a float has no more whole digits to show
 _JOINERS = "\u200c\u200d"  # invisible, but part of ordinary spelling in several scripts
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
 
@@ -63,7 +64,7 @@ def bounds(ends: tuple[float, float]) -> tuple[str, str]:
 
 
 def signed(text: str) -> str:
-    return f"+{text}" if text[0].isdigit() else text
+    return f"+{text}" if text[0].isdigit() and text.strip("0.") else text
 
 
 def threshold(value: float, above: float | None = None) -> str:
@@ -140,12 +141,13 @@ class Calendar:
     def around(cls, time: datetime | None) -> "Calendar":
         return cls(time is not None and time.year == 1970 and not time.utcoffset())
 
-    def moment(self, time: datetime) -> str:
-        """A time to the minute."""
-        return self._write(time, "minutes")
+    def spoken(self, time: datetime, *, with_clock: bool = True) -> str:
+        """A time for a sentence, such as "5 Feb 2025 14:30"."""
+        day = self._day_number(time) or f"{time.day} {_MONTHS[time.month - 1]} {time.year}"
+        return day + _clock(time, "minutes" if with_clock else "")
 
     def writer(self, times: list[datetime]) -> Callable[[datetime], str]:
-        """Writes each of these times with the fewest digits that all of them need."""
+        """Writes these times for a table, with the fewest digits that all of them need."""
         detail = ""
         if any(time.microsecond for time in times):
             detail = "microseconds" if any(t.microsecond % 1000 for t in times) else "milliseconds"
@@ -153,14 +155,16 @@ class Calendar:
             detail = "seconds"
         elif any(time.hour or time.minute for time in times):
             detail = "minutes"
-        return lambda time: self._write(time, detail)
+        return lambda time: (self._day_number(time) or str(time.date())) + _clock(time, detail)
 
-    def _write(self, time: datetime, detail: str) -> str:
-        day = time.date().isoformat()
-        if self.is_relative and time.year >= 1970:
-            day = f"day {time.toordinal() - datetime(1970, 1, 1).toordinal() + 1}"
-        if not detail:
-            return day
-        is_repeated = time.replace(fold=0).utcoffset() != time.replace(fold=1).utcoffset()
-        zone = f" {time.tzname()}" if is_repeated else ""
-        return f"{day} {time.time().isoformat(detail)}{zone}"
+    def _day_number(self, time: datetime) -> str:
+        number = time.toordinal() - date(1970, 1, 1).toordinal() + 1
+        return f"day {number}" if self.is_relative and number > 0 else ""
+
+
+def _clock(time: datetime, detail: str) -> str:
+    """The time of day, with its zone in the hour that a clock change repeats."""
+    if not detail:
+        return ""
+    is_repeated = time.replace(fold=0).utcoffset() != time.replace(fold=1).utcoffset()
+    return f" {time.time().isoformat(detail)}{f' {time.tzname()}' if is_repeated else ''}"

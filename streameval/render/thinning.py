@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streameval.metrics.curve import Curve
-from streameval.metrics.numeric import Floats
 
 Indexes = NDArray[np.intp]
 
@@ -42,7 +42,7 @@ def only(curve: Curve, points: Indexes) -> Curve:
     if len(starts) == len(bins.low):
         return curve
 
-    def joined(name: str) -> Floats | None:
+    def joined(name: str) -> Any:
         values = getattr(bins, name)
         return None if values is None else np.add.reduceat(values, starts)
 
@@ -51,7 +51,7 @@ def only(curve: Curve, points: Indexes) -> Curve:
         for side in ("pos", "neg")
         for part in ("", "_rows", "_squares", "_amount")
     }
-    edges = {"low": bins.low[points[1:] - 1], "high": bins.high[starts]}
+    edges: dict[str, Any] = {"low": bins.low[points[1:] - 1], "high": bins.high[starts]}
     return Curve(replace(bins, **sums | edges, is_exact=False), curve._cost)
 
 

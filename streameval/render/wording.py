@@ -95,14 +95,23 @@ def scope(report: Report) -> str:
     words = f"{text.plural(rows.n, 'scored row')}, {rows.positives:,} of them positive"
     if report.newest_time:
         first = report.periods[0].start_time if report.periods else None
-        words += f", from {dates.writer([first])(first)} to " if first else ", up to "
-        words += dates.moment(report.newest_time)
+        words += f", from {onset(report, None, first)} to " if first else ", up to "
+        words += onset(report, None, report.newest_time)
         words += "" if dates.is_relative else f" ({text.name(settings.timezone)})"
-    return words + (f", as known on {dates.moment(settings.as_of)}." if settings.as_of else ".")
+    return words + (f", as known on {dates.spoken(settings.as_of)}." if settings.as_of else ".")
 
 
 def age(length: timedelta) -> str:
     return f"Within {text.span(length)}" if length else "At once"
+
+
+def onset(report: Report, row: int | None, time: datetime | None) -> str:
+    """When something began, to the day unless the report's periods are shorter."""
+    if time is None:
+        return f"row {row:,}"
+    every = report.settings.every
+    is_daily = isinstance(every, timedelta) and every >= timedelta(days=1)
+    return calendar(report).spoken(time, with_clock=not is_daily)
 
 
 @dataclass(frozen=True)
@@ -113,16 +122,21 @@ class Notice:
     alarm: Alarm
     state: str
     change: str
-    title: str  # the change, and where if not in the champion's whole stream
+    place: str  # empty for the champion's whole stream
     message: str
     began: str
     when: str
 
+    @property
+    def title(self) -> str:
+        return self.change + self.place
+
 
 def notices(report: Report) -> list[Notice]:
-    """The alarms that outputs list: the active ones first, and the newest first among them."""
-    numbered = sorted(enumerate(report.alarms, 1), key=lambda pair: (not pair[1].active, -pair[0]))
-    return [_notice(report, number, alarm) for number, alarm in numbered[:MOST_ALARMS]]
+    """The active alarms, then the others, each oldest first. Of too many, the newest are kept."""
+    numbered = sorted(enumerate(report.alarms, 1), key=lambda pair: pair[1].active)[-MOST_ALARMS:]
+    numbered.sort(key=lambda pair: not pair[1].active)
+    return [_notice(report, number, alarm) for number, alarm in numbered]
 
 
 def alarms_left_out(report: Report) -> str:
@@ -132,18 +146,25 @@ def alarms_left_out(report: Report) -> str:
 
 def _notice(report: Report, number: int, alarm: Alarm) -> Notice:
     def at(row: int, time: datetime | None) -> str:
-        return calendar(report).moment(time) if time else f"row {row:,}"
+        return calendar(report).spoken(time) if time else f"row {row:,}"
 
-    title = change = _change(report, alarm)
-    if alarm.segment is not None:
-        title += f" in segment {text.name(alarm.segment)}"
-    if alarm.model is not None and text.name(alarm.model) != champion(report):
-        title += f" for model {text.name(alarm.model)}"
-    began = at(alarm.onset_row, alarm.onset_time)
-    when = f"A {alarm.kind} alarm. Began about {began}; raised at {at(alarm.row, alarm.time)}"
-    when += "." if alarm.end_row is None else f"; ended at {at(alarm.end_row, alarm.end_time)}."
-    state = "active" if alarm.active else _ENDINGS.get(alarm.ended_by or "", "ended")
-    return Notice(number, alarm, state, change, title, text.sentence(alarm.message), began, when)
+    place = "" if alarm.segment is None else f" in segment {text.name(alarm.segment)}"
+    if alarm.model is not None and alarm.model != next(iter(report.models), None):
+        place += f" for model {text.name(alarm.model)}"
+    events = [f"began around {at(alarm.onset_row, alarm.onset_time)}"]
+    events.append(f"raised at {at(alarm.row, alarm.time)}")
+    if alarm.end_row is not None:
+        events.append(f"ended at {at(alarm.end_row, alarm.end_time)}")
+    return Notice(
+        number=number,
+        alarm=alarm,
+        state="active" if alarm.active else _ENDINGS.get(alarm.ended_by or "", "ended"),
+        change=_change(report, alarm),
+        place=place,
+        message=text.sentence(alarm.message),
+        began=onset(report, alarm.onset_row, alarm.onset_time),
+        when=f"{alarm.kind.capitalize()} alarm: {'; '.join(events)}.",
+    )
 
 
 def _change(report: Report, alarm: Alarm) -> str:
