@@ -1,14 +1,15 @@
 """Every threshold at once: ROC and precision-recall points, their summaries, and the best ones."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streameval.metrics import delong, summaries
+from streameval.metrics import delong, pricing, summaries
 from streameval.metrics.bins import Bins
 from streameval.metrics.calibration import Calibration, calibrate
 from streameval.metrics.confusion import CELLS, Confusion
@@ -21,10 +22,10 @@ from streameval.metrics.numeric import (
     first_best,
     ratios,
     read_only,
-    remaining_sum,
     running_sum,
 )
 from streameval.metrics.point import OperatingPoint
+from streameval.metrics.pooling import pool_negatives
 
 if TYPE_CHECKING:
     from streameval.metrics.hull import Hull
@@ -127,7 +128,7 @@ class Curve:
 
     def costs(self, cost: Cost | None = None) -> Floats:
         """The total cost at each threshold."""
-        return sum(self._cost_terms(cost), np.zeros(len(self._bins.low) + 1))
+        return pricing.costs(self._bins, self._cost if cost is None else as_cost(cost))
 
     @property
     def roc_auc(self) -> float:
@@ -166,7 +167,9 @@ class Curve:
 
     def roc_auc_interval(self, level: float = 0.95) -> tuple[float, float]:
         """DeLong's confidence interval, within [0, 1]. NaN without two rows of each class."""
-        return delong.roc_auc_interval(self._bins, self.tp, self.fp, level)
+        pooled = self._pooled[0] if self._pooled else self
+        error = delong.standard_error(pooled._bins, pooled.tp, pooled.fp, self.roc_auc)
+        return delong.interval(self._bins.roc_auc_bounds, error, level)
 
     def hull(self) -> "Hull":
         """The ROC convex hull: the only thresholds that can be best under fixed prices."""
@@ -198,8 +201,9 @@ class Curve:
 
     def at_fpr(self, max: float) -> OperatingPoint:
         """The most recall with an FPR of at most `max`."""
-        allowed = as_share(max, "the largest FPR") * self.fp[-1] * (1 + TIE)
-        return self._most_recall(int(np.searchsorted(self.fp, allowed, side="right")) - 1)
+        share = as_share(max, "the largest FPR") * (1 + TIE)
+        index = self._find(lambda c: int(np.searchsorted(c.fp, share * c.fp[-1], "right")) - 1)
+        return self._most_recall(index)
 
     def at_recall(self, min: float) -> OperatingPoint:
         """The highest threshold with a recall of at least `min`."""
@@ -229,34 +233,19 @@ class Curve:
 
     def cheapest(self, cost: Cost | None = None) -> OperatingPoint:
         """The least total cost, over every distinct score and flagging nothing."""
-        terms = list(self._cost_terms(cost))
-        if not terms:
-            return self._point(0, cost)
-        costs = sum(terms[1:], terms[0])
-        best = int(costs.argmin())
-        tolerance = TIE * sum(abs(term[best]) for term in terms) + self._refund_rounding(cost)
-        return self._point(int(np.argmax(costs[: best + 1] <= costs[best] + tolerance)), cost)
+        prices = self._cost if cost is None else as_cost(cost)
+        if pricing.negatives_can_pay(prices):
+            return self._point(pricing.cheapest(self._bins, prices), prices)
+        return self._point(self._find(lambda c: pricing.cheapest(c._bins, prices)), prices)
 
-    def _cost_terms(self, cost: Cost | None) -> Iterator[Floats]:
-        """One array for each part of each price that is not 0."""
-        cost, bins = self._cost if cost is None else as_cost(cost), self._bins
-        if cost.needs_amount and bins.pos_amount is None and len(bins.low):
-            raise cost._no_amount("give every row an amount")
-        for cell, (fixed, rate) in zip(CELLS, cost._prices, strict=True):
-            positive, flagged = cell in ("tp", "fn"), cell in ("tp", "fp")
-            amounts = bins.pos_amount if positive else bins.neg_amount
-            if fixed and flagged:
-                yield fixed * (self.tp if positive else self.fp)
-            elif fixed:
-                yield fixed * remaining_sum(bins.pos if positive else bins.neg)
-            if rate and amounts is not None:
-                yield rate * (running_sum if flagged else remaining_sum)(amounts)
+    @cached_property
+    def _pooled(self) -> "tuple[Curve, NDArray[np.intp]] | None":
+        pooled = pool_negatives(self._bins)
+        return pooled and (Curve(pooled[0]), pooled[1])
 
-    def _refund_rounding(self, cost: Cost | None) -> float:
-        """How far from 0 the cost of payments and the refunds that cancel them may come out."""
-        tp, fp, fn, tn = (abs(price.rate) for price in (cost or self._cost)._prices)
-        classes = (tp + fn, self._bins.pos_amount), (fp + tn, self._bins.neg_amount)
-        return 1e-15 * sum(r * -a[a < 0].sum() for r, a in classes if r and a is not None)
+    def _find(self, search: "Callable[[Curve], int]") -> int:
+        """Run a search that has no need to stop between two bins without positives."""
+        return int(self._pooled[1][search(self._pooled[0])]) if self._pooled else search(self)
 
     def _most_recall(self, index: int) -> OperatingPoint:
         """The highest threshold that catches every positive which point `index` catches."""

@@ -39,20 +39,22 @@ class Comparison:
         return {**figures, "interval": [finite_or_none(end) for end in self.interval]}
 
 
-def roc_auc_interval(bins: Bins, tp: Floats, fp: Floats, level: float) -> tuple[float, float]:
-    """The interval, from the bins and their running sums. It also spans the sketch's bounds."""
-    z = _critical_value(level)
-    positives, negatives = float(tp[-1]), float(fp[-1])
-    if not (positives and negatives):
+def standard_error(bins: Bins, tp: Floats, fp: Floats, auc: float) -> float:
+    """From the bins, the running sums of their two classes, and their AUC."""
+    if math.isnan(auc):
+        return math.nan
+    return math.sqrt(
+        _variance(_share_above(fp), 1 - auc, bins.pos_squares, float(tp[-1]))
+        + _variance(_share_above(tp), auc, bins.neg_squares, float(fp[-1]))
+    )
+
+
+def interval(bounds: tuple[float, float], error: float, level: float) -> tuple[float, float]:
+    """The confidence interval around all that the sketch leaves open."""
+    margin = _critical_value(level) * error
+    if math.isnan(margin):
         return math.nan, math.nan
-    auc = bins.roc_auc
-    variance = _variance(_share_above(fp), 1 - auc, bins.pos_squares, positives)
-    variance += _variance(_share_above(tp), auc, bins.neg_squares, negatives)
-    if math.isnan(variance):
-        return math.nan, math.nan
-    low, high = bins.roc_auc_bounds
-    margin = z * math.sqrt(variance)
-    return max(low - margin, 0.0), min(high + margin, 1.0)
+    return max(bounds[0] - margin, 0.0), min(bounds[1] + margin, 1.0)
 
 
 def paired_test(
@@ -76,8 +78,8 @@ def paired_test(
         error, z = (0.0, 0.0) if abs(difference) < _ROUNDING else (math.nan, math.nan)
     else:
         z = difference / error
-    interval = difference - critical * error, difference + critical * error
-    return Comparison(auc_a, auc_b, difference, z, math.erfc(abs(z) / math.sqrt(2)), interval)
+    ends = difference - critical * error, difference + critical * error
+    return Comparison(auc_a, auc_b, difference, z, math.erfc(abs(z) / math.sqrt(2)), ends)
 
 
 def _placements(positive: NDArray[np.bool_], score: Floats, weight: Floats) -> Floats:

@@ -8,9 +8,9 @@ import numpy as np
 from river import base
 from river.metrics.base import BinaryMetric, Metrics
 
+from streameval.evaluation import columns
 from streameval.evaluation.errors import RowError
 from streameval.evaluation.evaluator import Evaluator
-from streameval.evaluation.times import as_span
 from streameval.metrics.cost import Cost, as_cost
 from streameval.metrics.curve import Curve
 from streameval.metrics.numeric import as_number
@@ -33,10 +33,11 @@ class _Metric(BinaryMetric):
         *,
         neg_val: Any = None,
     ) -> None:
-        if window_size is not None and as_span(window_size, "window_size").timed:
+        rows = 1.0 if window_size is None else columns.as_number(window_size)
+        if isinstance(window_size, bool) or not (rows >= 1 and rows.is_integer()):
             raise ValueError(
-                f"window_size {window_size!r} must be a number of rows, as river gives a metric "
-                "no times; for a duration use online.prequential(..., time=, window=)"
+                f"window_size {window_size!r} must be a whole number of rows, at least 1; "
+                "for a duration use online.prequential(..., time=, window=)"
             )
         self.window_size, self.pos_val, self.neg_val = window_size, pos_val, neg_val
         self._rule = label_rule(pos_val, neg_val)

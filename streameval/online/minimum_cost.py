@@ -92,7 +92,3 @@ class MinimumCost(base.Wrapper[base.Classifier], base.Classifier):
     @property
     def _wrapped_model(self) -> base.Classifier:
         return self.classifier
-
-    @property
-    def _multiclass(self) -> bool:
-        return not isinstance(self.cost, Cost) and self.classifier._multiclass

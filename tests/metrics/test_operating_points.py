@@ -142,3 +142,24 @@ def test_a_threshold_inside_a_coarse_bin_moves_to_one_that_gives_its_counts():
 def test_bad_arguments_are_refused(method, value):
     with pytest.raises((ValueError, TypeError), match=f"not '?{value}"):
         getattr(curve([0, 1], [0.1, 0.9]), method)(value)
+
+
+@pytest.mark.parametrize("digits", [4, 12])
+@pytest.mark.parametrize(
+    "cost", [Cost(fn=50), Cost(fp=0), Cost(fp=5, fn="amount"), Cost(fp="0.1*amount-3", fn=90)]
+)
+def test_pooling_a_large_curve_changes_no_answer(monkeypatch, digits, cost):
+    rng = np.random.default_rng(0)
+    y = rng.random(30_000) < 0.01
+    score = (rng.normal(size=len(y)) + 2 * y).round(digits)
+    bins = Bins.from_rows(y, score, rng.random(len(y)), rng.normal(50, 40, len(y)))
+
+    def answers(ours):
+        return ours.cheapest(), *(ours.at_fpr(limit) for limit in (0, 0.001, 0.01, 0.5, 1))
+
+    pooled, plain = Curve(bins, cost), Curve(bins, cost)
+    found = answers(pooled)
+    assert pooled._pooled
+    monkeypatch.setattr("streameval.metrics.pooling.LEAST_BINS", math.inf)
+    assert found == answers(plain)
+    assert pooled.roc_auc_interval() == approx(plain.roc_auc_interval(), abs=1e-14)
