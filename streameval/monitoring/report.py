@@ -25,8 +25,10 @@ class ReportSettings:
     timezone: str = "UTC"
     silence: str = "unknown"
     maturity: timedelta | None = None
-    retention: int | timedelta | None = None
+    retention: timedelta | None = None
     top_k: int | None = None
+    every_is_automatic: bool = False
+    trace_is_automatic: bool = False
     as_of: datetime | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -176,7 +178,7 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """The report as plain JSON data, with None for what is undefined."""
         parts = {name: _json(value) for name, value in vars(self).items() if name != "curve"}
-        return {"format": JSON_FORMAT} | parts
+        return {"format": JSON_FORMAT} | parts | {"calibration": _json(self.curve.calibration())}
 
     def __repr__(self) -> str:
         return (

@@ -1,0 +1,93 @@
+"""The sentences that tell a reader how far to trust a report."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from streameval.evaluation.snapshot import Snapshot
+from streameval.evaluation.times import duration_text
+from streameval.monitoring.intake import SILENCE_ADVICE
+from streameval.monitoring.report import Report, RowCounts
+
+
+def notes_on(report: Report) -> Iterator[str]:
+    yield from _on_maturity(report)
+    yield from _on_rows(report)
+    if has_only_positives(report.rows, report.overall):
+        yield f"Every label is positive, so there is nothing to rank against. {SILENCE_ADVICE}."
+    if report.other_segments is not None:
+        yield (
+            f"Only {len(report.segments):,} segments, the first seen, have figures of their own; "
+            "the others are counted together. Raise max_segments to see more."
+        )
+    gap = next((m.difference for m in report.models.values() if m.difference), None)
+    if gap and gap.is_sampled:
+        yield (
+            "Differences between models are over all scored rows. Their intervals take their "
+            f"spread from a sample of {gap.sample_positives:,} positives and "
+            f"{gap.sample_negatives:,} negatives."
+        )
+
+
+def has_only_positives(rows: RowCounts, overall: Snapshot) -> bool:
+    """Whether a file of chargebacks seems to have been read as if it were every label."""
+    return bool(rows.unlabelled and rows.labels_matched and overall.positives == overall.n)
+
+
+def _on_maturity(report: Report) -> Iterator[str]:
+    maturity, retention = report.settings.maturity, report.settings.retention
+    if maturity is None:
+        if report.rows.assumed_negative:
+            yield (
+                "Rows with no label count as negatives, so recent figures flatter the model until "
+                "the missed positives are reported. Set maturity to mark them as provisional."
+            )
+        return
+    young = sum(period.status == "provisional" for period in report.periods)
+    if young and report.label_clock is None:
+        yield (
+            "Every period is provisional, as no label shows how far the label feed has come. "
+            "Give label times, or labels_complete_until (--labels-until)."
+        )
+    elif young:
+        yield (
+            f"{young:,} of {len(report.periods):,} periods are provisional, and count in the "
+            f"overall figures: labels are complete until {report.label_clock:%Y-%m-%d %H:%M %Z}, "
+            f"and a period is mature {_text(maturity)} after its end."
+        )
+    if retention is not None and retention < maturity:
+        yield (
+            f"The retention, {_text(retention)}, is shorter than the maturity, {_text(maturity)}, "
+            "so even mature periods lack the labels that took longer than the retention."
+        )
+
+
+def _on_rows(report: Report) -> Iterator[str]:
+    rows = report.rows
+    unmatched = rows.labels_waiting + rows.labels_orphaned
+    if rows.too_late:
+        yield (
+            f"Predictions left out as older than the retention when they came: {rows.too_late:,}. "
+            "Sort them by time, or lengthen the retention."
+        )
+    if rows.repeated:
+        yield f"Predictions left out as their id had been seen: {rows.repeated:,}."
+    if unmatched > rows.labels_matched and rows.read:
+        yield (
+            f"Labels that match no prediction on hold: {unmatched:,} of {rows.labels_read:,}. "
+            "Ids are compared as text, so 007 is not 7."
+        )
+    if rows.labels_overruled:
+        yield (
+            f"Labels overruled by another for the same id: {rows.labels_overruled:,}. The latest "
+            "label time wins and, at equal times or with none, the positive."
+        )
+    if report.periods and (timeless := _counted(report) - sum(p.rows for p in report.periods)):
+        yield f"Rows that have no time, and so are in no period: {timeless:,}."
+
+
+def _counted(report: Report) -> int:
+    return report.rows.scored + report.rows.unlabelled
+
+
+def _text(duration: timedelta) -> str:
+    return duration_text(duration // timedelta(microseconds=1))

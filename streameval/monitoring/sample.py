@@ -1,0 +1,108 @@
+"""A bounded sample of each class's rows, with every model's score, for paired tests."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.metrics.delong import _ROUNDING, _critical_value, _placements, _variance
+from streameval.metrics.numeric import Floats
+from streameval.monitoring.ids import Hashes, scramble
+from streameval.monitoring.rows import Rows
+
+SAMPLE_ROWS = 20_000
+
+
+class _Stratum:
+    """Every row of one class whose hash is at most `limit`.
+
+    The sample is the SAMPLE_ROWS least, whatever the order of the rows. At least twice as many
+    are kept, so that this is still so after some have moved to the other class.
+    """
+
+    def __init__(self, models: int) -> None:
+        self.limit = 2**64 - 1
+        self.keys: Hashes = np.empty(0, np.uint64)
+        self.values: Floats = np.empty((0, models + 1))  # the scores, then the weight
+
+    def add(self, keys: Hashes, values: Floats) -> None:
+        self.keys = np.concatenate([self.keys, keys])
+        self.values = np.concatenate([self.values, values])
+        if len(self.keys) > 3 * SAMPLE_ROWS:
+            self.lower(int(np.partition(self.keys, 2 * SAMPLE_ROWS)[2 * SAMPLE_ROWS]))
+
+    def lower(self, limit: int) -> None:
+        self.limit = min(self.limit, limit)
+        self.keep(self.keys <= self.limit)
+
+    def keep(self, kept: NDArray[np.bool_]) -> None:
+        self.keys, self.values = self.keys[kept], self.values[kept]
+
+    def sample(self) -> Floats:
+        return self.values[np.argsort(self.keys)[:SAMPLE_ROWS]]
+
+
+class PairedSample:
+    def __init__(self, models: int) -> None:
+        self._strata = [_Stratum(models), _Stratum(models)]  # negatives, positives
+
+    def change(self, rows: Rows, sign: int) -> None:
+        keys = _keys(rows)
+        for label, stratum in enumerate(self._strata):
+            chosen = np.flatnonzero((rows.label == label) & (keys <= stratum.limit))
+            if len(chosen) and sign > 0:
+                part = rows.take(chosen)
+                stratum.add(keys[chosen], np.column_stack([part.score, part.column("weight")]))
+            elif len(chosen):
+                stratum.keep(~np.isin(stratum.keys, keys[chosen]))
+
+    def merge(self, other: "PairedSample") -> None:
+        for ours, theirs in zip(self._strata, other._strata, strict=True):
+            ours.add(theirs.keys, theirs.values)
+            ours.lower(theirs.limit)
+
+    def sizes(self) -> list[int]:
+        """The negatives and the positives in the sample."""
+        return [min(len(stratum.keys), SAMPLE_ROWS) for stratum in self._strata]
+
+    def test(
+        self, model: int, difference: float, negatives: int, positives: int
+    ) -> tuple[float, tuple[float, float]]:
+        """The p-value and 95% interval of a model's ROC-AUC less the champion's, over all rows."""
+        sizes = self.sizes()
+        if not all(sizes):
+            return math.nan, (math.nan, math.nan)
+        values = np.concatenate([stratum.sample() for stratum in self._strata])
+        positive, weight = np.repeat([False, True], sizes), values[:, -1]
+        weight = weight / np.where(positive, weight[positive].max(), weight[~positive].max())
+        gaps = _placements(positive, values[:, model], weight)
+        gaps -= _placements(positive, values[:, 0], weight)
+        mean = float(np.average(gaps[positive], weights=weight[positive]))
+        error = math.sqrt(
+            sum(
+                _variance(gaps[r], mean, weight[r] ** 2, float(weight[r].sum())) * r.sum() / total
+                for r, total in ((~positive, negatives), (positive, positives))
+            )
+        )
+        if error < _ROUNDING:
+            error, z = (0.0, 0.0) if abs(difference) < _ROUNDING else (math.nan, math.nan)
+        else:
+            z = difference / error
+        margin = _critical_value(0.95) * error
+        return math.erfc(abs(z) / math.sqrt(2)), (difference - margin, difference + margin)
+
+    def __getstate__(self) -> list[dict[str, Any]]:
+        return [dict(vars(stratum)) for stratum in self._strata]
+
+    def __setstate__(self, state: list[dict[str, Any]]) -> None:
+        self._strata = [_Stratum(0), _Stratum(0)]
+        for stratum, saved in zip(self._strata, state, strict=True):
+            vars(stratum).update(saved)
+
+
+def _keys(rows: Rows) -> Hashes:
+    """Without ids a row's number must enter, or equal rows would be drawn all or none."""
+    if rows.key is not None:
+        return scramble(rows.key ^ rows.column("time").view(np.uint64))
+    return scramble(scramble(rows.row.astype(np.uint64)) ^ rows.score[:, 0].view(np.uint64))
