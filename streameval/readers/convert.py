@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from streameval.evaluation.errors import RowError, show
 from streameval.evaluation.times import NO_TIME, as_zone
-from streameval.metrics.areas import Floats
+from streameval.metrics.numeric import Floats
 from streameval.readers.fields import NUMBER_FIELDS, TIME_FIELDS, Fields, Spelling
 from streameval.readers.labels import LabelWords
 from streameval.readers.numbers import NumberRule

@@ -59,9 +59,13 @@ def add_values(
             rows = np.flatnonzero(good)[error.rows]
             faults = [Fault(name, rows, error.value, _without_remedy(error))]
     skipped = len(good) - int(good.sum())
-    if skipped:
-        monitor._count_invalid(**{"predictions" if fields.score else "labels": skipped})
+    count_skipped(monitor, fields, skipped)
     return skipped
+
+
+def count_skipped(monitor: Monitor, fields: Fields, rows: int) -> None:
+    if rows:
+        monitor._count_invalid(**{"predictions" if fields.score else "labels": rows})
 
 
 def _add(monitor: Monitor, fields: Fields, table: Table) -> None:

@@ -38,10 +38,12 @@ class Fields:
 
 @dataclass(frozen=True, kw_only=True)
 class Spelling:
-    """What the user has said about the values. The rest is recognised, or asked for."""
+    """What the user has said about how the input is written. The rest is recognised."""
 
     positive: tuple[str, ...] = ()
     negative: tuple[str, ...] = ()
     time_format: str | None = None
     timezone: str = "UTC"
     decimal: Literal["point", "comma"] | None = None
+    separator: str | None = None  # this and the encoding concern files only
+    encoding: str | None = None

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.evaluation.errors import RowError, show
-from streameval.metrics.areas import Floats
+from streameval.metrics.numeric import Floats
 from streameval.readers.text import MISSING, Ambiguous, Column, as_text, fail, mask
 
 _POSITIVE = ("1", "yes", "y", "t", "fraud", "fraudulent", "positive", "pos")
@@ -53,7 +53,7 @@ class LabelWords:
         codes = coded.indices.fill_null(len(values)).to_numpy()
         if None in found:
             self._refuse(text, [v for v, c in zip(values, found, strict=True) if c is None])
-        return np.array([*found, np.nan], np.float64)[codes]
+        return np.array([*found, np.nan], np.float64).take(codes)
 
     def _class_of(self, word: str) -> float | None:
         known = self._named | self.learned

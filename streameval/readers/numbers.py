@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.evaluation.errors import RowError
-from streameval.metrics.areas import Floats
+from streameval.metrics.numeric import Floats
 from streameval.readers.text import (
     Ambiguous,
     Column,

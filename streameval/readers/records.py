@@ -17,6 +17,7 @@ Record = dict[str, Any]
 
 _STRINGS = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _BRACKETS = re.compile(r"[\[\]{}]")
+_ITEMS_NAMED = 10
 _GAP = re.compile(r"[\s,]+|([\[\]])")
 _NOT_AN_OBJECT = 'is not a JSON object such as {"score": 0.9, "label": 1}'
 
@@ -129,8 +130,10 @@ def to_table(records: Sequence[Record], fields: Fields, decimal: str | None = No
 
 
 def paths(record: Record, prefix: str = "") -> Iterator[str]:
-    """The dotted path of each value. A list counts as one value."""
+    """The dotted path of each value, and of the first items of each list."""
     for key, value in record.items():
+        if isinstance(value, list) and value:
+            value = {str(index): item for index, item in enumerate(value[:_ITEMS_NAMED])}
         if isinstance(value, dict):
             yield from paths(value, f"{prefix}{key}.")
         else:

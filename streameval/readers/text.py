@@ -104,3 +104,10 @@ def matches(text: Column, pattern: str) -> Mask:
 def blank(column: Column, rows: Mask) -> Column:
     """The column with null in the given rows."""
     return column.take(pa.array(np.arange(len(rows)), mask=rows)) if rows.any() else column
+
+
+def flatten(table: Table) -> Table:
+    """Nested fields as columns with dotted names."""
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    return table

@@ -7,9 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streameval.evaluation.errors import show
-from streameval.evaluation.times import DAY, NO_TIME, SECOND, Times, as_times, microseconds
-from streameval.metrics.areas import Floats
+from streameval.evaluation.errors import RowError, show
+from streameval.evaluation.times import (
+    DAY,
+    NO_TIME,
+    SECOND,
+    Times,
+    as_datetime,
+    as_times,
+    as_zone,
+    microseconds,
+)
+from streameval.metrics.numeric import Floats
 from streameval.readers.dates import DATE, ORDERED, Dates
 from streameval.readers.numbers import NumberRule
 from streameval.readers.text import (
@@ -163,10 +172,25 @@ class TimeRule:
                 times[index] = microseconds(datetime.strptime(value, pattern), self._zone)
             except ValueError:
                 continue
-        times = times[coded.indices.fill_null(-1).to_numpy()]
+        times = times.take(np.asarray(coded.indices.fill_null(-1)))
         problem = f"does not fit --time-format {show(pattern)}"
         fail(present(text) & (times == NO_TIME), text, problem)
         return times
+
+
+def read_time(text: str, name: str, time_format: str | None, timezone: str) -> datetime:
+    """One time given as an option: in ISO, or written like the times of the rows."""
+    check_format(time_format)
+    column, problem = pa.array([text], pa.string()), "is empty"
+    for attempt in (time_format, None):
+        try:
+            time = TimeRule(attempt, as_zone(timezone), NumberRule()).read(column)[0]
+        except RowError as error:
+            problem = error.problem
+        else:
+            if time != NO_TIME:
+                return as_datetime(time)
+    raise ValueError(f"{name} {show(text)} {problem}")
 
 
 def _kind_of_first(text: Column) -> str | None:

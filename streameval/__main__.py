@@ -1,0 +1,6 @@
+"""`python -m streameval`."""
+
+from streameval.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,167 @@
+"""`streameval evaluate`: replay files of predictions and labels."""
+
+import codecs
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from streameval.cli.groups import Config, with_groups
+from streameval.cli.messages import say
+from streameval.cli.options import Options, Text, Texts, option
+from streameval.cli.output import Outputs
+from streameval.cli.progress import progress
+from streameval.evaluation.errors import show
+from streameval.readers.fields import Fields, Spelling
+from streameval.readers.layout import SEPARATORS
+from streameval.readers.names import Request, flag
+
+if TYPE_CHECKING:
+    from streameval.monitoring.monitor import Monitor
+    from streameval.readers.files import Files
+
+_late = partial(option, "Late labels")
+_files = partial(option, "Files")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """The options that only files have."""
+
+    labels: Annotated[Texts, _late("FILE", "Labels to join by id. Repeats.")] = None
+    label_id: Annotated[Text, _late("COLUMN", "Their id, if it has another name there.")] = None
+    as_of: Annotated[Text, _late("TIME", "Leave out all that came later.")] = None
+    labels_until: Annotated[
+        Text, _late("TIME", "Labels are complete until then. Default: the newest one's time.")
+    ] = None
+    separator: Annotated[
+        Text, _files("CHARACTER", "Or comma, semicolon, tab, pipe, space. Default: found.")
+    ] = None
+    encoding: Annotated[Text, _files("NAME", "If not UTF-8, UTF-16 or Windows-1252.")] = None
+    skip_invalid: Annotated[bool, _files(None, "Count bad rows and go on.", "--skip-invalid")] = (
+        False
+    )
+
+
+@with_groups
+def evaluate(
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE",
+            help="CSV, TSV, JSON Lines, JSON or Parquet, compressed or not; - for standard input.",
+        ),
+    ],
+    options: Options,
+    reading: Reading,
+    outputs: Outputs,
+    config: Config = None,
+) -> None:
+    """Evaluate a log of predictions: ROC-AUC, average precision, cost and drift."""
+    from streameval.readers.files import Files
+    from streameval.readers.replay import replay
+
+    inputs = [*files, *(reading.labels or ())]
+    _check_inputs(inputs, options, reading)
+    outputs.check(*inputs)
+    spelling, monitor = _spelling(options, reading), _monitor(options, reading, outputs)
+    with progress(inputs) as display:
+        read = partial(
+            Files, spelling=spelling, skip_invalid=reading.skip_invalid, listener=display
+        )
+        predictions = read(files, _wanted_of_predictions(options, reading))
+        labels = (
+            read(reading.labels, _wanted_of_labels(options, reading)) if reading.labels else None
+        )
+        replay(monitor, predictions, labels, expires=options.retention is not None)
+    _check_read(predictions, labels)
+    monitor._check_silence()
+    outputs.write(monitor.report(), monitor)
+
+
+def _check_inputs(inputs: list[str], options: Options, reading: Reading) -> None:
+    if inputs.count("-") > 1:
+        raise ValueError("standard input (-) can be read only once")
+    if reading.label_id and not reading.labels:
+        raise ValueError("--label-id names a column of --labels FILE, which was not given")
+    if options.entity and not options.top_k:
+        say("--entity serves card precision at k, which needs --top-k and --every")
+
+
+def _spelling(options: Options, reading: Reading) -> Spelling:
+    separator = reading.separator
+    if separator is not None:
+        separator = (SEPARATORS | {"\\t": "\t"}).get(separator, separator)
+        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
+            raise ValueError(
+                f"--separator {show(separator)} is neither one ASCII character "
+                f"nor one of {', '.join(SEPARATORS)}"
+            )
+    try:
+        "a".encode(codecs.lookup(reading.encoding or "utf-8").name)
+    except LookupError:
+        raise ValueError(f"--encoding {show(reading.encoding)} is not known") from None
+    return replace(options.spelling(), separator=separator, encoding=reading.encoding)
+
+
+def _monitor(options: Options, reading: Reading, outputs: Outputs) -> "Monitor":
+    changes: dict[str, Any] = {"as_of": _time(reading.as_of, "--as-of", options)}
+    if options.every is None and (outputs.html or outputs.export):
+        changes["every"] = "auto"
+    if options.trace is None and outputs.html:
+        changes["trace"] = "auto"
+    monitor = options.monitor(**changes)
+    if until := _time(reading.labels_until, "--labels-until", options):
+        monitor.labels_complete_until(until)
+    return monitor
+
+
+def _time(text: str | None, name: str, options: Options) -> datetime | None:
+    from streameval.readers.times import read_time
+
+    return None if text is None else read_time(text, name, options.time_format, options.timezone)
+
+
+def _wanted_of_predictions(options: Options, reading: Reading) -> Request:
+    """The score and the label are found by name, and so is any column that an option needs.
+
+    Of the others only the time is taken unasked: the rest would change the figures.
+    """
+    named, needed = options.named(), {"score": ""}
+    if reading.labels:
+        named = replace(named, label=None, label_time=None)
+        needed["id"] = ", which joins the labels"
+    else:
+        needed["label"] = " (labels in another file need --labels)"
+    timed = options.needing_time() + ["as_of"] * bool(reading.as_of)
+    timed += ["label_time"] * bool(named.label_time)
+    if timed:
+        needed["time"] = f", which {flag(timed[0])} needs"
+    if (cost := options.cost()) and cost.needs_amount:
+        needed["amount"] = ", which the prices need"
+    dated = not reading.labels and (reading.as_of or options.maturity)
+    return Request(named, needed, ("label_time", "time") if dated else ("time",))
+
+
+def _wanted_of_labels(options: Options, reading: Reading) -> Request:
+    named = Fields(
+        id=reading.label_id or options.id, label=options.label, label_time=options.label_time
+    )
+    needed = {"id": ", which joins the labels"}
+    if options.silence != "negative":
+        needed["label"] = " (if the file lists only positives, pass --silence negative)"
+    if reading.as_of:
+        needed["label_time"] = ", which --as-of needs"
+    return Request(named, needed, ("label", "label_time"))
+
+
+def _check_read(predictions: "Files", labels: "Files | None") -> None:
+    if not predictions.rows:
+        raise ValueError("there is a header but no rows, so nothing to evaluate")
+    for files, noun in ((predictions, "rows"), (labels, "labels")):
+        if files and files.skipped == files.rows > 0:
+            raise ValueError(f"all {files.rows:,} {noun} are invalid: {files.first_skipped}")
+        if files and files.skipped:
+            say(f"Skipped {files.skipped:,} of {files.rows:,} {noun}, first {files.first_skipped}")

@@ -1,0 +1,81 @@
+"""Sharing a group of options between commands, and reading options from a TOML file."""
+
+import functools
+import inspect
+import tomllib
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streameval.evaluation.errors import show
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each field of its parameters that are dataclasses."""
+    parameters: list[inspect.Parameter] = []
+    groups = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(parameter.annotation) and isinstance(parameter.annotation, type):
+            groups[name] = parameter.annotation
+            parameters += inspect.signature(parameter.annotation).parameters.values()
+        else:
+            parameters.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{key: values.pop(key) for key in group.__annotations__})
+        command(**values)
+
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _load_config(context: typer.Context, path: Path | None) -> Path | None:
+    """Make the file's values the defaults, so that they are checked like flags and flags win."""
+    if path is None:
+        return None
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from None
+    options = {
+        flag.removeprefix("--"): option
+        for option in context.command.params
+        for flag in option.opts
+        if flag.startswith("--") and flag != "--config"
+    }
+    context.default_map = {}
+    for key, value in settings.items():
+        option = options.get(key.replace("_", "-"))
+        if option is None or option.name is None:
+            raise ValueError(f"{path}: {show(key)} is not an option; --help lists them")
+        if not option.multiple and isinstance(value, list | dict):
+            raise ValueError(f"{path}: {show(key)} takes one value")
+        context.default_map[option.name] = _several(value) if option.multiple else _one(value)
+    return path
+
+
+def _several(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [f"{key}={_one(item)}" for key, item in value.items()]
+    return [_one(item) for item in (value if isinstance(value, list) else [value])]
+
+
+def _one(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="A TOML file of options, named like the flags. Flags win.",
+        callback=_load_config,
+        is_eager=True,
+    ),
+]

@@ -1,0 +1,71 @@
+"""The `streameval` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import streameval
+from streameval.cli.evaluate import evaluate
+from streameval.cli.merge import merge
+from streameval.cli.messages import in_flags, say
+from streameval.cli.simulate import simulate
+
+BAD_INPUT, FAULT, BROKEN_PIPE = 2, 70, 141
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(evaluate)
+app.command()(simulate)
+app.command()(merge)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from streameval.sketch.kernel import kernel_name
+
+        print(f"streameval {streameval.__version__} ({kernel_name()} kernel)")
+        raise typer.Exit
+
+
+@app.callback()
+def _streameval(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Name the release and kernel."
+        ),
+    ] = False,
+) -> None:
+    """Exact streaming ROC-AUC, average precision, cost and drift for binary classifiers."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command and exit. Status 1 is kept for alarms, so that no failure passes for one."""
+    try:
+        app(arguments, prog_name="streameval")
+    except SystemExit as end:
+        if isinstance(end.__context__, BrokenPipeError):  # typer makes this status 1
+            sys.exit(BROKEN_PIPE)
+        raise
+    except Exception as error:
+        if os.environ.get("STREAMEVAL_TRACEBACK"):
+            raise
+        status, message = _explain(error)
+        say(f"Error: {message}")
+        sys.exit(status)
+
+
+def _explain(error: Exception) -> tuple[int, str]:
+    if isinstance(error, OSError):
+        return BAD_INPUT, f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    if isinstance(error, ValueError | TypeError | ImportError):
+        return BAD_INPUT, in_flags(str(error))
+    if isinstance(error, MemoryError):
+        return FAULT, "out of memory; --retention and a smaller --max-bins bound what is kept"
+    return FAULT, f"a fault in streameval, {error!r}; STREAMEVAL_TRACEBACK=1 shows where"

@@ -1,0 +1,73 @@
+"""`streameval merge`: one report from states that were saved apart."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from streameval.cli.groups import with_groups
+from streameval.cli.output import Outputs
+from streameval.evaluation.evaluator import Evaluator
+
+if TYPE_CHECKING:
+    from streameval.monitoring.report import Report
+
+
+@with_groups
+def merge(
+    states: Annotated[
+        list[Path],
+        typer.Argument(metavar="STATE", help="Files from --save, or from save() in Python."),
+    ],
+    outputs: Outputs,
+    settle: Annotated[
+        bool, typer.Option("--settle", help="Stop waiting for labels, so that states can merge.")
+    ] = False,
+) -> None:
+    """Merge saved states into one report. A single state is reported as it is."""
+    from streameval.monitoring.loading import load
+    from streameval.monitoring.monitor import Monitor
+
+    if len({path.resolve() for path in states}) < len(states):
+        raise ValueError("a state is named twice, which would count its rows twice")
+    outputs.check()
+    whole: Any = None
+    for path in states:
+        part = load(path)
+        if not isinstance(part, Evaluator | Monitor):
+            raise ValueError(f"{path} holds a saved {type(part).__name__}, which has no report")
+        if settle and isinstance(part, Monitor):
+            part._settle()
+        if whole is None:
+            whole = part
+            continue
+        if type(part) is not type(whole):
+            raise ValueError(
+                f"{path} holds a saved {type(part).__name__}, "
+                f"which cannot merge with the {type(whole).__name__} in {states[0]}"
+            )
+        try:
+            whole.merge(part)
+        except ValueError as error:
+            hint = ", or pass --settle" if "waiting" in str(error) else ""
+            raise ValueError(f"{states[0]} and {path}: {error}{hint}") from None
+    outputs.write(_report(whole) if isinstance(whole, Evaluator) else whole.report(), whole)
+
+
+def _report(evaluator: Evaluator) -> "Report":
+    from streameval.monitoring.report import Model, Report, ReportSettings, RowCounts
+
+    settings, snapshot, curve = evaluator._view.settings, evaluator.snapshot(), evaluator.curve()
+    notes = []
+    if settings.window:
+        notes.append(f"The figures are of the evaluator's window, the last {settings.window}.")
+    if settings.half_life:
+        notes.append(f"Old rows fade from the figures, with a half-life of {settings.half_life}.")
+    return Report(
+        overall=snapshot,
+        curve=curve,
+        models={"score": Model(snapshot=snapshot, curve=curve)},
+        rows=RowCounts(read=snapshot.n, scored=snapshot.n),
+        notes=tuple(notes),
+        settings=ReportSettings(threshold=settings.threshold, cost=settings.cost),
+    )

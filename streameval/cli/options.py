@@ -1,0 +1,154 @@
+"""The options that say what to evaluate and how, for every command that takes rows."""
+
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from streameval.evaluation.errors import show
+from streameval.evaluation.settings import MAX_BINS
+from streameval.evaluation.times import as_span
+from streameval.metrics.cost import Cost
+from streameval.readers.fields import Fields, Spelling
+
+if TYPE_CHECKING:
+    from streameval.monitoring.monitor import Monitor
+
+
+def option(panel: str, metavar: str | None, text: str, *flags: str) -> Any:
+    return Option(*flags, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+_column = partial(option, "Columns", "COLUMN")
+_values = partial(option, "Values")
+_price = partial(option, "Threshold and prices", "PRICE")
+_views = partial(option, "Windows and periods")
+_late = partial(option, "Late labels")
+_alarms = partial(option, "Alarms")
+_SPAN = "N|DURATION"
+
+Text = str | None
+Texts = list[str] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    score: Annotated[Texts, _column("The model's score. Repeat for challengers.")] = None
+    label: Annotated[Text, _column("The true class.")] = None
+    time: Annotated[Text, _column("When the prediction was made; '' for none.")] = None
+    id: Annotated[Text, _column("What joins a label to its prediction.")] = None
+    amount: Annotated[Text, _column("The money at stake.")] = None
+    weight: Annotated[Text, _column("How many rows each one stands for.")] = None
+    decision: Annotated[Text, _column("Whether it was flagged, in place of the threshold.")] = None
+    entity: Annotated[Text, _column("The card or account, for card precision at k.")] = None
+    segment: Annotated[Text, _column("Report each value of this column apart.")] = None
+
+    positive: Annotated[Texts, _values("VALUE", "A label of the positive class. Repeats.")] = None
+    negative: Annotated[Texts, _values("VALUE", "A label of the negative class. Repeats.")] = None
+    time_format: Annotated[
+        Text, _values("FORMAT", "day-first, month-first, s, ms, us, ns, excel, or as for strptime.")
+    ] = None
+    timezone: Annotated[
+        str, _values("ZONE", "For periods and for times without one. Default: UTC.")
+    ] = "UTC"
+    decimal: Annotated[
+        Literal["point", "comma"] | None, _values("point|comma", "The decimal mark.")
+    ] = None
+
+    threshold: Annotated[
+        float, option("Threshold and prices", "SCORE", "Flag from this score up. Default: 0.5.")
+    ] = 0.5
+    cost_fp: Annotated[Text, _price("Of a false alarm: 5, or 5+0.02*amount. Default: 1.")] = None
+    cost_fn: Annotated[Text, _price("Of a missed positive: amount, say. Default: 1.")] = None
+    cost_tp: Annotated[Text, _price("Of a caught positive. Default: 0.")] = None
+    cost_tn: Annotated[Text, _price("Of a passed negative. Default: 0.")] = None
+
+    window: Annotated[Text, _views(_SPAN, "Also report the newest rows: 50000, or 7d.")] = None
+    half_life: Annotated[Text, _views(_SPAN, "The same, but with old rows fading.")] = None
+    trace: Annotated[int | None, _views("N", "Record the running figures every N rows.")] = None
+    every: Annotated[Text, _views(_SPAN, "Report each period: 1d, or 100000 rows.")] = None
+    top_k: Annotated[int | None, _views("K", "Precision of each period's K top scores.")] = None
+    max_bins: Annotated[
+        Text, _views("N|none", f"Distinct scores kept exactly. Default: {MAX_BINS}.")
+    ] = None
+    max_segments: Annotated[
+        int, _views("N", "Further segments are reported together. Default: 100.")
+    ] = 100
+
+    label_time: Annotated[Text, _late("COLUMN", "When the label became known.")] = None
+    silence: Annotated[
+        Literal["unknown", "negative"],
+        _late("unknown|negative", "What a missing label means. Default: unknown."),
+    ] = "unknown"
+    maturity: Annotated[Text, _late("DURATION", "How long labels take to be complete.")] = None
+    retention: Annotated[Text, _late("DURATION", "How long a row can still change.")] = None
+
+    false_alarm_every: Annotated[
+        float | None, _alarms("N", "Rows between false alarms, on average, at the least.")
+    ] = None
+    min_change: Annotated[
+        Texts, _alarms("KIND=X", "The least change worth an alarm: ranking=0.05. Repeats.")
+    ] = None
+    no_drift: Annotated[bool, _alarms(None, "Raise no alarms.", "--no-drift")] = False
+
+    def named(self) -> Fields:
+        """The columns that were named."""
+        columns = {field.name: getattr(self, field.name) for field in fields(Fields)}
+        columns["score"] = tuple(self.score or ())
+        return Fields(**columns)
+
+    def spelling(self) -> Spelling:
+        return Spelling(
+            positive=tuple(self.positive or ()),
+            negative=tuple(self.negative or ()),
+            time_format=self.time_format,
+            timezone=self.timezone,
+            decimal=self.decimal,
+        )
+
+    def cost(self) -> Cost | None:
+        prices = {cell: getattr(self, f"cost_{cell}") for cell in ("fp", "fn", "tp", "tn")}
+        given = {cell: price for cell, price in prices.items() if price is not None}
+        return Cost(**given) if given else None
+
+    def needing_time(self) -> list[str]:
+        """The options given that work only if the predictions have times."""
+        spans = {"window": self.window, "half_life": self.half_life, "every": self.every}
+        timed = [n for n, s in spans.items() if s not in (None, "auto") and as_span(s, n).timed]
+        return timed + [name for name in ("maturity", "retention") if getattr(self, name)]
+
+    def monitor(self, **changes: Any) -> "Monitor":
+        """A new Monitor. It has no label values, as the readers hand it 1 and 0."""
+        from streameval.monitoring.monitor import Monitor
+
+        same = ("threshold", "window", "half_life", "trace", "every", "top_k", "max_segments")
+        late = ("timezone", "silence", "maturity", "retention")
+        arguments = {name: getattr(self, name) for name in same + late}
+        arguments |= {"cost": self.cost(), "max_bins": self._max_bins(), "drift": self._drift()}
+        return Monitor(**arguments | changes)
+
+    def _max_bins(self) -> float | None:
+        if self.max_bins is None:
+            return MAX_BINS
+        return None if self.max_bins.lower() == "none" else _number(self.max_bins, "--max-bins")
+
+    def _drift(self) -> Any:
+        from streameval.monitoring.drift import DriftDetector
+
+        settings: dict[str, Any] = {}
+        if self.false_alarm_every is not None:
+            settings["false_alarm_every"] = self.false_alarm_every
+        for text in self.min_change or ():
+            kind, equals, change = text.partition("=")
+            if not equals:
+                raise ValueError(f"--min-change {show(text)} must be KIND=X, as in ranking=0.05")
+            settings.setdefault("min_change", {})[kind.strip()] = _number(change, "--min-change")
+        return False if self.no_drift else DriftDetector(**settings)
+
+
+def _number(text: str, flag: str) -> float:
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise ValueError(f"{flag} {show(text)} is not a number") from None

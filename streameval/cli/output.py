@@ -1,0 +1,101 @@
+"""Where a report goes: the terminal or JSON, and the files asked for."""
+
+import json
+import os
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from streameval.cli.messages import in_flags, say
+from streameval.cli.options import option
+from streameval.evaluation import saved
+from streameval.evaluation.errors import show
+
+if TYPE_CHECKING:
+    from streameval.monitoring.report import Report
+
+_output = partial(option, "Output")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    json: Annotated[bool, _output(None, "Print JSON in place of tables.", "--json")] = False
+    html: Annotated[Path | None, _output("FILE", "Write a page that works offline.")] = None
+    export: Annotated[Path | None, _output("FILE", "Write the periods as CSV or Parquet.")] = None
+    save: Annotated[Path | None, _output("FILE", "Write the state, for merge or load.")] = None
+    fail_on_alarm: Annotated[
+        bool, _output(None, "Exit with status 1 if an alarm is active.", "--fail-on-alarm")
+    ] = False
+
+    def check(self, *inputs: str | Path) -> None:
+        """Refuse before a long run what would fail, or overwrite an input, after it."""
+        taken = {Path(path).resolve(): "an input" for path in inputs}
+        for flag, path in (("--html", self.html), ("--export", self.export), ("--save", self.save)):
+            if path is None:
+                continue
+            if path.resolve() in taken:
+                raise ValueError(f"{flag} {path} would overwrite {taken[path.resolve()]}")
+            taken[path.resolve()] = f"the file of {flag}"
+            if path.is_dir():
+                raise ValueError(f"{flag} {path} is a folder; give the name of a file")
+            if not path.parent.is_dir():
+                raise ValueError(f"{flag} {path}: there is no folder {path.parent}")
+            if not os.access(path if path.exists() else path.parent, os.W_OK):
+                raise ValueError(f"{flag} {path} cannot be written: permission denied")
+        if self.export:
+            from streameval.render.export import check_export_path
+
+            check_export_path(self.export)
+
+    def write(self, report: "Report", state: Any = None) -> None:
+        """Write the files, print the report, and exit with status 1 if an alarm calls for it.
+
+        `state` is the Monitor or Evaluator that --save writes.
+        """
+        report = replace(report, notes=tuple(map(in_flags, report.notes)))
+        self._write_files(report, state)
+        if self.json:
+            print(json.dumps(report.to_dict(), indent=2, allow_nan=False))
+        else:
+            from streameval.render.terminal import print_report
+
+            print_report(report)
+        for warning in warnings(report):
+            say(f"Warning: {warning}")
+        for path in filter(None, (self.html, self.export, self.save)):
+            say(f"Wrote {path}")
+        if self.fail_on_alarm and any(alarm.active for alarm in report.alarms):
+            raise typer.Exit(1)
+
+    def _write_files(self, report: "Report", state: Any) -> None:
+        if self.save:
+            state.save(self.save)
+        if self.html:
+            from streameval.render import html
+
+            saved.write_atomically(self.html, html(report).encode())
+        if self.export:
+            from streameval.render.export import export_periods
+
+            export_periods(report, self.export)
+
+
+def warnings(report: "Report") -> list[str]:
+    """Signs that the wrong column or the wrong class was read."""
+    found = []
+    for name, model in report.models.items():
+        figures = model.snapshot
+        if len(model.curve.thresholds) == 3 and figures.is_exact and figures.n > 2:
+            found.append(
+                f"the score {show(name)} holds only two values. If it is a predicted class, "
+                "ROC-AUC and AP understate the model; name its probability with --score"
+            )
+        if figures.roc_auc < 0.4 and not figures.roc_auc_interval[1] >= 0.5:
+            found.append(
+                f"the score {show(name)} has ROC-AUC {figures.roc_auc:.3f}, far below 0.5. "
+                "Higher must mean positive: check whose probability it is, and --positive"
+            )
+    return found

@@ -1,0 +1,140 @@
+"""CSV, TSV and other delimited text."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from streameval.evaluation.errors import show
+from streameval.readers.chunks import Block, Chunk, Format, as_block, blocks
+from streameval.readers.fields import Fields
+from streameval.readers.layout import Layout
+from streameval.readers.source import Source
+from streameval.readers.splitting import plain_pattern, split_records
+from streameval.readers.text import Table, mask, plain
+
+_TOTALS = ("total", "totals", "total:", "grand total", "sum")
+
+
+class Delimited(Format):
+    """Arrow reads each block that is plainly one row a line. Any other is read row by row."""
+
+    separator: str
+
+    def __init__(self, source: Source, pieces: Iterator[str], layout: Layout) -> None:
+        """`pieces` is the text after the header."""
+        super().__init__(source)
+        self.names, self.separator = layout.names, layout.separator
+        self._header = [cell.strip() for cell in layout.header]
+        first = layout.line + 1 + sum(cell.count("\n") for cell in layout.header)
+        self._blocks = blocks(pieces, source.name, first)
+
+    def chunks(self, fields: Fields) -> Iterator[Chunk]:
+        wanted = {name: self.names.index(name) for name in fields.columns()}
+        rest = Block(b"", 0, 0)
+        for block in chain(self._blocks, [None]):
+            if block and not rest.data and (table := self._read_plain(block, wanted)) is not None:
+                yield Chunk(table, block.places())
+                continue
+            if block:
+                rest = as_block(rest.data + block.data, rest.first) if rest.data else block
+            chunk, rest = self._read_any(rest, wanted, final=block is None)
+            if len(chunk.table):
+                yield chunk
+
+    def _read_plain(self, block: Block, wanted: dict[str, int]) -> Table | None:
+        data, separator = block.data, self.separator
+        if b'"' in data:
+            whole = pa.array([data], pa.binary())
+            if not pc.match_substring_regex(whole, plain_pattern(separator))[0].as_py():
+                return None
+        if data.startswith(b"\xef\xbb\xbf"):  # Arrow would drop it here, but not in mid-block
+            return None
+        keys = [str(index) for index in dict.fromkeys([0, *wanted.values()])]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(
+                    column_names=list(map(str, range(len(self.names)))),
+                    use_threads=False,
+                    block_size=len(data) + 1,
+                ),
+                pyarrow.csv.ParseOptions(delimiter=separator),
+                pyarrow.csv.ConvertOptions(
+                    include_columns=keys,
+                    column_types=dict.fromkeys(keys, pa.string()),
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if len(table) != block.lines or self._may_have_other_rows(table):
+            return None
+        return pa.table({name: table[str(index)] for name, index in wanted.items()})
+
+    def _may_have_other_rows(self, table: Table) -> bool:
+        """Whether some row may be blank, the header again, or a total."""
+        first = pc.ascii_lower(pc.utf8_trim_whitespace(plain(table["0"])))
+        heading = pc.ascii_lower(pa.array([self._header[0].lstrip("\ufeff")]))[0].as_py()
+        words = {*_TOTALS, heading, "\ufeff" + heading, ""}
+        if not (suspect := mask(pc.is_in(first, pa.array(words)))).any():
+            return False
+        if pc.any(pc.not_equal(first.filter(suspect), "")).as_py():
+            return True
+        rows = table.filter(suspect)
+        cells = [np.asarray(pc.utf8_trim_whitespace(column)) for column in rows.columns]
+        blank = np.logical_and.reduce([cell == "" for cell in cells])
+        named = [
+            cell == self._header_at(int(key))
+            for key, cell in zip(rows.column_names, cells, strict=True)
+        ]
+        return bool(blank.any() or np.logical_and.reduce(named).any())
+
+    def _header_at(self, index: int) -> str:
+        return self._header[index] if index < len(self._header) else ""
+
+    def _read_any(self, block: Block, wanted: dict[str, int], final: bool) -> tuple[Chunk, Block]:
+        """The block's rows, and its last lines if a quoted field may go on in the next block."""
+        text, end = block.data.decode(), 0
+        rows: list[list[str] | None] = []
+        places, broken = [], {}
+        for line, end, cells in split_records(text, self.separator, final=final):  # noqa: B007
+            if cells is not None and self._is_filler(cells):
+                continue
+            if cells and self.separator == " " and len(cells) != len(self.names):
+                cells = [cell for cell in cells if cell]  # columns lined up with runs of spaces
+            if problem := self._problem(cells):
+                broken[len(rows)] = problem
+            rows.append(None if problem else cells)
+            places.append(block.first + line)
+        columns = {
+            name: pa.array([row and row[index] for row in rows], pa.string())
+            for name, index in wanted.items()
+        }
+        rest = as_block(text[end:].encode(), block.first + text.count("\n", 0, end))
+        return Chunk(pa.table(columns), np.array(places, np.int64), broken), rest
+
+    def _is_filler(self, cells: list[str]) -> bool:
+        """A blank row, or the header again, as files joined end to end have it."""
+        first = cells[0].strip().lstrip("\ufeff")
+        if first and first != self._header[0]:
+            return False
+        others = [cell.strip() for cell in cells[1:]]
+        return [first, *others] == self._header or not (first or any(others))
+
+    def _problem(self, cells: list[str] | None) -> str | None:
+        if cells is None:
+            return 'a quote (") opens a value and is not closed'
+        if len(cells) != len(self.names):
+            problem = f"the row has {len(cells)} fields where {len(self.names)} are expected"
+            if len(cells) > len(self.names) and self.separator == ",":
+                return f"{problem}; a value with a comma in it, such as 0,5, must be in quotes"
+            return f"{problem}: {show(self.separator.join(cells))}"
+        if cells[0].strip().lower() in _TOTALS and any(
+            n and not c.strip() for n, c in zip(self.names, cells, strict=True)
+        ):
+            return "the row looks like a total, not a prediction; remove it"
+        return None

@@ -1,0 +1,177 @@
+"""One or more files as a stream of valid rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from streameval.evaluation.errors import show
+from streameval.monitoring.monitor import Monitor
+from streameval.readers import names
+from streameval.readers.chunks import Chunk, Format
+from streameval.readers.convert import Converter, Fault
+from streameval.readers.feed import add_values, count_skipped
+from streameval.readers.fields import Fields, Spelling
+from streameval.readers.formats import open_format
+from streameval.readers.labels import LabelWords
+from streameval.readers.limits import SAMPLE_ROWS
+from streameval.readers.lookahead import settled
+from streameval.readers.source import Source
+from streameval.readers.text import Table
+
+# A JSON record may leave these out, so they need not be among the first records' keys.
+_SPARSE = ("label", "label_time", "amount", "decision", "entity", "segment")
+
+
+class Listener(Protocol):
+    """Hears how the reading goes."""
+
+    def notice(self, message: str) -> None:
+        """A choice that was made for the user."""
+
+    def advance(self, rows: int, size: int) -> None:
+        """More rows have been read, from this many bytes of a file."""
+
+
+class Files:
+    """Reads files in turn. All have the columns of the first, in any order and any format."""
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        request: names.Request,
+        spelling: Spelling,
+        *,
+        skip_invalid: bool = False,
+        listener: Listener,
+    ) -> None:
+        self.fields = Fields()  # known once the first file is open
+        self.rows = self.skipped = 0
+        self.first_skipped = ""
+        self._paths, self._request, self._spelling = paths, request, spelling
+        self._skip_invalid, self._listener = skip_invalid, listener
+        self._labels = LabelWords(spelling.positive, spelling.negative)
+        self._places: list[str] = []  # for each file, how its places are named
+        self._uncounted = 0
+        self._unasked: str | None = None  # the time column, if nothing needs it
+
+    def tables(self) -> Iterator[Table]:
+        """The valid rows as a Converter gives them, with their file and place for messages."""
+        for path in self._paths:
+            with Source(path, self._spelling.encoding) as source:
+                yield from self._read(source)
+
+    def add(self, monitor: Monitor, table: Table) -> None:
+        """Add some of those rows to a monitor, and count there the ones skipped so far."""
+        self.skipped += add_values(monitor, self.fields, table, lambda f: self._judge(f, table))
+        self.count_skipped(monitor)
+
+    def count_skipped(self, monitor: Monitor) -> None:
+        count_skipped(monitor, self.fields, self._uncounted)
+        self._uncounted = 0
+
+    def _read(self, source: Source) -> Iterator[Table]:
+        file = open_format(source, self._request, self._spelling, self._listener.notice)
+        fields, chunks = self._choose(source.name, file)
+        self._places.append(f"{source.name}, {file.unit}")
+        converter = Converter(fields, self._spelling, self._labels)
+        for rule in converter.numbers:
+            rule.learns = file.separator is not None  # other formats have numbers of their own
+        rows_before, unseen = self.rows, set(fields.columns()) - set(file.names)
+        for chunk in settled(self._counted(chunks, file), converter, file.separator == ";"):
+            unseen = {name for name in unseen if chunk.table[name].null_count == len(chunk.table)}
+            yield self._valid_rows(chunk, converter)
+        if self.rows == rows_before:
+            self._listener.notice(f"{source.name} has no rows")
+        elif unseen:
+            field, name = next(pair for pair in fields.pairs() if pair[1] in unseen)
+            raise ValueError(f"{source.name}: {names.no_such_column(field, name, file.names)}")
+        if len(signs := set().union(*(rule.currencies for rule in converter.numbers))) > 1:
+            mixed = names.listed(sorted(signs))
+            self._listener.notice(f"{source.name}: amounts in {mixed} are added up unconverted")
+
+    def _choose(self, name: str, file: Format) -> tuple[Fields, Iterator[Chunk]]:
+        request = names.Request(self.fields, {}) if self._places else self._request
+        if not file.names:
+            raise ValueError(f"{name} has no records")
+        try:
+            fields = request.resolve(file.names, _SPARSE if file.may_gain_columns else ())
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        chunks = file.chunks(fields)
+        if not self._places:
+            if fields.time and not request.named.time and "time" not in request.needed:
+                fields, chunks = self._try_time(name, fields, chunks)
+            self.fields = fields
+            self._announce(name, file.names)
+        return fields, chunks
+
+    def _try_time(
+        self, name: str, fields: Fields, chunks: Iterator[Chunk]
+    ) -> tuple[Fields, Iterator[Chunk]]:
+        """Keep a time column that nothing needs only if its first rows are plainly times."""
+        trial, first, samples = Converter(Fields(time=fields.time), self._spelling), [], []
+        room = SAMPLE_ROWS
+        while room and (chunk := next(chunks, None)):
+            first.append(chunk)
+            samples.append(chunk.table.slice(0, room))
+            trial.observe(samples[-1])
+            room -= len(samples[-1])
+        self._unasked = fields.time
+        if faults := [fault for sample in samples for fault in trial.convert(sample)[1]]:
+            self._listener.notice(f"{faults[0].at(name)}. The run goes on without times")
+            fields, self._unasked = replace(fields, time=None), None
+        return fields, chain(first, chunks)
+
+    def _announce(self, name: str, columns: Sequence[str]) -> None:
+        choice = ", ".join(f"{names.flag(f)} {show(column)}" for f, column in self.fields.pairs())
+        self._listener.notice(f"{name}: reading {choice}")
+        if not (self.fields.score or self.fields.label):
+            self._listener.notice(f"{name}: no label column, so every row is a positive")
+        spare = [column for column in columns if column not in self.fields.columns()]
+        for field in ("weight", "label") if self.fields.score else ("time",):
+            used = "label_time" if field == "time" else field
+            if getattr(self.fields, used) is None and (found := names.usual(field, spare)):
+                remedy = f"pass {names.flag(used)} to use it"
+                why = "the labels come from --labels" if field == "label" else remedy
+                self._listener.notice(f"{name}: {names.listed(found)} is not read; {why}")
+
+    def _counted(self, chunks: Iterator[Chunk], file: Format) -> Iterator[Chunk]:
+        size = 0
+        for chunk in chunks:
+            self.rows += len(chunk.table)
+            self._listener.advance(len(chunk.table), file.bytes_read - size)
+            size = file.bytes_read
+            yield chunk
+
+    def _valid_rows(self, chunk: Chunk, converter: Converter) -> Table:
+        table, faults = converter.convert(chunk.table)
+        files = np.full(len(table), len(self._places) - 1, np.int32)
+        table = table.append_column("file", pa.array(files))
+        table = table.append_column("place", pa.array(chunk.places))
+        if chunk.broken:
+            faults.insert(
+                0, Fault(None, list(chunk.broken), None, next(iter(chunk.broken.values())))
+            )
+        good = np.ones(len(table), bool)
+        for fault in sorted(faults, key=lambda fault: fault.row):
+            self._judge(fault, table)
+            good[fault.rows] = False
+        skipped = len(good) - int(good.sum())
+        self.skipped, self._uncounted = self.skipped + skipped, self._uncounted + skipped
+        return table.filter(good) if skipped else table
+
+    def _judge(self, fault: Fault, table: Table) -> None:
+        """Stop at a fault, unless its rows are to be skipped."""
+        file, place = (table[name][fault.row].as_py() for name in ("file", "place"))
+        message = fault.at(f"{self._places[file]} {place}")
+        if self._skip_invalid and fault.skippable:
+            self.first_skipped = self.first_skipped or message
+        elif fault.column and fault.column == self._unasked:
+            raise ValueError(f"{message}. To go without times, pass --time ''")
+        else:
+            hint = ". To count such rows and go on, pass --skip-invalid"
+            raise ValueError(message + hint * fault.skippable)

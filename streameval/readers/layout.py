@@ -1,0 +1,96 @@
+"""Finding the separator and the header in the first lines of delimited text."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from streameval.readers.splitting import Record, split_records
+
+SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
+
+_HEADER_WITHIN = 100  # records from the top, not counting blank ones
+_ROWS_COMPARED = 20
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: list[str]  # one for each field of a row, and "" where the header has none
+    header: list[str]  # as it stands in the file
+    line: int  # of the header, from 1
+    end: int  # of the header, in characters
+
+
+def find_layout(
+    sample: str, separators: Sequence[str], count_known: Callable[[Sequence[str]], int]
+) -> Layout | None:
+    """The best header: one that names the columns wanted and is as wide as the rows below it.
+
+    Titles, comments and Excel's "sep=" line lose on one count or the other. Ties go to the
+    higher line, and then to the earlier separator.
+    """
+    best, best_merit = None, None
+    for separator in separators:
+        for layout, fits, comment in _candidates(sample, separator):
+            known = count_known(layout.names)
+            several = sum(map(bool, layout.names)) > 1
+            worded = not is_data(layout.names)
+            if known:
+                merit = (1, known > 1, fits, known, not comment, -layout.line)
+            else:
+                merit = (0, several, fits, worded, not comment, -layout.line)
+            if best_merit is None or merit > best_merit:
+                best, best_merit = layout, merit
+    return best
+
+
+def is_data(names: Sequence[str]) -> bool:
+    return any(_NUMBER.fullmatch(name) for name in names)
+
+
+def _candidates(sample: str, separator: str) -> Iterator[tuple[Layout, bool, bool]]:
+    """Each line as a header, with whether the rows below fit it and whether it is a comment."""
+    records = (
+        r for r in split_records(sample, separator) if r.fields and any(map(str.strip, r.fields))
+    )
+    top = list(islice(records, _HEADER_WITHIN + _ROWS_COMPARED))
+    rows = [_cells(record, separator) for record in top]
+    for index, record in enumerate(top[:_HEADER_WITHIN]):
+        names, comment = list(rows[index]), rows[index][0].startswith("#")
+        if comment and len(names) > 1 and separator == " " and names[0] == "#":
+            del names[0]  # as NumPy's savetxt writes a header
+        below = rows[index + 1 : index + 1 + _ROWS_COMPARED]
+        names, fits = _align(names, below, separator)
+        yield (
+            Layout(separator, names, record.fields or [], record.line + 1, record.end),
+            fits,
+            comment,
+        )
+
+
+def _cells(record: Record, separator: str) -> list[str]:
+    cells = [cell.strip() for cell in record.fields or ()]
+    return [cell for cell in cells if cell] if separator == " " else cells
+
+
+def _align(names: list[str], rows: list[list[str]], separator: str) -> tuple[list[str], bool]:
+    """Names for the fields of the rows, which may have row names or a trailing separator."""
+    if not rows:
+        return names, True
+    width = Counter(map(len, rows)).most_common(1)[0][0]
+    rows = [row for row in rows if len(row) == width]
+    if not any(names[width:]) and width <= len(names):
+        return names[:width], True
+    # An extra field may also be half of an unquoted decimal comma, which must not pass.
+    halved = separator == "," and not any(
+        re.search(r"\d\.\d", cell) for row in rows for cell in row
+    )
+    if width == len(names) + 1 and not halved:
+        if not any(row[-1] for row in rows):
+            return [*names, ""], True
+        if len({row[0] for row in rows if row[0].isdecimal()}) == len(rows):
+            return ["", *names], True  # R's write.table gives its row numbers no heading
+    return names, False

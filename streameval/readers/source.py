@@ -1,0 +1,142 @@
+"""A file or a pipe as bytes and as text, whatever its compression and encoding."""
+
+import bz2
+import codecs
+import gzip
+import io
+import json
+import lzma
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from streameval.evaluation.errors import show
+from streameval.readers import limits
+
+_DECOMPRESSORS: dict[bytes | tuple[bytes, ...], Any] = {
+    b"\x1f\x8b": gzip.open,
+    tuple(b"BZh%d1" % level for level in range(1, 10)): bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+    b"\x04\x22\x4d\x18": lambda stream: pa.CompressedInputStream(stream, "lz4"),
+}
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+_SPREADSHEET = "is a spreadsheet; save the sheet as CSV"
+
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("streameval.windows-1252", _as_windows_1252)
+
+
+class _Peeked(io.RawIOBase):
+    """A stream whose first bytes can be looked at, even if it is a pipe."""
+
+    def __init__(self, stream: Any) -> None:
+        self.head: bytes = stream.read(32)
+        self.bytes_read = 0
+        self._stream, self._unread = stream, io.BytesIO(self.head)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        size: int = self._unread.readinto(buffer) or self._stream.readinto(buffer)
+        self.bytes_read += size
+        return size
+
+
+class Source(ExitStack):
+    """One input, or standard input for "-". Its content shows its format; its name does not."""
+
+    def __init__(self, path: str, encoding: str | None = None) -> None:
+        super().__init__()
+        self.name = "standard input" if path == "-" else path
+        self._path, self._encoding = path, encoding
+
+    def __enter__(self) -> "Source":
+        if self._path != "-" and Path(self._path).is_dir():
+            raise ValueError(f"{self.name} is a folder; name its files, as in {self._path}/*")
+        try:
+            self._open()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def _open(self) -> None:
+        file = sys.stdin.buffer if self._path == "-" else self.enter_context(open(self._path, "rb"))  # noqa: PTH123, SIM115
+        self._file = file if self._path != "-" and file.seekable() else None
+        self._stream = self._raw = _Peeked(file)
+        with self.reading():
+            for magic, decompress in _DECOMPRESSORS.items():
+                if self._raw.head.startswith(magic):
+                    self._stream = _Peeked(decompress(io.BufferedReader(self._raw)))
+            if self._stream.head.startswith(b"PK\x03\x04"):
+                self._stream = _Peeked(self._only_member(zipfile.ZipFile(self.seekable())))
+        if self._stream.head.startswith(b"\xd0\xcf\x11\xe0"):
+            raise ValueError(f"{self.name} {_SPREADSHEET}")
+
+    @property
+    def is_parquet(self) -> bool:
+        return self._stream.head.startswith(b"PAR1")
+
+    @property
+    def bytes_read(self) -> int:
+        return self._raw.bytes_read
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Name the file in the errors of the libraries that unpack it."""
+        try:
+            yield
+        except _DAMAGE as error:
+            if getattr(error, "errno", None):
+                raise
+            raise ValueError(f"{self.name} is cut off or damaged ({error})") from None
+        except UnicodeError as error:
+            raise ValueError(
+                f"{self.name} has another encoding ({error}); pass --encoding"
+            ) from None
+
+    def seekable(self) -> IO[bytes]:
+        """The content as a file that can be read in any order, copied to disk if need be."""
+        if self._file and self._stream is self._raw:
+            return self._file
+        copy = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(self._stream, copy)
+        return copy
+
+    def text(self) -> Iterator[str]:
+        """The text in pieces, with every kind of line end as a line feed."""
+        encoding = codecs.lookup(self._encoding or json.detect_encoding(self._stream.head)).name
+        guessed = self._encoding is None and encoding.startswith("utf-8")
+        reader = io.TextIOWrapper(
+            io.BufferedReader(self._stream),
+            "utf-8-sig" if encoding == "utf-8" else encoding,
+            "streameval.windows-1252" if guessed else "strict",
+        )
+        with self.reading():
+            while piece := reader.read(limits.BLOCK):
+                yield piece
+
+    def _only_member(self, archive: zipfile.ZipFile) -> IO[bytes]:
+        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX/" not in n]
+        if {"[Content_Types].xml", "mimetype"} & set(names):
+            raise ValueError(f"{self.name} {_SPREADSHEET}")
+        if len(names) != 1:
+            raise ValueError(f"{self.name} holds the files {show(names)}; unzip it and name them")
+        try:
+            return archive.open(names[0])
+        except RuntimeError as error:
+            raise ValueError(f"{self.name} cannot be unzipped ({error})") from None

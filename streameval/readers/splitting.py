@@ -1,0 +1,53 @@
+"""Delimited text to records, one at a time. This defines the format; Arrow is the fast way."""
+
+import csv
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from streameval.readers.limits import MAX_LINE
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+
+
+class Record(NamedTuple):
+    line: int  # from 0, in the text given
+    end: int
+    fields: list[str] | None  # None where a quote opens and is not closed
+
+
+def split_records(text: str, separator: str, *, final: bool = True) -> Iterator[Record]:
+    """The records of some whole lines. Unless `final`, stop at one that may end in later lines."""
+    pattern = _record_pattern(separator)
+    start = line = 0
+    while start < len(text):
+        end = text.index("\n", start) + 1
+        if text.find('"', start, end) < 0:
+            yield Record(line, end, text[start : end - 1].split(separator))
+        elif match := pattern.match(text, start, start + MAX_LINE + 1):
+            end = match.end()
+            reader = csv.reader([match[0]], delimiter=separator, skipinitialspace=separator != " ")
+            yield Record(line, end, next(reader))
+        elif final or len(text) - start > MAX_LINE:
+            yield Record(line, end, None)
+        else:
+            return
+        line, start = line + text.count("\n", start, end), end
+
+
+@cache
+def _record_pattern(separator: str) -> re.Pattern[str]:
+    """A quoted field may span lines only if it is closed properly, so that a stray quote does
+    not swallow the rows after it."""
+    mark, pad = re.escape(separator), "" if separator == " " else " *+"
+    on_one_line = rf'{pad}"(?:[^"\n]++|"")*+"[^{mark}\n]*+'
+    on_several = rf'{pad}"(?:[^"]++|"")*+"{pad}'
+    field = rf'(?>{on_one_line}|{on_several}|(?!{pad}")[^{mark}\n]*+)'
+    return re.compile(rf"{field}(?:{mark}{field})*+\n")
+
+
+def plain_pattern(separator: str) -> str:
+    """For RE2: lines whose quotes each enclose a whole field, which all parsers read alike."""
+    mark = f"\\x{ord(separator):02x}"
+    return rf'\A(?:(?:"(?:[^"\n]|"")*"|[^"{mark}\n]*)[{mark}\n])*\z'
