@@ -1,5 +1,6 @@
-from streameval.sketch.kernel import MakeLog, MakeTree
+from streameval.sketch.kernel import MakeLog, MakeTree, Sort
 
 NAME: str
 Log: MakeLog
 Tree: MakeTree
+sort: Sort

@@ -4,8 +4,18 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.math cimport NAN, exp2, fabs, isfinite, ldexp, rint
-from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t
-from libc.string cimport memcpy, memmove
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memmove, memset
+
+cdef extern from *:
+    """
+    #if defined(__GNUC__)
+    #define prefetch(address) __builtin_prefetch(address)
+    #else
+    #define prefetch(address)
+    #endif
+    """
+    void prefetch(const void *address) noexcept
 
 import numpy as np
 
@@ -25,3 +35,4 @@ include "_log.pxi"
 include "_nodes.pxi"
 include "_ranking.pxi"
 include "_tree.pxi"
+include "_sort.pxi"

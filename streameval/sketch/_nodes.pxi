@@ -4,7 +4,7 @@
 cdef enum:
     LEAF_SIZE = 32
     LEAF_FILL = 22
-    BRANCH_SIZE = 16
+    BRANCH_SIZE = 16  # four times four: see summarise
 
 
 cdef struct Entry:  # One class at one key. At equal keys the negatives come first.
@@ -25,7 +25,9 @@ cdef struct Leaf:
     Entry entries[LEAF_SIZE]
 
 
-cdef struct Branch:  # Child i holds the keys from keys[i] up to keys[i + 1].
+# Child i holds the keys from keys[i] up to keys[i + 1]. Unused places hold the highest key and an
+# empty summary, so that loops have a fixed length, which the processor need not guess.
+cdef struct Branch:
     int size
     int64_t keys[BRANCH_SIZE]
     Summary summaries[BRANCH_SIZE]
@@ -40,8 +42,16 @@ cdef Leaf *new_leaf() except NULL:
 
 cdef Branch *new_branch() except NULL:
     cdef Branch *branch = <Branch *>allocate(NULL, sizeof(Branch))
-    branch.size = 0
+    truncate(branch, 0)
     return branch
+
+
+cdef void truncate(Branch *branch, int size) noexcept:
+    cdef int i
+    branch.size = size
+    for i in range(size, BRANCH_SIZE):
+        branch.keys[i] = INT64_MAX
+        branch.summaries[i] = Summary(0, 0, 0)
 
 
 cdef void free_node(void *node, int height) noexcept:
@@ -54,31 +64,43 @@ cdef void free_node(void *node, int height) noexcept:
 
 cdef inline int child_for(Branch *branch, int64_t key) noexcept:
     cdef int i, child = 0
-    for i in range(1, branch.size):
+    for i in range(1, BRANCH_SIZE):
         child += branch.keys[i] <= key
-    return child
+    return min(child, branch.size - 1)
+
+
+cdef inline void fetch(void *node, int size) noexcept:
+    """Ask for all of a node's memory at once."""
+    cdef int offset
+    for offset in range(0, size, 64):
+        prefetch(<char *>node + offset)
+
+
+cdef inline Summary joined(Summary low, Summary high) noexcept:
+    cdef double pairs = low.pairs + high.pairs + high.pos * low.neg
+    return Summary(low.pos + high.pos, low.neg + high.neg, pairs)
+
+
+cdef inline Summary joined_four(Summary *parts) noexcept:
+    return joined(joined(parts[0], parts[1]), joined(parts[2], parts[3]))
 
 
 cdef inline Summary summarise(void *node, int height) noexcept:
     cdef double pos = 0, neg = 0, pairs = 0, tied
-    cdef Entry *entries
-    cdef Summary *parts
+    cdef Entry *entries = (<Leaf *>node).entries
+    cdef Summary quarters[4]
     cdef int i
     if height:
-        parts = (<Branch *>node).summaries
-        for i in range((<Branch *>node).size):
-            pairs += parts[i].pairs + parts[i].pos * neg
-            pos += parts[i].pos
-            neg += parts[i].neg
-    else:
-        entries = (<Leaf *>node).entries
-        for i in range((<Leaf *>node).size):
-            if entries[i].rows < 0:
-                neg += entries[i].weight
-            else:
-                tied = entries[i - 1].weight if i and entries[i - 1].key == entries[i].key else 0
-                pairs += entries[i].weight * (neg - tied / 2)
-                pos += entries[i].weight
+        for i in range(4):
+            quarters[i] = joined_four(&(<Branch *>node).summaries[4 * i])
+        return joined_four(quarters)
+    for i in range((<Leaf *>node).size):
+        if entries[i].rows < 0:
+            neg += entries[i].weight
+        else:
+            tied = entries[i - 1].weight if i and entries[i - 1].key == entries[i].key else 0
+            pairs += entries[i].weight * (neg - tied / 2)
+            pos += entries[i].weight
     return Summary(pos, neg, pairs)
 
 
@@ -93,7 +115,8 @@ cdef int split_child(Branch *parent, int i, int height, bint appending) except -
         upper, kept = new_branch(), branch.size // 2
         for j in range(kept, branch.size):
             copy_child(upper, j - kept, branch, j)
-        upper.size, branch.size = branch.size - kept, kept
+        upper.size = branch.size - kept
+        truncate(branch, kept)
         insert_child(parent, i + 1, upper.keys[0], upper, height)
     else:
         upper_leaf, kept = new_leaf(), LEAF_FILL if appending else leaf.size // 2
@@ -103,6 +126,24 @@ cdef int split_child(Branch *parent, int i, int height, bint appending) except -
         insert_child(parent, i + 1, upper_leaf.entries[0].key, upper_leaf, height)
     parent.summaries[i] = summarise(parent.children[i], height)
     return 0
+
+
+cdef bint join_leaves(Branch *parent, int i) noexcept:
+    """Move leaf i + 1 into leaf i, if both exist and leave room to spare."""
+    if not 0 <= i < parent.size - 1:
+        return False
+    cdef Leaf *lower = <Leaf *>parent.children[i]
+    cdef Leaf *upper = <Leaf *>parent.children[i + 1]
+    cdef int j
+    if lower.size + upper.size > LEAF_SIZE - 3:
+        return False
+    memcpy(&lower.entries[lower.size], upper.entries, upper.size * sizeof(Entry))
+    lower.size += upper.size
+    PyMem_Free(upper)
+    for j in range(i + 1, parent.size - 1):
+        copy_child(parent, j, parent, j + 1)
+    truncate(parent, parent.size - 1)
+    return True
 
 
 cdef inline void copy_child(Branch *target, int i, Branch *source, int j) noexcept:

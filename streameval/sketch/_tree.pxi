@@ -108,8 +108,8 @@ cdef class Tree:
         for i in range(self.stop, log.stop):
             self.count(log.at(i), 1)
         self.stop = log.stop
-        # Leaves are never joined. Once they are half empty, building anew is simpler, and as cheap.
-        return self.bins <= self.most_bins and self.leaves <= self.entries // 17 + 8
+        # Branches are never joined, so drifting scores leave empty leaves behind, until it is rebuilt.
+        return self.bins <= self.most_bins and self.leaves <= self.entries // 16 + 16
 
     def apply(self, const Row[::1] rows, /):
         cdef Py_ssize_t i
@@ -163,6 +163,8 @@ cdef class Tree:
         if i < leaf.size and entries[i].key == key and (entries[i].rows > 0) == positive:
             if entries[i].rows + rows == 0:
                 self.delete(leaf, i)
+                if leaf.size < LEAF_SIZE // 2:
+                    self.join_neighbour()
             else:
                 entries[i].rows += rows
                 accumulate(&entries[i], weight)
@@ -193,6 +195,8 @@ cdef class Tree:
             self.height += 1
         for height in range(self.height, 0, -1):
             i = child_for(branch, key)
+            if height <= 2:
+                fetch(branch.children[i], sizeof(Leaf) if height == 1 else sizeof(Branch))
             if (
                 (<Leaf *>branch.children[i]).size == LEAF_SIZE
                 if height == 1
@@ -204,6 +208,14 @@ cdef class Tree:
             self.path[height], self.turns[height] = branch, i
             branch = <Branch *>branch.children[i]
         return <Leaf *>branch
+
+    cdef void join_neighbour(self) noexcept:
+        """Join the leaf of the last descent with one beside it, if they fit in one."""
+        if join_leaves(self.path[1], self.turns[1]):
+            self.leaves -= 1
+        elif join_leaves(self.path[1], self.turns[1] - 1):
+            self.leaves -= 1
+            self.turns[1] -= 1
 
     cdef inline void insert(self, Leaf *leaf, int i, Entry entry) noexcept:
         memmove(&leaf.entries[i + 1], &leaf.entries[i], (leaf.size - i) * sizeof(Entry))

@@ -10,10 +10,16 @@ import warnings
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.metrics.numeric import Floats
 from streameval.sketch.rows import Rows
-from streameval.sketch.tally import Tally
+
+if TYPE_CHECKING:
+    from streameval.sketch.tally import Tally
 
 
 class Log(Protocol):
@@ -58,13 +64,17 @@ class Tree(Protocol):
 
 
 MakeLog = Callable[[], Log]
-MakeTree = Callable[[Log, Tally, Tally, int], Tree]  # from negatives, positives and the most bins
+# From the negatives, the positives, and the most bins that they may come to.
+MakeTree = Callable[[Log, "Tally", "Tally", int], Tree]
+# Sorts scores in place and, if asked, gives the index that each came from.
+Sort = Callable[[Floats, bool], NDArray[np.int64] | None]
 
 
 class Kernel(Protocol):
     NAME: str
     Log: MakeLog
     Tree: MakeTree
+    sort: Sort
 
 
 def kernel() -> Kernel:

@@ -18,7 +18,7 @@ _Unsorted = tuple[Floats, Floats | None, Floats | None]
 _LEAST_WAITING = 2**15
 _MOST_WAITING = 2**18
 
-_EMPTY = Tally.of(np.empty(0), None, None, 0)
+_EMPTY = Tally(0, np.empty(0), np.empty(0), np.empty(0), np.empty(0, np.int64))
 
 
 class ScoreSketch:

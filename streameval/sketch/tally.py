@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.metrics.numeric import Floats
+from streameval.sketch.kernel import kernel
 from streameval.sketch.keys import Keys, score_keys
 from streameval.sketch.sums import Pairs, add_pairs, as_pairs, sum_runs
 
@@ -34,12 +35,10 @@ class Tally:
     def of(cls, score: Floats, weight: Floats | None, amount: Floats | None, level: int) -> "Tally":
         """Tally rows, sorting `score` in place. A negative weight takes a row back."""
         sums = {}
-        if weight is None and amount is None:
-            score.sort()
+        order = kernel().sort(score, weight is not None or amount is not None)
+        if order is None:
             rows = np.ones(len(score), np.int64)
         else:
-            order = np.argsort(score)
-            score = score[order]
             weight = np.ones(len(score)) if weight is None else weight[order]
             rows = np.sign(weight).astype(np.int64)
             if (weight != rows).any():

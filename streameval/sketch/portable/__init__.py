@@ -1,8 +1,21 @@
 """The kernel in plain Python: the readable twin of the compiled one, and its stand-in."""
 
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.metrics.numeric import Floats
 from streameval.sketch.portable.log import Log
 from streameval.sketch.portable.tree import Tree
 
-__all__ = ["NAME", "Log", "Tree"]
+__all__ = ["NAME", "Log", "Tree", "sort"]
 
 NAME = "python"
+
+
+def sort(scores: Floats, with_order: bool) -> NDArray[np.int64] | None:
+    if not with_order:
+        scores.sort()
+        return None
+    order = scores.argsort()
+    scores[:] = scores[order]
+    return order

@@ -1,0 +1,73 @@
+"""Memory and import time, each measured in a fresh process. Needs Linux."""
+
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import streameval as se
+from simulations.common import machine, print_table
+from simulations.streams import binormal
+
+
+def resident(field):
+    """The process's resident memory in bytes: VmRSS now, or VmHWM at its peak."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
+
+
+def window_bytes(read, window=1_000_000):
+    """Bytes a row, at the most, while a window turns over four times."""
+    ev, before, held = se.Evaluator(window=window), resident("VmRSS"), 0
+    for seed in range(5 * window // 10_000):
+        y, score = binormal(10_000, seed=seed)
+        for row in zip(y.tolist(), score.tolist(), strict=True):
+            ev.update(*row)
+            if read:
+                _ = ev.roc_auc
+        held = max(held, resident("VmRSS"))
+        if read:
+            _ = ev.average_precision
+    assert ev.n == window
+    return (held - before) / window, (resident("VmHWM") - before) / window
+
+
+def default_evaluator():
+    """The whole process's peak in MB, after 1e7 rows and after 1e8."""
+    ev, peaks = se.Evaluator(), []
+    for seed in range(1, 1001):
+        ev.update_many(*binormal(100_000, seed=seed))
+        if seed in (100, 1000):
+            assert abs(ev.roc_auc - 0.92135) < 0.002  # the true AUC is Phi(sqrt(2))
+            peaks.append(resident("VmHWM") / 1e6)
+    return peaks
+
+
+def import_seconds(module):
+    code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(15))
+
+
+def fresh(work, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def results():
+    for read, how in [(False, "never read"), (True, "read at every row")]:
+        held, peak = fresh(window_bytes, read)
+        yield f"Window of 1M rows, {how}", f"{held:.0f} bytes a row (peak {peak:.0f})", "120"
+    early, late = fresh(default_evaluator)
+    yield (
+        "Default evaluator, peak of the process",
+        f"{early:.0f} MB at 1e7 rows, {late:.0f} MB at 1e8",
+        "flat, under 200",
+    )
+    ours, numpy = import_seconds("streameval"), import_seconds("numpy")
+    yield "`import streameval`", f"{ours * 1e3:.0f} ms, {ours / numpy:.2f}x `import numpy`", "2x"
+
+
+if __name__ == "__main__":
+    print(f"{machine()}\n")
+    print_table(["", "Measured", "Target"], results())

@@ -1,0 +1,175 @@
+"""The two kernels against each other, against NumPy, and against Batch."""
+
+import contextlib
+import math
+import subprocess
+import sys
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import streameval as se
+from streameval.sketch import kernel as kernels
+from streameval.sketch import portable, ring
+from streameval.sketch.rows import ROW
+from streameval.sketch.sketch import ScoreSketch
+from tests import naive
+from tests.needs import need_module
+
+
+@pytest.fixture
+def compiled():
+    return need_module("streameval.sketch._compiled")
+
+
+def follower(kernel, window, sketch):
+    """A log with room, and a tree that follows it."""
+    log = kernel.Log()
+    log.classes, log.window, log.newest = {0: 0, 1: 1}, window, -1
+    log.rows, log.room = np.empty(20_000, ROW), 19_000
+    return log, kernel.Tree(log, *sketch.tallies, 2**62)
+
+
+def sketch_of(rows):
+    sketch = ScoreSketch()
+    sketch.add(rows["cell"] >= 2, rows["score"], rows["weight"])
+    return sketch
+
+
+@pytest.mark.parametrize("digits", [1, 3, 15])
+@pytest.mark.parametrize("window", [5, 700, 6000])
+def test_the_trees_agree_through_splits_joins_and_rebuilds(compiled, window, digits):
+    pairs = [follower(kernel, window, ScoreSketch()) for kernel in (compiled, portable)]
+    (log, tree), (twin_log, twin) = pairs
+    declined = 0
+    for count, row in enumerate(naive.long_stream(4, 9000, digits=digits, prevalence=0.1)):
+        for each in (log, twin_log):
+            assert each.push(row.y, row.score, row.weight, None, None, None)
+        if tree.roc_auc() is None:
+            tallies = sketch_of(ring.read(log, log.start, log.stop)).tallies
+            tree, declined = compiled.Tree(log, *tallies, 2**62), declined + 1
+        assert tree.roc_auc() == naive.close(twin.roc_auc())
+        if count % 100 < 5:
+            steps = sketch_of(ring.read(log, log.start, log.stop)).steps()
+            expected = naive.close([steps.roc_auc(), steps.average_precision()])
+            for each in (tree, twin):
+                assert [each.roc_auc(), each.average_precision()] == expected
+    assert declined < 5
+
+
+@given(scores=st.lists(naive.scores, min_size=3, max_size=30), most=st.integers(2, 12))
+def test_a_tree_puts_scores_in_the_same_bins_as_the_sketch(kernel, scores, most):
+    sketch, y = ScoreSketch(most), np.arange(len(scores)) % 2 == 0
+    sketch.add(y, np.array(scores))
+    log, tree = follower(kernels.kernel(), 0, sketch)
+    for label, score in zip(~y, scores, strict=True):
+        log.push(label, score, 1.0, None, None, None)
+    sketch.add(~y, np.array(scores))
+    assert tree.roc_auc() == 0.5
+    assert tree.average_precision() == naive.close(sketch.steps().average_precision())
+
+
+@pytest.mark.parametrize("with_order", [False, True])
+@given(
+    pool=st.lists(naive.scores, min_size=1),
+    size=st.sampled_from([0, 1, 2, 30, 5000]),
+    spread=st.sampled_from([0, 1e-15, 0.5]),
+)
+def test_sort(kernel, with_order, pool, size, spread):
+    rng = np.random.default_rng(size)
+    original = rng.choice(pool, size) * (1 - spread * rng.random(size))
+    scores = original.copy()
+    order = kernels.kernel().sort(scores, with_order)
+    assert scores.tolist() == sorted(original.tolist())
+    if with_order:
+        assert sorted(order) == list(range(size))
+        assert original[order].tolist() == scores.tolist()
+
+
+odd = st.sampled_from(
+    [
+        *(
+            0,
+            1,
+            -1,
+            2,
+            True,
+            False,
+            0.0,
+            -0.0,
+            0.5,
+            1.0,
+            -1.0,
+            1e-320,
+            1e249,
+            1e251,
+            1e308,
+            10**400,
+        ),
+        *(math.nan, math.inf, None, "1", "", b"1", [1], (1,), {}, 1j, Decimal(1), Decimal("nan")),
+        *(np.float32(0.25), np.float64(1), np.int8(1), np.int64(0), np.True_, np.array(1.0)),
+        *(datetime(2026, 1, 1), datetime(2026, 1, 1, tzinfo=UTC), date(1, 1, 1)),
+        *(np.datetime64("2026-01-01"), np.datetime64("NaT"), np.timedelta64(1, "s")),
+    ]
+)
+PLAIN = {"y_true": 1, "score": 0.7, "weight": 2.0, "amount": 9.0, "time": 5.0, "decision": None}
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"window": "1h", "cost": se.Cost(fn="amount")}, {"half_life": 2}], ids=str
+)
+@settings(max_examples=300)
+@given(changes=st.dictionaries(st.sampled_from(list(PLAIN)), odd, min_size=1, max_size=2))
+def test_a_row_that_the_kernel_takes_is_one_that_batch_takes_alike(kernel, options, changes):
+    quick, careful = se.Evaluator(**options), se.Evaluator(**options)
+    careful._push = lambda *row: False
+    verdicts = []
+    for ev in (quick, careful):
+        ev.update(0, 0.2, amount=1.0, time=0)
+        with contextlib.suppress(ValueError):
+            ev.update(**PLAIN | changes)
+        verdicts.append(ev.snapshot().to_dict())
+    assert verdicts[0] == naive.close(verdicts[1])
+
+
+def test_plain_rows_do_not_reach_batch(kernel):
+    ev = se.Evaluator(window=100, positive="fraud", negative="ok")
+    for count in range(5000):
+        ev.update("ok" if count % 9 else "fraud", np.float32(count % 77), amount=3, time=count)
+        _ = ev.roc_auc
+    assert ev._view.log.pushed > 4990
+    assert ev._view._tree is not None
+
+
+def test_the_variable_picks_the_kernel(kernel):
+    assert kernels.kernel_name() == kernel
+
+
+def test_an_unknown_kernel_is_refused(monkeypatch):
+    monkeypatch.setenv("STREAMEVAL_KERNEL", "rust")
+    with pytest.raises(ValueError, match="'compiled' or 'python'"):
+        se.Evaluator()
+
+
+def test_a_missing_compiled_kernel_warns_once_on_first_use(monkeypatch):
+    monkeypatch.delenv("STREAMEVAL_KERNEL", raising=False)
+    program = """
+import sys
+sys.modules["streameval.sketch._compiled"] = None
+import streameval as se
+print("imported", file=sys.stderr)
+for _ in range(2):
+    ev = se.Evaluator()
+    ev.update_many([0, 1], [0.1, 0.9])
+print(ev.roc_auc)
+"""
+    done = subprocess.run(
+        [sys.executable, "-Walways", "-c", program], capture_output=True, text=True
+    )
+    assert done.stdout == "1.0\n"
+    assert done.stderr.startswith("imported\n")
+    assert done.stderr.count("compiled kernel is missing") == 1
