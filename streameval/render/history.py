@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from streameval.evaluation.snapshot import Reading
-from streameval.monitoring.report import Period, Report
+from streameval.monitoring.report import Period, Report, TracePoint
 from streameval.render import marks, style, text, thinning, wording
 from streameval.render.style import Chart, Json, numbers
 
@@ -188,20 +188,19 @@ class _Timeline:
         }
 
     def _running(self, measure: Measure) -> list[Json]:
-        points = [
-            (self.axis.x(x), point)
-            for point in self.report.trace
-            if (x := self.axis.place(point.row, point.time)) is not None
-        ]
-        recent = wording.recent(self.report).capitalize()
+        """The trace, carried on to the report's own figures."""
+        report = self.report
+        rows = report.rows.scored + report.rows.unlabelled
+        now = TracePoint(
+            row=rows, time=report.newest_time, overall=report.overall, window=report.window
+        )
+        places = {self.axis.place(p.row, p.time): p for p in (*report.trace, now) if report.trace}
+        points = [(self.axis.x(place), p) for place, p in places.items() if place is not None]
+        running = [(x, measure(point.overall)) for x, point in points]
+        recent = [(x, measure(point.window)) for x, point in points if point.window]
         return [
-            _line("Running", [(x, measure(p.overall)) for x, p in points], style.GREEN, "dash"),
-            _line(
-                recent,
-                [(x, measure(p.window)) for x, p in points if p.window],
-                style.ORANGE,
-                "solid",
-            ),
+            _line("Running", running, style.GREEN, "dash"),
+            _line(wording.recent(report).capitalize(), recent, style.ORANGE, "solid"),
         ]
 
 

@@ -95,9 +95,7 @@ def _cheaper(report: Report) -> list[str]:
     )
     if not best or best.total_cost >= now or write(best.total_cost) == write(now):
         return []
-    scores = report.curve._bins.high
-    below = float(scores[scores < best.threshold].max(initial=-math.inf))
-    choice = f"A threshold of {text.threshold(best.threshold, below)}"
+    choice = f"A threshold of {wording.threshold(report, best.threshold)}"
     choice = "Flagging nothing" if best.threshold == math.inf else choice
     return [
         f"{choice} would have {'cost' if report.settings.cost else 'made'} "

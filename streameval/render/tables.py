@@ -10,6 +10,7 @@ from streameval.render import text, thinning, wording
 from streameval.render.text import count, fixed, percent
 
 MOST_ROWS = 500
+MOST_MODELS = 50
 
 _PREDICTIONS = {
     "read": "Read",
@@ -113,7 +114,7 @@ def _decision_lines(report: Report) -> dict[str, Callable[[Snapshot], str]]:
         f"{name} per row": lambda s: text.significant(s.mean_cost, 4),
         "Savings": lambda s: percent(s.savings),
         "Cheapest threshold": lambda s: (
-            text.threshold(s.cheapest.threshold) if s.cheapest else text.UNDEFINED
+            wording.threshold(report, s.cheapest.threshold) if s.cheapest else text.UNDEFINED
         ),
         f"{name} at that threshold": lambda s: (
             write(s.cheapest.total_cost) if s.cheapest else text.UNDEFINED
@@ -197,11 +198,12 @@ def periods(report: Report) -> Table:
     if any(period.status for period in shown):
         _add_column(table, "Status", [period.status or "" for period in shown])
     if len(shown) < len(report.periods):
-        table.notes.append(
-            f"These are the newest {len(shown):,} of {len(report.periods):,} periods. The export "
-            "and the JSON report have them all."
-        )
+        table.notes.append(_capped("newest", len(shown), len(report.periods)))
     return table
+
+
+def _capped(which: str, shown: int, total: int) -> str:
+    return f"Showing {shown:,} of {total:,} ({which}). The JSON report has them all."
 
 
 def _add_column(table: Table, name: str, cells: list[str]) -> None:
@@ -228,10 +230,7 @@ def trace(report: Report) -> Table:
                 [write(r.total_cost) for r in readings],
             )
     if len(points) < len(report.trace):
-        table.notes.append(
-            f"These are {len(points):,} of {len(report.trace):,} points. The JSON report has them "
-            "all."
-        )
+        table.notes.append(_capped("evenly spaced", len(points), len(report.trace)))
     return table
 
 
@@ -247,23 +246,24 @@ def segments(report: Report) -> Table:
         named.append(("(all other segments)", report.other_segments))
     table = _brief(report, "Segments, worst first", "Segment", named)
     if len(ranked) > MOST_ROWS:
-        table.notes.append(
-            f"These are the worst {MOST_ROWS} of {len(ranked):,}. The JSON report has them all."
-        )
+        table.notes.append(_capped("worst", MOST_ROWS, len(ranked)))
     return table
 
 
 def models(report: Report) -> Table:
     named = [(text.name(name), model.snapshot) for name, model in report.models.items()]
-    table = _brief(report, "Models, the champion first", "Model", named[:MOST_ROWS], 6)
+    table = _brief(report, "Models, the champion first", "Model", named[:MOST_MODELS], 6)
     for row in (table.header, *table.rows):
         del row[1:3]  # all models have the same rows and positives
+    if len(named) > MOST_MODELS:
+        table.notes.append(_capped("first", MOST_MODELS, len(named)))
     return table if len(named) > 1 else replace(table, rows=[])
 
 
 def differences(report: Report) -> Table:
     write = wording.cost_writer(report)
-    found = [(name, m.difference) for name, m in report.models.items() if m.difference][:MOST_ROWS]
+    found = [(name, m.difference) for name, m in report.models.items() if m.difference]
+    found = found[: MOST_MODELS - 1]
     body = [
         [
             *(text.name(name), text.signed(fixed(d.roc_auc, 6)), text.interval(d.roc_auc_interval)),
@@ -272,13 +272,8 @@ def differences(report: Report) -> Table:
         ]
         for name, d in found
     ]
-    notes = [
-        f"The differences cover all rows. The interval and p-value come from a paired sample of "
-        f"{text.plural(d.sample_positives, 'positive')} and "
-        f"{text.plural(d.sample_negatives, 'negative')}."
-        for _, d in found[:1]
-        if d.is_sampled
-    ]
+    is_sampled = any(d.is_sampled for _, d in found)
+    notes = ["The interval and the p-value come from a paired sample."] if is_sampled else []
     header = ["Challenger", "ROC-AUC", "95% interval", "p-value", "AP", wording.cost_name(report)]
     return Table("Each challenger less the champion", header, body, notes)
 

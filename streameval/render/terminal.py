@@ -22,11 +22,17 @@ def print_report(report: Report, console: Console | None = None) -> None:
     out.prose(f"{wording.champion(report)}: {wording.scope(report)}", "bold")
     out.table(found["figures"], is_titled=False)
     if lines := sparklines.lines(report, out.width, out.can_write(sparklines.BLOCKS)):
-        out.heading("Timeline")
+        out.heading(
+            f"Timeline, in periods{wording.period_length(report)}" if report.periods else "Timeline"
+        )
         for line in lines:
             out.line(line)
+    unasked = {
+        "trace": report.settings.trace_is_automatic,
+        "periods": report.settings.every_is_automatic,
+    }
     for name in ("trace", "periods", "segments", "models", "differences", "ages"):
-        if name in found:
+        if name in found and not unasked.get(name):
             out.table(found[name])
     _print_alarms(report, out)
     if (waiting := summary.provisional(report)).tone == "caution":

@@ -124,7 +124,7 @@ def name(text: str) -> str:
 
 def sentence(text: str) -> str:
     """A sentence made elsewhere, which may quote a name of any length."""
-    return shortened(text, 1_000)
+    return shortened(text, 800)
 
 
 def listed(words: list[str]) -> str:

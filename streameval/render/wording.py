@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+import numpy as np
+
 from streameval.monitoring.drift import Alarm
 from streameval.monitoring.report import Report
 from streameval.render import text
@@ -64,6 +66,13 @@ def is_logged(report: Report) -> bool:
     return point.threshold == report.settings.threshold and not all(
         math.isclose(ours, theirs, rel_tol=1e-9) for ours, theirs in pairs
     )
+
+
+def threshold(report: Report, value: float) -> str:
+    """A threshold with no more digits than it takes to flag the same of this report's rows."""
+    bins = report.curve._bins
+    below = np.flatnonzero(bins.low < value)
+    return text.threshold(value, float(bins.high[below[0]]) if len(below) else -math.inf)
 
 
 def recent(report: Report) -> str:

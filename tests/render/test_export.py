@@ -1,0 +1,60 @@
+import math
+from functools import partial
+
+import pandas as pd
+import pytest
+
+from streameval.render.export import export_periods
+from tests.render.streams import AWKWARD, full, marked_up, report_of
+
+close = partial(pytest.approx, abs=1e-15)
+
+READERS = {
+    "periods.csv": pd.read_csv,
+    "periods.TSV": lambda path: pd.read_csv(path, sep="\t"),
+    "periods.parquet": pd.read_parquet,
+}
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_an_export_holds_every_digit(name, tmp_path):
+    export_periods(full(), tmp_path / name)
+    table, periods = READERS[name](tmp_path / name), full().periods
+    assert list(pd.to_datetime(table.start_time)) == [p.start_time for p in periods]
+    assert list(table.status) == [p.status for p in periods]
+    assert list(table.roc_auc) == close([p.snapshot.roc_auc for p in periods])
+    assert list(table.roc_auc_interval_low) == close(
+        [p.snapshot.roc_auc_interval[0] for p in periods]
+    )
+    assert list(table.precision_at_k) == close([p.precision_at_k for p in periods])
+    assert table.total_cost.sum() == pytest.approx(full().overall.total_cost)
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_an_undefined_figure_is_empty_and_not_zero(name, tmp_path):
+    export_periods(
+        report_of({"score": [0.1, 0.9, 0.4], "label": [0, 1, 0]}, every=2), tmp_path / name
+    )
+    table = READERS[name](tmp_path / name)
+    assert list(table.start_row) == [0, 2]
+    assert table.roc_auc[0] == 1
+    assert math.isnan(table.roc_auc[1])
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_no_periods_leave_just_the_header(name, tmp_path):
+    export_periods(AWKWARD["empty"](), tmp_path / name)
+    table = READERS[name](tmp_path / name)
+    assert (len(table), "roc_auc" in table) == (0, True)
+
+
+def test_no_text_of_the_input_reaches_a_spreadsheet(tmp_path):
+    export_periods(marked_up(), tmp_path / "periods.csv")
+    written = (tmp_path / "periods.csv").read_text()
+    assert set(written.partition("\n")[2].replace("True", "")) <= set("0123456789.,:+-eT\n")
+
+
+def test_an_unknown_format_is_refused_and_nothing_written(tmp_path):
+    with pytest.raises(ValueError, match=r"end its name in \.csv"):
+        export_periods(full(), tmp_path / "periods.xlsx")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streameval.render import thinning
+from streameval.render.slider import Slider
+from tests.render.streams import COST, columns, report_of
+
+
+def number(written):
+    return np.inf if written == "flag nothing" else float(written.replace(",", ""))
+
+
+def check_every_stop(rows, **settings):
+    """Counts the rows again at each threshold, as it is written on the page."""
+    slider = Slider.of(report_of(rows, cost=COST, **settings))
+    shown = slider.readouts()
+    y, score, amount = (np.asarray(rows[name]) for name in ("label", "score", "amount"))
+    weight = np.asarray(rows.get("weight", np.ones(len(y))))
+    for stop, threshold in enumerate(shown["threshold"]):
+        flag = score >= number(threshold)
+        cells = {"tp": y & flag, "fp": ~y & flag, "fn": y & ~flag, "tn": ~y & ~flag}
+        expected = {cell: weight[rows].sum() for cell, rows in cells.items()}
+        expected["total_cost"] = 5 * expected["fp"] + (weight * amount)[cells["fn"]].sum()
+        found = {name: number(shown[name][stop]) for name in expected}
+        assert found == pytest.approx(expected, abs=0.00501)
+    return slider
+
+
+@pytest.mark.parametrize("max_bins", [None, 64, 4_096])
+def test_a_thinned_slider_is_exact_at_every_stop(max_bins):
+    rows = columns(20_000) | {"weight": np.random.default_rng(0).uniform(0.5, 3, 20_000)}
+    slider = check_every_stop(rows, max_bins=max_bins, threshold=0.3)
+    assert 20 < len(slider.points) <= 1_010
+
+
+@given(
+    st.lists(
+        st.tuples(st.booleans(), st.floats(-1e300, 1e300) | st.sampled_from([0.25, 0.5])),
+        min_size=1,
+        max_size=12,
+    ),
+    st.sampled_from([0.5, 0, -1e308, 1e308]),
+)
+def test_any_scores_give_exact_stops_from_everything_to_nothing(pairs, threshold):
+    label, score = zip(*pairs, strict=True)
+    rows = {"label": label, "score": score, "amount": np.arange(len(pairs)) + 0.25}
+    slider = check_every_stop(rows, threshold=threshold)
+    assert [slider.points[end].confusion.flag_rate for end in (0, -1)] == [1, 0]
+    assert number(slider.names[slider.presets["Current"]]) == threshold
+    assert slider.charts()
+
+
+def test_the_presets_are_the_reports_own_points():
+    report = report_of(columns(20_000), cost=COST)
+    slider = Slider.of(report)
+    at = {name: slider.points[stop] for name, stop in slider.presets.items()}
+    assert at["Current"].confusion.to_dict() == report.overall.confusion.to_dict()
+    assert at["Cheapest"].total_cost == pytest.approx(report.overall.cheapest.total_cost)
+    assert at["1% FPR"].confusion.recall == pytest.approx(report.overall.recall_at_1pct_fpr)
+
+
+def test_it_says_when_logged_decisions_made_the_summary():
+    rows = columns(500)
+    assert "logged" not in Slider.of(report_of(rows)).caption
+    assert "logged" in Slider.of(report_of(rows | {"decision": rows["score"] > 0.1})).caption
+
+
+@pytest.mark.parametrize("share", [0.001, 0.5])
+def test_a_thinned_curve_lies_on_the_whole_one(share):
+    curve = report_of(columns(100_000, share=share)).curve
+    kept = thinning.landmarks(curve)
+    assert np.trapezoid(curve.tpr[kept], curve.fpr[kept]) == pytest.approx(curve.roc_auc, abs=1e-3)
+    steps = np.diff(curve.recall[kept]) @ curve.precision[kept][1:]
+    assert steps == pytest.approx(curve.average_precision, abs=5e-3)
+
+
+def test_a_thinned_series_keeps_its_dip_and_its_gap():
+    values = np.random.default_rng(0).normal(size=50_000)
+    values[31_337], values[100:900] = -9, np.nan
+    kept = thinning.extremes(values, 1_000)
+    assert len(kept) <= 1_000
+    assert {0, 31_337, 49_999} <= set(kept)
+    assert np.isnan(values[kept]).any()
