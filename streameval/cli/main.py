@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Annotated
 
 import typer
@@ -48,7 +50,8 @@ def _streameval(
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit. Status 1 is kept for alarms, so that no failure passes for one."""
     try:
-        app(arguments, prog_name="streameval")
+        with _without_pandas() if arguments is None else nullcontext():
+            app(arguments, prog_name="streameval")
     except SystemExit as end:
         if isinstance(end.__context__, BrokenPipeError):  # typer makes this status 1
             sys.exit(BROKEN_PIPE)
@@ -59,6 +62,18 @@ def main(arguments: list[str] | None = None) -> None:
         status, message = _explain(error)
         say(f"Error: {message}")
         sys.exit(status)
+
+
+@contextmanager
+def _without_pandas() -> Iterator[None]:
+    """pyarrow imports pandas wherever it is installed, which would cost a run half a second."""
+    modules: dict[str, object] = vars(sys)["modules"]
+    modules.setdefault("pandas", None)
+    try:
+        yield
+    finally:
+        if modules["pandas"] is None:
+            del modules["pandas"]
 
 
 def _explain(error: Exception) -> tuple[int, str]:

@@ -81,7 +81,8 @@ class Files:
         for rule in converter.numbers:
             rule.learns = file.separator is not None  # other formats have numbers of their own
         rows_before, unseen = self.rows, set(fields.columns()) - set(file.names)
-        for chunk in settled(self._counted(chunks, file), converter, file.separator == ";"):
+        chunks = self._counted(source.prefetched(chunks), file)
+        for chunk in settled(chunks, converter, file.separator == ";"):
             unseen = {name for name in unseen if chunk.table[name].null_count == len(chunk.table)}
             yield self._valid_rows(chunk, converter)
         if self.rows == rows_before:

@@ -96,7 +96,7 @@ class Request:
             (field, _one_named(field, wanted, names, field in may_come_later))
             for field, wanted in self.named.pairs()
         ]
-        for field in (*self.needed, *self.welcome):
+        for field in dict.fromkeys([*self.needed, *self.welcome]):
             if getattr(self.named, field) in (None, ()):
                 taken = {name for _, name in pairs}
                 found = usual(field, [name for name in names if name not in taken])

@@ -12,14 +12,17 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import pyarrow as pa
 
 from streameval.evaluation.errors import show
 from streameval.readers import limits
+
+T = TypeVar("T")
 
 _DECOMPRESSORS: dict[bytes | tuple[bytes, ...], Any] = {
     b"\x1f\x8b": gzip.open,
@@ -75,8 +78,9 @@ class Source(ExitStack):
         return self
 
     def _open(self) -> None:
-        file = sys.stdin.buffer if self._path == "-" else self.enter_context(open(self._path, "rb"))  # noqa: PTH123, SIM115
-        self._file = file if self._path != "-" and file.seekable() else None
+        piped = self._path == "-"
+        file = sys.stdin.buffer if piped else self.enter_context(Path(self._path).open("rb"))  # noqa: SIM115
+        self._file = file if not piped and file.seekable() else None
         self._stream = self._raw = _Peeked(file)
         with self.reading():
             for magic, decompress in _DECOMPRESSORS.items():
@@ -94,6 +98,20 @@ class Source(ExitStack):
     @property
     def bytes_read(self) -> int:
         return self._raw.bytes_read
+
+    def prefetched(self, items: Iterator[T]) -> Iterator[T]:
+        """The items, each made by another thread while the one before is in use.
+
+        Not for a pipe: a thread that waits on a quiet one would hold up the exit after an error.
+        """
+        if self._file is None:
+            yield from items
+            return
+        worker = self.enter_context(ThreadPoolExecutor(1))
+        coming = worker.submit(lambda: next(items, None))
+        while (item := coming.result()) is not None:
+            coming = worker.submit(lambda: next(items, None))
+            yield item
 
     @contextmanager
     def reading(self) -> Iterator[None]:
