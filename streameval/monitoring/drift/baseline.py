@@ -18,27 +18,30 @@ MIN_SUPPORT = 30  # positives, or costly rows, that a baseline needs
 
 _MIN_BLOCKS = 8
 _TRUST = 8.0  # degrees of freedom that a window borrows from the spread of the next shorter one
-_DOUBT = 12.0  # with this many degrees of freedom, the learned excess spread is doubled
+_DOUBT = 12.0  # an excess of spread that rests on this many degrees of freedom is doubled
 
+# What is summed besides the moments.
 _SQUARES, _SPAN, _READINGS, _BLOCKS = range(MOMENTS, MOMENTS + 4)
+
+# Readings move on one stage for every half of their window's length.
 _FILLING, _WAITING, _SETTLED = range(3)
+_STEP = (WINDOWS + 1) // 2
 
 
 class Baseline(Part):
     """Sums of the readings of the windows that lie wholly after block `since`.
 
-    A reading settles, and counts, only once no window in use overlaps it: a change must not
-    become its own baseline. The attributes that `renew` sets have the axes window and figure.
+    A reading counts only once it has settled, lest a change become its own baseline. What is
+    usual is worked out afresh at the end of each epoch, with the axes window and figure.
     """
 
     def __init__(self, figures: int, since: int, earlier: "Baseline | None" = None) -> None:
-        self.since = since
-        self.until = since
-        self.sums = np.zeros((3, len(WINDOWS), figures, MOMENTS + 4))
+        shape = len(WINDOWS), figures
+        self.since = self.until = since
+        self.sums = np.zeros((3, *shape, MOMENTS + 4))
         # The level starts afresh after a change, but the bursts and the rhythm are as before.
-        self.carried: Floats = np.zeros(self.sums.shape[1:3] + (2,))
-        if earlier is not None:
-            self.carried = earlier.spread.copy()
+        self.carried: Floats = np.zeros((2, *shape)) if earlier is None else earlier.spread
+        self.borrowed: Floats = np.ones((3, *shape)) if earlier is None else earlier.borrowed.copy()
         self._fit()
 
     def resume(self, since: int) -> None:
@@ -54,39 +57,33 @@ class Baseline(Part):
         self._age(until)
         covered = self.covers(readings)
         count = int(covered[-1].sum())
-        if not count:
-            return
-        covered, seen = covered[:, :count], readings.moments[:, :count]
-        stage = np.minimum(until // WINDOWS - (readings.end[:, None] - 1) // WINDOWS, _SETTLED)
-        staged = (stage[:, :count] == np.arange(3)[:, None, None]) & covered
-        terms = np.empty((*seen.shape[:3], _BLOCKS))
-        terms[..., :MOMENTS] = seen
-        terms[..., _SQUARES] = seen[..., X] * moments.mean(seen)
-        terms[..., _SPAN] = readings.span[:, :count, None]
-        terms[..., _READINGS] = 1
-        heard = (staged & readings.heard[:, None]).astype(np.float64)
-        by_window = heard.transpose(2, 0, 1) @ terms.reshape(len(seen), count, -1).swapaxes(0, 1)
-        self.sums[:, :count, :, :_BLOCKS] += by_window.swapaxes(0, 1).reshape(3, *terms.shape[1:])
-        self.sums[:, :count, :, _BLOCKS] += staged.sum(axis=1)[..., None]
+        if count:
+            stage = np.minimum(until // _STEP - (readings.end[:, None] - 1) // _STEP, _SETTLED)
+            staged = ((stage == np.arange(3)[:, None, None]) & covered)[..., :count]
+            terms = _terms(readings.moments[:, :count], readings.span[:, :count])
+            heard = (staged & readings.heard[:, None]).astype(np.float64)
+            sums = heard.transpose(2, 0, 1) @ terms.reshape(len(terms), count, -1).swapaxes(0, 1)
+            self.sums[:, :count, :, :_BLOCKS] += sums.swapaxes(0, 1).reshape(3, *terms.shape[1:])
+            self.sums[:, :count, :, _BLOCKS] += staged.sum(axis=1)[..., None]
         if readings.end[-1] == until:
             self._fit()
 
     def _age(self, until: int) -> None:
-        if until == self.until:
-            return
-        steps = until // WINDOWS - self.until // WINDOWS
+        steps = until // _STEP - self.until // _STEP
         self.until = until
-        for moving in (steps >= 1, steps >= 2):
-            count = self.sums[:, moving]
-            count[_SETTLED] += count[_WAITING]
-            count[_WAITING], count[_FILLING] = count[_FILLING], 0
-            self.sums[:, moving] = count
+        for step in range(min(steps.max(), 2)):
+            moving = steps > step
+            sums = self.sums[:, moving]
+            sums[_SETTLED] += sums[_WAITING]
+            sums[_WAITING], sums[_FILLING] = sums[_FILLING], 0
+            self.sums[:, moving] = sums
+            self.borrowed[_WAITING:, moving] = self.borrowed[:_SETTLED, moving]
 
     def _fit(self) -> None:
         sums, window = self.sums[_SETTLED], WINDOWS[:, None]
         usual = divide(sums, sums[..., _READINGS, None])
         blocks = sums[..., _BLOCKS] + window - 1
-        repeats = np.minimum(blocks / window, sums[..., _READINGS])
+        repeats = np.minimum(blocks / window, sums[..., _READINGS])  # windows that do not overlap
         self.moments = usual[..., :MOMENTS] * repeats[..., None]
         self.span = usual[:, 0, _SPAN]
         self.level = moments.mean(usual)
@@ -94,19 +91,36 @@ class Baseline(Part):
         self.usable = (enough & (moments.support(self.moments) >= MIN_SUPPORT))[:, 0]
 
         seen = (usual[..., _SQUARES] - self.level * usual[..., X]) * usual[..., W]
-        expected = moments.variance(usual, self.level) * (1 - divide(np.ones(1), repeats))
-        freedom = np.where(expected > 0, np.maximum(repeats - 1, 0), 0)
-        self.spread = self.carried + np.stack([freedom * divide(seen, expected), freedom], axis=-1)
-        self.dispersion = _dispersion(self.spread, self.usable)
+        expected = moments.variance(usual, self.level)
+        counts = (expected > 0) & (repeats > 1)
+        ratio_by_freedom, freedom = divide(seen, expected) * repeats, repeats - 1
+        self.spread = self.carried + np.where(counts, [ratio_by_freedom, freedom], 0)
+        self.dispersion = self._dispersion()
+
+    def _dispersion(self) -> Floats:
+        """How many times wider than for independent rows each window's readings vary.
+
+        Long windows have been seen only a few times, so each borrows from the one before. Short
+        ones take in a change sooner, so what is borrowed has to settle too.
+        """
+        total, freedom = self.spread[0], self.spread[1] + _TRUST
+        seen = int(self.spread[1].any(axis=1).nonzero()[0].max(initial=-1)) + 1
+        borrowed, own, lent = self.borrowed[_FILLING], total / freedom, _TRUST / freedom
+        last = np.ones(total.shape[1])
+        for window in range(seen):
+            borrowed[window] = last
+            last = own[window] + lent[window] * last
+        borrowed[seen:] = last
+        excess = np.maximum(own + lent * self.borrowed[_SETTLED] - 1, 0)
+        beyond_chance = np.maximum(excess - np.sqrt(2 / freedom), 0)
+        dispersion: Floats = 1 + excess + beyond_chance * _DOUBT / freedom
+        return dispersion
 
 
-def _dispersion(spread: Floats, usable: NDArray[np.bool_]) -> Floats:
-    """How many times wider than for independent rows each window's readings vary.
-
-    Long windows have been seen only a few times, so each leans on the one before.
-    """
-    total, freedom = spread[..., 0], spread[..., 1] + _TRUST
-    ratio, last = np.ones(total.shape), np.ones(total.shape[1])
-    for window in range(usable.nonzero()[0].max(initial=-1) + 1):
-        ratio[window] = last = (total[window] + _TRUST * last) / freedom[window]
-    return 1 + np.maximum(ratio - 1, 0) * (1 + _DOUBT / freedom)
+def _terms(seen: Floats, span: Floats) -> Floats:
+    terms = np.empty((*seen.shape[:3], _BLOCKS))
+    terms[..., :MOMENTS] = seen
+    terms[..., _SQUARES] = seen[..., X] * moments.mean(seen)
+    terms[..., _SPAN] = span[..., None]
+    terms[..., _READINGS] = 1
+    return terms

@@ -44,15 +44,15 @@ class Readings:
 
 
 class History(Part):
-    """Entries in order, each for one block or several: `marks` and, if given, `points`."""
+    """Entries in order, each for one block or several: their `marks`, and `points` of score."""
 
     def __init__(self) -> None:
         self.entries: Table = {}
         self.blocks = 0
         self.start = NO_TIME
 
-    def append(self, blocks: Table, marks: Floats, *, points: bool) -> None:
-        kept = ["first_row", "first_time"] + ["points"] * points
+    def append(self, blocks: Table, marks: Floats) -> None:
+        kept = ("first_row", "first_time", "points")
         first = self.blocks + np.arange(len(marks))
         new = {name: blocks[name] for name in kept} | {"first": first, "marks": marks}
         self.entries = join([self.entries, new])
@@ -124,9 +124,8 @@ class History(Part):
             return
         entries = take(self.entries, kept)
         entries["marks"] = np.add.reduceat(self.entries["marks"], kept)
-        if "points" in entries:
-            members = np.diff(kept, append=len(first))
-            joined, column = members > 1, np.arange(entries["points"].shape[1])
-            source = kept[joined, None] + column % members[joined, None]
-            entries["points"][joined] = np.sort(self.entries["points"][source, column])
+        members = np.diff(kept, append=len(first))
+        joined, column = members > 1, np.arange(entries["points"].shape[1])
+        source = kept[joined, None] + column % members[joined, None]
+        entries["points"][joined] = np.sort(self.entries["points"][source, column])
         self.entries = entries

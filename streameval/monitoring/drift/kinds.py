@@ -1,37 +1,47 @@
 """What each kind of alarm measures, and how big a change in it is."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streameval.evaluation.times import DAY, HOUR
 from streameval.metrics.numeric import Floats
-from streameval.monitoring.drift import marks, moments
+from streameval.monitoring.drift import moments
+from streameval.monitoring.drift.marks import COST, MISS, OFFSET, PREVALENCE
 
 # Scores are watched by the share of rows from, or above, those at these quantiles. The lower ones
 # count the rows tied with them and the upper ones do not, so that any move of a tie shows.
 CUTS = np.array([0.1, 0.25, 0.45, 0.55, 0.75, 0.9])
 
-# The figures that a kind reads, and how many of them, from the first, give evidence.
-FIGURES = {
-    "ranking": (slice(marks.MISS, marks.OFFSET + 1), 2),
-    "prevalence": (slice(marks.PREVALENCE, marks.PREVALENCE + 1), 1),
-    "cost": (slice(marks.COST, marks.COST + 1), 1),
-    "scores": (slice(0, len(CUTS)), len(CUTS)),
+
+class Rule(NamedTuple):
+    figures: slice
+    both_ways: bool  # otherwise only a rise is bad
+    shortest: int  # window that may raise an alarm, in blocks: one burst can fill a shorter one
+    # An alarm needs evidence of log(blocks per false alarm * strictness). The factor pays for
+    # trying many windows and figures, and keeps a kind within a quarter of the false alarms.
+    strictness: float
+    # Until a whole day, and then a week, has been seen, a change may be a rhythm that is still
+    # new. So the smallest change is multiplied by these.
+    first_day: float
+    first_week: float
+
+
+RULES = {
+    "ranking": Rule(slice(MISS, OFFSET + 1), False, 1, 1.0, 1.0, 1.0),
+    "prevalence": Rule(slice(PREVALENCE, PREVALENCE + 1), True, 4, 8.0, 30.0, 1.5),
+    "cost": Rule(slice(COST, COST + 1), False, 4, 16.0, 30.0, 3.0),
+    "scores": Rule(slice(0, len(CUTS)), True, 1, 24.0, 3.0, 1.5),
 }
-
-# Every figure is bad when it rises. For these kinds a fall is good news, and raises no alarm.
-ONE_SIDED = ("ranking", "cost")
-
-# Until a whole day and a whole week have been seen, a change may be a rhythm that is still new.
-_AGES, _CAUTION = np.array([HOUR, DAY, 7 * DAY]), np.array([1.0, 3.0, 1.5, 1.0])
 
 
 def values(kind: str, sums: Floats) -> Floats:
-    """The value that each piece of evidence speaks for. For `ranking` it is 1 - ROC-AUC."""
+    """The value that each figure is evidence for. For `ranking` it is 1 - ROC-AUC, twice."""
     means = moments.mean(sums)
     if kind != "ranking":
         return means
     # Negatives that outrank their peers were picked for review, and say nothing of the rest.
-    miss = means[..., marks.MISS] - np.maximum(means[..., marks.OFFSET], 0)
+    miss = means[..., MISS] - np.maximum(means[..., OFFSET], 0)
     return np.maximum(miss, 0)[..., None].repeat(2, axis=-1)
 
 
@@ -45,4 +55,5 @@ def change(kind: str, before: Floats, after: Floats) -> Floats:
 
 def caution(kind: str, elapsed: Floats) -> Floats:
     """The factor by which the smallest change is raised, for a stream of this age."""
-    return np.ones(len(elapsed)) if kind == "ranking" else _CAUTION[_AGES.searchsorted(elapsed)]
+    factors = np.array([1.0, RULES[kind].first_day, RULES[kind].first_week, 1.0])
+    return factors[np.searchsorted([HOUR, DAY, 7 * DAY], elapsed)]

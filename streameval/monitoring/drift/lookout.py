@@ -8,7 +8,6 @@ import numpy as np
 
 from streameval.metrics.numeric import Floats
 from streameval.monitoring.drift import kinds, moments
-from streameval.monitoring.drift.alarm import KINDS
 from streameval.monitoring.drift.blocks import BLOCK, Blocks
 from streameval.monitoring.drift.clock import LabelClock
 from streameval.monitoring.drift.episodes import Record, Tracker
@@ -20,15 +19,13 @@ from streameval.monitoring.drift.state import Part, Table, join, length, take
 
 MAX_WAITING = 32_768  # blocks that wait for their labels; older ones are never judged
 
-_CUT_FROM = 4  # blocks, which is the shortest epoch
-
 
 class Lookout(Part):
     """`shares` is the number of lookouts that see each row, and so share its false alarms."""
 
     def __init__(self, sensitivity: Sensitivity, watched: Sequence[str], shares: int = 1) -> None:
-        checks = sensitivity.false_alarm_every / BLOCK * len(KINDS) * shares
-        trackers = {kind: Tracker(kind, sensitivity.min_change[kind], checks) for kind in watched}
+        blocks = sensitivity.false_alarm_every / BLOCK * shares
+        trackers = {kind: Tracker(kind, sensitivity.min_change[kind], blocks) for kind in watched}
         self.blocks = Blocks()
         self.scores = ScoreSide(trackers.pop("scores"))
         self.labels = LabelSide(list(trackers.values()))
@@ -76,9 +73,8 @@ class ScoreSide(Part):
         self.tracker = tracker
         self.history = History()
         self.waiting: Table = {}
-        self.recent: Table = {}
         self.cuts = np.zeros(len(kinds.CUTS))
-        self.cut_at = -1
+        self.cut_shares: Floats | None = None
 
     def add(self, blocks: Table) -> None:
         if blocks:
@@ -95,29 +91,38 @@ class ScoreSide(Part):
             self.waiting = join([take(self.waiting, slice(done, None))])
 
     def _judge(self, blocks: Table) -> None:
-        points, tracker = blocks["points"][:, None, :], self.tracker
-        cuts, upper = self.cuts[:, None], kinds.CUTS[:, None] > 0.5
-        share = np.where(upper, points > cuts, points >= cuts).mean(axis=-1)
+        history, tracker = self.history, self.tracker
+        share = self._shares(blocks["points"])
         marks = moments.of_shares(share, blocks["weight"][:, None], blocks["squares"][:, None])
-        self.history.append(blocks, marks, points=False)
-        if self.cut_at >= 0:
-            tracker.judge(self.history.read(blocks))
+        history.append(blocks, marks)
+        if self.cut_shares is not None:
+            tracker.judge(history.read(blocks))
             for record in tracker.records[-length(blocks) :]:
                 record.setdefault("cut", float(self.cuts[record["figure"]]))
-        self.recent = take(
-            join([self.recent, {"points": blocks["points"]}]), slice(-_CUT_FROM, None)
-        )
-        if self.history.blocks == epoch_end(self.history.blocks - 1):
-            self.history.thin()
-            self._choose_cuts(int(blocks["last_row"][-1]))
+        if history.blocks == epoch_end(history.blocks - 1):
+            if self._needs_cuts():
+                self._choose_cuts()
+            history.thin()
 
-    def _choose_cuts(self, row: int) -> None:
-        """Cut at the start, and again once a new level is the norm, as it may lie past them all."""
-        end = self.tracker.records[-1]["end"] if self.tracker.records else {}
-        if self.cut_at < 0 or (end.get("by") == "new level" and end["row"] > self.cut_at):
-            self.cuts = np.quantile(self.recent["points"], kinds.CUTS, method="lower")
-            self.cut_at = row
-            self.tracker.restart(self.history.blocks)
+    def _shares(self, points: Floats) -> Floats:
+        points, cuts = points[:, None, :], self.cuts[:, None]
+        above = np.where(kinds.CUTS[:, None] > 0.5, points > cuts, points >= cuts)
+        shares: Floats = above.mean(axis=-1)
+        return shares
+
+    def _needs_cuts(self) -> bool:
+        """At the start, and when the usual scores have moved so far that the cuts tell little."""
+        if self.cut_shares is None:
+            return True
+        moved = np.abs(self.tracker.baseline.level[0] - self.cut_shares).max()
+        return self.tracker.status() == "watching" and bool(moved > 0.25)
+
+    def _choose_cuts(self) -> None:
+        entries = self.history.entries
+        points = entries["points"][entries["first"] >= self.tracker.baseline.since]
+        self.cuts = np.quantile(points, kinds.CUTS, method="lower")
+        self.cut_shares = self._shares(points).mean(axis=0)
+        self.tracker.restart(self.history.blocks)
 
 
 class LabelSide(Part):
@@ -168,10 +173,10 @@ class LabelSide(Part):
 
     def _judge(self, blocks: Table, late: Table) -> None:
         history = self.history
-        history.append(blocks, blocks["marks"], points=True)
+        history.append(blocks, blocks["marks"])
         readings = history.read(blocks, self._marks(late) if length(late) else None)
         for tracker in self.trackers:
-            figures = kinds.FIGURES[tracker.kind][0]
+            figures = kinds.RULES[tracker.kind].figures
             tracker.judge(replace(readings, moments=readings.moments[:, :, figures]))
         if history.blocks == epoch_end(history.blocks - 1):
             history.thin()

@@ -65,12 +65,12 @@ def support(m: Floats) -> Floats:
     return divide(total * total, np.where(of_rows, m[..., WW], m[..., XX]))
 
 
-def evidence(window: Floats, earlier: Floats, dispersion: Floats) -> Floats:
+def evidence(window: Floats, earlier: Floats, skew_factor: Floats | float = 1.0) -> Floats:
     """Minus the log of the chance of a gap this wide between two means, were they equal.
 
     This is Chernoff's bound for the gamma law with the variance and skew of both samples pooled.
     Pooling keeps one freak row from being significant, since it then widens the law that it is
-    judged by. `dispersion` is the number of rows that in effect move as one.
+    judged by.
     """
     both = window + earlier
     level, share = mean(both), divide(window[..., W], both[..., W])
@@ -80,6 +80,6 @@ def evidence(window: Floats, earlier: Floats, dispersion: Floats) -> Floats:
         3 * both[..., WXX] - level * (3 * both[..., WWX] - level * both[..., WWW])
     )
     spread = second * share * (1 - share)
-    skew = divide(third, second) * (1 - 2 * share) / 2
+    skew = divide(third, second) * (1 - 2 * share) / 2 * skew_factor
     tail = np.maximum(divide(skew * gap, spread), 1e-4)  # a short tail counts as a normal one
-    return divide(gap * gap, spread) * (tail - np.log1p(tail)) / (tail * tail * dispersion)
+    return divide(gap * gap, spread) * (tail - np.log1p(tail)) / (tail * tail)

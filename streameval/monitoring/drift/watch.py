@@ -64,7 +64,6 @@ class DriftWatch:
         self,
         batches: Sequence[Batch],
         segment: Codes | None = None,
-        entity: Codes | None = None,
         label_time: Times | None = None,
     ) -> None:
         """Add new predictions in order, each with its label if that is known already."""
@@ -94,7 +93,6 @@ class DriftWatch:
         previous: Labels,
         label_time: Times | None = None,
         segment: Codes | None = None,
-        entity: Codes | None = None,
     ) -> None:
         """Add labels for earlier predictions. A positive counts even if it is withdrawn later."""
         label = batches[0].label
