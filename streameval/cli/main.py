@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
+from importlib.abc import MetaPathFinder
 from typing import Annotated
 
 import typer
@@ -50,7 +50,7 @@ def _streameval(
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit. Status 1 is kept for alarms, so that no failure passes for one."""
     try:
-        with _without_pandas() if arguments is None else nullcontext():
+        with _WithoutPandas() if arguments is None else nullcontext():
             app(arguments, prog_name="streameval")
     except SystemExit as end:
         if isinstance(end.__context__, BrokenPipeError):  # typer makes this status 1
@@ -64,16 +64,18 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(status)
 
 
-@contextmanager
-def _without_pandas() -> Iterator[None]:
+class _WithoutPandas(MetaPathFinder):
     """pyarrow imports pandas wherever it is installed, which would cost a run half a second."""
-    modules: dict[str, object] = vars(sys)["modules"]
-    modules.setdefault("pandas", None)
-    try:
-        yield
-    finally:
-        if modules["pandas"] is None:
-            del modules["pandas"]
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the command line does without pandas", name=name)
+
+    def __enter__(self) -> None:
+        sys.meta_path.insert(0, self)
+
+    def __exit__(self, *error: object) -> None:
+        sys.meta_path.remove(self)
 
 
 def _explain(error: Exception) -> tuple[int, str]:
