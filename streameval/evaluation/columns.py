@@ -14,11 +14,17 @@ from streameval.metrics.numeric import Floats
 from streameval.sketch.rows import LARGEST
 
 
-def as_array(values: Any, name: str) -> NDArray[Any]:
-    """One column as an array. Values keep their type, and nulls become None."""
+def as_array(values: Any, name: str, *, nulls_as_nan: bool = False) -> NDArray[Any]:
+    """One column as an array. Values keep their type, and nulls become None.
+
+    With `nulls_as_nan`, Arrow's and Polars' nulls may become NaN or NaT, which is much quicker.
+    """
     if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
         raise TypeError(f"{name} must be a column with one value for each row, not {show(values)}")
-    array = _convert(values)
+    if hasattr(getattr(values, "type", None), "index_type"):
+        # Arrow drops the nulls of a chunked dictionary column when it converts it.
+        values = values.cast(values.type.value_type)  # type: ignore[attr-defined]
+    array = np.asarray(values) if nulls_as_nan and _has_nulls(values) else _convert(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
@@ -41,14 +47,18 @@ def _convert(values: Any) -> NDArray[Any]:
         if len(kinds) == 1 and issubclass(*kinds, int | float | np.number | np.bool_):
             return np.array(items)
         return _objects(items)
-    nulls = getattr(values, "null_count", 0)
-    if nulls() if callable(nulls) else nulls:
+    if _has_nulls(values):
         return _objects(values.to_pylist() if hasattr(values, "to_pylist") else values.to_list())
     if getattr(getattr(values, "dtype", None), "na_value", math.nan) is not math.nan and (
         values.isna().any()
     ):
         return np.asarray(values.to_numpy(dtype=object, na_value=None))
     return np.asarray(values)
+
+
+def _has_nulls(values: Any) -> bool:
+    count = getattr(values, "null_count", 0)
+    return bool(count() if callable(count) else count)
 
 
 def _objects(items: list[Any]) -> NDArray[np.object_]:
@@ -106,10 +116,12 @@ def as_weights(values: Any) -> Floats:
 
 def as_amounts(values: Any) -> Floats:
     """Amounts, with NaN for the rows that have none. A NaN that is given is refused."""
-    array = as_array(values, "amount")
+    array = as_array(values, "amount", nulls_as_nan=True)
     amounts = _floats(array)
     bad = ~np.isfinite(amounts)
-    if array.dtype == object:
+    if _has_nulls(values):
+        bad &= ~np.asarray(values.is_null())
+    elif array.dtype == object:
         bad &= np.fromiter((value is not None for value in array), bool, len(array))
     refuse(bad, "amount", array, "is not a finite number; give a number, or None for no amount")
     return amounts
@@ -117,7 +129,7 @@ def as_amounts(values: Any) -> Floats:
 
 def as_decisions(values: Any) -> NDArray[np.int8]:
     """Logged decisions: 1 for flagged, 0 for passed, and -1 where the threshold decides."""
-    array = as_array(values, "decision")
+    array = as_array(values, "decision", nulls_as_nan=True)
     numbers, absent = _floats(array), missing(array)
     problem = "is not True, False, 1 or 0; use None to let the threshold decide"
     refuse(~((numbers == 0) | (numbers == 1) | absent), "decision", array, problem)

@@ -43,7 +43,7 @@ class LabelRule:
         self, values: Any, allow_missing: bool = False
     ) -> "tuple[NDArray[np.int8], LabelRule]":
         """Labels as 1, 0 or UNKNOWN, and the rule to read the next ones with."""
-        array = as_array(values, "label")
+        array = as_array(values, "label", nulls_as_nan=True)
         labels, rule = self._look_up(array), self
         if not (self.negative or self.learned):
             first = self._first_negative(array, labels == _OTHER)

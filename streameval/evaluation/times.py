@@ -51,7 +51,7 @@ def as_times(values: Any, timezone: str | tzinfo = "UTC", name: str = "time") ->
     zone = as_zone(timezone)
     if getattr(getattr(values, "dtype", None), "tz", None):  # pandas would give objects, slowly
         values, zone = values.to_numpy("datetime64[us]"), UTC
-    array = as_array(values, name)
+    array = as_array(values, name, nulls_as_nan=True)
     if array.dtype.kind == "M":
         times = _from_datetime64(array, UTC if _has_zone(values) else zone)
     elif array.dtype.kind in "iuf":

@@ -24,6 +24,7 @@ COLUMNS = {
     "pandas category": lambda values: pd.Series(values, dtype="category"),
     "polars": pl.Series,
     "arrow": pa.array,
+    "arrow dictionary": lambda values: pa.chunked_array([pa.array(values).dictionary_encode()]),
     "arrow chunks": lambda values: pa.chunked_array([pa.array(values)[:1], pa.array(values)[1:]]),
 }
 every_column = pytest.mark.parametrize("column", COLUMNS.values(), ids=COLUMNS)
