@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 import streameval
+from streameval.cli.demo import demo
 from streameval.cli.evaluate import evaluate
 from streameval.cli.merge import merge
 from streameval.cli.messages import in_flags, say
@@ -22,6 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(demo)
 app.command()(evaluate)
 app.command()(simulate)
 app.command()(merge)
