@@ -43,28 +43,34 @@ class Engine:
         self.clock = FeedClock()
         self.window = CachedView(settings) if settings.recent else None
         self.trace = Trace(options) if options.trace else None
-        self.watch = drift and DriftWatch(
-            drift, settings, silence=options.silence, maturity=options.maturity
-        )
+        self.watch: DriftWatch | None = None
+        if drift is not None:
+            silence, maturity = options.silence, options.maturity
+            self.watch = DriftWatch(drift, settings, silence=silence, maturity=maturity)
         self.rows = 0
         self.counts: Counter[str] = Counter()  # RowCounts' own, and "silent": with no label
         self.unmerged: list[str] = []  # what a merge had to drop
 
     def add_predictions(self, new: Predictions) -> None:
         new, counts = self._screen(new)
+        horizons = self.ledger.horizons(new.rows)
+        newest = NO_TIME if new.rows.time is None else int(new.rows.time.max(initial=NO_TIME))
+        if new.ids and (repeated := self.ledger.repeated(new.ids, new.rows)).any():
+            new, horizons = new.without(repeated), horizons[~repeated]
+            counts["repeated"] = int(repeated.sum())
         self.rule = new.rule  # from here on, nothing is refused
         self.counts.update(counts)
         if not len(new.rows):
+            self.ledger.advance(newest)
             return
         self.figures.name_models(new.models)
         rows = replace(self._known_labels(new.rows), row=np.arange(len(new.rows)) + self.rows)
         if new.segment is not None:
             rows = replace(rows, segment=self.figures.segments.encode(new.segment))
-        newest = self.ledger.newest
-        rows, heard = self.ledger.admit(new.ids, rows)
+        rows, heard = self.ledger.admit(new.ids, rows, horizons, newest)
         self.counts["silent"] += int(np.count_nonzero(rows.label < 0))
         self.clock.see_rows(rows)
-        self._score(self._without_silence(rows), newest)
+        self._score(self._without_silence(rows))
         if self.watch:
             self.watch.add_predictions(_batches(heard), heard.segment, label_time=heard.label_time)
         self._move_on()
@@ -120,7 +126,7 @@ class Engine:
         return [name for name, part in (parts | {"periods": self.figures.periods}).items() if part]
 
     def _screen(self, new: Predictions) -> tuple[Predictions, dict[str, int]]:
-        """The rows to accept, and how many go for each reason. Changes nothing."""
+        """The rows that can count, and how many go for each reason. Changes nothing."""
         counts = {"read": len(new.rows)}
 
         def without(reason: str, unwanted: NDArray[np.bool_]) -> Predictions:
@@ -131,9 +137,8 @@ class Engine:
             new = without("after_as_of", self._after_as_of(new.rows.time))
         if new.rows.weight is not None:
             new = without("zero_weight", new.rows.weight == 0)
-        new = without("too_late", self.ledger.too_late(new.rows))
-        if new.ids:
-            new = without("repeated", self.ledger.repeated(new.ids, new.rows))
+        if new.rows.time is not None and self.ledger.expires:
+            new = without("too_late", new.rows.time < self.ledger.horizons(new.rows))
         if len(new.rows) and self.figures.periods:
             self.figures.periods.check(new.rows, self.rows + len(new.rows))
         return new, counts
@@ -158,8 +163,8 @@ class Engine:
             return replace(rows, label=np.maximum(rows.label, 0))
         return rows
 
-    def _score(self, rows: Rows, newest: int) -> None:
-        """Count new rows, stopping wherever the trace is due. `newest` is the time before them."""
+    def _score(self, rows: Rows) -> None:
+        """Count new rows, stopping wherever the trace is due."""
         pieces = self.trace.pieces(self.rows, len(rows)) if self.trace else [slice(None)]
         for piece in map(rows.take, pieces):
             self.figures.add(piece)
@@ -167,9 +172,9 @@ class Engine:
                 self.window.change(piece.batch(), 1)
             self.rows += len(piece)
             if self.trace:
-                newest = int(piece.column("time").max(initial=newest))
                 overall = self.figures.models.views[0].view
-                self.trace.record(self.rows, newest, overall, self.window and self.window.view)
+                window = self.window.view if self.window else None
+                self.trace.record(piece, overall, window)
 
     def _restate(self, old: Rows, new: Rows) -> None:
         self.counts["silent"] -= int(np.count_nonzero(old.label < 0))

@@ -50,7 +50,7 @@ def _to_arrow(values: Any, name: str) -> Any:
         return pa.array(values)
     array = as_array(values, name)
     if array.dtype.kind in "iu":
-        return pa.array(array)
+        return pa.array(array.astype(array.dtype.newbyteorder("="), copy=False))
     try:
         items = array.tolist()
         if set(map(type, items)) <= {str, type(None)}:
@@ -74,7 +74,7 @@ def _spelling(value: Any, name: str) -> str | None:
     if is_missing(value):
         return ""
     if isinstance(value, float | np.floating):
-        if value % 1 == 0 and value + 1 != value != value - 1 and abs(value) < 2**53:
+        if float(value).is_integer() and np.spacing(np.abs(value)) <= 1:
             return str(int(value))
         return str(value) if name == "segment" else None
     if isinstance(value, bool | np.bool_):

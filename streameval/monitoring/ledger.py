@@ -78,15 +78,15 @@ class Ledger:
     def _layout(self) -> Layout:
         return prediction_layout(self.models)
 
-    def too_late(self, rows: Rows) -> Mask:
-        """Which predictions are past the retention as they come. Changes nothing."""
-        if not self.expires:
-            return np.zeros(len(rows), bool)
-        return rows.column("time") < self._horizons(rows)
+    def horizons(self, rows: Rows) -> Times:
+        """The horizon as each row comes, so that batch boundaries change nothing."""
+        if self.retention is None or not self.expires:
+            return np.broadcast_to(np.int64(NO_TIME), len(rows))
+        return np.maximum(np.maximum.accumulate(rows.column("time")), self.newest) - self.retention
 
     def repeated(self, ids: Ids, rows: Rows) -> Mask:
         """Which predictions have an id that is on hold as they come. Changes nothing."""
-        times, horizons = rows.column("time"), self._horizons(rows)
+        times, horizons = rows.column("time"), self.horizons(rows)
         repeated = np.zeros(len(ids), bool)
         first, group = ids.groups()
         if self.models and len(ids):
@@ -104,20 +104,23 @@ class Ledger:
             rest = rest[~repeated[rest]]
         return repeated
 
-    def admit(self, ids: Ids | None, rows: Rows) -> Admission:
-        """Take predictions that are neither too late nor repeated, and give them their labels."""
+    def admit(self, ids: Ids | None, rows: Rows, horizons: Times, newest: int) -> Admission:
+        """Take predictions that are neither too late nor repeated, and give them their labels.
+
+        Repeats move the clock too, so `horizons` and `newest` are from before they were dropped.
+        """
         if ids is None:
-            self.advance(NO_TIME if rows.time is None else int(rows.time.max()))
+            self.advance(newest)
             return Admission(rows, rows)
         self.models = rows.score.shape[1]
         records, heard = to_records(rows), rows
         if self.counts["labels_waiting"]:
-            places, labels = self._apply(records, *self._collect(ids, self._horizons(rows)))
+            places, labels = self._apply(records, *self._collect(ids, horizons))
             label, time = rows.label.copy(), rows.column("label_time").copy()
             label[places], time[places] = labels["label"], dated(labels["label_time"])
             heard = replace(rows, label=label, label_time=time)
             rows = replace(rows, label=records["label"].copy(), label_time=first_positive(records))
-        self.advance(int(records["time"].max()))
+        self.advance(newest)
         kept = records["time"] >= self.horizon
         held, records = (ids, records) if kept.all() else (ids.take(kept), records[kept])
         if len(held):
@@ -164,12 +167,6 @@ class Ledger:
         if self.counts["labels_waiting"]:
             for labels in self.waiting.expire(horizon, LABEL):
                 self.counts.update(labels_waiting=-len(labels), labels_orphaned=len(labels))
-
-    def _horizons(self, rows: Rows) -> Times:
-        """The horizon as each row comes, so that batch boundaries change nothing."""
-        if self.retention is None or not self.expires:
-            return np.full(len(rows), NO_TIME)
-        return np.maximum(np.maximum.accumulate(rows.column("time")), self.newest) - self.retention
 
     def _wait(self, ids: Ids, labels: Records) -> None:
         kept = labels["time"] >= self.horizon

@@ -16,7 +16,7 @@ def notes_on(report: Report) -> Iterator[str]:
         yield f"Every label is positive, so there is nothing to rank against. {SILENCE_ADVICE}."
     if report.other_segments is not None:
         yield (
-            f"Only {len(report.segments):,} segments, the first seen, have figures of their own; "
+            f"Only {len(report.segments):,} segments have figures of their own; "
             "the others are counted together. Raise max_segments to see more."
         )
     gap = next((m.difference for m in report.models.values() if m.difference), None)

@@ -1,6 +1,6 @@
 """The choices that a Monitor has beyond an Evaluator's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Final, Literal
 
@@ -99,10 +99,10 @@ class Options:
 
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> "Options":
-        every = (
-            state["every"] if state["every"] in (None, AUTO) else as_span(state["every"], "every")
-        )
-        return cls(**state | {"every": every})
+        options = cls(**state)
+        if options.every in (None, AUTO):
+            return options
+        return replace(options, every=as_span(options.every, "every"))
 
 
 def _count(value: Any, name: str, most: int = 2**62) -> int:

@@ -93,7 +93,7 @@ class Periods:
                 if is_due and not slot.is_mature:
                     self.mature.merge(slot.figures)
                     slot.is_mature = True
-        if horizon != NO_TIME:
+        if horizon != NO_TIME and self._options.every != AUTO:  # those are few, and may be joined
             self._seal(horizon)
 
     def mature_ages(self) -> AgeCounts:
@@ -104,6 +104,7 @@ class Periods:
             return ()
         self._rank_cards([slot for _, slot in sorted(self.slots.items()) if not slot.is_sealed])
         edges = self._edges(*self.extent).tolist()
+        shown: list[Any]
         if self.span.timed:
             zone, unit = as_zone(self._options.timezone), "time"
             shown = [as_datetime(edge, zone) for edge in edges]
@@ -133,6 +134,8 @@ class Periods:
             return
         shift = 0 if other.span.timed else rows
         self._stretch(tuple(place + shift for place in other.extent), other.span.timed)
+        if self.mature and other.mature:
+            self.mature.merge(other.mature)
         self._absorb({start + shift: slot for start, slot in other.slots.items()})
         self.has_cards |= other.has_cards
         self.lost_cards |= other.lost_cards or any(
@@ -171,16 +174,18 @@ class Periods:
             if span != self.span:
                 self.span, shorter, self.slots = span, self.slots, {}
                 self._absorb(shorter)
-                self._forget_mature()
 
     def _absorb(self, slots: dict[int, Slot]) -> None:
-        if slots:
-            edges = self._edges(min(slots), max(slots))
-            for start, theirs in sorted(slots.items()):
-                ours = self._slot(edges, int(edges.searchsorted(start, "right")) - 1)
-                ours.merge(theirs)
-                if self.mature and ours.is_mature:
-                    self.mature.merge(theirs.figures)
+        """Join periods to ours. Those that are mature are in the mature figures already."""
+        if not slots:
+            return
+        edges = self._edges(min(slots), max(slots))
+        for start, theirs in sorted(slots.items()):
+            ours = self._slot(edges, int(edges.searchsorted(start, "right")) - 1)
+            if self.mature and ours.is_mature != theirs.is_mature:
+                self.mature.merge((theirs if ours.is_mature else ours).figures)
+                ours.is_mature = True  # until `age` finds otherwise
+            ours.merge(theirs)
 
     def _forget_mature(self) -> None:
         self.mature = self.mature and CachedView(self._settings)

@@ -82,7 +82,7 @@ def news(records: Records, places: Index, labels: Records, silence: str) -> Inde
 
 def _least_at_each(places: Index, minor: NDArray[Any], major: NDArray[Any]) -> Index:
     order = np.lexsort((minor, major, places))
-    return order[np.diff(places[order], prepend=-1) != 0]
+    return order.compress(np.diff(places[order], prepend=-1) != 0)
 
 
 def dated(time: Times) -> Times:

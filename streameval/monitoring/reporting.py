@@ -24,7 +24,7 @@ def make_report(engine: Engine) -> Report:
         overall=champion.snapshot,
         curve=champion.curve,
         mature=periods.mature.snapshot if periods and periods.mature else None,
-        window=engine.window and engine.window.snapshot,
+        window=engine.window.snapshot if engine.window else None,
         trace=tuple(engine.trace.points) if engine.trace else (),
         periods=periods.results(engine.clock.time) if periods else (),
         segments=segments,
@@ -36,7 +36,7 @@ def make_report(engine: Engine) -> Report:
         rows=row_counts(engine),
         newest_time=_moment(engine.ledger.newest, timezone),
         label_clock=_moment(engine.clock.time, timezone),
-        settings=engine.options.describe(engine.settings, periods and periods.span),
+        settings=engine.options.describe(engine.settings, periods.span if periods else None),
     )
     return replace(report, notes=(*notes_on(report), *_losses(engine)))
 

@@ -38,7 +38,7 @@ class Segments:
     def encode(self, text: Text) -> NDArray[np.int16]:
         encoded = text.dictionary_encode()  # in the order first seen
         codes = [self._code(name or MISSING) for name in encoded.dictionary.to_pylist()]
-        return np.array(codes, np.int16)[encoded.indices.to_numpy()]
+        return np.array(codes, np.int16).take(np.asarray(encoded.indices))
 
     def change(self, rows: Rows, sign: int) -> None:
         if rows.segment is not None:
@@ -52,7 +52,7 @@ class Segments:
             name: self._views[c].snapshot for name, c in self._codes.items() if c in self._views
         }
         others = self._views.get(OTHER_SEGMENT)
-        return dict(sorted(named.items())), others and others.snapshot
+        return dict(sorted(named.items())), others.snapshot if others else None
 
     def merge(self, other: "Segments") -> NDArray[np.int16]:
         """Keep a segment apart only if both sides did. Returns our code at each of their codes."""

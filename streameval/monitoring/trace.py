@@ -9,6 +9,7 @@ from streameval.evaluation.times import NO_TIME, as_datetime, microseconds
 from streameval.evaluation.views import View
 from streameval.monitoring.options import AUTO, Options
 from streameval.monitoring.report import TracePoint
+from streameval.monitoring.rows import Rows
 
 MAX_POINTS = 100_000
 _AUTOMATIC_STEP, _AUTOMATIC_POINTS = 25, 100
@@ -21,7 +22,7 @@ class Trace:
         assert options.trace
         self.step = _AUTOMATIC_STEP if options.trace == AUTO else int(options.trace)
         self._most = _AUTOMATIC_POINTS if options.trace == AUTO else MAX_POINTS
-        self._timezone = options.timezone
+        self._timezone, self._newest = options.timezone, NO_TIME
         self.points: list[TracePoint] = []
 
     def pieces(self, done: int, size: int) -> Iterator[slice]:
@@ -32,9 +33,14 @@ class Trace:
         cuts = range(self.step - done % self.step, size, self.step)
         return (slice(start, end) for start, end in pairwise([0, *cuts, size]))
 
-    def record(self, done: int, newest: int, overall: View, window: View | None) -> None:
+    def record(self, piece: Rows, overall: View, window: View | None) -> None:
+        """Call once each piece has been counted."""
+        self._newest = int(piece.column("time").max(initial=self._newest))
+        done = int(piece.row[-1]) + 1
         if done % self.step == 0:
-            self._append(done, newest, overall.reading(), window and window.reading())
+            self._append(
+                done, self._newest, overall.reading(), window.reading() if window else None
+            )
 
     def _append(self, row: int, time: int, overall: Reading, window: Reading | None) -> None:
         moment = None if time == NO_TIME else as_datetime(time, self._timezone)

@@ -1,0 +1,198 @@
+"""The rules of the join, and that they are the same wherever the rows are kept."""
+
+from collections import Counter, defaultdict
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streameval as se
+from streameval.evaluation.saved import dumps, loads
+from tests.monitoring.worlds import DAY, HOUR, same, seeds
+
+PREDICTION_FATES = "scored unlabelled zero_weight repeated too_late after_as_of invalid"
+LABEL_FATES = "matched repeated overruled waiting orphaned too_late empty after_as_of invalid"
+
+
+class DictTable:
+    """A Table that knows a record only as its time and its bytes, as a database would."""
+
+    def __init__(self):
+        self.rows = defaultdict(list)
+
+    def find(self, ids, layout):
+        found = [(i, data) for i, id in enumerate(ids.texts()) for _, data in self.rows[id]]
+        records = np.frombuffer(b"".join(data for _, data in found), layout)
+        return np.array([i for i, _ in found], np.intp), records
+
+    def insert(self, ids, records):
+        assert len(ids)
+        for id, record in zip(ids.texts(), records, strict=True):
+            self.rows[id].append((int(record["time"]), record.tobytes()))
+
+    def update(self, ids, records):
+        assert [len(self.rows[id]) for id in ids.texts()] == [1] * len(ids)
+        self.delete(ids)
+        self.insert(ids, records)
+
+    def delete(self, ids):
+        for id in ids.texts():
+            del self.rows[id]
+
+    def expire(self, before, layout):
+        for rows in self.rows.values():
+            yield np.frombuffer(b"".join(data for time, data in rows if time < before), layout)
+            rows[:] = [row for row in rows if row[0] >= before]
+
+
+def one_at_a_time(events, retention):
+    """The rules as the guide states them. Gives each accepted row's label, and the counts."""
+    counts, accepted, held, waiting, newest = Counter(), [], {}, [], -np.inf
+
+    def give(row, time, label):
+        if abs(time - row["time"]) <= retention:
+            row["labels"].append((time, label))
+        else:
+            counts["labels_too_late" if time > row["time"] else "labels_orphaned"] += 1
+
+    for id, time, label in events:
+        newest = newest if label is not None else max(newest, time)
+        held = {key: row for key, row in held.items() if row["time"] >= newest - retention}
+        counts["labels_orphaned"] += sum(early[1] < newest - retention for early in waiting)
+        waiting = [early for early in waiting if early[1] >= newest - retention]
+        if label is not None and id in held:
+            give(held[id], time, label)
+        elif time < newest - retention:
+            counts["too_late" if label is None else "labels_orphaned"] += 1
+        elif label is not None:
+            waiting.append((id, time, label))
+        elif id in held:
+            counts["repeated"] += 1
+        else:
+            accepted.append(held.setdefault(id, {"time": time, "labels": []}))
+            for early in (early for early in waiting if early[0] == id):
+                give(held[id], *early[1:])
+            waiting = [early for early in waiting if early[0] != id]
+    for row in (row for row in accepted if row["labels"]):
+        agreeing = [label for _, label in row["labels"]].count(max(row["labels"])[1])
+        counts.update(labels_matched=1, labels_repeated=agreeing - 1)
+        counts["labels_overruled"] += len(row["labels"]) - agreeing
+    counts.update(labels_waiting=len(waiting), pending=sum(not r["labels"] for r in held.values()))
+    return [max(row["labels"])[1] for row in accepted if row["labels"]], counts
+
+
+@given(seeds, st.integers(1, 30), st.booleans())
+def test_batches_follow_the_rules_of_single_rows_in_any_table(seed, retention, elsewhere):
+    rng, events, now = np.random.default_rng(seed), [], 0
+    monitor, tables = se.Monitor(retention=f"{retention}s", drift=False), (DictTable(), DictTable())
+    for _ in range(12):
+        if elsewhere:
+            monitor = loads(dumps(monitor), se.Monitor)
+            monitor._use_tables(*tables)
+        size = rng.integers(0, 15)
+        ids, times = rng.integers(0, 12, size), now + np.arange(size) + rng.integers(-8, 8, size)
+        if rng.random() < 0.5:
+            monitor.add_predictions(rng.random(size), id=ids, time=times)
+            events += zip(ids, times, [None] * size, strict=True)
+            now += size
+        else:
+            labels = rng.integers(0, 2, size)
+            monitor.add_labels(ids, labels, label_time=times)
+            events += zip(ids, times, labels, strict=True)
+    labels, counts = one_at_a_time(events, retention)
+    report = monitor.report()
+    rows = report.rows.to_dict()
+    assert (report.overall.n, report.overall.positives) == (len(labels), sum(labels))
+    assert {name: rows[name] for name in counts} == counts
+    assert rows["read"] == sum(rows[name] for name in PREDICTION_FATES.split())
+    assert rows["labels_read"] == sum(rows[f"labels_{name}"] for name in LABEL_FATES.split())
+    assert rows["read"] + rows["labels_read"] == len(events)
+
+
+def test_every_kind_of_row_is_counted():
+    monitor = se.Monitor(retention="10s", as_of=100)
+    monitor.add_predictions(
+        [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7],
+        id=list("abcadef"),
+        time=[50, 50, 50, 50, 39, 101, 50],
+        weight=[1, 1, 1, 1, 1, 1, 0],
+    )
+    monitor.add_labels(
+        list("aaabbcxyc"),
+        [1, 0, 0, 1, 0, None, 1, 1, 1],
+        label_time=[51, 52, 53, 51, 61, None, 55, 39, 101],
+    )
+    monitor._count_invalid(predictions=2, labels=3)
+    assert monitor.report().rows.to_dict() == {
+        "read": 9, "scored": 2, "unlabelled": 1, "zero_weight": 1, "repeated": 1, "too_late": 1,
+        "after_as_of": 1, "invalid": 2,
+        "labels_read": 12, "labels_matched": 2, "labels_repeated": 1, "labels_overruled": 1,
+        "labels_waiting": 1, "labels_orphaned": 1, "labels_too_late": 1, "labels_empty": 1,
+        "labels_after_as_of": 1, "labels_invalid": 3,
+        "late": 0, "assumed_negative": 0, "pending": 1,
+    }  # fmt: skip
+
+
+def test_a_repeated_label_changes_no_figure():
+    monitor = se.Monitor(silence="negative", every="1d", top_k=1)
+    monitor.add_predictions([0.9, 0.1], id=["a", "b"], time=[0, 1], entity=["x", "y"])
+    monitor.add_labels(["a"], label_time=[HOUR])
+    before = monitor.report().to_dict()
+    monitor.add_labels(["a", "a"], label_time=[HOUR, 20 * DAY])
+    after = monitor.report().to_dict()
+    assert after["rows"]["labels_repeated"] == 2
+    for part in ("overall", "periods", "label_ages"):
+        same(after[part], before[part])
+
+
+@pytest.mark.parametrize(
+    ("own", "apart", "standing"),
+    [(1, [0], 0), (0, [1], 1), (None, [1, 0], 1), (None, [0, 1], 1), (1, [None], 1)],
+)
+def test_with_no_times_a_label_file_outranks_the_row_and_a_positive_wins(own, apart, standing):
+    monitor = se.Monitor()
+    monitor.add_predictions([0.5], id=["a"], label=[own])
+    for label in apart:
+        monitor.add_labels(["a"], [label])
+    assert (monitor.report().overall.n, monitor.report().overall.positives) == (1, standing)
+
+
+def test_undated_labels_wait_for_any_first_prediction_and_then_for_the_retention():
+    monitor = se.Monitor(retention="1d")
+    monitor.add_labels(["b"], [1])
+    monitor.add_predictions([0.5], id=["a"], time=[0])
+    monitor.add_labels(["c"], [1])
+    monitor.add_predictions([0.5, 0.5], id=["b", "c"], time=[9 * DAY, 9 * DAY])
+    rows = monitor.report().rows
+    assert (rows.labels_matched, rows.labels_orphaned, rows.pending) == (1, 1, 1)
+
+
+def test_chargebacks_alone_need_silence_to_mean_negative():
+    unknown, negative = se.Monitor(), se.Monitor(silence="negative")
+    for monitor in (unknown, negative):
+        monitor.add_predictions([0.9, 0.1, 0.2], id=["a", "b", "c"])
+    with pytest.raises(ValueError, match="silence='negative'"):
+        unknown.add_labels(["a"])
+    unknown.add_labels(["a"], [1])
+    assert any("silence='negative'" in note for note in unknown.report().notes)
+    with pytest.raises(ValueError, match="every label is positive"):
+        unknown._check_silence()
+    negative.add_labels(["a"])
+    negative._check_silence()
+    assert (negative.report().overall.roc_auc, negative.report().rows.assumed_negative) == (1, 2)
+
+
+def test_label_ages_are_of_the_final_positives_of_mature_periods():
+    monitor = se.Monitor(every="1d", silence="negative", maturity="10d")
+    monitor.add_predictions([0.5] * 6, id=list("abcdef"), time=[0] * 5 + [9 * DAY])
+    days = [0.5, 1, 2.5, 7, 1, 2, 9.1]
+    monitor.add_labels(list("abcdeef"), [1, 1, 1, 1, 1, 0, 1], label_time=[d * DAY for d in days])
+    early = monitor.report().label_ages
+    assert (early.positives, early.mature_only) == (5, False)
+    monitor.labels_complete_until(11 * DAY)
+    ages = monitor.report().label_ages
+    assert (ages.positives, ages.mature_only) == (4, True)
+    assert ages.ages == tuple(timedelta(days=days) for days in (1, 2, 3, 7))
+    assert ages.shares == (0.5, 0.5, 0.75, 1.0)
