@@ -90,7 +90,7 @@ def _styled(curves: Mapping[str, Curve]) -> Iterator[tuple[str, Curve, Json]]:
 
 
 def _name(model: str, measure: str, area: float, curve: Curve) -> str:
-    figure = f"{measure} {'' if curve.is_exact else 'about '}{text.fixed(area, 3)}"
+    figure = f"{measure} {text.area(area, curve.is_exact, 3)}"
     return f"{style.legend_name(model)}: {figure}" if model else figure
 
 

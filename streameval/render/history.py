@@ -28,12 +28,12 @@ def panels(report: Report) -> list[Chart]:
 
 def caption(report: Report) -> str:
     words = [f"In periods{wording.period_length(report)}."] if report.periods else []
-    if any(period.status == "provisional" for period in report.periods):
-        words.append("Shaded periods are provisional.")
+    if wording.is_provisional(report):
+        words.append("Shaded ones are provisional.")
     if report.alarms:
-        words.append(
-            "A numbered line is an alarm, and the dotted line before it is when the change began."
-        )
+        words.append("Numbered lines are alarms, and dotted ones their onsets.")
+    if report.trace and report.rows.labels_read:
+        words.append("Late labels restate the periods, but not the running and windowed lines.")
     if max(len(report.periods), len(report.trace)) > _MOST_POINTS:
         words.append(
             "There are too many points to draw, so each stretch shows its highest and lowest."
@@ -59,7 +59,9 @@ class _Timeline:
 
         values = [period.snapshot.roc_auc for period in self.report.periods]
         traces = [self._band(), self._points("Per period", values), *self._running(measure)]
-        yaxis = style.axis(autorangeoptions={"clipmin": -0.02, "clipmax": 1.01})
+        lines = (y for trace in traces[1:] for y in trace["y"] if y is not None)
+        floor = max(min(lines, default=0) - 0.1, -0.02)  # or one wide interval flattens the rest
+        yaxis = style.axis(autorangeoptions={"clipmin": floor, "clipmax": 1.01})
         figure = self._figure(traces, yaxis)
         marks.add_labels(figure, self.report, self.axis)
         return Chart("auc", "ROC-AUC", "1 is perfect, 0.5 is guessing", figure)

@@ -14,7 +14,7 @@ from streameval.render.style import Json
 _ORIGIN = datetime(1970, 1, 1)
 _MILLISECOND = timedelta(milliseconds=1)
 _SHADE = "#c9a227"
-_LEVELS = 5  # at which the numbers of neighbouring alarms are stacked
+_LEVELS = 9  # at which the numbers of neighbouring alarms are stacked
 
 
 @dataclass(frozen=True)
@@ -106,15 +106,16 @@ def shapes(report: Report, axis: Axis) -> list[Json]:
 
 def add_labels(figure: Json, report: Report, axis: Axis) -> None:
     """What one panel shows for all: each alarm's number, tied to its onset, and a key."""
-    level, previous = 0, -math.inf
+    taken = [-math.inf] * _LEVELS  # how far along each level is in use
     for notice, x, onset in _placed(report, axis):
-        is_crowded = x - previous < (axis.end - axis.start) / 15
-        level, previous = (level + 1) % _LEVELS if is_crowded else 0, x
+        start = min(onset, x - (axis.end - axis.start) / 20)
+        level = next((i for i, end in enumerate(taken) if end < start), taken.index(min(taken)))
+        taken[level] = x
         height = 0.06 + 0.1 * level
         tie = _box(axis, onset, x) | {"y0": height, "y1": height}
         figure["layout"]["shapes"].append(tie | _stroke(notice, "dot"))
         figure["layout"]["annotations"].append(_badge(axis.x(x), height, notice))
-    if any(period.status == "provisional" for period in report.periods):
+    if wording.is_provisional(report):
         square = {"symbol": "square", "size": 13, "color": style.faint(_SHADE, 0.35)}
         key: Json = {"type": "scatter", "mode": "markers", "marker": square, "legendrank": 1002}
         figure["data"].append(key | {"name": "Provisional", "x": [None], "y": [None]})

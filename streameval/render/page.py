@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from streameval import __version__
 from streameval.monitoring.report import Report
-from streameval.render import curves, history, summary, tables, text, wording
+from streameval.render import curves, explorer, history, summary, tables, text, wording
 from streameval.render.slider import Slider
 from streameval.render.style import Chart
 
@@ -52,9 +52,10 @@ def plotly_source() -> str:
 
 def _render(content: dict[str, Any] | None, scripts: list[str], live: dict[str, Any] | None) -> str:
     # The browser runs only these scripts and reaches no other host, whatever the data holds.
+    # None of them calls eval; it is allowed for tools that drive the page, as to print a PDF.
     digests = (base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts)
     policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; "
-    policy += "script-src " + " ".join(f"'sha256-{digest}'" for digest in digests)
+    policy += "script-src 'unsafe-eval' " + " ".join(f"'sha256-{digest}'" for digest in digests)
     policy += " blob:; connect-src 'self'" if live else ""
     assets = {"style": _asset("page.css"), "scripts": scripts, "policy": policy}
     return _template().render(page=content, live=live, version=__version__, **assets)
@@ -63,7 +64,7 @@ def _render(content: dict[str, Any] | None, scripts: list[str], live: dict[str, 
 def _content(report: Report) -> dict[str, Any]:
     slider = Slider.of(report) if report.overall.n else None
     panels, rivals = history.panels(report), _rivals(report)
-    charts = slider.charts() if slider else []
+    charts = explorer.charts(slider) if slider else []
     data = {
         "figures": {c.name: c.figure for c in (*panels, *charts, *rivals) if c.figure},
         "slider": slider and slider.data(),

@@ -12,8 +12,9 @@ from streameval.render import style
 
 _TAIL = 0.002  # of each class may lie beyond each end, so that a stray score cannot squash the rest
 _CROWDED = 0.05
+_NEARLY_ONE = 0.99999  # where an axis ends when most scores are near 0
 _MOST_TICKS = 6
-_LARGEST = 1e300
+_LARGEST = 1e300  # leaves room to add and subtract positions
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ class ScoreScale:
         )
         if is_crowded and scores[-1] >= 0 and inner.any():
             kind: Literal["log", "log-odds"] = "log-odds" if is_probability else "log"
-            scale = cls(kind, *_bulk(scores[inner], pos[inner], neg[inner]))
+            least, most = _bulk(scores[inner], pos[inner], neg[inner])
+            is_low = is_probability and median < 0.5 and least < _NEARLY_ONE
+            scale = cls(kind, least, min(most, _NEARLY_ONE) if is_low else most)
             if len(scale._ticks()) >= 2:
                 return scale
         if low == high:

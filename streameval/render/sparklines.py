@@ -78,11 +78,15 @@ def _spark(values: Sequence[float], cells: int, levels: str, *, from_zero: bool)
 
 
 def _ends(report: Report) -> tuple[str, str]:
-    if report.periods and report.periods[0].start_time:
-        names = wording.period_names(report)
-        return names[0], names[-1]
+    if report.periods and (start := report.periods[0].start_time):
+        return wording.moment(report, None, start), wording.moment(
+            report, None, report.newest_time or start
+        )
     if report.periods:
-        return f"row {report.periods[0].start_row:,}", f"row {report.periods[-1].end_row:,}"
+        return (
+            f"row {report.periods[0].start_row:,}",
+            f"row {(report.periods[-1].start_row or 0) + report.periods[-1].rows:,}",
+        )
     return f"row {report.trace[0].row:,}", f"row {report.trace[-1].row:,}"
 
 

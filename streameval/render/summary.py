@@ -58,7 +58,8 @@ def _ranking(report: Report) -> str:
     about = "" if overall.is_exact else "about "
     words = f"ROC-AUC is {about}{_area(overall.roc_auc)}, where 1 is perfect and 0.5 is guessing"
     if window and not math.isnan(window.roc_auc):
-        words += f"; lately {_area(window.roc_auc)} ({wording.recent(report)})"
+        doubt = ", provisional" if wording.is_provisional(report) else ""
+        words += f"; lately {_area(window.roc_auc)} ({wording.recent(report)}{doubt})"
     return (
         f"{words}. Average precision is {about}{_area(overall.average_precision)}, "
         f"against {text.significant(overall.prevalence, 2)} for guessing."
@@ -88,6 +89,7 @@ def cost(report: Report) -> Finding:
 
 
 def _cheaper(report: Report) -> list[str]:
+    """What the best threshold would have cost, if that is less."""
     best, now, write = (
         report.overall.cheapest,
         report.overall.total_cost,
@@ -109,7 +111,7 @@ def changes(report: Report) -> Finding:
     if active:
         sentences = [_change(notice) for notice in _gravest(active)[:_ALARMS_NAMED]]
         if (more := _active(report) - _ALARMS_NAMED) > 0:
-            sentences.append(f"See the list of alarms for {more:,} more.")
+            sentences.append(f"And {plural(more, 'more alarm')} below.")
         return Finding(topic, _gravest(active)[0].change, sentences, "alarm")
     if notices:
         earlier = f"{plural(len(report.alarms), 'earlier alarm')} ended."
@@ -153,7 +155,7 @@ def provisional(report: Report) -> Finding:
     missing = [f"Left out for want of a label: {plural(rows.unlabelled, 'row')}."]
     missing = missing if rows.unlabelled else []
     if young := [period for period in report.periods if period.status == "provisional"]:
-        start = wording.onset(report, young[0].start_row, young[0].start_time)
+        start = wording.moment(report, young[0].start_row, young[0].start_time)
         warning = (
             f"From {start} on, labels are still coming. Misses tend to be reported last, so these "
             "figures may flatter the model."

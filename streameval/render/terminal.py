@@ -8,7 +8,7 @@ from rich.text import Text
 
 from streameval.monitoring.report import Report
 from streameval.render import sparklines, summary, tables, text, wording
-from streameval.render.tables import Table
+from streameval.render.table import Table
 
 _GAP = 2
 _LEAST_NAME = 26  # a longer name is folded before figures are moved to a second block
@@ -61,7 +61,8 @@ def _print_alarms(report: Report, out: "_Printer") -> None:
         )
         out.prose(notice.message, indent=3)
         out.prose(notice.when, "dim", indent=3)
-    out.prose(" ".join([wording.alarms_left_out(report), *summary.watching(report)]).strip(), "dim")
+    for words in filter(None, [wording.alarms_left_out(report), *summary.watching(report)]):
+        out.prose(words, "dim")
 
 
 def _starred(table: Table) -> Table:
@@ -112,13 +113,13 @@ class _Printer:
 
     def prose(self, words: str, style: str = "", indent: int = 0) -> None:
         width = max(min(self.width, _WIDEST_PROSE) - indent, 1)
-        for part in (
-            Text(self._writable(words)).wrap(self.console, width, overflow="fold") if words else ()
-        ):
+        for part in Text(self._writable(words)).wrap(self.console, width, overflow="fold"):
             self.line(" " * indent + part.plain, style)
 
     def table(self, table: Table, *, is_titled: bool = True) -> None:
-        self.heading(table.title if is_titled else "")
+        self.line("")
+        if is_titled:
+            self.prose(table.title, "bold")
         table = _starred(table)
         grid = [[self._writable(cell) for cell in row] for row in (table.header, *table.rows)]
         widths = [max(map(cell_len, column)) for column in zip(*grid, strict=True)]

@@ -48,6 +48,10 @@ def percent(share: float | None) -> str:
     return f"{significant(100 * share, digits=2 if abs(share) < 0.01 else 1, places=1)}%"
 
 
+def area(value: float, is_exact: bool, places: int = 6) -> str:
+    return ("" if is_exact or math.isnan(value) else "~") + fixed(value, places)
+
+
 def interval(ends: tuple[float, float], places: int = 4) -> str:
     if math.isnan(ends[0]):
         return UNDEFINED
@@ -67,26 +71,23 @@ def signed(text: str) -> str:
     return f"+{text}" if text[0].isdigit() and text.strip("0.") else text
 
 
-def threshold(value: float, above: float | None = None) -> str:
-    """A threshold that flags the same rows when typed back in.
+def threshold(value: float) -> str:
+    """Every digit, so that it flags the same rows when typed back in."""
+    return "flag nothing" if value == math.inf else repr(float(value)).removesuffix(".0")
 
-    It is written in full unless `above`, the highest score that it must not flag, leaves room
-    to round it down.
 
-    >>> threshold(0.123456789), threshold(0.123456789, above=0.12341)
-    ('0.123456789', '0.12345')
+def rounded_down(value: float, above: float) -> float:
+    """A threshold in fewer digits that is still over `above`, the highest score it must pass.
+
+    >>> rounded_down(0.123456789, above=0.12341)
+    0.12345
     """
-    if value == math.inf:
-        return "flag nothing"
-    if above is not None and math.isfinite(value):
-        exact = Decimal(repr(float(value)))
-        for digits in range(3, 17):
-            short = float(
-                exact.quantize(Decimal(1).scaleb(exact.adjusted() + 1 - digits), ROUND_FLOOR)
-            )
-            if short > above:
-                return repr(short).removesuffix(".0")
-    return repr(float(value)).removesuffix(".0")
+    exact = Decimal(repr(float(value)))
+    for digits in range(3, 17) if exact.is_finite() else ():
+        step = Decimal(1).scaleb(exact.adjusted() + 1 - digits)
+        if (short := float(exact.quantize(step, ROUND_FLOOR))) > above:
+            return short
+    return value
 
 
 def plural(number: float, noun: str) -> str:

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-import numpy as np
-
 from streameval.monitoring.drift import Alarm
 from streameval.monitoring.report import Report
 from streameval.render import text
@@ -42,7 +40,7 @@ def cost_writer(report: Report) -> Callable[[float], str]:
 
 def prices(report: Report) -> str:
     if report.settings.cost is None:
-        return "No prices were given, so each mistake counts as 1."
+        return "With no prices given, all mistakes count alike."
     written = [
         f"{_OUTCOMES[cell]} costs {_price(price)}"
         for cell, price in report.settings.cost.to_dict().items()
@@ -58,21 +56,20 @@ def _price(price: float | str) -> str:
 
 
 def is_logged(report: Report) -> bool:
-    """Whether logged decisions, and not just the threshold, made the confusion matrix."""
-    point = report.curve.at_threshold(report.settings.threshold)
-    pairs = zip(
-        point.confusion.to_dict().values(), report.overall.confusion.to_dict().values(), strict=True
-    )
-    return point.threshold == report.settings.threshold and not all(
-        math.isclose(ours, theirs, rel_tol=1e-9) for ours, theirs in pairs
+    """Whether the confusion matrix is not the threshold's, so that logged decisions made it."""
+    bins, found, in_use = report.curve._bins, report.overall.confusion, report.settings.threshold
+    surely, maybe = bins.low >= in_use, bins.high >= in_use  # they differ by a coarse bin at most
+    return not all(
+        weights[surely].sum() * (1 - 1e-9) <= flagged <= weights[maybe].sum() * (1 + 1e-9)
+        for weights, flagged in ((bins.pos, found.tp), (bins.neg, found.fp))
     )
 
 
 def threshold(report: Report, value: float) -> str:
     """A threshold with no more digits than it takes to flag the same of this report's rows."""
     bins = report.curve._bins
-    below = np.flatnonzero(bins.low < value)
-    return text.threshold(value, float(bins.high[below[0]]) if len(below) else -math.inf)
+    passed = bins.high[bins.low < value].max(initial=-math.inf)
+    return text.threshold(text.rounded_down(value, passed))
 
 
 def recent(report: Report) -> str:
@@ -82,6 +79,10 @@ def recent(report: Report) -> str:
     if report.settings.window is not None:
         return f"last {text.span(report.settings.window).removeprefix('1 ')}"
     return "window"
+
+
+def is_provisional(report: Report) -> bool:
+    return any(period.status == "provisional" for period in report.periods)
 
 
 def period_names(report: Report) -> list[str]:
@@ -104,8 +105,8 @@ def scope(report: Report) -> str:
     words = f"{text.plural(rows.n, 'scored row')}, {rows.positives:,} of them positive"
     if report.newest_time:
         first = report.periods[0].start_time if report.periods else None
-        words += f", from {onset(report, None, first)} to " if first else ", up to "
-        words += onset(report, None, report.newest_time)
+        words += f", from {moment(report, None, first)} to " if first else ", up to "
+        words += moment(report, None, report.newest_time)
         words += "" if dates.is_relative else f" ({text.name(settings.timezone)})"
     return words + (f", as known on {dates.spoken(settings.as_of)}." if settings.as_of else ".")
 
@@ -114,8 +115,8 @@ def age(length: timedelta) -> str:
     return f"Within {text.span(length)}" if length else "At once"
 
 
-def onset(report: Report, row: int | None, time: datetime | None) -> str:
-    """When something began, to the day unless the report's periods are shorter."""
+def moment(report: Report, row: int | None, time: datetime | None) -> str:
+    """A row, or a time: to the day unless the report's periods are shorter."""
     if time is None:
         return f"row {row:,}"
     every = report.settings.every
@@ -160,10 +161,9 @@ def _notice(report: Report, number: int, alarm: Alarm) -> Notice:
     place = "" if alarm.segment is None else f" in segment {text.name(alarm.segment)}"
     if alarm.model is not None and alarm.model != next(iter(report.models), None):
         place += f" for model {text.name(alarm.model)}"
-    events = [f"began around {at(alarm.onset_row, alarm.onset_time)}"]
-    events.append(f"raised at {at(alarm.row, alarm.time)}")
+    when = f"{alarm.kind.capitalize()} alarm, raised at {at(alarm.row, alarm.time)}"
     if alarm.end_row is not None:
-        events.append(f"ended at {at(alarm.end_row, alarm.end_time)}")
+        when += f" and ended at {at(alarm.end_row, alarm.end_time)}"
     return Notice(
         number=number,
         alarm=alarm,
@@ -171,8 +171,8 @@ def _notice(report: Report, number: int, alarm: Alarm) -> Notice:
         change=_change(report, alarm),
         place=place,
         message=text.sentence(alarm.message),
-        began=onset(report, alarm.onset_row, alarm.onset_time),
-        when=f"{alarm.kind.capitalize()} alarm: {'; '.join(events)}.",
+        began=moment(report, alarm.onset_row, alarm.onset_time),
+        when=f"{when}.",
     )
 
 

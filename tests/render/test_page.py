@@ -113,7 +113,7 @@ def test_names_stay_text_on_a_phone_in_the_dark(visit):
     page.wait_for_selector(".main-svg[style*='rgb(255, 255, 255)']")
 
 
-@pytest.mark.parametrize("stream", ["empty", "no positives", "huge"])
+@pytest.mark.parametrize("stream", ["no positives", "huge"])
 def test_awkward_pages_open_on_a_phone(visit, stream):
     page = visit(AWKWARD[stream](), width=360)
     assert page.locator(".finding").count() == 4

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streameval.render import thinning
+from streameval.render import explorer, thinning
 from streameval.render.slider import Slider
 from tests.render.streams import COST, columns, report_of
 
@@ -48,8 +48,8 @@ def test_any_scores_give_exact_stops_from_everything_to_nothing(pairs, threshold
     rows = {"label": label, "score": score, "amount": np.arange(len(pairs)) + 0.25}
     slider = check_every_stop(rows, threshold=threshold)
     assert [slider.points[end].confusion.flag_rate for end in (0, -1)] == [1, 0]
-    assert number(slider.names[slider.presets["Current"]]) == threshold
-    assert slider.charts()
+    assert slider.thresholds[slider.start] == threshold
+    assert explorer.charts(slider)
 
 
 def test_the_presets_are_the_reports_own_points():
@@ -61,10 +61,16 @@ def test_the_presets_are_the_reports_own_points():
     assert at["1% FPR"].confusion.recall == pytest.approx(report.overall.recall_at_1pct_fpr)
 
 
-def test_it_says_when_logged_decisions_made_the_summary():
-    rows = columns(500)
-    assert "logged" not in Slider.of(report_of(rows)).caption
-    assert "logged" in Slider.of(report_of(rows | {"decision": rows["score"] > 0.1})).caption
+@pytest.mark.parametrize("max_bins", [None, 64])
+def test_it_says_when_logged_decisions_made_the_summary(max_bins):
+    rows, settings = columns(), {"threshold": 0.3, "max_bins": max_bins}
+    assert "logged" not in Slider.of(report_of(rows, **settings)).caption
+    report = report_of(rows | {"decision": rows["score"] > 0.01}, **settings)
+    slider = Slider.of(report)
+    assert "logged" in slider.caption
+    assert "Current" not in slider.presets
+    change = slider.points[slider.start].total_cost - report.overall.total_cost
+    assert number(slider.readouts()["change"][slider.start]) == change
 
 
 @pytest.mark.parametrize("share", [0.001, 0.5])
@@ -83,3 +89,10 @@ def test_a_thinned_series_keeps_its_dip_and_its_gap():
     assert len(kept) <= 1_000
     assert {0, 31_337, 49_999} <= set(kept)
     assert np.isnan(values[kept]).any()
+
+
+def test_the_cost_curve_steps_at_the_scores_and_not_at_the_threshold_in_use():
+    slider = Slider.of(report_of({"score": [0, 0, 1], "label": [0, 0, 1]}))
+    figure = next(chart.figure for chart in explorer.charts(slider) if chart.name == "costs")
+    assert (figure["data"][0]["x"], figure["data"][0]["y"]) == ([0, 1, 1], [2, 0, 1])
+    assert figure["path"]["x"] == [0, 0.5, 1]

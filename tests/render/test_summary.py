@@ -44,7 +44,7 @@ def test_the_gravest_change_leads():
     found = summary.changes(replace(full(), alarms=alarms))
     assert found.headline == "Ranking got worse"
     assert found.sentences[0] == "Around 13 Mar 2025, ROC-AUC fell from 0.950 to 0.800."
-    assert found.sentences[-1] == "See the list of alarms for 1 more."
+    assert found.sentences[-1] == "And 1 more alarm below."
 
 
 @pytest.mark.parametrize(
@@ -61,6 +61,7 @@ def test_no_alarm_is_good_news_only_if_something_was_watching(status, headline):
 
 def test_provisional_periods_are_counted_and_dated():
     assert words(summary.provisional(full())).startswith("4 of 20 periods From 19 Mar 2025 on")
+    assert "(last 5 days, provisional)" in words(summary.quality(full()))
 
 
 def test_late_labels_without_a_maturity_are_never_called_final():

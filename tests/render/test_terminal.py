@@ -81,6 +81,13 @@ def test_an_approximate_area_comes_with_bounds_that_hold_the_truth():
     assert "bound" not in printed(full())
 
 
+def test_weighted_counts_are_called_so():
+    weighted = report_of({"score": [0.9, 0.2], "label": [1, 0], "weight": [2.5, 1]})
+    assert cells(printed(weighted), "Caught (TP)") == ["2.50"]
+    assert "weighted" in printed(weighted)
+    assert "weighted" not in printed(full())
+
+
 def test_an_undefined_figure_has_its_reason():
     output = printed(AWKWARD["no positives"](), width=200)
     assert cells(output, "ROC-AUC") == ["n/a", "n/a"]

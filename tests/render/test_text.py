@@ -16,7 +16,7 @@ def test_a_shortened_threshold_flags_the_same_rows(a, b):
     below, score = sorted((a, b))
     if below == score:
         below = math.nextafter(score, -math.inf)
-    assert below < float(text.threshold(score, below)) <= score
+    assert below < float(text.threshold(text.rounded_down(score, below))) <= score
     assert float(text.threshold(score)) == score
 
 
