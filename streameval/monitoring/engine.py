@@ -42,7 +42,7 @@ class Engine:
         self.figures = Figures(settings, options)
         self.clock = FeedClock()
         self.window = CachedView(settings) if settings.recent else None
-        self.trace = Trace(options) if options.trace else None
+        self.trace = Trace(settings, options) if options.trace else None
         self.watch: DriftWatch | None = None
         if drift is not None:
             silence, maturity = options.silence, options.maturity
@@ -101,7 +101,7 @@ class Engine:
         self._move_on()
 
     def catch_up(self) -> None:
-        """Bring the periods and segments up to date."""
+        """Bring the figures up to date, before they are read."""
         self.figures.deal(self.clock.time, self.ledger.horizon)
 
     def merge(self, other: "Engine") -> None:
@@ -164,17 +164,13 @@ class Engine:
         return rows
 
     def _score(self, rows: Rows) -> None:
-        """Count new rows, stopping wherever the trace is due."""
-        pieces = self.trace.pieces(self.rows, len(rows)) if self.trace else [slice(None)]
-        for piece in map(rows.take, pieces):
-            self.figures.add(piece)
+        self.figures.add(rows)
+        self.rows += len(rows)
+        for piece in self.trace.pieces(rows) if self.trace else [rows]:
             if self.window:
                 self.window.change(piece.batch(), 1)
-            self.rows += len(piece)
             if self.trace:
-                overall = self.figures.models.views[0].view
-                window = self.window.view if self.window else None
-                self.trace.record(piece, overall, window)
+                self.trace.add(piece, self.window.view if self.window else None)
 
     def _restate(self, old: Rows, new: Rows) -> None:
         self.counts["silent"] -= int(np.count_nonzero(old.label < 0))
@@ -186,6 +182,8 @@ class Engine:
             self.figures.restate(old, new)
             if self.window:
                 self.window.restate(old.batch(), new.batch())
+            if self.trace:
+                self.trace.running.restate(old.batch(), new.batch())
 
     def _move_on(self) -> None:
         if self.watch and self.clock.dated != NO_TIME:

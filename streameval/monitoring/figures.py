@@ -18,10 +18,7 @@ _MOST_GATHERED = 2**16
 
 
 class Figures:
-    """A call to a view has a fixed cost, so rows gather before they go to periods and segments.
-
-    Call `deal` before reading those.
-    """
+    """A call to a view has a fixed cost, so rows gather until `deal`, which a read must follow."""
 
     def __init__(self, settings: Settings, options: Options) -> None:
         self._settings = settings
@@ -58,7 +55,9 @@ class Figures:
         for sign, parts in gathered.items():
             if parts:
                 rows = parts[0] if len(parts) == 1 else Rows.join(parts)
+                self.models.change(rows, sign)
                 self.segments.change(rows, sign)
+                self.ages = self.ages + sign * count_ages(rows)
                 if self.periods:
                     self.periods.change(rows, sign)
         if self.periods:
@@ -86,12 +85,10 @@ class Figures:
         return self.segments.merge(other.segments)
 
     def _change(self, rows: Rows, sign: int) -> None:
-        self.models.change(rows, sign)
-        self.ages = self.ages + sign * count_ages(rows)
-        if self.periods or rows.segment is not None:
-            self._size += len(rows) + 64  # a call takes room too
-            # Columns may be the caller's, so those that are to wait must be copied.
-            self._gathered[sign].append(Rows.join([rows]))
+        if self.models.sample:
+            self.models.sample.change(rows, sign)
+        self._size += len(rows) + 64  # a call takes room too
+        self._gathered[sign].append(Rows.join([rows]))  # a copy, as columns may be the caller's
 
     def __getstate__(self) -> dict[str, Any]:
         assert not self._size, "deal first"

@@ -34,7 +34,7 @@ def as_text(values: Any, name: str) -> Text:
         values = values.dictionary_decode()
     if not (pa.types.is_integer(values.type) or str(values.type) in _TEXT_TYPES):
         values = _spell(np.fromiter(values.to_pylist(), object, len(values)), name)
-    text = values.cast(pa.large_string())
+    text = values if values.type == pa.large_string() else values.cast(pa.large_string())
     text = text.fill_null("") if text.null_count else text
     _refuse_text(lengths(text) > MAX_TEXT_BYTES, name, text, f"is over {MAX_TEXT_BYTES:,} bytes")
     return text

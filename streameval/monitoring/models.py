@@ -16,21 +16,20 @@ class Models:
     def __init__(self, settings: Settings, names: tuple[str, ...] = ()) -> None:
         self.names = names
         self.views = [CachedView(settings.whole()) for _ in names or [None]]
-        self._sample = PairedSample(len(names)) if len(names) > 1 else None
+        self.sample = PairedSample(len(names)) if len(names) > 1 else None
         self._results: dict[str, Model] | None = None
 
     def change(self, rows: Rows, sign: int) -> None:
+        """Change the figures. The sample must be told apart, in the order things happened."""
         for model, view in enumerate(self.views):
             view.change(rows.batch(model), sign)
-        if self._sample:
-            self._sample.change(rows, sign)
         self._results = None
 
     def merge(self, other: "Models") -> None:
         for ours, theirs in zip(self.views, other.views, strict=True):
             ours.merge(theirs)
-        if self._sample and other._sample:
-            self._sample.merge(other._sample)
+        if self.sample and other.sample:
+            self.sample.merge(other.sample)
         self._results = None
 
     def results(self) -> dict[str, Model]:
@@ -42,12 +41,12 @@ class Models:
         return dict(self._results)
 
     def _gap(self, model: int) -> Difference | None:
-        if not (model and self._sample):
+        if not (model and self.sample):
             return None
         ours, champion = self.views[model].snapshot, self.views[0].snapshot
-        difference, (negatives, positives) = ours.roc_auc - champion.roc_auc, self._sample.sizes()
+        difference, (negatives, positives) = ours.roc_auc - champion.roc_auc, self.sample.sizes()
         classes = ours.n - ours.positives, ours.positives
-        p_value, interval = self._sample.test(model, difference, *classes)
+        p_value, interval = self.sample.test(model, difference, *classes)
         return Difference(
             roc_auc=difference,
             average_precision=ours.average_precision - champion.average_precision,
@@ -63,10 +62,10 @@ class Models:
         return {
             "names": list(self.names),
             "views": [view.__getstate__() for view in self.views],
-            "sample": self._sample and self._sample.__getstate__(),
+            "sample": self.sample and self.sample.__getstate__(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.names, self._results = tuple(state["names"]), None
         self.views = [restore(CachedView, view) for view in state["views"]]
-        self._sample = state["sample"] and restore(PairedSample, state["sample"])
+        self.sample = state["sample"] and restore(PairedSample, state["sample"])

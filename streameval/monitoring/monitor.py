@@ -175,6 +175,7 @@ class Monitor:
 
     def _check_silence(self) -> None:
         """Once the labels have ended, refuse them if they name no negative and one is needed."""
+        self._engine.catch_up()
         if has_only_positives(self._row_counts(), self._engine.figures.models.views[0].snapshot):
             raise ValueError(f"every label is positive. {SILENCE_ADVICE}")
 

@@ -12,6 +12,7 @@ from streameval.monitoring.report import ReportSettings
 
 AUTO: Final = "auto"
 MOST_SEGMENTS = 10_000
+DRAWING_BINS = 2**14
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +104,11 @@ class Options:
         if options.every in (None, AUTO):
             return options
         return replace(options, every=as_span(options.every, "every"))
+
+
+def for_drawing(settings: Settings) -> Settings:
+    """The same with a small sketch, for automatic periods and traces, which are only drawn."""
+    return replace(settings, max_bins=settings.max_bins and min(settings.max_bins, DRAWING_BINS))
 
 
 def _count(value: Any, name: str, most: int = 2**62) -> int:

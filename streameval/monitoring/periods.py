@@ -1,6 +1,5 @@
 """The champion's figures by period, and over the periods that are mature."""
 
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -13,22 +12,21 @@ from streameval.evaluation.times import NO_TIME, Span, Times, as_datetime, as_zo
 from streameval.monitoring.ages import AgeCounts, no_ages
 from streameval.monitoring.cached import CachedView
 from streameval.monitoring.grid import automatic_span, period_edges
-from streameval.monitoring.options import AUTO, Options
+from streameval.monitoring.options import AUTO, Options, for_drawing
 from streameval.monitoring.report import Period
 from streameval.monitoring.rows import Rows, split
 from streameval.monitoring.slot import Slot
 from streameval.monitoring.top import Codes, with_caught
 
 MAX_PERIODS = 50_000
-AUTOMATIC_BINS = 2**14  # for periods that nobody asked for by length, and that never mature
 
 
 class Periods:
     """A row's place is its time or its number, and `extent` holds the least and the greatest."""
 
     def __init__(self, settings: Settings, options: Options) -> None:
-        if options.every == AUTO and options.maturity is None and settings.max_bins:
-            settings = replace(settings, max_bins=min(settings.max_bins, AUTOMATIC_BINS))
+        if options.every == AUTO and options.maturity is None:
+            settings = for_drawing(settings)
         self._settings, self._options = settings.whole(), options
         self.span = options.every if isinstance(options.every, Span) else None
         self.extent: tuple[int, ...] = ()

@@ -11,6 +11,8 @@ from streameval.monitoring.ids import Ids, Index
 Records = NDArray[np.void]
 Layout = np.dtype[np.void]
 
+_KEYS = ("high", "low", "time")  # always kept in full
+
 
 class Table(Protocol):
     """Fixed-size records under ids. It holds no rules: those are the ledger's.
@@ -40,8 +42,8 @@ class Table(Protocol):
 class MemoryTable:
     """A few runs of columns, each sorted by fingerprint and at least twice as long as the next.
 
-    There is no index and no spare room, so a record costs its own size and 17 bytes. Inserting
-    costs O(log n) a row, amortised, and finding O(log² n).
+    There is no index and no spare room, and a field that is the same throughout a run is kept
+    once. Inserting costs O(log n) a row, amortised, and finding O(log² n).
     """
 
     def __init__(self) -> None:
@@ -60,15 +62,17 @@ class MemoryTable:
     def insert(self, ids: Ids, records: Records) -> None:
         columns = {name: records[name] for name in records.dtype.names or ()}
         columns |= {"high": ids.high, "low": ids.low}
-        self._runs.append(_Run({name: column[ids.order] for name, column in columns.items()}))
+        for name, column in columns.items():
+            same = name not in _KEYS and _is_constant(column)
+            columns[name] = column[:1].copy() if same else column[ids.order]
+        self._runs.append(_Run(columns))
         while len(self._runs) > 1 and self._runs[-2].size < 2 * self._runs[-1].size:
             newest = self._runs.pop()
             self._runs[-1] = _Run.join([self._runs[-1], newest])
 
     def update(self, ids: Ids, records: Records) -> None:
         for run, rows, places in self._matches(ids):
-            for name in records.dtype.names or ():
-                run.columns[name][places] = records[name][rows]
+            run.write(places, records[rows])
 
     def delete(self, ids: Ids) -> None:
         for run, _, places in self._matches(ids):
@@ -108,7 +112,10 @@ class MemoryTable:
         ]
 
     def __getstate__(self) -> list[dict[str, NDArray[Any]]]:
-        return [{name: c[run.alive] for name, c in run.columns.items()} for run in self._runs]
+        return [
+            {name: c if len(c) == 1 else c[run.alive] for name, c in run.columns.items()}
+            for run in self._runs
+        ]
 
     def __setstate__(self, state: list[dict[str, NDArray[Any]]]) -> None:
         self._runs = [_Run({name: c.copy() for name, c in run.items()}) for run in state]
@@ -118,7 +125,10 @@ class MemoryTable:
 
 
 class _Run:
-    """Columns sorted by "high". Dropped rows stay in place, marked, until the run is rebuilt."""
+    """Columns sorted by "high". Dropped rows stay in place, marked, until the run is rebuilt.
+
+    A column of length 1 holds the value of every row.
+    """
 
     def __init__(self, columns: dict[str, NDArray[Any]]) -> None:
         self.columns = columns
@@ -135,7 +145,13 @@ class _Run:
             order = order[np.concatenate([run.alive for run in runs])[order]]
         columns = {}
         for name in list(runs[0].columns):
-            columns[name] = np.concatenate([run.columns.pop(name) for run in runs]).take(order, 0)
+            parts = [run.columns.pop(name) for run in runs]
+            short = name not in _KEYS and all(len(part) == 1 for part in parts)
+            if short and _is_constant(np.concatenate(parts)):
+                columns[name] = parts[0]
+            else:
+                parts = [run._in_full(part) for run, part in zip(runs, parts, strict=True)]
+                columns[name] = np.concatenate(parts).take(order, 0)
         return _Run(columns)
 
     def locate(self, high: NDArray[np.uint64], low: NDArray[np.uint64]) -> tuple[Index, Index]:
@@ -155,8 +171,21 @@ class _Run:
     def read(self, places: Index, layout: Layout) -> Records:
         records = np.empty(len(places), layout)
         for name in layout.names or ():
-            records[name] = self.columns[name][places]
+            column = self.columns[name]
+            records[name] = column if len(column) == 1 else column[places]
         return records
+
+    def write(self, places: Index, records: Records) -> None:
+        for name in records.dtype.names or ():
+            if len(column := self.columns[name]) < len(self.alive):
+                if _is_constant(np.concatenate([column, records[name]])):
+                    continue
+                column = self.columns[name] = self._in_full(column).copy()
+            column[places] = records[name]
+
+    def _in_full(self, column: NDArray[Any]) -> NDArray[Any]:
+        size = len(self.alive)
+        return column if len(column) == size else np.broadcast_to(column, (size, *column.shape[1:]))
 
     def drop(self, places: Index) -> None:
         self.alive[places] = False
@@ -176,3 +205,8 @@ class _Run:
         places = places[start:end][self.alive[places[start:end]]]
         self.drop(places)
         return places
+
+
+def _is_constant(column: NDArray[Any]) -> bool:
+    bits = column.view(f"u{column.itemsize}")  # so that NaN equals NaN
+    return bool((bits == bits[0]).all())

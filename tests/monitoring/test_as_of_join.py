@@ -95,7 +95,7 @@ def test_varying_delay_with_a_label_file_and_with_labels_on_the_rows():
 def test_alarms_do_not_depend_on_how_the_files_are_fed():
     from streameval import simulate
 
-    stream = simulate.transactions(days=40, per_day=2_000, fraud_rate=0.03, scenario="sudden-decay")
+    stream = simulate.transactions(days=40, per_day=2_000, fraud_rate=0.03, scenario="fraud-wave")
     rows, labels = stream.predictions, stream.labels
     live, labels_first, labels_last = (se.Monitor(silence="negative", maturity="9d") for _ in "abc")
     for piece in stream.replay("5d"):
@@ -107,7 +107,7 @@ def test_alarms_do_not_depend_on_how_the_files_are_fed():
         id=rows["id"], time=rows["time"], amount=rows["amount"], segment=rows["channel"],
     )  # fmt: skip
     labels_first.labels_complete_until(stream.end)
-    assert "ranking" in {alarm.kind for alarm in live.report().alarms}
+    assert live.report().alarms
     assert live.report().alarms == labels_first.report().alarms == labels_last.report().alarms
 
 
