@@ -4,6 +4,7 @@ import codecs
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -64,7 +65,7 @@ def evaluate(
     from streameval.readers.replay import replay
 
     inputs = [*files, *(reading.labels or ())]
-    _check_inputs(inputs, options, reading)
+    _check_inputs(files, options, reading)
     outputs.check(*inputs)
     spelling, monitor = _spelling(options, reading), _monitor(options, reading, outputs)
     with progress(inputs) as display:
@@ -81,9 +82,12 @@ def evaluate(
     outputs.write(monitor.report(), monitor)
 
 
-def _check_inputs(inputs: list[str], options: Options, reading: Reading) -> None:
-    if inputs.count("-") > 1:
+def _check_inputs(files: list[str], options: Options, reading: Reading) -> None:
+    if [*files, *(reading.labels or ())].count("-") > 1:
         raise ValueError("standard input (-) can be read only once")
+    for paths in (files, reading.labels or []):
+        if len({Path(path).resolve() for path in paths}) < len(paths):
+            raise ValueError("a file is named twice, which would count its rows twice")
     if reading.label_id and not reading.labels:
         raise ValueError("--label-id names a column of --labels FILE, which was not given")
     if options.entity and not options.top_k:
@@ -159,7 +163,7 @@ def _wanted_of_labels(options: Options, reading: Reading) -> Request:
 
 def _check_read(predictions: "Files", labels: "Files | None") -> None:
     if not predictions.rows:
-        raise ValueError("there is a header but no rows, so nothing to evaluate")
+        raise ValueError("there is nothing to evaluate: the input is a header with no rows")
     for files, noun in ((predictions, "rows"), (labels, "labels")):
         if files and files.skipped == files.rows > 0:
             raise ValueError(f"all {files.rows:,} {noun} are invalid: {files.first_skipped}")

@@ -10,8 +10,9 @@ _ARGUMENTS = (
 )
 _PYTHON = re.compile(
     r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""  # a user's value, which stays as it is
-    rf"""|(?<![\w/.-])(?P<name>{_ARGUMENTS})=(?:["']?(?P<value>[\w.]+)(?<!\.)["']?)?(?![\w/])"""
+    rf"""|(?<![\w/.-])(?P<name>{_ARGUMENTS})=(?:["']?(?P<value>[\w.]+)(?<!\.)["']?)?(?![\w/-])"""
     r"|(?<![\w/.-])(?P<bare>half_life|max_bins|max_segments|top_k|as_of|false_alarm_every"
+    r"|per_day|fraud_rate|label_days|change_day"
     rf"|min_change|label_time)\b(?![./]\w)|^(?P<first>{_ARGUMENTS})(?= ['\d-])"
     r"|(?P<call>labels_complete_until(?:\(\w*\))?)|the price of (?P<cell>[tf][pn])\b"
 )

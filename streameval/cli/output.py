@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from streameval.cli.messages import in_flags, say
 from streameval.cli.options import option
 from streameval.evaluation import saved
 from streameval.evaluation.errors import show
+from streameval.readers.names import listed, name_key
 
 if TYPE_CHECKING:
     from streameval.monitoring.report import Report
@@ -58,7 +60,7 @@ class Outputs:
         report = replace(report, notes=tuple(map(in_flags, report.notes)))
         self._write_files(report, state)
         if self.json:
-            print(json.dumps(report.to_dict(), indent=2, allow_nan=False))
+            print(json.dumps(report.to_dict(), indent=2, allow_nan=False), flush=True)
         else:
             from streameval.render.terminal import print_report
 
@@ -84,7 +86,7 @@ class Outputs:
 
 
 def warnings(report: "Report") -> list[str]:
-    """Signs that the wrong column or the wrong class was read."""
+    """Signs that the wrong column or class was read, or that a value has two spellings."""
     found = []
     for name, model in report.models.items():
         figures = model.snapshot
@@ -98,4 +100,12 @@ def warnings(report: "Report") -> list[str]:
                 f"the score {show(name)} has ROC-AUC {figures.roc_auc:.3f}, far below 0.5. "
                 "Higher must mean positive: check whose probability it is, and --positive"
             )
+    alike = defaultdict(list)
+    for name in report.segments:
+        alike[name_key(name)].append(name)
+    found += [
+        f"the segments {listed(names)} look alike, but are counted apart"
+        for key, names in alike.items()
+        if len(names) > 1 and key.isalpha()
+    ][:3]
     return found

@@ -28,6 +28,7 @@ class Format(ABC):
     unit = "line"  # what `Chunk.places` counts
     separator: str | None = None
     may_gain_columns = False
+    hint = ""  # a likely cause, should the columns wanted not be there
 
     def __init__(self, source: Source) -> None:
         self._source = source

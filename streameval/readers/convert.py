@@ -101,7 +101,8 @@ class Converter:
             if column.null_count and field in _REQUIRED:
                 empty = np.flatnonzero(mask(column.is_null()))
                 value = as_text(source.slice(empty[0], 1))[0].as_py() or None
-                faults.append(Fault(name, empty, value, f"is missing; each row needs its {field}"))
+                problem = "stands for no value" if value else "is missing"
+                faults.append(Fault(name, empty, value, f"{problem}; each row needs its {field}"))
             columns.append(column)
         names = [field for field, _ in self.fields.pairs()]
         return pa.table(columns, names=names), sorted(faults, key=lambda fault: fault.row)

@@ -129,7 +129,7 @@ class Delimited(Format):
         if cells is None:
             return 'a quote (") opens a value and is not closed'
         if len(cells) != len(self.names):
-            problem = f"the row has {len(cells)} fields where {len(self.names)} are expected"
+            problem = f"the row should have {len(self.names)} fields, not {len(cells)}"
             if len(cells) > len(self.names) and self.separator == ",":
                 return f"{problem}; a value with a comma in it, such as 0,5, must be in quotes"
             return f"{problem}: {show(self.separator.join(cells))}"

@@ -77,7 +77,7 @@ def _add(monitor: Monitor, fields: Fields, table: Table) -> None:
         column = plain(table.column(index))
         if field == "score":
             scores[name] = column
-        elif column.null_count < len(column):
+        else:
             others[field] = column
     if scores:
         monitor.add_predictions(scores, **others)

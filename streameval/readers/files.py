@@ -56,7 +56,8 @@ class Files:
         self._labels = LabelWords(spelling.positive, spelling.negative)
         self._places: list[str] = []  # for each file, how its places are named
         self._uncounted = 0
-        self._unasked: str | None = None  # the time column, if nothing needs it
+        self._unasked: str | None = None  # a time column that nothing needs never stops a run
+        self._lost_a_time = False
 
     def tables(self) -> Iterator[Table]:
         """The valid rows as a Converter gives them, with their file and place for messages."""
@@ -101,7 +102,7 @@ class Files:
         try:
             fields = request.resolve(file.names, _SPARSE if file.may_gain_columns else ())
         except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
+            raise ValueError(f"{name}: {error}{file.hint}") from None
         chunks = file.chunks(fields)
         if not self._places:
             if fields.time and not request.named.time and "time" not in request.needed:
@@ -159,20 +160,25 @@ class Files:
             )
         good = np.ones(len(table), bool)
         for fault in sorted(faults, key=lambda fault: fault.row):
-            self._judge(fault, table)
-            good[fault.rows] = False
+            if fault.column is None or fault.column != self._unasked:
+                self._judge(fault, table)
+                good[fault.rows] = False
+            elif not self._lost_a_time:
+                self._lost_a_time = True
+                self._listener.notice(f"{self._describe(fault, table)}. Such rows get no time")
         skipped = len(good) - int(good.sum())
         self.skipped, self._uncounted = self.skipped + skipped, self._uncounted + skipped
         return table.filter(good) if skipped else table
 
     def _judge(self, fault: Fault, table: Table) -> None:
         """Stop at a fault, unless its rows are to be skipped."""
+        message = self._describe(fault, table)
+        if not fault.skippable:
+            raise ValueError(message)
+        if not self._skip_invalid:
+            raise ValueError(f"{message}. To count such rows and go on, pass --skip-invalid")
+        self.first_skipped = self.first_skipped or message
+
+    def _describe(self, fault: Fault, table: Table) -> str:
         file, place = (table[name][fault.row].as_py() for name in ("file", "place"))
-        message = fault.at(f"{self._places[file]} {place}")
-        if self._skip_invalid and fault.skippable:
-            self.first_skipped = self.first_skipped or message
-        elif fault.column and fault.column == self._unasked:
-            raise ValueError(f"{message}. To go without times, pass --time ''")
-        else:
-            hint = ". To count such rows and go on, pass --skip-invalid"
-            raise ValueError(message + hint * fault.skippable)
+        return fault.at(f"{self._places[file]} {place}")

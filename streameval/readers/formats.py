@@ -15,6 +15,7 @@ from streameval.readers.names import Request
 from streameval.readers.source import Source
 
 _JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[{\]]|$))')
+_LATE_JSON = re.compile(r'^\[\s*\{\s*"\w|^\{\s*"\w', re.MULTILINE)
 _JSON_LINE = re.compile(r'^ *\{ *".*\} *$', re.MULTILINE)
 
 
@@ -33,6 +34,9 @@ def open_format(
         return JsonLines(source, chain([head], pieces), sample, spelling.decimal)
     if _JSON.match(head):
         return JsonValues(source, chain([head], pieces), spelling.decimal)
+    if (start := _LATE_JSON.search(sample, 0, 2_000)) is not None:
+        line = sample.count("\n", 0, start.start()) + 1
+        raise ValueError(f"{source.name} has JSON from line {line} on; remove the lines above it")
     if not sample:
         raise ValueError(f"{source.name}, line 1: the line {TOO_LONG}")
     separators = [spelling.separator] if spelling.separator else list(SEPARATORS.values())

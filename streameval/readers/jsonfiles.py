@@ -74,6 +74,8 @@ class JsonValues(Format):
         super().__init__(source)
         self._records, self._decimal = _scan(source.name, pieces), decimal
         self._sample = list(islice(self._records, SAMPLE_ROWS))
+        if len(self._sample) == 1:
+            self.hint = '. Each row must be an object of its own, as with pandas\' orient="records"'
         self.names = _names(self._sample)
 
     def chunks(self, fields: Fields) -> Iterator[Chunk]:

@@ -38,10 +38,11 @@ def find_layout(
             known = count_known(layout.names)
             several = sum(map(bool, layout.names)) > 1
             worded = not is_data(layout.names)
-            if known:
-                merit = (1, known > 1, fits, known, not comment, -layout.line)
-            else:
-                merit = (0, several, fits, worded, not comment, -layout.line)
+            known *= worded or known > 1  # a row may hold one such word by chance
+            merit = (
+                *(known > 0, several and fits, worded, known, several, fits),
+                *(not comment, separator != " ", -layout.line),
+            )
             if best_merit is None or merit > best_merit:
                 best, best_merit = layout, merit
     return best

@@ -38,12 +38,14 @@ _USUAL = {
 _MOST_LISTED = 30
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     """A name without its letter case, spaces and punctuation."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
-_KEYS = {name: [set(map(_key, tier.split())) for tier in tiers] for name, tiers in _USUAL.items()}
+_KEYS = {
+    name: [set(map(name_key, tier.split())) for tier in tiers] for name, tiers in _USUAL.items()
+}
 
 
 def flag(field: str) -> str:
@@ -54,7 +56,7 @@ def usual(field: str, names: Sequence[str]) -> list[str]:
     """The columns with a usual name for a field. A nested one counts by its last part too."""
     for last_part in (False, True):
         for keys in _KEYS[field]:
-            found = [n for n in names if _key(n.rpartition(".")[2] if last_part else n) in keys]
+            found = [n for n in names if name_key(n.rpartition(".")[2] if last_part else n) in keys]
             if found:
                 return found
     return []
@@ -63,7 +65,7 @@ def usual(field: str, names: Sequence[str]) -> list[str]:
 def match(wanted: str, names: Sequence[str]) -> list[str]:
     """The columns that a name given by the user stands for."""
     exact = [name for name in names if name == wanted]
-    return exact or [name for name in names if _key(name) == _key(wanted) != ""]
+    return exact or [name for name in names if name_key(name) == name_key(wanted) != ""]
 
 
 def listed(names: Sequence[str]) -> str:
@@ -85,8 +87,8 @@ class Request:
 
     def count_known(self, names: Sequence[str]) -> int:
         """How many fields a row would name, if it were the header."""
-        keys = set(map(_key, names))
-        named = {_key(name) for name in self.named.columns()} - {""}
+        keys = set(map(name_key, names)) - {"fraud", "y", "p"}  # these may well be values
+        named = {name_key(name) for name in self.named.columns()} - {""}
         found = sum(bool((first | second) & (keys - named)) for first, second in _KEYS.values())
         return len(keys & named) + found
 

@@ -38,7 +38,7 @@ def parse_record(text: str) -> Record:
     try:
         record = DECODER.decode(text)
     except json.JSONDecodeError as error:
-        raise ValueError(f"is not valid JSON ({error.msg}: character {error.pos + 1})") from None
+        raise _invalid(error, f"character {error.pos + 1}") from None
     if not isinstance(record, dict):
         raise ValueError(_NOT_AN_OBJECT)
     return record
@@ -86,10 +86,11 @@ def _scan_record(text: str, start: int) -> tuple[Record, int]:
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except json.JSONDecodeError as error:
-        if len(text) - start <= MAX_LINE or error.pos < len(text) - MAX_LINE // 2:
-            near = show(text[error.pos : error.pos + 30])
-            raise ValueError(f"is not valid JSON ({error.msg}: at {near})") from None
-        raise ValueError(f"is not valid JSON, or {TOO_LONG}") from None
+        stop = len(text) if error.msg.startswith("Unterminated") else error.pos
+        if stop - start > MAX_LINE - 16:  # it only ran out of text, perhaps within a word
+            raise ValueError(TOO_LONG) from None
+        near = show(text[error.pos : error.pos + 30]) if error.pos < len(text) else "the end"
+        raise _invalid(error, near) from None
     if not isinstance(record, dict):
         raise ValueError(_NOT_AN_OBJECT)
     if end - start > MAX_LINE:
@@ -97,6 +98,10 @@ def _scan_record(text: str, start: int) -> tuple[Record, int]:
     if end - start > MAX_DEPTH and too_deep(text[start:end]):
         raise ValueError(TOO_DEEP)
     return record, end
+
+
+def _invalid(error: json.JSONDecodeError, place: str) -> ValueError:
+    return ValueError(f"is not valid JSON ({error.msg.removesuffix(' at')} at {place})")
 
 
 def too_deep(text: str) -> bool:

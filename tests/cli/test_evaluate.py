@@ -1,0 +1,221 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from streameval.readers import limits
+
+DAY = pd.Timedelta("1D")
+START = pd.Timestamp("2024-03-01", tz="UTC")
+LATE = "evaluate scores.csv --labels labels.csv --json"
+
+
+@pytest.fixture
+def log(run):
+    """Twenty days of rows as log.csv, and again as scores.csv with labels.csv."""
+    random, size = np.random.default_rng(0), 2_000
+    label = random.random(size) < 0.2
+    time = START + pd.to_timedelta(np.sort(random.integers(0, 20 * 86_400, size)), "s")
+    log = pd.DataFrame({"id": [f"{i:05}" for i in range(size)], "time": time, "label": label})
+    log["score"] = 1 / (1 + np.exp(1 - random.normal(2 * label)))
+    log["rival"] = random.normal(label)
+    log["amount"] = random.integers(1, 500, size)
+    log["weight"] = random.integers(1, 4, size)
+    log["shop"] = random.choice(["a", "b"], size)
+    log["label_time"] = time + pd.to_timedelta(random.integers(0, 5 * 86_400, size), "s")
+    log.to_csv("log.csv", index=False)
+    log[["id", "time", "score"]].to_csv("scores.csv", index=False)
+    log[["id", "label", "label_time"]].sample(frac=1, random_state=0).to_csv("labels.csv")
+    return log
+
+
+def check(figures, rows, score="score", weight=None):
+    arguments = (rows.label, rows[score])
+    assert figures["n"] == len(rows)
+    for name, metric in (
+        ("roc_auc", roc_auc_score),
+        ("average_precision", average_precision_score),
+    ):
+        assert figures[name] == pytest.approx(metric(*arguments, sample_weight=weight), abs=1e-12)
+
+
+def test_unasked_columns_change_no_figure(run, log):
+    done = run("evaluate log.csv --json")
+    check(done.report["overall"], log)
+    assert "reading --score 'score', --label 'label', --time 'time'\n" in done.err
+    assert "'weight' is not read; pass --weight" in done.err
+    check(run("evaluate log.csv --json --weight weight").report["overall"], log, weight=log.weight)
+
+
+def test_views(run, log):
+    flags = "--score score --score rival --segment shop --window 300 --trace 500 --every 1d"
+    report = run("evaluate log.csv --json --timezone Asia/Tokyo", flags).report
+    check(report["window"], log.tail(300))
+    check(report["models"]["rival"], log, "rival")
+    check(report["segments"]["b"], log[log.shop == "b"])
+    check(report["trace"][1]["overall"], log.head(1000))
+    check(report["periods"][1], log[log.time.dt.tz_convert("Asia/Tokyo").dt.day == 2])
+
+
+def test_prices_find_the_amount(run, log):
+    flags = "--threshold 0.6 --cost-fn amount --cost-fp 5 --cost-tp 1 --cost-tn -0.5"
+    flagged = log.score >= 0.6
+    cost = np.where(log.label, np.where(flagged, 1, log.amount), np.where(flagged, 5, -0.5)).sum()
+    assert run("evaluate log.csv --json", flags).report["overall"]["total_cost"] == cost
+
+
+def test_decisions_top_k_fading_and_bins(run, log):
+    flags = "--decision label --entity id --every 1000 --top-k 10 --half-life 2d --max-bins 64"
+    report = run("evaluate log.csv --json --label label", flags).report
+    assert (report["overall"]["recall"], report["overall"]["is_exact"]) == (1, False)
+    assert (
+        report["periods"][0]["card_precision_at_k"] == log[:1000].nlargest(10, "score").label.mean()
+    )
+    assert report["window"]["roc_auc"] != report["overall"]["roc_auc"]
+
+
+@pytest.mark.parametrize(
+    "flags", ["--every 1d --trace 100", "--every 1d --retention 6d --window 2d"]
+)
+def test_blocks_change_nothing(run, log, monkeypatch, flags):
+    whole = run(LATE, flags).report
+    check(whole["overall"], log)
+    monkeypatch.setattr(limits, "BLOCK", 9_000)
+    assert run(LATE, flags).report == whole
+
+
+def test_a_trace_knows_only_the_labels_of_its_time(run, log):
+    point = run(LATE, "--trace 1000").report["trace"][0]
+    least, most = ((log.label_time <= log.time[999] - lag).sum() for lag in (DAY / 6, 0 * DAY))
+    assert least <= point["overall"]["n"] <= most < 1000
+
+
+@pytest.mark.parametrize("command", [LATE, "evaluate log.csv --json"])
+def test_as_of(run, log, command):
+    report = run(command, "--as-of 2024-03-15 --every 1d --maturity 5d").report
+    check(report["overall"], log[log.label_time <= START + 14 * DAY])
+    check(report["mature"], log[log.time < START + 8 * DAY])  # the last label is before the 15th
+
+
+def test_a_chargeback_list(run, log):
+    log[log.label].id.rename("ref").to_csv("labels.csv", index=False)
+    refused = run(LATE, "--label-id ref")
+    assert refused.status == 2
+    assert "--silence negative" in refused.err
+    flags = "--label-id ref --silence negative --every 1d --maturity 1d --labels-until 2024-03-04"
+    done = run(LATE, flags)
+    check(done.report["overall"], log)
+    assert [p["status"] for p in done.report["periods"][1:3]] == ["mature", "provisional"]
+    assert "every row is a positive" in done.err
+
+
+def test_only_positive_labels_explain_the_choice(run, log):
+    log[log.label][["id", "label"]].to_csv("labels.csv")
+    done = run(LATE)
+    assert done.status == 2
+    assert "use --silence negative. Under" in done.err
+
+
+def test_skipped_rows_are_counted(run):
+    Path("scores.csv").write_text("id,time,score\na,1,0.1\nb,2,?\nc,,0.3\nd,4,0.4\ne,5,0.5\n")
+    Path("labels.csv").write_text("id,label\na,0\nd,1\ne,\n,1\n")
+    done = run(LATE, "--every 1h --skip-invalid")
+    counts = {"read": 5, "invalid": 2, "scored": 2, "unlabelled": 1, "labels_invalid": 1}
+    assert counts.items() <= done.report["rows"].items()
+    assert "Skipped 2 of 5 rows, first scores.csv, line 3, column 'score'" in done.err
+
+
+@pytest.mark.parametrize("first", ["01/02/2024", "2024-01-02"])
+def test_a_time_that_nothing_needs_stops_no_run(run, first):
+    Path("a.csv").write_text("date,score,label\n" + f"{first},0.2,0\n" * 1000 + "soon,0.9,1\n")
+    done = run("evaluate a.csv --json")
+    assert (done.report["overall"]["n"], done.report["overall"]["roc_auc"]) == (1001, 1)
+    assert "column 'date'" in done.err
+    assert run("evaluate a.csv --every 1d").status == 2
+
+
+def test_output_files(run, log):
+    done = run("evaluate log.csv --html r.html --export p.csv --save s.state --json")
+    assert len(pd.read_csv("p.csv")) == len(done.report["periods"]) > 10
+    assert Path("r.html").read_text("utf-8").lower().startswith("<!doctype html>")
+    assert run("merge s.state --json").report == done.report
+
+
+def test_only_an_active_alarm_fails_the_run(run):
+    random = np.random.default_rng(0)
+    label = random.random(30_000) < 0.2
+    skill = np.where(np.arange(len(label)) < 24_000, 3, 0)
+    pd.DataFrame({"label": label, "score": random.normal(label * skill)}).to_parquet("a")
+    quiet = " ".join(f"--min-change {kind}=inf" for kind in ("ranking", "scores", "prevalence"))
+    flags = ["", "--fail-on-alarm", "--fail-on-alarm --no-drift", f"--fail-on-alarm {quiet}"]
+    assert [run("evaluate a --false-alarm-every 1e6", f).status for f in flags] == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "warning"),
+    [
+        ("0,0,a\n1,1,a\n1,0,a\n", "holds only two values"),
+        ("0.1,1,a\n0.2,1,a\n0.8,0,a\n0.9,0,a\n", "far below 0.5"),
+        ("0.1,0,web\n0.2,0,Web\n0.8,1,-1\n0.9,1,1\n", "look alike"),
+    ],
+)
+def test_warnings(run, rows, warning):
+    Path("a.csv").write_text("score,label,s\n" + rows)
+    done = run("evaluate a.csv --segment s")
+    assert (done.status, done.err.count("Warning:")) == (0, 1)
+    assert warning in done.err
+
+
+def test_options_from_a_file_yield_to_flags(run, log):
+    Path("c.toml").write_text(
+        'score = ["rival"]\nwindow = 10\ncost-fp = 5\njson = true\nmin_change = {ranking = 0.1}'
+    )
+    report = run("evaluate log.csv --config c.toml --window 300").report
+    check(report["window"], log.tail(300), "rival")
+    assert report["settings"]["cost"]["fp"] == 5
+    Path("c.toml").write_text("windwo = 10")
+    assert "'windwo' is not an option" in run("evaluate log.csv --config c.toml").err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("nowhere.csv", "nowhere.csv: No such file"),
+        (".", "is a folder"),
+        ("header.csv", "a header with no rows"),
+        ("scores.csv", "need --labels"),
+        ("- -", "only once"),
+        ("log.csv log.csv", "named twice"),
+        ("log.csv --label shop --skip-invalid", "all 2,000 rows are invalid"),
+        ("log.csv --window soon", "--window 'soon' is neither"),
+        ("log.csv --window 5 --half-life 5", "--half-life, not both"),
+        ("log.csv --max-bins 1", "--max-bins 1 is not"),
+        ("log.csv --top-k 5", "--top-k is a number"),
+        ("log.csv --cost-fn lots", "as --cost-fn"),
+        ("log.csv --timezone Mars", "--timezone 'Mars' is not known"),
+        ("log.csv --min-change 0.1", "KIND=X"),
+        ("log.csv --as-of 01/02/2024", "--as-of '01/02/2024' does not show the order"),
+        ("log.csv --positive a --negative A", "both positive and negative"),
+        ("log.csv --separator ab", "one ASCII character"),
+        ("log.csv --encoding zip", "--encoding 'zip' is not known"),
+        ("log.csv --export log.csv", "would overwrite an input"),
+        ("log.csv --export p.doc", "end its name in .csv"),
+        ("log.csv --html no/r.html", "there is no folder"),
+        ("log.csv --trace x", "--trace"),
+    ],
+)
+def test_bad_input_or_usage(run, log, arguments, message):
+    Path("header.csv").write_text("score,label\n")
+    done = run("evaluate", arguments)
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err
+
+
+def test_a_name_cannot_act_on_the_terminal(run):
+    Path("a\x1b[2J").write_text(json.dumps({"score": 1, "label": "\x1b[31m[bold]"}))
+    done = run("evaluate a\x1b[2J")
+    assert "\x1b" not in done.err
+    assert "[bold]" in done.err

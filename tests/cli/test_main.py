@@ -1,0 +1,78 @@
+"""The command as a process."""
+
+import gzip
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+import streameval
+from streameval.cli.main import app
+from streameval.cli.messages import in_flags
+from tests.needs import need_module
+
+COMMAND = [sys.executable, "-m", "streameval", "evaluate"]
+LOG = b"score,label\n0.1,0\n0.4,1\n0.4,0\n0.9,1\n"
+
+
+def test_version_names_the_kernel(run, kernel):
+    assert run("--version").out == f"streameval {streameval.__version__} ({kernel} kernel)\n"
+
+
+def test_a_compressed_pipe():
+    done = subprocess.run([*COMMAND, "-", "--json"], input=gzip.compress(LOG), capture_output=True)
+    assert json.loads(done.stdout)["overall"]["roc_auc"] == 0.875
+    assert done.stderr.startswith(b"standard input: reading")
+
+
+def test_a_closed_pipe_is_not_an_alarm():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(
+        [*COMMAND, "-", "--json"], input=LOG, stdout=writer, stderr=subprocess.PIPE
+    )
+    os.close(writer)
+    assert (done.returncode, len(done.stderr.splitlines())) == (141, 1)
+
+
+def test_progress_goes_to_a_terminal_on_standard_error(tmp_path):
+    (tmp_path / "log").write_bytes(LOG)
+    screen, terminal = need_module("pty").openpty()
+    done = subprocess.run(
+        [*COMMAND, tmp_path / "log", "--json"],
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+    )
+    shown = os.read(screen, 2**16)
+    os.close(screen)
+    os.close(terminal)
+    assert json.loads(done.stdout)["overall"]["n"] == 4
+    assert b"4 rows" in shown
+    assert b"100%" in shown
+
+
+def test_a_fault_of_ours_is_neither_bad_input_nor_an_alarm(run, monkeypatch):
+    monkeypatch.setattr("streameval.readers.replay.replay", lambda *_, **__: 1 / 0)
+    done = run("evaluate log.csv")
+    assert done.status == 70
+    assert "ZeroDivisionError" in done.err
+
+
+@pytest.mark.parametrize(
+    "text", ["time=2024-01-01/a.csv", "logs/id=5", "column 'top_k=3'", "top_k.csv"]
+)
+def test_users_text_is_not_turned_into_flags(text):
+    assert in_flags(text) == text
+
+
+def test_the_manual_has_every_option():
+    page = (Path(__file__).parents[2] / "docs/commands.md").read_text("utf-8")
+    commands = typer.main.get_command(app).commands.values()
+    flags = {flag for c in commands for p in c.params for flag in p.opts if flag.startswith("--")}
+    assert flags - set(re.findall(r"--[a-z-]+", page)) == set()

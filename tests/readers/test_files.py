@@ -1,0 +1,238 @@
+"""A file as people save it reads like a clean one, or is refused with its place and cause."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import zipfile
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+from streameval.readers.limits import MAX_COLUMNS, MAX_DEPTH, MAX_LINE
+from tests.readers.reading import read
+
+CLEAN = "score,label,segment\n0.25,0,café\n0.75,1,web\n0.5,1,web\n"
+EXPECTED = {"score": [0.25, 0.75, 0.5], "label": [0, 1, 1], "segment": ["café", "web", "web"]}
+FRAME = pd.DataFrame(EXPECTED)
+HEADER, BODY = CLEAN.split("\n", 1)
+
+
+def zipped(**members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return buffer.getvalue()
+
+
+FORMS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",", " "),
+    "lined up": FRAME.to_string(index=False),
+    "decimal commas": FRAME.to_csv(sep=";", decimal=",", index=False),
+    "quoted decimal commas": FRAME.to_csv(decimal=",", index=False),
+    "all quoted": FRAME.to_csv(quoting=1, index=False),
+    "quoted with spaces": FRAME.to_csv(quoting=1, index=False).replace(",", " , "),
+    "stray spaces": CLEAN.replace(",", " , "),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-be"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "cr cr lf": CLEAN.replace("\n", "\r\r\n"),
+    "no last line end": CLEAN.rstrip(),
+    "title": "Model score and label report\n\n" + CLEAN,
+    "padded title": "Score,,\nExported,2024-01-31,\n,,\n" + CLEAN,
+    "comments": "# score label segment\n# by: risk, fraud, ops\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "numpy header": "# " + CLEAN.replace(",", " "),
+    "blank rows": CLEAN.replace("\n0.75", "\n\n  \n,,\n0.75") + ",,\n",
+    "capitals": "SCORE, Label ,Segment\n" + BODY,
+    "pandas index": FRAME.to_csv(),
+    "r index": '"score" "label" "segment"\n"1" 0.25 0 "café"\n"2" 0.75 1 "web"\n"3" 0.5 1 "web"\n',
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator in rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "header again": CLEAN.replace("\n0.5,", f"\n\ufeff{HEADER}\n0.5,"),
+    "line break in a value": FRAME.assign(note=['a\n"b",c', "", '5" disk']).to_csv(index=False),
+    "gzip": gzip.compress(CLEAN[:30].encode()) + gzip.compress(CLEAN[30:].encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "lz4": pa.compress(CLEAN.encode(), "lz4", asbytes=True),
+    "zip": zipped(a=CLEAN),
+    "json lines": FRAME.to_json(orient="records", lines=True),
+    "json array": FRAME.to_json(orient="records"),
+    "indented json": FRAME.to_json(orient="records", indent=2).encode("utf-16"),
+    "json objects": "\n".join(json.dumps(row, indent=2) for row in FRAME.to_dict("records")),
+    "json text": FRAME.astype(str).to_json(orient="records", lines=True),
+    "parquet": FRAME.to_parquet(),
+    "gzipped parquet": gzip.compress(FRAME.to_parquet()),
+}
+
+
+@pytest.mark.parametrize("way", [{}, {"block": 1}, {"pipe": True, "block": 17}], ids=str)
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_alike(form, way):
+    rows = read(FORMS[form], segment="segment", **way)
+    assert {field: rows[field] for field in EXPECTED} == EXPECTED
+
+
+def test_several_files_may_differ_in_form():
+    reordered = FRAME[["segment", "label", "score"]].to_csv(index=False).upper()
+    rows = read([FORMS["decimal commas"], FORMS["parquet"], HEADER, reordered])
+    assert rows["score"] == EXPECTED["score"] * 3
+    with pytest.raises(ValueError, match="file1: no column 'score'"):
+        read([CLEAN, "probability,label\n0.5,1\n"])
+
+
+def test_flags_for_the_separator_and_the_encoding():
+    text = "score:label:s\n0.5:1:Москва\n".encode("koi8-r")
+    assert read(text, segment="s", separator=":", encoding="koi8-r")["segment"] == ["Москва"]
+
+
+@pytest.mark.parametrize("block", [1, 2**20])
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("high,1,x", "line 7, column 'score': 'high' is not a finite number"),
+        (",1,x", "line 7, column 'score': the value is missing"),
+        ("NaN,1,x", "line 7, column 'score': 'NaN' stands for no value"),
+        ("0.5,2,x", "line 7, column 'label': '2' is neither"),
+        ("0.5,1", "line 7: the row should have 3 fields, not 2"),
+        ("0,5,1,x", "line 7: the row should have 3 fields, not 4.*must be in quotes"),
+        ('0.5,1,"x', r'line 7: a quote \("\) opens'),
+        ("Total,1,", "line 7: the row looks like a total"),
+    ],
+)
+def test_a_bad_row_is_named_or_skipped(row, message, block):
+    text = f'Title\nscore,label,note\n0.1,0,"two\nlines"\n\n0.2,1,x\n{row}\n0.3,0,"y"\n'
+    with pytest.raises(ValueError, match=f"file0, {message}.*--skip-invalid"):
+        read(text, block=block)
+    rows = read(text, block=block, skip=True)
+    assert (rows["score"], rows["place"], rows.skipped) == ([0.1, 0.2, 0.3], [3, 6, 8], 1)
+
+
+@pytest.mark.parametrize(
+    "text", ["label,score\n1,0,5\n0,0,25\n", "id,label,score\n1,1,0,5\n2,0,0,2\n"]
+)
+def test_an_unquoted_decimal_comma_is_not_taken_for_row_names(text):
+    with pytest.raises(ValueError, match="must be in quotes"):
+        read(text)
+
+
+def test_a_type_may_change_deep_in_a_file():
+    early = [{"id": 1, "score": 1, "label": True}] * 1200
+    late = [{"id": "007", "score": "0.5", "label": 0}, {"id": 10**30, "score": 0.25}]
+    text = "".join(json.dumps(record) + "\n" for record in early + late)
+    for form in (text, json.dumps(early + late)):
+        rows = read(form, id="id", block=10_000)
+        assert rows["id"][-3:] == ["1", "007", str(10**30)]
+        assert (rows["score"][-3:], rows["label"][-3:]) == ([1, 0.5, 0.25], [1, 0, None])
+
+
+def test_dotted_paths():
+    records = [{"model": {"p": [0.75, 0.25], "score": 0.5}, "a.b": 1}] * 2
+    lines = "".join(json.dumps(record) + "\n" for record in records)
+    assert read(lines, score=("model.p.1",), label="a.b")["score"] == [0.25, 0.25]
+    parquet = io.BytesIO()
+    pyarrow.parquet.write_table(pa.Table.from_pylist(records), parquet)
+    for form in (lines, parquet.getvalue()):
+        rows = read(form, label="a.b")
+        assert (rows.fields.score, rows["score"], rows["label"]) == (
+            ("model.score",),
+            [0.5] * 2,
+            [1] * 2,
+        )
+
+
+def test_a_json_field_may_first_come_late_but_must_come():
+    text = '{"score": 0.5}\n' * 1200
+    assert read(text + '{"score": 0.5, "y": 1}\n', label="y")["label"][-2:] == [None, 1]
+    with pytest.raises(ValueError, match="no column 'y' for --label"):
+        read(text, label="y")
+
+
+def test_json_numbers_keep_their_point_under_decimal_commas():
+    text = '{"score": 1.234, "label": 1}\n{"score": "0,5", "label": 1}\n'
+    assert read(text, decimal="comma")["score"] == [1.234, 0.5]
+    with pytest.raises(ValueError, match="--decimal comma"):
+        read(text)
+
+
+def test_a_broken_json_line_is_named_or_skipped():
+    good = '{"score": 0.5, "label": 1}\n'
+    text = good[9:] + good * 3 + "[1]\n"
+    with pytest.raises(ValueError, match="line 1: the line is not valid JSON"):
+        read(text)
+    assert read(text, skip=True)["place"] == [2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "file0 is empty"),
+        ("\n \n", "file0 is empty"),
+        ("[]", "file0 has no records"),
+        (gzip.compress(CLEAN.encode())[:-12], "file0 is cut off or damaged"),
+        (FORMS["zstd"][:-4], "cut off or damaged"),
+        (FORMS["parquet"][:-20], "cut off or damaged"),
+        (FORMS["json array"][:-1], "never closes"),
+        (FORMS["json array"][:-9], "record 3 is not valid JSON"),
+        (FRAME.to_json(), 'orient="records"'),
+        ("// a comment\n" + FORMS["indented json"].decode("utf-16"), "JSON from line 2"),
+        ("p,kind\n0.5,fraud\n0.5,amount\n", "The columns are 'p', 'kind'"),
+        (zipped(a=CLEAN, b=CLEAN), "unzip it"),
+        (zipped(**{"[Content_Types].xml": ""}), "is a spreadsheet"),
+        (bytes(range(1, 256)) + b"\0", "is not text"),
+        (BODY, "has no header"),
+        ("score,score,label\n1,2,1\n", "the same name"),
+        (CLEAN + "x" * (MAX_LINE + 1), "line 5: the line is longer than the limit"),
+        ("x" * (MAX_LINE + 1), "longer than the limit"),
+        ('[{"a": "' + "x" * 3 * MAX_LINE, "longer than the limit"),
+        ("score,label" + ",x" * MAX_COLUMNS, "20,000 columns"),
+        ('[{"a":' + "[" * 100_000, "nested deeper"),
+        (FORMS["json lines"] + '{"a":' + "[" * MAX_DEPTH + "]" * MAX_DEPTH + "}", "nested deeper"),
+    ],
+    ids=lambda value: str(value[:24]),
+)
+def test_what_cannot_be_read_says_why(content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "y_score,y_true",
+        "Probability,Class",
+        "y_pred_proba,isFraud",
+        "predictions,labels",
+        "p,Actual",
+    ],
+)
+def test_usual_names_are_found_and_the_choice_is_told(header):
+    score, label = header.split(",")
+    rows = read(f"{header}\n0.5,1\n")
+    assert rows.notices[0].endswith(f"reading --score '{score}', --label '{label}'")
+
+
+def test_a_predicted_class_gives_way_to_a_probability():
+    assert read("y_pred,y_prob,y_true\n1,0.75,1\n")["score"] == [0.75]
+
+
+def test_two_candidates_are_both_listed():
+    with pytest.raises(ValueError, match="any of 'Score', 'Probability'; choose with --score"):
+        read("Score,Probability,label\n1,0.5,1\n")
+
+
+def test_a_misspelled_name_gets_a_suggestion():
+    with pytest.raises(ValueError, match=r"did you mean 'segment'.*'score', 'label', 'segment'"):
+        read(CLEAN, segment="segmnet")
