@@ -58,22 +58,32 @@ def interval(bounds: tuple[float, float], error: float, level: float) -> tuple[f
 
 
 def paired_test(
-    positive: NDArray[np.bool_], score_a: Floats, score_b: Floats, weight: Floats, level: float
+    positive: NDArray[np.bool_],
+    score_a: Floats,
+    score_b: Floats,
+    weight: Floats,
+    level: float,
+    *,
+    sampled: tuple[float, float] = (1, 1),
+    difference: float | None = None,
 ) -> Comparison:
-    """Compare two models on the same valid rows, whose weights are all above 0."""
+    """Compare two models on the same valid rows, whose weights are all above 0.
+
+    If the rows are only a random share of the positives and of the negatives, give those shares
+    as `sampled`, and the `difference` over all rows. The test is then that of all rows.
+    """
     critical = _critical_value(level)
     if positive.all() or not positive.any():
         return Comparison(math.nan, math.nan, math.nan, math.nan, math.nan, (math.nan, math.nan))
     weight = weight / np.where(positive, weight[positive].max(), weight[~positive].max())
     a, b = _placements(positive, score_a, weight), _placements(positive, score_b, weight)
     auc_a, auc_b = (float(np.average(v[positive], weights=weight[positive])) for v in (a, b))
-    difference = auc_a - auc_b
-    error = math.sqrt(
-        sum(
-            _variance(a[rows] - b[rows], difference, weight[rows] ** 2, float(weight[rows].sum()))
-            for rows in (positive, ~positive)
-        )
-    )
+    variance = 0.0
+    for rows, share in zip((positive, ~positive), sampled, strict=True):
+        gaps, weights = a[rows] - b[rows], weight[rows]
+        variance += share * _variance(gaps, auc_a - auc_b, weights**2, float(weights.sum()))
+    error = math.sqrt(variance)
+    difference = auc_a - auc_b if difference is None else difference
     if error < _ROUNDING:  # no spread: either the same ranking, or too few rows to judge a gap
         error, z = (0.0, 0.0) if abs(difference) < _ROUNDING else (math.nan, math.nan)
     else:

@@ -11,6 +11,7 @@ from scipy import stats
 
 from streameval import Curve, compare
 from streameval.metrics.bins import Bins
+from streameval.metrics.delong import paired_test
 from tests.metrics.rows import curve
 
 
@@ -107,3 +108,12 @@ def test_compare_reads_rows_as_an_evaluator_does():
         compare([0, 1], [1, 2], [1, math.nan])
     with pytest.raises(ValueError, match="equal length"):
         compare([0, 1], [1, 2], [1])
+
+
+def test_a_sample_of_the_rows_gives_about_the_test_of_all():
+    y, a, b, weight = sample(0, n=40_000)
+    whole = compare(y, a, b, weight)
+    kept = np.arange(len(y)) < np.where(y, 8000, 4000)
+    columns = (column[kept] for column in (y, a, b, weight))
+    part = paired_test(*columns, 0.95, sampled=(0.2, 0.1), difference=whole.difference)
+    assert part.z == approx(whole.z, rel=0.05)
