@@ -33,7 +33,7 @@ def caption(report: Report) -> str:
     if report.alarms:
         words.append("Numbered lines are alarms, and dotted ones their onsets.")
     if report.trace and report.rows.labels_read:
-        words.append("Late labels restate the periods, but not the running and windowed lines.")
+        words.append("Late labels restate only the periods.")
     if max(len(report.periods), len(report.trace)) > _MOST_POINTS:
         words.append(
             "There are too many points to draw, so each stretch shows its highest and lowest."
@@ -115,7 +115,7 @@ class _Timeline:
             shapes=marks.shapes(self.report, self.axis),
             annotations=[],
             barmode="overlay",
-            margin={"l": 52, "r": 8, "t": 8, "b": 36},  # fixed, so that the panels line up
+            margin={"l": 52, "r": 8, "t": 8, "b": 38},  # fixed, so that the panels line up
             hovermode="x",
             showlegend=showlegend,
         )

@@ -72,6 +72,7 @@ class Axis:
             "range": [self.x(self.start - room), self.x(self.end + room)],
             "showgrid": False,
             "tickangle": 0,
+            "ticklabelstandoff": 3,
             "automargin": False,
         }
         if not self.is_timed:

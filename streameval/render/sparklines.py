@@ -16,6 +16,7 @@ BLOCKS = "▁▂▃▄▅▆▇█"
 _PLAIN = "_.:-=+*#"
 _NAME = 10
 _LEAST_WIDTH = 12
+_USUAL_WIDTH = 32  # a few periods are stretched to about this
 
 Series = tuple[Sequence[float], Callable[[float], str]]
 
@@ -33,7 +34,7 @@ def lines(report: Report, width: int, has_blocks: bool) -> list[str]:
     room = min(width, 120) - _NAME - 2 - max(map(len, ranges.values()), default=0)
     if size < 2 or not ranges or room < _LEAST_WIDTH:
         return []
-    cells = room if size > room else size * min(room // size, 3)
+    cells = room if size > room else size * min(room // size, max(3, _USUAL_WIDTH // size))
     levels = BLOCKS if has_blocks else _PLAIN
     sparks = {
         name: _spark(series[name][0], cells, levels, from_zero=name == "Rows") for name in ranges

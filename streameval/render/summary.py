@@ -112,6 +112,8 @@ def changes(report: Report) -> Finding:
         sentences = [_change(notice) for notice in _gravest(active)[:_ALARMS_NAMED]]
         if (more := _active(report) - _ALARMS_NAMED) > 0:
             sentences.append(f"And {plural(more, 'more alarm')} below.")
+        if report.rows.labels_read and _gravest(active)[0].alarm.kind != "scores":
+            sentences[0] = f"{sentences[0][:-1]}, on the labels known by then."
         return Finding(topic, _gravest(active)[0].change, sentences, "alarm")
     if notices:
         earlier = f"{plural(len(report.alarms), 'earlier alarm')} ended."
@@ -190,13 +192,12 @@ def _mature(report: Report) -> str:
 def verdict(report: Report) -> Finding:
     """The state of the alarms, for a badge."""
     found = changes(report)
-    headline = plural(_active(report), "active alarm") if _active(report) else found.headline
-    return Finding(
-        found.topic,
-        headline if report.drift_status or report.alarms else "Alarms off",
-        [],
-        found.tone,
-    )
+    headline = found.headline
+    if active := _active(report):
+        headline = plural(active, "active alarm")
+    elif found.tone == "plain" and not report.alarms:
+        headline = "Too little data for alarms" if report.drift_status else "Alarms off"
+    return Finding(found.topic, headline, [], found.tone)
 
 
 def _active(report: Report) -> int:

@@ -52,7 +52,7 @@ def _print_alarms(report: Report, out: "_Printer") -> None:
         return
     verdict = summary.verdict(report)
     out.heading(
-        f"Alarms: {verdict.headline.lower()}", "bold red" if verdict.tone == "alarm" else "bold"
+        f"Drift: {verdict.headline.lower()}", "bold red" if verdict.tone == "alarm" else "bold"
     )
     for notice in wording.notices(report):
         out.prose(

@@ -105,7 +105,7 @@ def scope(report: Report) -> str:
     words = f"{text.plural(rows.n, 'scored row')}, {rows.positives:,} of them positive"
     if report.newest_time:
         first = report.periods[0].start_time if report.periods else None
-        words += f", from {moment(report, None, first)} to " if first else ", up to "
+        words += f", between {moment(report, None, first)} and " if first else ", up to "
         words += moment(report, None, report.newest_time)
         words += "" if dates.is_relative else f" ({text.name(settings.timezone)})"
     return words + (f", as known on {dates.spoken(settings.as_of)}." if settings.as_of else ".")

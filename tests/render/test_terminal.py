@@ -38,7 +38,7 @@ def test_every_part_is_there():
         assert part in output
     assert re.findall(r"^(\S+) \* ", output, re.M) == [f"2025-03-{day}" for day in range(19, 23)]
     assert output.split("Segments, worst first\n")[1].splitlines()[1].startswith("web ")
-    assert "Alarms: 1 active alarm\n2. Ranking got worse (active)" in output
+    assert "Drift: 1 active alarm\n2. Ranking got worse (active)" in output
     assert "\x1b" not in output
 
 
