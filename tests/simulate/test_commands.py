@@ -15,7 +15,7 @@ from streameval.simulate import transactions
 SMALL = "--days 6 --per-day 500 --fraud-rate 0.05 --label-days 2 --scenario new-pattern"
 STREAM = transactions(6, 500, fraud_rate=0.05, label_days=2, scenario="new-pattern")
 READERS = {
-    "csv": lambda path: pd.read_csv(path, float_precision="round_trip"),
+    "csv": lambda path: pd.read_csv(path, engine="pyarrow"),
     "jsonl": lambda path: pd.DataFrame(map(json.loads, Path(path).read_text().splitlines())),
     "parquet": pd.read_parquet,
 }

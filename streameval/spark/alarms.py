@@ -1,0 +1,122 @@
+"""Alarms from merged periods, whose rows have no order but which follow one another.
+
+Each period is reduced to stand-in rows, at even quantiles of each class's scores and weighted to
+the class's total. They fill one block of the drift detector, which so judges period by period.
+"""
+
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+
+from streameval.evaluation.times import as_time, as_zone
+from streameval.metrics.bins import Bins
+from streameval.metrics.numeric import Floats
+from streameval.monitoring.drift import Alarm, DriftDetector
+from streameval.monitoring.drift.blocks import BLOCK
+from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.report import Period, Report
+
+_NO_MATURITY = (
+    "No alarms are raised: some rows have no label and, without a maturity, a period whose labels "
+    "are still to come would pass for a change."
+)
+_BY_PERIOD = (
+    "Alarms compare whole periods, for the champion and not by segment. "
+    "Those that need labels wait for a period to mature."
+)
+
+
+def check_drift(drift: bool | DriftDetector) -> None:
+    """Refuse a bad argument now, and not once the cluster has done its work."""
+    Monitor(drift=drift)
+
+
+def with_alarms(monitor: Monitor, drift: bool | DriftDetector) -> Report:
+    """The monitor's report, with alarms over its periods if it has any."""
+    report, periods = monitor.report(), monitor._engine.figures.periods
+    if drift is False or periods is None:
+        return report
+    if report.mature is None and (report.rows.unlabelled or report.rows.assumed_negative):
+        return replace(report, notes=(*report.notes, _NO_MATURITY))
+    detector, priced = _by_period(drift), report.settings.cost is not None
+    rng, places = np.random.default_rng(0), [(0, 0)]
+    for period in report.periods:
+        # Unless silence is negative, a young period holds only the rows that were labelled first.
+        if period.status == "provisional" and report.settings.silence != "negative":
+            break
+        count = 0
+        if period.snapshot.n:
+            bins = periods.slots[as_time(period.start_time)].figures.view.bins()
+            count = _judge(detector, period, bins, priced, rng)
+        places.append((places[-1][0] + count, places[-1][1] + period.rows))
+    return replace(
+        report,
+        alarms=tuple(_placed(alarm, places, report.settings.timezone) for alarm in detector.alarms),
+        drift_status={
+            kind: state for kind, state in detector.status.items() if priced or kind != "cost"
+        },
+        notes=(*report.notes, _BY_PERIOD),
+    )
+
+
+def _by_period(drift: bool | DriftDetector) -> DriftDetector:
+    """A fresh detector that counts periods, not rows, between false alarms.
+
+    That is far stricter, as it must be: a few periods say little of how much they usually vary.
+    """
+    asked = (drift if isinstance(drift, DriftDetector) else DriftDetector())._sensitivity
+    every = asked.false_alarm_every * BLOCK
+    return DriftDetector(false_alarm_every=every, min_change=asked.min_change)
+
+
+def _judge(
+    detector: DriftDetector, period: Period, bins: Bins, priced: bool, rng: np.random.Generator
+) -> int:
+    """Give the detector a period's stand-in rows, and say how many there were."""
+    positives, negatives = (
+        _information(bins.pos, bins.pos_squares),
+        _information(bins.neg, bins.neg_squares),
+    )
+    positives = min(positives, BLOCK - min(negatives, BLOCK // 2))
+    negatives = min(negatives, BLOCK - positives)
+    label = rng.permutation(np.arange(positives + negatives) < positives)
+    score, weight = np.empty(len(label)), np.empty(len(label))
+    for rows, weights in ((label, bins.pos), (~label, bins.neg)):
+        if count := int(rows.sum()):
+            levels = (rng.permutation(count) + 0.5) / count * weights.sum()
+            score[rows] = bins.low[weights.cumsum().searchsorted(levels)]
+            weight[rows] = weights.sum() / count
+    # The cost is borne by the positives, so that it is as uncertain as their number.
+    bearers = label if positives else ~label
+    cost = bearers * period.snapshot.total_cost / weight[bearers].sum() if priced else None
+    time = np.linspace(as_time(period.start_time), as_time(period.end_time) - 1000, len(label))
+    known = None if period.status == "provisional" else label
+    detector.update_many(known, score, weight, time=time / 1e6, cost=cost)
+    return len(label)
+
+
+def _information(weights: Floats, squares: Floats) -> int:
+    """How many rows of equal weight would tell as much as these."""
+    total = float(weights.sum())
+    return max(1, round(total / (squares.sum() / total))) if total else 0
+
+
+def _placed(alarm: Alarm, places: list[tuple[int, int]], timezone: str) -> Alarm:
+    """The alarm with real row numbers, counted in time order, for those of the stand-ins."""
+
+    def row(stand_in: int) -> int:
+        return int(np.interp(stand_in, *np.transpose(places)))
+
+    def local(time: datetime | None) -> datetime | None:
+        return time and time.astimezone(as_zone(timezone))
+
+    return replace(
+        alarm,
+        row=row(alarm.row + 1) - 1,
+        onset_row=row(alarm.onset_row),
+        end_row=alarm.end_row and row(alarm.end_row + 1) - 1,
+        time=local(alarm.time),
+        onset_time=local(alarm.onset_time),
+        end_time=local(alarm.end_time),
+    )

@@ -1,0 +1,53 @@
+"""Evaluating a whole DataFrame."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from streameval.evaluation.times import as_time
+from streameval.monitoring.drift import DriftDetector
+from streameval.monitoring.report import Report
+from streameval.spark.alarms import check_drift, with_alarms
+from streameval.spark.cluster import collect, need_spark
+from streameval.spark.job import Job
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+def evaluate(
+    df: "DataFrame",
+    score: str | Sequence[str] = "score",
+    label: str | None = "label",
+    *,
+    labels: "DataFrame | None" = None,
+    labels_until: Any = None,
+    drift: bool | DriftDetector = True,
+    **options: Any,
+) -> Report:
+    """The Report that one machine would give for these rows, worked out on the executors.
+
+        report = evaluate(df, ["champion", "challenger"], "is_fraud", time="ts", every="1d")
+
+    With `labels`, a second DataFrame joined by `id`, `label` and `label_time` name its columns,
+    and `label=None` says that it lists only positives. `labels_until` is the time until which it
+    is complete, if not its newest. The other options are:
+
+    - names of columns: `id`, `time`, `label_time`, `amount`, `weight`, `decision`, `entity` and
+      `segment`;
+    - how values are read: `positive`, `negative`, `time_format`, `decimal` and `skip_invalid`;
+    - Monitor's `threshold`, `cost`, `max_bins`, `every`, `timezone`, `top_k`, `max_segments`,
+      `silence`, `maturity`, `retention` and `as_of`.
+
+    Windows, fading, traces and periods by rows need an order of rows, and are refused. Alarms
+    compare whole periods. A bad row raises ValueError, with the values that identify it.
+    """
+    need_spark()
+    check_drift(drift)
+    job = Job.parse(joined=labels is not None, score=score, label=label, **options)
+    if labels_until is not None:
+        as_time(labels_until, job.spelling.timezone, "labels_until")
+    monitor = collect(job, df, labels).monitor
+    if labels_until is not None:
+        monitor.labels_complete_until(labels_until)
+    monitor._check_silence()
+    return with_alarms(monitor, drift)

@@ -1,0 +1,144 @@
+"""What Spark is asked to do. The only module that uses pyspark, which it imports when called."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from streameval.evaluation.errors import show
+from streameval.readers.fields import Fields
+from streameval.readers.text import plain, read_names
+from streameval.spark.executor import IS_LABEL, KEY, aliases, combine, summarise, unpack
+from streameval.spark.job import Job
+from streameval.spark.share import Share
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame
+
+_FAN_IN = 8
+_SPACES = r"[\s\p{Z}\x1c-\x1f\x85]"
+
+
+def need_spark() -> None:
+    if not (find_spec("pyspark") and find_spec("pandas")):
+        raise ImportError("this needs the spark extra: pip install 'streameval[spark]'")
+
+
+def collect(job: Job, df: "DataFrame", labels: "DataFrame | None" = None) -> Share:
+    """The share of all the rows. The driver receives a few shares, and never a row."""
+    _check_frame(df)
+    if labels is not None:
+        _check_frame(labels)
+    if job.settings.get("retention") is not None:
+        job = replace(job, newest=_newest(job, df))
+    share = _run(job, df, labels)
+    engine = share.monitor._engine
+    cap = engine.options.max_segments
+    if engine.figures.segments._is_full and len(job.segments) < cap:
+        # Each partition kept its own first segments. Do it again, with the same ones everywhere.
+        largest = _largest_segments(job, df, cap)
+        share = _run(replace(job, segments=(*job.segments, *largest)), df, labels)
+    return share
+
+
+def _check_frame(df: Any) -> None:
+    from pyspark.sql import DataFrame
+
+    if not isinstance(df, DataFrame):
+        kind = f"{type(df).__module__.partition('.')[0]}.{type(df).__name__}"
+        raise TypeError(f"expected a Spark DataFrame, not a {kind}; Monitor takes other columns")
+    if type(df).__module__.startswith("pyspark.sql.connect"):
+        raise TypeError("Spark Connect has no tree merge; use a classic SparkSession")
+    if df.isStreaming:
+        raise ValueError("this DataFrame is a stream; give a spark.Sink to its foreachBatch")
+
+
+def _run(job: Job, df: "DataFrame", labels: "DataFrame | None") -> Share:
+    rows = _select(job, "predictions", df)
+    if job.predictions.id is not None:
+        rows = _by_id(job, rows, None if labels is None else _select(job, "labels", labels))
+    packed = rows.mapInArrow(partial(summarise, job), "share binary").rdd
+    depth = 1 + math.ceil(math.log(max(packed.getNumPartitions(), 1), _FAN_IN))
+    merge = partial(combine, job)
+    merged: Any = packed.treeAggregate(None, lambda ours, row: merge(ours, row[0]), merge, depth)
+    share = unpack(job, merged)
+    share.check()
+    return share
+
+
+def _select(job: Job, side: str, df: "DataFrame") -> "DataFrame":
+    from pyspark.sql import functions as sql
+
+    columns = [_column(df, name, side).alias(alias) for alias, name in aliases(job, side).items()]
+    if name := job.sides[side].id:
+        columns += [_key(df, _column(df, name, side)), sql.lit(side == "labels").alias(IS_LABEL)]
+    return df.select(columns)
+
+
+def _by_id(job: Job, rows: "DataFrame", labels: "DataFrame | None") -> "DataFrame":
+    """Each id's rows side by side, with its earliest prediction first, as that one stands."""
+    from pyspark.sql import functions as sql
+
+    if labels is not None:
+        rows = rows.unionByName(labels, allowMissingColumns=True)
+    alias = {name: alias for alias, name in aliases(job, "predictions").items()}
+    # Every column takes part, so that not even a tie in time depends on the partitioning.
+    order = [alias[name] for name in (job.predictions.time, *alias) if name]
+    return rows.repartition(KEY).sortWithinPartitions(KEY, *map(sql.asc_nulls_last, order))
+
+
+def _key(df: "DataFrame", ids: "Column") -> "Column":
+    """A hash that is equal wherever the readers find ids equal. Only they decide what matches."""
+    from pyspark.sql import functions as sql
+
+    if df.select(ids).dtypes[0][1] in ("float", "double"):
+        ids = ids.try_cast("bigint")
+    return sql.xxhash64(sql.regexp_replace(ids.cast("string"), _SPACES, "")).alias(KEY)
+
+
+def _column(df: "DataFrame", name: str, side: str) -> "Column":
+    """A column by its exact name or dotted path. Of a Spark ML vector, the positive's entry."""
+    path, kind = [name] if name in df.columns else name.split("."), df.schema
+    for part in path:
+        if part not in getattr(kind, "names", ()):
+            present = ", ".join(map(show, df.columns[:30]))
+            raise ValueError(f"the {side} have no column {show(name)}; they have {present}")
+        kind = kind[part].dataType  # type: ignore[assignment]
+    column = df[".".join(f"`{part.replace('`', '``')}`" for part in path)]
+    return _positive_entry(column, name) if kind.simpleString() == "vector" else column
+
+
+def _positive_entry(vector: "Column", name: str) -> "Column":
+    from pyspark.ml.functions import vector_to_array
+    from pyspark.sql import functions as sql
+
+    entries = vector_to_array(vector)
+    refusal = sql.raise_error(f"the vector {show(name)} must have an entry for each of two classes")
+    return sql.when(
+        vector.isNotNull(), sql.when(sql.size(entries) == 2, entries[1]).otherwise(refusal)
+    )
+
+
+def _newest(job: Job, df: "DataFrame") -> int:
+    """The time that the retention counts back from, read by the same rules as in the job."""
+    own = job.predictions
+    survey = Job(
+        predictions=Fields(score=own.score, time=own.time, weight=own.weight),
+        spelling=job.spelling,
+        skip_invalid=True,
+        settings={
+            name: job.settings[name] for name in ("as_of", "timezone") if name in job.settings
+        },
+    )
+    return _run(survey, df, None).monitor._clocks()[0]
+
+
+def _largest_segments(job: Job, df: "DataFrame", count: int) -> list[str]:
+    from pyspark.sql import functions as sql
+
+    assert job.predictions.segment
+    sizes = df.groupBy(_column(df, job.predictions.segment, "predictions").alias("name")).count()
+    # Spare names, as several values, such as null and "", may be one segment.
+    largest = sizes.orderBy(sql.desc("count"), "name").limit(4 * count).toArrow()
+    return [name or "" for name in read_names(plain(largest["name"])).to_pylist()]

@@ -1,0 +1,104 @@
+"""What every executor needs to know: the columns, their spelling and the monitor's settings."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from streameval.evaluation.times import NO_TIME, Span
+from streameval.monitoring.monitor import Monitor
+from streameval.readers.convert import Converter
+from streameval.readers.fields import Fields, Spelling
+
+_COLUMNS = [f.name for f in fields(Fields)]
+_SETTINGS = (
+    *("threshold", "cost", "max_bins", "every", "timezone", "top_k", "max_segments"),
+    *("silence", "maturity", "retention", "as_of"),
+)
+_ORDERED = ("window", "half_life", "trace")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    predictions: Fields
+    labels: Fields | None = None  # of a second table
+    spelling: Spelling = field(default_factory=Spelling)
+    skip_invalid: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)
+    segments: tuple[str, ...] = ()  # those that get figures of their own everywhere
+    newest: int = NO_TIME  # the newest prediction of all, where the retention needs it
+
+    @classmethod
+    def parse(cls, *, joined: bool, **given: Any) -> "Job":
+        """Check a user's arguments, so that nothing starts on the cluster with bad ones."""
+        names = {name: given.pop(name, None) for name in _COLUMNS}
+        names["score"] = _several(names["score"])
+        spelling = Spelling(
+            positive=_several(given.pop("positive", None)),
+            negative=_several(given.pop("negative", None)),
+            time_format=given.pop("time_format", None),
+            decimal=given.pop("decimal", None),
+            timezone=str(given.get("timezone", "UTC")),
+        )
+        skip_invalid = given.pop("skip_invalid", False)
+        job = cls(predictions=Fields(**names), spelling=spelling, skip_invalid=skip_invalid)
+        job = replace(job, settings=given)
+        job._check_arguments()
+        job._check_settings()
+        if not (joined or job.predictions.label):
+            raise ValueError("label names no column; give one, or a DataFrame of labels=")
+        return job._joined() if joined else job
+
+    @property
+    def sides(self) -> dict[str, Fields]:
+        """The columns of each table, by the name that messages call it."""
+        return {"predictions": self.predictions} | ({"labels": self.labels} if self.labels else {})
+
+    def monitor(self) -> Monitor:
+        monitor = Monitor(drift=False, **self.settings)
+        monitor._take_any_order(self.segments)
+        return monitor
+
+    def _joined(self) -> "Job":
+        own = self.predictions
+        if own.id is None:
+            raise ValueError("labels are joined by id; pass id=, a column of both DataFrames")
+        labels = Fields(id=own.id, label=own.label, label_time=own.label_time)
+        return replace(self, predictions=replace(own, label=None, label_time=None), labels=labels)
+
+    def _check_arguments(self) -> None:
+        for name in self.settings:
+            if name in _ORDERED:
+                raise ValueError(
+                    f"{name} depends on the order of the rows, which Spark does not keep; "
+                    "use periods, such as every='1d', or filter the DataFrame"
+                )
+            if name not in _SETTINGS:
+                raise TypeError(f"unexpected argument {name!r}")
+        if not self.predictions.score:
+            raise ValueError("score names no column")
+        for name, given in vars(self.predictions).items():
+            for column in given if name == "score" else [given]:
+                if not isinstance(column, str | None):
+                    raise TypeError(f"{name} must be the name of a column, not {column!r}")
+        Converter(self.predictions, self.spelling)  # which checks the spelling
+        if self.spelling.decimal not in (None, "point", "comma"):
+            raise ValueError(f"decimal must be 'point' or 'comma', not {self.spelling.decimal!r}")
+
+    def _check_settings(self) -> None:
+        engine = self.monitor()._engine
+        every = engine.options.every
+        if isinstance(every, Span) and not every.timed:
+            raise ValueError(
+                "periods by rows depend on the order of the rows, which Spark does not keep; "
+                "give every as a duration, such as '1d'"
+            )
+        timed = engine.options.needing_time or (every and "every")
+        if timed and self.predictions.time is None:
+            raise ValueError(f"{timed} needs each row's time; name its column with time=")
+        if engine.settings.prices.needs_amount and self.predictions.amount is None:
+            raise ValueError("the prices need each row's amount; name its column with amount=")
+
+
+def _several(given: Any) -> tuple[Any, ...]:
+    if isinstance(given, list | tuple | set | frozenset):
+        return tuple(dict.fromkeys(given))
+    return () if given is None else (given,)

@@ -1,0 +1,145 @@
+"""What is known of some of the rows. Executors build shares, and merge them into one."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streameval.evaluation import saved
+from streameval.evaluation.errors import RowError, show
+from streameval.monitoring.monitor import Monitor
+from streameval.readers import feed
+from streameval.readers.convert import Converter, Fault
+from streameval.readers.fields import TIME_FIELDS, Fields
+from streameval.readers.labels import LabelWords
+from streameval.readers.text import Table, as_text, is_numeric, plain
+from streameval.spark.job import Job
+
+_FLAG = re.compile(
+    r"--(positive|negative|decimal|time-format)"
+    r"(?: (day-first|month-first|point|comma|excel|s|%[%\w]+)(?![\w-]))?"
+)
+
+
+class Share:
+    """A monitor, and what is needed to refuse across shares what one file would refuse.
+
+    Bad input is kept as `error` and not raised. Spark would try the task again, and then bury
+    the message under Java's stack trace.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.monitor = job, job.monitor()
+        self.error: str | None = None
+        self._converters = {side: Converter(own, job.spelling) for side, own in job.sides.items()}
+        self._extremes: dict[str, list[Any]] = {}  # of each time field, unless held as timestamps
+
+    def add(self, side: str, raw: Table) -> None:
+        """Take rows of "predictions" or "labels"."""
+        if self.error or not len(raw):
+            return
+        converter, on_fault = self._converters[side], feed.stop
+        if self.job.skip_invalid:
+            on_fault = feed.skip
+        with self._keeping_errors():
+            try:
+                feed.add_rows(self.monitor, converter, raw, on_fault)
+            except Fault as fault:
+                raise ValueError(_explain(fault, side, converter.fields, raw)) from None
+        for field, name in converter.fields.pairs():
+            column = plain(raw.column(name)) if field in TIME_FIELDS else None
+            if column is not None and (is_numeric(column) or pa.types.is_string(column.type)):
+                self._stretch(field, list(pc.min_max(column).as_py().values()))
+
+    def merge(self, other: "Share") -> None:
+        self.error = self.error or other.error
+        if self.error:
+            return
+        with self._keeping_errors():
+            for ours, theirs in zip(self._words(), other._words(), strict=True):
+                _agree(ours, theirs)
+            self.monitor.merge(other.monitor)
+        for field, values in other._extremes.items():
+            self._stretch(field, values)
+
+    def check(self) -> None:
+        """Raise for any bad input, once every row has been seen."""
+        if self.error:
+            raise ValueError(self.error)
+        # Only a whole column shows whether numbers such as 20240131 are dates or seconds.
+        for side, own in self.job.sides.items():
+            for field, name in own.pairs():
+                if self._extremes.get(field):
+                    ends = pa.table({name: self._extremes[field]})
+                    reader = Converter(Fields(time=name), self.job.spelling)
+                    reader.observe(ends)
+                    for fault in reader.convert(ends)[1]:
+                        if not fault.skippable:
+                            raise ValueError(_reworded(fault).at(side))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Laid out as a saved Monitor with more beside it, so that `streameval.load` reads it."""
+        return {
+            "kind": Monitor.__name__,
+            "state": self.monitor.__getstate__(),
+            "error": self.error,
+            "words": [words.learned for words in self._words()],
+            "extremes": self._extremes,
+        }
+
+    @classmethod
+    def from_dict(cls, job: Job, state: dict[str, Any]) -> "Share":
+        share = cls(job)
+        share.monitor = saved.restore(Monitor, state["state"])
+        share.error, share._extremes = state["error"], state["extremes"]
+        for words, learned in zip(share._words(), state["words"], strict=True):
+            words.learned = learned
+        return share
+
+    def _words(self) -> list[LabelWords]:
+        return [words for c in self._converters.values() for words in (c.labels, c._decisions)]
+
+    def _stretch(self, field: str, values: list[Any]) -> None:
+        known = [v for v in self._extremes.get(field, []) + values if v is not None and v == v]
+        self._extremes[field] = [min(known), max(known)] if known else []
+
+    @contextmanager
+    def _keeping_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            self.error, self.monitor = str(error), self.job.monitor()
+
+
+def _agree(ours: LabelWords, theirs: LabelWords) -> None:
+    """Read their words as if they came later in our column, so that a third value is refused."""
+    try:
+        ours.read(pa.array(list(theirs.learned), pa.string()))
+    except RowError as error:
+        raise ValueError(f"the label {show(error.value)} {_in_arguments(error.problem)}") from None
+
+
+def _explain(fault: Fault, side: str, fields: Fields, raw: Table) -> str:
+    """A table has no line numbers, so the row is named by values to filter on."""
+    names = filter(None, (fields.id, fields.time, *fields.score[:1], fields.label))
+    values = {
+        name: as_text(plain(raw.column(name)).slice(fault.row, 1))[0].as_py()
+        for name in names
+        if name != fault.column
+    }
+    known = [f"{show(name)} = {show(value)}" for name, value in values.items() if value is not None]
+    place = f"{side}, the row with {' and '.join(known[:2])}" if known else side
+    remedy = "; or pass skip_invalid=True to count such rows and go on" if fault.skippable else ""
+    return _reworded(fault).at(place) + remedy
+
+
+def _reworded(fault: Fault) -> Fault:
+    return Fault(fault.column, fault.rows, fault.value, _in_arguments(fault.problem))
+
+
+def _in_arguments(problem: str) -> str:
+    """The readers' advice, with Python arguments where it names flags."""
+    return _FLAG.sub(lambda m: f"{m[1].replace('-', '_')}={repr(m[2]) if m[2] else ''}", problem)

@@ -1,0 +1,113 @@
+"""A running report for Structured Streaming."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from streameval.evaluation import saved
+from streameval.monitoring.drift import DriftDetector
+from streameval.monitoring.report import Report
+from streameval.readers.labels import canonical
+from streameval.spark.alarms import check_drift, with_alarms
+from streameval.spark.cluster import collect, need_spark
+from streameval.spark.job import Job
+from streameval.spark.share import Share
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_START_AGAIN = "to start again, use a new file and a new checkpointLocation together"
+
+
+class Sink:
+    """Keeps the running report of a stream, and counts each batch once across restarts.
+
+        sink = Sink("fraud.state", "score", "is_fraud", time="ts", every="1h")
+        query = stream.writeStream.foreachBatch(sink).option("checkpointLocation", "...").start()
+        sink.report()
+
+    `path` is a file on the driver, which must last as long as the checkpoint does. It holds the
+    figures together with the number of the last batch, and is replaced atomically. The options
+    are `evaluate`'s, but for `id` and `retention`: rows come with their labels.
+    """
+
+    def __init__(
+        self,
+        path: saved.StrPath,
+        score: str | Sequence[str] = "score",
+        label: str = "label",
+        *,
+        drift: bool | DriftDetector = True,
+        **options: Any,
+    ) -> None:
+        need_spark()
+        check_drift(drift)
+        for name in {"id", "labels", "labels_until", "retention"} & options.keys():
+            raise ValueError(
+                f"a Sink takes no {name}, as it holds no ids from one batch to the next; "
+                "join the labels upstream, or use `streameval monitor`"
+            )
+        if "://" in str(path) or not Path(path).parent.is_dir():
+            raise ValueError(f"{path} must be a file in a folder that exists on the driver")
+        self._path, self._drift = Path(path).resolve(), drift
+        self._job = Job.parse(joined=False, score=score, label=label, **options)
+        self._load()
+
+    def __call__(self, batch: "DataFrame", batch_id: int) -> None:
+        """Count one batch, unless it is the last one again. If this raises, nothing has changed."""
+        query = batch.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId")
+        share, progress = self._load()
+        self._check_order(progress, query, batch_id)
+        if batch_id == progress["batch"]:
+            # Stateful steps upstream commit their state only if the batch is read.
+            batch.write.format("noop").mode("overwrite").save()
+            return
+        segments = tuple(share.monitor._engine.figures.segments.names)
+        share.merge(collect(replace(self._job, segments=segments), batch))
+        share.check()
+        progress = {"query": query, "batch": batch_id, "options": self._options()}
+        saved.write_atomically(self._path, saved.encode(share.to_dict() | {"sink": progress}))
+
+    def report(self) -> Report:
+        """The figures of every batch counted so far. Safe to call while the query runs."""
+        return with_alarms(self._load()[0].monitor, self._drift)
+
+    def _load(self) -> tuple[Share, dict[str, Any]]:
+        if not self._path.exists():
+            return Share(self._job), {"query": None, "batch": -1}
+        state = saved.decode(self._path.read_bytes(), str(self._path))
+        if "sink" not in state:
+            raise ValueError(f"{self._path} was not written by a Sink; choose another file")
+        for name, value in self._options().items():
+            if (before := state["sink"]["options"].get(name)) != value:
+                raise ValueError(
+                    f"{self._path} was counted with another {name}, {before!r} and not {value!r}; "
+                    f"{_START_AGAIN}"
+                )
+        return Share.from_dict(self._job, state), state["sink"]
+
+    def _check_order(self, progress: dict[str, Any], query: str | None, batch_id: int) -> None:
+        if progress["query"] not in (None, query):
+            raise ValueError(
+                f"{self._path} belongs to a query with another checkpoint, so rows could be "
+                f"counted twice; {_START_AGAIN}"
+            )
+        if batch_id - progress["batch"] not in (0, 1):
+            raise ValueError(
+                f"Spark is at batch {batch_id}, but {self._path} expects batch "
+                f"{progress['batch'] + 1}; restore the file or the checkpoint or, {_START_AGAIN}"
+            )
+
+    def _options(self) -> dict[str, Any]:
+        """All that decides the figures, as plain data."""
+        job, engine = self._job, self._job.monitor()._engine
+        return {
+            **vars(job.predictions),
+            **vars(job.spelling),
+            **engine.settings.to_dict(),
+            **engine.options.to_dict(),
+            "score": list(job.predictions.score),
+            "positive": sorted(map(canonical, job.spelling.positive)),
+            "negative": sorted(map(canonical, job.spelling.negative)),
+        }

@@ -1,0 +1,178 @@
+"""What executors and the driver do, which needs neither Spark nor Java."""
+
+import pickle
+import subprocess
+import sys
+from functools import partial, reduce
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import streameval as se
+from streameval.simulate import transactions
+from streameval.spark import executor
+from streameval.spark.alarms import with_alarms
+from streameval.spark.job import Job
+from tests.spark.reports import assert_same
+
+
+def job_for(joined=False, **options):
+    return Job.parse(joined=joined, **{"score": "score", "label": "label"} | options)
+
+
+def merged(job, partitions):
+    """Each partition is a list of Arrow batches. Shares travel between merges, as in Spark."""
+    packed = [next(executor.summarise(job, batches))["share"][0].as_py() for batches in partitions]
+
+    def merge(ours, theirs):
+        return pickle.loads(pickle.dumps(executor.combine(job, ours, theirs)))
+
+    share = executor.unpack(job, reduce(merge, packed, None))
+    share.check()
+    return share
+
+
+def of_tables(job, *tables):
+    names = executor.aliases(job, "predictions")
+    return merged(job, [[pa.record_batch({a: t[n] for a, n in names.items()})] for t in tables])
+
+
+def travelling(job, side, names, rows):
+    """Rows as the shuffle gives them. Pairs of ids share a key, as if their hashes had collided."""
+    alias = {name: alias for alias, name in executor.aliases(job, side).items()}
+    return [
+        dict(
+            zip(map(alias.get, names), row, strict=True), key=row[0] // 2, is_label=side == "labels"
+        )
+        for row in rows
+    ]
+
+
+IDS, TIMES = st.integers(0, 12), st.integers(0, 9)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    predictions=st.lists(st.tuples(IDS, TIMES, st.sampled_from([0.1, 0.5, 0.9])), min_size=1),
+    labels=st.lists(st.tuples(IDS, st.integers(0, 1), TIMES), min_size=1),
+    silence=st.sampled_from(["unknown", "negative"]),
+    partitions=st.integers(1, 4),
+    at_once=st.integers(1, 6),
+)
+def test_a_join_is_the_same_wherever_batches_cut_an_id(
+    predictions, labels, silence, partitions, at_once
+):
+    options = {"every": "3s", "maturity": "2s", "silence": silence}
+    job = job_for(True, id="id", time="time", label_time="label_time", **options)
+    rows = travelling(job, "predictions", ["id", "time", "score"], sorted(predictions))
+    rows += travelling(job, "labels", ["id", "label", "label_time"], labels)
+    rows.sort(key=lambda row: row["key"])
+    table = pa.table(pa.array(rows))
+    keys = table["key"].to_numpy()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(executor, "_ROWS_AT_ONCE", at_once)
+        parts = [table.filter(keys % partitions == part) for part in range(partitions)]
+        share = merged(job, [part.to_batches(at_once) for part in parts])
+
+    monitor = se.Monitor(**options)
+    id, time, score = zip(*sorted(predictions), strict=True)
+    monitor.add_predictions(score, id=id, time=time)
+    id, label, label_time = zip(*labels, strict=True)
+    monitor.add_labels(id, label, label_time=label_time)
+    assert_same(share.monitor.report().to_dict(), monitor.report().to_dict())
+
+
+@pytest.mark.parametrize("skip_invalid", [False, True])
+def test_a_third_label_is_refused_though_no_partition_has_three(skip_invalid):
+    job = job_for(positive="bad", skip_invalid=skip_invalid)
+    parts = [{"score": [0.9, 0.1], "label": ["bad", other]} for other in ("good", "pending")]
+    with pytest.raises(ValueError, match=r"label 'pending' is neither .* positive= or negative="):
+        of_tables(job, *parts)
+
+
+def test_numbers_that_may_be_dates_are_judged_on_the_whole_column():
+    def part(*times):
+        return {"score": [0.9, 0.1], "label": [1, 0], "day": times}
+
+    dates, job = part(20240131, 20240201), partial(job_for, time="day")
+    with pytest.raises(ValueError, match="pass time_format='%Y%m%d' or time_format='s'"):
+        of_tables(job(), dates, dates)
+    assert of_tables(job(), dates, part(0, 60)).monitor.report().newest_time.year == 1970
+    assert of_tables(job(time_format="%Y%m%d"), dates).monitor.report().newest_time.year == 2024
+
+
+def test_a_share_too_large_to_send_says_what_to_do(monkeypatch):
+    monkeypatch.setattr(executor, "_MAX_STATE_BYTES", 10_000)
+    with pytest.raises(ValueError, match="pass a smaller max_bins"):
+        of_tables(job_for(), {"score": np.arange(5_000.0), "label": np.arange(5_000) % 2})
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "message"),
+    [
+        ({"window": 100}, ValueError, "window depends on the order"),
+        ({"half_life": "1d"}, ValueError, "half_life depends on the order"),
+        ({"trace": 100}, ValueError, "trace depends on the order"),
+        ({"every": 1000}, ValueError, "periods by rows depend on the order"),
+        ({"every": "auto"}, ValueError, "every needs each row's time"),
+        ({"maturity": "1d"}, ValueError, "maturity needs each row's time"),
+        ({"cost": se.Cost(fn="amount")}, ValueError, "with amount="),
+        ({"joined": True}, ValueError, "pass id="),
+        ({"label": None}, ValueError, "label names no column"),
+        ({"score": []}, ValueError, "score names no column"),
+        ({"segment": ["a", "b"]}, TypeError, "segment must be the name of a column"),
+        ({"treshold": 0.3}, TypeError, "unexpected argument 'treshold'"),
+        ({"time_format": "sometimes"}, ValueError, "'sometimes' is neither"),
+    ],
+)
+def test_bad_arguments_are_refused_before_spark_is_asked(options, kind, message):
+    with pytest.raises(kind, match=message):
+        job_for(**options)
+
+
+def test_without_the_extra_the_module_imports_and_names_the_install_command():
+    code = (
+        "import sys; sys.modules['pyspark'] = None; from streameval import spark; spark.evaluate(0)"
+    )
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (
+        "ImportError: this needs the spark extra: pip install 'streameval[spark]'" in result.stderr
+    )
+
+
+def alarms_of(scenario, *, late=False, **options):
+    """If `late`, the last 10 days have labels only for their alerts."""
+    change = {} if scenario == "none" else {"change_day": 30}
+    stream = transactions(50, 2_000, fraud_rate=0.08, scenario=scenario, **change)
+    monitor, rows = se.Monitor(every="1d", drift=False, **options), stream.predictions
+    unknown = late & (rows["time"] >= np.datetime64("2025-02-15")) & (rows["score"] < 0.5)
+    label = np.where(unknown, np.nan, stream.truth)
+    monitor.add_predictions(rows["score"], time=rows["time"], label=label)
+    return stream, with_alarms(monitor, True)
+
+
+@pytest.mark.parametrize("scenario", ["sudden-decay", "fraud-wave", "score-shift"])
+def test_merged_periods_raise_the_right_alarm(scenario):
+    stream, report = alarms_of(scenario)
+    (change,), (alarm,) = stream.changes, report.alarms
+    assert alarm.kind == change.kind
+    assert abs((alarm.onset_time - change.time).days) <= 2
+    assert 0 <= (alarm.time - change.time).days <= 10
+    times = stream.predictions["time"]
+    assert alarm.row == times.searchsorted(np.datetime64(alarm.time.replace(tzinfo=None))) - 1
+
+
+@pytest.mark.parametrize("silence", ["negative", "unknown"])
+def test_labels_still_to_come_raise_no_alarm(silence):
+    _, report = alarms_of("none", late=True, silence=silence, maturity="10d", cost=se.Cost(fn=20))
+    assert report.alarms == ()
+    assert report.drift_status["ranking"] == "watching"
+
+
+def test_late_labels_with_no_maturity_turn_alarms_off_and_say_so():
+    _, report = alarms_of("sudden-decay", late=True, silence="negative")
+    assert report.alarms == ()
+    assert "No alarms are raised" in report.notes[-1]
