@@ -17,6 +17,7 @@ from streameval.monitoring.drift.state import Part
 MIN_SUPPORT = 30  # positives, or costly rows, that a baseline needs
 
 _MIN_BLOCKS = 8
+_MIN_BURSTS = 20
 _TRUST = 8.0  # degrees of freedom that a window borrows from the spread of the next shorter one
 _DOUBT = 12.0  # an excess of spread that rests on this many degrees of freedom is doubled
 
@@ -82,13 +83,14 @@ class Baseline(Part):
     def _fit(self) -> None:
         sums, window = self.sums[_SETTLED], WINDOWS[:, None]
         usual = divide(sums, sums[..., _READINGS, None])
-        blocks = sums[..., _BLOCKS] + window - 1
-        repeats = np.minimum(blocks / window, sums[..., _READINGS])  # windows that do not overlap
+        lengths = sums[..., _BLOCKS] / window
+        repeats = np.minimum(_independent(lengths), sums[..., _READINGS])
         self.moments = usual[..., :MOMENTS] * repeats[..., None]
         self.span = usual[:, 0, _SPAN]
         self.level = moments.mean(usual)
-        enough = (repeats >= 1.5) & (blocks >= _MIN_BLOCKS)
-        self.usable = (enough & (moments.support(self.moments) >= MIN_SUPPORT))[:, 0]
+        support = moments.support(self.moments)[:, 0]
+        enough = (lengths >= 0.5) & (sums[..., _BLOCKS] + window > _MIN_BLOCKS)
+        self.usable = enough[:, 0] & (support >= MIN_SUPPORT)
 
         seen = (usual[..., _SQUARES] - self.level * usual[..., X]) * usual[..., W]
         expected = moments.variance(usual, self.level)
@@ -96,6 +98,9 @@ class Baseline(Part):
         ratio_by_freedom, freedom = divide(seen, expected) * repeats, repeats - 1
         self.spread = self.carried + np.where(counts, [ratio_by_freedom, freedom], 0)
         self.dispersion = self._dispersion()
+        # One burst is no drift, so a window raises alarms only if it usually holds many.
+        burst = self.dispersion[:, :2].max(axis=1) - 1
+        self.ample = support >= _MIN_BURSTS * burst * repeats[:, 0]
 
     def _dispersion(self) -> Floats:
         """How many times wider than for independent rows each window's readings vary.
@@ -113,8 +118,14 @@ class Baseline(Part):
         borrowed[seen:] = last
         excess = np.maximum(own + lent * self.borrowed[_SETTLED] - 1, 0)
         beyond_chance = np.maximum(excess - np.sqrt(2 / freedom), 0)
-        dispersion: Floats = 1 + excess + beyond_chance * _DOUBT / freedom
+        dispersion: Floats = 1 + excess / 2 + beyond_chance * (0.5 + _DOUBT / freedom)
         return dispersion
+
+
+def _independent(lengths: Floats) -> Floats:
+    """How many separate windows tell as much as one that slid over so many of its lengths."""
+    short, long = np.minimum(lengths, 1), np.maximum(lengths, 1)
+    return np.where(lengths < 1, 3 / (3 - short), 3 * long * long / (3 * long - 1))
 
 
 def _terms(seen: Floats, span: Floats) -> Floats:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streameval.evaluation.times import DAY, NO_TIME
 from streameval.monitoring.drift import verdicts
 from streameval.monitoring.drift.baseline import Baseline
-from streameval.monitoring.drift.history import WINDOWS, Readings, epoch_end
+from streameval.monitoring.drift.history import Readings, epoch_end
 from streameval.monitoring.drift.kinds import RULES
 from streameval.monitoring.drift.state import Part
 from streameval.monitoring.drift.verdicts import Change
@@ -52,8 +52,7 @@ class Tracker(Part):
         until = epoch_end(int(readings.end[0]) - 1)
         while len(readings.end):
             evidence = verdicts.strength(self.kind, self.min_change, self.baseline, readings)
-            changed = evidence[:, RULES[self.kind].shortest <= WINDOWS].max(axis=(1, 2))
-            changed = changed > self.threshold
+            changed = evidence[:, self.baseline.ample].max(axis=(1, 2), initial=0) > self.threshold
             recovered, held = self._over(readings)
             at = int(np.append(changed | recovered | held, True).argmax())
             if at:

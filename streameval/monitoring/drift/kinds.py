@@ -17,21 +17,20 @@ CUTS = np.array([0.1, 0.25, 0.45, 0.55, 0.75, 0.9])
 class Rule(NamedTuple):
     figures: slice
     both_ways: bool  # otherwise only a rise is bad
-    shortest: int  # window that may raise an alarm, in blocks: one burst can fill a shorter one
     # An alarm needs evidence of log(blocks per false alarm * strictness). The factor pays for
     # trying many windows and figures, and keeps a kind within a quarter of the false alarms.
     strictness: float
-    # Until a whole day, and then a week, has been seen, a change may be a rhythm that is still
-    # new. So the smallest change is multiplied by these.
+    # Until a day, and then a week, has settled into the baseline, a change may be a rhythm that
+    # is still new. So the smallest change is multiplied by these.
     first_day: float
     first_week: float
 
 
 RULES = {
-    "ranking": Rule(slice(MISS, OFFSET + 1), False, 1, 1.0, 1.0, 1.0),
-    "prevalence": Rule(slice(PREVALENCE, PREVALENCE + 1), True, 4, 8.0, 30.0, 1.5),
-    "cost": Rule(slice(COST, COST + 1), False, 4, 16.0, 30.0, 3.0),
-    "scores": Rule(slice(0, len(CUTS)), True, 1, 24.0, 3.0, 1.5),
+    "ranking": Rule(slice(MISS, OFFSET + 1), False, 0.75, 1.0, 1.0),
+    "prevalence": Rule(slice(PREVALENCE, PREVALENCE + 1), True, 8.0, 30.0, 1.5),
+    "cost": Rule(slice(COST, COST + 1), False, 16.0, 30.0, 3.0),
+    "scores": Rule(slice(0, len(CUTS)), True, 24.0, 3.0, 1.5),
 }
 
 
@@ -56,4 +55,4 @@ def change(kind: str, before: Floats, after: Floats) -> Floats:
 def caution(kind: str, elapsed: Floats) -> Floats:
     """The factor by which the smallest change is raised, for a stream of this age."""
     factors = np.array([1.0, RULES[kind].first_day, RULES[kind].first_week, 1.0])
-    return factors[np.searchsorted([HOUR, DAY, 7 * DAY], elapsed)]
+    return factors[np.searchsorted([HOUR, 36 * HOUR, 10 * DAY], elapsed)]

@@ -65,7 +65,7 @@ def support(m: Floats) -> Floats:
     return divide(total * total, np.where(of_rows, m[..., WW], m[..., XX]))
 
 
-def evidence(window: Floats, earlier: Floats, skew_factor: Floats | float = 1.0) -> Floats:
+def evidence(window: Floats, earlier: Floats, *, skewed: bool = True) -> Floats:
     """Minus the log of the chance of a gap this wide between two means, were they equal.
 
     This is Chernoff's bound for the gamma law with the variance and skew of both samples pooled.
@@ -80,6 +80,6 @@ def evidence(window: Floats, earlier: Floats, skew_factor: Floats | float = 1.0)
         3 * both[..., WXX] - level * (3 * both[..., WWX] - level * both[..., WWW])
     )
     spread = second * share * (1 - share)
-    skew = divide(third, second) * (1 - 2 * share) / 2 * skew_factor
+    skew = divide(third, second) * (1 - 2 * share) / 2 * skewed
     tail = np.maximum(divide(skew * gap, spread), 1e-4)  # a short tail counts as a normal one
     return divide(gap * gap, spread) * (tail - np.log1p(tail)) / (tail * tail)

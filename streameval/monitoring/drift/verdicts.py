@@ -9,10 +9,9 @@ from streameval.metrics.numeric import Floats
 from streameval.monitoring.drift import kinds, moments
 from streameval.monitoring.drift.baseline import MIN_SUPPORT, Baseline
 from streameval.monitoring.drift.history import WINDOWS, Readings
-from streameval.monitoring.drift.marks import MISS, ODDS
+from streameval.monitoring.drift.marks import MISS
 from streameval.monitoring.drift.moments import W, divide
 
-_BURST_SKEW = 2.0
 _RECOVERY_Z = 3.5
 
 
@@ -46,12 +45,7 @@ def strength(kind: str, min_change: float, baseline: Baseline, readings: Reading
     if len(block):
         seen, at = sums[block, window, figure], (used[window], figure)
         agrees = change[block, window, figure] * (moments.mean(seen) - baseline.level[at]) > 0
-        dispersion = baseline.dispersion
-        if kind == "ranking":  # bursts move both figures, and show far more steadily in ODDS
-            dispersion = np.maximum(dispersion, dispersion[:, ODDS, None])
-        # Bursts differ in size, which lengthens the tail by more than it widens the spread.
-        skew_factor = 1 + _BURST_SKEW * (1 - 1 / dispersion[at]) ** 2
-        evidence = moments.evidence(seen, baseline.moments[at], skew_factor) / dispersion[at]
+        evidence = moments.evidence(seen, baseline.moments[at]) / baseline.dispersion[at]
         found[block, *at] = evidence * agrees
     return found
 
@@ -64,7 +58,7 @@ def describe(kind: str, baseline: Baseline, now: Readings, evidence: Floats) -> 
     proof, figure = map(int, np.unravel_index(evidence.argmax(), evidence.shape))
     sums, earlier = now.moments[0], baseline.moments
     signs = np.sign(moments.mean(sums) - baseline.level)[:, figure]
-    fits = moments.evidence(sums[:, figure], earlier[:, figure], skew_factor=0.0) + np.log(WINDOWS)
+    fits = moments.evidence(sums[:, figure], earlier[:, figure], skewed=False) + np.log(WINDOWS)
     window = int(np.where((evidence[:, figure] > 0) & (signs == signs[proof]), fits, -1).argmax())
     figure = MISS if kind == "ranking" else figure
     return Change(
