@@ -44,7 +44,7 @@ def _convert(values: Any) -> NDArray[Any]:
         items = list(values)
         kinds = set(map(type, items))
         # NumPy would turn a mix of text and numbers into text, and True beside 2 into 1.
-        if len(kinds) == 1 and issubclass(*kinds, int | float | np.number | np.bool_):
+        if len(kinds) == 1 and issubclass(kinds.pop(), int | float | np.number | np.bool_):
             return np.array(items)
         return _objects(items)
     if _has_nulls(values):
@@ -58,16 +58,21 @@ def _convert(values: Any) -> NDArray[Any]:
 
 def _has_nulls(values: Any) -> bool:
     count = getattr(values, "null_count", 0)
-    return bool(count() if callable(count) else count)
+    count = count() if callable(count) else count
+    return isinstance(count, int) and count > 0  # a table gives a table of counts
 
 
 def _objects(items: list[Any]) -> NDArray[np.object_]:
     return np.fromiter(items, object, len(items))
 
 
+def _is_null(value: Any) -> bool:
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
 def is_missing(value: Any) -> bool:
     """Whether a value is None, NaN, NaT or pandas' NA."""
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+    if _is_null(value):
         return True
     return isinstance(value, float | np.floating | np.datetime64) and bool(value != value)
 
@@ -122,7 +127,7 @@ def as_amounts(values: Any) -> Floats:
     if _has_nulls(values):
         bad &= ~np.asarray(values.is_null())
     elif array.dtype == object:
-        bad &= np.fromiter((value is not None for value in array), bool, len(array))
+        bad &= np.fromiter((not _is_null(value) for value in array), bool, len(array))
     refuse(bad, "amount", array, "is not a finite number; give a number, or None for no amount")
     return amounts
 

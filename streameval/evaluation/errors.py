@@ -40,5 +40,5 @@ def show(value: object, limit: int = 60) -> str:
     """A user's value for a message: quoted, on one line, and short."""
     if isinstance(value, int) and value.bit_length() > 200:
         return f"(an integer of {value.bit_length()} bits)"
-    text = repr(native(value))
+    text = " ".join(repr(native(value)).splitlines())
     return text if len(text) <= limit else text[: limit - 3] + "..."

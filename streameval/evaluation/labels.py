@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.evaluation.columns import as_array, is_missing
+from streameval.evaluation.columns import as_array, as_number, is_missing
 from streameval.evaluation.errors import native, refuse, show
 
 UNKNOWN = -1
@@ -96,6 +97,8 @@ class LabelRule:
     def _first_negative(self, array: NDArray[Any], other: NDArray[np.bool_]) -> tuple[Any, ...]:
         for row in _indexes(other):
             value = native(array[row])
+            if isinstance(value, Decimal) and as_number(value).is_integer():
+                value = int(value)  # as databases give their numbers
             if _is_label(value) and (self.positive or value in (0, -1)):
                 return (value,)
         return ()

@@ -102,7 +102,7 @@ class Reading:
     def _reason(self, name: str) -> str:
         c = self.confusion
         if not c.total:
-            return "there are no rows"
+            return _lacking("rows", self.n)
         if name == "savings":
             return "flagging nothing, or flagging everything, costs nothing or less"
         if name == "precision":
@@ -110,12 +110,12 @@ class Reading:
         if name == "amount_recall" and c.amounts is None:
             return "not every row has an amount"
         if not c.tp + c.fn:
-            return "there are no positives"
+            return _lacking("positives", self.positives)
         if name == "amount_recall":
             return "the positives' amounts do not add up to more than 0"
         if not c.fp + c.tn:
-            return "there are no negatives"
-        if min(self.positives, self.n - self.positives) < 2:
+            return _lacking("negatives", self.n - self.positives)
+        if name == "roc_auc_interval" and min(self.positives, self.n - self.positives) < 2:
             return "it needs two rows of each class"
         return "the weights are too uneven or too extreme"
 
@@ -133,6 +133,10 @@ class Snapshot(Reading):
     roc_auc_interval: tuple[float, float]
     cheapest: OperatingPoint | None
     recall_at_1pct_fpr: float
+
+
+def _lacking(kind: str, rows: int) -> str:
+    return f"the {kind} have faded to nothing" if rows else f"there are no {kind}"
 
 
 def _nan(value: Any) -> bool:

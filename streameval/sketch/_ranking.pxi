@@ -28,6 +28,8 @@ cdef class Ranking:
                     self.gap += branch.summaries[i].neg
             return 0
         for i in range((<Leaf *>node).size - 1, -1, -1):
+            if entries[i].weight <= 0:  # lost in the rounding of far heavier rows that left
+                continue
             if entries[i].rows > 0:
                 self.insert(self.size, Step(entries[i].key, entries[i].weight, self.gap))
                 self.gap = 0

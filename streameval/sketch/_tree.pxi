@@ -99,7 +99,7 @@ cdef class Tree:
         cdef int64_t i, first = self.start if log.window else self.stop
         if first < max(log.floor, log.stop - log.ring.shape[0]):
             return False
-        if log.stop - self.stop > self.entries // 16 + 64:
+        if log.stop - self.stop > max(self.entries, log.stop - log.start) // 16 + 64:
             return False
         if log.window:
             for i in range(self.start, min(log.start, self.stop)):

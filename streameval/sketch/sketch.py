@@ -89,7 +89,7 @@ class ScoreSketch:
 
     def steps(self) -> Steps:
         """What AUC and AP need, without joining the two classes."""
-        neg, pos = self.tallies
+        neg, pos = (tally.with_weight() for tally in self.tallies)
         weight = neg.sums["weight"][0] if "weight" in neg.sums else neg.rows
         index, tied = neg.find(pos.keys[::-1])
         above = np.zeros(len(neg) + 1, weight.dtype)
@@ -101,7 +101,7 @@ class ScoreSketch:
 
     def bins(self, with_amounts: bool, factor: float = 1.0) -> Bins:
         """Both classes side by side, with their weights multiplied by `factor`."""
-        neg, pos = (tally if factor == 1 else tally.scaled(factor) for tally in self.tallies)
+        neg, pos = ((t if factor == 1 else t.scaled(factor)).with_weight() for t in self.tallies)
         index, found = neg.find(pos.keys)
         new = ~found
         pos_at = index + np.cumsum(new) - new

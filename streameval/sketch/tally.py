@@ -78,6 +78,10 @@ class Tally:
     def where(self, kept: NDArray[np.bool_]) -> "Tally":
         return self if kept.all() else self.take(kept)
 
+    def with_weight(self) -> "Tally":
+        """Without the bins whose weight was lost in the rounding of far heavier rows that left."""
+        return self.where(self.sums["weight"][0] > 0) if "weight" in self.sums else self
+
     def at_level(self, level: int) -> "Tally":
         return self if level == self.level else self._grouped(level)
 

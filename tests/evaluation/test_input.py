@@ -234,3 +234,29 @@ def test_durations():
         10_000,
         "2d",
     ]
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame])
+def test_a_table_of_one_column_is_a_column(table):
+    ev = se.Evaluator()
+    ev.update_many(table({"y": [0, 1]}), table({"score": [0.1, 0.9]}))
+    assert ev.roc_auc == 1
+
+
+def test_an_error_is_one_line():
+    with pytest.raises(TypeError, match="score must be a column") as caught:
+        se.Evaluator().update_many([1], pa.table({"score": [0.1]}))
+    assert "\n" not in str(caught.value)
+
+
+def test_decimal_labels_are_numbers():
+    ev = se.Evaluator()
+    ev.update_many(pa.array([0, 1], pa.decimal128(1)), [0.1, 0.9])
+    assert pickle.loads(pickle.dumps(ev)).roc_auc == 1
+
+
+def test_pandas_na_is_no_amount_row_by_row_too():
+    ev = se.Evaluator()
+    for amount in pd.Series([5, None], dtype="Int64"):
+        ev.update(1, 0.9, amount=amount)
+    assert (ev.n, ev.confusion.amounts) == (2, None)

@@ -167,3 +167,17 @@ def test_fading_after_a_long_gap():
     ev.update_many([0, 1], [0.1, 0.9], time=[0, 0])
     ev.update_many([0, 1], [0.9, 0.1], time=[1e9, 1e9])
     assert (ev.roc_auc, ev.n, ev.confusion.total) == (0, 4, 2)
+
+
+def test_a_weight_lost_beside_far_heavier_ones_leaves_average_precision_defined():
+    ev = se.Evaluator(window=4)
+    for row in [(1, 0.9, 1e10), (1, 0.9, 1e-10), (1, 0.9, 1e-30), (1, 0.2), (0, 0.5), (0, 0.1)]:
+        ev.update(*row)
+        _ = ev.roc_auc
+    assert ev.average_precision == close(0.5)
+
+
+def test_a_class_that_faded_away_is_said_to_have():
+    ev = se.Evaluator(half_life=1)
+    ev.update_many([1] + [0] * 2000, [0.5] * 2001)
+    assert ev.snapshot().undefined["roc_auc"] == "the positives have faded to nothing"

@@ -145,6 +145,18 @@ def test_plain_rows_do_not_reach_batch(kernel):
     assert ev._view._tree is not None
 
 
+def test_a_large_window_of_few_scores_keeps_its_tree_between_reads(kernel):
+    ev = se.Evaluator(window=20_000)
+    ev.update_many(np.arange(20_000) % 2, np.arange(20_000) % 10)
+    trees = []
+    for _ in range(4):
+        for count in range(200):
+            ev.update(count % 2, count % 10)
+        assert ev.roc_auc == naive.close(0.6)
+        trees.append(ev._view._tree)
+    assert trees[1] is trees[2] is trees[3] is not None
+
+
 def test_the_variable_picks_the_kernel(kernel):
     assert kernels.kernel_name() == kernel
 

@@ -56,7 +56,8 @@ class Whole(View):
         if len(batch) > (min(self._size() // 16 + 64, _MOST_LOGGED) if tree else 1):
             self._tree = None
             self._totals.add(batch, self.settings.threshold)
-            self._scores.add(batch.label > 0, batch.score, batch.weight, batch.amount)
+            # The logged rows go first: these may take them back.
+            self._sketch().add(batch.label > 0, batch.score, batch.weight, batch.amount)
         elif len(batch):
             if log.stop - log.start + len(batch) > _MOST_LOGGED:
                 self._sketch()

@@ -29,7 +29,7 @@ class Tree:
         log = self._log
         if not ring.holds(log, self._start if log.window else self._stop):
             return False
-        if log.stop - self._stop > self._bins // 16 + 64:
+        if log.stop - self._stop > max(self._bins, log.stop - log.start) // 16 + 64:
             return False
         if log.window:
             self._count(ring.read(log, self._start, min(log.start, self._stop)), -1)
@@ -55,7 +55,7 @@ class Tree:
             pos, gap = self._steps.get(key) or self._measure_step(key)
             tp += pos
             fp += gap
-            total += pos * (tp / (tp + fp))
+            total += pos * (tp / (tp + fp)) if pos > 0 else 0.0
         return total / tp if tp else math.nan
 
     def _ready(self) -> bool:
