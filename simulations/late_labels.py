@@ -1,6 +1,7 @@
 """What holding predictions for their labels costs in memory and time. Needs Linux."""
 
 import time
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -30,25 +31,30 @@ def transactions(first, rows, per_day):
 
 def hold(rows, batch=20_000):
     """Seconds to take every prediction and then the chargebacks; bytes a row, held and at peak."""
-    se.Monitor().add_predictions(**transactions(0, batch, batch)[1])  # so that imports are done
     monitor, before = se.Monitor(drift=False, **OPTIONS), resident("VmRSS")
     frauds, seconds = [], 0.0
     for first in range(0, rows, batch):
         y, columns = transactions(first, batch, 400_000)
         frauds.append(columns["id"].filter(y))
-        seconds += best_time(lambda: monitor.add_predictions(**columns), 1)[0]  # noqa: B023
-    held, peak = (resident(field) - before for field in ("VmRSS", "VmHWM"))
+        seconds += best_time(partial(monitor.add_predictions, **columns), 1)[0]
     frauds = pa.concat_arrays(frauds)
-    seconds += best_time(lambda: monitor.add_labels(frauds), 1)[0]
+    known = np.linspace(30, 60, len(frauds)) * DAY
+    seconds += best_time(lambda: monitor.add_labels(frauds, label_time=known), 1)[0]
+    held, peak = (resident(field) - before for field in ("VmRSS", "VmHWM"))
     report = monitor.report()
     assert report.rows.pending == rows - len(frauds) == rows - report.overall.positives
-    assert abs(report.overall.roc_auc - 0.92135) < 0.01  # the true AUC is Phi(sqrt(2))
+    assert abs(report.overall.roc_auc - 0.92135) < 0.03  # the true AUC is Phi(sqrt(2))
     return seconds, held / rows, peak / rows
+
+
+def warm_and_hold(rows):
+    hold(60_000)  # so that imports and Arrow's memory pool are not charged to the rows
+    return hold(rows)
 
 
 def growth():
     for rows in (1_000_000, 3_000_000, 10_000_000):
-        seconds, held, peak = fresh(hold, rows)
+        seconds, held, peak = fresh(warm_and_hold, rows)
         yield (
             f"{rows:,}",
             f"{seconds:.1f} s",

@@ -37,7 +37,9 @@ def write_csv(path, rows):
 
 
 def run(*arguments):
-    return json.loads(subprocess.check_output([sys.executable, *map(str, arguments)]))
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
 
 
 def evaluate(path, *options):

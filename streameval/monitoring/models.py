@@ -46,13 +46,13 @@ class Models:
         ours, champion = self.views[model].snapshot, self.views[0].snapshot
         difference, (negatives, positives) = ours.roc_auc - champion.roc_auc, self.sample.sizes()
         classes = ours.n - ours.positives, ours.positives
-        p_value, interval = self.sample.test(model, difference, *classes)
+        test = self.sample.test(model, difference, *classes)
         return Difference(
             roc_auc=difference,
             average_precision=ours.average_precision - champion.average_precision,
             total_cost=ours.total_cost - champion.total_cost,
-            roc_auc_interval=interval,
-            p_value=p_value,
+            roc_auc_interval=test.interval,
+            p_value=test.p_value,
             sample_positives=positives,
             sample_negatives=negatives,
             is_sampled=positives + negatives < ours.n,

@@ -1,12 +1,11 @@
 """A bounded sample of each class's rows, with every model's score, for paired tests."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.metrics.delong import _ROUNDING, _critical_value, _placements, _variance
+from streameval.metrics.delong import Comparison, paired_test
 from streameval.metrics.numeric import Floats
 from streameval.monitoring.ids import Hashes, scramble
 from streameval.monitoring.rows import Rows
@@ -66,31 +65,14 @@ class PairedSample:
         """The negatives and the positives in the sample."""
         return [min(len(stratum.keys), SAMPLE_ROWS) for stratum in self._strata]
 
-    def test(
-        self, model: int, difference: float, negatives: int, positives: int
-    ) -> tuple[float, tuple[float, float]]:
-        """The p-value and 95% interval of a model's ROC-AUC less the champion's, over all rows."""
+    def test(self, model: int, difference: float, negatives: int, positives: int) -> Comparison:
+        """Test a model's ROC-AUC less the champion's, which is known over these many rows."""
         sizes = self.sizes()
-        if not all(sizes):
-            return math.nan, (math.nan, math.nan)
         values = np.concatenate([stratum.sample() for stratum in self._strata])
-        positive, weight = np.repeat([False, True], sizes), values[:, -1]
-        weight = weight / np.where(positive, weight[positive].max(), weight[~positive].max())
-        gaps = _placements(positive, values[:, model], weight)
-        gaps -= _placements(positive, values[:, 0], weight)
-        mean = float(np.average(gaps[positive], weights=weight[positive]))
-        error = math.sqrt(
-            sum(
-                _variance(gaps[r], mean, weight[r] ** 2, float(weight[r].sum())) * r.sum() / total
-                for r, total in ((~positive, negatives), (positive, positives))
-            )
-        )
-        if error < _ROUNDING:
-            error, z = (0.0, 0.0) if abs(difference) < _ROUNDING else (math.nan, math.nan)
-        else:
-            z = difference / error
-        margin = _critical_value(0.95) * error
-        return math.erfc(abs(z) / math.sqrt(2)), (difference - margin, difference + margin)
+        positive = np.repeat([False, True], sizes)
+        shares = sizes[1] / max(positives, 1), sizes[0] / max(negatives, 1)
+        columns = values[:, model], values[:, 0], values[:, -1]
+        return paired_test(positive, *columns, 0.95, sampled=shares, difference=difference)
 
     def __getstate__(self) -> list[dict[str, Any]]:
         return [dict(vars(stratum)) for stratum in self._strata]

@@ -1,5 +1,6 @@
 """Where the ledger keeps its rows: the Protocol, and the table that lives in memory."""
 
+import mmap
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
@@ -67,8 +68,8 @@ class MemoryTable:
             columns[name] = column[:1].copy() if same else column[ids.order]
         self._runs.append(_Run(columns))
         while len(self._runs) > 1 and self._runs[-2].size < 2 * self._runs[-1].size:
-            newest = self._runs.pop()
-            self._runs[-1] = _Run.join([self._runs[-1], newest])
+            newest = self._runs.pop().compacted()
+            self._runs[-1] = self._runs[-1].compacted().joined(newest)
 
     def update(self, ids: Ids, records: Records) -> None:
         for run, rows, places in self._matches(ids):
@@ -106,7 +107,7 @@ class MemoryTable:
     def _tidy(self) -> None:
         """Give back the memory of runs that have lost an eighth of their rows."""
         self._runs = [
-            run if 8 * run.size > 7 * len(run.alive) else _Run.join([run])
+            run if 8 * run.size > 7 * len(run.alive) else run.compacted()
             for run in self._runs
             if run.size
         ]
@@ -119,9 +120,6 @@ class MemoryTable:
 
     def __setstate__(self, state: list[dict[str, NDArray[Any]]]) -> None:
         self._runs = [_Run({name: c.copy() for name, c in run.items()}) for run in state]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return MemoryTable, (), self.__getstate__()
 
 
 class _Run:
@@ -137,22 +135,28 @@ class _Run:
         self.oldest = int(columns["time"].min())
         self._next_out: tuple[Index, NDArray[np.int64]] | None = None
 
-    @staticmethod
-    def join(runs: "list[_Run]") -> "_Run":
-        """One run that uses the others up, a column at a time, so that memory never doubles."""
-        order = np.argsort(np.concatenate([run.columns["high"] for run in runs]), kind="stable")
-        if any(run.size < len(run.alive) for run in runs):
-            order = order[np.concatenate([run.alive for run in runs])[order]]
-        columns = {}
-        for name in list(runs[0].columns):
-            parts = [run.columns.pop(name) for run in runs]
-            short = name not in _KEYS and all(len(part) == 1 for part in parts)
-            if short and _is_constant(np.concatenate(parts)):
-                columns[name] = parts[0]
-            else:
-                parts = [run._in_full(part) for run, part in zip(runs, parts, strict=True)]
-                columns[name] = np.concatenate(parts).take(order, 0)
-        return _Run(columns)
+    def compacted(self) -> "_Run":
+        """The run without its dropped rows. Like `joined`, it uses this one up."""
+        if self.size == len(self.alive):
+            return self
+        for name, column in self.columns.items():
+            if len(column) > 1:
+                self.columns[name] = column.compress(self.alive, 0, _room(column, self.size))
+        return _Run(self.columns)
+
+    def joined(self, newer: "_Run") -> "_Run":
+        """Two compacted runs as one, made a column at a time so that memory never doubles."""
+        size = self.size + newer.size
+        theirs = self.columns["high"].searchsorted(newer.columns["high"]) + np.arange(newer.size)
+        ours = np.ones(size, bool)
+        ours[theirs] = False
+        for name, old in self.columns.items():
+            new = newer.columns.pop(name)
+            short = name not in _KEYS and len(old) == len(new) == 1
+            if not (short and _is_constant(np.concatenate([old, new]))):
+                column = self.columns[name] = _room(old, size)
+                column[ours], column[theirs] = old, new
+        return _Run(self.columns)
 
     def locate(self, high: NDArray[np.uint64], low: NDArray[np.uint64]) -> tuple[Index, Index]:
         """Each match, as its row among the fingerprints and its place here."""
@@ -180,12 +184,9 @@ class _Run:
             if len(column := self.columns[name]) < len(self.alive):
                 if _is_constant(np.concatenate([column, records[name]])):
                     continue
-                column = self.columns[name] = self._in_full(column).copy()
-            column[places] = records[name]
-
-    def _in_full(self, column: NDArray[Any]) -> NDArray[Any]:
-        size = len(self.alive)
-        return column if len(column) == size else np.broadcast_to(column, (size, *column.shape[1:]))
+                self.columns[name] = _room(column, len(self.alive))
+                self.columns[name][:] = column
+            self.columns[name][places] = records[name]
 
     def drop(self, places: Index) -> None:
         self.alive[places] = False
@@ -205,6 +206,14 @@ class _Run:
         places = places[start:end][self.alive[places[start:end]]]
         self.drop(places)
         return places
+
+
+def _room(like: NDArray[Any], rows: int) -> NDArray[Any]:
+    """A long column gets pages of its own. In the heap, the holes it leaves cost as much again."""
+    size, shape = rows * like[0].nbytes, (rows, *like.shape[1:])
+    if size < 2**18:
+        return np.empty(shape, like.dtype)
+    return np.ndarray(shape, like.dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
 
 
 def _is_constant(column: NDArray[Any]) -> bool:

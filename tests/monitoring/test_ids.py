@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streameval.evaluation.saved import restore
 from streameval.monitoring.ids import Ids
 from streameval.monitoring.table import MemoryTable
 from tests.monitoring.worlds import seeds
@@ -121,3 +122,16 @@ def test_the_table_equals_a_dict_even_when_half_a_fingerprint_collides(seed):
         places, records = table.find(ids_of(keys), layout)
         found = sorted(zip(keys[places].tolist(), records["time"].tolist(), strict=True))
         assert found == sorted((key, time) for key, times in expected.items() for time in times)
+
+
+def test_a_large_table_is_updated_expired_and_saved():
+    layout = np.dtype([("time", "i8"), ("mark", "f8"), ("pair", "u4", (2,))])
+    ids, records, table = Ids.read(np.arange(120_000)), np.zeros(120_000, layout), MemoryTable()
+    records["time"], records["mark"] = np.arange(120_000), np.nan
+    for rows in np.split(np.arange(120_000), 4):
+        table.insert(ids.take(rows), records[rows])
+    records["pair"][::7] = 1, 2
+    table.update(ids.take(np.arange(0, 120_000, 7)), records[::7])
+    assert sum(map(len, table.expire(30_000, layout))) == 30_000
+    places, found = restore(MemoryTable, table.__getstate__()).find(ids, layout)
+    assert found[np.argsort(places)].tobytes() == records[30_000:].tobytes()

@@ -1,7 +1,9 @@
 """Segments, several models, the trace, refusals and saving."""
 
 import json
+import re
 from dataclasses import FrozenInstanceError
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -264,3 +266,17 @@ def test_any_report_is_strict_json():
         assert json.loads(json.dumps(found, allow_nan=False)) == found
         assert found["format"] == 1
         assert found["settings"]["maturity"] == {"seconds": 86_400}
+
+
+def test_the_manual_names_every_key_of_the_json():
+    def keys(value):
+        children = value.values() if isinstance(value, dict) else value
+        own = set(value) if isinstance(value, dict) else set()
+        return own.union(*(keys(child) for child in children if isinstance(child, dict | list)))
+
+    options = {"every": "1d", "window": 9, "trace": 7, "top_k": 2, "maturity": "1d"}
+    found = worlds.fed(*worlds.world(2), **options).report().to_dict()
+    del found["drift_status"], found["calibration"]["table"]  # described on other pages
+    manual = (Path(__file__).parents[2] / "docs" / "json.md").read_text(encoding="utf-8")
+    named = set(re.findall(r'[`"](\w+)[`"]', manual))
+    assert keys(found) - named - set(found["models"]) == set(found["segments"])
