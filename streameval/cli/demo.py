@@ -3,8 +3,10 @@
 import shutil
 import textwrap
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -12,13 +14,17 @@ from streameval.cli.messages import say
 from streameval.cli.output import Outputs
 from streameval.metrics.cost import Cost
 from streameval.simulate import Stream, transactions
+from streameval.simulate.columns import Columns
 
 if TYPE_CHECKING:
     from streameval.monitoring.monitor import Monitor
     from streameval.monitoring.report import Report
+    from streameval.service.service import Service
 
 LABEL_DAYS = 14
 COST = Cost(fp=5, fn="amount")
+
+_LIVE_SPEED = 1.4 * 86_400  # so that the alarm comes after about half a minute
 
 
 def demo(
@@ -26,8 +32,17 @@ def demo(
         "streameval-demo.html"
     ),
     json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
+    live: Annotated[bool, Option("--live", help="Watch it happen, on a live page.")] = False,
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65_535, help="For --live. 0 takes a free one.")
+    ] = 0,
 ) -> None:
     """See it work: monitor a simulated fraud model as a new kind of fraud appears."""
+    if live:
+        if json:
+            raise ValueError("--live has no --json; its report is at /v1/report")
+        _live(port)
+        return
     outputs = Outputs(html=html, json=json)
     outputs.check()
     stream, monitor = demo_stream(), demo_monitor()
@@ -46,13 +61,69 @@ def demo_stream() -> Stream:
     )  # fmt: skip
 
 
-def demo_monitor() -> "Monitor":
+def demo_monitor(**changes: Any) -> "Monitor":
     from streameval.monitoring.monitor import Monitor
 
     return Monitor(
         every="3d", window="7d", trace="auto", cost=COST, silence="negative",
-        maturity=f"{LABEL_DAYS}d",
+        maturity=f"{LABEL_DAYS}d", **changes,
     )  # fmt: skip
+
+
+def _live(port: int) -> None:
+    """Run the real service on a folder of its own, and feed it at the pace of a story."""
+    from streameval.readers.fields import Fields, Spelling
+    from streameval.service import server
+    from streameval.service.access import Access
+    from streameval.service.intake import Intake
+    from streameval.service.log import Log
+    from streameval.service.settings import Setup
+
+    server.need_extra("serve", "the live demo")
+    stream = demo_stream()
+    named = Fields(score=("score", "challenger"), segment="channel")
+    with TemporaryDirectory(prefix="streameval-demo-") as folder:
+        setup = Setup(
+            folder=Path(folder),
+            monitor=demo_monitor(retention="120d", max_bins=2**14),
+            intake=Intake(named, Spelling(), "negative"),
+            log=Log(write=_tell_alarm),
+        )
+        with server.serving(setup, Access(), port) as (service, address):
+            _tell(_story(stream))
+            say("")
+            say(f"Open {address}/ and watch: a day passes in under a second. Ctrl+C stops it.")
+            say("")
+            _play(stream, service)
+            server.wait(service)
+
+
+def _play(stream: Stream, service: "Service") -> None:
+    from streameval.service.intake import KINDS, Delivery
+
+    for piece in stream.replay("12h", speed=_LIVE_SPEED):
+        if service.stopping.is_set():
+            return
+        tables = zip(KINDS, (piece.predictions, piece.labels), strict=True)
+        parts = [service.intake.part(kind, _records(table)) for kind, table in tables]
+        service.deliver(Delivery([part for part in parts if len(part.raw)]))
+        if piece.changes:
+            _tell(f"{piece.changes[0].time:%Y-%m-%d}: the new fraud begins. No label shows it yet.")
+        elif (piece.end - stream.start) % timedelta(days=10) == timedelta(0):
+            _tell(f"{piece.end:%Y-%m-%d}: day {(piece.end - stream.start).days}.")
+    _tell("The stream has ended, and the page stays until Ctrl+C.")
+    _tell("For a model of your own: streameval monitor --state DIR")
+
+
+def _records(columns: Columns) -> list[dict[str, str]]:
+    texts = (map(str, column.tolist()) for column in columns.values())
+    return [dict(zip(columns, row, strict=True)) for row in zip(*texts, strict=True)]
+
+
+def _tell_alarm(event: dict[str, Any]) -> None:
+    if event["event"] == "alarm":
+        where = "".join(f", {name} {event[name]}" for name in ("model", "segment") if event[name])
+        _tell(f"{event['time'][:10]}: ALARM ({event['kind']}{where}). {event['message']}")
 
 
 def _story(stream: Stream) -> str:

@@ -13,6 +13,7 @@ from streameval.cli.demo import demo
 from streameval.cli.evaluate import evaluate
 from streameval.cli.merge import merge
 from streameval.cli.messages import in_flags, say
+from streameval.cli.monitor import monitor
 from streameval.cli.simulate import simulate
 
 BAD_INPUT, FAULT, BROKEN_PIPE = 2, 70, 141
@@ -26,6 +27,7 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(evaluate)
 app.command()(simulate)
+app.command()(monitor)
 app.command()(merge)
 
 

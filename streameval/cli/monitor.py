@@ -1,0 +1,156 @@
+"""`streameval monitor`: the live service."""
+
+import os
+import sys
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from streameval.cli.groups import Config, with_groups
+from streameval.cli.messages import say
+from streameval.cli.options import Options, Text, Texts, option
+from streameval.evaluation.times import DAY, as_duration, duration_text
+
+if TYPE_CHECKING:
+    from streameval.monitoring.monitor import Monitor
+    from streameval.service.intake import Intake, Kind
+    from streameval.service.kafka import Topics
+
+PORT = 8750
+
+_RETENTION = 120 * DAY
+_MAX_BINS = "16384"
+_KAFKA_VARIABLES = "STREAMEVAL_KAFKA_"
+
+_service = partial(option, "Service")
+_kafka = partial(option, "Kafka")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serving:
+    state: Annotated[Path, _service("DIR", "The folder that holds everything.")]
+    host: Annotated[
+        str, _service("ADDRESS", "Default: 127.0.0.1. One that is not loopback needs a token.")
+    ] = "127.0.0.1"
+    port: Annotated[int, _service("N", f"Default: {PORT}. 0 takes a free one.")] = PORT
+    token_file: Annotated[
+        Path | None, _service("FILE", "Holds the bearer token. Or set STREAMEVAL_TOKEN.")
+    ] = None
+    max_body: Annotated[int, _service("BYTES", "Of a request. Default: 8388608.")] = 8 * 2**20
+    max_queue: Annotated[int, _service("N", "Posts that may wait at once. Default: 32.")] = 32
+    max_ahead: Annotated[
+        str, _service("DURATION", "How far a time may be in the future. Default: 10m.")
+    ] = "10m"
+    max_gap: Annotated[
+        str, _service("DURATION", "How far one row may move the clock. Default: 90d.")
+    ] = "90d"
+    checkpoint_every: Annotated[
+        int, _service("N", "About the most rows that a restart replays. Default: 200000.")
+    ] = 200_000
+
+    def check(self) -> None:
+        if not 0 <= self.port < 2**16:
+            raise ValueError(f"--port {self.port} is not from 0 to 65535")
+        if min(self.max_body, self.max_queue, self.checkpoint_every) < 1:
+            raise ValueError("--max-body, --max-queue and --checkpoint-every must be at least 1")
+
+    def token(self) -> str | None:
+        if self.token_file:
+            return self.token_file.read_text(encoding="utf-8-sig", errors="replace").strip()
+        return os.environ.get("STREAMEVAL_TOKEN")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kafka:
+    kafka: Annotated[Text, _kafka("HOST:PORT", "The brokers, with commas between.")] = None
+    predictions_topic: Annotated[Texts, _kafka("TOPIC", "A topic of predictions. Repeats.")] = None
+    labels_topic: Annotated[Texts, _kafka("TOPIC", "A topic of labels. Repeats.")] = None
+    kafka_setting: Annotated[
+        Texts,
+        _kafka("KEY=VALUE", "For the client. Repeats. Or set STREAMEVAL_KAFKA_SASL_PASSWORD, say."),
+    ] = None
+
+    def topics(self) -> "Topics | None":
+        from streameval.service.kafka import Topics
+
+        kinds: dict[str, Kind] = dict.fromkeys(self.predictions_topic or (), "predictions")
+        for topic in self.labels_topic or ():
+            if kinds.setdefault(topic, "labels") != "labels":
+                raise ValueError("one topic cannot hold both the predictions and the labels")
+        if not (kinds or self.kafka or self.kafka_setting):
+            return None
+        settings = self._settings()
+        if not (kinds and settings.get("bootstrap.servers")):
+            raise ValueError("Kafka needs --kafka, and --predictions-topic or --labels-topic")
+        return Topics(kinds, settings)
+
+    def _settings(self) -> dict[str, str]:
+        settings = {
+            name.removeprefix(_KAFKA_VARIABLES).lower().replace("_", "."): value
+            for name, value in os.environ.items()
+            if name.startswith(_KAFKA_VARIABLES)
+        }
+        for number, setting in enumerate(self.kafka_setting or (), 1):
+            name, equals, value = setting.partition("=")
+            if not equals:  # it may be a password, so it is not shown
+                raise ValueError(f"--kafka-setting number {number} must be KEY=VALUE")
+            settings[name.strip()] = value
+        return settings | ({"bootstrap.servers": self.kafka} if self.kafka else {})
+
+
+@with_groups
+def monitor(serving: Serving, kafka: Kafka, options: Options, config: Config = None) -> None:
+    """Monitor a live model: rows in by HTTP, a pipe or Kafka; a page, JSON and Prometheus out.
+
+    Fields are read under their own names (id, score, time, label, ...) unless named here.
+
+    Other defaults than for files: --retention 120d, --max-bins 16384 and automatic periods.
+    """
+    from streameval.service import server
+    from streameval.service.access import Access
+    from streameval.service.app import Limits
+    from streameval.service.log import Log
+    from streameval.service.settings import Setup
+
+    server.need_extra("serve", "the live service")
+    serving.check()
+    access, topics = Access(serving.host, serving.token()), kafka.topics()
+    if topics:
+        server.need_extra("kafka", "reading from Kafka")
+    setup = Setup(
+        folder=serving.state,
+        monitor=empty_monitor(options),
+        intake=intake(options),
+        max_ahead=as_duration(serving.max_ahead, "--max-ahead", allow_zero=True),
+        max_gap=as_duration(serving.max_gap, "--max-gap"),
+        checkpoint_every=serving.checkpoint_every,
+        log=Log([access.token, *(topics.secrets if topics else ())]),
+    )
+    limits = Limits(serving.max_body, serving.max_queue)
+    pipe = sys.stdin is not None and not sys.stdin.isatty()
+    running = server.serving(setup, access, serving.port, limits=limits, topics=topics, pipe=pipe)
+    with running as (service, address):
+        say(f"The live page is at {address}/ and the state in {serving.state}. Ctrl+C stops it.")
+        server.wait(service)
+
+
+def empty_monitor(options: Options) -> "Monitor":
+    """With the defaults that keep a long run's memory and disk bounded."""
+    maturity = as_duration(options.maturity or "0s", "maturity", allow_zero=True)
+    retention = options.retention or duration_text(max(_RETENTION, 2 * maturity))
+    options = replace(options, retention=retention, max_bins=options.max_bins or _MAX_BINS)
+    trace = "auto" if options.trace is None else options.trace
+    return options.monitor(every=options.every or "auto", trace=trace)
+
+
+def intake(options: Options) -> "Intake":
+    from streameval.readers.convert import Converter
+    from streameval.service.intake import Intake
+
+    if options.label == "" and options.silence != "negative" and options.id != "":
+        raise ValueError("with --label '' every label is a positive; pass --silence negative")
+    if len(set(options.score or ())) < len(options.score or ()):
+        raise ValueError("--score names one field twice")
+    Converter(options.named(), options.spelling())  # refuses a bad spelling now, not at a post
+    return Intake(options.named(), options.spelling(), options.silence)

@@ -1,0 +1,55 @@
+# Example alert rules for streameval. Suit the limits to your model and your traffic.
+groups:
+  - name: streameval
+    rules:
+      - alert: ModelDrift
+        expr: streameval_active_alarms > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.kind }} alarm is active. The live page says what changed."
+
+      - alert: ModelRanksPoorly
+        expr: streameval_roc_auc{view="last_mature_period"} < 0.85
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: 'ROC-AUC was {{ $value | printf "%.3f" }} in the last period with all its labels.'
+
+      - alert: PredictionsStopped
+        expr: increase(streameval_rows_total{kind="predictions"}[30m]) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No prediction has come for 45 minutes."
+
+      - alert: LabelsStalled
+        expr: streameval_label_lag_seconds > 3 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The labels are {{ $value | humanizeDuration }} behind, so no period can mature."
+
+      - alert: RowsRejected
+        expr: increase(streameval_rejected_rows_total{reason!="repeated"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Some {{ $labels.kind }} count in no figure: {{ $labels.reason }}."
+
+      - alert: RequestsRefused
+        expr: increase(streameval_refused_requests_total{status!="429"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Posts are being refused with status {{ $labels.status }}."
+
+      - alert: StorageFailing
+        expr: increase(streameval_storage_errors_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Rows cannot be stored. The disk may be full."
+
+      - alert: MonitorDown
+        expr: up{job="streameval"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The monitor does not answer."

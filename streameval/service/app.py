@@ -1,0 +1,164 @@
+"""The HTTP routes. FastAPI is imported on use, as it belongs to an extra."""
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from streameval.monitoring.report import Report
+from streameval.readers.convert import Fault
+from streameval.render.page import live_page, plotly_source
+from streameval.service import metrics
+from streameval.service.access import Access, Refusal
+from streameval.service.durable import KeyReused, StorageError
+from streameval.service.intake import KINDS, Kind
+from streameval.service.posts import read_post
+from streameval.service.service import Service
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI, Request, Response
+
+Route = Callable[["Request"], Awaitable["Response"]]
+
+_BODY_SECONDS = 60
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+_ADVICE = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    507: {"Retry-After": "5"},
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    body: int = 8 * 2**20  # bytes
+    queue: int = 32  # posts that have begun and have not been answered
+
+
+def create_app(service: Service, access: Access, limits: Limits) -> "FastAPI":
+    from fastapi import FastAPI
+
+    app, routes = FastAPI(openapi_url=None), _Routes(service, access, limits)
+    app.add_route("/healthz", _health)
+    for kind in KINDS:
+        app.add_route(f"/v1/{kind}", routes.guarded(partial(routes.post, kind)), ["POST"])
+    for path, route in {
+        "/": routes.page,
+        "/plotly.js": routes.plotly,
+        "/metrics": routes.metrics,
+        "/v1/report": routes.report,
+        "/v1/rejected": routes.rejected,
+    }.items():
+        app.add_route(path, routes.guarded(route))
+    return app
+
+
+class _Routes:
+    """Nothing slow runs on the event loop."""
+
+    def __init__(self, service: Service, access: Access, limits: Limits) -> None:
+        self._service, self._access, self._limits = service, access, limits
+        self._parser = ThreadPoolExecutor(1, "parser")
+        self._queued = 0
+
+    def guarded(self, route: Route) -> Route:
+        async def answer(request: "Request") -> "Response":
+            try:
+                self._access.check(request.method, request.headers)
+                return await route(request)
+            except Refusal as error:
+                refusal = error
+            except Fault as fault:
+                refusal = Refusal(422, str(fault), row=fault.row, field=fault.column)
+            except KeyReused as error:
+                refusal = Refusal(409, str(error))
+            except StorageError as error:
+                refusal = Refusal(507, str(error))
+            if request.method == "POST":
+                self._service.counts[f"refused {refusal.status}"] += 1
+            if refusal.status == 401 and route == self.page:
+                return _response(live_page(None), "text/html", 401)
+            return _json(refusal.body, refusal.status)
+
+        return answer
+
+    async def post(self, kind: Kind, request: "Request") -> "Response":
+        if self._queued >= self._limits.queue:
+            raise Refusal(429, f"{self._queued} requests are waiting already; send it again soon")
+        self._queued += 1
+        try:
+            body, key = await self._body(request), request.headers.get("idempotency-key")
+            reading = self._parser.submit(read_post, self._service.intake, kind, body, key)
+            delivery = await asyncio.wrap_future(reading)
+            return _json(await asyncio.wrap_future(self._service.add(delivery)))
+        finally:
+            self._queued -= 1
+
+    async def _body(self, request: "Request") -> bytes:
+        from starlette.requests import ClientDisconnect
+
+        if request.headers.get("content-encoding", "identity") != "identity":
+            raise Refusal(415, "the body must not be compressed")
+        body, most = bytearray(), self._limits.body
+        too_large = Refusal(413, f"the body is over {most:,} bytes; send smaller batches")
+        if int(request.headers.get("content-length", 0)) > most:
+            raise too_large
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                async for piece in request.stream():
+                    body += piece
+                    if len(body) > most:
+                        raise too_large
+        except (TimeoutError, ClientDisconnect):
+            raise Refusal(408, f"the body did not arrive within {_BODY_SECONDS} seconds") from None
+        return bytes(body)
+
+    async def report(self, _: "Request") -> "Response":
+        text = await asyncio.wrap_future(self._service.present("json", _report_json))
+        return _response(text, "application/json")
+
+    async def page(self, _: "Request") -> "Response":
+        last_row = self._service.last_row
+        idle = None if last_row is None else time.time() - last_row
+        page = self._service.present(("page", (idle or 0) // 60), partial(live_page, idle=idle))
+        return _response(await asyncio.wrap_future(page), "text/html")
+
+    async def plotly(self, _: "Request") -> "Response":
+        response = _response(await asyncio.to_thread(plotly_source), "text/javascript")
+        response.headers["Cache-Control"] = "private, max-age=86400"
+        return response
+
+    async def metrics(self, _: "Request") -> "Response":
+        figures = await asyncio.wrap_future(self._service.present("metrics", metrics.of_report))
+        return _response(figures + metrics.of_service(self._service, self._queued), metrics.TYPE)
+
+    async def rejected(self, _: "Request") -> "Response":
+        return _json(
+            [reject._asdict() for reject in await asyncio.wrap_future(self._service.rejects())]
+        )
+
+
+async def _health(_: "Request") -> "Response":
+    return _json({"status": "ok"})
+
+
+def _report_json(report: Report) -> str:
+    return json.dumps(report.to_dict(), allow_nan=False)
+
+
+def _json(body: Any, status: int = 200) -> "Response":
+    return _response(json.dumps(body) + "\n", "application/json", status)
+
+
+def _response(body: str | bytes, media_type: str, status: int = 200) -> "Response":
+    from fastapi import Response
+
+    return Response(body, status, _HEADERS | _ADVICE.get(status, {}), media_type)

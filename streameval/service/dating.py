@@ -1,0 +1,86 @@
+"""Gives a time to rows that have none, and finds the times that cannot be true."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from streameval.evaluation.times import NO_TIME, Times
+from streameval.readers.convert import Fault
+from streameval.readers.text import Table
+from streameval.service.intake import Kind, Part
+from streameval.service.plausible import TimeCheck
+from streameval.service.settings import Setup
+
+Clocks = tuple[int, int]  # the newest prediction's time, and the label feed's
+
+_OWN_TIME = {"predictions": "time", "labels": "label_time"}
+
+
+def clock_of(kind: Kind, clocks: Clocks) -> int:
+    """The time that new rows of this kind are held against."""
+    return clocks[0] if kind == "predictions" else max(clocks)
+
+
+class Dating:
+    """Its tables are a Converter's, and `bad` are the rows already refused."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._has_stamped = setup, False
+        self._checks = {n: TimeCheck(setup.max_ahead, setup.max_gap) for n in _OWN_TIME.values()}
+
+    def stamp_predictions(self, part: Part, table: Table) -> Table:
+        """With the time that Kafka gives, or that of arrival. A time that was named is needed."""
+        named = self._setup.intake.named.time
+        if part.kind != "predictions" or named or not table["time"].null_count:
+            return table
+        if named is None and not self._has_stamped:
+            self._setup.log("notice", message="rows with no field 'time' get their time of arrival")
+        self._has_stamped = True
+        sent = np.array([message.sent for message in part.messages] or [NO_TIME])
+        return _stamped(table, "time", np.where(sent == NO_TIME, _now(), sent))
+
+    def stamp_labels(self, part: Part, table: Table, clocks: Clocks) -> Table:
+        """With the stream's own clock, which suits old logs too, so that the later label stands."""
+        newest, label_clock = clocks
+        if part.kind != "labels" or newest == NO_TIME or not table["label_time"].null_count:
+            return table
+        return _stamped(table, "label_time", max(newest, label_clock + 1) + np.arange(len(table)))
+
+    def faults(
+        self, part: Part, table: Table, bad: Sequence[int], clocks: Clocks, is_sure: bool
+    ) -> list[Fault]:
+        """Until the predictions' clock `is_sure`, times long before the others are refused too."""
+        faults: list[Fault] = []
+        clock = clock_of(part.kind, clocks)
+        for name, check in self._checks.items():
+            if column := getattr(part.fields, name):
+                times = times_of(table, name, [*bad, *(r for f in faults for r in f.rows)])
+                early = name == "time" and not is_sure
+                faults += check.faults(column, times, clock, _now(), early=early)
+                if name == "time":  # for the labels that come with their rows
+                    times[[row for fault in faults for row in fault.rows]] = NO_TIME
+                    clock = int(times.max(initial=max(clocks)))
+        return sorted(faults, key=lambda fault: fault.row)
+
+    def outvotes(self, part: Part, table: Table, bad: Sequence[int], lone: int) -> bool:
+        name = _OWN_TIME[part.kind]
+        times = times_of(table, name, bad)
+        return self._checks[name].outvotes(times, lone, _now(), self._setup.retention)
+
+
+def times_of(table: Table, name: str, bad: Sequence[int] = ()) -> Times:
+    times: Times = table[name].cast(pa.int64()).fill_null(NO_TIME).to_numpy().copy()
+    times[list(bad)] = NO_TIME
+    return times
+
+
+def _stamped(table: Table, name: str, stamps: Times) -> Table:
+    times = times_of(table, name)
+    column = pa.array(np.where(times == NO_TIME, stamps, times), table[name].type)
+    return table.set_column(table.column_names.index(name), name, column)
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000

@@ -1,0 +1,147 @@
+"""The Prometheus metrics. A label's values are fixed, or are the models or the segments."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from streameval.evaluation.snapshot import Snapshot
+from streameval.monitoring.drift.alarm import KINDS
+from streameval.monitoring.report import Report
+from streameval.service.service import Service
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_FIGURES = {
+    "roc_auc": "Area under the ROC curve.",
+    "average_precision": "Step-wise area under the precision-recall curve.",
+    "precision": "Share of the flagged rows that are positive.",
+    "recall": "Share of the positives that were flagged.",
+    "prevalence": "Share of the rows that are positive.",
+    "total_cost": "Cost of the decisions, or the number of mistakes if no prices were given.",
+    "mean_cost": "Cost for each row.",
+    "savings": "Share saved of the cost of flagging all or none, whichever is less.",
+    "n": "Rows scored.",
+    "positives": "Positive rows scored.",
+}
+_NAMES = {"n": "scored_rows", "total_cost": "cost"}
+_OF_PARTS = ("roc_auc", "average_precision", "mean_cost")
+_PREDICTIONS_LEFT_OUT = ("invalid", "repeated", "too_late")
+_LABELS_LEFT_OUT = ("invalid", "orphaned", "too_late")
+_STATUSES = (400, 401, 403, 408, 409, 413, 415, 422, 429, 507)
+
+Samples = Iterable[tuple[dict[str, str], float]]
+
+
+def of_report(report: Report) -> bytes:
+    return _exposition([*_quality(report), *_alarms(report), *_rows(report), *_clocks(report)])
+
+
+def of_service(service: Service, queued: int) -> bytes:
+    """What belongs to this process, and starts again from 0 with it."""
+    from prometheus_client import ProcessCollector
+
+    counts = service.counts
+    refused = [({"status": str(status)}, counts[f"refused {status}"]) for status in _STATUSES]
+    troubles = {
+        "storage_errors": "Writes that failed, as on a full disk.",
+        "kafka_errors": "Errors that the Kafka client reported.",
+        "kafka_missed_messages": "Messages that Kafka deleted before they were read.",
+    }
+    return _exposition([
+        _counter("refused_requests", "Posts that were refused, and changed nothing.", refused),
+        *(_counter(name, text, [({}, counts[name])]) for name, text in troubles.items()),
+        _one("kafka_lag_messages", "Messages not stored yet.", counts["kafka_lag"]),
+        _one("queued_requests", "Posts that are waiting for their answer.", queued),
+        _one("last_row_timestamp_seconds", "When a row last came.", service.last_row or math.nan),
+        *ProcessCollector(registry=None).collect(),
+    ])  # fmt: skip
+
+
+def _quality(report: Report) -> Iterator["Metric"]:
+    mature = [period for period in report.periods if period.status == "mature"]
+    views: dict[str, Snapshot | None] = {
+        "overall": report.overall,
+        "window": report.window,
+        "mature": report.mature,
+        "last_period": report.periods[-1].snapshot if report.periods else None,
+        "last_mature_period": mature[-1].snapshot if mature else None,
+    }
+    for figure, text in _FIGURES.items():
+        samples = [({"view": name}, getattr(view, figure)) for name, view in views.items() if view]
+        yield _gauge(_NAMES.get(figure, figure), text, samples)
+    models = {name: model.snapshot for name, model in report.models.items()}
+    for label, parts in (("model", models), ("segment", report.segments)):
+        for figure in _OF_PARTS:
+            samples = [({label: name}, getattr(part, figure)) for name, part in parts.items()]
+            yield _gauge(f"{label}_{figure}", f"For each {label}: {_FIGURES[figure]}", samples)
+
+
+def _alarms(report: Report) -> Iterator["Metric"]:
+    raised = Counter(alarm.kind for alarm in report.alarms)
+    active = Counter(alarm.kind for alarm in report.alarms if alarm.active)
+    yield _counter("alarms", "Alarms raised.", [({"kind": k}, raised[k]) for k in KINDS])
+    yield _gauge("active_alarms", "Alarms not ended.", [({"kind": k}, active[k]) for k in KINDS])
+
+
+def _rows(report: Report) -> Iterator["Metric"]:
+    rows = report.rows.to_dict()
+    read, rejected = [], []
+    for kind, prefix, reasons in (
+        ("predictions", "", _PREDICTIONS_LEFT_OUT),
+        ("labels", "labels_", _LABELS_LEFT_OUT),
+    ):
+        read.append(({"kind": kind}, rows[f"{prefix}read"]))
+        rejected += [({"kind": kind, "reason": why}, rows[prefix + why]) for why in reasons]
+    yield _counter("rows", "Rows read, the rejected among them.", read)
+    yield _counter("rejected_rows", "Rows that count in no figure.", rejected)
+    yield _counter("late_rows", "Rows too old for the window.", [({}, rows["late"])])
+    yield _one("pending_rows", "Predictions that have no label yet.", rows["pending"])
+    yield _one("waiting_labels", "Labels that have no prediction yet.", rows["labels_waiting"])
+
+
+def _clocks(report: Report) -> Iterator["Metric"]:
+    newest, labels = _seconds(report.newest_time), _seconds(report.label_clock)
+    lag = max(newest - labels, 0.0)  # NaN stays NaN
+    yield _one("newest_prediction_timestamp_seconds", "Time of the newest prediction.", newest)
+    yield _one("label_clock_timestamp_seconds", "Labels are taken as complete until then.", labels)
+    yield _one("label_lag_seconds", "How far the labels are behind the predictions.", lag)
+
+
+def _seconds(moment: datetime | None) -> float:
+    return math.nan if moment is None else moment.timestamp()
+
+
+def _one(name: str, text: str, value: float) -> "Metric":
+    return _gauge(name, text, [({}, value)])
+
+
+def _gauge(name: str, text: str, samples: Samples) -> "Metric":
+    return _family(name, text, "gauge", "", samples)
+
+
+def _counter(name: str, text: str, samples: Samples) -> "Metric":
+    return _family(name, text, "counter", "_total", samples)
+
+
+def _family(name: str, text: str, kind: str, suffix: str, samples: Samples) -> "Metric":
+    from prometheus_client import Metric
+
+    family = Metric(f"streameval_{name}", text, kind)
+    for labels, value in samples:
+        family.add_sample(family.name + suffix, labels, value)
+    return family
+
+
+def _exposition(families: "list[Metric]") -> bytes:
+    from prometheus_client import generate_latest
+
+    class Fixed:
+        def collect(self) -> Any:
+            return (family for family in families if family.samples)
+
+    return generate_latest(Fixed())

@@ -1,0 +1,116 @@
+"""The threads around a DurableMonitor: one that writes, and one that presents reports."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from streameval.monitoring.report import Report
+from streameval.service.durable import Answer, DurableMonitor, StorageError
+from streameval.service.intake import Delivery
+from streameval.service.settings import Setup
+from streameval.service.store import Offsets, Reject
+
+T = TypeVar("T")
+
+_RETRY_SECONDS = 2.0
+_ALARM_SECONDS = 1.0
+
+
+class Service:
+    """Safe to call from any thread. `counts` holds the troubles met since it started."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.intake, self.log = setup.intake, setup.log
+        self.stopping = threading.Event()
+        self.counts: Counter[str] = Counter()
+        self.last_row: float | None = None  # seconds since 1970
+        self._monitor = DurableMonitor(setup)
+        self.replayed = self._monitor.replayed
+        self._writer = ThreadPoolExecutor(1, "writer")
+        self._reader = ThreadPoolExecutor(1, "reader")
+        self._version = 0  # deliveries stored
+        self._report: tuple[int, Report] | None = None
+        self._shown: dict[Hashable, Any] = {}
+        self._rest_until = self._report_seconds = 0.0
+
+    def add(self, delivery: Delivery) -> Future[Answer]:
+        """It is on disk once the future has a result."""
+        return self._writer.submit(self._add, delivery)
+
+    def deliver(self, delivery: Delivery) -> None:
+        """For a source that can wait: try until the disk has room, or the service stops."""
+        while True:
+            try:
+                self.add(delivery).result()
+                return
+            except StorageError:
+                if self.stopping.wait(_RETRY_SECONDS):
+                    raise
+
+    def present(self, key: Hashable, show: Callable[[Report], T]) -> Future[T]:
+        """What `show` makes of a report with every row stored so far, kept under `key`."""
+        return self._reader.submit(self._present, self._version, key, show)
+
+    def offsets(self) -> Offsets:
+        return self._writer.submit(self._monitor.offsets).result()
+
+    def rejects(self) -> Future[list[Reject]]:
+        return self._writer.submit(self._monitor.rejects)
+
+    def watch_alarms(self) -> None:
+        """Log alarms until the service stops, in a twentieth of its time at most."""
+        seen = -1
+        while not self.stopping.wait(max(_ALARM_SECONDS, 20 * self._report_seconds)):
+            if seen != (version := self._version) and self._log_alarms():
+                seen = version
+
+    def close(self) -> None:
+        self.stopping.set()
+        try:
+            self._log_alarms()
+        finally:
+            self._reader.shutdown()
+            self._writer.shutdown()
+            self._monitor.close()
+
+    def _log_alarms(self) -> bool:
+        try:
+            report = self.present("report", lambda report: report).result()
+            self._writer.submit(self._monitor.log_alarms, report).result()
+        except StorageError:
+            return False
+        return True
+
+    def _add(self, delivery: Delivery) -> Answer:
+        try:
+            answer = self._monitor.add(delivery)
+        except StorageError as error:
+            self.counts["storage_errors"] += 1
+            self.log("storage_error", message=str(error))
+            raise
+        self._version += 1
+        if delivery.parts:
+            self.last_row = time.time()
+        return answer
+
+    def _present(self, version: int, key: Hashable, show: Callable[[Report], T]) -> T:
+        """Readers share a report, and rest as long as they worked: rows get half of the time."""
+        if self._report is None or self._report[0] < version:
+            self.stopping.wait(self._rest_until - time.monotonic())
+            self._report, self._shown = self._writer.submit(self._read).result(), {}
+            self._rest_until = time.monotonic() + self._report_seconds
+        if key not in self._shown:
+            start = time.thread_time()
+            self._shown[key] = show(self._report[1])
+            self._rest_until = max(self._rest_until, time.monotonic()) + time.thread_time() - start
+        shown: T = self._shown[key]
+        return shown
+
+    def _read(self) -> tuple[int, Report]:
+        start = time.thread_time()
+        report = self._monitor.report()
+        self._report_seconds = time.thread_time() - start
+        return self._version, report
