@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streameval.metrics.numeric import Floats
 from streameval.monitoring.drift import moments
 from streameval.monitoring.drift.history import WINDOWS, Readings
-from streameval.monitoring.drift.moments import MOMENTS, W, X, divide
+from streameval.monitoring.drift.moments import MOMENTS, WW, W, X, divide
 from streameval.monitoring.drift.state import Part
 
 MIN_SUPPORT = 30  # positives, or costly rows, that a baseline needs
@@ -99,7 +99,7 @@ class Baseline(Part):
         self.spread = self.carried + np.where(counts, [ratio_by_freedom, freedom], 0)
         self.dispersion = self._dispersion()
         # One burst is no drift, so a window raises alarms only if it usually holds many.
-        burst = self.dispersion[:, :2].max(axis=1) - 1
+        burst = self.dispersion[:, :2].max(axis=1) - (self.moments[:, 0, WW] > 0)
         self.ample = support >= _MIN_BURSTS * burst * repeats[:, 0]
 
     def _dispersion(self) -> Floats:
@@ -125,7 +125,8 @@ class Baseline(Part):
 def _independent(lengths: Floats) -> Floats:
     """How many separate windows tell as much as one that slid over so many of its lengths."""
     short, long = np.minimum(lengths, 1), np.maximum(lengths, 1)
-    return np.where(lengths < 1, 3 / (3 - short), 3 * long * long / (3 * long - 1))
+    count: Floats = np.where(lengths < 1, 3 / (3 - short), 3 * long * long / (3 * long - 1))
+    return count
 
 
 def _terms(seen: Floats, span: Floats) -> Floats:

@@ -28,8 +28,8 @@ class Rule(NamedTuple):
 
 RULES = {
     "ranking": Rule(slice(MISS, OFFSET + 1), False, 0.75, 1.0, 1.0),
-    "prevalence": Rule(slice(PREVALENCE, PREVALENCE + 1), True, 8.0, 30.0, 1.5),
-    "cost": Rule(slice(COST, COST + 1), False, 16.0, 30.0, 3.0),
+    "prevalence": Rule(slice(PREVALENCE, PREVALENCE + 1), True, 32.0, 30.0, 1.5),
+    "cost": Rule(slice(COST, COST + 1), False, 32.0, 30.0, 3.0),
     "scores": Rule(slice(0, len(CUTS)), True, 24.0, 3.0, 1.5),
 }
 

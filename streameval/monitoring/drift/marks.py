@@ -53,11 +53,12 @@ def place_among(points: Floats, block: Index, score: Floats) -> Floats:
     """Each score's placement among the sorted `points` of its block, by bisecting all at once."""
     width = points.shape[1]
     flat, first = points.ravel(), block * width
-    placement = np.zeros(len(score))
+    placement: Floats = np.zeros(len(score))
     for passed in (np.less, np.less_equal):
         at, step = first.copy(), width // 2
         while step:
             at += step * passed(flat[at + (step - 1)], score)
             step //= 2
         placement += at + passed(flat[at], score) - first
-    return placement / (2 * width)
+    placement /= 2 * width
+    return placement

@@ -82,4 +82,4 @@ def evidence(window: Floats, earlier: Floats, *, skewed: bool = True) -> Floats:
     spread = second * share * (1 - share)
     skew = divide(third, second) * (1 - 2 * share) / 2 * skewed
     tail = np.maximum(divide(skew * gap, spread), 1e-4)  # a short tail counts as a normal one
-    return divide(gap * gap, spread) * (tail - np.log1p(tail)) / (tail * tail)
+    return divide(gap * gap * (tail - np.log1p(tail)), spread * tail * tail)

@@ -59,7 +59,8 @@ def describe(kind: str, baseline: Baseline, now: Readings, evidence: Floats) -> 
     sums, earlier = now.moments[0], baseline.moments
     signs = np.sign(moments.mean(sums) - baseline.level)[:, figure]
     fits = moments.evidence(sums[:, figure], earlier[:, figure], skewed=False) + np.log(WINDOWS)
-    window = int(np.where((evidence[:, figure] > 0) & (signs == signs[proof]), fits, -1).argmax())
+    plausible = (evidence[:, figure] > evidence.max() / 3) & (signs == signs[proof])
+    window = int(np.where(plausible, fits, -1).argmax())
     figure = MISS if kind == "ranking" else figure
     return Change(
         figure,

@@ -28,6 +28,7 @@ Labels = NDArray[np.int8]
 Key = tuple[int, int]  # a model, and a segment or _ALL
 
 _ALL = -1
+_SEGMENT_CAUTION = 100  # a segment has seen fewer bursts to learn from, so it needs more evidence
 _MAX_HELD = 32_768  # rows and labels that gather before they are dealt out
 _MAX_UNSEALED = 2**22  # labels that may come in any order
 
@@ -139,7 +140,9 @@ class DriftWatch:
 
     def _costs(self, batch: Batch, label: Labels) -> Floats | None:
         cost, threshold = self._settings.cost, self._settings.threshold
-        return cost and row_costs(cost, label, batch.flagged(threshold), batch.amount)
+        if cost is None:
+            return None
+        return row_costs(cost, label, batch.flagged(threshold), batch.amount)
 
     def _table(self, batch: Batch, label: Labels, segment: Codes | None) -> Table:
         assert batch.row is not None
@@ -191,7 +194,8 @@ class DriftWatch:
 
     def _lookout(self, key: Key) -> Lookout:
         if key not in self._lookouts:
-            self._lookouts[key] = Lookout(self._sensitivity, self._kinds(key[0]), self._shares)
+            shares = self._shares * (1 if key[1] == _ALL else _SEGMENT_CAUTION)
+            self._lookouts[key] = Lookout(self._sensitivity, self._kinds(key[0]), shares)
         return self._lookouts[key]
 
     def _now(self) -> dict[Key, list[Tracker]]:

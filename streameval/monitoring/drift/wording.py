@@ -35,10 +35,11 @@ def to_alarm(
         for name in ("before", "after")
     )
     moved = "rose" if (record["after"] > record["before"]) != (kind == "ranking") else "fell"
+    model = None if kind == "prevalence" else model  # it is the same for every model
     figure, spec = _figure(record)
     where = "" if model is None else f" of model {show(model)}"
     where += "" if segment is None else f" in segment {show(segment)}"
-    since = f"row {record['onset_row']:,}" if onset is None else f"{onset:%Y-%m-%d %H:%M %Z}"
+    since = _place(record["onset_row"], onset)
     basis = ", comparing labels of equal age" if record["late"] else ""
     return Alarm(
         kind=kind,
@@ -57,6 +58,14 @@ def to_alarm(
         end_time=moment(end.get("time", NO_TIME)),
         ended_by=end.get("by"),
     )
+
+
+def _place(row: int, time: datetime | None) -> str:
+    if time is None:
+        return f"row {row:,}"
+    if time.year == 1970 and not time.utcoffset():  # plain seconds from some start
+        return f"day {time.timetuple().tm_yday} {time:%H:%M}"
+    return f"{time:%Y-%m-%d %H:%M %Z}"
 
 
 def _figure(record: Record) -> tuple[str, Callable[[float], str]]:
