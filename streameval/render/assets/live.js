@@ -46,7 +46,8 @@ function morph(old, fresh) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   const key = (node) => `${node.nodeName}#${node.id}`;
-  const spare = Map.groupBy(old.childNodes, key);
+  const spare = new Map([...old.childNodes].map((node) => [key(node), []]));
+  for (const node of old.childNodes) spare.get(key(node)).push(node);
   const pairs = [...fresh.childNodes].map((node) => [spare.get(key(node))?.shift(), node]);
   for (const node of [...spare.values()].flat()) node.remove();
   pairs.forEach(([kept, node], index) => {
@@ -63,9 +64,9 @@ async function update() {
   }
   const page = new DOMParser().parseFromString(await get(location.pathname), "text/html");
   if (!page.getElementById("data")) throw new Error("the answer holds no report");
+  if (isDragging) return;
   updated = new Date();
   idleNotice = page.body.dataset.idle;
-  if (isDragging) return;
   const hasChanged = page.getElementById("data").textContent !== byId("data")?.textContent;
   document.title = page.title;
   morph(document.querySelector("main"), page.querySelector("main"));
@@ -135,9 +136,9 @@ byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   signIn(byId("token").value);
 });
-addEventListener("pointerdown", ({ button }) => (isDragging = button === 0));
-addEventListener("pointerup", () => (isDragging = false));
-addEventListener("pointercancel", () => (isDragging = false));
+for (const type of ["pointerdown", "pointermove", "pointerup", "pointercancel"]) {
+  addEventListener(type, ({ buttons }) => (isDragging = buttons === 1));
+}
 addEventListener("hashchange", () => location.hash.startsWith("#token=") && start());
 document.addEventListener("visibilitychange", () => byId("sign-in").hidden && refresh());
 setInterval(showStatus, 1000);
