@@ -61,8 +61,8 @@ def evaluate(
     config: Config = None,
 ) -> None:
     """Evaluate a log of predictions: ROC-AUC, average precision, cost and drift."""
+    from streameval.readers import replay
     from streameval.readers.files import Files
-    from streameval.readers.replay import replay
 
     inputs = [*files, *(reading.labels or ())]
     _check_inputs(files, options, reading)
@@ -76,7 +76,10 @@ def evaluate(
         labels = (
             read(reading.labels, _wanted_of_labels(options, reading)) if reading.labels else None
         )
-        replay(monitor, predictions, labels, expires=options.retention is not None)
+        if labels and options.trace:
+            replay.in_time_order(monitor, predictions, labels, expires=bool(options.retention))
+        else:
+            replay.labels_first(monitor, predictions, labels)
     _check_read(predictions, labels)
     monitor._check_silence()
     outputs.write(monitor.report(), monitor)

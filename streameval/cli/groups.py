@@ -61,8 +61,13 @@ def _load_config(context: typer.Context, path: Path | None) -> Path | None:
 
 
 def _several(value: Any) -> list[str]:
+    """A list's items, or a table's as KEY=VALUE, where a dotted key stays one key."""
     if isinstance(value, dict):
-        return [f"{key}={_one(item)}" for key, item in value.items()]
+        return [
+            f"{key}{'.' if isinstance(item, dict) else '='}{text}"
+            for key, item in value.items()
+            for text in _several(item)
+        ]
     return [_one(item) for item in (value if isinstance(value, list) else [value])]
 
 

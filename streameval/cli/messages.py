@@ -14,6 +14,7 @@ _PYTHON = re.compile(
     r"|(?<![\w/.-])(?P<bare>half_life|max_bins|max_segments|top_k|as_of|false_alarm_every"
     r"|per_day|fraud_rate|label_days|change_day"
     rf"|min_change|label_time)\b(?![./]\w)|^(?P<first>{_ARGUMENTS})(?= ['\d-])"
+    rf"|`(?P<quoted>{_ARGUMENTS})`"
     r"|(?P<call>labels_complete_until(?:\(\w*\))?)|the price of (?P<cell>[tf][pn])\b"
 )
 _REPEATED = re.compile(r"(--[\w -]{1,40}) \(\1\)")  # the library may name both
@@ -31,7 +32,7 @@ def in_flags(message: str) -> str:
             return "--labels-until"
         if match["cell"]:
             return f"--cost-{match['cell']}"
-        if name := match["name"] or match["bare"] or match["first"]:
+        if name := match["name"] or match["bare"] or match["first"] or match["quoted"]:
             return f"--{name.replace('_', '-')} {match['value'] or ''}".rstrip()
         return match[0]
 

@@ -52,6 +52,9 @@ class Block(NamedTuple):
     def places(self) -> NDArray[np.int64]:
         return np.arange(self.first, self.first + self.lines)
 
+    def line_ends(self) -> NDArray[np.intp]:
+        return np.flatnonzero(np.frombuffer(self.data, np.uint8) == ord("\n"))
+
 
 def as_block(data: bytes, first: int) -> Block:
     return Block(data, first, int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))))

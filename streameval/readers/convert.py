@@ -29,6 +29,7 @@ from streameval.readers.text import (
 )
 from streameval.readers.times import TimeRule, check_format
 
+_GLANCE = 256
 _REQUIRED = ("score", "weight", "id")
 
 
@@ -89,7 +90,9 @@ class Converter:
 
     def observe(self, raw: Table) -> None:
         for (_, name), rule in self._rules.items():
-            rule.observe(plain(raw.column(name)))
+            column = plain(raw.column(name))
+            rule.observe(column[:_GLANCE])  # nearly always enough, and then the rest costs nothing
+            rule.observe(column[_GLANCE:])
 
     def convert(self, raw: Table) -> tuple[Table, list[Fault]]:
         """Every row's values, the scores first, and the faults in the order of their rows."""

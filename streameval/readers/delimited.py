@@ -16,7 +16,12 @@ from streameval.readers.source import Source
 from streameval.readers.splitting import plain_pattern, split_records
 from streameval.readers.text import Table, mask, plain
 
-_TOTALS = ("total", "totals", "total:", "grand total", "sum")
+_MARK = "\ufeff"  # each of several files joined end to end may start with a byte-order mark
+_TOTALS = {
+    case(word)
+    for word in ("total", "totals", "total:", "grand total", "sum")
+    for case in (str.lower, str.upper, str.title, str.capitalize)
+}
 
 
 class Delimited(Format):
@@ -36,8 +41,8 @@ class Delimited(Format):
         wanted = {name: self.names.index(name) for name in fields.columns()}
         rest = Block(b"", 0, 0)
         for block in chain(self._blocks, [None]):
-            if block and not rest.data and (table := self._read_plain(block, wanted)) is not None:
-                yield Chunk(table, block.places())
+            if block and not rest.data and (chunk := self._read_plain(block, wanted)):
+                yield chunk
                 continue
             if block:
                 rest = as_block(rest.data + block.data, rest.first) if rest.data else block
@@ -45,63 +50,39 @@ class Delimited(Format):
             if len(chunk.table):
                 yield chunk
 
-    def _read_plain(self, block: Block, wanted: dict[str, int]) -> Table | None:
-        data, separator = block.data, self.separator
-        if b'"' in data:
-            whole = pa.array([data], pa.binary())
-            if not pc.match_substring_regex(whole, plain_pattern(separator))[0].as_py():
-                return None
-        if data.startswith(b"\xef\xbb\xbf"):  # Arrow would drop it here, but not in mid-block
+    def _read_plain(self, block: Block, wanted: dict[str, int]) -> Chunk | None:
+        table = _read_with_arrow(block.data, self.separator, len(self.names), [0, *wanted.values()])
+        if table is None:
             return None
-        keys = [str(index) for index in dict.fromkeys([0, *wanted.values()])]
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(data),
-                pyarrow.csv.ReadOptions(
-                    column_names=list(map(str, range(len(self.names)))),
-                    use_threads=False,
-                    block_size=len(data) + 1,
-                ),
-                pyarrow.csv.ParseOptions(delimiter=separator),
-                pyarrow.csv.ConvertOptions(
-                    include_columns=keys,
-                    column_types=dict.fromkeys(keys, pa.string()),
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid:
+        places = block.places()
+        if len(table) < block.lines:  # Arrow has left out the empty lines
+            places = places[np.diff(block.line_ends(), prepend=-1) > 1]
+        if len(table) != len(places) or not len(table) or self._may_have_other_rows(table):
             return None
-        if len(table) != block.lines or self._may_have_other_rows(table):
-            return None
-        return pa.table({name: table[str(index)] for name, index in wanted.items()})
+        return Chunk(pa.table({name: table[str(i)] for name, i in wanted.items()}), places)
 
     def _may_have_other_rows(self, table: Table) -> bool:
-        """Whether some row may be blank, the header again, or a total."""
-        first = pc.ascii_lower(pc.utf8_trim_whitespace(plain(table["0"])))
-        heading = pc.ascii_lower(pa.array([self._header[0].lstrip("\ufeff")]))[0].as_py()
-        words = {*_TOTALS, heading, "\ufeff" + heading, ""}
-        if not (suspect := mask(pc.is_in(first, pa.array(words)))).any():
+        """Whether some row may be a total, blank, or the header again. First cells tell most."""
+        first = pc.utf8_trim_whitespace(plain(table["0"]))
+        heading = self._header[0]
+        words = pa.array([*_TOTALS, "", heading, _MARK + heading])
+        if not (suspect := mask(pc.is_in(first, words))).any():
             return False
         if pc.any(pc.not_equal(first.filter(suspect), "")).as_py():
             return True
-        rows = table.filter(suspect)
-        cells = [np.asarray(pc.utf8_trim_whitespace(column)) for column in rows.columns]
-        blank = np.logical_and.reduce([cell == "" for cell in cells])
-        named = [
-            cell == self._header_at(int(key))
-            for key, cell in zip(rows.column_names, cells, strict=True)
-        ]
-        return bool(blank.any() or np.logical_and.reduce(named).any())
-
-    def _header_at(self, index: int) -> str:
-        return self._header[index] if index < len(self._header) else ""
+        alike = np.ones(int(suspect.sum()), bool)
+        for key in table.column_names:
+            cells = pc.utf8_trim_whitespace(plain(table[key]).filter(suspect))
+            alike &= mask(pc.is_in(cells, pa.array(["", *self._header])))
+        return bool(alike.any())
 
     def _read_any(self, block: Block, wanted: dict[str, int], final: bool) -> tuple[Chunk, Block]:
         """The block's rows, and its last lines if a quoted field may go on in the next block."""
         text, end = block.data.decode(), 0
         rows: list[list[str] | None] = []
         places, broken = [], {}
-        for line, end, cells in split_records(text, self.separator, final=final):  # noqa: B007
+        for record in split_records(text, self.separator, len(self.names), final=final):
+            line, end, cells = record
             if cells is not None and self._is_filler(cells):
                 continue
             if cells and self.separator == " " and len(cells) != len(self.names):
@@ -119,7 +100,7 @@ class Delimited(Format):
 
     def _is_filler(self, cells: list[str]) -> bool:
         """A blank row, or the header again, as files joined end to end have it."""
-        first = cells[0].strip().lstrip("\ufeff")
+        first = cells[0].strip().removeprefix(_MARK)
         if first and first != self._header[0]:
             return False
         others = [cell.strip() for cell in cells[1:]]
@@ -133,8 +114,31 @@ class Delimited(Format):
             if len(cells) > len(self.names) and self.separator == ",":
                 return f"{problem}; a value with a comma in it, such as 0,5, must be in quotes"
             return f"{problem}: {show(self.separator.join(cells))}"
-        if cells[0].strip().lower() in _TOTALS and any(
+        if cells[0].strip() in _TOTALS and any(
             n and not c.strip() for n, c in zip(self.names, cells, strict=True)
         ):
             return "the row looks like a total, not a prediction; remove it"
+        return None
+
+
+def _read_with_arrow(data: bytes, separator: str, width: int, wanted: list[int]) -> Table | None:
+    """Some columns as text, named by their place, unless a line is odd in its quotes or width."""
+    if data.startswith(_MARK.encode()):  # Arrow would drop it here, but not in mid-block
+        return None
+    if b'"' in data and not pc.match_substring_regex(data, plain_pattern(separator)).as_py():
+        return None
+    kinds = {str(index): pa.string() for index in wanted}
+    names = list(map(str, range(width)))
+    try:
+        return pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=len(data) + 1
+            ),
+            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ConvertOptions(
+                include_columns=list(kinds), column_types=kinds, check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
         return None

@@ -58,6 +58,8 @@ def add_values(
             name = next((n for f, n in fields.pairs() if f == error.column), error.column)
             rows = np.flatnonzero(good)[error.rows]
             faults = [Fault(name, rows, error.value, _without_remedy(error))]
+            # Which times are "too far from the others" depends on the rows that came first.
+            faults[0].skippable = error.column != "time" or error.value is None
     skipped = len(good) - int(good.sum())
     count_skipped(monitor, fields, skipped)
     return skipped

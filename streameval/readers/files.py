@@ -2,28 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from streameval.evaluation.errors import show
 from streameval.monitoring.monitor import Monitor
-from streameval.readers import names
+from streameval.readers import choice, names
 from streameval.readers.chunks import Chunk, Format
 from streameval.readers.convert import Converter, Fault
 from streameval.readers.feed import add_values, count_skipped
 from streameval.readers.fields import Fields, Spelling
 from streameval.readers.formats import open_format
 from streameval.readers.labels import LabelWords
-from streameval.readers.limits import SAMPLE_ROWS
 from streameval.readers.lookahead import settled
 from streameval.readers.source import Source
 from streameval.readers.text import Table
-
-# A JSON record may leave these out, so they need not be among the first records' keys.
-_SPARSE = ("label", "label_time", "amount", "decision", "entity", "segment")
 
 
 class Listener(Protocol):
@@ -56,7 +50,7 @@ class Files:
         self._labels = LabelWords(spelling.positive, spelling.negative)
         self._places: list[str] = []  # for each file, how its places are named
         self._uncounted = 0
-        self._unasked: str | None = None  # a time column that nothing needs never stops a run
+        self._time_is_unasked = False  # then a bad time does not stop the run
         self._lost_a_time = False
 
     def tables(self) -> Iterator[Table]:
@@ -68,9 +62,6 @@ class Files:
     def add(self, monitor: Monitor, table: Table) -> None:
         """Add some of those rows to a monitor, and count there the ones skipped so far."""
         self.skipped += add_values(monitor, self.fields, table, lambda f: self._judge(f, table))
-        self.count_skipped(monitor)
-
-    def count_skipped(self, monitor: Monitor) -> None:
         count_skipped(monitor, self.fields, self._uncounted)
         self._uncounted = 0
 
@@ -96,50 +87,23 @@ class Files:
             self._listener.notice(f"{source.name}: amounts in {mixed} are added up unconverted")
 
     def _choose(self, name: str, file: Format) -> tuple[Fields, Iterator[Chunk]]:
-        request = names.Request(self.fields, {}) if self._places else self._request
-        if not file.names:
-            raise ValueError(f"{name} has no records")
+        request, tell = self._request, self._listener.notice
         try:
-            fields = request.resolve(file.names, _SPARSE if file.may_gain_columns else ())
+            fields = choice.choose(file, request, self.fields if self._places else None)
         except ValueError as error:
-            raise ValueError(f"{name}: {error}{file.hint}") from None
+            raise ValueError(f"{name}: {error}") from None
         chunks = file.chunks(fields)
-        if not self._places:
-            if fields.time and not request.named.time and "time" not in request.needed:
-                fields, chunks = self._try_time(name, fields, chunks)
-            self.fields = fields
-            self._announce(name, file.names)
+        if self._places:
+            return fields, chunks
+        if fields.time and not request.named.time and "time" not in request.needed:
+            self._time_is_unasked = True
+            fault, chunks = choice.try_time(fields.time, chunks, self._spelling)
+            if fault:
+                tell(f"{fault.at(name)}. The run goes on without times")
+                fields = replace(fields, time=None)
+        choice.announce(fields, file.names, lambda message: tell(f"{name}: {message}"))
+        self.fields = fields
         return fields, chunks
-
-    def _try_time(
-        self, name: str, fields: Fields, chunks: Iterator[Chunk]
-    ) -> tuple[Fields, Iterator[Chunk]]:
-        """Keep a time column that nothing needs only if its first rows are plainly times."""
-        trial, first, samples = Converter(Fields(time=fields.time), self._spelling), [], []
-        room = SAMPLE_ROWS
-        while room and (chunk := next(chunks, None)):
-            first.append(chunk)
-            samples.append(chunk.table.slice(0, room))
-            trial.observe(samples[-1])
-            room -= len(samples[-1])
-        self._unasked = fields.time
-        if faults := [fault for sample in samples for fault in trial.convert(sample)[1]]:
-            self._listener.notice(f"{faults[0].at(name)}. The run goes on without times")
-            fields, self._unasked = replace(fields, time=None), None
-        return fields, chain(first, chunks)
-
-    def _announce(self, name: str, columns: Sequence[str]) -> None:
-        choice = ", ".join(f"{names.flag(f)} {show(column)}" for f, column in self.fields.pairs())
-        self._listener.notice(f"{name}: reading {choice}")
-        if not (self.fields.score or self.fields.label):
-            self._listener.notice(f"{name}: no label column, so every row is a positive")
-        spare = [column for column in columns if column not in self.fields.columns()]
-        for field in ("weight", "label") if self.fields.score else ("time",):
-            used = "label_time" if field == "time" else field
-            if getattr(self.fields, used) is None and (found := names.usual(field, spare)):
-                remedy = f"pass {names.flag(used)} to use it"
-                why = "the labels come from --labels" if field == "label" else remedy
-                self._listener.notice(f"{name}: {names.listed(found)} is not read; {why}")
 
     def _counted(self, chunks: Iterator[Chunk], file: Format) -> Iterator[Chunk]:
         size = 0
@@ -155,12 +119,13 @@ class Files:
         table = table.append_column("file", pa.array(files))
         table = table.append_column("place", pa.array(chunk.places))
         if chunk.broken:
-            faults.insert(
-                0, Fault(None, list(chunk.broken), None, next(iter(chunk.broken.values())))
-            )
+            rows = list(chunk.broken)
+            faults.insert(0, Fault(None, rows, None, chunk.broken[rows[0]]))
         good = np.ones(len(table), bool)
         for fault in sorted(faults, key=lambda fault: fault.row):
-            if fault.column is None or fault.column != self._unasked:
+            if not (
+                self._time_is_unasked and fault.column and fault.column == converter.fields.time
+            ):
                 self._judge(fault, table)
                 good[fault.rows] = False
             elif not self._lost_a_time:

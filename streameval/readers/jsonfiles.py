@@ -99,8 +99,7 @@ def _names(records: Iterable[Record]) -> list[str]:
 
 
 def _read_plain(block: Block, schema: Any) -> Table | None:
-    codes = np.frombuffer(block.data, np.uint8)
-    ends = np.flatnonzero(codes == ord("\n"))
+    codes, ends = np.frombuffer(block.data, np.uint8), block.line_ends()
     opened = np.searchsorted(np.flatnonzero(codes | 32 == ord("{")), ends)  # [ and { alike
     one_a_line = (codes[ends - 1] == ord("}")).all() and (codes[ends[:-1] + 1] == ord("{")).all()
     if not one_a_line or codes[0] != ord("{") or np.diff(opened, prepend=0).max() > MAX_DEPTH:

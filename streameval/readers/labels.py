@@ -53,7 +53,7 @@ class LabelWords:
         codes = coded.indices.fill_null(len(values)).to_numpy()
         if None in found:
             self._refuse(text, [v for v, c in zip(values, found, strict=True) if c is None])
-        return np.array([*found, np.nan], np.float64).take(codes)
+        return np.asarray(np.array([*found, np.nan], np.float64)[codes])
 
     def _class_of(self, word: str) -> float | None:
         known = self._named | self.learned

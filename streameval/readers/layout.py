@@ -1,5 +1,6 @@
 """Finding the separator and the header in the first lines of delimited text."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -32,9 +33,11 @@ def find_layout(
     Titles, comments and Excel's "sep=" line lose on one count or the other. Ties go to the
     higher line, and then to the earlier separator.
     """
-    best, best_merit = None, None
+    best, best_merit, last_line = None, None, math.inf
     for separator in separators:
         for layout, fits, comment in _candidates(sample, separator):
+            if layout.line > last_line:
+                break
             known = count_known(layout.names)
             several = sum(map(bool, layout.names)) > 1
             worded = not is_data(layout.names)
@@ -45,6 +48,8 @@ def find_layout(
             )
             if best_merit is None or merit > best_merit:
                 best, best_merit = layout, merit
+                if known > 1 and fits and worded and not comment:
+                    last_line = layout.line + _ROWS_COMPARED  # what follows is rows that fit it
     return best
 
 

@@ -125,7 +125,7 @@ def to_table(records: Sequence[Record], fields: Fields, decimal: str | None = No
     columns = {}
     for name in fields.columns():
         if "." in name:
-            values = [_find(record, name) for record in records]
+            values = [find(record, name) for record in records]
         else:
             values = [record.get(name) for record in records]
         if name in respelled:
@@ -145,7 +145,8 @@ def paths(record: Record, prefix: str = "") -> Iterator[str]:
             yield prefix + key
 
 
-def _find(value: Any, path: str) -> Any:
+def find(value: Any, path: str) -> Any:
+    """What a record holds under a key or a dotted path, or None."""
     if isinstance(value, list):
         value = {str(index): item for index, item in enumerate(value)}
     if not isinstance(value, dict):
@@ -153,7 +154,7 @@ def _find(value: Any, path: str) -> Any:
     if path in value:
         return value[path]
     for dot in re.finditer(r"\.", path):  # a key may hold dots of its own
-        if (found := _find(value.get(path[: dot.start()]), path[dot.end() :])) is not None:
+        if (found := find(value.get(path[: dot.start()]), path[dot.end() :])) is not None:
             return found
     return None
 
@@ -168,3 +169,6 @@ def _text_column(values: list[Any]) -> Any:
 def _spell(value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value)
     return text.encode(errors="backslashreplace").decode()
+
+
+_find = find

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from streameval.readers.limits import MAX_LINE
+from streameval.readers.limits import MAX_COLUMNS, MAX_LINE
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
@@ -17,15 +17,23 @@ class Record(NamedTuple):
     fields: list[str] | None  # None where a quote opens and is not closed
 
 
-def split_records(text: str, separator: str, *, final: bool = True) -> Iterator[Record]:
-    """The records of some whole lines. Unless `final`, stop at one that may end in later lines."""
-    pattern = _record_pattern(separator)
+def split_records(
+    text: str, separator: str, width: int = MAX_COLUMNS, *, final: bool = True
+) -> Iterator[Record]:
+    """The records of some whole lines. Unless `final`, stop at one that may end in later lines.
+
+    A record may span lines only if it has at most `width` fields and its quotes close properly,
+    so that a stray quote does not swallow the rows after it.
+    """
+    one_line, several = _record_pattern(separator, MAX_LINE), _record_pattern(separator, width)
     start = line = 0
     while start < len(text):
         end = text.index("\n", start) + 1
         if text.find('"', start, end) < 0:
             yield Record(line, end, text[start : end - 1].split(separator))
-        elif match := pattern.match(text, start, start + MAX_LINE + 1):
+        elif match := (
+            one_line.match(text, start, end) or several.match(text, start, start + MAX_LINE + 1)
+        ):
             end = match.end()
             reader = csv.reader([match[0]], delimiter=separator, skipinitialspace=separator != " ")
             yield Record(line, end, next(reader))
@@ -37,14 +45,12 @@ def split_records(text: str, separator: str, *, final: bool = True) -> Iterator[
 
 
 @cache
-def _record_pattern(separator: str) -> re.Pattern[str]:
-    """A quoted field may span lines only if it is closed properly, so that a stray quote does
-    not swallow the rows after it."""
+def _record_pattern(separator: str, width: int) -> re.Pattern[str]:
     mark, pad = re.escape(separator), "" if separator == " " else " *+"
     on_one_line = rf'{pad}"(?:[^"\n]++|"")*+"[^{mark}\n]*+'
     on_several = rf'{pad}"(?:[^"]++|"")*+"{pad}'
     field = rf'(?>{on_one_line}|{on_several}|(?!{pad}")[^{mark}\n]*+)'
-    return re.compile(rf"{field}(?:{mark}{field})*+\n")
+    return re.compile(rf"{field}(?:{mark}{field}){{0,{width - 1}}}+\n")
 
 
 def plain_pattern(separator: str) -> str:

@@ -41,7 +41,11 @@ def is_numeric(column: Column) -> bool:
 
 def as_text(column: Column) -> Column:
     if pa.types.is_floating(column.type):
-        column = blank(column, mask(pc.is_nan(column)))
+        numbers = column.to_numpy(zero_copy_only=False).astype(np.float64)
+        whole = (np.floor(numbers) == numbers) & (np.abs(numbers) < 2**53)  # with no exponent
+        digits = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole)
+        others = blank(column, whole | np.isnan(numbers))
+        return pc.coalesce(digits.cast(pa.string()), others.cast(pa.string()))
     text = try_cast(column, pa.string())
     if text is None or isinstance(column.type, pa.BaseExtensionType):
         text = pa.array([None if v is None else str(v) for v in column.to_pylist()], pa.string())
@@ -60,9 +64,8 @@ def read_ids(column: Column) -> Column:
         numbers = column.to_numpy(zero_copy_only=False)
         rounded = np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
         fail(rounded, column, "is a float that has lost digits; store ids as text", Ambiguous)
-        whole = mask(pc.equal(pc.floor(column), column))
-        digits = blank(column, ~whole).cast(pa.int64()).cast(pa.string())
-        return pc.coalesce(digits, as_text(column))
+    if is_numeric(column):
+        return as_text(column)
     text = pc.utf8_trim_whitespace(as_text(column))
     return blank(text, mask(pc.equal(text, "")))
 

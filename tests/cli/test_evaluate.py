@@ -78,7 +78,7 @@ def test_decisions_top_k_fading_and_bins(run, log):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--every 1d --trace 100", "--every 1d --retention 6d --window 2d"]
+    "flags", ["--every 1d --trace 100", "--retention 5d --window 2d --trace 700"]
 )
 def test_blocks_change_nothing(run, log, monkeypatch, flags):
     whole = run(LATE, flags).report
@@ -91,6 +91,14 @@ def test_a_trace_knows_only_the_labels_of_its_time(run, log):
     point = run(LATE, "--trace 1000").report["trace"][0]
     least, most = ((log.label_time <= log.time[999] - lag).sum() for lag in (DAY / 6, 0 * DAY))
     assert least <= point["overall"]["n"] <= most < 1000
+
+
+@pytest.mark.parametrize("flags", ["", "--trace 1000"])
+def test_no_labels_yet_and_labels_with_no_time(run, log, flags):
+    Path("labels.csv").write_text("id,label,label_time\n")
+    assert run(LATE, flags).report["rows"]["unlabelled"] == len(log)
+    log[["id", "label"]].to_csv("labels.csv")
+    check(run(LATE, flags).report["overall"], log)
 
 
 @pytest.mark.parametrize("command", [LATE, "evaluate log.csv --json"])
@@ -110,6 +118,16 @@ def test_a_chargeback_list(run, log):
     check(done.report["overall"], log)
     assert [p["status"] for p in done.report["periods"][1:3]] == ["mature", "provisional"]
     assert "every row is a positive" in done.err
+
+
+def test_a_column_of_labels_is_not_passed_over(run):
+    Path("scores.csv").write_text("id,score\na,0.1\nb,0.9\nc,0.2\n")
+    Path("labels.csv").write_text("id,is_disputed\na,0\nb,1\n")
+    assert "'is_disputed' may hold the label" in run(LATE, "--silence negative").err
+    assert run(LATE, "--silence negative --label=").report["overall"]["positives"] == 2
+    Path("labels.csv").write_text("id\nb\n")
+    Path("more.csv").write_text("id,label\na,0\n")
+    assert "which the first file lacks" in run(LATE, "--silence negative --labels more.csv").err
 
 
 def test_only_positive_labels_explain_the_choice(run, log):
@@ -204,6 +222,7 @@ def test_options_from_a_file_yield_to_flags(run, log):
         ("log.csv --export log.csv", "would overwrite an input"),
         ("log.csv --export p.doc", "end its name in .csv"),
         ("log.csv --html no/r.html", "there is no folder"),
+        ("log.csv --every 1s --skip-invalid", "lengthen --every"),
         ("log.csv --trace x", "--trace"),
     ],
 )

@@ -58,7 +58,7 @@ def test_progress_goes_to_a_terminal_on_standard_error(tmp_path):
 
 
 def test_a_fault_of_ours_is_neither_bad_input_nor_an_alarm(run, monkeypatch):
-    monkeypatch.setattr("streameval.readers.replay.replay", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("streameval.readers.replay.labels_first", lambda *_, **__: 1 / 0)
     done = run("evaluate log.csv")
     assert done.status == 70
     assert "ZeroDivisionError" in done.err

@@ -128,6 +128,11 @@ def test_an_unquoted_decimal_comma_is_not_taken_for_row_names(text):
         read(text)
 
 
+def test_stray_quotes_swallow_no_rows():
+    rows = read("score,label,note\n0.1,0,x\n" + '5","b\n' * 3000 + "0.9,1,y\n", skip=True)
+    assert (rows["score"], rows.skipped) == ([0.1, 0.9], 3000)
+
+
 def test_a_type_may_change_deep_in_a_file():
     early = [{"id": 1, "score": 1, "label": True}] * 1200
     late = [{"id": "007", "score": "0.5", "label": 0}, {"id": 10**30, "score": 0.25}]
@@ -180,7 +185,7 @@ def test_a_broken_json_line_is_named_or_skipped():
     [
         ("", "file0 is empty"),
         ("\n \n", "file0 is empty"),
-        ("[]", "file0 has no records"),
+        ("[]", "file0: there are no records"),
         (gzip.compress(CLEAN.encode())[:-12], "file0 is cut off or damaged"),
         (FORMS["zstd"][:-4], "cut off or damaged"),
         (FORMS["parquet"][:-20], "cut off or damaged"),

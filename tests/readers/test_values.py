@@ -230,6 +230,8 @@ def test_typed_columns():
     assert convert("label", pa.array(["no", "yes"]).dictionary_encode()) == [0, 1]
     assert convert("id", pa.array([7.0, 1e15])) == ["7", "1000000000000000"]
     assert "lost digits" in str(convert("id", pa.array([2.0**53]))[0])
+    stamp = convert("time", pa.array([20240131130405.0]), time_format="%Y%m%d%H%M%S")
+    assert stamp == ["2024-01-31T13:04:05"]
     midnight = convert("time", pa.array([date(2024, 7, 1), None]), timezone="Europe/Lisbon")
     assert midnight == ["2024-06-30T23:00:00", None]
 
