@@ -66,9 +66,9 @@ class DurableMonitor:
             work = self._work + _CHUNK_WORK * self._store.changed_chunks
             if work >= self._setup.checkpoint_every:
                 self._checkpoint()
-            before = self._monitor._row_counts().to_dict()
+            before = vars(self._monitor._row_counts())
             rejects = self._add_rows(delivery)
-            after = self._monitor._row_counts().to_dict()
+            after = vars(self._monitor._row_counts())
             answer = {"rows": sum(len(part.raw) for part in delivery.parts)}
             answer |= {name: n for name in _LEFT_OUT if (n := after[name] - before[name]) > 0}
             if delivery.key:

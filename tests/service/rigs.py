@@ -1,0 +1,98 @@
+"""Services for tests: in this process, as an app, and as a process of its own."""
+
+import json
+import subprocess
+import sys
+
+from simulations.live import Live
+from streameval.cli.monitor import empty_monitor, intake
+from streameval.cli.options import Options
+from streameval.service.durable import DurableMonitor
+from streameval.service.intake import Message
+from streameval.service.log import Log
+from streameval.service.posts import read_post
+from streameval.service.settings import Setup
+from tests.needs import need_module
+
+START, DAY = 1_736_121_600, 86_400  # 2025-01-06
+TOKEN = "a-token-for-these-tests"
+
+
+def setup_for(folder, events=None, checkpoint_every=200_000, **options):
+    options = Options(**options)
+    return Setup(
+        folder=folder,
+        monitor=empty_monitor(options),
+        intake=intake(options),
+        checkpoint_every=checkpoint_every,
+        log=Log(write=([] if events is None else events).append),
+    )
+
+
+class Rig:
+    """A DurableMonitor, with the two ways in."""
+
+    def __init__(self, folder, **options):
+        self.events = []
+        self.setup = setup_for(folder, self.events, **options)
+        self.monitor = DurableMonitor(self.setup)
+
+    def post(self, kind, records, key=None):
+        body = records if isinstance(records, bytes) else json.dumps(records).encode()
+        return self.monitor.add(read_post(self.setup.intake, kind, body, key))
+
+    def stream(self, kind, records):
+        lines = (r if isinstance(r, bytes) else json.dumps(r).encode() for r in records)
+        messages = [Message.parse(kind, f"line {n}", line) for n, line in enumerate(lines)]
+        return self.monitor.add(self.setup.intake.delivery(messages))
+
+    def report(self):
+        return self.monitor.report().to_dict()
+
+    def crash(self):
+        """Start again from the disk, with no checkpoint on the way out."""
+        self.monitor._store.close()
+        self.monitor = DurableMonitor(self.setup)
+
+
+def predictions(count, first=0, start=START):
+    return [
+        {"id": f"p{n}", "score": n * 37 % 100 / 100, "time": start + n * 60}
+        for n in range(first, first + count)
+    ]
+
+
+def need_serve():
+    for name in ("fastapi", "uvicorn", "prometheus_client"):
+        need_module(name)
+
+
+def live(folder, *arguments, **popen):
+    need_serve()
+    return Live("--state", folder, *arguments, **popen)
+
+
+def refusal(*arguments, **run):
+    """What a command that must be refused says."""
+    done = subprocess.run(
+        [sys.executable, "-m", "streameval", *map(str, arguments)],
+        stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120, **run,
+    )  # fmt: skip
+    assert done.returncode == 2, done.stderr
+    return done.stdout + done.stderr
+
+
+def assert_alike(ours, theirs, path="report"):
+    """Equal, but for the rounding of sums that were made in other batches."""
+    if isinstance(theirs, dict):
+        assert ours.keys() == theirs.keys(), path
+        for key in theirs:
+            assert_alike(ours[key], theirs[key], f"{path}.{key}")
+    elif isinstance(theirs, list):
+        assert len(ours) == len(theirs), path
+        for index, pair in enumerate(zip(ours, theirs, strict=True)):
+            assert_alike(*pair, f"{path}[{index}]")
+    elif isinstance(theirs, float):
+        assert abs(ours - theirs) <= 1e-9 * max(1, abs(theirs)), (path, ours, theirs)
+    else:
+        assert ours == theirs, (path, ours, theirs)

@@ -1,0 +1,75 @@
+"""The table on disk does what the one in memory does."""
+
+import sqlite3
+
+import numpy as np
+import pytest
+
+from streameval.monitoring.ids import Ids
+from streameval.monitoring.table import MemoryTable
+from streameval.service.index import ChunkIndex
+from streameval.service.table import DiskTable
+
+LAYOUT = np.dtype([("time", "<i8"), ("value", "<f8", (20,))])
+
+
+def ids_of(numbers):
+    """Fingerprints that share their first half in pairs, so that the second must be compared."""
+    real = Ids.read(np.asarray(numbers) // 2)
+    return Ids(real.high, np.asarray(numbers, np.uint64))
+
+
+def records(rng, times):
+    made = np.zeros(len(times), LAYOUT)
+    made["time"], made["value"] = times, rng.random((len(times), 1))
+    return made
+
+
+def found(table, ids):
+    rows, held = table.find(ids, LAYOUT)
+    return sorted(zip(rows.tolist(), map(bytes, held), strict=True))
+
+
+@pytest.mark.parametrize("unique", [True, False], ids=["predictions", "labels"])
+def test_any_mix_of_calls(unique):
+    rng, database = np.random.default_rng(0), sqlite3.connect(":memory:")
+    disk, memory = DiskTable(database, "t", 12), MemoryTable()
+    for step in range(120):
+        numbers = np.arange(100) + 100 * step if unique else rng.integers(0, 3_000, 100)
+        new = records(rng, 10 * step + rng.integers(0, 200, 100))
+        sought = ids_of(rng.choice(100 * step + 300, 200, replace=False))
+        disk.insert(ids_of(numbers), new)
+        memory.insert(ids_of(numbers), new)
+        assert found(disk, sought) == found(memory, sought)
+        rows, held = memory.find(sought, LAYOUT)
+        if unique and len(rows):
+            changed = records(rng, held["time"])
+            disk.update(sought.take(rows), changed)
+            memory.update(sought.take(rows), changed)
+        if step % 3 == 0:
+            disk.delete(sought.take(np.arange(20)))
+            memory.delete(sought.take(np.arange(20)))
+        gone = (
+            sorted(bytes(r) for part in table.expire(10 * step - 300, LAYOUT) for r in part)
+            for table in (disk, memory)
+        )
+        assert next(gone) == next(gone)
+        if step % 4 == 0:
+            disk.flush()
+        if step % 40 == 0:
+            disk = DiskTable(database, "t", 12)
+    everything = ids_of(np.arange(12_000))
+    assert found(disk, everything) == found(memory, everything) != []
+
+
+def test_the_index_forgets_chunks_that_are_gone():
+    rng, database = np.random.default_rng(0), sqlite3.connect(":memory:")
+    index, sizes = ChunkIndex(database, "i", 14), []
+    for turn in range(1, 61):
+        high = rng.integers(0, 2**64, 500, np.uint64)
+        index.add(high, np.full(500, turn, np.uint64), first_chunk=turn - 4)
+        assert turn in index.chunks(high[:1])
+        bits = int(np.bitwise_count(index._filter).sum())
+        sizes.append((database.execute("SELECT sum(length(entries)) FROM i").fetchone()[0], bits))
+    assert (np.array(sizes[-1]) < 1.1 * np.array(sizes[24])).all()
+    assert index.chunks(rng.integers(0, 2**64, 1_000, np.uint64)) == []
