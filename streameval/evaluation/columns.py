@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streameval.evaluation.errors import refuse, show
 from streameval.metrics.numeric import Floats
-from streameval.sketch.rows import LARGEST
+from streameval.sketch.rows import LARGEST, SMALLEST
 
 
 def as_array(values: Any, name: str, *, nulls_as_nan: bool = False) -> NDArray[Any]:
@@ -116,6 +116,8 @@ def as_weights(values: Any) -> Floats:
     problem = "is not a finite number of at least 0; use 0 to leave a row out"
     refuse(~(np.isfinite(weights) & (weights >= 0)), "weight", array, problem)
     refuse(weights > LARGEST, "weight", array, f"is above {LARGEST:g}; scale the weights down")
+    problem = f"is below {SMALLEST:g}; scale the weights up, or use 0 to leave a row out"
+    refuse((weights > 0) & (weights < SMALLEST), "weight", array, problem)
     return weights
 
 

@@ -48,10 +48,9 @@ class Totals:
             money = exact_sums(np.where(absent, 0.0, amounts), cell, 4)
         self._add(rows, with_amount, weight, money)
 
-    def add_few(self, rows: Rows, sign: int) -> None:
+    def add_few(self, rows: Rows) -> None:
         """The same as `add`, for so few rows that a loop is quicker."""
         for _, _, weight, amount, cell in rows.tolist():
-            weight *= sign
             count = int(math.copysign(1, weight))
             self.rows[cell] += count
             self.weight[cell] += to_units(weight)

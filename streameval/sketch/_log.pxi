@@ -1,6 +1,6 @@
-# The ring of rows, and the entry of one plainly valid row.
+# The rings of rows, and the entry of one plainly valid row.
 
-cdef double LARGEST = limits.LARGEST
+cdef double SMALLEST = limits.SMALLEST, LARGEST = limits.LARGEST
 cdef int64_t FIRST_TIME = limits.FIRST_TIME, LAST_TIME = limits.LAST_TIME
 cdef int64_t MOST_DOUBLINGS = limits.MOST_DOUBLINGS
 cdef frozenset PLAIN_NUMBERS = limits.PLAIN_NUMBERS
@@ -25,18 +25,16 @@ cdef inline double plain(object value) except? -1:
 
 
 @cython.final
-cdef class Log:
+cdef class Ring:
     cdef object array
-    cdef Row[::1] ring
-    cdef public int64_t start, stop, room, floor, pushed, newest, window, half_life, origin
-    cdef public dict classes
-    cdef public double threshold
-    cdef public bint needs_amount, timed
-    cdef public object clock
+    cdef Row[::1] view
+    cdef public int64_t start, stop
 
     def __cinit__(self):
         self.rows = np.empty(0, limits.ROW)
-        self.classes = {}
+
+    def __len__(self):
+        return self.stop - self.start
 
     @property
     def rows(self):
@@ -44,16 +42,37 @@ cdef class Log:
 
     @rows.setter
     def rows(self, array):
-        self.ring = array
+        self.view = array
         self.array = array
 
     @cython.initializedcheck(False)
     cdef inline Row *at(self, int64_t index) noexcept:
-        return &self.ring[index % self.ring.shape[0]]
+        return &self.view[index % self.view.shape[0]]
+
+    cdef inline void write(self, Row *row, int sign) noexcept:
+        """Add a row at the end. If the ring is full, the oldest gives way."""
+        cdef Row *last = self.at(self.stop)
+        last[0] = row[0]
+        last.weight *= sign
+        self.stop += 1
+        self.start = max(self.start, self.stop - self.view.shape[0])
+
+
+@cython.final
+cdef class Log:
+    cdef readonly Ring held, changes
+    cdef public int64_t pushed, newest, window, half_life, origin
+    cdef public dict classes
+    cdef public double threshold
+    cdef public bint needs_amount, timed
+    cdef public object clock
+
+    def __cinit__(self):
+        self.held, self.changes, self.classes = Ring(), Ring(), {}
 
     def push(self, y_true, score, weight, amount, time, decision, /):
         cdef Row row
-        cdef int64_t start, age
+        cdef int64_t age
         cdef double flagged
         try:
             label = self.classes.get(y_true)
@@ -61,7 +80,7 @@ cdef class Log:
             return False
         row.score = plain(score)
         row.weight = plain(weight)
-        if label is None or not isfinite(row.score) or not 0 < row.weight <= LARGEST:
+        if label is None or not isfinite(row.score) or not SMALLEST <= row.weight <= LARGEST:
             return False
 
         row.amount = NAN
@@ -81,7 +100,7 @@ cdef class Log:
                 return False
         if not self.timed:
             row.place = self.newest + 1
-        elif row.place < self.newest and self.window:
+        elif self.window and row.place <= self.newest - self.window:
             return False
 
         if self.half_life:
@@ -91,16 +110,25 @@ cdef class Log:
             row.weight *= exp2(<double>(age % self.half_life) / self.half_life)
             row.weight = ldexp(row.weight, age // self.half_life)
 
-        start = self.start
-        if self.ring.shape[0] == 0:
+        return self.take(&row)
+
+    cdef inline bint take(self, Row *row) noexcept:
+        cdef Ring held = self.held
+        cdef int64_t i = held.stop, edge = row.place - self.window
+        if self.changes.view.shape[0] == 0:
             return False
-        while self.window and start < self.stop and self.at(start).place <= row.place - self.window:
-            start += 1
-        if self.stop - start >= self.room:
+        while self.window and held.start < held.stop and held.at(held.start).place <= edge:
+            self.changes.write(held.at(held.start), -1)
+            held.start += 1
+        if held.stop - held.start >= held.view.shape[0]:  # and so no row has left
             return False
-        self.at(self.stop)[0] = row
-        self.start = start
-        self.stop += 1
+        if self.window and row.place < self.newest:
+            while i > held.start and held.at(i - 1).place > row.place:
+                held.at(i)[0] = held.at(i - 1)[0]
+                i -= 1
+        held.at(i)[0] = row[0]
+        held.stop += 1
+        self.changes.write(row, 1)
         self.pushed += 1
         self.newest = max(self.newest, row.place)
         return True

@@ -63,8 +63,8 @@ cdef class Entries:
 
 @cython.final
 cdef class Tree:
-    cdef Log log
-    cdef int64_t start, stop  # the rows of the log that are counted
+    cdef Ring changes
+    cdef int64_t followed  # the first change that is not counted
     cdef Branch *root
     cdef Branch *path[MOST_HEIGHT]  # of the last descent, by height
     cdef int turns[MOST_HEIGHT]
@@ -76,7 +76,7 @@ cdef class Tree:
     def __cinit__(self, Log log not None, negatives, positives, int64_t most_bins):
         cdef Entries neg = Entries(negatives, -1), pos = Entries(positives, 1), source
         cdef Leaf *leaf
-        self.log, self.start, self.stop = log, log.start, log.stop
+        self.changes, self.followed = log.changes, log.changes.stop
         self.level, self.most_bins = negatives.level, most_bins
         self.root = new_branch()
         self.height = self.leaves = 1
@@ -95,27 +95,13 @@ cdef class Tree:
             free_node(self.root, self.height)
 
     cpdef bint follow(self) except -1:
-        cdef Log log = self.log
-        cdef int64_t i, first = self.start if log.window else self.stop
-        if first < max(log.floor, log.stop - log.ring.shape[0]):
+        if self.followed < self.changes.start:
             return False
-        if log.stop - self.stop > max(self.entries, log.stop - log.start) // 16 + 64:
-            return False
-        if log.window:
-            for i in range(self.start, min(log.start, self.stop)):
-                self.count(log.at(i), -1)
-            self.start, self.stop = log.start, max(self.stop, log.start)
-        for i in range(self.stop, log.stop):
-            self.count(log.at(i), 1)
-        self.stop = log.stop
+        while self.followed < self.changes.stop:
+            self.count(self.changes.at(self.followed))
+            self.followed += 1
         # Branches are never joined, so drifting scores leave empty leaves behind, until it is rebuilt.
         return self.bins <= self.most_bins and self.leaves <= self.entries // 16 + 16
-
-    def apply(self, const Row[::1] rows, /):
-        cdef Py_ssize_t i
-        for i in range(rows.shape[0]):
-            self.count(&rows[i], 1)
-        self.start, self.stop = self.log.start, self.log.stop
 
     def roc_auc(self):
         cdef Summary total
@@ -147,10 +133,10 @@ cdef class Tree:
     cdef inline bint sound(self, double weight) noexcept:
         return max(1 / WEIGHT_RANGE, LEAST_SHARE * self.heaviest) < weight < WEIGHT_RANGE
 
-    cdef int count(self, const Row *row, int sign) except -1:
+    cdef int count(self, Row *row) except -1:
         cdef int64_t key = score_key(row.score, self.level)
         cdef bint positive = row.cell >= 2
-        cdef double weight = sign * row.weight, now = 0
+        cdef double weight = row.weight, now = 0
         cdef int64_t rows = 1 if (weight > 0) == positive else -1
         cdef Leaf *leaf = self.descend(key, False)
         cdef Entry *entries = leaf.entries

@@ -22,14 +22,25 @@ if TYPE_CHECKING:
     from streameval.sketch.tally import Tally
 
 
-class Log(Protocol):
-    """A ring of rows. Row i, for i from `start` to `stop`, is at `rows[i % len(rows)]`."""
+class Ring(Protocol):
+    """Row i, for i from `start` to `stop`, is at `rows[i % len(rows)]`."""
 
     rows: Rows
     start: int
     stop: int
-    room: int  # the most rows that may be in at once; the rest of the ring keeps those that left
-    floor: int  # rows before this one were lost when the ring was resized
+
+    def __len__(self) -> int: ...
+
+
+class Log(Protocol):
+    @property
+    def held(self) -> Ring:
+        """A window's rows in order of place, or else those that the sketch has not had yet."""
+
+    @property
+    def changes(self) -> Ring:
+        """The latest rows to come and, with negative weights, to leave."""
+
     pushed: int  # how many rows `push` has taken
 
     classes: dict[Any, int]  # the labels known so far
@@ -46,17 +57,14 @@ class Log(Protocol):
     def push(
         self, y_true: Any, score: Any, weight: Any, amount: Any, time: Any, decision: Any, /
     ) -> bool:
-        """Take a plainly valid row that comes in order and fits. Otherwise change nothing."""
+        """Take a plainly valid row that is not late, and fits. Otherwise change nothing."""
 
 
 class Tree(Protocol):
     """An index of ranks. Once it has declined, it must be dropped."""
 
     def follow(self) -> bool:
-        """Catch up with the log. Declines if starting anew is cheaper, or bins are too many."""
-
-    def apply(self, rows: Rows, /) -> None:
-        """Count rows that were spliced into or out of the log since `follow`."""
+        """Catch up with the changes. Declines if some are gone, or the bins are too many."""
 
     def roc_auc(self) -> float | None: ...
 

@@ -12,6 +12,8 @@ Rows = NDArray[np.void]
 
 # The largest weight, and weight times amount. It leaves room to sum and fade without overflow.
 LARGEST = 1e250
+# The smallest weight above 0. Near the smallest float, too few digits are left to compute with.
+SMALLEST = 1e-250
 
 # Times that every zone can show, in microseconds: 3 January of the year 1 to 29 December 9999.
 FIRST_TIME = -62_135_424_000_000_000

@@ -88,6 +88,7 @@ def test_a_masked_value_is_missing():
         ([0, 1], np.eye(2), {}, "predict_proba"),
         ([0, 1], [0.1, 0.2], {"weight": [1, -1]}, "row 1: weight -1"),
         ([0, 1], [0.1, 0.2], {"weight": [1, 1e308]}, "scale the weights down"),
+        ([0, 1], [0.1, 0.2], {"weight": [1, 5e-324]}, "scale the weights up"),
         ([0, 1], [0.1, 0.2], {"amount": [1, math.nan]}, "row 1: amount nan"),
         ([0, 1], [0.1, 0.2], {"time": [0, 1.7e12]}, "row 1: time .* seconds since 1970"),
         ([0, 1], [0.1, 0.2], {"decision": ["no", "yes"]}, "row 0: decision 'no'"),

@@ -30,7 +30,7 @@ def follower(kernel, window, sketch):
     """A log with room, and a tree that follows it."""
     log = kernel.Log()
     log.classes, log.window, log.newest = {0: 0, 1: 1}, window, -1
-    log.rows, log.room = np.empty(20_000, ROW), 19_000
+    log.held.rows, log.changes.rows = np.empty((2, 20_000), ROW)
     return log, kernel.Tree(log, *sketch.tallies, 2**62)
 
 
@@ -50,11 +50,11 @@ def test_the_trees_agree_through_splits_joins_and_rebuilds(compiled, window, dig
         for each in (log, twin_log):
             assert each.push(row.y, row.score, row.weight, None, None, None)
         if tree.roc_auc() is None:
-            tallies = sketch_of(ring.read(log, log.start, log.stop)).tallies
+            tallies = sketch_of(ring.read(log.held)).tallies
             tree, declined = compiled.Tree(log, *tallies, 2**62), declined + 1
         assert tree.roc_auc() == naive.close(twin.roc_auc())
         if count % 100 < 5:
-            steps = sketch_of(ring.read(log, log.start, log.stop)).steps()
+            steps = sketch_of(ring.read(log.held)).steps()
             expected = naive.close([steps.roc_auc(), steps.average_precision()])
             for each in (tree, twin):
                 assert [each.roc_auc(), each.average_precision()] == expected
@@ -155,6 +155,13 @@ def test_a_large_window_of_few_scores_keeps_its_tree_between_reads(kernel):
         assert ev.roc_auc == naive.close(0.6)
         trees.append(ev._view._tree)
     assert trees[1] is trees[2] is trees[3] is not None
+
+
+def test_nor_do_rows_that_are_out_of_order(kernel):
+    ev = se.Evaluator(window="100s")
+    for row in naive.long_stream(5, 3000):
+        ev.update(row.y, row.score, time=row.time)
+    assert ev._view.log.pushed + ev.late > 2990
 
 
 def test_the_variable_picks_the_kernel(kernel):

@@ -19,7 +19,7 @@ from streameval.metrics.bins import Bins
 from streameval.metrics.confusion import Confusion
 from streameval.metrics.curve import Curve
 from streameval.sketch import ring
-from streameval.sketch.kernel import Tree, kernel
+from streameval.sketch.kernel import Ring, Tree, kernel
 from streameval.sketch.rows import FIRST_TIME
 from streameval.sketch.sketch import ScoreSketch
 
@@ -158,13 +158,17 @@ class View(ABC):
             return replace(batch, row=np.arange(len(batch)) + (self.log.newest + 1))
         return batch
 
-    def _count(self, start: int, stop: int, sign: int) -> None:
-        """Count these rows of the log into the totals or, for a few, out of them."""
-        for rows in ring.pieces(self.log, start, stop):
-            if sign < 0 or len(rows) < 64:
-                self._totals.add_few(rows, sign)
+    def _count(self, source: Ring, start: int) -> None:
+        """Add a ring's rows from `start` on to the totals."""
+        for rows in ring.pieces(source, start):
+            if len(rows) < 64:
+                self._totals.add_few(rows)
             else:
                 self._totals.add(as_batch(rows), self.settings.threshold)
+
+    def _few(self) -> int:
+        """How many rows the tree can follow in the time that NumPy takes to start anew."""
+        return self._size() // 16 + 64
 
     def _read(self, figure: Callable[[Tree | Steps], float | None]) -> float:
         """A figure that the tree could not give, from a new tree or from NumPy."""
@@ -173,7 +177,7 @@ class View(ABC):
         declined, self._tree = self._tree is not None, None
         if steps is None:
             sketch = self._sketch()
-            if last and not declined and now - last[0] <= self._size() // 16 + 64:
+            if last and not declined and now - last[0] <= self._few():
                 tree = self._kernel.Tree(self.log, *sketch.tallies, sketch.max_bins or 2**62)
                 if (value := figure(tree)) is not None:
                     self._tree, self._last_read = tree, (now, None)

@@ -50,7 +50,7 @@ def _in_bin(row: Rows, sketch: ScoreSketch, log: Log) -> Iterator[_Part]:
         unweighted = {"weight": (rows, 0.0), "squares": (rows, 0.0), "amount": (0.0, 0.0)}
         sums = unweighted | {name: pairs[:, index].tolist() for name, pairs in tally.sums.items()}
         yield from zip((rows, 0), *sums.values(), strict=True)
-    for logged in ring.pieces(log, log.start, log.stop):
+    for logged in ring.pieces(log.held):
         same_bin = logged[score_keys(logged["score"], tally.level) == key].tolist()
         yield from (
             _part(w, amount) for _, _, w, amount, cell in same_bin if (cell >= 2) == positive

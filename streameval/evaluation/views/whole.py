@@ -10,6 +10,7 @@ from streameval.evaluation.views.base import View
 from streameval.evaluation.views.membership import was_added
 from streameval.evaluation.views.rows import as_batch, as_rows, taking_back
 from streameval.sketch import ring
+from streameval.sketch.rows import Rows
 from streameval.sketch.sketch import ScoreSketch
 
 # The log holds the rows that the sketch has not had yet, up to this many.
@@ -20,7 +21,7 @@ class Whole(View):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._scores = ScoreSketch(settings.max_bins)
-        self._counted = 0  # the first row of the log that the totals have not had
+        self._counted = 0  # the first held row that the totals have not had
 
     def merge(self, other: Self) -> None:
         self.settings.check_same(other.settings)
@@ -38,13 +39,13 @@ class Whole(View):
     def revert(self, row: Batch) -> bool:
         """Take back one row, unless its cell or its bin shows that it was never added."""
         rows = as_rows(taking_back(row), self.settings.threshold)
-        log, most = self.log, self._scores.max_bins
+        most = self._scores.max_bins
         may_coarsen = most and not self._follow() and self._size() > most
-        if may_coarsen or log.stop - log.start >= _MOST_LOGGED // 4:
+        if may_coarsen or len(self.log.held) >= _MOST_LOGGED // 4:
             self._sketch()
-        if not was_added(rows, self._current_totals(), self._scores, log):
+        if not was_added(rows, self._current_totals(), self._scores, self.log):
             return False
-        ring.append(log, rows, _MOST_LOGGED)
+        self._write(rows)
         self._edits += 1
         return True
 
@@ -52,16 +53,19 @@ class Whole(View):
         """Rows have no place here."""
 
     def _add(self, batch: Batch) -> None:
-        log, tree = self.log, self._follow()
-        if len(batch) > (min(self._size() // 16 + 64, _MOST_LOGGED) if tree else 1):
+        if len(batch) > (min(self._few(), _MOST_LOGGED) if self._follow() else 1):
             self._tree = None
             self._totals.add(batch, self.settings.threshold)
             # The logged rows go first: these may take them back.
             self._sketch().add(batch.label > 0, batch.score, batch.weight, batch.amount)
         elif len(batch):
-            if log.stop - log.start + len(batch) > _MOST_LOGGED:
-                self._sketch()
-            ring.append(log, as_rows(batch, self.settings.threshold), _MOST_LOGGED)
+            self._write(as_rows(batch, self.settings.threshold))
+
+    def _write(self, rows: Rows) -> None:
+        if len(self.log.held) + len(rows) > _MOST_LOGGED:
+            self._sketch()
+        ring.hold(self.log, rows, _MOST_LOGGED)
+        ring.write(self.log.changes, rows)
 
     def _remove(self, batch: Batch) -> None:
         self._add(taking_back(batch))
@@ -73,23 +77,23 @@ class Whole(View):
         self._forget()
 
     def _current_totals(self) -> Totals:
-        if self._counted < self.log.stop:
-            self._count(self._counted, self.log.stop, 1)
-            self._counted = self.log.stop
+        held = self.log.held
+        if self._counted < held.stop:
+            self._count(held, self._counted)
+            self._counted = held.stop
         return self._totals
 
     def _sketch(self) -> ScoreSketch:
-        log = self.log
-        if log.start < log.stop:
+        held = self.log.held
+        if len(held):
             self._current_totals()
-            self._follow()
-            batch = as_batch(ring.read(log, log.start, log.stop))
+            batch = as_batch(ring.read(held))
             self._scores.add(batch.label > 0, batch.score, batch.weight, batch.amount)
-            log.start = log.stop
+            held.start = held.stop
         return self._scores
 
     def _size(self) -> int:
-        return self._scores.size + self.log.stop - self.log.start
+        return self._scores.size + len(self.log.held)
 
     def __getstate__(self) -> dict[str, Any]:
         sketch = self._sketch().__getstate__()

@@ -23,7 +23,7 @@ class Window(View):
         assert settings.window
         self.log.window = settings.window.length
         self._most_rows = 2**62 if settings.window.timed else settings.window.length
-        self._counted = (0, 0)  # the rows of the log that the totals hold
+        self._counted = 0  # the first change that the totals have not had
 
     def merge(self, other: Self) -> None:
         raise ValueError(
@@ -45,33 +45,33 @@ class Window(View):
         if log.timed:
             self.late += int(np.count_nonzero(batch.row <= newest - log.window))
         log.newest = int(newest[-1])
-        log.start = ring.first_after(log, log.newest - log.window)
+        first = ring.first_after(log.held, log.newest - log.window)
+        for rows in ring.pieces(log.held):
+            leaving = rows[: first - log.held.start]
+            log.held.start += len(leaving)
+            ring.write(log.changes, ring.undoing(leaving))
 
     def _add(self, batch: Batch) -> None:
         rows = self._inside(batch)
         if not len(rows):
             return
-        first = ring.first_after(self.log, int(rows["place"].min()))
-        if first == self.log.stop:
-            ring.append(self.log, _in_order(rows), self._most_rows)
-        else:
-            tail = np.concatenate([*ring.pieces(self.log, first, self.log.stop), rows])
-            self._splice(first, _in_order(tail), rows)
+        held = self.log.held
+        first = ring.first_after(held, int(rows["place"].min()))
+        tail = np.concatenate([*ring.pieces(held, first), rows]) if first < held.stop else rows
+        self._splice(first, _in_order(tail), rows)
 
     def _remove(self, batch: Batch) -> None:
         rows = self._inside(batch)
         if not len(rows):
             return
-        first = ring.first_after(self.log, int(rows["place"].min()) - 1)
-        tail = ring.read(self.log, first, self.log.stop)
+        first = ring.first_after(self.log.held, int(rows["place"].min()) - 1)
+        tail = ring.read(self.log.held, first)
         wanted, leaving = Counter(map(_identity, rows.tolist())), np.zeros(len(tail), bool)
         near = np.flatnonzero(np.isin(tail["place"], rows["place"]))
         for index, row in zip(near.tolist(), map(_identity, tail[near].tolist()), strict=True):
             leaving[index] = wanted[row] > 0
             wanted[row] -= 1
-        undoing = tail[leaving]
-        undoing["weight"] *= -1
-        self._splice(first, tail[~leaving], undoing)
+        self._splice(first, tail[~leaving], ring.undoing(tail[leaving]))
 
     def _inside(self, batch: Batch) -> Rows:
         assert batch.row is not None
@@ -79,41 +79,32 @@ class Window(View):
         return as_rows(batch if inside.all() else batch.take(inside), self.settings.threshold)
 
     def _splice(self, first: int, tail: Rows, changes: Rows) -> None:
-        """Replace the log from row `first` on with `tail`, which differs from it by `changes`."""
-        log, totals, tree = self.log, self._current_totals(), self._follow()
-        log.stop = first
-        ring.append(log, tail, self._most_rows)
-        totals.add(as_batch(changes), self.settings.threshold)
-        self._counted = log.start, log.stop
-        if tree and len(changes) <= self._size() // 16 + 64:
-            tree.apply(changes)
-        else:
-            self._tree = None
+        """Replace the held rows from `first` on with `tail`, which differs by `changes`."""
+        self.log.held.stop = first
+        ring.hold(self.log, tail, self._most_rows)
+        ring.write(self.log.changes, changes)
 
     def _current_totals(self) -> Totals:
-        log, (start, stop) = self.log, self._counted
-        if log.start - start > min(self._size() // 32 + 64, stop - start) or not ring.holds(
-            log, start
-        ):
-            self._totals, start, stop = Totals(), log.start, log.start
-        if start < log.start:
-            self._count(start, log.start, -1)
-        if stop < log.stop:
-            self._count(stop, log.stop, 1)
-        self._counted = log.start, log.stop
+        held, changes = self.log.held, self.log.changes
+        if self._counted < changes.start:
+            self._totals = Totals()
+            self._count(held, held.start)
+        elif self._counted < changes.stop:
+            self._count(changes, self._counted)
+        self._counted = changes.stop
         return self._totals
 
     def _sketch(self) -> ScoreSketch:
         sketch = ScoreSketch()
-        for batch in map(as_batch, ring.pieces(self.log, self.log.start, self.log.stop)):
+        for batch in map(as_batch, ring.pieces(self.log.held)):
             sketch.add(batch.label > 0, batch.score, batch.weight, batch.amount)
         return sketch
 
     def _size(self) -> int:
-        return self.log.stop - self.log.start
+        return len(self.log.held)
 
     def __getstate__(self) -> dict[str, Any]:
-        rows = ring.read(self.log, self.log.start, self.log.stop)
+        rows = ring.read(self.log.held)
         columns = {name: rows[name].copy() for name in ROW.names or ()}
         return super().__getstate__() | {"newest": self.log.newest, "rows": columns}
 
@@ -123,7 +114,7 @@ class Window(View):
         for name in ROW.names or ():
             rows[name] = state["rows"][name]
         self.log.newest = state["newest"]
-        ring.append(self.log, rows, self._most_rows)
+        self._splice(0, rows, rows)
 
 
 def _in_order(rows: Rows) -> Rows:

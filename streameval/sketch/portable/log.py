@@ -1,11 +1,12 @@
-"""The ring of rows, and the entry of one plainly valid row."""
+"""The rings of rows, and the entry of one plainly valid row."""
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from streameval.sketch import ring
 from streameval.sketch.rows import (
     FIRST_TIME,
     LARGEST,
@@ -13,8 +14,11 @@ from streameval.sketch.rows import (
     MOST_DOUBLINGS,
     PLAIN_NUMBERS,
     ROW,
+    SMALLEST,
     Rows,
 )
+
+_Row = tuple[int, float, float, float, int]
 
 
 def _plain(value: Any) -> float:
@@ -27,13 +31,29 @@ def _plain(value: Any) -> float:
         return math.nan
 
 
+class Ring:
+    def __init__(self) -> None:
+        self.rows: Rows = np.empty(0, ROW)
+        self.start = self.stop = 0
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def at(self, index: int) -> _Row:
+        return cast(_Row, self.rows.item(index % len(self.rows)))
+
+    def write(self, row: _Row) -> None:
+        self.rows[self.stop % len(self.rows)] = row
+        self.stop += 1
+        self.start = max(self.start, self.stop - len(self.rows))
+
+
 class Log:
     clock: Callable[[Any], int]
 
     def __init__(self) -> None:
-        self.rows: Rows = np.empty(0, ROW)
-        self.start = self.stop = self.room = self.floor = self.pushed = 0
-        self.newest = self.window = self.half_life = self.origin = 0
+        self.held, self.changes = Ring(), Ring()
+        self.pushed = self.newest = self.window = self.half_life = self.origin = 0
         self.classes: dict[Any, int] = {}
         self.threshold = 0.0
         self.needs_amount = self.timed = False
@@ -47,7 +67,7 @@ class Log:
             return False
         score, weight, money = _plain(score), _plain(weight), _plain(amount)
         flagged = score >= self.threshold if decision is None else _plain(decision)
-        if label is None or not (math.isfinite(score) and 0 < weight <= LARGEST):
+        if label is None or not (math.isfinite(score) and SMALLEST <= weight <= LARGEST):
             return False
         if (amount is not None or self.needs_amount) and not abs(money * weight) <= LARGEST:
             return False
@@ -59,26 +79,33 @@ class Log:
             if not 0 <= doublings < MOST_DOUBLINGS:
                 return False
             weight = math.ldexp(weight * math.exp2(rest / self.half_life), doublings)
-        return self._write((place, score, weight, money, 2 * label + int(flagged)))
+        return self._take((place, score, weight, money, 2 * label + int(flagged)))
 
     def _place(self, time: Any) -> int | None:
-        """The row's place, or None if its time is not valid or a window finds it out of order."""
+        """The row's place, or None if its time is not valid or is too late for the window."""
         if time is not None or self.timed:
             time = self.clock(time)
             if not FIRST_TIME <= time <= LAST_TIME:
                 return None
         if not self.timed:
             return self.newest + 1
-        return None if self.window and time < self.newest else int(time)
+        return None if self.window and time <= self.newest - self.window else int(time)
 
-    def _write(self, row: tuple[int, float, float, float, int]) -> bool:
-        start, size = self.start, len(self.rows)
-        edge = row[0] - self.window
-        while self.window and start < self.stop and self.rows.item(start % size)[0] <= edge:
-            start += 1
-        if self.stop - start >= self.room:
+    def _take(self, row: _Row) -> bool:
+        held, place = self.held, row[0]
+        while self.window and len(held) and held.at(held.start)[0] <= place - self.window:
+            old_place, score, weight, amount, cell = held.at(held.start)
+            self.changes.write((old_place, score, -weight, amount, cell))
+            held.start += 1
+        if len(held) >= len(held.rows):  # and so no row has left
             return False
-        self.rows[self.stop % size] = row
-        self.start, self.stop, self.pushed = start, self.stop + 1, self.pushed + 1
-        self.newest = max(self.newest, row[0])
+        if self.window and place < self.newest:
+            first = ring.first_after(held, place)
+            later, held.stop = ring.read(held, first).copy(), first
+            held.write(row)
+            ring.write(held, later)
+        else:
+            held.write(row)
+        self.changes.write(row)
+        self.pushed, self.newest = self.pushed + 1, max(self.newest, place)
         return True

@@ -15,7 +15,7 @@ from streameval.sketch.tally import Tally
 
 class Tree:
     def __init__(self, log: Log, negatives: Tally, positives: Tally, most_bins: int) -> None:
-        self._log, self._start, self._stop = log, log.start, log.stop
+        self._changes, self._followed = log.changes, log.changes.stop
         self._level, self._most_bins = negatives.level, most_bins
         self._neg, self._pos = Weights(negatives), Weights(positives)
         self._bins = len(np.union1d(negatives.keys, positives.keys))
@@ -26,20 +26,11 @@ class Tree:
         self._steps: dict[float, tuple[float, float]] = {}
 
     def follow(self) -> bool:
-        log = self._log
-        if not ring.holds(log, self._start if log.window else self._stop):
+        if self._followed < self._changes.start:
             return False
-        if log.stop - self._stop > max(self._bins, log.stop - log.start) // 16 + 64:
-            return False
-        if log.window:
-            self._count(ring.read(log, self._start, min(log.start, self._stop)), -1)
-            self._stop = max(self._stop, log.start)
-        self.apply(ring.read(log, self._stop, log.stop))
+        self._count(ring.read(self._changes, self._followed))
+        self._followed = self._changes.stop
         return self._bins <= self._most_bins
-
-    def apply(self, rows: Rows, /) -> None:
-        self._count(rows, 1)
-        self._start, self._stop = self._log.start, self._log.stop
 
     def roc_auc(self) -> float | None:
         if not self._ready():
@@ -64,11 +55,11 @@ class Tree:
         least = to_units(LEAST_SHARE * self._heaviest)
         return all(side.total > least for side in (self._pos, self._neg) if side.at)
 
-    def _count(self, rows: Rows, sign: int) -> None:
+    def _count(self, rows: Rows) -> None:
         keys = score_keys(rows["score"], self._level).tolist()
         for key, (_, _, weight, _, cell) in zip(keys, rows.tolist(), strict=True):
-            self._heaviest = max(self._heaviest, -sign * weight)
-            units = to_units(sign * weight)
+            self._heaviest = max(self._heaviest, -weight)
+            units = to_units(weight)
             self._bins -= key in self._pos.at or key in self._neg.at
             if cell >= 2:
                 self._pairs += self._pos.change(key, units) * self._outranked(key)
