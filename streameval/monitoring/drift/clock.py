@@ -20,15 +20,19 @@ class LabelClock(Part):
     def __init__(self, maturity: int | None = None) -> None:
         self.maturity = maturity or 0
         self.rows = self.free_until = 0
-        self.time = self.sealed_time = self.newest = NO_TIME
+        self.time = self.sealed_time = self.newest = self.newest_label = NO_TIME
         self.row = self.sealed_row = 0
-        self.seen = dict.fromkeys(("inline", "unlabelled", "fed", "dated"), False)
+        self.seen = dict.fromkeys(("inline", "unlabelled", "fed"), False)
+
+    @property
+    def is_dated(self) -> bool:
+        return self.newest_label != NO_TIME
 
     def predict(self, row: NDArray[np.int64], time: Times, known: NDArray[np.bool_]) -> None:
         """Note predictions, and which of them came with their label."""
-        self.seal()
         seen, self.rows = self.seen, int(row[-1]) + 1
         self.newest = max(self.newest, int(time.max()))
+        self.seal()
         seen["inline"] |= bool(known.any())
         complete = bool(known.all())
         if (seen["inline"] and not seen["fed"]) or (complete and not seen["unlabelled"]):
@@ -38,15 +42,17 @@ class LabelClock(Part):
         seen["unlabelled"] |= not complete
 
     def seal(self) -> None:
-        self.sealed_time, self.sealed_row = self.time, self.row
+        # A clock that was set ahead, by a promise or by an absurd time, must not shut labels out.
+        self.sealed_time = min(self.time, self.newest_label, self.newest)
+        self.sealed_row = self.row
 
     def stamp(self, row: NDArray[np.int64], label_time: Times, *, with_row: bool = False) -> Table:
         """The time and the row from which each label of the feed counts."""
         dated = (label_time != NO_TIME) & (self.newest != NO_TIME or with_row)
         self.seen["fed"] = True
-        self.seen["dated"] |= bool(dated.any())
         self.row = max(self.row, int(row[~dated].max(initial=0)))
         due_time = np.where(dated, label_time, NO_TIME)
+        self.newest_label = max(self.newest_label, int(due_time.max()))
         if with_row:
             return {"due_time": due_time, "due_row": row}
         return {
@@ -61,8 +67,8 @@ class LabelClock(Part):
         count = blocks["last_row"].searchsorted(max(row, self.free_until))
         if time != NO_TIME:
             count = max(count, ((times < time) & (times != NO_TIME)).sum())
-        if self.maturity and not self.seen["dated"] and self.newest != NO_TIME:
+        if self.maturity and not self.is_dated and self.newest != NO_TIME:
             # Undated labels show hindsight, which the newest rows have not had yet.
-            mature = (self.newest if self.time == NO_TIME else time) - self.maturity
+            mature = (self.newest if self.time == NO_TIME else self.time) - self.maturity
             count = min(count, times.searchsorted(max(mature, NO_TIME), "right"))
         return int(count)

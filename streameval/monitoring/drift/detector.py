@@ -51,7 +51,7 @@ class DriftDetector:
     >>> detector = DriftDetector()
     >>> [alarm] = detector.update_many(fraud, rng.normal(size=200_000) + signal * fraud)
     >>> alarm.kind, alarm.onset_row, alarm.row
-    ('ranking', 150000, 153999)
+    ('ranking', 150000, 151999)
     """
 
     def __init__(

@@ -37,16 +37,15 @@ class Lookout(Part):
             self.scores.add(closed)
             self.labels.add(closed)
         self.scores.judge(fully=fully)
-        self.labels.judge(clock, self.blocks, fully=fully)
+        self.labels.judge(clock, self.blocks, fully=fully, sealed=True)
 
     def trackers(self, clock: LabelClock) -> list[Tracker]:
         """Every kind as it stands now. Labels that are not sealed yet are tried on a copy."""
         self.work(clock, fully=True)
         labels = self.labels
         if labels.waiting and clock.passed(labels.waiting, sealed=False):
-            labels, clock = copy.deepcopy(labels), copy.deepcopy(clock)
-            clock.seal()
-            labels.judge(clock, self.blocks, fully=True)
+            labels = copy.deepcopy(labels)
+            labels.judge(clock, self.blocks, fully=True, sealed=False)
         return [*labels.trackers, self.scores.tracker]
 
 
@@ -138,8 +137,8 @@ class LabelSide(Part):
         if blocks:
             self.waiting = take(join([self.waiting, blocks]), slice(-MAX_WAITING, None))
 
-    def judge(self, clock: LabelClock, source: Blocks, *, fully: bool) -> None:
-        count = clock.passed(self.waiting, sealed=True) if self.waiting else 0
+    def judge(self, clock: LabelClock, source: Blocks, *, fully: bool, sealed: bool) -> None:
+        count = clock.passed(self.waiting, sealed=sealed) if self.waiting else 0
         epochs = list(_epochs(self.history.blocks, count, fully=fully))
         if not epochs:
             return
@@ -147,7 +146,7 @@ class LabelSide(Part):
         self.waiting = join([take(self.waiting, slice(epochs[-1].stop, None))])
         blocks["fed"] = blocks["last_row"] >= clock.free_until
         late = self._due(blocks)
-        blocks["aged"] = blocks["fed"] & clock.seen["dated"]
+        blocks["aged"] = blocks["fed"] & clock.is_dated
         for epoch in epochs:
             come = {}
             if late:

@@ -6,6 +6,7 @@ neither the prevalence nor a rising transform of all scores moves.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.metrics.numeric import Floats
 from streameval.monitoring.drift import moments
@@ -24,7 +25,7 @@ def label_marks(cell: Index, cells: int, rows: Table, placement: Floats) -> Floa
     """The moments of each figure in each cell. A placement is NaN where it is not known."""
     label, weight, cost = rows["label"], rows["weight"], rows["cost"]
 
-    def total(which: np.typing.NDArray[np.bool_]) -> Floats:
+    def total(which: NDArray[np.bool_]) -> Floats:
         return np.bincount(cell, weight * which, cells).astype(np.float64)
 
     marks = np.empty((cells, 5, moments.MOMENTS))
