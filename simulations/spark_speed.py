@@ -1,6 +1,7 @@
 """spark.evaluate beside Spark's own evaluator, and what a billion rows a day would take.
 
-Two executor processes of one core each, on a cached DataFrame, after a run to warm up.
+Two executor processes of one core each, on a cached DataFrame. Each piece of work is timed once,
+after a run on a tenth of the rows to warm up.
 """
 
 import os
@@ -47,6 +48,11 @@ def cached(spark, path, columns):
     return df
 
 
+def warm_time(work, df):
+    work(df.sample(0.1, seed=0))
+    return best_time(partial(work, df), 1)
+
+
 def theirs(df, bins):
     areas = ("areaUnderROC", "areaUnderPR")
     make = partial(BinaryClassificationEvaluator, rawPredictionCol="score", numBins=bins)
@@ -70,8 +76,7 @@ def areas(spark, folder):
         ("`spark.evaluate`, default `max_bins`", ours),
         (f"`spark.evaluate`, `max_bins={SMALL_BINS}`", partial(ours, max_bins=SMALL_BINS)),
     ]:
-        work(df)
-        seconds, found = best_time(partial(work, df), 2)
+        seconds, found = warm_time(work, df)
         base = base or seconds
         errors = [f"{value - true:+.1e}" for value, true in zip(found, truth, strict=True)]
         yield name, f"{seconds:.2f}", f"{base / seconds:.1f}x", *errors
@@ -86,11 +91,11 @@ def a_day(spark, folder):
     known = cached(spark, folder / "labels.parquet", labels | {"id": text(labels["id"])})
     settings = {"every": "1h", "cost": se.Cost(fp=5, fn="amount"), "max_bins": SMALL_BINS}
     columns = {"score": ["score", "challenger"], "time": "time", "amount": "amount"}
-    job = partial(evaluate, df, segment="channel", **columns, **settings)
+    job = partial(evaluate, segment="channel", **columns, **settings)
     join = {"labels": known, "id": "id", "label_time": "label_time", "silence": "negative"}
     state = state_bytes(rows, settings)
     for name, work in [("Labels in the rows", job), ("Labels joined by id", partial(job, **join))]:
-        seconds, report = best_time(work, 2)
+        seconds, report = warm_time(work, df)
         assert report.overall.n == len(stream)
         assert report.overall.positives >= 0.9 * stream.truth.sum()
         rate = len(stream) / seconds / CORES
@@ -113,7 +118,7 @@ def text(ids):
 
 
 def state_bytes(rows, settings):
-    """The size of the merged state, which no partition's share exceeds by much."""
+    """The size of the merged state. Its sketches are about full, so more rows would add little."""
     monitor = se.Monitor(drift=False, **settings)
     columns = {name: rows[name] for name in ("label", "time", "amount")}
     models = {name: rows[name] for name in ("score", "challenger")}

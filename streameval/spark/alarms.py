@@ -6,6 +6,8 @@ the class's total. They fill one block of the drift detector, which so judges pe
 
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from streameval.monitoring.drift.blocks import BLOCK
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.report import Period, Report
 
+_NEARLY_OVER = 0.9  # of a period; a day that is still only a night would pass for a change
 _NO_MATURITY = (
     "No alarms are raised: some rows have no label and, without a maturity, a period whose labels "
     "are still to come would pass for a change."
@@ -41,10 +44,7 @@ def with_alarms(monitor: Monitor, drift: bool | DriftDetector) -> Report:
         return replace(report, notes=(*report.notes, _NO_MATURITY))
     detector, priced = _by_period(drift), report.settings.cost is not None
     rng, places = np.random.default_rng(0), [(0, 0)]
-    for period in report.periods:
-        # Unless silence is negative, a young period holds only the rows that were labelled first.
-        if period.status == "provisional" and report.settings.silence != "negative":
-            break
+    for period in takewhile(partial(_is_comparable, report), report.periods):
         count = 0
         if period.snapshot.n:
             bins = periods.slots[as_time(period.start_time)].figures.view.bins()
@@ -58,6 +58,14 @@ def with_alarms(monitor: Monitor, drift: bool | DriftDetector) -> Report:
         },
         notes=(*report.notes, _BY_PERIOD),
     )
+
+
+def _is_comparable(report: Report, period: Period) -> bool:
+    """Whether a period's rows are like any other's, as long as nothing has changed."""
+    if period.status == "provisional" and report.settings.silence != "negative":
+        return False  # it holds only the rows that were labelled first
+    start, end = as_time(period.start_time), as_time(period.end_time)
+    return as_time(report.newest_time) >= start + _NEARLY_OVER * (end - start)
 
 
 def _by_period(drift: bool | DriftDetector) -> DriftDetector:
@@ -74,10 +82,8 @@ def _judge(
     detector: DriftDetector, period: Period, bins: Bins, priced: bool, rng: np.random.Generator
 ) -> int:
     """Give the detector a period's stand-in rows, and say how many there were."""
-    positives, negatives = (
-        _information(bins.pos, bins.pos_squares),
-        _information(bins.neg, bins.neg_squares),
-    )
+    positives = _information(bins.pos, bins.pos_squares)
+    negatives = _information(bins.neg, bins.neg_squares)
     positives = min(positives, BLOCK - min(negatives, BLOCK // 2))
     negatives = min(negatives, BLOCK - positives)
     label = rng.permutation(np.arange(positives + negatives) < positives)

@@ -128,7 +128,9 @@ def _newest(job: Job, df: "DataFrame") -> int:
         spelling=job.spelling,
         skip_invalid=True,
         settings={
-            name: job.settings[name] for name in ("as_of", "timezone") if name in job.settings
+            "max_bins": 2,
+            "as_of": job.settings.get("as_of"),
+            "timezone": job.spelling.timezone,
         },
     )
     return _run(survey, df, None).monitor._clocks()[0]

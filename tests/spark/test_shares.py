@@ -176,3 +176,14 @@ def test_late_labels_with_no_maturity_turn_alarms_off_and_say_so():
     _, report = alarms_of("sudden-decay", late=True, silence="negative")
     assert report.alarms == ()
     assert "No alarms are raised" in report.notes[-1]
+
+
+@pytest.mark.parametrize(("hours", "kinds"), [(3, []), (23, ["prevalence"])])
+def test_the_newest_period_is_judged_only_when_nearly_over(hours, kinds):
+    rng, monitor = np.random.default_rng(0), se.Monitor(every="1d", drift=False)
+    for day in range(31):
+        share, length = (0.02, 24) if day < 30 else (0.2, hours)
+        label, time = rng.random(2_000) < share, 3_600 * np.linspace(0, length - 0.1, 2_000)
+        score = rng.normal(size=2_000) + 0.5 * label
+        monitor.add_predictions(score, label=label, time=86_400 * day + time)
+    assert [alarm.kind for alarm in with_alarms(monitor, True).alarms] == kinds
