@@ -77,6 +77,10 @@ class Live:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
 
+    def cpu_seconds(self):
+        metrics = self.request("GET", "/metrics")[1].decode()
+        return float(metrics.partition("\nprocess_cpu_seconds_total ")[2].split()[0])
+
     def stop(self):
         self.process.terminate()
         return self._wait()

@@ -86,11 +86,13 @@ def grow(live, folder, millions, frauds, scores):
         scores += [np.array([row[1] for row in batch]) for batch in rows]
         frauds += [(batch[0][0], batch[0][1]) for batch in rows]
         frauds += [(batch[1][0], batch[1][1]) for batch in rows]
+        cpu = live.cpu_seconds()
         seconds, waits = load(live, "predictions", list(map(body, rows)))
         if million + 1 in (1, 2, 5, millions):
             yield (
                 f"{million + 1}M",
                 f"{MILLION / seconds:,.0f}",
+                f"{MILLION / (live.cpu_seconds() - cpu):,.0f}",
                 f"{statistics.median(waits):.2f} / {max(waits):.2f} s",
                 f"{live.megabytes():.0f} / {live.megabytes('VmHWM'):.0f} MB",
                 f"{sum(file.stat().st_size for file in folder.iterdir()) / 1e6:,.0f} MB",
@@ -117,8 +119,8 @@ def main(millions=10):
         folder = Path(scratch, "state")
         with Live("--state", folder, *OPTIONS) as live:
             print_table(
-                ["Pending rows", "Rows a second, last million", "Report, median / longest",
-                 "Memory, now / peak", "Disk"],
+                ["Pending rows", "Rows a second, last million", "Rows a CPU second",
+                 "Report, median / longest", "Memory, now / peak", "Disk"],
                 grow(live, folder, millions, frauds, scores),
             )  # fmt: skip
             labels = label(live, frauds, scores)

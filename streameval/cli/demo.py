@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from streameval.cli.messages import say
+from streameval.cli.messages import in_flags, say
 from streameval.cli.output import Outputs
 from streameval.metrics.cost import Cost
 from streameval.simulate import Stream, transactions
@@ -88,6 +88,7 @@ def _live(port: int) -> None:
             monitor=demo_monitor(retention="120d", max_bins=2**14),
             intake=Intake(named, Spelling(), "negative"),
             log=Log(write=_tell_alarm),
+            reword=lambda notes: ("The data is simulated.", *map(in_flags, notes)),
         )
         with server.serving(setup, Access(), port) as (service, address):
             _tell(_story(stream))
@@ -108,9 +109,9 @@ def _play(stream: Stream, service: "Service") -> None:
         parts = [service.intake.part(kind, _records(table)) for kind, table in tables]
         service.deliver(Delivery([part for part in parts if len(part.raw)]))
         if piece.changes:
-            _tell(f"{piece.changes[0].time:%Y-%m-%d}: the new fraud begins. No label shows it yet.")
+            _tell(f"Day {(piece.start - stream.start).days}: the new fraud begins.")
         elif (piece.end - stream.start) % timedelta(days=10) == timedelta(0):
-            _tell(f"{piece.end:%Y-%m-%d}: day {(piece.end - stream.start).days}.")
+            _tell(f"Day {(piece.end - stream.start).days}")
     _tell("The stream has ended, and the page stays until Ctrl+C.")
     _tell("For a model of your own: streameval monitor --state DIR")
 
@@ -122,8 +123,7 @@ def _records(columns: Columns) -> list[dict[str, str]]:
 
 def _tell_alarm(event: dict[str, Any]) -> None:
     if event["event"] == "alarm":
-        where = "".join(f", {name} {event[name]}" for name in ("model", "segment") if event[name])
-        _tell(f"{event['time'][:10]}: ALARM ({event['kind']}{where}). {event['message']}")
+        _tell(f"ALARM on {event['time'][:10]}: {event['message']}")
 
 
 def _story(stream: Stream) -> str:

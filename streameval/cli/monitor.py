@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from streameval.cli.groups import Config, with_groups
-from streameval.cli.messages import say
+from streameval.cli.messages import in_flags, say
 from streameval.cli.options import Options, Text, Texts, option
 from streameval.evaluation.times import DAY, as_duration, duration_text
 
@@ -125,6 +125,7 @@ def monitor(serving: Serving, kafka: Kafka, options: Options, config: Config = N
         max_ahead=as_duration(serving.max_ahead, "--max-ahead", allow_zero=True),
         max_gap=as_duration(serving.max_gap, "--max-gap"),
         checkpoint_every=serving.checkpoint_every,
+        reword=partial(map, in_flags),
         log=Log([access.token, *(topics.secrets if topics else ())]),
     )
     limits = Limits(serving.max_body, serving.max_queue)

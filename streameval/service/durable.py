@@ -5,6 +5,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,8 @@ class DurableMonitor:
 
     def report(self) -> Report:
         with self._guarded():
-            return self._monitor.report()
+            report = self._monitor.report()
+        return replace(report, notes=tuple(self._setup.reword(report.notes)))
 
     def offsets(self) -> Offsets:
         with self._guarded():

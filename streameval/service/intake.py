@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from streameval.evaluation.times import NO_TIME
 from streameval.readers.fields import Fields, Spelling
-from streameval.readers.records import Record, _find, parse_record, to_table
+from streameval.readers.records import Record, find, parse_record, to_table
 from streameval.readers.text import Table
 from streameval.service.store import Offsets, Reject
 
@@ -149,7 +149,7 @@ class Intake:
 
 
 def _has(record: Record, name: str) -> bool:
-    return _find(record, name) is not None
+    return find(record, name) is not None
 
 
 def _filled(raw: Table, name: str, value: str) -> Table:

@@ -18,6 +18,7 @@ from streameval.service.dating import times_of
 from streameval.service.intake import Delivery, Kind, Message
 from streameval.service.ordering import Lane, Partition, merge
 from streameval.service.service import Service
+from streameval.service.store import Offsets
 
 _BATCH = 5_000
 _MOST_HELD = 100_000  # messages, shared between the partitions
@@ -41,7 +42,7 @@ class Topics:
 class _Feed(Lane):
     next: int = -1  # the offset to be fetched
     end: int | None = None  # where the partition last said it had no more
-    heard: float = field(default_factory=time.monotonic)
+    silence: float = 0.0  # seconds spent waiting for it
     is_paused: bool = False
 
 
@@ -68,10 +69,11 @@ class KafkaSource:
         wait = 0.1
         try:
             while not self._service.stopping.is_set():
-                if time.monotonic() >= self._look_at:
+                start = time.monotonic()
+                if start >= self._look_at:
                     self._look_for_partitions()
                 self._fetch(wait)
-                self._review()
+                self._review(time.monotonic() - start)
                 messages, offsets = merge(self._feeds.items(), _BATCH)
                 if messages:
                     self._service.deliver(self._service.intake.delivery(messages, offsets))
@@ -81,12 +83,11 @@ class KafkaSource:
             self._consumer.close()
 
     def _look_for_partitions(self) -> None:
-        """All topics start together, or none: labels alone would run far ahead."""
         self._look_at = time.monotonic() + _LOOK_SOON
         try:
             found = [self._consumer.list_topics(t, timeout=2).topics[t] for t in self._topics.kinds]
             new = {(topic.topic, number) for topic in found for number in topic.partitions}
-            starts = {partition: self._start(partition) for partition in new - set(self._feeds)}
+            starts = self._starts(new - set(self._feeds))
         except self._kafka.KafkaException as error:
             self._error(error.args[0])
             return
@@ -100,17 +101,19 @@ class KafkaSource:
             self._consumer.incremental_assign([self._at(p, start) for p, start in starts.items()])
             self._service.log("kafka_reading", partitions=len(self._feeds))
 
-    def _start(self, partition: Partition) -> int:
+    def _starts(self, partitions: set[Partition]) -> Offsets:
+        """A topic that is new to the store may start at its end. That is then stored at once."""
         stored = self._service.offsets()
-        if partition in stored:
-            return stored[partition]
-        is_known = any(topic == partition[0] for topic, _ in stored)
-        reset = self._topics.settings.get("auto.offset.reset")
-        if reset not in ("latest", "largest", "end") or (is_known and self._feeds):
-            return int(self._kafka.OFFSET_BEGINNING)
-        end = int(self._consumer.get_watermark_offsets(self._at(partition), timeout=5)[1])
-        self._service.deliver(Delivery(offsets={partition: end}))
-        return end
+        if self._topics.settings.get("auto.offset.reset") in ("latest", "largest", "end"):
+            known = {topic for topic, _ in stored}
+            ends = {
+                partition: self._consumer.get_watermark_offsets(self._at(partition), timeout=5)[1]
+                for partition in partitions
+                if partition[0] not in known
+            }
+            self._service.deliver(Delivery(offsets=ends))
+            stored |= ends
+        return {each: stored.get(each, self._kafka.OFFSET_BEGINNING) for each in partitions}
 
     def _fetch(self, wait: float) -> None:
         fetched: dict[Partition, list[Any]] = {}
@@ -146,7 +149,7 @@ class KafkaSource:
             for offset, m in zip(offsets, fetched, strict=True)
         ]
         feed.held.extend(zip(self._times(kind, messages), offsets, messages, strict=True))
-        feed.next, feed.heard = offsets[-1] + 1, time.monotonic()
+        feed.next, feed.silence = offsets[-1] + 1, 0.0
 
     def _times(self, kind: Kind, messages: Sequence[Message]) -> list[int]:
         """What to order them by. One that is unreadable has nothing to wait for."""
@@ -157,15 +160,14 @@ class KafkaSource:
         sent = np.array([NO_TIME if message.problem else message.sent for message in messages])
         return list(np.where(times == NO_TIME, sent, times).tolist())
 
-    def _review(self) -> None:
+    def _review(self, waited: float) -> None:
         """Find which partitions need not be waited for, and pause those that are far ahead."""
-        now, lag, room = time.monotonic(), 0, max(1_000, _MOST_HELD // (len(self._feeds) or 1))
+        lag, room = 0, max(1_000, _MOST_HELD // (len(self._feeds) or 1))
         for partition, feed in self._feeds.items():
             high = self._consumer.get_watermark_offsets(self._at(partition), cached=True)[1]
             at_end = feed.end is not None and max(high, feed.next) <= feed.end
-            if at_end or len(feed.held) > 1:
-                feed.heard = now
-            is_silent = now - feed.heard > _PATIENCE
+            feed.silence = 0.0 if at_end or len(feed.held) > 1 else feed.silence + waited
+            is_silent = feed.silence > _PATIENCE
             if is_silent and not feed.is_drained:
                 self._service.log("kafka_silent", topic=partition[0], partition=partition[1])
             feed.is_drained = at_end or is_silent

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -46,8 +47,9 @@ def serving(
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(access.host, port))
         service = Service(setup)
+        stopping = service.stopping
         for number in (signal.SIGTERM, signal.SIGINT):
-            before = signal.signal(number, lambda *_: service.stopping.set())
+            before = signal.signal(number, lambda *_: stopping.is_set() or stopping.set())
             stack.callback(signal.signal, number, before)
         stack.enter_context(closing(service))
         config = uvicorn.Config(
@@ -66,7 +68,7 @@ def serving(
             thread.start()
             stack.callback(thread.join, 2 * _GRACE_SECONDS)
         stack.callback(setattr, server, "should_exit", True)
-        stack.callback(service.stopping.set)
+        stack.callback(stopping.set)
         host, port = listener.getsockname()[:2]
         address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         setup.log("listening", url=address, replayed_rows=service.replayed)
@@ -77,8 +79,9 @@ def serving(
 
 
 def wait(service: Service) -> None:
-    while not service.stopping.wait(1):  # on Windows an endless wait would not see Ctrl+C
-        pass
+    """Not by the event's own wait, which may hold the lock that a signal's handler needs."""
+    while not service.stopping.is_set():
+        time.sleep(0.1)
 
 
 def _listen(host: str, port: int) -> socket.socket:

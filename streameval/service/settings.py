@@ -1,6 +1,7 @@
 """What a service is set up with, and which changes its stored figures can bear."""
 
 import json
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ class Setup:
     max_ahead: int = MAX_AHEAD
     max_gap: int = MAX_GAP
     checkpoint_every: int = 200_000  # rows, or other work that takes as long to do again
+    reword: Callable[[Iterable[str]], Iterable[str]] = tuple  # a report's notes
     log: Log = field(default_factory=Log)
 
     @property

@@ -202,7 +202,8 @@ def fill_the_fixture(service):
 
 
 def test_a_store_of_format_1_carries_on(rig, tmp_path):
-    old, new = rig(shutil.copytree(FIXTURE, tmp_path / "old"), every="1d"), rig(every="1d")
+    options = {"every": "1d", "no_drift": True}
+    old, new = rig(shutil.copytree(FIXTURE, tmp_path / "old"), **options), rig(**options)
     fill_the_fixture(new)
     assert old.monitor.replayed == 1
     for service in (old, new):

@@ -1,5 +1,6 @@
 """How records are read, and what a bad one does."""
 
+import dataclasses
 import json
 import time
 
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streameval.readers.convert import Fault
+from streameval.readers.fields import Fields
 from streameval.readers.records import parse_records
 from streameval.service.access import Refusal
 from streameval.service.posts import _records
@@ -68,6 +70,34 @@ def test_a_bad_row_refuses_a_post_and_is_set_aside_from_a_stream(rig, change, fi
     [reject] = [reject for reject in service.monitor.rejects() if reject.place == "line 3"]
     assert field in reject.reason
     assert reject.record == json.dumps(rows[3])[:2_000]
+
+
+ANY_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.just("a"), inner),
+    max_leaves=2,
+) | st.sampled_from([1e308, -1e308, 5e-324, "0001-01-01", "9999-12-31T23:59:59-23:00", "\ud800"])
+FIELDS = [field.name for field in dataclasses.fields(Fields)]
+
+
+def test_no_message_stops_a_stream_or_goes_uncounted(rig):
+    service, sent = rig(cost_fn="amount", window="1h", maturity="1d", timezone="Asia/Tokyo"), []
+
+    @given(
+        st.sampled_from(["predictions", "labels"]),
+        st.lists(st.dictionaries(st.sampled_from(FIELDS), ANY_JSON, max_size=2), max_size=4),
+    )
+    def send(kind, changes):
+        rows = zip(predictions(len(changes), len(sent)), changes, strict=True)
+        records = [row | {"amount": 1, "label": 1} | change for row, change in rows]
+        sent.extend(records)
+        service.stream(kind, records)
+
+    send()
+    report = service.report()
+    assert report["rows"]["read"] + report["rows"]["labels_read"] == len(sent)
+    service.crash()
+    assert json.dumps(service.report(), allow_nan=False) == json.dumps(report)
 
 
 def test_fields_can_be_renamed_nested_and_ignored(rig):
