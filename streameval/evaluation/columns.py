@@ -83,7 +83,7 @@ def missing(array: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray(array != array) if array.dtype.kind in "fM" else np.zeros(len(array), bool)
 
 
-def as_number(value: Any) -> float:
+def number_or_nan(value: Any) -> float:
     """A number as a float, and anything else, text included, as NaN."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
@@ -99,7 +99,7 @@ def _floats(array: NDArray[Any]) -> Floats:
     if array.dtype.kind in "biuf":
         with np.errstate(over="ignore"):
             return array.astype(np.float64, copy=False)
-    return np.fromiter(map(as_number, array), np.float64, len(array))
+    return np.fromiter(map(number_or_nan, array), np.float64, len(array))
 
 
 def as_scores(values: Any) -> Floats:

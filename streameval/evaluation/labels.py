@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.evaluation.columns import as_array, as_number, is_missing
+from streameval.evaluation.columns import as_array, is_missing, number_or_nan
 from streameval.evaluation.errors import native, refuse, show
 
 UNKNOWN = -1
@@ -97,7 +97,7 @@ class LabelRule:
     def _first_negative(self, array: NDArray[Any], other: NDArray[np.bool_]) -> tuple[Any, ...]:
         for row in _indexes(other):
             value = native(array[row])
-            if isinstance(value, Decimal) and as_number(value).is_integer():
+            if isinstance(value, Decimal) and number_or_nan(value).is_integer():
                 value = int(value)  # as databases give their numbers
             if _is_label(value) and (self.positive or value in (0, -1)):
                 return (value,)

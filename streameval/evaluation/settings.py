@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from streameval.evaluation.columns import as_number
+from streameval.evaluation.columns import number_or_nan
 from streameval.evaluation.errors import show
 from streameval.evaluation.times import Span, as_span
 from streameval.metrics.cost import Cost
@@ -32,17 +32,17 @@ class Settings:
         half_life: Any = None,
         max_bins: Any = MAX_BINS,
     ) -> "Settings":
-        if math.isnan(as_number(threshold)):
+        if math.isnan(number_or_nan(threshold)):
             raise ValueError(f"threshold {show(threshold)} is not a number")
         if not isinstance(cost, Cost | None):
             raise TypeError(f"cost must be a Cost, such as Cost(fp=5, fn=100), not {show(cost)}")
         if window is not None and half_life is not None:
             raise ValueError("give a window or a half_life, not both")
-        bins = as_number(max_bins)
+        bins = number_or_nan(max_bins)
         if max_bins is not None and not (2 <= bins < 2**62 and bins.is_integer()):
             raise ValueError(f"max_bins {show(max_bins)} is not a whole number of at least 2")
         return cls(
-            as_number(threshold),
+            number_or_nan(threshold),
             cost,
             None if window is None else as_span(window, "window"),
             None if half_life is None else as_span(half_life, "half_life"),

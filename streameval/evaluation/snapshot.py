@@ -5,7 +5,8 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from streameval.metrics.confusion import Confusion
-from streameval.metrics.curve import OperatingPoint
+from streameval.metrics.numeric import finite_or_none
+from streameval.metrics.point import OperatingPoint, restore_point
 
 _RATES = ("precision", "recall", "f1", "prevalence", "amount_recall")
 
@@ -13,7 +14,7 @@ _RATES = ("precision", "recall", "f1", "prevalence", "amount_recall")
 def plain(value: Any) -> Any:
     """A value as JSON holds it: lists for tuples, and None for NaN and infinity."""
     if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
+        return finite_or_none(value)
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, dict):
@@ -77,7 +78,7 @@ class Reading:
         values = {field.name: _restored(data[field.name]) for field in fields(cls)}
         values["confusion"] = Confusion(**data["confusion"], amounts=data["amounts"])
         if "cheapest" in values:
-            values["cheapest"] = data["cheapest"] and OperatingPoint.from_dict(data["cheapest"])
+            values["cheapest"] = data["cheapest"] and restore_point(data["cheapest"])
         return cls(**values)
 
     def __eq__(self, other: object) -> bool:

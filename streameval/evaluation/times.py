@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.evaluation.columns import as_array, as_number, is_missing
+from streameval.evaluation.columns import as_array, is_missing, number_or_nan
 from streameval.evaluation.errors import refuse, show
 from streameval.sketch.rows import FIRST_TIME, LAST_TIME
 
@@ -82,7 +82,7 @@ def microseconds(value: Any, zone: tzinfo = UTC) -> int:
         return microseconds(datetime(value.year, value.month, value.day), zone)
     if isinstance(value, np.datetime64):
         return int(_from_datetime64(np.array([value]), zone)[0])
-    seconds = math.nan if isinstance(value, bool | np.bool_) else as_number(value)
+    seconds = math.nan if isinstance(value, bool | np.bool_) else number_or_nan(value)
     return round(seconds * SECOND) if abs(seconds) < 1e12 else _NOT_A_TIME
 
 
@@ -176,7 +176,7 @@ def as_span(value: Any, name: str) -> Span:
     """A whole number of rows, or a duration."""
     if isinstance(value, Span):
         return value
-    rows = math.nan if isinstance(value, bool) else as_number(value)
+    rows = math.nan if isinstance(value, bool) else number_or_nan(value)
     if isinstance(value, str) and re.fullmatch(r"\d[\d_]{0,24}(e\d)?", value.strip()):
         rows = float(value.replace("_", ""))
     if 1 <= rows < 2**62 and rows.is_integer():

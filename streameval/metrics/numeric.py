@@ -15,6 +15,7 @@ TIE = 1e-12
 
 
 def as_number(value: object, name: str) -> float:
+    """An argument as a float, or a TypeError that names it."""
     if isinstance(value, float | int | Real) or (
         isinstance(value, SupportsFloat) and not isinstance(value, str) and np.ndim(value) == 0  # type: ignore[arg-type]
     ):
@@ -80,4 +81,5 @@ def first_best(values: Floats, tolerance: float = TIE) -> int:
 
 
 def finite_or_none(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+    """A figure as JSON holds it: NaN and infinity are null."""
+    return float(value) if math.isfinite(value) else None

@@ -35,12 +35,12 @@ class OperatingPoint:
             "is_exact": self.is_exact,
         }
 
-    @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "OperatingPoint":
-        """Undo `to_dict`."""
-        return cls(
-            math.inf if data["threshold"] is None else data["threshold"],
-            Confusion(**data["confusion"], amounts=data["amounts"]),
-            math.nan if data["total_cost"] is None else data["total_cost"],
-            data["is_exact"],
-        )
+
+def restore_point(data: Mapping[str, Any]) -> OperatingPoint:
+    """Undo `to_dict`."""
+    return OperatingPoint(
+        math.inf if data["threshold"] is None else data["threshold"],
+        Confusion(**data["confusion"], amounts=data["amounts"]),
+        math.nan if data["total_cost"] is None else data["total_cost"],
+        data["is_exact"],
+    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Final, Literal
 
-from streameval.evaluation.columns import as_number
+from streameval.evaluation.columns import number_or_nan
 from streameval.evaluation.errors import show
 from streameval.evaluation.settings import Settings
 from streameval.evaluation.times import Span, as_datetime, as_duration, as_span, as_time, as_zone
@@ -112,7 +112,7 @@ def for_drawing(settings: Settings) -> Settings:
 
 
 def _count(value: Any, name: str, most: int = 2**62) -> int:
-    number = 0.0 if isinstance(value, bool) else as_number(value)
+    number = 0.0 if isinstance(value, bool) else number_or_nan(value)
     if not (1 <= number <= most and number.is_integer()):
         limits = "of at least 1" if most == 2**62 else f"from 1 to {most:,}"
         raise ValueError(f"{name} {show(value)} is not a whole number {limits}")

@@ -11,7 +11,7 @@ import numpy as np
 from river import base
 
 from streameval.evaluation.batch import Batch, read_batch
-from streameval.evaluation.columns import as_number, is_missing
+from streameval.evaluation.columns import is_missing, number_or_nan
 from streameval.evaluation.errors import RowError
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.settings import MAX_BINS, Settings
@@ -144,7 +144,7 @@ class _Run:
         answers = {name: learner.answer(x, extra) for name, learner in self._learners.items()}
         amount, weight = values.get("amount"), values.get("weight", 1.0)
         row = _Row(position, self._places, x, y, extra, amount, weight, time, answers)
-        self._places += as_number(weight) != 0 if "weight" in values else 1
+        self._places += number_or_nan(weight) != 0 if "weight" in values else 1
         self._scored.append(row)
         if has_label:
             self._schedule.hold(row, now, x, y)

@@ -8,7 +8,7 @@ import numpy as np
 from river import base
 from river.metrics.base import BinaryMetric, Metrics
 
-from streameval.evaluation import columns
+from streameval.evaluation.columns import number_or_nan
 from streameval.evaluation.errors import RowError
 from streameval.evaluation.evaluator import Evaluator
 from streameval.metrics.cost import Cost, as_cost
@@ -33,7 +33,7 @@ class _Metric(BinaryMetric):
         *,
         neg_val: Any = None,
     ) -> None:
-        rows = 1.0 if window_size is None else columns.as_number(window_size)
+        rows = 1.0 if window_size is None else number_or_nan(window_size)
         if isinstance(window_size, bool) or not (rows >= 1 and rows.is_integer()):
             raise ValueError(
                 f"window_size {window_size!r} must be a whole number of rows, at least 1; "

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from streameval.evaluation.columns import as_number
+from streameval.evaluation.columns import number_or_nan
 from streameval.evaluation.errors import show
 from streameval.evaluation.times import SECOND, as_duration
 from streameval.online.models import Features, read_field
@@ -56,7 +56,7 @@ class Schedule(Generic[Row]):
             if not self._timed:
                 raise ValueError(f"the delay {show(delay)} is a duration, so pass time= as well")
             return length
-        number = as_number(delay)
+        number = number_or_nan(delay)
         if not 0 <= number < 1e18:
             raise ValueError(f"delay {show(delay)} is neither a duration nor a number of 0 or more")
         return round(number * SECOND) if self._timed else number

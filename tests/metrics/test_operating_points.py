@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from streameval import Cost, Curve, OperatingPoint
+from streameval import Cost, Curve
 from streameval.metrics.bins import Bins
+from streameval.metrics.point import restore_point
 from tests.metrics.rows import ROWS, SCALES, SHARES, all_points, cells, curve, curve_of
 
 PRICE = st.tuples(st.sampled_from([0, 0, 1, 2, 3, 7, -1]), st.sampled_from([0, 0, 0, 1, 10]))
@@ -106,9 +107,7 @@ def test_light_rows_count_beside_heavy_ones():
 def test_an_unreachable_demand_flags_nothing():
     point = curve([0, 1], [0.9, 0.1]).at_precision(0.9)
     assert (point.threshold, cells(point.confusion)) == (math.inf, (0, 0, 1, 1))
-    assert (
-        OperatingPoint.from_dict(json.loads(json.dumps(point.to_dict(), allow_nan=False))) == point
-    )
+    assert restore_point(json.loads(json.dumps(point.to_dict(), allow_nan=False))) == point
 
 
 def test_points_carry_the_curves_own_prices():

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from streameval.evaluation.columns import as_number
+from streameval.evaluation.columns import number_or_nan
 from streameval.evaluation.errors import show
 from streameval.monitoring.drift.alarm import KINDS
 
@@ -20,7 +20,7 @@ class Sensitivity:
 
     @classmethod
     def parse(cls, false_alarm_every: Any, min_change: Any) -> "Sensitivity":
-        if not 1_000 <= as_number(false_alarm_every) < math.inf:
+        if not 1_000 <= number_or_nan(false_alarm_every) < math.inf:
             raise ValueError(
                 f"false_alarm_every {show(false_alarm_every)} is not a number of rows "
                 "of at least 1,000"
@@ -36,7 +36,7 @@ class Sensitivity:
                 raise ValueError(
                     f"min_change has no kind {show(kind)}; choose from {', '.join(KINDS)}"
                 )
-            changes[kind] = as_number(change)
+            changes[kind] = number_or_nan(change)
             if not changes[kind] >= 0:
                 raise ValueError(f"min_change of {kind}, {show(change)}, is not a number from 0 up")
-        return cls(as_number(false_alarm_every), changes)
+        return cls(number_or_nan(false_alarm_every), changes)
