@@ -48,7 +48,8 @@ class Engine:
             silence, maturity = options.silence, options.maturity
             self.watch = DriftWatch(drift, settings, silence=silence, maturity=maturity)
         self.rows = 0
-        self.counts: Counter[str] = Counter()  # RowCounts' own, and "silent": with no label
+        self.counts: Counter[str] = Counter()  # RowCounts' own, and the rows that are:
+        # "silent", with no label; "undated", with their own label, which as_of could not check
         self.unmerged: list[str] = []  # what a merge had to drop
 
     def add_predictions(self, new: Predictions) -> None:
@@ -149,12 +150,18 @@ class Engine:
 
     def _known_labels(self, rows: Rows) -> Rows:
         """Blank the labels that came with their rows but are dated too late to count."""
+        if self.options.as_of is not None:
+            undated = (rows.label >= 0) & (rows.column("label_time") == NO_TIME)
+            self.counts["undated"] += int(np.count_nonzero(undated))
         if rows.label_time is None:
             return rows
         unknown = self._after_as_of(rows.label_time)
         self.clock.see_labels(rows.label_time[~unknown])
         if self.options.retention is not None:
-            unknown |= rows.label_time > rows.column("time") + self.options.retention
+            late = ~unknown & (rows.label_time > rows.column("time") + self.options.retention)
+            count = int(np.count_nonzero(late))
+            self.counts.update(labels_read=count, labels_too_late=count)
+            unknown |= late
         label = np.where(unknown, np.int8(-1), rows.label)
         return replace(rows, label=label, label_time=np.where(unknown, NO_TIME, rows.label_time))
 

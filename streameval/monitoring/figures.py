@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from streameval.evaluation.saved import restore
 from streameval.evaluation.settings import Settings
 from streameval.monitoring.ages import count_ages, no_ages
-from streameval.monitoring.models import Models
+from streameval.monitoring.models import UNNAMED, Models
 from streameval.monitoring.options import Options
 from streameval.monitoring.periods import Periods
 from streameval.monitoring.rows import Rows
@@ -65,7 +65,8 @@ class Figures:
 
     def check_merge(self, other: "Figures") -> None:
         ours, theirs = self.models.names, other.models.names
-        if ours and theirs and ours != theirs and len(ours) + len(theirs) > 2:
+        unnamed = len(ours) == len(theirs) == 1 and UNNAMED in (*ours, *theirs)
+        if ours and theirs and ours != theirs and not unnamed:
             raise ValueError(
                 f"cannot merge: the models differ, {list(ours)} against {list(theirs)}"
             )

@@ -1,10 +1,11 @@
 """Where periods begin and end."""
 
+from bisect import bisect_left
 from datetime import UTC, datetime, timedelta, tzinfo
 
 import numpy as np
 
-from streameval.evaluation.times import DAY, HOUR, SECOND, Span, Times, microseconds
+from streameval.evaluation.times import DAY, HOUR, SECOND, Span, Times, as_datetime, microseconds
 from streameval.sketch.rows import FIRST_TIME, LAST_TIME
 
 MOST_AUTOMATIC = 150
@@ -48,7 +49,15 @@ def _instants(wall_times: Times, zone: tzinfo, twice: bool) -> Times:
     instants = []
     for wall_time in wall_times.tolist():
         moment = datetime(1970, 1, 1) + timedelta(microseconds=wall_time)
-        instants.append(microseconds(moment, zone))
-        if twice:
-            instants.append(max(instants[-1], microseconds(moment.replace(fold=1), zone)))
+        first, second = microseconds(moment, zone), microseconds(moment.replace(fold=1), zone)
+        if second < first:
+            instants.append(_jump(zone, second, first))
+        else:
+            instants += [first, second] if twice else [first]
     return np.array(instants, np.int64)
+
+
+def _jump(zone: tzinfo, before: int, after: int) -> int:
+    """When the clock was put forward, between these times. A skipped edge falls then."""
+    offset, times = as_datetime(before, zone).utcoffset(), range(before, after + 1)
+    return times[bisect_left(times, True, key=lambda t: as_datetime(t, zone).utcoffset() != offset)]

@@ -15,6 +15,7 @@ from streameval.evaluation.settings import Settings
 from streameval.evaluation.times import NO_TIME, Times, as_times
 from streameval.metrics.numeric import Floats
 from streameval.monitoring.ids import Ids, Text, as_text, entity_codes
+from streameval.monitoring.models import UNNAMED
 from streameval.monitoring.options import Options
 from streameval.monitoring.rows import Rows
 
@@ -106,7 +107,7 @@ def _label_times(values: Any, options: Options) -> Times:
 
 def _read_scores(score: Any, models: tuple[str, ...]) -> dict[str, Floats]:
     if not isinstance(score, Mapping):
-        score = {models[0] if len(models) == 1 else "score": score}
+        score = {models[0] if len(models) == 1 else UNNAMED: score}
     columns = {str(name): column for name, column in score.items()}
     if not columns:
         raise ValueError("score has no models; give a column, or {name: column}")

@@ -14,6 +14,7 @@ from streameval.monitoring.ids import Ids, Index
 from streameval.monitoring.records import (
     LABEL,
     NEVER,
+    PASSED_OVER,
     UNDATED,
     apply_labels,
     count_votes,
@@ -75,6 +76,10 @@ class Ledger:
         return self.counts["pending"] + self.counts["labels_waiting"] - self._given_up
 
     @property
+    def _may_hold_labels(self) -> bool:
+        return bool(self.counts["labels_waiting"] or self.counts["labels_too_late"])
+
+    @property
     def _layout(self) -> Layout:
         return prediction_layout(self.models)
 
@@ -114,10 +119,11 @@ class Ledger:
             return Admission(rows, rows)
         self.models = rows.score.shape[1]
         records, heard = to_records(rows), rows
-        if self.counts["labels_waiting"]:
-            places, labels = self._apply(records, *self._collect(ids, horizons))
+        if self._may_hold_labels:
             label, time = rows.label.copy(), rows.column("label_time").copy()
-            label[places], time[places] = labels["label"], dated(labels["label_time"])
+            for use in _uses(ids):
+                places, labels = self._apply(ids, records, *self._collect(ids, use, horizons))
+                label[places], time[places] = labels["label"], dated(labels["label_time"])
             heard = replace(rows, label=label, label_time=time)
             rows = replace(rows, label=records["label"].copy(), label_time=first_positive(records))
         self.advance(newest)
@@ -164,9 +170,14 @@ class Ledger:
         if self.models:
             for records in self.predictions.expire(horizon, self._layout):
                 self.counts["pending"] -= _count(records["label"] < 0)
-        if self.counts["labels_waiting"]:
+        if self._may_hold_labels:
             for labels in self.waiting.expire(horizon, LABEL):
-                self.counts.update(labels_waiting=-len(labels), labels_orphaned=len(labels))
+                self._orphan(labels)
+
+    def _orphan(self, labels: Records) -> None:
+        """Give up on labels that waited. Those that were too late stay counted as that."""
+        orphans = _count(labels["label"] < PASSED_OVER)
+        self.counts.update(labels_waiting=-orphans, labels_orphaned=orphans)
 
     def _wait(self, ids: Ids, labels: Records) -> None:
         kept = labels["time"] >= self.horizon
@@ -174,20 +185,23 @@ class Ledger:
         if kept.any():
             self.waiting.insert(ids.take(kept), labels[kept])
 
-    def _collect(self, ids: Ids, horizons: Times) -> tuple[Index, Records]:
-        """Take out the labels that waited for these predictions, each with the row it is for."""
-        first, _ = ids.groups()
-        found, labels = self.waiting.find(ids.take(first), LABEL)
+    def _collect(self, ids: Ids, rows: Index, horizons: Times) -> tuple[Index, Records]:
+        """Take out the labels that waited for these rows, each with the row it is for."""
+        found, labels = self.waiting.find(ids.take(rows), LABEL)
         if len(found):
-            self.waiting.delete(ids.take(first[np.unique(found)]))
-        places = first[found]
+            self.waiting.delete(ids.take(rows[np.unique(found)]))
+        places = rows[found]
         kept = labels["time"] >= horizons[places]
-        self.counts.update(labels_waiting=-len(labels), labels_orphaned=_count(~kept))
-        return places[kept], labels[kept]
+        self._orphan(labels[~kept])
+        places, labels = places[kept], labels[kept]
+        late = _count(labels["label"] >= PASSED_OVER)
+        self.counts.subtract(labels_waiting=len(labels) - late, labels_too_late=late)
+        labels["label"] %= PASSED_OVER
+        return places, labels
 
     def _restate(self, ids: Ids, old: Records, places: Index, labels: Records) -> Restatement:
         new = old.copy()
-        places, labels = self._apply(new, places, labels)
+        places, labels = self._apply(ids, new, places, labels)
         self.predictions.update(ids, new)
         self.counts["pending"] -= _count((old["label"] < 0) & (new["label"] >= 0))
         changed = (old["label"] != new["label"]) | (first_positive(old) != first_positive(new))
@@ -199,13 +213,19 @@ class Ledger:
         heard = replace(unheard, label=labels["label"], label_time=dated(labels["label_time"]))
         return Restatement(before, after, heard, unheard.label)
 
-    def _apply(self, records: Records, places: Index, labels: Records) -> tuple[Index, Records]:
+    def _apply(
+        self, ids: Ids, records: Records, places: Index, labels: Records
+    ) -> tuple[Index, Records]:
         """Apply the labels that are dated within the retention. Returns the news among them."""
         if self.retention is not None:
             time = records["time"][places]
             age = np.where(labels["label_time"] > UNDATED, labels["label_time"], time) - time
             late, early = age > self.retention, age < -self.retention
             self.counts.update(labels_too_late=_count(late), labels_orphaned=_count(early))
+            if late.any():
+                passed = labels[late]
+                passed["label"] += PASSED_OVER
+                self.waiting.insert(ids.take(places[late]), passed)
             places, labels = places[~(late | early)], labels[~(late | early)]
         if not len(places):
             return places, labels
@@ -258,6 +278,15 @@ class Ledger:
         vars(self).update(state, counts=Counter(state["counts"]))
         self.predictions = restore(MemoryTable, state["predictions"])
         self.waiting = restore(MemoryTable, state["waiting"])
+
+
+def _uses(ids: Ids) -> Iterator[Index]:
+    """The first row of each id, then the second of each that was used again, and so on."""
+    rest = np.arange(len(ids))
+    while len(rest):
+        first, _ = (ids if len(rest) == len(ids) else ids.take(rest)).groups()
+        yield rest[first]
+        rest = np.delete(rest, first)
 
 
 def _count(mask: Mask) -> int:

@@ -9,6 +9,8 @@ from streameval.monitoring.report import Difference, Model
 from streameval.monitoring.rows import Rows
 from streameval.monitoring.sample import PairedSample
 
+UNNAMED = "score"  # the model of a bare score column
+
 
 class Models:
     """Until the first rows name the models, there is one, with no name."""

@@ -8,10 +8,13 @@ from streameval.evaluation.times import duration_text
 from streameval.monitoring.intake import SILENCE_ADVICE
 from streameval.monitoring.report import Report, RowCounts
 
+_YEAR = timedelta(days=365)
+
 
 def notes_on(report: Report) -> Iterator[str]:
     yield from _on_maturity(report)
     yield from _on_rows(report)
+    yield from _on_labels(report)
     if has_only_positives(report.rows, report.overall):
         yield f"Every label is positive, so there is nothing to rank against. {SILENCE_ADVICE}."
     if report.other_segments is not None:
@@ -30,7 +33,7 @@ def notes_on(report: Report) -> Iterator[str]:
 
 def has_only_positives(rows: RowCounts, overall: Snapshot) -> bool:
     """Whether a file of chargebacks seems to have been read as if it were every label."""
-    return bool(rows.unlabelled and rows.labels_matched and overall.positives == overall.n)
+    return bool(rows.unlabelled and 0 < overall.positives == overall.n)
 
 
 def _on_maturity(report: Report) -> Iterator[str]:
@@ -54,6 +57,13 @@ def _on_maturity(report: Report) -> Iterator[str]:
             f"overall figures: labels are complete until {report.label_clock:%Y-%m-%d %H:%M %Z}, "
             f"and a period is mature {_text(maturity)} after its end."
         )
+    clock, newest = report.label_clock, report.newest_time
+    if clock and newest and clock - newest > maturity + _YEAR:
+        yield (
+            f"Every period is mature, as labels seem complete until {clock:%Y-%m-%d}, long after "
+            "the newest prediction. If a label time is wrong, mend it, or set "
+            "labels_complete_until (--labels-until)."
+        )
     if retention is not None and retention < maturity:
         yield (
             f"The retention, {_text(retention)}, is shorter than the maturity, {_text(maturity)}, "
@@ -63,7 +73,6 @@ def _on_maturity(report: Report) -> Iterator[str]:
 
 def _on_rows(report: Report) -> Iterator[str]:
     rows = report.rows
-    unmatched = rows.labels_waiting + rows.labels_orphaned
     if rows.too_late:
         yield (
             f"Predictions left out as older than the retention when they came: {rows.too_late:,}. "
@@ -71,22 +80,35 @@ def _on_rows(report: Report) -> Iterator[str]:
         )
     if rows.repeated:
         yield f"Predictions left out as their id had been seen: {rows.repeated:,}."
-    if unmatched > rows.labels_matched and rows.read:
+    counted = rows.scored + rows.unlabelled
+    if report.periods and (timeless := counted - sum(p.rows for p in report.periods)):
+        yield f"Rows that have no time, and so are in no period: {timeless:,}."
+    segments = [*report.segments.values(), *filter(None, [report.other_segments])]
+    if segments and (outside := rows.scored - sum(segment.n for segment in segments)):
+        yield f"Scored rows that came with no segment column, and so are in none: {outside:,}."
+
+
+def _on_labels(report: Report) -> Iterator[str]:
+    rows, retention = report.rows, report.settings.retention
+    if (unmatched := rows.labels_waiting + rows.labels_orphaned) and rows.read:
+        cause = "Ids are compared as text, so 007 is not 7."
+        if retention is not None:
+            cause += f" A prediction is let go once there is one {_text(retention)} newer."
         yield (
-            f"Labels that match no prediction on hold: {unmatched:,} of {rows.labels_read:,}. "
-            "Ids are compared as text, so 007 is not 7."
+            f"Labels that match no prediction on hold, and so count in no figure: {unmatched:,} "
+            f"of {rows.labels_read:,}. {cause}"
+        )
+    if rows.labels_too_late:
+        yield (
+            "Labels left out as dated more than the retention after their prediction: "
+            f"{rows.labels_too_late:,}. Slow labels are often of missed positives; lengthen the "
+            "retention to count them."
         )
     if rows.labels_overruled:
         yield (
             f"Labels overruled by another for the same id: {rows.labels_overruled:,}. The latest "
             "label time wins and, at equal times or with none, the positive."
         )
-    if report.periods and (timeless := _counted(report) - sum(p.rows for p in report.periods)):
-        yield f"Rows that have no time, and so are in no period: {timeless:,}."
-
-
-def _counted(report: Report) -> int:
-    return report.rows.scored + report.rows.unlabelled
 
 
 def _text(duration: timedelta) -> str:

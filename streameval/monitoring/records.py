@@ -18,6 +18,9 @@ NEVER = int(np.iinfo(np.int64).max)
 # `time` is when the label began to wait for its prediction.
 LABEL: Layout = np.dtype([("time", "<i8"), ("label_time", "<i8"), ("label", "i1")])
 
+# Added to a waiting label that was too late for one prediction, but whose id may be used again.
+PASSED_OVER = 2
+
 
 @cache
 def prediction_layout(models: int) -> Layout:

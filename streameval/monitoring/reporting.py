@@ -43,7 +43,8 @@ def make_report(engine: Engine) -> Report:
 
 def row_counts(engine: Engine) -> RowCounts:
     """The counts alone, which cost next to nothing."""
-    counts = {**engine.counts, **engine.ledger.counts}
+    counts = engine.counts + engine.ledger.counts
+    del counts["undated"]
     silent = counts.pop("silent", 0)
     unlabelled = silent if engine.options.silence == "unknown" else 0
     return RowCounts(
@@ -57,6 +58,11 @@ def row_counts(engine: Engine) -> RowCounts:
 
 def _losses(engine: Engine) -> Iterator[str]:
     periods, trace = engine.figures.periods, engine.trace
+    if undated := engine.counts["undated"]:
+        yield (
+            f"Labels on their rows with no label time: {undated:,}. They are taken to have been "
+            "known at once, so the figures may use labels that came after the as-of time."
+        )
     if engine.unmerged:
         yield (
             "This report is of merged monitors. What depends on the order of the rows does not "

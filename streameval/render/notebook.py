@@ -50,7 +50,9 @@ def timeline(report: Report) -> "Figure":
         stack.update_xaxes(layout["xaxis"], row=row)
         stack.update_yaxes(layout["yaxis"] | {"title": title}, row=row)
     if not panels:
-        stack.add_annotation(text="The report has no periods and no trace.", showarrow=False)
+        advice = "Give the Monitor every='1d', every='auto' or trace='auto', and then some rows."
+        text = f"The report has no periods and no trace.<br>{advice}"
+        stack.add_annotation(text=text, xref="paper", yref="paper", x=0.5, y=0.5, showarrow=False)
     height = 60 + _PANEL_HEIGHT * (len(panels) or 1)
     margin = {"l": 70, "r": 20, "t": 30, "b": 40}
     return stack.update_layout(

@@ -55,8 +55,12 @@ class Stream:
                 yield dict(zip(self.features, values, strict=True)), bool(fraud)
 
     def feed(self, monitor: "Monitor") -> None:
-        """Give a monitor both models' predictions and the labels, with channels as segments."""
+        """Give a monitor both models' predictions and the labels, with channels as segments.
+
+        The labels go first, so that no retention lets a prediction go before its label comes.
+        """
         rows, labels = self.predictions, self.labels
+        monitor.add_labels(labels["id"], labels["label"], label_time=labels["label_time"])
         monitor.add_predictions(
             {"score": rows["score"], "challenger": rows["challenger"]},
             id=rows["id"],
@@ -65,7 +69,6 @@ class Stream:
             entity=rows["card"],
             segment=rows["channel"],
         )
-        monitor.add_labels(labels["id"], labels["label"], label_time=labels["label_time"])
         monitor.labels_complete_until(self.end)
 
     def replay(

@@ -100,13 +100,13 @@ def test_alarms_do_not_depend_on_how_the_files_are_fed():
     live, labels_first, labels_last = (se.Monitor(silence="negative", maturity="9d") for _ in "abc")
     for piece in stream.replay("5d"):
         piece.feed(live)
-    stream.feed(labels_last)
-    labels_first.add_labels(labels["id"], labels["label"], label_time=labels["label_time"])
-    labels_first.add_predictions(
+    stream.feed(labels_first)
+    labels_last.add_predictions(
         {name: rows[name] for name in ("score", "challenger")},
         id=rows["id"], time=rows["time"], amount=rows["amount"], segment=rows["channel"],
     )  # fmt: skip
-    labels_first.labels_complete_until(stream.end)
+    labels_last.add_labels(labels["id"], labels["label"], label_time=labels["label_time"])
+    labels_last.labels_complete_until(stream.end)
     assert live.report().alarms
     assert live.report().alarms == labels_first.report().alarms == labels_last.report().alarms
 

@@ -52,34 +52,40 @@ def one_at_a_time(events, retention):
     counts, accepted, held, waiting, newest = Counter(), [], {}, [], -np.inf
 
     def give(row, time, label):
-        if abs(time - row["time"]) <= retention:
-            row["labels"].append((time, label))
+        if time - row["time"] > retention:
+            counts["labels_too_late"] += 1
+            waiting.append((id, time, label, "labels_too_late"))
+        elif row["time"] - time > retention:
+            counts["labels_orphaned"] += 1
         else:
-            counts["labels_too_late" if time > row["time"] else "labels_orphaned"] += 1
+            row["labels"].append((time, label))
 
     for id, time, label in events:
         newest = newest if label is not None else max(newest, time)
         held = {key: row for key, row in held.items() if row["time"] >= newest - retention}
-        counts["labels_orphaned"] += sum(early[1] < newest - retention for early in waiting)
+        orphans = sum(w[1] < newest - retention and w[3] == "labels_waiting" for w in waiting)
+        counts.update(labels_orphaned=orphans, labels_waiting=-orphans)
         waiting = [early for early in waiting if early[1] >= newest - retention]
         if label is not None and id in held:
             give(held[id], time, label)
         elif time < newest - retention:
             counts["too_late" if label is None else "labels_orphaned"] += 1
         elif label is not None:
-            waiting.append((id, time, label))
+            counts["labels_waiting"] += 1
+            waiting.append((id, time, label, "labels_waiting"))
         elif id in held:
             counts["repeated"] += 1
         else:
             accepted.append(held.setdefault(id, {"time": time, "labels": []}))
-            for early in (early for early in waiting if early[0] == id):
-                give(held[id], *early[1:])
-            waiting = [early for early in waiting if early[0] != id]
+            own, waiting = [w for w in waiting if w[0] == id], [w for w in waiting if w[0] != id]
+            for _, label_time, early, fate in own:
+                counts[fate] -= 1
+                give(held[id], label_time, early)
     for row in (row for row in accepted if row["labels"]):
         agreeing = [label for _, label in row["labels"]].count(max(row["labels"])[1])
         counts.update(labels_matched=1, labels_repeated=agreeing - 1)
         counts["labels_overruled"] += len(row["labels"]) - agreeing
-    counts.update(labels_waiting=len(waiting), pending=sum(not r["labels"] for r in held.values()))
+    counts.update(pending=sum(not r["labels"] for r in held.values()))
     return [max(row["labels"])[1] for row in accepted if row["labels"]], counts
 
 
@@ -133,6 +139,60 @@ def test_every_kind_of_row_is_counted():
         "labels_after_as_of": 1, "labels_invalid": 3,
         "late": 0, "assumed_negative": 0, "pending": 1,
     }  # fmt: skip
+
+
+@pytest.mark.parametrize("labelled_after", [0, 1, 2, 3])
+def test_an_id_used_again_gets_its_own_label_in_any_order(labelled_after):
+    monitor = se.Monitor(retention="2d", silence="negative")
+    columns = np.array([0.1, 0.5, 0.9]), np.array(list("aba")), np.array([0, 3, 5]) * DAY
+    before, after = (
+        [c[part] for c in columns] for part in np.split(np.arange(3), [labelled_after])
+    )
+    monitor.add_predictions(before[0], id=before[1], time=before[2])
+    monitor.add_labels(["a"], label_time=[6 * DAY])
+    monitor.add_predictions(after[0], id=after[1], time=after[2])
+    report = monitor.report()
+    assert (report.overall.roc_auc, report.overall.positives) == (1, 1)
+    assert (report.rows.labels_matched, report.rows.labels_too_late) == (1, 0)
+
+
+def test_a_label_that_is_too_late_is_counted_even_on_its_own_row():
+    monitor = se.Monitor(retention="2d", silence="negative")
+    monitor.add_predictions([0.9, 0.1], label=[1, 1], time=[0, 0], label_time=[DAY, 3 * DAY])
+    rows = monitor.report().rows
+    assert (rows.labels_read, rows.labels_too_late, rows.assumed_negative) == (1, 1, 1)
+    assert any("lengthen the retention to count" in note for note in monitor.report().notes)
+
+
+def test_even_one_label_that_missed_its_prediction_is_noted():
+    monitor = se.Monitor(retention="2d", silence="negative")
+    monitor.add_predictions([0.1, 0.8, 0.9], id=list("abc"), time=[0, 5 * DAY, 5 * DAY])
+    monitor.add_labels(list("abc"), label_time=[DAY, 5 * DAY, 5 * DAY])
+    assert any("1 of 3" in note and "let go" in note for note in monitor.report().notes)
+
+
+def test_as_of_says_which_labels_it_could_not_check():
+    monitor = se.Monitor(as_of=DAY)
+    monitor.add_predictions([0.9, 0.1], label=[1, 0], time=[0, 0], label_time=[1, 1])
+    assert not monitor.report().notes
+    monitor.add_predictions([0.9, 0.1], label=[1, None], time=[0, 0])
+    assert monitor.report().notes[0].startswith("Labels on their rows with no label time: 1.")
+
+
+def test_a_wild_label_time_that_matures_everything_is_noted():
+    monitor = se.Monitor(every="1d", silence="negative", maturity="30d")
+    monitor.add_predictions([0.9, 0.1], id=["a", "b"], time=[0, 0])
+    monitor.add_labels(["a"], label_time=[100 * DAY])
+    assert not monitor.report().notes
+    monitor.add_labels(["a"], label_time=[3_652 * DAY])
+    assert "complete until 1980-01-01" in monitor.report().notes[0]
+
+
+def test_a_label_column_of_positives_and_blanks_needs_silence_too():
+    monitor = se.Monitor()
+    monitor.add_predictions([0.9, 0.1, 0.2], label=[1, None, None])
+    with pytest.raises(ValueError, match="every label is positive"):
+        monitor._check_silence()
 
 
 def test_a_repeated_label_changes_no_figure():

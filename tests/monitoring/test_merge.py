@@ -122,3 +122,22 @@ def test_a_refused_merge_changes_nothing(other, problem):
     with pytest.raises((ValueError, TypeError), match=problem):
         monitor.merge(other())
     assert dumps(monitor) == before
+
+
+def test_two_models_of_different_names_do_not_merge():
+    champion, challenger, unnamed = se.Monitor(), se.Monitor(), se.Monitor()
+    champion.add_predictions({"champion": [0.9]}, label=[1])
+    challenger.add_predictions({"challenger": [0.1]}, label=[0])
+    unnamed.add_predictions([0.1], label=[0])
+    with pytest.raises(ValueError, match="the models differ"):
+        champion.merge(challenger)
+    champion.merge(unnamed)
+    assert champion.report().models["champion"].snapshot.n == 2
+
+
+def test_rows_from_a_monitor_without_segments_are_noted():
+    segmented, plain = se.Monitor(drift=False), se.Monitor(drift=False)
+    segmented.add_predictions([0.9], label=[1], segment=["web"])
+    plain.add_predictions([0.1, 0.2], label=[0, 0])
+    segmented.merge(plain)
+    assert segmented.report().notes[0].endswith("and so are in none: 2.")

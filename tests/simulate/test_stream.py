@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from streameval import Monitor
 from streameval.simulate import stream as stream_module
 from streameval.simulate import transactions
 
@@ -31,6 +32,14 @@ def test_pieces_add_up_to_the_stream(stream):
     assert [piece.start for piece in pieces[1:]] == [piece.end for piece in pieces[:-1]]
     assert pieces[-1].end == stream.end
     assert sum((piece.changes for piece in pieces), ()) == stream.changes
+
+
+def test_feeding_loses_no_label_to_a_retention(stream):
+    kept, let_go = (Monitor(silence="negative", retention=r, drift=False) for r in (None, "2d"))
+    stream.feed(kept)
+    stream.feed(let_go)
+    assert let_go.report().rows.labels_orphaned == 0
+    assert let_go.report().overall.roc_auc == kept.report().overall.roc_auc
 
 
 def test_pacing_waits_for_each_piece_and_catches_up(stream, monkeypatch):
