@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -137,7 +138,9 @@ class _Routes:
         return response
 
     async def metrics(self, _: "Request") -> "Response":
-        figures = await asyncio.wrap_future(self._service.present("metrics", metrics.of_report))
+        figures = b""
+        with suppress(StorageError):  # the count of such errors must still get out
+            figures = await asyncio.wrap_future(self._service.present("metrics", metrics.of_report))
         return _response(figures + metrics.of_service(self._service, self._queued), metrics.TYPE)
 
     async def rejected(self, _: "Request") -> "Response":

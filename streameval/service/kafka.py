@@ -54,7 +54,7 @@ class KafkaSource:
         self._service, self._topics = service, topics
         self._feeds: dict[Partition, _Feed] = {}
         self._was_reset: set[Partition] = set()
-        self._look_at, self._last_error = 0.0, ""
+        self._look_at = 0.0
         logger = logging.Logger("kafka", logging.DEBUG)
         logger.addHandler(_Relay(service))
         settings = {"group.id": "streameval", **topics.settings, **_OURS}
@@ -191,9 +191,7 @@ class KafkaSource:
         self._service.counts["kafka_errors"] += 1
         if error.fatal():
             raise OSError(f"Kafka failed for good: {self._service.log.hide(error.str())}")
-        if self._last_error != (message := where + error.str()):
-            self._service.log("kafka_error", message=message)
-        self._last_error = message
+        self._service.log.trouble("kafka_error", where + error.str())
 
 
 class _Relay(logging.Handler):
@@ -204,7 +202,7 @@ class _Relay(logging.Handler):
         self._log = service.log
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._log("kafka_client", message=record.getMessage())
+        self._log.trouble("kafka_client", record.getMessage())
 
 
 def _sent(message: Any) -> int:

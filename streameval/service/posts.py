@@ -36,11 +36,9 @@ def _records(text: str, decimal: str | None) -> list[Record]:
     """Plain records are decoded in one call. The readers take all else, and word the errors."""
     text = text.strip()
     if decimal != "comma" and len(text) <= MAX_LINE:
-        is_array = text.startswith("[")
+        array = text if text.startswith("[") else "[" + text.replace("}\n{", "},\n{") + "]"
         with suppress(ValueError, RecursionError):
-            records = _DIGITS_KEPT.decode(
-                text if is_array else "[" + text.replace("}\n{", "},\n{") + "]"
-            )
+            records = _DIGITS_KEPT.decode(array)
             is_flat = text.count("{") + text.count("[") < len(records) + MAX_DEPTH
             if is_flat and set(map(type, records)) == {dict}:
                 return list(records)

@@ -49,7 +49,7 @@ def serving(
         service = Service(setup)
         stopping = service.stopping
         for number in (signal.SIGTERM, signal.SIGINT):
-            before = signal.signal(number, lambda *_: stopping.is_set() or stopping.set())
+            before = signal.signal(number, lambda *_: None if stopping.is_set() else stopping.set())
             stack.callback(signal.signal, number, before)
         stack.enter_context(closing(service))
         config = uvicorn.Config(

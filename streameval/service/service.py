@@ -89,7 +89,7 @@ class Service:
             answer = self._monitor.add(delivery)
         except StorageError as error:
             self.counts["storage_errors"] += 1
-            self.log("storage_error", message=str(error))
+            self.log.trouble("storage_error", str(error))
             raise
         self._version += 1
         if delivery.parts:

@@ -180,7 +180,7 @@ def test_half_a_store_is_refused(rig, tmp_path, lost):
 
 
 def test_each_alarm_is_logged_once(rig, stream):
-    service = rig(**OPTIONS)
+    service = rig(silence="negative", segment="channel", checkpoint_every=10_000)
     for number, request in enumerate(posts(stream, "3d")):
         service.post(*request)
         service.monitor.log_alarms(service.monitor.report())

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import uuid
 
 import pytest
@@ -124,6 +125,18 @@ def test_messages_that_kafka_deleted_unread_are_counted(tmp_path):
         service.until(lambda: read(service) == 85 - missed)
         assert f"missed_messages_total {missed}.0".encode() in service.request("GET", "/metrics")[1]
     assert missed > 0
+
+
+def test_http_goes_on_while_the_brokers_are_down(tmp_path):
+    need_module("confluent_kafka")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # ours, and never listening
+        brokers = f"127.0.0.1:{closed.getsockname()[1]}"
+        with live(tmp_path, "--kafka", brokers, "--predictions-topic", "scores") as service:
+            service.until(lambda: service.logged("kafka_error"))
+            assert service.post("predictions", json.dumps(predictions(3))) == {"rows": 3}
+            assert service.stop() == 0
+    assert len(service.events) < 20
 
 
 def lane(hours, drained):
