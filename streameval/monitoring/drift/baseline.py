@@ -98,7 +98,8 @@ class Baseline(Part):
         ratio_by_freedom, freedom = divide(seen, expected) * repeats, repeats - 1
         self.spread = self.carried + np.where(counts, [ratio_by_freedom, freedom], 0)
         self.dispersion = self._dispersion()
-        # One burst is no drift, so a window raises alarms only if it usually holds many.
+        # One burst is no drift, so a window is ample only if it usually holds many. A count of
+        # events needs many even when they come singly.
         burst = self.dispersion[:, :2].max(axis=1) - (self.moments[:, 0, WW] > 0)
         self.ample = support >= _MIN_BURSTS * burst * repeats[:, 0]
 

@@ -19,6 +19,7 @@ Record = dict[str, Any]  # an alarm as plain data
 HOLD_TIME, HOLD_BLOCKS = 30 * DAY, 20  # a new level is the norm once it has held for both
 HOLD_BLOCKS_UNTIMED = 500
 
+_BEYOND_ANY_BURST = 10  # times the evidence, from a window that usually holds few bursts
 _MAX_RECORDS = 250
 
 
@@ -52,7 +53,8 @@ class Tracker(Part):
         until = epoch_end(int(readings.end[0]) - 1)
         while len(readings.end):
             evidence = verdicts.strength(self.kind, self.min_change, self.baseline, readings)
-            changed = evidence[:, self.baseline.ample].max(axis=(1, 2), initial=0) > self.threshold
+            needed = self.threshold * np.where(self.baseline.ample, 1, _BEYOND_ANY_BURST)
+            changed = (evidence - needed[:, None]).max(axis=(1, 2)) > 0
             recovered, held = self._over(readings)
             at = int(np.append(changed | recovered | held, True).argmax())
             if at:

@@ -7,7 +7,7 @@ import numpy as np
 from streameval.evaluation.times import DAY, HOUR
 from streameval.metrics.numeric import Floats
 from streameval.monitoring.drift import moments
-from streameval.monitoring.drift.marks import COST, MISS, OFFSET, PREVALENCE
+from streameval.monitoring.drift.marks import COST, MISS, ODDS, PREVALENCE
 
 # Scores are watched by the share of rows from, or above, those at these quantiles. The lower ones
 # count the rows tied with them and the upper ones do not, so that any move of a tie shows.
@@ -27,7 +27,7 @@ class Rule(NamedTuple):
 
 
 RULES = {
-    "ranking": Rule(slice(MISS, OFFSET + 1), False, 0.75, 1.0, 1.0),
+    "ranking": Rule(slice(MISS, ODDS + 1), False, 0.75, 1.0, 1.0),
     "prevalence": Rule(slice(PREVALENCE, PREVALENCE + 1), True, 32.0, 30.0, 1.5),
     "cost": Rule(slice(COST, COST + 1), False, 32.0, 30.0, 3.0),
     "scores": Rule(slice(0, len(CUTS)), True, 24.0, 3.0, 1.5),
@@ -37,11 +37,7 @@ RULES = {
 def values(kind: str, sums: Floats) -> Floats:
     """The value that each figure is evidence for. For `ranking` it is 1 - ROC-AUC, twice."""
     means = moments.mean(sums)
-    if kind != "ranking":
-        return means
-    # Negatives that outrank their peers were picked for review, and say nothing of the rest.
-    miss = means[..., MISS] - np.maximum(means[..., OFFSET], 0)
-    return np.maximum(miss, 0)[..., None].repeat(2, axis=-1)
+    return np.maximum(means[..., [MISS, MISS]], 0) if kind == "ranking" else means
 
 
 def change(kind: str, before: Floats, after: Floats) -> Floats:

@@ -12,7 +12,13 @@ from streameval.monitoring.drift.blocks import BLOCK, Blocks
 from streameval.monitoring.drift.clock import LabelClock
 from streameval.monitoring.drift.episodes import Record, Tracker
 from streameval.monitoring.drift.history import History, epoch_end
-from streameval.monitoring.drift.marks import label_marks, place_among
+from streameval.monitoring.drift.marks import (
+    OFFSET,
+    apply_offset,
+    label_marks,
+    offset_steps,
+    place_among,
+)
 from streameval.monitoring.drift.moments import Index
 from streameval.monitoring.drift.sensitivity import Sensitivity
 from streameval.monitoring.drift.state import Part, Table, join, length, take
@@ -174,6 +180,7 @@ class LabelSide(Part):
         history = self.history
         history.append(blocks, blocks["marks"])
         readings = history.read(blocks, self._marks(late) if length(late) else None)
+        apply_offset(readings.moments)
         for tracker in self.trackers:
             figures = kinds.RULES[tracker.kind].figures
             tracker.judge(replace(readings, moments=readings.moments[:, :, figures]))
@@ -189,4 +196,6 @@ class LabelSide(Part):
         if (late["old_label"] == 0).any():
             old = late | {"label": late["old_label"], "cost": late["old_cost"]}
             marks -= label_marks(cell, len(cells), old, placement)
-        return cells // entries, cells % entries, marks
+        arrival, entry = np.divmod(cells, entries)
+        marks[:, OFFSET, moments.X] = offset_steps(marks, entry, self.history.entries["marks"])
+        return arrival, entry, marks

@@ -44,6 +44,18 @@ def of_shares(share: Floats, weight: Floats, squares: Floats) -> Floats:
     return moments
 
 
+def lowered(m: Floats, by: Floats) -> Floats:
+    """The moments, had every value been this much lower."""
+    m = m.copy()
+    m[..., XXX] -= by * (3 * m[..., WXX] - by * (3 * m[..., WWX] - by * m[..., WWW]))
+    m[..., WXX] -= by * (2 * m[..., WWX] - by * m[..., WWW])
+    m[..., WWX] -= by * m[..., WWW]
+    m[..., XX] -= by * (2 * m[..., WX] - by * m[..., WW])
+    m[..., WX] -= by * m[..., WW]
+    m[..., X] -= by * m[..., W]
+    return m
+
+
 def divide(part: Floats, whole: Floats) -> Floats:
     """`part / whole`, and 0 where the whole is not above 0."""
     return part / np.where(whole > 0, whole, np.inf)
@@ -75,10 +87,7 @@ def evidence(window: Floats, earlier: Floats, *, skewed: bool = True) -> Floats:
     both = window + earlier
     level, share = mean(both), divide(window[..., W], both[..., W])
     gap = window[..., X] - level * window[..., W]
-    second = variance(both, level)
-    third = both[..., XXX] - level * (
-        3 * both[..., WXX] - level * (3 * both[..., WWX] - level * both[..., WWW])
-    )
+    second, third = variance(both, level), lowered(both, level)[..., XXX]
     spread = second * share * (1 - share)
     skew = divide(third, second) * (1 - 2 * share) / 2 * skewed
     tail = np.maximum(divide(skew * gap, spread), 1e-4)  # a short tail counts as a normal one

@@ -21,7 +21,16 @@ def join(tables: Sequence[Table]) -> Table:
     """A copy of the tables, end to end. One with no columns counts as empty."""
     tables = [table for table in tables if table]
     names = tables[0] if tables else {}
-    return {name: np.concatenate([table[name] for table in tables]) for name in names}
+    return {name: _concatenate([table[name] for table in tables]) for name in names}
+
+
+def _concatenate(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    """A column that only repeats one value, as an absent one does, stays that cheap."""
+    if all(part.strides == (0,) and len(part) for part in parts):
+        values = {part[:1].tobytes() for part in parts}
+        if len(values) == 1:
+            return np.broadcast_to(parts[0][:1].copy(), sum(map(len, parts)))
+    return np.concatenate(parts)
 
 
 class Part:

@@ -146,7 +146,7 @@ class DriftWatch:
 
     def _table(self, batch: Batch, label: Labels, segment: Codes | None) -> Table:
         assert batch.row is not None
-        codes = np.full(len(batch), _ALL, np.int32) if segment is None else segment.astype(np.int32)
+        codes = np.broadcast_to(_ALL, len(batch)) if segment is None else segment
         rows = as_rows(batch, batch.row, self._costs(batch, label))
         return rows | {"label": label, "segment": codes}
 
