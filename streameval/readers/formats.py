@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 from streameval.evaluation.errors import show
+from streameval.readers import limits
 from streameval.readers.chunks import Format
 from streameval.readers.delimited import Delimited
 from streameval.readers.fields import Spelling
@@ -31,9 +32,9 @@ def open_format(
     if not head.strip():
         raise ValueError(f"{source.name} is empty")
     if _is_json_lines(sample):
-        return JsonLines(source, chain([head], pieces), sample, spelling.decimal)
+        return JsonLines(source, _resume(head, pieces), sample, spelling.decimal)
     if _JSON.match(head):
-        return JsonValues(source, chain([head], pieces), spelling.decimal)
+        return JsonValues(source, _resume(head, pieces), spelling.decimal)
     if (start := _LATE_JSON.search(sample, 0, 2_000)) is not None:
         line = sample.count("\n", 0, start.start()) + 1
         raise ValueError(f"{source.name} has JSON from line {line} on; remove the lines above it")
@@ -49,7 +50,7 @@ def open_format(
         _check_header(source.name, sample, layout.names)
     if layout.line > 1:
         notify(f"{source.name}: the header is on line {layout.line}; the lines above are left out")
-    return Delimited(source, chain([head[layout.end :]], pieces), layout)
+    return Delimited(source, _resume(head[layout.end :], pieces), layout)
 
 
 def _sample(pieces: Iterator[str]) -> tuple[str, str]:
@@ -62,6 +63,12 @@ def _sample(pieces: Iterator[str]) -> tuple[str, str]:
         head += piece
     *lines, _ = head[: MAX_LINE + 1].split("\n", SAMPLE_ROWS)
     return head, "".join(line + "\n" for line in lines)
+
+
+def _resume(head: str, pieces: Iterator[str]) -> Iterator[str]:
+    """The text that was read ahead, again in pieces, and then the rest."""
+    size = limits.BLOCK
+    return chain((head[start : start + size] for start in range(0, len(head), size)), pieces)
 
 
 def _is_json_lines(sample: str) -> bool:

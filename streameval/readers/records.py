@@ -169,6 +169,3 @@ def _text_column(values: list[Any]) -> Any:
 def _spell(value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value)
     return text.encode(errors="backslashreplace").decode()
-
-
-_find = find

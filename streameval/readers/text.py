@@ -29,10 +29,12 @@ def fail(bad: Mask, column: Column, problem: str, kind: type[RowError] = RowErro
 
 
 def plain(column: Column) -> Column:
-    """One unchunked array, with no dictionary."""
+    """One unchunked array, in a layout that every Arrow function takes."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    return column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
 
 
 def is_numeric(column: Column) -> bool:

@@ -99,6 +99,8 @@ class TimeRule:
         """Microseconds since 1970 in UTC, with NO_TIME where there is none."""
         if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
             return self._from_stamps(column)
+        if pa.types.is_duration(column.type):  # since some start
+            return self._from_stamps(column.view(pa.timestamp(column.type.unit, "UTC")))
         if self._pattern:
             return self._from_pattern(tidy(column), self._pattern)
         if is_numeric(column):

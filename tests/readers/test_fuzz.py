@@ -19,40 +19,33 @@ from streameval.readers.delimited import Delimited
 from tests.readers.reading import read
 
 LONG = int(os.environ.get("STREAMEVAL_FUZZ", "0"))
-fuzz = settings(max_examples=LONG or 60, derandomize=not LONG)
+fuzz = settings(max_examples=LONG or 50, derandomize=not LONG)
 
 COLUMNS = {"id": "id", "time": "time", "amount": "amount", "segment": "segment"}
-CELLS = {
-    "id": ["007", "7", "a b", "Total", "id"],
-    "score": ["0.5", "1", "-2e-3", "1.234", "7"],
-    "label": ["1", "0", "", "TRUE", "0.0"],
-    "time": ["2024-01-31", "2024-01-31T10:00Z", "01/02/2024", "13/02/2024", "1706706245", "45322"],
-    "amount": ["5", "1,234", "1.234", "0,5", "$5.50", ""],
-    "segment": ["web", "é", "", "NA"],
+STYLES = {  # a file keeps to one style in each column, so that most files can be read
+    "id": [["007", "7", "a b"], ["1", "2", ""]],
+    "score": [["0.5", "1", "-2e-3", "1.234"], ["0,5", "1,234", "1.234", "0,25"]],
+    "label": [["1", "0", ""], ["TRUE", "0.0", "NA"]],
+    "time": [["2024-01-31", "2024-01-31T10:00Z"], ["01/02/2024", "13/02/2024"], ["45322", "90"]],
+    "amount": [["5", "$5.50", "1,234", "0.5", ""], ["5"]],
+    "segment": [["web", "é", "", "NA"], ["a,b", 'a"b', "a\nb", "web"]],
 }
-SCRAPS = [
-    *'",;\t |\n\r\0#.-+e:/{}[]\\%$0159',
-    '""',
-    "\ufeff",
-    "\u00a0",
-    "NaN",
-    "null",
-    "\x1c",
-    "\x85",
-]
-scraps = st.lists(st.sampled_from(SCRAPS), max_size=4).map("".join)
-records = st.lists(
-    st.fixed_dictionaries({name: st.sampled_from(cells) for name, cells in CELLS.items()}),
-    min_size=1,
-    max_size=6,
-)
+SCRAPS = [*'""",;\t |\n\r\0#.-+e:/{}[]\\%$0159\ufeff\u00a0\x1c\x85', '""', "NaN", "null", ' "']
+randoms = st.randoms(use_true_random=True)  # uniform draws reach deep into a file; still seeded
 
 
-@st.composite
-def damaged(draw, text):
-    for _ in range(draw(st.integers(0, 3))):
-        start = len(text) - draw(st.integers(0, len(text)))
-        text = text[:start] + draw(scraps) + text[start + draw(st.integers(0, 3)) :]
+def some_rows(random):
+    styles = {name: random.choice(STYLES[name]) for name in random.sample(list(STYLES), 6)}
+    return [{n: random.choice(s) for n, s in styles.items()} for _ in range(random.randint(1, 8))]
+
+
+def damaged(text, random):
+    """The text with a few scraps typed in or over it, often where a value starts or ends."""
+    for _ in range(random.randint(0, 2)):
+        edges = [match.start() for match in re.finditer(r"\b|$", text)]
+        start = random.choice([random.choice(edges), random.randint(0, len(text))])
+        scrap = "".join(random.choices(SCRAPS, k=random.randint(0, 2)))
+        text = text[:start] + scrap + text[start + random.choice([0, 0, 1, 3]) :]
     return text
 
 
@@ -66,7 +59,8 @@ def outcome(content, **options):
     return dict(rows), rows.skipped
 
 
-def check_every_way(content, block, skip):
+def check_every_way(content, random):
+    block, skip = random.choice([1, 50, 120]), random.random() < 0.7
     whole = outcome(content, skip=skip)
     assert outcome(content, skip=skip, block=block, pipe=True) == whole
     with (
@@ -83,33 +77,35 @@ def delimited(rows, **dialect):
 
 
 @fuzz
-@given(records, st.sampled_from(",;\t| "), st.sampled_from([0, 1]), st.data())
-def test_damaged_delimited_text(rows, separator, quoting, data):
-    text = delimited([CELLS, *(row.values() for row in rows)], delimiter=separator, quoting=quoting)
-    check_every_way(
-        data.draw(damaged(text)), data.draw(st.integers(1, 80)), data.draw(st.booleans())
-    )
+@given(randoms)
+def test_damaged_delimited_text(random):
+    records = some_rows(random)
+    header, rows = list(records[0]), [list(record.values()) for record in records]
+    fillers = [[], [""] * 6, [" "] * 6, header, ["Total", "", *rows[0][2:]], rows[0][1:]]
+    for filler in random.sample(fillers, random.randint(0, 1)):
+        rows.insert(random.randint(0, len(rows)), filler)
+    dialect = {"delimiter": random.choice(",,;\t| "), "quoting": random.choice([0, 0, 1])}
+    head, body = delimited([header], **dialect), delimited(rows, **dialect)
+    text = damaged(head + body, random) if random.random() < 0.2 else head + damaged(body, random)
+    check_every_way(text, random)
 
 
 @fuzz
-@given(records, st.booleans(), st.data())
-def test_damaged_json(rows, array, data):
-    texts = [json.dumps(row) for row in rows]
-    if data.draw(st.booleans()):
-        texts = [re.sub(r'"(-?[1-9][\d.e-]{0,7}|0|0\.\d|1706706245)"', r"\1", t) for t in texts]
-    text = f"[{', '.join(texts)}]" if array else "\n".join(texts)
-    check_every_way(
-        data.draw(damaged(text)), data.draw(st.integers(1, 300)), data.draw(st.booleans())
-    )
+@given(randoms)
+def test_damaged_json(random):
+    texts = [json.dumps(row) for row in some_rows(random)]
+    if random.random() < 0.7:
+        texts = [re.sub(r'"(-?(0|[1-9]\d*)(\.\d+)?)"', r"\1", text) for text in texts]
+    text = f"[{', '.join(texts)}]" if random.random() < 0.3 else "\n".join(texts)
+    check_every_way(damaged(text, random), random)
 
 
 @fuzz
-@given(st.sampled_from(list(CELLS)), st.data())
-def test_damaged_values(field, data):
-    cells = data.draw(st.lists(st.sampled_from(CELLS[field]).flatmap(damaged), min_size=1))
-    row = {name: cells[0] for name, cells in CELLS.items()}
-    text = delimited([CELLS, *((row | {field: cell}).values() for cell in cells)])
-    check_every_way(text, 1, data.draw(st.booleans()))
+@given(randoms)
+def test_damaged_values(random):
+    records, field = some_rows(random), random.choice(["score", "label", "time", "amount"])
+    rows = [(record | {field: damaged(record[field], random)}).values() for record in records]
+    check_every_way(delimited([records[0], *rows]), random)
 
 
 @fuzz

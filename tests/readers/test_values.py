@@ -232,6 +232,8 @@ def test_typed_columns():
     assert "lost digits" in str(convert("id", pa.array([2.0**53]))[0])
     stamp = convert("time", pa.array([20240131130405.0]), time_format="%Y%m%d%H%M%S")
     assert stamp == ["2024-01-31T13:04:05"]
+    assert convert("time", pa.array([timedelta(seconds=5)])) == ["1970-01-01T00:00:05"]
+    assert convert("decision", pa.array(["1", "legit"], pa.string_view())) == [1, 0]
     midnight = convert("time", pa.array([date(2024, 7, 1), None]), timezone="Europe/Lisbon")
     assert midnight == ["2024-06-30T23:00:00", None]
 
