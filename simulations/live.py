@@ -56,8 +56,9 @@ class Live:
 
     def request(self, method, path, body=None, headers=None):
         """The status and the body. Each thread keeps a connection of its own."""
-        if not hasattr(self._local, "connection"):
+        if time.monotonic() > getattr(self._local, "expires", 0):  # the server ends idle ones
             self._local.connection = http.client.HTTPConnection(self.address, timeout=120)
+            self._local.expires = time.monotonic() + 60
         self._local.connection.request(method, path, body, headers or {})
         response = self._local.connection.getresponse()
         return response.status, response.read()
