@@ -1,7 +1,7 @@
 """How well scores serve as probabilities."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from typing import Any
@@ -71,6 +71,8 @@ class Calibration:
 
 def calibrate(bins: Bins, edges: Sequence[float] | None) -> Calibration:
     """A coarse bin counts as if all its scores were at its middle."""
+    if not isinstance(edges, Iterable | None):
+        raise TypeError(f"edges must list the scores between bands, as [0.1, 0.5], not {edges!r}")
     cuts = sorted({0.0, 1.0, *(_EDGES if edges is None else (as_share(e, "edge") for e in edges))})
     if reason := _why_undefined(bins):
         return Calibration(math.nan, math.nan, (), 0, bins.is_exact, reason)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -25,12 +25,12 @@ from streameval.metrics.numeric import (
     running_sum,
 )
 from streameval.metrics.point import OperatingPoint
-from streameval.metrics.pooling import pool_negatives
+from streameval.metrics.pooling import join, pool_negatives
 
 if TYPE_CHECKING:
     from streameval.metrics.hull import Hull
 
-__all__ = ["Curve", "OperatingPoint"]
+__all__ = ["Curve", "OperatingPoint", "bins_of", "highest_passed", "keeping"]
 
 _UNIT_COST = Cost()
 
@@ -264,6 +264,26 @@ class Curve:
         if threshold is None:
             threshold = float(bins.low[index - 1]) if index else math.inf
         return OperatingPoint(threshold, confusion, cost.total(confusion), self.is_exact)
+
+
+def bins_of(curve: Curve) -> Bins:
+    """The bins behind a curve. These functions serve the package, and are no part of the class."""
+    return curve._bins
+
+
+def keeping(curve: Curve, points: NDArray[np.intp]) -> Curve:
+    """The curve with just these points, which include both ends."""
+    if len(points) == len(curve.thresholds):
+        return curve
+    return Curve(replace(join(curve._bins, points), is_exact=False), curve._cost)
+
+
+def highest_passed(curve: Curve, points: NDArray[np.intp]) -> Floats:
+    """The highest score that each of these points passes; -inf where it flags everything."""
+    high = curve._bins.high
+    passed, has_next = np.full(len(points), -np.inf), points < len(high)
+    passed[has_next] = high[points[has_next]]
+    return passed
 
 
 def _cells(pos: Floats, neg: Floats, index: int) -> dict[str, float]:

@@ -10,7 +10,7 @@ from streameval.metrics import geometry
 from streameval.metrics.bins import Bins
 from streameval.metrics.confusion import Confusion
 from streameval.metrics.cost import Cost, as_cost
-from streameval.metrics.curve import Curve
+from streameval.metrics.curve import Curve, bins_of
 from streameval.metrics.numeric import TIE, Floats, as_share, read_only
 from streameval.metrics.summaries import fpr_range
 
@@ -244,7 +244,7 @@ def _as_curve(name: str, model: Curve | Confusion) -> Curve:
 
 def _reweighted(curve: Curve, pos_share: float, neg_share: float) -> Curve:
     """The same rows, weighted so that the classes add up to the given shares."""
-    bins, positives, negatives = curve._bins, curve.tp[-1], curve.fp[-1]
+    bins, positives, negatives = bins_of(curve), curve.tp[-1], curve.fp[-1]
     bins = replace(bins, pos=bins.pos / positives * pos_share, neg=bins.neg / negatives * neg_share)
     if bins.pos_amount is not None and bins.neg_amount is not None:
         bins = replace(

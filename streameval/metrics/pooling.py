@@ -1,4 +1,4 @@
-"""Fewer bins with the same ROC curve, for searches that would otherwise pass over millions."""
+"""Joining neighbouring bins, for searches and charts that would otherwise pass over millions."""
 
 from dataclasses import fields
 
@@ -21,9 +21,14 @@ def pool_negatives(bins: Bins) -> tuple[Bins, NDArray[np.intp]] | None:
     cuts = np.flatnonzero(np.concatenate(([True], held[1:] | held[:-1], [True])))
     if len(cuts) > max(len(held) // 4, 64):
         return None
+    return join(bins, cuts), cuts
+
+
+def join(bins: Bins, cuts: NDArray[np.intp]) -> Bins:
+    """One bin for each stretch between `cuts`, which rise from 0 to the number of bins."""
     starts = cuts[:-1]
     columns = {field.name: getattr(bins, field.name) for field in fields(bins)}
     low, high, is_exact = (columns.pop(name) for name in ("low", "high", "is_exact"))
     with np.errstate(over="ignore"):
         sums = {k: np.add.reduceat(v, starts) for k, v in columns.items() if v is not None}
-    return Bins(low[cuts[1:] - 1], high[starts], **sums, is_exact=is_exact), cuts
+    return Bins(low[cuts[1:] - 1], high[starts], **sums, is_exact=is_exact)

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from copy import copy
 from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -118,7 +119,7 @@ class _Run:
         count = 0
         for count, (x, y, *extra) in enumerate(dataset, 1):
             try:
-                self._step(count - 1, dict(x), y, dict(*extra))
+                self._step(count - 1, copy(x), y, dict(*extra))
             except RowError as error:
                 raise _at(count - 1, error) from None
             except Exception as error:

@@ -56,6 +56,11 @@ class _Metric(BinaryMetric):
 
     def revert(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
         """Take back a row. A metric with a `window_size` drops its own rows, and refuses."""
+        if self.window_size is not None:
+            raise ValueError(
+                "a metric with a window_size drops its own rows, and cannot revert one; "
+                "use either window_size or utils.Rolling"
+            )
         score = self._score(y_pred)
         if score is not None:
             try:
@@ -95,7 +100,11 @@ class _Metric(BinaryMetric):
     def _score(self, y_pred: Any) -> Any:
         if type(y_pred) is dict and self.pos_val is True and True in y_pred:
             return y_pred[True]
-        if type(y_pred) is float or not isinstance(y_pred, Mapping):
+        if type(y_pred) is float:
+            return y_pred
+        if isinstance(y_pred, bool | np.bool_):  # a predicted label, and False may be positive
+            return float(not y_pred if is_positive(False, self._rule) else y_pred)
+        if not isinstance(y_pred, Mapping):
             return y_pred
         return positive_probability(y_pred, self._rule) if y_pred else None
 
@@ -201,7 +210,7 @@ class MeanCost(_Metric):
         if isinstance(y_pred, Decided):
             return float(is_positive(y_pred.label, self._rule))
         if isinstance(y_pred, bool | np.bool_):
-            return float(not y_pred if is_positive(False, self._rule) else y_pred)
+            return super()._score(y_pred)
         if y_pred is None or (isinstance(y_pred, Mapping) and not y_pred):
             return None
         if isinstance(y_pred, str) and self.pos_val is True:
@@ -209,7 +218,18 @@ class MeanCost(_Metric):
         if self.threshold is None or isinstance(y_pred, str):
             return float(is_positive(_as_label(y_pred), self._rule))
         score = as_number(super()._score(y_pred), "y_pred")
+        if isinstance(y_pred, int | np.integer):
+            self._refuse_if_ambiguous(y_pred, flagged=score >= self.threshold)
         return float(score >= self.threshold) if math.isfinite(score) else score
+
+    def _refuse_if_ambiguous(self, y_pred: Any, flagged: bool) -> None:
+        """With classes such as 1 and 2, a whole number may be a class and not a score."""
+        numbered = any(not isinstance(c, str) and c != 1 for c in self._rule.positive or ())
+        if numbered and flagged != is_positive(y_pred, self._rule):
+            raise ValueError(
+                f"y_pred {y_pred} could be a label or a score, and the decision would differ; "
+                "pass threshold=None for labels, or give scores as floats"
+            )
 
 
 def _as_label(y_pred: Any) -> Any:

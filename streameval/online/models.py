@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from copy import copy
 from typing import Any, NamedTuple
 
 from river import base
@@ -27,6 +28,8 @@ class Decided(dict[Any, float]):
 def read_field(field: Field, x: Features, name: str) -> Any:
     if callable(field):
         return field(x)
+    if not isinstance(x, Mapping):
+        raise TypeError(f"the features have no names, so {name}= must be a function of them")
     if field not in x:
         raise ValueError(
             f"{name}={field!r} is not among the features {list(x)[:10]}; "
@@ -98,20 +101,20 @@ class Learner:
         arguments = {name: value for name, value in extra.items() if name != "w"}
         if not self._is_detector:
             return self._classify(x, arguments)
-        score = self._model.score_one(dict(x), **arguments)
+        score = self._model.score_one(copy(x), **arguments)
         decision = None if self._filter is None else bool(self._filter.classify(score))
-        self._model.learn_one(dict(x), **arguments)
+        self._model.learn_one(copy(x), **arguments)
         return Answer(score, decision, wants_label=False)
 
     def learn(self, x: Features, y: Any, extra: dict[str, Any]) -> None:
         arguments = {name: v for name, v in extra.items() if name != "w" or self._takes_weight}
-        self._model.learn_one(dict(x), y, **arguments)
+        self._model.learn_one(copy(x), y, **arguments)
 
     def _classify(self, x: Features, arguments: dict[str, Any]) -> Answer:
         try:
-            answer = self._model.predict_proba_one(dict(x), **arguments)
+            answer = self._model.predict_proba_one(copy(x), **arguments)
         except NotImplementedError:
-            label = self._model.predict_one(dict(x), **arguments)
+            label = self._model.predict_one(copy(x), **arguments)
             flagged = is_positive(label, self._rule)
             return Answer(None if label is None else float(flagged), flagged)
         probabilities, wants_label = answer if self._is_active else (answer, True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval.metrics.curve import Curve
 from streameval.metrics.geometry import upper_hull
-from streameval.render import style, text, thinning
+from streameval.render import style, text, thinning, wording
 from streameval.render.style import Json, numbers
 
 _COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.PINK, style.RED)
@@ -47,9 +47,8 @@ def precision_recall_figure(curves: Mapping[str, Curve]) -> Json:
     for name, curve, stroke in _styled(curves):
         points = thinning.landmarks(curve)
         x, y = numbers(curve.recall[points]), numbers(curve.precision[points])
-        y[0] = y[
-            min(1, len(y) - 1)
-        ]  # flagging nothing has no precision: the first step starts here
+        # Flagging nothing has no precision, so the first step starts level.
+        y[0] = y[min(1, len(y) - 1)]
         title = _name(name, "AP", curve.average_precision, curve)
         trace = style.line(title, x, y, shape="vh", **stroke)
         traces.append(
@@ -95,5 +94,5 @@ def _name(model: str, measure: str, area: float, curve: Curve) -> str:
 
 
 def _hover(curve: Curve, points: thinning.Indexes, words: str) -> Json:
-    thresholds = [f"{threshold:.6g}" for threshold in curve.thresholds[points]]
-    return {"text": thresholds, "hovertemplate": f"{words}<br>Threshold %{{text}}<extra></extra>"}
+    thresholds = list(map(text.threshold, wording.short_thresholds(curve, points)))
+    return {"text": thresholds, "hovertemplate": f"{words}<br>Threshold: %{{text}}<extra></extra>"}

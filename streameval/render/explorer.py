@@ -43,7 +43,8 @@ def _precision_recall(slider: Slider) -> Chart:
 def _costs(slider: Slider, scale: ScoreScale) -> Chart:
     name = wording.cost_name(slider.report)
     steps, costs = np.array([(point.threshold, point.total_cost) for point in slider.points]).T
-    figure = scores.cost_figure(steps, costs, slider.presets["Cheapest"], scale, name)
+    names = list(map(text.threshold, slider.thresholds))
+    figure = scores.cost_figure(steps, names, costs, slider.presets["Cheapest"], scale, name)
     caption = "The cheapest threshold is found in hindsight, so expect to save a little less."
     figure = _point(figure, scale.position(slider.thresholds), costs)
     return Chart("costs", f"{name} by threshold", caption, figure)

@@ -23,9 +23,10 @@ def figures(report: Report) -> Table:
 
 def _notes(report: Report, views: dict[str, Snapshot]) -> Iterator[str]:
     recent = f"{list(views)[-1]}: {wording.recent(report)}. " if report.window else ""
-    rule = f"from a score of {text.threshold(report.settings.threshold)}"
-    rule = "as logged" if wording.is_logged(report) else rule
-    yield f"{recent}Rows are flagged {rule}. {wording.prices(report)}"
+    rule = f"Rows are flagged from a score of {text.threshold(report.settings.threshold)}."
+    rule = "The threshold flags nothing." if report.settings.threshold == math.inf else rule
+    rule = "Rows are flagged as logged." if wording.is_logged(report) else rule
+    yield f"{recent}{rule} {wording.prices(report)}"
     if any(view.confusion.total != view.n for view in views.values()):
         yield "Rows and positives are counts. The other figures are weighted."
     if wording.is_provisional(report):
@@ -49,7 +50,7 @@ def _ranking_lines(views: list[Snapshot]) -> dict[str, Callable[[Snapshot], str]
         "Average precision (AP)": lambda s: text.area(s.average_precision, s.is_exact),
         "AP lower bound": lambda s: text.bounds(s.average_precision_bounds)[0],
         "AP upper bound": lambda s: text.bounds(s.average_precision_bounds)[1],
-        "Recall at 1% FPR": lambda s: percent(s.recall_at_1pct_fpr),
+        "Recall at 1% FPR": lambda s: text.approximate(percent(s.recall_at_1pct_fpr), s.is_exact),
     }
     is_exact = all(view.is_exact for view in views)
     return {name: line for name, line in lines.items() if not (is_exact and "bound" in name)}

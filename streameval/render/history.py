@@ -15,7 +15,7 @@ _MOST_POINTS = 1_000
 _MOST_BARS = 200
 _RARE = 0.1
 
-_area = partial(text.fixed, places=4)
+_area = partial(text.area, places=4)
 
 Measure = Callable[[Reading], float]
 

@@ -52,10 +52,9 @@ def plotly_source() -> str:
 
 def _render(content: dict[str, Any] | None, scripts: list[str], live: dict[str, Any] | None) -> str:
     # The browser runs only these scripts and reaches no other host, whatever the data holds.
-    # None of them calls eval; it is allowed for tools that drive the page, as to print a PDF.
     digests = (base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts)
     policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; "
-    policy += "script-src 'unsafe-eval' " + " ".join(f"'sha256-{digest}'" for digest in digests)
+    policy += "base-uri 'none'; script-src " + " ".join(f"'sha256-{digest}'" for digest in digests)
     policy += " blob:; connect-src 'self'" if live else ""
     assets = {"style": _asset("page.css"), "scripts": scripts, "policy": policy}
     return _template().render(page=content, live=live, version=__version__, **assets)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streameval.metrics.curve import Curve
+from streameval.metrics.curve import Curve, bins_of
 from streameval.metrics.numeric import Floats
 from streameval.render import style
 
@@ -28,7 +28,7 @@ class ScoreScale:
     @classmethod
     def fit(cls, curve: Curve) -> "ScoreScale":
         scores = curve.thresholds[1:].clip(-_LARGEST, _LARGEST)
-        pos, neg = curve._bins.pos, curve._bins.neg
+        pos, neg = bins_of(curve).pos, bins_of(curve).neg
         low, high = _bulk(scores, pos, neg)
         (median,) = _quantiles(scores, pos + neg, [0.5])
         is_probability = scores[-1] >= 0 and scores[0] <= 1

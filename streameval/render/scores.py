@@ -3,7 +3,7 @@
 import numpy as np
 
 from streameval.metrics.calibration import Calibration
-from streameval.metrics.curve import Curve
+from streameval.metrics.curve import Curve, bins_of
 from streameval.metrics.numeric import Floats
 from streameval.render import style, text
 from streameval.render.scales import ScoreScale
@@ -15,13 +15,18 @@ _BARS = 48
 
 
 def cost_figure(
-    thresholds: Floats, costs: Floats, cheapest: int, scale: ScoreScale, title: str
+    thresholds: Floats,
+    names: list[str],
+    costs: Floats,
+    cheapest: int,
+    scale: ScoreScale,
+    title: str,
 ) -> Json:
     """`thresholds` rise. A cost holds from just above the threshold before, so it is in steps."""
     x, y = numbers(scale.position(thresholds), ALL_DIGITS), numbers(costs)
     curve = style.line(title, x, y, style.BLUE, shape="vh")
-    curve |= {"showlegend": False, "text": [f"{threshold:.6g}" for threshold in thresholds]}
-    curve |= {"hovertemplate": "%{y:,.6~r} at threshold %{text}<extra></extra>"}
+    curve |= {"showlegend": False, "text": names}
+    curve |= {"hovertemplate": "%{y:,.6~r}<br>Threshold: %{text}<extra></extra>"}
     best: Json = {"type": "scatter", "mode": "markers", "name": "Cheapest", "hoverinfo": "name"}
     best |= {"x": [x[cheapest]], "y": [y[cheapest]]}
     best |= {"marker": {"symbol": "diamond", "size": 11, "color": style.GREEN}}
@@ -35,7 +40,7 @@ def cost_figure(
 
 def distribution_figure(curve: Curve, scale: ScoreScale) -> Json:
     """Each class adds up to 100%, or rare positives would not show."""
-    bins = curve._bins
+    bins = bins_of(curve)
     start, end = scale.position([scale.low, scale.high])
     edges = np.linspace(start, end, _BARS + 1)
     bar = np.searchsorted(edges[1:-1], scale.position(bins.low), side="right")

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from streameval.metrics.cost import Cost
-from streameval.metrics.curve import OperatingPoint
+from streameval.metrics.curve import OperatingPoint, keeping
 from streameval.metrics.numeric import finite_or_none
 from streameval.monitoring.report import Report
 from streameval.render import curves, text, thinning
 from streameval.render.style import Json
-from streameval.render.wording import cost_name, cost_writer, is_logged
+from streameval.render.wording import cost_name, cost_writer, is_logged, short_thresholds
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,8 @@ class Slider:
         indexes = {name: int((curve.thresholds[1:] >= t).sum()) for name, t in wanted.items()}
         kept = thinning.landmarks(curve, indexes.values())
         presets = {name: int((kept > index).sum()) for name, index in indexes.items()}
-        thin = thinning.only(curve, kept)
-        exact, passed = thin.thresholds[::-1].tolist(), [-math.inf, *thin._bins.high[::-1]]
-        shown = list(map(text.rounded_down, exact, passed))
+        thin, shown = keeping(curve, kept), short_thresholds(curve, kept[::-1])
+        exact = thin.thresholds[::-1].tolist()
         if current == in_use:
             shown[presets[first]] = in_use
         return cls(report, list(map(thin.at_threshold, exact)), shown, presets)

@@ -50,7 +50,7 @@ def lines(report: Report, width: int, has_blocks: bool) -> list[str]:
 
 
 def _series(report: Report) -> dict[str, Series]:
-    area = partial(text.fixed, places=3)
+    area = partial(text.area, places=3)
     readings: list[Reading] = [period.snapshot for period in report.periods]
     readings = readings or [point.window or point.overall for point in report.trace]
     series: dict[str, Series] = {

@@ -1,11 +1,11 @@
 """What all charts share. A figure is plain JSON data in Plotly's schema, which is quick to make."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from streameval.metrics.numeric import finite_or_none
 from streameval.render import text
 
 Json = dict[str, Any]
@@ -44,7 +44,7 @@ def legend_name(name: str) -> str:
 
 def numbers(values: Iterable[float], digits: int = 7) -> list[float | None]:
     """Coordinates, to the precision that a screen can use. None leaves a gap."""
-    return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in values]
+    return [finite_or_none(float(f"{value:.{digits}g}")) for value in values]
 
 
 def line(name: str, x: list[Any], y: list[Any], colour: str, **style: Any) -> Json:

@@ -47,6 +47,7 @@ def quality(report: Report) -> Finding:
 def _flags(report: Report) -> str:
     overall = report.overall
     rule = f"At threshold {text.threshold(report.settings.threshold)}"
+    rule = "At an infinite threshold" if report.settings.threshold == math.inf else rule
     rule = "By the logged decisions" if wording.is_logged(report) else rule
     if math.isnan(overall.precision):
         return f"{rule}, no row is flagged."
@@ -67,7 +68,7 @@ def _ranking(report: Report) -> str:
 
 
 def _area(value: float) -> str:
-    return text.fixed(value, 6 if 0.9995 <= value < 1 else 3)
+    return text.area(value, places=3)
 
 
 def cost(report: Report) -> Finding:
@@ -75,34 +76,35 @@ def cost(report: Report) -> Finding:
     if not overall.n:
         return Finding(topic, "Nothing yet", [wording.prices(report)])
     missed, wrong = text.count(overall.confusion.fn), text.count(overall.confusion.fp)
-    outcome = f"It missed {missed} and wrongly flagged {wrong}."
+    weighted = "" if overall.confusion.total == overall.n else ", counting rows by their weight"
+    outcome = f"It missed {missed} and wrongly flagged {wrong}{weighted}."
     headline = plural(overall.total_cost, "mistake")
     if report.settings.cost:
         side = "gained" if overall.total_cost < 0 else "lost"
         headline = f"{text.money(abs(overall.total_cost))} {side}"
         if not math.isnan(overall.savings):
             side = "less" if overall.savings >= 0 else "more"
-            outcome = (
-                f"That is {percent(abs(overall.savings))} {side} than with no model. {outcome}"
-            )
+            saved = f"{percent(abs(overall.savings))} {side} than {_baseline(report)}"
+            outcome = f"{'Its cost' if overall.total_cost < 0 else 'That'} is {saved}. {outcome}"
     return Finding(topic, headline, [f"{outcome} {wording.prices(report)}", *_cheaper(report)])
+
+
+def _baseline(report: Report) -> str:
+    """What savings are measured against: the cheaper way to do without a model."""
+    nothing, everything = (report.curve.at_threshold(t).total_cost for t in (math.inf, -math.inf))
+    return "with no model" if nothing <= everything else "flagging every row"
 
 
 def _cheaper(report: Report) -> list[str]:
     """What the best threshold would have cost, if that is less."""
-    best, now, write = (
-        report.overall.cheapest,
-        report.overall.total_cost,
-        wording.cost_writer(report),
-    )
+    best, now = report.overall.cheapest, report.overall.total_cost
+    write = wording.cost_writer(report)
     if not best or best.total_cost >= now or write(best.total_cost) == write(now):
         return []
     choice = f"A threshold of {wording.threshold(report, best.threshold)}"
     choice = "Flagging nothing" if best.threshold == math.inf else choice
-    return [
-        f"{choice} would have {'cost' if report.settings.cost else 'made'} "
-        f"{write(best.total_cost)}."
-    ]
+    verb = "gained" if best.total_cost < 0 else "cost" if report.settings.cost else "made"
+    return [f"{choice} would have {verb} {write(abs(best.total_cost))}."]
 
 
 def changes(report: Report) -> Finding:
@@ -211,6 +213,7 @@ def contest(report: Report) -> str:
         if model.difference:
             low, high = model.difference.roc_auc_interval
             standing = "Better" if low > 0 else "Worse" if high < 0 else "Not clearly different"
+            standing = "Too few rows to compare" if math.isnan(low) else standing
             standings.setdefault(standing, []).append(text.name(name))
     sentences = [
         f"{standing} in ROC-AUC: {text.listed(names)}." for standing, names in standings.items()

@@ -48,8 +48,16 @@ def percent(share: float | None) -> str:
     return f"{significant(100 * share, digits=2 if abs(share) < 0.01 else 1, places=1)}%"
 
 
-def area(value: float, is_exact: bool, places: int = 6) -> str:
-    return ("" if is_exact or math.isnan(value) else "~") + fixed(value, places)
+def area(value: float, is_exact: bool = True, places: int = 6) -> str:
+    """An area under a curve, with more places if it would wrongly read as 0 or as 1."""
+    gap = min(value, 1 - value)
+    if 1e-12 < gap < 10.0**-places:
+        places = 1 - math.floor(math.log10(gap))
+    return approximate(fixed(value, places), is_exact)
+
+
+def approximate(figure: str, is_exact: bool) -> str:
+    return figure if is_exact or figure == UNDEFINED else f"~{figure}"
 
 
 def interval(ends: tuple[float, float], places: int = 4) -> str:
@@ -87,7 +95,7 @@ def rounded_down(value: float, above: float) -> float:
         step = Decimal(1).scaleb(exact.adjusted() + 1 - digits)
         if (short := float(exact.quantize(step, ROUND_FLOOR))) > above:
             return short
-    return value
+    return float(value)
 
 
 def plural(number: float, noun: str) -> str:

@@ -1,8 +1,6 @@
 """Choosing which points to draw. Each point that is kept is a true one."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,25 +32,6 @@ def landmarks(curve: Curve, also: Iterable[int] = ()) -> Indexes:
         np.array([0, size - 1, *also]),
     )
     return np.unique(np.concatenate(picks).clip(0, size - 1))
-
-
-def only(curve: Curve, points: Indexes) -> Curve:
-    """The curve with just these points, which include both ends. The bins between them join."""
-    bins, starts = curve._bins, points[:-1]
-    if len(starts) == len(bins.low):
-        return curve
-
-    def joined(name: str) -> Any:
-        values = getattr(bins, name)
-        return None if values is None else np.add.reduceat(values, starts)
-
-    sums = {
-        f"{side}{part}": joined(f"{side}{part}")
-        for side in ("pos", "neg")
-        for part in ("", "_rows", "_squares", "_amount")
-    }
-    edges: dict[str, Any] = {"low": bins.low[points[1:] - 1], "high": bins.high[starts]}
-    return Curve(replace(bins, **sums | edges, is_exact=False), curve._cost)
 
 
 def extremes(values: Sequence[float], limit: int) -> list[int]:

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from streameval.metrics.curve import Curve, bins_of, highest_passed
 from streameval.monitoring.drift import Alarm
 from streameval.monitoring.report import Report
 from streameval.render import text
+from streameval.render.thinning import Indexes
 
 MOST_ALARMS = 100
 
@@ -57,7 +59,8 @@ def _price(price: float | str) -> str:
 
 def is_logged(report: Report) -> bool:
     """Whether the confusion matrix is not the threshold's, so that logged decisions made it."""
-    bins, found, in_use = report.curve._bins, report.overall.confusion, report.settings.threshold
+    bins = bins_of(report.curve)
+    found, in_use = report.overall.confusion, report.settings.threshold
     surely, maybe = bins.low >= in_use, bins.high >= in_use  # they differ by a coarse bin at most
     return not all(
         weights[surely].sum() * (1 - 1e-9) <= flagged <= weights[maybe].sum() * (1 + 1e-9)
@@ -67,9 +70,14 @@ def is_logged(report: Report) -> bool:
 
 def threshold(report: Report, value: float) -> str:
     """A threshold with no more digits than it takes to flag the same of this report's rows."""
-    bins = report.curve._bins
+    bins = bins_of(report.curve)
     passed = bins.high[bins.low < value].max(initial=-math.inf)
     return text.threshold(text.rounded_down(value, passed))
+
+
+def short_thresholds(curve: Curve, points: Indexes) -> list[float]:
+    """Each point's threshold, with no more digits than it takes to flag the same rows."""
+    return list(map(text.rounded_down, curve.thresholds[points], highest_passed(curve, points)))
 
 
 def recent(report: Report) -> str:

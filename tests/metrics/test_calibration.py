@@ -7,6 +7,7 @@ from hypothesis import given
 from pytest import approx
 from sklearn import metrics
 
+from streameval import Evaluator
 from tests.metrics.rows import ROWS, SCALES, curve, curve_of
 
 
@@ -46,3 +47,8 @@ def test_other_scores_are_undefined_with_the_reason(score, reason):
     assert reason in ours.undefined
     assert reason in str(ours)
     assert json.loads(json.dumps(ours.to_dict(), allow_nan=False))["table"] == []
+
+
+def test_a_count_of_bands_is_told_to_list_the_edges():
+    with pytest.raises(TypeError, match="edges must list the scores"):
+        Evaluator().curve().calibration(10)

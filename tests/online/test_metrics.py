@@ -238,3 +238,30 @@ def test_what_river_cannot_supply_is_refused():
     with pytest.raises(ValueError, match="prequential"):
         online.ROCAUC(window_size="1h")
     assert not online.ROCAUC().works_with(linear_model.LinearRegression())
+
+
+@pytest.mark.parametrize("positive, negative", [(2, 1), (0, 1), (-1, 1)])
+def test_a_numbered_class_is_never_mistaken_for_a_score(positive, negative):
+    cost = Cost(fp=1, fn=10)
+    with pytest.raises(ValueError, match="threshold=None for labels"):
+        online.MeanCost(cost, pos_val=positive).update(negative, negative)
+    labels = online.MeanCost(cost, pos_val=positive, threshold=None)
+    scores = online.MeanCost(cost, pos_val=positive)
+    for y in (positive, negative):
+        labels.update(y, y)
+        scores.update(y, 1.0)
+    assert (labels.get(), scores.get()) == (0, 0.5)
+
+
+@pytest.mark.parametrize("pos_val", [True, False])
+def test_right_boolean_predictions_are_perfect_whichever_class_is_positive(pos_val):
+    metric = online.ROCAUC(pos_val=pos_val) + online.AveragePrecision(pos_val=pos_val)
+    metric += online.MeanCost(Cost(), pos_val=pos_val)
+    for y in (True, False):
+        metric.update(y, y)
+    assert metric.get() == [1, 1, 0]
+
+
+def test_a_window_inside_rolling_is_told_to_choose():
+    with pytest.raises(ValueError, match=r"either window_size or utils\.Rolling"):
+        online.ROCAUC(window_size=5).revert(True, 0.5)

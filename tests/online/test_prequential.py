@@ -6,7 +6,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from river import active, anomaly, base, datasets, ensemble, evaluate, linear_model, tree
+from river import (
+    active,
+    anomaly,
+    base,
+    datasets,
+    ensemble,
+    evaluate,
+    feature_extraction,
+    linear_model,
+    naive_bayes,
+    tree,
+)
 
 import streameval as se
 from streameval import online
@@ -187,3 +198,13 @@ def test_a_bad_row_is_named(fault, label, message):
 def test_bad_options_are_refused_before_any_row_is_read(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         online.prequential([], **{"model": Echo()} | options)
+
+
+def test_features_may_be_plain_text_as_in_river():
+    mail = [("win money now", True), ("see you now", False), ("money for you", False)] * 5
+    model = feature_extraction.BagOfWords() | naive_bayes.MultinomialNB()
+    expected = evaluate.progressive_val_score(mail, model.clone(), online.ROCAUC()).get()
+    (snapshot,) = online.prequential(mail, model.clone())
+    assert 0.5 < snapshot.roc_auc == expected
+    with pytest.raises(TypeError, match="weight= must be a function"):
+        list(online.prequential(mail, model, weight="money"))

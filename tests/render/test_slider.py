@@ -96,3 +96,17 @@ def test_the_cost_curve_steps_at_the_scores_and_not_at_the_threshold_in_use():
     figure = next(chart.figure for chart in explorer.charts(slider) if chart.name == "costs")
     assert (figure["data"][0]["x"], figure["data"][0]["y"]) == ([0, 1, 1], [2, 0, 1])
     assert figure["path"]["x"] == [0, 0.5, 1]
+
+
+def test_a_threshold_under_the_pointer_gives_the_point_that_it_names():
+    rows = columns(300)
+    y, score = rows["label"], 1 - 1e-7 * (1 - rows["score"])
+    slider = Slider.of(report_of(rows | {"score": score}))
+    drawn = {chart.name: chart.figure["data"] for chart in explorer.charts(slider)}
+    for trace, axis, figure in (
+        (drawn["roc"][-2], "x", lambda flag: flag[~y].mean()),
+        (drawn["pr"][-2], "x", lambda flag: flag[y].mean()),
+        (drawn["costs"][0], "y", lambda flag: (flag != y).sum()),
+    ):
+        expected = [figure(score >= number(written)) for written in trace["text"]]
+        assert trace[axis] == pytest.approx(expected, abs=1e-6)

@@ -15,7 +15,7 @@ def words(finding):
 
 def test_money_by_hand():
     said = words(summary.cost(report_of(ROWS, cost=se.Cost(fp=5, fn="amount"))))
-    assert said.startswith("305.00 lost That is 2,950.0% more than with no model.")
+    assert said.startswith("305.00 lost That is 2,950.0% more than flagging every row.")
     assert "a miss costs its amount" in said
     assert said.endswith("A threshold of 0.4 would have cost 5.00.")
 
@@ -69,3 +69,23 @@ def test_late_labels_without_a_maturity_are_never_called_final():
     monitor.add_predictions([0.9, 0.1], id=["a", "b"])
     monitor.add_labels(["a"], [1])
     assert summary.provisional(monitor.report()).headline == "Not known"
+
+
+def test_savings_name_their_baseline_when_it_is_flagging_everything():
+    said = words(summary.cost(report_of(ROWS, cost=se.Cost(fp=5, fn=6), threshold=0.3)))
+    assert said.startswith("5.00 lost That is 50.0% less than flagging every row.")
+    said = words(summary.cost(report_of(ROWS, cost=se.Cost(fp=6, fn=5), threshold=0.3)))
+    assert said.startswith("6.00 lost That is 40.0% less than with no model.")
+
+
+def test_a_benefit_is_gained_and_weights_are_named():
+    report = report_of(ROWS | {"weight": [1, 2, 1, 1]}, cost=se.Cost(tp=-20))
+    said = words(summary.cost(report))
+    assert said.startswith("17.00 gained It missed 1 and wrongly flagged 2, counting rows by")
+    assert said.endswith("would have gained 38.00.")
+
+
+def test_an_undefined_test_is_not_called_a_draw():
+    scores = {"a": [0.9, 0.1, 0.2], "b": [0.1, 0.8, 0.9]}
+    said = summary.contest(report_of({"score": scores, "label": [1, 0, 0]}))
+    assert said == "The champion is a. Too few rows to compare in ROC-AUC: b."

@@ -75,6 +75,7 @@ def test_long_and_wide_names_fold_within_80_columns():
 def test_an_approximate_area_comes_with_bounds_that_hold_the_truth():
     output, truth = printed(AWKWARD["coarse"]()), report_of(columns(1_500)).overall
     assert cells(output, "ROC-AUC")[0].startswith("~")
+    assert cells(output, "Recall at 1% FPR")[0].startswith("~")
     for name, value in {"ROC-AUC": truth.roc_auc, "AP": truth.average_precision}.items():
         low, high = (float(cells(output, f"{name} {end} bound")[0]) for end in ("lower", "upper"))
         assert low <= value <= high
@@ -96,5 +97,5 @@ def test_an_undefined_figure_has_its_reason():
 
 def test_awkward_reports_print_cleanly(awkward):
     output = printed(awkward)
-    assert not re.search(r"\b(nan|None)\b", output)
+    assert not re.search(r"\b(nan|None|of flag nothing)\b", output)
     assert max(map(len, output.splitlines())) <= 80

@@ -66,3 +66,11 @@ def test_the_hour_that_a_clock_change_repeats_is_told_apart():
 def test_seconds_from_a_start_are_not_dated_1970():
     time = datetime.fromtimestamp(86_400 + 3_600, UTC)
     assert text.Calendar.around(time).spoken(time) == "day 2 01:00"
+
+
+@pytest.mark.parametrize(
+    ("value", "written"),
+    [(0, "0.000"), (0.00021, "0.00021"), (0.5, "0.500"), (0.9999996, "0.99999960"), (1, "1.000")],
+)
+def test_an_area_reads_as_0_or_1_only_when_it_is(value, written):
+    assert text.area(value, places=3) == written
