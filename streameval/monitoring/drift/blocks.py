@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.evaluation.batch import Batch
-from streameval.evaluation.times import NO_TIME
+from streameval.evaluation.times import DAY, NO_TIME
 from streameval.metrics.numeric import Floats
 from streameval.monitoring.drift.marks import label_marks
 from streameval.monitoring.drift.state import Part, Table, join, length, take
@@ -16,6 +16,7 @@ POINTS = 64  # quantiles that stand for a block's scores; a power of two
 
 _LEVELS = (np.arange(POINTS) + 0.5) / POINTS
 _AT_ONCE = 32 * BLOCK  # small enough to stay in the processor's cache
+_ABSURD = 365 * DAY  # a time this far past the middle of its block would stop the clock for good
 _LARGEST = 1e25  # of a weight or a cost, so that their cubes can be summed
 
 
@@ -74,7 +75,9 @@ class Blocks(Part):
         count = length(grid)
         points, placement = _rank(grid)
         # Times never run backwards, and the first and last rows speak for the block.
-        times = np.maximum.accumulate(np.append(self.time, grid["time"][:, [0, -1]]))[1:]
+        ends, middle = grid["time"][:, [0, -1]], grid["time"][:, [BLOCK // 2]]
+        ends = np.where((middle != NO_TIME) & (ends > middle + _ABSURD), middle, ends)
+        times = np.maximum.accumulate(np.append(self.time, ends))[1:]
         self.time = int(times[-1])
         return {
             "first_row": grid["row"][:, 0],

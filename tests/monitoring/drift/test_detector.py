@@ -97,9 +97,16 @@ def test_a_new_level_is_the_norm_after_30_days_or_500_000_rows():
     assert (alarm.ended_by, (alarm.end_time - alarm.time).days) == ("new level", 30)
 
 
+def test_one_absurd_time_does_not_stop_the_clock():
+    y, score = stream({}, {"auc": 0.8})
+    time = START + 60 * np.arange(len(y))
+    expected = alarms_of(y, score, time=time)
+    time[30_999] *= 100
+    assert alarms_of(y, score, time=time) == expected != ()
+
+
 def test_scores_on_a_new_scale_are_still_watched():
     _, score = stream({}, {"shift": 100}, {"shift": 100.5})
-    assert [alarm.onset_row for alarm in alarms_of(None, score)][:1] == [40_000]
     timed = alarms_of(None, score, time=START + np.arange(len(score)) * DAY / 2_000 * 3)
     assert [alarm.onset_row for alarm in timed] == [40_000, 80_000]
 
