@@ -256,7 +256,7 @@ def test_a_numbered_class_is_never_mistaken_for_a_score(positive, negative):
 @pytest.mark.parametrize("pos_val", [True, False])
 def test_right_boolean_predictions_are_perfect_whichever_class_is_positive(pos_val):
     metric = online.ROCAUC(pos_val=pos_val) + online.AveragePrecision(pos_val=pos_val)
-    metric += online.MeanCost(Cost(), pos_val=pos_val)
+    metric = metric + online.MeanCost(Cost(), pos_val=pos_val)
     for y in (True, False):
         metric.update(y, y)
     assert metric.get() == [1, 1, 0]
