@@ -22,6 +22,13 @@ from streameval.monitoring.options import Options
 from streameval.monitoring.rows import Rows
 from streameval.monitoring.trace import Trace
 
+TALLIES = (
+    "silent",  # rows with no label
+    "undated",  # labels on their rows that as_of could not check
+    "later_negatives",  # negative labels that as_of left out
+    "cut_short",  # rows that a merge made mature, though their own labels had stopped earlier
+)
+
 _PARTS: dict[str, Any] = {
     "ledger": Ledger,
     "figures": Figures,
@@ -48,8 +55,7 @@ class Engine:
             silence, maturity = options.silence, options.maturity
             self.watch = DriftWatch(drift, settings, silence=silence, maturity=maturity)
         self.rows = 0
-        self.counts: Counter[str] = Counter()  # RowCounts' own, and the rows that are:
-        # "silent", with no label; "undated", with their own label, which as_of could not check
+        self.counts: Counter[str] = Counter()  # RowCounts' own, and TALLIES
         self.unmerged: list[str] = []  # what a merge had to drop
 
     def add_predictions(self, new: Predictions) -> None:
@@ -84,6 +90,7 @@ class Engine:
             labels_read=len(empty),
             labels_empty=int(empty.sum()),
             labels_after_as_of=int(future.sum()),
+            later_negatives=int(np.count_nonzero(new.label[future] == 0)),
         )
         kept = np.flatnonzero(~(empty | future))
         if not len(kept):
@@ -113,6 +120,7 @@ class Engine:
         self.ledger.check_merge(other.ledger)
         self.catch_up()
         other.catch_up()
+        self.counts["cut_short"] += self._cut_short(other) + other._cut_short(self)
         had = {*self._parts(), *other._parts(), *self.unmerged, *other.unmerged}
         recode = self.figures.merge(other.figures, self.rows)
         self.ledger.merge(other.ledger, self.rows, recode)
@@ -121,6 +129,13 @@ class Engine:
         self.counts.update(other.counts)
         self.window = self.trace = self.watch = None
         self.unmerged = sorted(had - set(self._parts()))
+
+    def _cut_short(self, other: "Engine") -> int:
+        """Rows that the other's label clock would make mature while some here lack labels."""
+        periods = self.figures.periods
+        if periods and self.ledger.expires and self.ledger.counts["pending"]:
+            return periods.maturing(other.clock.time)
+        return 0
 
     def _parts(self) -> list[str]:
         parts = {"window": self.window, "trace": self.trace, "alarms": self.watch}
@@ -138,7 +153,7 @@ class Engine:
             new = without("after_as_of", self._after_as_of(new.rows.time))
         if new.rows.weight is not None:
             new = without("zero_weight", new.rows.weight == 0)
-        if new.rows.time is not None and self.ledger.expires:
+        if new.rows.time is not None and self.options.retention is not None:
             new = without("too_late", new.rows.time < self.ledger.horizons(new.rows))
         if len(new.rows) and self.figures.periods:
             self.figures.periods.check(new.rows, self.rows + len(new.rows))
@@ -156,6 +171,7 @@ class Engine:
         if rows.label_time is None:
             return rows
         unknown = self._after_as_of(rows.label_time)
+        self.counts["later_negatives"] += int(np.count_nonzero(rows.label[unknown] == 0))
         self.clock.see_labels(rows.label_time[~unknown])
         if self.options.retention is not None:
             late = ~unknown & (rows.label_time > rows.column("time") + self.options.retention)

@@ -56,7 +56,7 @@ class Ledger:
 
     def __init__(self, retention: int | None, silence: str) -> None:
         self.retention, self.silence = retention, silence
-        self.expires = retention is not None
+        self.expires = True  # False in one share of a table, which has no order or clock of its own
         self.predictions: Table = MemoryTable()
         self.waiting: Table = MemoryTable()
         self.newest = NO_TIME

@@ -82,9 +82,8 @@ class Periods:
 
     def age(self, label_clock: int, horizon: int) -> None:
         """Count the periods that have matured, and seal those that can no longer change."""
-        maturity = self._options.maturity
-        if self.mature and maturity is not None:
-            due = {s: self._end_time(s) + maturity <= label_clock for s in self.slots.values()}
+        if self.mature:
+            due = {slot: self._is_due(slot, label_clock) for slot in self.slots.values()}
             if any(slot.is_mature and not is_due for slot, is_due in due.items()):
                 self._forget_mature()
             for slot, is_due in due.items():
@@ -93,6 +92,11 @@ class Periods:
                     slot.is_mature = True
         if horizon != NO_TIME and self._options.every != AUTO:  # those are few, and may be joined
             self._seal(horizon)
+
+    def maturing(self, label_clock: int) -> int:
+        """How many rows of provisional periods would be mature by this clock."""
+        young = (slot for slot in self.slots.values() if not slot.is_mature)
+        return sum(slot.rows for slot in young if self._is_due(slot, label_clock))
 
     def mature_ages(self) -> AgeCounts:
         return sum((slot.ages for slot in self.slots.values() if slot.is_mature), no_ages())
@@ -160,6 +164,10 @@ class Periods:
         if start not in self.slots:
             self.slots[start] = Slot(self._settings, int(edges[index + 1]))
         return self.slots[start]
+
+    def _is_due(self, slot: Slot, label_clock: int) -> bool:
+        maturity = self._options.maturity
+        return maturity is not None and self._end_time(slot) + maturity <= label_clock
 
     def _end_time(self, slot: Slot) -> int:
         return slot.end if self.span and self.span.timed else slot.newest + 1

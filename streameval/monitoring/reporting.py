@@ -6,7 +6,7 @@ from datetime import datetime
 
 from streameval.evaluation.times import NO_TIME, as_datetime
 from streameval.monitoring.ages import label_ages
-from streameval.monitoring.engine import Engine
+from streameval.monitoring.engine import TALLIES, Engine
 from streameval.monitoring.notes import notes_on
 from streameval.monitoring.options import AUTO
 from streameval.monitoring.report import Report, RowCounts
@@ -44,11 +44,10 @@ def make_report(engine: Engine) -> Report:
 def row_counts(engine: Engine) -> RowCounts:
     """The counts alone, which cost next to nothing."""
     counts = engine.counts + engine.ledger.counts
-    del counts["undated"]
-    silent = counts.pop("silent", 0)
+    silent = counts["silent"]
     unlabelled = silent if engine.options.silence == "unknown" else 0
     return RowCounts(
-        **counts,
+        **{name: count for name, count in counts.items() if name not in TALLIES},
         scored=engine.rows - unlabelled,
         unlabelled=unlabelled,
         assumed_negative=silent - unlabelled,
@@ -67,6 +66,11 @@ def _losses(engine: Engine) -> Iterator[str]:
         yield (
             "This report is of merged monitors. What depends on the order of the rows does not "
             f"merge, and is left out: {', '.join(engine.unmerged)}."
+        )
+    if cut_short := engine.counts["cut_short"]:
+        yield (
+            f"Rows that are mature only by the label clock of another merged part: {cut_short:,}. "
+            "Their own part had stopped waiting for labels, so their figures may flatter the model."
         )
     if periods and periods.has_cards and periods.lost_cards:
         yield "Card precision is left out: the merge needed cards that were past the retention."

@@ -179,6 +179,16 @@ def test_as_of_says_which_labels_it_could_not_check():
     assert monitor.report().notes[0].startswith("Labels on their rows with no label time: 1.")
 
 
+def test_labels_whose_negatives_come_after_as_of_are_not_taken_for_chargebacks():
+    apart, together = se.Monitor(as_of=5), se.Monitor(as_of=5)
+    apart.add_predictions([0.9, 0.1], id=["a", "b"], time=[0, 0])
+    apart.add_labels(["a", "b"], [1, 0], label_time=[2, 9])
+    together.add_predictions([0.9, 0.1], time=[0, 0], label=[1, 0], label_time=[2, 9])
+    for monitor in (apart, together):
+        monitor._check_silence()
+        assert (monitor.report().overall.n, monitor.report().rows.unlabelled) == (1, 1)
+
+
 def test_a_wild_label_time_that_matures_everything_is_noted():
     monitor = se.Monitor(every="1d", silence="negative", maturity="30d")
     monitor.add_predictions([0.9, 0.1], id=["a", "b"], time=[0, 0])

@@ -141,3 +141,16 @@ def test_rows_from_a_monitor_without_segments_are_noted():
     plain.add_predictions([0.1, 0.2], label=[0, 0])
     segmented.merge(plain)
     assert segmented.report().notes[0].endswith("and so are in none: 2.")
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(("until", "noted"), [(2, True), (40, False)])
+def test_rows_that_mature_by_another_part_s_labels_are_noted(until, noted, step):
+    parts = [se.Monitor(every="1d", silence="negative", maturity="30d") for _ in "ab"]
+    for part, name, day, clock in zip(parts, "ab", (0, 60), (until, 61), strict=True):
+        part.add_predictions([0.9, 0.1], id=[f"{name}1", f"{name}2"], time=[day * 86_400] * 2)
+        part.labels_complete_until(clock * 86_400)
+        part._settle()
+    whole, rest = parts[::step]
+    whole.merge(rest)
+    assert any("another merged part: 2." in note for note in whole.report().notes) == noted
