@@ -1,13 +1,14 @@
 import pytest
 
-from tests.render.browser import chromium
+from tests.render.browser import Tab, chromium
 from tests.render.streams import AWKWARD
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
+def tab():
+    """One tab for all of a file's tests, in a time zone that no report has."""
+    with chromium() as browser:
+        yield Tab(browser, timezone_id="Asia/Tokyo")
 
 
 @pytest.fixture(params=AWKWARD, scope="session")

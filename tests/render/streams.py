@@ -49,18 +49,21 @@ def alarm(kind="ranking", day=12, **fields):
     return se.Alarm(kind=kind, **defaults | fields)
 
 
-@cache
-def full():
-    """Every part of a report: prices, a window, periods, segments, a challenger and alarms."""
+def full_rows():
     rows = columns()
     rng = np.random.default_rng(1)
     segment = rng.choice(["atm", "shop", "web"], len(rows["score"]))
     noise = rng.random(len(segment)) * 0.2
     rows["score"] = np.where(segment == "web", noise, rows["score"])
-    rows |= {"segment": segment, "score": {"old": rows["score"], "new": columns()["score"]}}
+    return rows | {"segment": segment, "score": {"old": rows["score"], "new": columns()["score"]}}
+
+
+@cache
+def full():
+    """Every part of a report: prices, a window, periods, segments, a challenger and alarms."""
     settings = {"cost": COST, "window": "5d", "every": "1d", "maturity": "4d", "top_k": 10}
     monitor = se.Monitor(**settings, trace=500, drift=False)
-    monitor.add_predictions(**rows)
+    monitor.add_predictions(**full_rows())
     monitor.labels_complete_until(START + timedelta(days=20))
     alarms = alarm("cost", 6, active=False, ended_by="recovery"), alarm()
     status = {"ranking": "alarm", "cost": "watching", "scores": "not enough data"}

@@ -7,7 +7,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from streameval.render.page import live_page, plotly_source
-from tests.render.browser import Tab
 from tests.render.streams import AWKWARD, COST, alarm, columns, report_of
 
 
@@ -39,17 +38,18 @@ class Server(ThreadingHTTPServer):
 
 
 @pytest.fixture
-def server():
+def server(tab):
     with Server(("127.0.0.1", 0), Handler) as running:
         running.address = f"http://127.0.0.1:{running.server_port}/"
         running.show(AWKWARD["empty"]())
         threading.Thread(target=running.serve_forever, args=(0.05,), daemon=True).start()
         yield running
+        tab.go("about:blank").page.context.set_offline(False)
         running.shutdown()
 
 
-def test_it_follows_the_report_and_keeps_the_readers_place(browser, server):
-    tab = Tab(browser, server.address)
+def test_it_follows_the_report_and_keeps_the_readers_place(tab, server):
+    tab.go(server.address)
     page = tab.drawn()
     server.show(report_of(columns(800), cost=COST, every="1d"))
     page.wait_for_selector("#chart-calibration .trace")
@@ -74,11 +74,12 @@ def test_it_follows_the_report_and_keeps_the_readers_place(browser, server):
     )
     assert tab.errors == []
     assert all(url.removeprefix("blob:").startswith(server.address) for url in tab.requests)
-    page.close()
 
 
-def test_it_shows_when_it_is_stale_or_no_rows_come(browser, server):
-    page = Tab(browser, server.address).drawn()
+def test_it_opens_from_a_link_and_shows_when_it_is_stale_or_no_rows_come(tab, server):
+    server.token = "open+sesame"
+    page = tab.go(f"{server.address}#token=open%2Bsesame").drawn()
+    assert page.url == server.address
     assert page.text_content("#status.good").startswith("Live.")
     server.status = 503
     assert page.text_content("#status.alarm").startswith(
@@ -90,12 +91,11 @@ def test_it_shows_when_it_is_stale_or_no_rows_come(browser, server):
     page.context.set_offline(True)
     assert "does not answer" in page.text_content("#status.alarm")
     assert page.locator(".finding").count() == 4
-    page.close()
 
 
-def test_it_asks_for_the_token_and_keeps_it_out_of_addresses(browser, server):
+def test_it_asks_for_the_token_and_keeps_it_out_of_addresses(tab, server):
     server.token = "open+sesame"
-    tab = Tab(browser, server.address)
+    tab.go(server.address)
     page = tab.page
     page.fill("#token", "mistyped")
     page.keyboard.press("Enter")
@@ -107,8 +107,3 @@ def test_it_asks_for_the_token_and_keeps_it_out_of_addresses(browser, server):
     page.reload()
     assert tab.drawn().is_hidden("#sign-in")
     assert not any("sesame" in url for url in tab.requests)
-    page.close()
-
-    linked = Tab(browser, f"{server.address}#token=open%2Bsesame").drawn()
-    assert linked.url == server.address
-    linked.close()

@@ -1,32 +1,52 @@
 import re
 from dataclasses import replace
 from datetime import timedelta
+from functools import cache
 
 import pytest
 
 from streameval import render
 from streameval.render.page import live_page
-from tests.render.browser import Tab
-from tests.render.streams import AWKWARD, COST, MARKUP, alarm, columns, full, marked_up, report_of
+from tests.render.streams import (
+    AWKWARD,
+    COST,
+    MARKUP,
+    alarm,
+    columns,
+    full,
+    full_rows,
+    marked_up,
+    report_of,
+)
 
 ON_THRESHOLD = ("roc", "pr", "costs", "scores", "calibration")
 
 
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a report from a file, and holds it to no error and no other request."""
-    tabs = []
+@pytest.fixture(scope="module")
+def file_of(tmp_path_factory):
+    @cache
+    def write(make):
+        path = tmp_path_factory.mktemp("page") / "report.html"
+        path.write_text(render.html(make()), encoding="utf-8")
+        return path.as_uri()
 
-    def open_page(report, **options):
-        path = tmp_path / "report.html"
-        path.write_text(render.html(report), encoding="utf-8")
-        tabs.append(Tab(browser, path.as_uri(), **options))
-        return tabs[-1].drawn()
+    return write
+
+
+@pytest.fixture
+def visit(tab, file_of):
+    """Opens a report from a file, unless it is open, and holds it to no error and no request."""
+
+    def open_page(make, width=1280, color_scheme="light"):
+        if tab.page.url != file_of(make):
+            tab.go("about:blank")
+            tab.page.set_viewport_size({"width": width, "height": 900})
+            tab.page.emulate_media(color_scheme=color_scheme)
+            tab.go(file_of(make))
+        return tab.drawn()
 
     yield open_page
-    for tab in tabs:
-        tab.page.close()
-        assert (tab.errors, tab.requests[1:]) == ([], [])
+    assert (tab.errors, tab.requests[1:]) == ([], [])
 
 
 def readout(page, name):
@@ -46,7 +66,7 @@ def overflows(page):
 
 
 def test_every_chart_is_drawn_and_the_timeline_zooms_as_one(visit):
-    page = visit(full(), timezone_id="Asia/Tokyo")
+    page = visit(full)
     charts = page.locator(".chart").all()
     assert len(charts) == 12
     assert all(chart.locator(".trace path").count() for chart in charts)
@@ -56,6 +76,7 @@ def test_every_chart_is_drawn_and_the_timeline_zooms_as_one(visit):
     def stretch():
         return page.evaluate("byId('chart-volume').layout.xaxis.range")
 
+    charts[0].scroll_into_view_if_needed()
     whole, box = stretch(), charts[0].bounding_box()
     page.mouse.move(box["x"] + 300, box["y"] + 100)
     page.mouse.down()
@@ -68,9 +89,9 @@ def test_every_chart_is_drawn_and_the_timeline_zooms_as_one(visit):
 
 
 def test_the_slider_shows_true_counts_and_moves_every_marker(visit):
-    rows = columns()
-    y, score = rows["label"], rows["score"]
-    page = visit(report_of(rows, cost=COST))
+    rows = full_rows()
+    y, score = rows["label"], rows["score"]["old"]
+    page = visit(full)
     assert readout(page, "threshold") == "0.5"
     seen = {chart: set() for chart in ON_THRESHOLD}
     for stop in ("150", "400", "600"):
@@ -94,7 +115,7 @@ def test_the_slider_shows_true_counts_and_moves_every_marker(visit):
 
 
 def test_names_stay_text_on_a_phone_in_the_dark(visit):
-    page = visit(marked_up(), width=360, color_scheme="dark")
+    page = visit(marked_up, width=360, color_scheme="dark")
     names = page.locator("#segments tbody th").all_text_contents()
     assert set(MARKUP[:5]) <= set(names)
     assert page.title() == f"Model report: {MARKUP[0]}"
@@ -115,9 +136,16 @@ def test_names_stay_text_on_a_phone_in_the_dark(visit):
 
 @pytest.mark.parametrize("stream", ["no positives", "huge"])
 def test_awkward_pages_open_on_a_phone(visit, stream):
-    page = visit(AWKWARD[stream](), width=360)
+    page = visit(AWKWARD[stream], width=360)
     assert page.locator(".finding").count() == 4
     assert not overflows(page)
+
+
+@pytest.mark.parametrize("make", [render.html, live_page])
+def test_the_policy_lets_only_the_pages_own_scripts_run(make):
+    sources = re.search(r'script-src ([^"]*)"', make(AWKWARD["empty"]()))[1]
+    assert "sha256-" in sources
+    assert "unsafe" not in sources
 
 
 def test_awkward_pages_name_no_missing_value(awkward):
