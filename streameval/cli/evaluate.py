@@ -77,7 +77,7 @@ def evaluate(
             read(reading.labels, _wanted_of_labels(options, reading)) if reading.labels else None
         )
         if labels and options.trace:
-            replay.in_time_order(monitor, predictions, labels, expires=bool(options.retention))
+            replay.in_time_order(monitor, predictions, labels)
         else:
             replay.labels_first(monitor, predictions, labels)
     _check_read(predictions, labels)

@@ -1,17 +1,16 @@
 """The order in which a Monitor gets the predictions and the labels of a log."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from streameval.evaluation.times import HOUR, NO_TIME, Times
+from streameval.evaluation.times import NO_TIME, Times
 from streameval.monitoring.monitor import Monitor
 from streameval.readers.files import Files
 from streameval.readers.text import Table
 
-_STEPS = 200
+_MOST = 2**17  # rows in a piece
 
 
 def labels_first(monitor: Monitor, predictions: Files, labels: Files | None) -> None:
@@ -21,45 +20,37 @@ def labels_first(monitor: Monitor, predictions: Files, labels: Files | None) -> 
             files.add(monitor, table)
 
 
-def in_time_order(monitor: Monitor, predictions: Files, labels: Files, *, expires: bool) -> None:
-    """Give the labels between the predictions, so that a trace shows what was known at the time.
-
-    If rows expire, labels come a step early, so that none misses its prediction.
-    """
+def in_time_order(monitor: Monitor, predictions: Files, labels: Files) -> None:
+    """Give the labels between the predictions, so that a trace shows what was known at the time."""
     tables = list(labels.tables())
     waiting = pa.concat_tables(tables) if tables else pa.table({})
     times = _times(waiting, "label_time")
     order = np.argsort(times, kind="stable")
-    waiting, given = waiting.take(order), 0
-    for due, table in _pieces(predictions, times[order], expires):
-        labels.add(monitor, waiting.slice(given, due - given))
-        predictions.add(monitor, table)
-        given = due
+    waiting, times, given = waiting.take(order), times[order], 0
+    for piece in _pieces(monitor, predictions.tables()):
+        newest = _times(piece, "time").max(initial=NO_TIME)
+        due = (
+            int(np.searchsorted(times, newest, "right")) if predictions.fields.time else len(times)
+        )
+        labels.add(monitor, waiting.slice(given, max(due - given, 0)))
+        predictions.add(monitor, piece)
+        given = max(given, due)
     labels.add(monitor, waiting.slice(given))
 
 
-def _pieces(predictions: Files, label_times: Times, early: bool) -> Iterator[tuple[int, Table]]:
-    """Runs of predictions, each with how many labels are known before it.
-
-    The cuts follow the clock in steps that the labels alone decide, so no result depends on where
-    the file's blocks end.
-    """
-    known = label_times[label_times != NO_TIME]
-    span = int(known[len(known) * 99 // 100] - known[len(known) // 100]) if len(known) else 0
-    step, newest, latest = (span // _STEPS // HOUR + 1) * HOUR, NO_TIME, 0
-    for table in predictions.tables():
-        if not predictions.fields.time:
-            yield len(label_times), table
-        elif not len(table):
-            yield latest, table
-        else:
-            clock = np.maximum(np.maximum.accumulate(_times(table, "time")), newest)
-            newest = clock[-1]
-            due = np.searchsorted(label_times, (clock // step + early) * step)
-            due[clock == NO_TIME] = len(label_times) - len(known)
-            latest = int(due[-1])
-            for start, end in pairwise([0, *(np.flatnonzero(np.diff(due)) + 1), len(table)]):
-                yield int(due[start]), table.slice(start, end - start)
+def _pieces(monitor: Monitor, tables: Iterator[Table]) -> Iterator[Table]:
+    """The rows, cut at the trace's points and never where the file's blocks happen to end."""
+    engine, rest = monitor._engine, None
+    assert engine.trace is not None
+    for table in tables:
+        rest = table if rest is None else pa.concat_tables([rest, table])
+        while len(rest) >= (
+            size := min(engine.trace.step - engine.rows % engine.trace.step, _MOST)
+        ):
+            yield rest.slice(0, size)
+            rest = rest.slice(size)
+    if rest is not None:
+        yield rest
 
 
 def _times(table: Table, field: str) -> Times:

@@ -87,10 +87,14 @@ def test_blocks_change_nothing(run, log, monkeypatch, flags):
     assert run(LATE, flags).report == whole
 
 
-def test_a_trace_knows_only_the_labels_of_its_time(run, log):
-    point = run(LATE, "--trace 1000").report["trace"][0]
-    least, most = ((log.label_time <= log.time[999] - lag).sum() for lag in (DAY / 6, 0 * DAY))
-    assert least <= point["overall"]["n"] <= most < 1000
+@pytest.mark.parametrize("flags", ["", "--retention 5d"])
+def test_a_trace_knows_only_the_labels_of_its_time(run, log, flags):
+    report = run(LATE, "--trace 500", flags).report
+    assert len(report["trace"]) == 4
+    for point in report["trace"]:
+        seen = log.head(point["row"])
+        check(point["overall"], seen[seen.label_time <= seen.time.max()])
+    check(report["overall"], log)
 
 
 @pytest.mark.parametrize("flags", ["", "--trace 1000"])
