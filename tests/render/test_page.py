@@ -134,11 +134,16 @@ def test_names_stay_text_on_a_phone_in_the_dark(visit):
     page.wait_for_selector(".main-svg[style*='rgb(255, 255, 255)']")
 
 
-@pytest.mark.parametrize("stream", ["no positives", "huge"])
-def test_awkward_pages_open_on_a_phone(visit, stream):
-    page = visit(AWKWARD[stream], width=360)
-    assert page.locator(".finding").count() == 4
-    assert not overflows(page)
+def test_awkward_reports_are_drawn_on_a_phone(visit):
+    """Each takes the place of the open report, which saves starting the chart library again."""
+    page = visit(marked_up, width=360)
+    page.evaluate("location.hash = 'replaced'")  # so that no later test takes it for the file
+    for stream, charts in (("no positives", 3), ("huge", 4)):
+        main = re.search(r"<main>(.*?)</main>", live_page(AWKWARD[stream]()), re.S)[1]
+        page.evaluate("main => { all('main')[0].innerHTML = main; return show() }", main)
+        assert page.locator("#threshold .js-plotly-plot").count() == charts
+        assert page.locator(".finding").count() == 4
+        assert not overflows(page)
 
 
 @pytest.mark.parametrize("make", [render.html, live_page])
