@@ -195,7 +195,7 @@ class Ledger:
         self._orphan(labels[~kept])
         places, labels = places[kept], labels[kept]
         late = _count(labels["label"] >= PASSED_OVER)
-        self.counts.subtract(labels_waiting=len(labels) - late, labels_too_late=late)
+        self.counts.update(labels_waiting=late - len(labels), labels_too_late=-late)
         labels["label"] %= PASSED_OVER
         return places, labels
 
