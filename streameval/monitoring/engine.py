@@ -25,7 +25,7 @@ from streameval.monitoring.trace import Trace
 TALLIES = (
     "silent",  # rows with no label
     "undated",  # labels on their rows that as_of could not check
-    "later_negatives",  # negative labels that as_of left out
+    "negatives_read",  # negative labels, even those that count in no figure
     "cut_short",  # rows that a merge made mature, though their own labels had stopped earlier
 )
 
@@ -90,7 +90,7 @@ class Engine:
             labels_read=len(empty),
             labels_empty=int(empty.sum()),
             labels_after_as_of=int(future.sum()),
-            later_negatives=int(np.count_nonzero(new.label[future] == 0)),
+            negatives_read=int(np.count_nonzero(new.label == 0)),
         )
         kept = np.flatnonzero(~(empty | future))
         if not len(kept):
@@ -143,7 +143,8 @@ class Engine:
 
     def _screen(self, new: Predictions) -> tuple[Predictions, dict[str, int]]:
         """The rows that can count, and how many go for each reason. Changes nothing."""
-        counts = {"read": len(new.rows)}
+        negatives = int(np.count_nonzero(new.rows.label == 0))
+        counts = {"read": len(new.rows), "negatives_read": negatives}
 
         def without(reason: str, unwanted: NDArray[np.bool_]) -> Predictions:
             counts[reason] = int(np.count_nonzero(unwanted))
@@ -171,7 +172,6 @@ class Engine:
         if rows.label_time is None:
             return rows
         unknown = self._after_as_of(rows.label_time)
-        self.counts["later_negatives"] += int(np.count_nonzero(rows.label[unknown] == 0))
         self.clock.see_labels(rows.label_time[~unknown])
         if self.options.retention is not None:
             late = ~unknown & (rows.label_time > rows.column("time") + self.options.retention)

@@ -177,7 +177,7 @@ class Monitor:
         """Once the labels have ended, refuse them if they name no negative and one is needed."""
         self._engine.catch_up()
         overall, counts = self._engine.figures.models.views[0].snapshot, self._engine.counts
-        if has_only_positives(self._row_counts(), overall) and not counts["later_negatives"]:
+        if has_only_positives(self._row_counts(), overall) and not counts["negatives_read"]:
             raise ValueError(f"every label is positive. {SILENCE_ADVICE}")
 
     def _use_tables(self, predictions: Table, waiting_labels: Table) -> None:

@@ -179,8 +179,9 @@ def test_as_of_says_which_labels_it_could_not_check():
     assert monitor.report().notes[0].startswith("Labels on their rows with no label time: 1.")
 
 
-def test_labels_whose_negatives_come_after_as_of_are_not_taken_for_chargebacks():
-    apart, together = se.Monitor(as_of=5), se.Monitor(as_of=5)
+@pytest.mark.parametrize("cut", [{"as_of": 5}, {"retention": "5s"}])
+def test_labels_whose_negatives_are_left_out_are_not_taken_for_chargebacks(cut):
+    apart, together = se.Monitor(**cut), se.Monitor(**cut)
     apart.add_predictions([0.9, 0.1], id=["a", "b"], time=[0, 0])
     apart.add_labels(["a", "b"], [1, 0], label_time=[2, 9])
     together.add_predictions([0.9, 0.1], time=[0, 0], label=[1, 0], label_time=[2, 9])
