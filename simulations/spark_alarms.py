@@ -44,5 +44,5 @@ def rows(streams):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 30
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 20
     print_table(["Scenario", "Daily periods, as on Spark", "Rows in order"], rows(count))

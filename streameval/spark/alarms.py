@@ -4,6 +4,7 @@ Each period is reduced to stand-in rows, at even quantiles of each class's score
 the class's total. They fill one block of the drift detector, which so judges period by period.
 """
 
+import math
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -82,8 +83,8 @@ def _judge(
     detector: DriftDetector, period: Period, bins: Bins, priced: bool, rng: np.random.Generator
 ) -> int:
     """Give the detector a period's stand-in rows, and say how many there were."""
-    positives = _information(bins.pos, bins.pos_squares)
-    negatives = _information(bins.neg, bins.neg_squares)
+    positives = _information(bins.pos, bins.pos_squares, int(bins.pos_rows.sum()))
+    negatives = _information(bins.neg, bins.neg_squares, int(bins.neg_rows.sum()))
     positives = min(positives, BLOCK - min(negatives, BLOCK // 2))
     negatives = min(negatives, BLOCK - positives)
     label = rng.permutation(np.arange(positives + negatives) < positives)
@@ -102,10 +103,12 @@ def _judge(
     return len(label)
 
 
-def _information(weights: Floats, squares: Floats) -> int:
+def _information(weights: Floats, squares: Floats, rows: int) -> int:
     """How many rows of equal weight would tell as much as these."""
-    total = float(weights.sum())
-    return max(1, round(total / (squares.sum() / total))) if total else 0
+    total, square = float(weights.sum()), float(squares.sum())
+    if not 0 < square < math.inf:  # no rows, or weights too extreme to square
+        return rows
+    return max(1, round(total / (square / total)))
 
 
 def _placed(alarm: Alarm, places: list[tuple[int, int]], timezone: str) -> Alarm:
