@@ -15,10 +15,10 @@ from streameval.evaluation.times import NO_TIME
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.report import Report
 from streameval.readers import feed
-from streameval.readers.convert import Converter, Fault
+from streameval.readers.convert import Fault
 from streameval.readers.fields import Fields
 from streameval.readers.text import Table
-from streameval.service.dating import Dating, clock_of
+from streameval.service.dating import Dating, clock_of, timeless
 from streameval.service.intake import Delivery, Kind, Part
 from streameval.service.settings import Setup, known_words, label_words
 from streameval.service.store import Entry, Offsets, Reject, Store
@@ -169,10 +169,15 @@ class DurableMonitor:
         for part in delivery.parts:
             learned = self._words.learned
             try:
-                reasons = self._add_part(part)
+                has_segments = bool(self._monitor._engine.figures.segments.names)
+                reasons = self._add_part(part.segmented() if has_segments else part)
             except Fault:
                 self._words.learned = learned
                 raise
+            if reasons and self._words.learned != learned:  # rows set aside teach no label value
+                self._words.learned = learned
+                self._words.read(part.labels(without=list(reasons)))
+            self._remember("words", known_words(self._words, self._setup.intake.spelling) or None)
             rejects += [part.messages[row].reject(why) for row, why in sorted(reasons.items())]
         return rejects
 
@@ -187,7 +192,7 @@ class DurableMonitor:
             for row in fault.rows.tolist():
                 reasons.setdefault(row, field + fault.problem)
 
-        table, faults = self._values(part, on_fault)
+        table, faults, is_stamped = self._values(part, on_fault)
         had_clock = clock_of(part.kind, self._monitor._clocks()) != NO_TIME
         try:
             feed.add_values(self._monitor, part.fields, table, on_fault, faults)
@@ -201,21 +206,34 @@ class DurableMonitor:
         number = self._append(Entry(part.kind, len(reasons), table))
         if len(table):
             self._note_lone(part.kind, number if len(table) == 1 and not had_clock else None)
-            self._remember("words", known_words(self._words, self._setup.intake.spelling) or None)
+            if part.kind == "predictions":
+                self._remember("own_times", not is_stamped)
         return reasons
 
-    def _values(self, part: Part, on_fault: feed.OnFault) -> tuple[Table, list[Fault]]:
+    def _values(self, part: Part, on_fault: feed.OnFault) -> tuple[Table, list[Fault], bool]:
+        """The rows, their faults, and whether any prediction was given its time here."""
         words = self._words
-        table, faults = Converter(part.fields, self._setup.intake.spelling, words).convert(part.raw)
+        table, faults = part.convert(self._setup.intake.spelling, words)
         for fault in faults:
             on_fault(fault)
         bad = [row for fault in faults for row in fault.rows.tolist()]
-        table = self._dating.stamp_predictions(part, table)
+        clock = self._monitor._clocks()[0] if self._facts.get("own_times") else NO_TIME
+        for fault in self._dating.undatable(part, table, bad, clock if self._is_sure else NO_TIME):
+            on_fault(fault)
+            faults.append(fault)
+            bad += fault.rows.tolist()
+        if is_stamped := part.kind == "predictions" and len(timeless(table, bad)) > 0:
+            table = self._dating.stamp_predictions(part, table)
         self._doubt_lone(part, table, bad)
         self._words, clocks = words, self._monitor._clocks()
-        is_sure = clocks[0] != NO_TIME and "predictions" not in (self._facts.get("lone") or {})
-        faults += self._dating.faults(part, table, bad, clocks, is_sure)
-        return self._dating.stamp_labels(part, table, clocks), faults
+        faults += self._dating.faults(part, table, bad, clocks, self._is_sure)
+        return self._dating.stamp_labels(part, table, clocks), faults, is_stamped
+
+    @property
+    def _is_sure(self) -> bool:
+        """Whether the predictions' clock rests on more than one row."""
+        is_lone = "predictions" in (self._facts.get("lone") or {})
+        return self._monitor._clocks()[0] != NO_TIME and not is_lone
 
     def _note_lone(self, kind: Kind, number: int | None) -> None:
         """A clock that rests on a single row stays in doubt until the next rows come."""

@@ -5,16 +5,22 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
 from streameval.evaluation.times import NO_TIME
+from streameval.readers.convert import Converter, Fault
 from streameval.readers.fields import Fields, Spelling
+from streameval.readers.labels import LabelWords
 from streameval.readers.records import Record, find, parse_record, to_table
-from streameval.readers.text import Table
+from streameval.readers.text import Column, Table, blank, plain
 from streameval.service.store import Offsets, Reject
 
 Kind = Literal["predictions", "labels"]
 KINDS: tuple[Kind, ...] = ("predictions", "labels")
 
 _ON_ARRIVAL = "(arrival time)"  # no record has such a field, so every row is stamped
+_NO_SEGMENT = "(no segment)"
 _OPTIONAL = ("label", "amount", "weight", "decision", "entity", "segment")
 _KEPT_BYTES = 2_000
 
@@ -58,6 +64,26 @@ class Part:
         if self.kind == "predictions":
             return self.fields.id is not None
         return not self.raw[self.fields.label_time].null_count
+
+    def convert(self, spelling: Spelling, words: LabelWords) -> tuple[Table, list[Fault]]:
+        """Its values. The label of a row that is bad in another field takes no class's place."""
+        learned, converter = words.learned, Converter(self.fields, spelling, words)
+        table, faults = converter.convert(self.raw)
+        bad = [row for f in faults if f.column != self.fields.label for row in f.rows.tolist()]
+        if not bad or words.learned == learned:
+            return table, faults
+        words.learned, at = learned, self.raw.column_names.index(self.fields.label)
+        return converter.convert(self.raw.set_column(at, self.fields.label, self.labels(bad)))
+
+    def labels(self, without: Sequence[int]) -> Column:
+        return blank(plain(self.raw[self.fields.label]), np.isin(np.arange(len(self.raw)), without))
+
+    def segmented(self) -> "Part":
+        """With a segment column, so that a row with none counts alike in whichever batch it is."""
+        if self.kind != "predictions" or self.fields.segment:
+            return self
+        raw = self.raw.append_column(_NO_SEGMENT, pa.nulls(len(self.raw), pa.string()))
+        return replace(self, fields=replace(self.fields, segment=_NO_SEGMENT), raw=raw)
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from streameval.evaluation.times import NO_TIME
-from streameval.readers.convert import Converter
-from streameval.readers.fields import Fields
-from streameval.readers.records import to_table
-from streameval.service.dating import times_of
+from streameval.service.dating import message_times
 from streameval.service.intake import Delivery, Kind, Message
 from streameval.service.ordering import Lane, Partition, merge
 from streameval.service.service import Service
@@ -148,17 +143,9 @@ class KafkaSource:
             Message.parse(kind, f"{topic} [{number}] offset {offset}", m.value() or b"", _sent(m))
             for offset, m in zip(offsets, fetched, strict=True)
         ]
-        feed.held.extend(zip(self._times(kind, messages), offsets, messages, strict=True))
+        times = message_times(self._service.intake, kind, messages).tolist()
+        feed.held.extend(zip(times, offsets, messages, strict=True))
         feed.next, feed.silence = offsets[-1] + 1, 0.0
-
-    def _times(self, kind: Kind, messages: Sequence[Message]) -> list[int]:
-        """What to order them by. One that is unreadable has nothing to wait for."""
-        intake = self._service.intake
-        fields = Fields(time=intake.time_name(kind))
-        raw = to_table([message.record for message in messages], fields, intake.spelling.decimal)
-        times = times_of(Converter(fields, intake.spelling).convert(raw)[0], "time")
-        sent = np.array([NO_TIME if message.problem else message.sent for message in messages])
-        return list(np.where(times == NO_TIME, sent, times).tolist())
 
     def _review(self, waited: float) -> None:
         """Find which partitions need not be waited for, and pause those that are far ahead."""

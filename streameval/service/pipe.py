@@ -5,12 +5,16 @@ import select
 from collections.abc import Iterator
 from itertools import pairwise
 
+import numpy as np
+
 from streameval.readers.limits import MAX_LINE, TOO_LONG
+from streameval.service.dating import message_times
 from streameval.service.intake import Message
 from streameval.service.service import Service
 
 _READ = 2**18
 _MOST_CHANGES = 20
+_STEPS = 1_000  # in a retention
 
 
 def read_pipe(service: Service, descriptor: int = 0) -> None:
@@ -21,12 +25,27 @@ def read_pipe(service: Service, descriptor: int = 0) -> None:
         messages = [_message(service, line, number) for number, line in numbered if line.strip()]
         count += len(lines)
         if sum(a.kind != b.kind for a, b in pairwise(messages)) > _MOST_CHANGES:
-            # Each change of kind costs a call, and a label loses nothing by waiting for one read.
-            messages.sort(key=lambda message: message.kind == "labels")
+            messages = _in_runs(service, messages)
         if messages:
             service.deliver(service.intake.delivery(messages))
     if count and not service.stopping.is_set():
         service.log("input_ended", lines=count)
+
+
+def _in_runs(service: Service, messages: list[Message]) -> list[Message]:
+    """Each change of kind costs a call, so labels wait, but only until the clock takes a step.
+
+    Any longer, and their predictions might expire first. It takes two rows to complete a step,
+    so that one absurd time does not hide the steps after it.
+    """
+    is_label = np.array([message.kind == "labels" for message in messages])
+    predictions = [message for message in messages if message.kind != "labels"]
+    times = message_times(service.intake, "predictions", predictions)
+    steps = times // max(1, service.retention // _STEPS)
+    completed = np.maximum.accumulate(np.minimum(steps[:-1], steps[1:]))
+    begins_run = np.zeros(len(messages), bool)
+    begins_run[~is_label] = np.append([True, steps[1] > steps[0]], steps[2:] > completed[:-1])
+    return [messages[at] for at in np.lexsort((is_label, begins_run.cumsum())).tolist()]
 
 
 def _message(service: Service, line: bytes, number: int) -> Message:

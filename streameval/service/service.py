@@ -23,7 +23,7 @@ class Service:
     """Safe to call from any thread. `counts` holds the troubles met since it started."""
 
     def __init__(self, setup: Setup) -> None:
-        self.intake, self.log = setup.intake, setup.log
+        self.intake, self.log, self.retention = setup.intake, setup.log, setup.retention
         self.stopping = threading.Event()
         self.counts: Counter[str] = Counter()
         self.last_row: float | None = None  # seconds since 1970

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import time
+from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -12,8 +13,10 @@ from streameval.readers.convert import Fault
 from streameval.readers.fields import Fields
 from streameval.readers.records import parse_records
 from streameval.service.access import Refusal
+from streameval.service.pipe import read_pipe
 from streameval.service.posts import _records
-from tests.service.rigs import DAY, START, predictions
+from streameval.service.service import Service
+from tests.service.rigs import DAY, START, predictions, setup_for
 
 YEAR = 365 * DAY
 ABSURD = {"future": "2999-01-01", "a digit more": 10 * START, "a year on": START + YEAR, "1970": 0}
@@ -201,3 +204,69 @@ def test_a_refused_post_does_not_undo_the_first_row(rig):
     with pytest.raises(Fault, match="amount"):
         service.post("predictions", predictions(3))
     assert service.report() == before
+
+
+@pytest.mark.parametrize("size", [1, 3, 12])
+def test_missing_times_do_not_drag_a_replay_into_the_present(rig, size):
+    service = rig(window="1h", silence="negative")
+    rows = predictions(12, start=int(time.time()) - 30 * DAY)
+    for row in rows[6:9]:
+        del row["time"]
+    for start in range(0, 12, size):
+        service.stream("predictions", rows[start : start + size])
+    service.crash()
+    for _ in range(2):  # a retry is no second witness
+        with pytest.raises(Fault, match=r"row 0.*'time'.*is missing"):
+            service.post("predictions", [rows[6]])
+    report = service.report()
+    assert (report["window"]["n"], report["rows"]["invalid"]) == (9, 3)
+
+
+def test_a_live_stream_may_mix_rows_with_times_and_without(rig, monkeypatch):
+    service, now = rig(silence="negative"), int(time.time())
+    service.post("predictions", predictions(3, start=now - 600))
+    service.post("predictions", [{"id": 1, "score": 0.5}])
+    monkeypatch.setattr("streameval.service.dating._now", lambda: (now + DAY) * 10**6)
+    service.post("predictions", [{"id": 2, "score": 0.5}])
+    assert service.report()["overall"]["n"] == 5
+
+
+@pytest.mark.parametrize("size", [1, 2, 6])
+def test_a_row_without_a_segment_counts_alike_in_any_batch(rig, size):
+    service, rows = rig(silence="negative"), predictions(6)
+    rows[0]["segment"] = rows[4]["segment"] = "web"
+    for start in range(0, 6, size):
+        service.post("predictions", rows[start : start + size])
+    service.crash()
+    segments = service.report()["segments"]
+    assert {name: each["n"] for name, each in segments.items()} == {"(missing)": 4, "web": 2}
+
+
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_a_piped_log_longer_than_the_retention_loses_no_label(tmp_path, is_dated):
+    records = []
+    for day in range(60):
+        label = {"id": day, "label": day % 2, "label_time": day * DAY + 5 if is_dated else None}
+        records += [{"id": day, "score": day % 2, "time": day * DAY}, label]
+    records.insert(10, {"id": "odd", "score": 0.5, "time": "2999-01-01"})
+    (tmp_path / "log").write_text("\n".join(map(json.dumps, records)))
+    with (
+        closing(Service(setup_for(tmp_path / "state", retention="7d"))) as service,
+        (tmp_path / "log").open() as log,
+    ):
+        read_pipe(service, log.fileno())
+        report = service.present("dict", lambda report: report.to_dict()).result()
+    assert (report["overall"]["n"], report["rows"]["invalid"]) == (60, 1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "size"), [({"id": None}, 1), ({"id": None}, 5), ({"time": "2999-01-01"}, 1)]
+)
+def test_a_row_set_aside_does_not_name_a_class(rig, fault, size):
+    service, words = rig(positive=["fraud"]), ["noise", "ok", "fraud", "ok", "ok"]
+    rows = [row | {"label": word} for row, word in zip(predictions(5), words, strict=True)]
+    rows[0] |= fault
+    for start in range(0, 5, size):
+        service.stream("predictions", rows[start : start + size])
+    report = service.report()
+    assert (report["overall"]["n"], report["rows"]["invalid"]) == (4, 1)
