@@ -63,7 +63,9 @@ def evaluate(
     """Evaluate a log of predictions: ROC-AUC, average precision, cost and drift."""
     from streameval.readers import replay
     from streameval.readers.files import Files
+    from streameval.readers.source import files_in
 
+    files, reading = files_in(files), replace(reading, labels=files_in(reading.labels or ()))
     inputs = [*files, *(reading.labels or ())]
     _check_inputs(files, options, reading)
     outputs.check(*inputs)
@@ -82,7 +84,10 @@ def evaluate(
             replay.labels_first(monitor, predictions, labels)
     _check_read(predictions, labels)
     monitor._check_silence()
-    outputs.write(monitor.report(), monitor)
+    report = monitor.report()
+    if report.rows.after_as_of >= predictions.rows and not report.overall.n:
+        say(f"Warning: every prediction is later than --as-of {show(reading.as_of)}")
+    outputs.write(report, monitor)
 
 
 def _check_inputs(files: list[str], options: Options, reading: Reading) -> None:
@@ -166,7 +171,9 @@ def _wanted_of_labels(options: Options, reading: Reading) -> Request:
 
 def _check_read(predictions: "Files", labels: "Files | None") -> None:
     if not predictions.rows:
-        raise ValueError("there is nothing to evaluate: the input is a header with no rows")
+        raise ValueError(
+            "there is nothing to evaluate: the input is empty, or a header with no rows"
+        )
     for files, noun in ((predictions, "rows"), (labels, "labels")):
         if files and files.skipped == files.rows > 0:
             raise ValueError(f"all {files.rows:,} {noun} are invalid: {files.first_skipped}")

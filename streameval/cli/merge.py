@@ -1,5 +1,6 @@
 """`streameval merge`: one report from states that were saved apart."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -31,6 +32,7 @@ def merge(
     if len({path.resolve() for path in states}) < len(states):
         raise ValueError("a state is named twice, which would count its rows twice")
     outputs.check()
+    replace(outputs, save=None).check(*states)  # --save may update a running total in place
     whole: Any = None
     for path in states:
         part = load(path)

@@ -66,6 +66,8 @@ def announce(fields: Fields, names: Sequence[str], tell: Callable[[str], None]) 
     if fields.score:
         if not fields.weight and (found := usual("weight", spare)):
             tell(f"{listed(found)} is not read; pass --weight to use it")
+        if fields.time is None and len(found := usual("time", spare)) > 1:
+            tell(f"the time may be any of {listed(found)}, so none is read; choose with --time")
         if not fields.label and (found := usual("label", spare)):
             tell(f"{listed(found)} is not read; the labels come from --labels")
         return

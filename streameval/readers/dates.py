@@ -12,10 +12,11 @@ DATE = (
     r"(?i)(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<a>\d{4}|\d{1,2}|[a-z]{3,9})(?:[-/. ]|\. )(?P<b>\d{1,2}|[a-z]{3,9})(?:[-/. ]|[.,] )"
     r"(?P<c>\d{4}|\d{1,2})"
-    r"(?:(?:t|,? +)(?P<hour>\d{1,2})"
+    r"(?:(?:t|:|,? +)(?P<hour>\d{1,2})"
     r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<micro>\d{1,6})\d*)?)?)?"
     r"(?:[ \x{202f}]?(?P<half>[ap])m)?"
-    r"(?: ?(?P<zone>z|utc|gmt|(?P<sign>[+-])(?P<hours>\d\d)(?::?(?P<minutes>\d\d))?))?)?"
+    r"(?: ?(?P<zone>z|utc|gmt|(?P<sign>[+-])(?P<hours>\d\d)(?::?(?P<minutes>\d\d))?"
+    r"(?:\[[\w/+-]+\]| [a-z]{3,5})?))?)?"  # Java and Go add the zone's name to its offset
 )
 ORDERED = r"\d{1,2}[-/. ]+\d{1,2}[-/., ]+\d.*"  # of the dates, those whose order must be told
 

@@ -13,7 +13,7 @@ from streameval.readers.chunks import Block, Chunk, Format, as_block, blocks
 from streameval.readers.fields import Fields
 from streameval.readers.layout import Layout
 from streameval.readers.source import Source
-from streameval.readers.splitting import plain_pattern, split_records
+from streameval.readers.splitting import plain_lines, split_records, with_whole_times
 from streameval.readers.text import Table, mask, plain
 
 _MARK = "\ufeff"  # each of several files joined end to end may start with a byte-order mark
@@ -64,16 +64,15 @@ class Delimited(Format):
     def _may_have_other_rows(self, table: Table) -> bool:
         """Whether some row may be a total, blank, or the header again. First cells tell most."""
         first = pc.utf8_trim_whitespace(plain(table["0"]))
-        heading = self._header[0]
-        words = pa.array([*_TOTALS, "", heading, _MARK + heading])
-        if not (suspect := mask(pc.is_in(first, words))).any():
+        headings = ["", *self._header, *(_MARK + name for name in self._header)]
+        if not (suspect := mask(pc.is_in(first, pa.array([*_TOTALS, *headings])))).any():
             return False
-        if pc.any(pc.not_equal(first.filter(suspect), "")).as_py():
+        if mask(pc.is_in(first.filter(suspect), pa.array(_TOTALS, pa.string()))).any():
             return True
         alike = np.ones(int(suspect.sum()), bool)
         for key in table.column_names:
             cells = pc.utf8_trim_whitespace(plain(table[key]).filter(suspect))
-            alike &= mask(pc.is_in(cells, pa.array(["", *self._header])))
+            alike &= mask(pc.is_in(cells, pa.array(headings)))
         return bool(alike.any())
 
     def _read_any(self, block: Block, wanted: dict[str, int], final: bool) -> tuple[Chunk, Block]:
@@ -86,7 +85,12 @@ class Delimited(Format):
             if cells is not None and self._is_filler(cells):
                 continue
             if cells and self.separator == " " and len(cells) != len(self.names):
-                cells = [cell for cell in cells if cell]  # columns lined up with runs of spaces
+                cells = self._respaced(cells)
+            if cells and self._is_header(cells):
+                raise ValueError(
+                    f"{self._source.name}, line {block.first + line}: the header comes again with "
+                    "its columns in another order; name the files apart, in place of joining them"
+                )
             if problem := self._problem(cells):
                 broken[len(rows)] = problem
             rows.append(None if problem else cells)
@@ -97,6 +101,20 @@ class Delimited(Format):
         }
         rest = as_block(text[end:].encode(), block.first + text.count("\n", 0, end))
         return Chunk(pa.table(columns), np.array(places, np.int64), broken), rest
+
+    def _respaced(self, cells: list[str]) -> list[str]:
+        """Spaces may also line columns up, or stand between a date and its time."""
+        filled = [cell for cell in cells if cell]
+        readings = (filled, with_whole_times(cells), with_whole_times(filled))
+        return next((cells for cells in readings if len(cells) == len(self.names)), filled)
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """Whether a row holds the names of the columns, in another order."""
+        if cells[0].strip().removeprefix(_MARK) not in self._header:
+            return False
+        found = [name for cell in cells if (name := cell.strip().removeprefix(_MARK))]
+        names = [name for name in self._header if name]
+        return found != names and sorted(found) == sorted(names)
 
     def _is_filler(self, cells: list[str]) -> bool:
         """A blank row, or the header again, as files joined end to end have it."""
@@ -125,7 +143,8 @@ def _read_with_arrow(data: bytes, separator: str, width: int, wanted: list[int])
     """Some columns as text, named by their place, unless a line is odd in its quotes or width."""
     if data.startswith(_MARK.encode()):  # Arrow would drop it here, but not in mid-block
         return None
-    if b'"' in data and not pc.match_substring_regex(data, plain_pattern(separator)).as_py():
+    all_plain = rf"\A{plain_lines(separator)}\z"
+    if b'"' in data and not pc.match_substring_regex(data, all_plain).as_py():
         return None
     kinds = {str(index): pa.string() for index in wanted}
     names = list(map(str, range(width)))

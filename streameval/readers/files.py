@@ -57,7 +57,10 @@ class Files:
         """The valid rows as a Converter gives them, with their file and place for messages."""
         for path in self._paths:
             with Source(path, self._spelling.encoding) as source:
-                yield from self._read(source)
+                if source.is_empty and len(self._paths) > 1:  # as Spark's empty parts are
+                    self._listener.notice(f"{source.name} is empty")
+                else:
+                    yield from self._read(source)
 
     def add(self, monitor: Monitor, table: Table) -> None:
         """Add some of those rows to a monitor, and count there the ones skipped so far."""
@@ -79,12 +82,19 @@ class Files:
             yield self._valid_rows(chunk, converter)
         if self.rows == rows_before:
             self._listener.notice(f"{source.name} has no rows")
-        elif unseen:
-            field, name = next(pair for pair in fields.pairs() if pair[1] in unseen)
-            raise ValueError(f"{source.name}: {names.no_such_column(field, name, file.names)}")
+        else:
+            self._check_seen(source.name, file, [p for p in fields.pairs() if p[1] in unseen])
         if len(signs := set().union(*(rule.currencies for rule in converter.numbers))) > 1:
             mixed = names.listed(sorted(signs))
             self._listener.notice(f"{source.name}: amounts in {mixed} are added up unconverted")
+
+    def _check_seen(self, name: str, file: Format, unseen: list[tuple[str, str]]) -> None:
+        """JSON writers drop null keys, so the newest of several files may have no label yet."""
+        for field, column in unseen:
+            awaited = self.fields.score and field in ("label", "label_time")
+            if not awaited or len(self._places) == 1 or names.usual(field, file.names):
+                raise ValueError(f"{name}: {names.no_such_column(field, column, file.names)}")
+            self._listener.notice(f"{name}: no record has {names.listed([column])} yet")
 
     def _choose(self, name: str, file: Format) -> tuple[Fields, Iterator[Chunk]]:
         request, tell = self._request, self._listener.notice

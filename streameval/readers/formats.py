@@ -50,6 +50,8 @@ def open_format(
         _check_header(source.name, sample, layout.names)
     if layout.line > 1:
         notify(f"{source.name}: the header is on line {layout.line}; the lines above are left out")
+    if layout.names[0] == "" and layout.header[0].strip():
+        notify(f"{source.name}: each row's first field has no heading, so it is the row's name")
     return Delimited(source, _resume(head[layout.end :], pieces), layout)
 
 

@@ -1,7 +1,7 @@
 """JSON Lines, and JSON arrays or objects laid out in any other way."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -16,6 +16,7 @@ from streameval.readers.limits import MAX_DEPTH, SAMPLE_ROWS
 from streameval.readers.records import (
     Number,
     Record,
+    find,
     parse_record,
     paths,
     scan_records,
@@ -94,8 +95,15 @@ def _scan(name: str, pieces: Iterator[str]) -> Iterator[Record]:
         ) from None
 
 
-def _names(records: Iterable[Record]) -> list[str]:
-    return list(dict.fromkeys(path for record in records for path in paths(record)))
+def _names(records: list[Record]) -> list[str]:
+    """The records' paths, less those that are only ever an object or null."""
+    names = dict.fromkeys(path for record in records for path in paths(record))
+    parents = {name[:at] for name in names for at, mark in enumerate(name[:200]) if mark == "."}
+    return [
+        name
+        for name in names
+        if name not in parents or any(isinstance(find(r, name), str | bool) for r in records)
+    ]
 
 
 def _read_plain(block: Block, schema: Any) -> Table | None:

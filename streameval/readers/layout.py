@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from streameval.readers.splitting import Record, split_records
+from streameval.readers.names import usual
+from streameval.readers.splitting import Record, split_records, with_whole_times
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 
 _HEADER_WITHIN = 100  # records from the top, not counting blank ones
 _ROWS_COMPARED = 20
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+_DATE_THEN_TIME = re.compile(r"(date|day)\n.{0,40}(time|hour|clock)$", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -63,13 +65,19 @@ def _candidates(sample: str, separator: str) -> Iterator[tuple[Layout, bool, boo
         r for r in split_records(sample, separator) if r.fields and any(map(str.strip, r.fields))
     )
     top = list(islice(records, _HEADER_WITHIN + _ROWS_COMPARED))
-    rows = [_cells(record, separator) for record in top]
+    rows = [_cells(record, sample, separator) for record in top]
+    mark = re.escape(separator)  # R quotes a row's number, and no other
+    quoted_row_number = re.compile(rf'"\d+"(?={mark}).*?{mark}-?\d')
     for index, record in enumerate(top[:_HEADER_WITHIN]):
         names, comment = list(rows[index]), rows[index][0].startswith("#")
         if comment and len(names) > 1 and separator == " " and names[0] == "#":
             del names[0]  # as NumPy's savetxt writes a header
         below = rows[index + 1 : index + 1 + _ROWS_COMPARED]
-        names, fits = _align(names, below, separator)
+        if separator == " " and not _DATE_THEN_TIME.search("\n".join(names)):
+            below = [row if len(row) == len(names) else with_whole_times(row) for row in below]
+        names, fits = _align(
+            names, below, separator, bool(quoted_row_number.match(sample, record.end))
+        )
         yield (
             Layout(separator, names, record.fields or [], record.line + 1, record.end),
             fits,
@@ -77,12 +85,18 @@ def _candidates(sample: str, separator: str) -> Iterator[tuple[Layout, bool, boo
         )
 
 
-def _cells(record: Record, separator: str) -> list[str]:
+def _cells(record: Record, sample: str, separator: str) -> list[str]:
+    """Between spaces, an empty cell is padding unless it was written as "", as R does."""
     cells = [cell.strip() for cell in record.fields or ()]
-    return [cell for cell in cells if cell] if separator == " " else cells
+    if separator != " ":
+        return cells
+    line = sample[sample.rfind("\n", 0, record.end - 1) + 1 : record.end]
+    return cells if line.split().count('""') == cells.count("") else [c for c in cells if c]
 
 
-def _align(names: list[str], rows: list[list[str]], separator: str) -> tuple[list[str], bool]:
+def _align(
+    names: list[str], rows: list[list[str]], separator: str, numbered: bool
+) -> tuple[list[str], bool]:
     """Names for the fields of the rows, which may have row names or a trailing separator."""
     if not rows:
         return names, True
@@ -95,8 +109,18 @@ def _align(names: list[str], rows: list[list[str]], separator: str) -> tuple[lis
         re.search(r"\d\.\d", cell) for row in rows for cell in row
     )
     if width == len(names) + 1 and not halved:
-        if not any(row[-1] for row in rows):
+        # R's write.table gives its row names no heading. But an id must stay under its own.
+        named = _are_keys(rows, 0) and (_are_keys(rows, 1) or not usual("id", names[:1]))
+        if len(rows) > 2 and (usual("score", names[:1]) or usual("label", names[:1])):
+            numbered |= all(row[0] == str(number) for number, row in enumerate(rows, 1))
+        if not any(row[-1] for row in rows) and not (named and numbered):
             return [*names, ""], True
-        if len({row[0] for row in rows if row[0].isdecimal()}) == len(rows):
-            return ["", *names], True  # R's write.table gives its row numbers no heading
+        if named:
+            return ["", *names], True
     return names, False
+
+
+def _are_keys(rows: list[list[str]], column: int) -> bool:
+    """Whether a column's cells all differ, and are whole numbers or words."""
+    cells = {row[column] for row in rows}
+    return len(cells) == len(rows) and all(c.isdecimal() or not is_data([c]) for c in cells)

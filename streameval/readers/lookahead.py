@@ -31,18 +31,11 @@ def settled(
             while converter.in_doubt and (later := next(chunks, None)):
                 converter.observe(later.table)
                 sizes.append(_write(later, spool))
-            if converter.in_doubt:
-                _conclude(converter, semicolons)
+            marks = {rule.decimal for rule in converter.numbers}
+            for rule in converter.numbers:
+                rule.conclude(marks, semicolons)
             spool.seek(0)
             yield from (_read(spool.read(size)) for size in sizes)
-
-
-def _conclude(converter: Converter, semicolons: bool) -> None:
-    """With no proof, 1.234 has a decimal point, unless the file has the look of decimal commas."""
-    marks = {rule.decimal for rule in converter.numbers}
-    for rule in converter.numbers:
-        european = "comma" in marks or (semicolons and "point" not in marks)
-        rule.wary = rule.in_doubt and (european or bool(rule.currencies))
 
 
 def _write(chunk: Chunk, spool: IO[bytes]) -> int:

@@ -62,6 +62,14 @@ def usual(field: str, names: Sequence[str]) -> list[str]:
     return []
 
 
+def _scores_by_class(found: Sequence[str], names: Sequence[str]) -> list[str]:
+    """The items of a list of probabilities, which a column named `prediction` must not outbid."""
+    best = _KEYS["score"][0]
+    if any(name_key(name.rpartition(".")[2]) in best for name in found):
+        return []
+    return [n for n in names if n[-2:] in (".0", ".1") and name_key(n.partition(".")[0]) in best]
+
+
 def match(wanted: str, names: Sequence[str]) -> list[str]:
     """The columns that a name given by the user stands for."""
     exact = [name for name in names if name == wanted]
@@ -102,6 +110,8 @@ class Request:
             if getattr(self.named, field) in (None, ()):
                 taken = {name for _, name in pairs}
                 found = usual(field, [name for name in names if name not in taken])
+                if field == "score" and (listed_scores := _scores_by_class(found, names)):
+                    raise ValueError(_no_single(field, listed_scores + found, names, ""))
                 if len(found) == 1:
                     pairs.append((field, found[0]))
                 elif field in self.needed or (found and field != "time"):
@@ -109,7 +119,10 @@ class Request:
         scores = tuple(name for field, name in pairs if field == "score")
         if len(set(scores)) < len(scores):
             raise ValueError(f"--score names one column twice: {listed(scores)}")
-        return Fields(score=scores, **{field: name for field, name in pairs if field != "score"})
+        fields = Fields(score=scores, **{field: name for field, name in pairs if field != "score"})
+        if fields.label in scores:
+            raise ValueError(f"{show(fields.label)} cannot be both the score and the label")
+        return fields
 
 
 def _one_named(field: str, wanted: str, names: Sequence[str], may_come_later: bool) -> str:

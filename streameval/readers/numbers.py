@@ -41,28 +41,41 @@ class NumberRule:
 
     1,234 and 1.234 each have two readings. `observe` looks for a value with only one, such as
     0,5, which proves the decimal mark of the column. Without proof, 1,234 is refused, and 1.234
-    has a decimal point unless the rule is `wary`.
+    has a decimal point unless `conclude` finds signs of decimal commas.
     """
 
     def __init__(self, decimal: str | None = None, *, money: bool = False) -> None:
         self.decimal = decimal
-        self.wary = False
+        self._wary = False
         self.learns = True
         self.currencies: set[str] = set()
         self._given = decimal is not None
         self._money = money
-        self._met_two_readings = False
+        self._groupers: set[str] = set()  # the marks met in values that have two readings
 
     @property
     def in_doubt(self) -> bool:
-        return self.decimal is None and self._met_two_readings
+        return self.decimal is None and bool(self._groupers)
+
+    def conclude(self, marks: set[str | None], semicolons: bool) -> None:
+        """Settle a column that has ended without proof, by the marks that its neighbours proved."""
+        if not self.in_doubt:
+            return
+        proven = [mark for mark in marks if mark]
+        in_cents = self.currencies and self.currencies <= {"$", "€", "£"}  # not in thousandths
+        if in_cents and len(proven) == 1 and self._groupers == {_GROUPERS[proven[0]]}:
+            self.decimal = proven[0]
+        else:
+            european = "comma" in proven or (semicolons and "point" not in proven)
+            self._wary = european or bool(self.currencies)
 
     def observe(self, column: Column) -> None:
         if self.decimal or not self.learns or not pa.types.is_string(column.type):
             return
         text = self._bare(column.filter(_has_mark(column)))
         point, comma = matches(text, _grammar("point")), matches(text, _grammar("comma"))
-        self._met_two_readings |= bool((point & comma & _has_mark(text)).any())
+        either = text.filter(point & comma)
+        self._groupers |= {m for m in ".," if mask(pc.match_substring(either, m)).any()}
         if (proofs := point != comma).any():
             self.decimal = "point" if point[proofs.argmax()] else "comma"
 
@@ -79,7 +92,7 @@ class NumberRule:
         return values
 
     def _from_text(self, column: Column) -> Column:
-        if self.decimal == "point" or not (self.decimal or self.wary):
+        if self.decimal == "point" or not (self.decimal or self._wary):
             numbers = try_cast(column, pa.float64())
             if numbers is not None and not pc.any(pc.is_nan(numbers)).as_py():
                 return numbers
@@ -99,7 +112,7 @@ class NumberRule:
         fail(present(text) & ~valid & ~otherwise, column, "is not a finite number")
         if self.decimal is None:
             fail(otherwise & ~valid, column, "has a decimal comma; pass --decimal comma", Ambiguous)
-            marked = _has_mark(text) if self.wary else mask(pc.match_substring(text, ","))
+            marked = _has_mark(text) if self._wary else mask(pc.match_substring(text, ","))
             problem = f"may hold a decimal mark or a thousands separator; {_CHOOSE}"
             fail(otherwise & marked, column, problem, Ambiguous)
         else:
@@ -116,6 +129,9 @@ class NumberRule:
         text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
         if not self._money:
             return pc.replace_substring_regex(text, f"[{_SPACES}]?%$", "e-2")
+        dash = f"(?:{_CURRENCY})[{_SPACES}]*-|-[{_SPACES}]*(?:{_CURRENCY})"  # Excel's zero
+        text = pc.replace_substring_regex(text, f"^(?:{dash})$", "0")
+        text = pc.replace_substring_regex(text, f"^-[{_SPACES}]+", "-")
         signed = blank(text, ~matches(text, r".*\d.*"))
         signs = pc.extract_regex(signed, f"(?P<sign>{_CURRENCY})").drop_null().field("sign")
         self.currencies.update(signs.unique().to_pylist())

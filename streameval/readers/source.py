@@ -6,12 +6,13 @@ import gzip
 import io
 import json
 import lzma
+import re
 import shutil
 import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -42,6 +43,28 @@ def _as_windows_1252(error: Any) -> tuple[str, int]:
 codecs.register_error("streameval.windows-1252", _as_windows_1252)
 
 
+def files_in(paths: Iterable[str]) -> list[str]:
+    """The paths, with each folder that Spark and the like write replaced by its parts."""
+    found = []
+    for path in paths:
+        if path == "-" or not Path(path).is_dir():
+            found.append(path)
+            continue
+        parts = [
+            str(part)
+            for part in sorted(Path(path).rglob("part[-.]*"), key=_in_natural_order)
+            if part.is_file() and not any(n[0] in "._" for n in part.relative_to(path).parts)
+        ]
+        if not parts:
+            raise ValueError(f"{path} is a folder; name its files, as in {Path(path, '*.csv')}")
+        found += parts
+    return found
+
+
+def _in_natural_order(path: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
+
+
 class _Peeked(io.RawIOBase):
     """A stream whose first bytes can be looked at, even if it is a pipe."""
 
@@ -68,8 +91,6 @@ class Source(ExitStack):
         self._path, self._encoding = path, encoding
 
     def __enter__(self) -> "Source":
-        if self._path != "-" and Path(self._path).is_dir():
-            raise ValueError(f"{self.name} is a folder; name its files, as in {self._path}/*")
         try:
             self._open()
         except BaseException:
@@ -90,6 +111,10 @@ class Source(ExitStack):
                 self._stream = _Peeked(self._only_member(zipfile.ZipFile(self.seekable())))
         if self._stream.head.startswith(b"\xd0\xcf\x11\xe0"):
             raise ValueError(f"{self.name} {_SPREADSHEET}")
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._stream.head
 
     @property
     def is_parquet(self) -> bool:
@@ -124,7 +149,7 @@ class Source(ExitStack):
             raise ValueError(f"{self.name} is cut off or damaged ({error})") from None
         except UnicodeError as error:
             raise ValueError(
-                f"{self.name} has another encoding ({error}); pass --encoding"
+                f"{self.name} is cut off, or has another encoding ({error}); pass --encoding"
             ) from None
 
     def seekable(self) -> IO[bytes]:

@@ -10,6 +10,8 @@ from streameval.readers.limits import MAX_COLUMNS, MAX_LINE
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
+_DAY, _CLOCK = re.compile(r"\d{4}-\d\d-\d\d"), re.compile(r"\d\d:\d\d")
+
 
 class Record(NamedTuple):
     line: int  # from 0, in the text given
@@ -31,6 +33,8 @@ def split_records(
         end = text.index("\n", start) + 1
         if text.find('"', start, end) < 0:
             yield Record(line, end, text[start : end - 1].split(separator))
+        elif standard := _without_backslashes(text[start:end], separator):
+            yield Record(line, end, next(csv.reader([standard], delimiter=separator)))
         elif match := (
             one_line.match(text, start, end) or several.match(text, start, start + MAX_LINE + 1)
         ):
@@ -44,6 +48,25 @@ def split_records(
         line, start = line + text.count("\n", start, end), end
 
 
+def _without_backslashes(line: str, separator: str) -> str | None:
+    """Spark and R's write.table put a backslash before a quote, where others double it."""
+    if '\\"' not in line or re.fullmatch(plain_lines(separator), line):
+        return None
+    standard = re.sub(r'\\(["\\])', lambda match: match[1] * (1 + (match[1] == '"')), line)
+    return standard if re.fullmatch(plain_lines(separator), standard) else None
+
+
+def with_whole_times(cells: list[str]) -> list[str]:
+    """Cells that were split at spaces, with each date joined again to its time of day."""
+    joined: list[str] = []
+    for cell in cells:
+        if joined and _CLOCK.match(cell) and _DAY.fullmatch(joined[-1]):
+            joined[-1] += f" {cell}"
+        else:
+            joined.append(cell)
+    return joined
+
+
 @cache
 def _record_pattern(separator: str, width: int) -> re.Pattern[str]:
     mark, pad = re.escape(separator), "" if separator == " " else " *+"
@@ -53,7 +76,7 @@ def _record_pattern(separator: str, width: int) -> re.Pattern[str]:
     return re.compile(rf"{field}(?:{mark}{field}){{0,{width - 1}}}+\n")
 
 
-def plain_pattern(separator: str) -> str:
-    """For RE2: lines whose quotes each enclose a whole field, which all parsers read alike."""
+def plain_lines(separator: str) -> str:
+    """A pattern for lines whose quotes each enclose a whole field, which all parsers read alike."""
     mark = f"\\x{ord(separator):02x}"
-    return rf'\A(?:(?:"(?:[^"\n]|"")*"|[^"{mark}\n]*)[{mark}\n])*\z'
+    return rf'(?:(?:"(?:[^"\n]|"")*"|[^"{mark}\n]*)[{mark}\n])*'

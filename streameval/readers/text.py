@@ -15,6 +15,7 @@ Table: TypeAlias = Any  # a pyarrow.Table or RecordBatch
 Mask: TypeAlias = NDArray[np.bool_]
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "?")
+_LOST_DIGITS = "is a float that has lost digits; store ids as text"
 
 
 class Ambiguous(RowError):
@@ -61,11 +62,24 @@ def tidy(column: Column) -> Column:
 
 
 def read_ids(column: Column) -> Column:
-    """Ids are text: 007 is not 7, and NA is an id like any other."""
+    """Ids are text, but pandas' 7.0 is 7 and R's 1e+05 is 100000, or their labels would be lost."""
+    text = _verbatim(column)
+    data = bytes(text.buffers()[2] or b"")
+    if b"." not in data and b"+" not in data:
+        return text
+    if (powers := matches(text, r"\d([.,]\d+)?[eE]\+\d\d")).any():
+        exact = matches(text, r"\d(\.\d+)?e\+(0\d|1[0-4])")  # Excel's E+ keeps only six digits
+        fail(powers & ~exact, text, _LOST_DIGITS, Ambiguous)
+        text = pc.coalesce(as_text(blank(text, ~exact).cast(pa.float64())), text)
+    return pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+
+
+def _verbatim(column: Column) -> Column:
+    """Trimmed text in which 007 is not 7, and NA is a value like any other."""
     if pa.types.is_floating(column.type):
         numbers = column.to_numpy(zero_copy_only=False)
         rounded = np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
-        fail(rounded, column, "is a float that has lost digits; store ids as text", Ambiguous)
+        fail(rounded, column, _LOST_DIGITS, Ambiguous)
     if is_numeric(column):
         return as_text(column)
     text = pc.utf8_trim_whitespace(as_text(column))
@@ -73,8 +87,8 @@ def read_ids(column: Column) -> Column:
 
 
 def read_names(column: Column) -> Column:
-    """Like ids, but an accented letter is the same however Unicode composes it."""
-    text = read_ids(column)
+    """Text in which an accented letter is the same however Unicode composes it."""
+    text = _verbatim(column)
     if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         return text
     coded = text.dictionary_encode()

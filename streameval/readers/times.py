@@ -40,6 +40,7 @@ _UNITS = {"s": SECOND, "ms": 1_000, "us": 1, "ns": 0.001, "excel": DAY}  # in mi
 _ORDERS = ("day-first", "month-first")
 _EXCEL_1970 = 25_569
 _NUMBER = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
+_ISO_BASIC = r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)"
 _RUN_TOGETHER = {"%Y%m%d": 1, "%Y%m%d%H": 1e2, "%Y%m%d%H%M": 1e4, "%Y%m%d%H%M%S": 1e6}
 _CHOOSE = "pass --time-format day-first or --time-format month-first"
 _UNKNOWN = "is not a time in a known form; describe it with --time-format, as in '%d/%m/%Y %H:%M'"
@@ -124,6 +125,7 @@ class TimeRule:
         return as_times(stamps.to_numpy(zero_copy_only=False), zone)
 
     def _from_any(self, text: Column) -> Times:
+        text = pc.replace_substring_regex(text, _ISO_BASIC, r"\1-\2-\3T\4:\5:\6")
         dates, counts = Dates(text), matches(text, _NUMBER)
         fail(present(text) & ~dates.found & ~counts, text, _UNKNOWN)
         wall, valid = dates.wall_times(self.order)

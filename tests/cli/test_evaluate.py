@@ -173,7 +173,9 @@ def test_only_an_active_alarm_fails_the_run(run):
     pd.DataFrame({"label": label, "score": random.normal(label * skill)}).to_parquet("a")
     quiet = " ".join(f"--min-change {kind}=inf" for kind in ("ranking", "scores", "prevalence"))
     flags = ["", "--fail-on-alarm", "--fail-on-alarm --no-drift", f"--fail-on-alarm {quiet}"]
-    assert [run("evaluate a --false-alarm-every 1e6", f).status for f in flags] == [0, 1, 0, 0]
+    runs = [run("evaluate a --false-alarm-every 1e6", flag) for flag in flags]
+    assert [done.status for done in runs] == [0, 1, 0, 0]
+    assert ["can never fail" in done.err for done in runs] == [False, False, True, True]
 
 
 @pytest.mark.parametrize(
@@ -242,3 +244,23 @@ def test_a_name_cannot_act_on_the_terminal(run):
     done = run("evaluate a\x1b[2J")
     assert "\x1b" not in done.err
     assert "[bold]" in done.err
+
+
+def test_a_folder_of_parts_is_read_in_order(run):
+    Path("out/_temporary").mkdir(parents=True)
+    for name in ("_SUCCESS", "part-1.csv"):
+        Path("out", name).touch()
+    for name, label in (("part-10.csv", 1), ("part-2.csv", 0), ("_temporary/part-3.csv", 0)):
+        Path("out", name).write_text(f"score,label\n0.5,{label}\n")
+    done = run("evaluate out --window 1 --json")
+    assert (done.report["overall"]["n"], done.report["window"]["positives"]) == (2, 1)
+    assert "part-1.csv is empty" in done.err
+    assert run("evaluate out/_SUCCESS out/part-1.csv").status == 2
+    assert "would overwrite an input" in run("evaluate out --save out/part-2.csv").err
+
+
+def test_choices_that_cannot_be_meant_are_pointed_out(run):
+    Path("a.csv").write_text("time,ts,score,label\n2024-01-01,1,0.2,0\n2024-01-02,2,0.9,1\n")
+    assert "the time may be any of 'time', 'ts'" in run("evaluate a.csv").err
+    assert "later than --as-of '2024'" in run("evaluate a.csv --time time --as-of 2024").err
+    assert "both the score and the label" in run("evaluate a.csv --score label --label label").err

@@ -57,3 +57,9 @@ def test_what_cannot_merge(run, other, message):
     done = run("merge a", other)
     assert done.status == 2
     assert message in done.err
+
+
+def test_a_page_never_overwrites_a_state(run):
+    whole = save(run, "a", ROWS)
+    assert "would overwrite an input" in run("merge a --html a").err
+    assert run("merge a --json").report["overall"] == whole["overall"]

@@ -210,7 +210,7 @@ def test_a_bad_time_format_is_refused(time_format):
 
 
 def test_ids_and_segments_are_text():
-    ids = ["007", "7", "7.0", "NA", "12345678901234567890123"]
+    ids = ["007", "7", "7.10", "NA", "12345678901234567890123"]
     assert column("id", ids) == ids
     text = "score,label,s\n0.5,1,caf\u00e9\n0.5,1, cafe\u0301\n0.5,1,NA\n0.5,1,\n"
     assert read(text, segment="s")["segment"] == ["café", "café", "NA", None]
