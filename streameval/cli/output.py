@@ -67,6 +67,8 @@ class Outputs:
             print_report(report)
         for warning in warnings(report):
             say(f"Warning: {warning}")
+        if self.fail_on_alarm and not report.drift_status:
+            say("Warning: alarms are off for this report, so --fail-on-alarm can never fail.")
         for path in filter(None, (self.html, self.export, self.save)):
             say(f"Wrote {path}")
         if self.fail_on_alarm and any(alarm.active for alarm in report.alarms):

@@ -22,7 +22,7 @@ class LabelClock(Part):
         self.rows = self.free_until = 0
         self.time = self.sealed_time = self.newest = self.newest_label = NO_TIME
         self.row = self.sealed_row = 0
-        self.seen = dict.fromkeys(("inline", "unlabelled", "fed"), False)
+        self.seen = dict.fromkeys(("unlabelled", "fed"), False)
 
     @property
     def is_dated(self) -> bool:
@@ -33,12 +33,12 @@ class LabelClock(Part):
         seen, self.rows = self.seen, int(row[-1]) + 1
         self.newest = max(self.newest, int(time.max()))
         self.seal()
-        seen["inline"] |= bool(known.any())
         complete = bool(known.all())
-        if (seen["inline"] and not seen["fed"]) or (complete and not seen["unlabelled"]):
-            self.free_until = self.rows
+        if known.any() and not seen["fed"]:
+            # Rows after the last labelled one may be waiting for a feed that has yet to start.
+            self.free_until = int(row[known][-1]) + 1
         elif not seen["unlabelled"]:
-            self.free_until = int(row[known.argmin()])
+            self.free_until = self.rows if complete else int(row[known.argmin()])
         seen["unlabelled"] |= not complete
 
     def seal(self) -> None:

@@ -78,12 +78,13 @@ class DriftDetector:
     @property
     def alarms(self) -> tuple[Alarm, ...]:
         """The alarms so far, oldest first, as they stand now: active or ended."""
-        return tuple(map(to_alarm, records(self._lookout.trackers(self._clock()))))
+        return self._alarms("UTC")
 
     @property
     def status(self) -> dict[str, str]:
-        """For each kind, "watching", "alarm" or "not enough data"."""
-        return {tracker.kind: tracker.status() for tracker in self._lookout.trackers(self._clock())}
+        """For each kind that is not turned off, "watching", "alarm" or "not enough data"."""
+        trackers = self._lookout.trackers(self._clock())
+        return {it.kind: it.status() for it in trackers if self._sensitivity.is_on(it.kind)}
 
     def update(
         self,
@@ -134,6 +135,10 @@ class DriftDetector:
         """Write the state to a file, from which `streameval.load` carries on."""
         saved.save(self, path)
 
+    def _alarms(self, timezone: str) -> tuple[Alarm, ...]:
+        found = records(self._lookout.trackers(self._clock()))
+        return tuple(to_alarm(record, timezone) for record in found)
+
     def _clock(self) -> LabelClock:
         clock = LabelClock()
         clock.free_until = self._rows
@@ -178,7 +183,7 @@ def _as_costs(values: Any, batch: Batch) -> Floats:
             f"cost has {len(costs):,} rows but score has {len(batch):,}; "
             "columns must be of equal length"
         )
-    if costs.dtype.kind == "f":
+    if costs.dtype.kind in "fO":
         costs = np.where(batch.label < 0, 0.0, costs)
     try:
         return as_amounts(costs)

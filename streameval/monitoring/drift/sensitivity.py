@@ -39,4 +39,12 @@ class Sensitivity:
             changes[kind] = number_or_nan(change)
             if not changes[kind] >= 0:
                 raise ValueError(f"min_change of {kind}, {show(change)}, is not a number from 0 up")
+            if kind in ("ranking", "scores") and 1 <= changes[kind] < math.inf:
+                raise ValueError(
+                    f"min_change of {kind}, {show(change)}, could never be reached; "
+                    f"give a fraction, such as {MIN_CHANGE[kind]}, or inf for no such alarms"
+                )
         return cls(number_or_nan(false_alarm_every), changes)
+
+    def is_on(self, kind: str) -> bool:
+        return self.min_change[kind] < math.inf

@@ -131,7 +131,8 @@ class DriftWatch:
     def status(self) -> dict[str, str]:
         """For each kind, how things stand for the champion over all rows."""
         known = {tracker.kind: tracker.status() for tracker in self._now().get((0, _ALL), [])}
-        return {kind: known.get(kind, "not enough data") for kind in self._kinds(model=0)}
+        watched = filter(self._sensitivity.is_on, self._kinds(model=0))
+        return {kind: known.get(kind, "not enough data") for kind in watched}
 
     def _kinds(self, model: int) -> list[str]:
         """The prevalence is the same for every model, and without prices there is no cost."""

@@ -1,5 +1,6 @@
 """Alarms from their records, each with a sentence to act on."""
 
+import math
 from collections.abc import Callable
 from datetime import datetime, tzinfo
 
@@ -9,13 +10,15 @@ from streameval.monitoring.drift import kinds
 from streameval.monitoring.drift.alarm import Alarm
 from streameval.monitoring.drift.episodes import Record
 
+# The share above one score says nothing of the share above the threshold, so no flags are foretold.
+_OF_SCORES = "Check the features, the traffic, the model version and the number of flags."
 _ADVICE = {
     "ranking fell": "Look for a new kind of positive or a broken feature, and consider retraining.",
     "prevalence rose": "Look for a wave of positives, or a change in how rows are labelled.",
     "prevalence fell": "Check the label feed, and whether positives now go unreported.",
     "cost rose": "Check the amounts, the share of positives and the threshold.",
-    "scores rose": "Check the features, the traffic and the model version; expect more flags.",
-    "scores fell": "Check the features, the traffic and the model version; expect fewer flags.",
+    "scores rose": _OF_SCORES,
+    "scores fell": _OF_SCORES,
 }
 
 
@@ -37,6 +40,8 @@ def to_alarm(
     moved = "rose" if (record["after"] > record["before"]) != (kind == "ranking") else "fell"
     model = None if kind == "prevalence" else model  # it is the same for every model
     figure, spec = _figure(record)
+    extra = next((more for more in range(6) if spec(before, more) != spec(after, more)), 0)
+    old, new = spec(before, extra), spec(after, extra)
     where = "" if model is None else f" of model {show(model)}"
     where += "" if segment is None else f" in segment {show(segment)}"
     since = _place(record["onset_row"], onset)
@@ -47,7 +52,7 @@ def to_alarm(
         onset_row=record["onset_row"],
         before=before,
         after=after,
-        message=f"{figure}{where} {moved} from {spec(before)} to {spec(after)} since about {since}"
+        message=f"{figure}{where} {moved} from {old} to {new} since about {since}"
         f"{basis}. {_ADVICE[f'{kind} {moved}']}",
         time=moment(record["time"]),
         onset_time=onset,
@@ -68,14 +73,25 @@ def _place(row: int, time: datetime | None) -> str:
     return f"{time:%Y-%m-%d %H:%M %Z}"
 
 
-def _figure(record: Record) -> tuple[str, Callable[[float], str]]:
-    """The name of what changed, and how to write its values."""
+def _figure(record: Record) -> tuple[str, Callable[[float, int], str]]:
+    """The name of what changed, and how to write a value of it with so many more digits."""
     match record["kind"]:
         case "ranking":
-            return "ROC-AUC", "{:.3f}".format
+            return "ROC-AUC", lambda area, more: f"{area:.{3 + more}f}"
         case "prevalence":
-            return "The share of positives", lambda share: f"{100 * share:.3g}%"
+            return "The share of positives", lambda share, more: f"{100 * share:.{3 + more}g}%"
         case "cost":
-            return "The cost per row", lambda cost: f"{cost:,.0f}" if cost > 99 else f"{cost:.3g}"
+            return "The cost per row", _cost
     side = "above" if kinds.CUTS[record["figure"]] > 0.5 else "at or above"
-    return f"The share of scores {side} {record['cut']:.4g}", "{:.0%}".format
+    name = f"The share of scores {side} {_score(record['cut'])}"
+    return name, lambda share, more: f"{share:.{more}%}"
+
+
+def _cost(cost: float, more: int) -> str:
+    return f"{cost:,.{more}f}" if abs(cost) > 99 else f"{cost:.{3 + more}g}"
+
+
+def _score(score: float) -> str:
+    """Four digits or, as probabilities crowd near 1, enough to tell how far from it."""
+    more = -math.floor(math.log10(1 - score)) - 2 if 0.99 < score < 1 else 0
+    return f"{score:.{min(4 + more, 17)}g}"

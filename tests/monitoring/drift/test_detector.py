@@ -12,6 +12,8 @@ from pyarrow import csv
 
 import streameval as se
 from streameval.evaluation import saved
+from streameval.evaluation.times import NO_TIME
+from streameval.monitoring.drift.wording import to_alarm
 from tests.monitoring.drift.streams import DAY, START, kinds, stream
 
 
@@ -253,6 +255,36 @@ def test_memory_barely_grows():
     assert sizes[1] < 1.5 * sizes[0] < 1_000_000
 
 
+def test_a_kind_that_is_off_is_not_said_to_be_watched():
+    detector = se.DriftDetector(min_change={"ranking": math.inf, "cost": math.inf})
+    monitor, (y, score) = se.Monitor(drift=detector, max_bins=64), stream({})
+    detector.update_many(y, score)
+    monitor.add_predictions(score, label=y)
+    expected = {"prevalence": "watching", "scores": "watching"}
+    assert detector.status == monitor.report().drift_status == expected
+
+
+def test_the_cost_of_a_row_with_no_label_is_not_looked_at():
+    detector = se.DriftDetector()
+    detector.update_many([None, 1, 0], [0.5, 0.2, 0.1], cost=[math.nan, 1, None])
+    assert repr(detector) == "<DriftDetector: 3 rows, 0 alarms>"
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "after", "cut", "words"),
+    [
+        ("ranking", 0.0001, 0.0004, 0, "ROC-AUC fell from 0.9999 to 0.9996 since"),
+        ("scores", 0.101, 0.104, 0.25, "above 0.25 rose from 10.1% to 10.4% since"),
+        ("scores", 0.1, 0.4, 0.99999971234, "above 0.999999712 rose from 10% to 40% since"),
+        ("cost", -12_000, -4_000, 0, "rose from -12,000 to -4,000 since"),
+    ],
+)
+def test_a_message_has_the_digits_to_show_its_change(kind, before, after, cut, words):
+    record = {"kind": kind, "before": before, "after": after, "cut": cut, "figure": 5, "end": {}}
+    record |= {"row": 9, "onset_row": 0, "time": NO_TIME, "onset_time": NO_TIME, "late": False}
+    assert words in to_alarm(record).message
+
+
 def test_an_alarm_as_text_and_json():
     y, score = stream({}, {"auc": 0.7})
     [alarm] = alarms_of(
@@ -303,6 +335,8 @@ def test_a_bad_row_is_refused_and_changes_nothing(row, cause):
         ({"min_change": 0.05}, TypeError, "for each kind"),
         ({"min_change": {"auc": 0.05}}, ValueError, "choose from ranking"),
         ({"min_change": {"cost": -1}}, ValueError, "from 0 up"),
+        ({"min_change": {"ranking": 5}}, ValueError, "could never be reached"),
+        ({"min_change": {"scores": 10}}, ValueError, "could never be reached"),
     ],
 )
 def test_bad_settings(given, error, cause):

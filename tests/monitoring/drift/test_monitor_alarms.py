@@ -144,6 +144,27 @@ def test_labels_on_the_rows_equal_the_detector():
     assert report.drift_status == {"ranking": "alarm", "prevalence": "watching", "scores": "alarm"}
 
 
+@pytest.mark.parametrize("silence", ["unknown", "negative"])
+def test_a_feed_may_take_over_from_a_labelled_history(silence):
+    y, score = stream({}, {"auc": 0.7, "rows": 10_000})
+    row = np.arange(len(y))
+    time, label = START + 20 * row, np.where(row < 20_000, y, np.nan)
+
+    def alarms(calls):
+        monitor = se.Monitor(silence=silence, max_bins=64)
+        for at in np.array_split(row, calls):
+            monitor.add_predictions(score[at], id=at, time=time[at], label=label[at])
+            monitor.report()
+            fed = at[at >= 20_000]
+            monitor.add_labels(fed, y[fed], label_time=time[fed] + 60)
+        return monitor.report().alarms
+
+    [alarm] = alarms(1)
+    assert alarm.kind == "ranking"
+    assert 40_000 < alarm.row < 45_000
+    assert alarms(7) == (alarm,)
+
+
 def test_labels_without_times_in_any_order():
     y, score = stream({}, {"auc": 0.7})
     monitor, order = se.Monitor(max_bins=64), np.random.default_rng(0).permutation(len(y))
