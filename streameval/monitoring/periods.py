@@ -127,7 +127,10 @@ class Periods:
             return (self.extent[1] + 1 if self.extent else 0) % other.span.length == 0
         ends = (*self.extent, *other.extent, *(() if self.extent or other.extent else (0,)))
         if self._options.every != AUTO and max(ends) - min(ends) >= MAX_PERIODS * self.span.length:
-            raise ValueError(f"cannot merge: there would be more than {MAX_PERIODS:,} periods")
+            raise ValueError(
+                f"cannot merge: there would be more than {MAX_PERIODS:,} periods of {self.span}; "
+                "look for a stray time, or choose a longer `every`"
+            )
         return self.span.timed == other.span.timed
 
     def merge(self, other: "Periods", rows: int) -> None:

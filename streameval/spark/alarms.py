@@ -6,13 +6,12 @@ the class's total. They fill one block of the drift detector, which so judges pe
 
 import math
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 from itertools import takewhile
 
 import numpy as np
 
-from streameval.evaluation.times import as_time, as_zone
+from streameval.evaluation.times import as_time
 from streameval.metrics.bins import Bins
 from streameval.metrics.numeric import Floats
 from streameval.monitoring.drift import Alarm, DriftDetector
@@ -21,6 +20,7 @@ from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.report import Period, Report
 
 _NEARLY_OVER = 0.9  # of a period; a day that is still only a night would pass for a change
+_NO_PERIODS = "No alarms are raised: on Spark they compare periods, so pass time= and every=."
 _NO_MATURITY = (
     "No alarms are raised: some rows have no label and, without a maturity, a period whose labels "
     "are still to come would pass for a change."
@@ -39,8 +39,10 @@ def check_drift(drift: bool | DriftDetector) -> None:
 def with_alarms(monitor: Monitor, drift: bool | DriftDetector) -> Report:
     """The monitor's report, with alarms over its periods if it has any."""
     report, periods = monitor.report(), monitor._engine.figures.periods
-    if drift is False or periods is None:
+    if drift is False:
         return report
+    if periods is None:
+        return replace(report, notes=(*report.notes, _NO_PERIODS))
     if report.mature is None and (report.rows.unlabelled or report.rows.assumed_negative):
         return replace(report, notes=(*report.notes, _NO_MATURITY))
     detector, priced = _by_period(drift), report.settings.cost is not None
@@ -53,7 +55,7 @@ def with_alarms(monitor: Monitor, drift: bool | DriftDetector) -> Report:
         places.append((places[-1][0] + count, places[-1][1] + period.rows))
     return replace(
         report,
-        alarms=tuple(_placed(alarm, places, report.settings.timezone) for alarm in detector.alarms),
+        alarms=tuple(_placed(it, places) for it in detector._alarms(report.settings.timezone)),
         drift_status={
             kind: state for kind, state in detector.status.items() if priced or kind != "cost"
         },
@@ -111,21 +113,15 @@ def _information(weights: Floats, squares: Floats, rows: int) -> int:
     return max(1, round(total / (square / total)))
 
 
-def _placed(alarm: Alarm, places: list[tuple[int, int]], timezone: str) -> Alarm:
+def _placed(alarm: Alarm, places: list[tuple[int, int]]) -> Alarm:
     """The alarm with real row numbers, counted in time order, for those of the stand-ins."""
 
     def row(stand_in: int) -> int:
         return int(np.interp(stand_in, *np.transpose(places)))
-
-    def local(time: datetime | None) -> datetime | None:
-        return time and time.astimezone(as_zone(timezone))
 
     return replace(
         alarm,
         row=row(alarm.row + 1) - 1,
         onset_row=row(alarm.onset_row),
         end_row=alarm.end_row and row(alarm.end_row + 1) - 1,
-        time=local(alarm.time),
-        onset_time=local(alarm.onset_time),
-        end_time=local(alarm.end_time),
     )

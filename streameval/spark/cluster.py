@@ -22,7 +22,7 @@ _SPACES = r"[\s\p{Z}\x1c-\x1f\x85]"
 
 def need_spark() -> None:
     if not (find_spec("pyspark") and find_spec("pandas")):
-        raise ImportError("this needs the spark extra: pip install 'streameval[spark]'")
+        raise ImportError('this needs the spark extra: in your clone, run pip install ".[spark]"')
 
 
 def collect(job: Job, df: "DataFrame", labels: "DataFrame | None" = None) -> Share:
@@ -93,7 +93,8 @@ def _key(df: "DataFrame", ids: "Column") -> "Column":
     from pyspark.sql import functions as sql
 
     if df.select(ids).dtypes[0][1] in ("float", "double"):
-        ids = ids.try_cast("bigint")
+        whole = ids.try_cast("bigint")
+        ids = sql.when(whole == ids, whole.cast("string")).otherwise(ids.cast("string"))
     return sql.xxhash64(sql.regexp_replace(ids.cast("string"), _SPACES, "")).alias(KEY)
 
 

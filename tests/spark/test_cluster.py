@@ -135,6 +135,14 @@ def test_late_labels_are_joined_as_in_files(frame, tmp_path, capsys, options):
     assert report.rows.labels_waiting + report.rows.labels_orphaned == 2
 
 
+def test_ids_held_as_floats_meet_the_same_ids_as_text(frame):
+    ids = np.arange(40) / 2
+    rows = frame({"id": ids, "score": ids})
+    labels = frame({"id": [f"{i:g}" for i in ids], "label": ids >= 10}, "labels")
+    report = evaluate(rows, labels=labels, id="id")
+    assert (report.overall.n, report.overall.roc_auc) == (40, 1.0)
+
+
 def test_a_chargeback_table_needs_silence_to_be_negative(frame):
     df = frame({"id": [1.0, 2.0, 3e8], "score": [0.9, 0.4, 0.2]})
     chargebacks = frame({"id": [1, 300_000_000]}, "chargebacks")

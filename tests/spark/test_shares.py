@@ -138,9 +138,7 @@ def test_without_the_extra_the_module_imports_and_names_the_install_command():
         "import sys; sys.modules['pyspark'] = None; from streameval import spark; spark.evaluate(0)"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (
-        "ImportError: this needs the spark extra: pip install 'streameval[spark]'" in result.stderr
-    )
+    assert 'the spark extra: in your clone, run pip install ".[spark]"' in result.stderr
 
 
 def alarms_of(scenario, *, late=False, **options):
@@ -187,3 +185,14 @@ def test_the_newest_period_is_judged_only_when_nearly_over(hours, kinds):
         score = rng.normal(size=2_000) + 0.5 * label
         monitor.add_predictions(score, label=label, time=86_400 * day + time)
     assert [alarm.kind for alarm in with_alarms(monitor, True).alarms] == kinds
+
+
+def test_an_alarm_is_worded_in_the_reports_time_zone():
+    [alarm] = alarms_of("sudden-decay", timezone="Asia/Tokyo")[1].alarms
+    assert f"since about {alarm.onset_time:%Y-%m-%d %H:%M} JST." in alarm.message
+
+
+def test_without_periods_a_note_says_how_to_get_alarms():
+    monitor = of_tables(job_for(), {"score": [0.1, 0.9], "label": [0, 1]}).monitor
+    assert "pass time= and every=" in with_alarms(monitor, True).notes[-1]
+    assert with_alarms(monitor, False).notes == ()
