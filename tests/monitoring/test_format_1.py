@@ -1,0 +1,91 @@
+"""Files saved in format 1 must open for good. Never save them again: add a migration.
+
+They are gzipped only to keep the repository small, and hold the rows before `SAVED_AT`.
+"""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import streameval as se
+from tests import naive
+
+SAVED_AT, END, DAY = 24_300, 45_000, 86_400
+
+# Made by arithmetic, as NumPy's random streams may change. Positives score low for a while.
+ROW = np.arange(END)
+TIME = 1_735_689_600 + 200 * ROW
+LABEL = ROW * 7_919 % 101 < 5
+SCORE = (ROW * 6_007 % 61 + np.where(LABEL & ((ROW < 20_000) | (ROW >= 26_000)), 40, 0)) / 100
+AMOUNT = 10.0 + ROW % 7
+LABEL_TIME = TIME + ROW % 5 * DAY // 8
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(name):
+        packed = Path(__file__).parents[1] / "fixtures" / "format-1" / f"{name}.state.gz"
+        (tmp_path / name).write_bytes(gzip.decompress(packed.read_bytes()))
+        return se.load(tmp_path / name)
+
+    return load
+
+
+def detect(detector, rows):
+    cost = AMOUNT * (LABEL & (SCORE < 0.5))
+    detector.update_many(LABEL[rows], SCORE[rows], time=TIME[rows], cost=cost[rows])
+    return detector
+
+
+def follow(monitor, first, stop):
+    rows = ROW[first:stop]
+    monitor.add_predictions(
+        {"old": SCORE[rows]}, id=rows, time=TIME[rows], amount=AMOUNT[rows],
+        segment=np.where(rows % 40, "web", "shop"), entity=rows % 50,
+    )  # fmt: skip
+    told = ROW[LABEL & (TIME[first] <= LABEL_TIME) & (TIME[stop - 1] + 200 > LABEL_TIME)]
+    monitor.add_labels(told, label_time=LABEL_TIME[told])
+
+
+def follow_in_steps(monitor, first, stop):
+    for start in range(first, stop, 600):
+        follow(monitor, start, min(start + 600, stop))
+    return monitor
+
+
+def monitor_when_saved():
+    monitor = se.Monitor(
+        every="7d", silence="negative", maturity="1d", retention="2d", window=200, top_k=5,
+        trace=10_000, cost=se.Cost(fp=1, fn="amount"), max_bins=16,
+    )  # fmt: skip
+    follow_in_steps(monitor, 0, SAVED_AT)
+    monitor.add_labels([SAVED_AT + 1])  # before its prediction
+    return monitor
+
+
+def test_a_detector_of_format_1_opens_and_continues(load):
+    resumed = load("detector")
+    assert resumed.status["ranking"] == "alarm"
+    detect(resumed, slice(SAVED_AT, END))
+    unbroken = detect(se.DriftDetector(), slice(END))
+    assert (resumed.alarms, resumed.status) == (unbroken.alarms, unbroken.status)
+    assert [alarm.ended_by for alarm in resumed.alarms if alarm.kind == "ranking"] == ["recovery"]
+
+
+def test_a_monitor_of_format_1_opens_and_continues(kernel, load):
+    resumed, unbroken = load("monitor"), monitor_when_saved()
+    before = resumed.report()
+    assert before.to_dict() == naive.close(unbroken.report().to_dict())
+    assert before.rows.pending > 0
+    assert before.rows.labels_waiting == 1
+    assert before.drift_status["ranking"] == "alarm"
+
+    after = follow_in_steps(resumed, SAVED_AT, END).report()
+    assert after.to_dict() == naive.close(
+        follow_in_steps(unbroken, SAVED_AT, END).report().to_dict()
+    )
+    assert after.rows.labels_waiting == 0
+    assert after.drift_status["ranking"] == "watching"
+    assert (list(after.segments), after.window.n) == (["shop", "web"], 200)
