@@ -66,8 +66,8 @@ def _candidates(sample: str, separator: str) -> Iterator[tuple[Layout, bool, boo
     )
     top = list(islice(records, _HEADER_WITHIN + _ROWS_COMPARED))
     rows = [_cells(record, sample, separator) for record in top]
-    mark = re.escape(separator)  # R quotes a row's number, and no other
-    quoted_row_number = re.compile(rf'"\d+"(?={mark}).*?{mark}-?\d')
+    mark = re.escape(separator)  # R quotes a row's name, even a number, but no other number
+    row_name = re.compile(rf'"[^"\n]+"(?={mark}).*?{mark}-?\d')
     for index, record in enumerate(top[:_HEADER_WITHIN]):
         names, comment = list(rows[index]), rows[index][0].startswith("#")
         if comment and len(names) > 1 and separator == " " and names[0] == "#":
@@ -75,9 +75,8 @@ def _candidates(sample: str, separator: str) -> Iterator[tuple[Layout, bool, boo
         below = rows[index + 1 : index + 1 + _ROWS_COMPARED]
         if separator == " " and not _DATE_THEN_TIME.search("\n".join(names)):
             below = [row if len(row) == len(names) else with_whole_times(row) for row in below]
-        names, fits = _align(
-            names, below, separator, bool(quoted_row_number.match(sample, record.end))
-        )
+        quoted = row_name.match(sample, record.end) is not None
+        names, fits = _align(names, below, separator, quoted)
         yield (
             Layout(separator, names, record.fields or [], record.line + 1, record.end),
             fits,
@@ -95,7 +94,7 @@ def _cells(record: Record, sample: str, separator: str) -> list[str]:
 
 
 def _align(
-    names: list[str], rows: list[list[str]], separator: str, numbered: bool
+    names: list[str], rows: list[list[str]], separator: str, quoted: bool
 ) -> tuple[list[str], bool]:
     """Names for the fields of the rows, which may have row names or a trailing separator."""
     if not rows:
@@ -109,15 +108,27 @@ def _align(
         re.search(r"\d\.\d", cell) for row in rows for cell in row
     )
     if width == len(names) + 1 and not halved:
-        # R's write.table gives its row names no heading. But an id must stay under its own.
-        named = _are_keys(rows, 0) and (_are_keys(rows, 1) or not usual("id", names[:1]))
-        if len(rows) > 2 and (usual("score", names[:1]) or usual("label", names[:1])):
-            numbered |= all(row[0] == str(number) for number, row in enumerate(rows, 1))
-        if not any(row[-1] for row in rows) and not (named and numbered):
-            return [*names, ""], True
-        if named:
+        trailing = not any(row[-1] for row in rows)
+        if _have_row_names(names, rows, quoted, trailing):
             return ["", *names], True
+        if trailing:
+            return [*names, ""], True
     return names, False
+
+
+def _have_row_names(names: list[str], rows: list[list[str]], quoted: bool, trailing: bool) -> bool:
+    """Whether the field with no heading is the first, as R's write.table has it, or the last."""
+    if not _are_keys(rows, 0) or (usual("id", names[:1]) and not _are_keys(rows, 1)):
+        return False
+    firsts = [row[0] for row in rows]
+    numbers = all(map(str.isdecimal, firsts))
+    if quoted and (numbers or not trailing):
+        return True
+    cannot_be_keys = usual("score", names[:1]) or usual("label", names[:1])
+    if trailing:
+        counting = firsts == [str(number + 1) for number in range(len(rows))]
+        return bool(cannot_be_keys) and counting and len(rows) > 2
+    return bool(cannot_be_keys) or numbers
 
 
 def _are_keys(rows: list[list[str]], column: int) -> bool:

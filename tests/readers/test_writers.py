@@ -43,9 +43,10 @@ def test_a_time_between_spaces_is_whole():
     assert rows["time"] == ["2024-01-01T10:30:00"]
 
 
-def test_an_id_is_not_taken_for_a_row_name():
+@pytest.mark.parametrize(("heading", "first", "second"), [("id", 1, 2), ("name", "ann", "bob")])
+def test_an_id_is_not_taken_for_a_row_name(heading, first, second):
     with pytest.raises(ValueError, match="line 2: the row should have 3 fields"):
-        read("id,score,label\n1,0.2,0,1\n2,0.9,1,0\n")
+        read(f"{heading},score,label\n{first},0.2,0,1\n{second},0.9,1,0\n")
 
 
 @pytest.mark.parametrize("block", [16, BLOCK])
