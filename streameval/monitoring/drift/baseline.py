@@ -22,7 +22,7 @@ _TRUST = 8.0  # degrees of freedom that a window borrows from the spread of the 
 _DOUBT = 12.0  # an excess of spread that rests on this many degrees of freedom is doubled
 
 # What is summed besides the moments.
-_SQUARES, _SPAN, _READINGS, _BLOCKS = range(MOMENTS, MOMENTS + 4)
+_SQUARES, _WEIGHT_SQUARES, _SPAN, _READINGS, _BLOCKS = range(MOMENTS, MOMENTS + 5)
 
 # Readings move on one stage for every half of their window's length.
 _FILLING, _WAITING, _SETTLED = range(3)
@@ -39,7 +39,7 @@ class Baseline(Part):
     def __init__(self, figures: int, since: int, earlier: "Baseline | None" = None) -> None:
         shape = len(WINDOWS), figures
         self.since = self.until = since
-        self.sums = np.zeros((3, *shape, MOMENTS + 4))
+        self.sums = np.zeros((3, *shape, _BLOCKS + 1))
         # The level starts afresh after a change, but the bursts and the rhythm are as before.
         self.carried: Floats = np.zeros((2, *shape)) if earlier is None else earlier.spread
         self.borrowed: Floats = np.ones((3, *shape)) if earlier is None else earlier.borrowed.copy()
@@ -97,7 +97,7 @@ class Baseline(Part):
         counts = (expected > 0) & (repeats > 1)
         ratio_by_freedom, freedom = divide(seen, expected) * repeats, repeats - 1
         self.spread = self.carried + np.where(counts, [ratio_by_freedom, freedom], 0)
-        self.dispersion = self._dispersion()
+        self.dispersion = np.maximum(self._dispersion(), _least_dispersion(usual))
         # One burst is no drift, so a window is ample only if it usually holds many. A count of
         # events needs many even when they come singly.
         burst = self.dispersion[:, :2].max(axis=1) - (self.moments[:, 0, WW] > 0)
@@ -123,6 +123,17 @@ class Baseline(Part):
         return dispersion
 
 
+def _least_dispersion(usual: Floats) -> Floats:
+    """Up to 3 where positives come in bursts, since those of one burst also score alike.
+
+    A burst that is missed whole is rare, so the spread of the readings shows it only late. The
+    spread of the positives' number shows bursts at once. Late labels come apart from their bursts.
+    """
+    short = usual[2]  # the window of three blocks
+    clumping = divide(short[:, _WEIGHT_SQUARES] - short[:, W] ** 2, short[:, WW])
+    return np.where(short[:, _SPAN] > 0, 1.0, np.clip(clumping - 1, 1, 3))
+
+
 def _independent(lengths: Floats) -> Floats:
     """How many separate windows tell as much as one that slid over so many of its lengths."""
     short, long = np.minimum(lengths, 1), np.maximum(lengths, 1)
@@ -134,6 +145,7 @@ def _terms(seen: Floats, span: Floats) -> Floats:
     terms = np.empty((*seen.shape[:3], _BLOCKS))
     terms[..., :MOMENTS] = seen
     terms[..., _SQUARES] = seen[..., X] * moments.mean(seen)
+    terms[..., _WEIGHT_SQUARES] = seen[..., W] ** 2
     terms[..., _SPAN] = span[..., None]
     terms[..., _READINGS] = 1
     return terms
