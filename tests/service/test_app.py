@@ -62,7 +62,7 @@ def test_each_report_has_every_acknowledged_row(service):
         ('{"id":1,"score":0.5}\n{"id":2,"score":', 400, "record 1 is not valid JSON"),
         ("[1]", 400, "record 0 is not a JSON object"),
         (b"\xff", 400, "not UTF-8"),
-        ('{"a":' * 5_000, 400, "nested deeper"),
+        ('{"a":' * 5_000 + "1" + "}" * 5_000, 400, "nested deeper"),
         ([{"id": 1, "score": 0.5}, {"id": 2, "score": "x"}], 422, "row 1, column 'score': 'x'"),
         ([{"id": "\ud800", "score": {"a": 1}}], 422, "row 0"),
     ],
