@@ -22,7 +22,7 @@ _SPACES = r"[\s\p{Z}\x1c-\x1f\x85]"
 
 def need_spark() -> None:
     if not (find_spec("pyspark") and find_spec("pandas")):
-        raise ImportError('this needs the spark extra: in your clone, run pip install ".[spark]"')
+        raise ImportError("this needs the spark extra: pip install 'streameval[spark]'")
 
 
 def collect(job: Job, df: "DataFrame", labels: "DataFrame | None" = None) -> Share:

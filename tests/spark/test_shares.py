@@ -138,7 +138,7 @@ def test_without_the_extra_the_module_imports_and_names_the_install_command():
         "import sys; sys.modules['pyspark'] = None; from streameval import spark; spark.evaluate(0)"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'the spark extra: in your clone, run pip install ".[spark]"' in result.stderr
+    assert "the spark extra: pip install 'streameval[spark]'" in result.stderr
 
 
 def alarms_of(scenario, *, late=False, **options):
