@@ -2,7 +2,7 @@
 
 `pycon` blocks are doctests. In `console` blocks each `$ ` line is run by bash, and each line shown
 under it must occur in its output, with `...` standing for anything. A page's blocks run in order,
-in one folder and one namespace.
+in one folder and one namespace. Those that need a cluster are run by tests/spark/test_cluster.py.
 """
 
 import doctest
@@ -18,7 +18,7 @@ from tests.needs import need_module, need_program
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXTRAS = {"service.md": "fastapi", "spark.md": "pyspark"}
+EXTRAS = {"service.md": "fastapi"}
 BLOCK = re.compile(r"^```(pycon|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

@@ -1,8 +1,10 @@
 """Spark itself, with two executor processes. One session serves every test, as it starts slowly."""
 
 import json
+import re
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -245,3 +247,23 @@ def test_a_stream_counts_each_batch_once_across_crashes(spark, tmp_path):
 def test_a_sink_whose_file_was_lost_refuses_to_go_on(frame, tmp_path):
     with pytest.raises(ValueError, match=r"Spark is at batch 7, but .* expects batch 0"):
         Sink(tmp_path / "lost")(frame({"score": [0.5], "label": [1]}), 7)
+
+
+def test_the_examples_in_the_manual(spark, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "spark.md").read_text(encoding="utf-8")
+    code = "".join(re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
+    code = code.replace("/mnt/monitoring", str(tmp_path))
+    code = re.sub(r"\w+\.parquet(?=\")", lambda name: str(tmp_path / name[0]), code)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit):
+        main(
+            ["simulate", ".", "--format", "parquet", "--days", "3", "--per-day", "2000", "--truth"]
+        )
+    rows = spark.read.parquet(str(tmp_path / "predictions.parquet"))
+    source = spark.readStream.schema(rows.schema).option("pathGlobFilter", "predictions.*")
+    names = {"spark": spark, "stream": source.parquet(str(tmp_path))}
+    exec(code, names)
+    names["query"].processAllAvailable()
+    names["query"].stop()
+    assert names["report"].overall.n == names["sink"].report().overall.n == rows.count()
+    assert (tmp_path / "report.html").stat().st_size > 0
