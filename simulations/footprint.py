@@ -1,10 +1,14 @@
 """Memory and import time, each measured in a fresh process. Needs Linux."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+
+import numpy as np
 
 import streameval as se
 from simulations.common import machine, print_table
@@ -44,9 +48,17 @@ def default_evaluator():
     return peaks
 
 
-def import_seconds(module):
-    code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(15))
+def import_seconds(statements):
+    """The least time of each, taking turns, and with bytecode cached as after an install."""
+    timed = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+
+        def run(statement):
+            command = [sys.executable, "-c", timed.format(statement)]
+            return float(subprocess.check_output(command, env=env))
+
+        return np.min([list(map(run, statements)) for _ in range(15)], axis=0)
 
 
 def fresh(work, *arguments):
@@ -64,8 +76,14 @@ def results():
         f"{early:.0f} MB at 1e7 rows, {late:.0f} MB at 1e8",
         "flat, under 200",
     )
-    ours, numpy = import_seconds("streameval"), import_seconds("numpy")
-    yield "`import streameval`", f"{ours * 1e3:.0f} ms, {ours / numpy:.2f}x `import numpy`", "2x"
+    statements = ["import streameval", "import streameval; streameval.Evaluator()"]
+    numpy, *ours = import_seconds(["import numpy", *statements])
+    for statement, seconds in zip(statements, ours, strict=True):
+        yield (
+            f"`{statement}`",
+            f"{seconds * 1e3:.0f} ms, {seconds / numpy:.2f}x `import numpy`",
+            "2x",
+        )
 
 
 if __name__ == "__main__":

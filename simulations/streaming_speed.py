@@ -1,7 +1,8 @@
 """One row at a time through a window, beside river's rolling metrics."""
 
-import time
+from functools import partial
 from itertools import islice
+from statistics import median
 
 from river.metrics import RollingPRAUC, RollingROCAUC
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -11,7 +12,7 @@ from simulations.common import best_time, machine, print_table
 from simulations.streams import binormal, sigmoid
 from streameval.sketch.kernel import kernel_name
 
-ROUNDS = 5
+ROUNDS = 9
 FIGURES = {
     "roc_auc": (RollingROCAUC, roc_auc_score),
     "average_precision": (RollingPRAUC, average_precision_score),
@@ -42,15 +43,11 @@ def river_steps(metric, rows):
     return value
 
 
-def median_step(work, rows, steps):
-    """The median of ROUNDS mean times for a step, and the last answer."""
-    times = []
-    for _ in range(ROUNDS):
-        part = list(islice(rows, steps))
-        start = time.perf_counter()
-        answer = work(part)
-        times.append((time.perf_counter() - start) / steps)
-    return sorted(times)[ROUNDS // 2], answer
+def step_time(work, rows, steps):
+    """The mean time of the next so many steps, and the last answer."""
+    part = list(islice(rows, steps))
+    seconds, answer = best_time(lambda: work(part), 1)
+    return seconds / steps, answer
 
 
 def update_then_read(figure, window, prevalence, target):
@@ -68,13 +65,13 @@ def update_then_read(figure, window, prevalence, target):
         ev.update(*row)
         metric.update(*row)
     metric.get()
-    rest = y[window:], score[window:]
-    ours, answer = median_step(
-        lambda part: our_steps(ev, figure, part), zip(*rest, strict=True), our_count
-    )
-    theirs, river_answer = median_step(
-        lambda part: river_steps(metric, part), zip(*rest, strict=True), river_count
-    )
+    our_rows, river_rows = (zip(y[window:], score[window:], strict=True) for _ in range(2))
+    times = []
+    for _ in range(ROUNDS):  # in turns, so that both meet the same noise
+        ours, answer = step_time(partial(our_steps, ev, figure), our_rows, our_count)
+        theirs, river_answer = step_time(partial(river_steps, metric), river_rows, river_count)
+        times.append((ours, theirs))
+    ours, theirs = map(median, zip(*times, strict=True))
     assert error(answer, our_count) < 1e-12
     return [
         f"Update, read `{figure}`"

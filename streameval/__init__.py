@@ -11,14 +11,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from streameval.evaluation.compare import compare
-from streameval.evaluation.evaluator import Evaluator
-from streameval.evaluation.snapshot import Snapshot
-from streameval.metrics.confusion import Confusion
-from streameval.metrics.cost import Cost, expected_costs
-from streameval.metrics.curve import Curve, OperatingPoint
-from streameval.metrics.hull import roc_hull
-
 __version__ = "0.1.0"
 
 __all__ = [
@@ -39,27 +31,44 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from streameval.evaluation.compare import compare
+    from streameval.evaluation.evaluator import Evaluator
+    from streameval.evaluation.snapshot import Snapshot
+    from streameval.metrics.confusion import Confusion
+    from streameval.metrics.cost import Cost, expected_costs
+    from streameval.metrics.curve import Curve, OperatingPoint
+    from streameval.metrics.hull import roc_hull
     from streameval.monitoring.drift import Alarm, DriftDetector
     from streameval.monitoring.loading import load
     from streameval.monitoring.monitor import Monitor
     from streameval.monitoring.report import Report
 else:
-    # Imported on first use, so that a program which only evaluates starts quickly.
-    _MONITORING = {
-        "Alarm": "drift",
-        "DriftDetector": "drift",
-        "Monitor": "monitor",
-        "Report": "report",
-        "load": "loading",
+    # Each name is imported on first use, so that a program loads only the parts that it needs.
+    _HOMES = {
+        "Alarm": "monitoring.drift",
+        "Confusion": "metrics.confusion",
+        "Cost": "metrics.cost",
+        "Curve": "metrics.curve",
+        "DriftDetector": "monitoring.drift",
+        "Evaluator": "evaluation.evaluator",
+        "Monitor": "monitoring.monitor",
+        "OperatingPoint": "metrics.curve",
+        "Report": "monitoring.report",
+        "Snapshot": "evaluation.snapshot",
+        "compare": "evaluation.compare",
+        "expected_costs": "metrics.cost",
+        "load": "monitoring.loading",
+        "roc_hull": "metrics.hull",
     }
     _MODULES = ("online", "render", "simulate", "spark")
 
     def __getattr__(name: str) -> object:
-        if name in _MONITORING:
-            return getattr(import_module(f"streameval.monitoring.{_MONITORING[name]}"), name)
         if name in _MODULES:
             return import_module(f"streameval.{name}")
-        raise AttributeError(f"module 'streameval' has no attribute {name!r}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'streameval' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"streameval.{_HOMES[name]}"), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

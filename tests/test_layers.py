@@ -54,3 +54,7 @@ def test_evaluating_loads_no_heavy_library():
     program = "import streameval, sys; streameval.Evaluator().snapshot(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"jinja2", "pandas", "plotly", "pyarrow", "rich", "river", "scipy"} & set(loaded)
+
+
+def test_every_public_name_is_there():
+    assert [getattr(streameval, name).__name__ for name in streameval.__all__] == streameval.__all__
