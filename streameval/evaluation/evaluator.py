@@ -128,7 +128,9 @@ class Evaluator:
     @property
     def roc_auc(self) -> float:
         """The chance that a positive outscores a negative, ties counting one half. O(log n)."""
-        return self._view.roc_auc()
+        tree = self._view.tree  # asked directly, as one more call would add a tenth to the time
+        value = tree and tree.roc_auc()
+        return self._view.roc_auc() if value is None else value
 
     @property
     def average_precision(self) -> float:

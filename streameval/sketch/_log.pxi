@@ -29,6 +29,7 @@ cdef class Ring:
     cdef object array
     cdef Row[::1] view
     cdef public int64_t start, stop
+    cdef int64_t lap  # a multiple of the size near the rows last used, which spares a division
 
     def __cinit__(self):
         self.rows = np.empty(0, limits.ROW)
@@ -43,11 +44,15 @@ cdef class Ring:
     @rows.setter
     def rows(self, array):
         self.view = array
-        self.array = array
+        self.array, self.lap = array, 0
 
     @cython.initializedcheck(False)
     cdef inline Row *at(self, int64_t index) noexcept:
-        return &self.view[index % self.view.shape[0]]
+        cdef int64_t size = self.view.shape[0], place = index - self.lap
+        if not 0 <= place < 2 * size:
+            self.lap = (index // size - 1) * size
+            place = index - self.lap
+        return &self.view[place - size if place >= size else place]
 
     cdef inline void write(self, Row *row, int sign) noexcept:
         """Add a row at the end. If the ring is full, the oldest gives way."""

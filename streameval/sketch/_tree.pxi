@@ -5,6 +5,7 @@ cdef int64_t HALF = 0x3FE0000000000000, ONE = 0x3FF0000000000000
 
 cdef enum:
     MOST_HEIGHT = 32
+    IN_CACHE = 20000  # so few entries stay near the processor
     MOST_UNREAD = 256  # changes after which keeping the ranking costs more than collecting it
 
 
@@ -63,6 +64,7 @@ cdef class Entries:
 
 @cython.final
 cdef class Tree:
+    cdef Log log
     cdef Ring changes
     cdef int64_t followed  # the first change that is not counted
     cdef Branch *root
@@ -76,7 +78,7 @@ cdef class Tree:
     def __cinit__(self, Log log not None, negatives, positives, int64_t most_bins):
         cdef Entries neg = Entries(negatives, -1), pos = Entries(positives, 1), source
         cdef Leaf *leaf
-        self.changes, self.followed = log.changes, log.changes.stop
+        self.log, self.changes, self.followed = log, log.changes, log.changes.stop
         self.level, self.most_bins = negatives.level, most_bins
         self.root = new_branch()
         self.height = self.leaves = 1
@@ -98,6 +100,8 @@ cdef class Tree:
         if self.followed < self.changes.start:
             return False
         while self.followed < self.changes.stop:
+            if self.entries > IN_CACHE:
+                self.look_ahead()
             self.count(self.changes.at(self.followed))
             self.followed += 1
         # Branches are never joined, so drifting scores leave empty leaves behind, until it is rebuilt.
@@ -121,6 +125,22 @@ cdef class Tree:
             ranking.collect(self.root, self.height)
         self.ranking, self.unread = ranking, 0
         return ranking.average_precision()
+
+    cdef inline void look_ahead(self) noexcept:
+        """Ask for the leaf of the change after this one: the next logged, or the next to leave."""
+        cdef Ring held = self.log.held
+        cdef void *node = self.root
+        cdef int64_t key
+        cdef int height
+        if self.followed + 1 < self.changes.stop:
+            key = score_key(self.changes.at(self.followed + 1).score, self.level)
+        elif self.log.window and held.start < held.stop:
+            key = score_key(held.at(held.start).score, self.level)
+        else:
+            return
+        for height in range(self.height):
+            node = (<Branch *>node).children[child_for(<Branch *>node, key)]
+        fetch(node, sizeof(Leaf))
 
     cdef inline bint ready(self, Summary *total) except -1:
         if not self.follow():
@@ -181,7 +201,7 @@ cdef class Tree:
             self.height += 1
         for height in range(self.height, 0, -1):
             i = child_for(branch, key)
-            if height <= 2:
+            if height <= 2 and self.entries > IN_CACHE:
                 fetch(branch.children[i], sizeof(Leaf) if height == 1 else sizeof(Branch))
             if (
                 (<Leaf *>branch.children[i]).size == LEAF_SIZE

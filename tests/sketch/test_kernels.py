@@ -142,7 +142,7 @@ def test_plain_rows_do_not_reach_batch(kernel):
         ev.update("ok" if count % 9 else "fraud", np.float32(count % 77), amount=3, time=count)
         _ = ev.roc_auc
     assert ev._view.log.pushed > 4990
-    assert ev._view._tree is not None
+    assert ev._view.tree is not None
 
 
 def test_a_large_window_of_few_scores_keeps_its_tree_between_reads(kernel):
@@ -153,7 +153,7 @@ def test_a_large_window_of_few_scores_keeps_its_tree_between_reads(kernel):
         for count in range(200):
             ev.update(count % 2, count % 10)
         assert ev.roc_auc == naive.close(0.6)
-        trees.append(ev._view._tree)
+        trees.append(ev._view.tree)
     assert trees[1] is trees[2] is trees[3] is not None
 
 

@@ -43,7 +43,7 @@ class View(ABC):
         self.log.timed = settings.needs_time
         self.log.newest = FIRST_TIME - 1 if settings.needs_time else -1
         self._totals = Totals()
-        self._tree: Tree | None = None
+        self.tree: Tree | None = None
         self._added = 0  # rows that came in other ways than `log.push`
         self._edits = 0  # every other change, in rows
         self._last_read: tuple[int, Steps | None] | None = None
@@ -91,11 +91,11 @@ class View(ABC):
     def is_exact(self) -> bool: ...
 
     def roc_auc(self) -> float:
-        value = self._tree.roc_auc() if self._tree else None
+        value = self.tree.roc_auc() if self.tree else None
         return self._read(lambda source: source.roc_auc()) if value is None else value
 
     def average_precision(self) -> float:
-        value = self._tree.average_precision() if self._tree else None
+        value = self.tree.average_precision() if self.tree else None
         return self._read(lambda source: source.average_precision()) if value is None else value
 
     def confusion(self) -> Confusion:
@@ -174,13 +174,13 @@ class View(ABC):
         """A figure that the tree could not give, from a new tree or from NumPy."""
         last, now = self._last_read, self.log.pushed + self._edits
         steps = last[1] if last and last[0] == now else None
-        declined, self._tree = self._tree is not None, None
+        declined, self.tree = self.tree is not None, None
         if steps is None:
             sketch = self._sketch()
             if last and not declined and now - last[0] <= self._few():
                 tree = self._kernel.Tree(self.log, *sketch.tallies, sketch.max_bins or 2**62)
                 if (value := figure(tree)) is not None:
-                    self._tree, self._last_read = tree, (now, None)
+                    self.tree, self._last_read = tree, (now, None)
                     return value
             steps = sketch.steps()
         self._last_read = now, steps
@@ -189,13 +189,13 @@ class View(ABC):
 
     def _follow(self) -> Tree | None:
         """The tree, brought up to date, if there still is one."""
-        if self._tree and not self._tree.follow():
-            self._tree = None
-        return self._tree
+        if self.tree and not self.tree.follow():
+            self.tree = None
+        return self.tree
 
     def _forget(self) -> None:
         """Drop what was derived from the sketch, after a change to all of it."""
-        self._tree = self._last_read = None
+        self.tree = self._last_read = None
 
     def _reading(self, roc_auc: float, average_precision: float) -> Reading:
         rows, confusion, prices = (

@@ -54,7 +54,7 @@ class Whole(View):
 
     def _add(self, batch: Batch) -> None:
         if len(batch) > (min(self._few(), _MOST_LOGGED) if self._follow() else 1):
-            self._tree = None
+            self.tree = None
             self._totals.add(batch, self.settings.threshold)
             # The logged rows go first: these may take them back.
             self._sketch().add(batch.label > 0, batch.score, batch.weight, batch.amount)
