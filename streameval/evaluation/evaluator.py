@@ -129,7 +129,7 @@ class Evaluator:
     def roc_auc(self) -> float:
         """The chance that a positive outscores a negative, ties counting one half. O(log n)."""
         tree = self._view.tree  # asked directly, as one more call would add a tenth to the time
-        value = tree and tree.roc_auc()
+        value = tree.roc_auc() if tree else None
         return self._view.roc_auc() if value is None else value
 
     @property

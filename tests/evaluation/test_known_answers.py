@@ -130,6 +130,19 @@ def test_a_row_cannot_be_reverted_twice_or_with_another_amount():
     assert ev.confusion.amounts["tp"] == 20
 
 
+def test_tied_rows_of_any_amounts_can_all_be_reverted():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        weights = rng.choice([1, 0.1, 1e-3, 731.3], 6)
+        amounts = rng.choice([0, 1e-40, 1e-9, 0.1, -3.3, 999.99], 6)
+        ev = se.Evaluator()
+        ev.update_many([1] * 6, [0.5] * 6, weights, amount=amounts)
+        for weight, amount in zip(weights, amounts, strict=True):
+            ev.revert(1, 0.5, weight, amount=amount)
+            ev.curve()
+        assert ev.n == 0
+
+
 def test_a_loaded_window_knows_its_oldest_row(evaluate, tmp_path):
     evaluate([0, 1, 0], [0.1, 0.9, 0.7], window=2).save(tmp_path / "state")
     ev = se.load(tmp_path / "state")

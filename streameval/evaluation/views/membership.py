@@ -23,12 +23,17 @@ def was_added(undoing: Rows, totals: Totals, sketch: ScoreSketch, log: Log) -> b
     counts, weights, squares, money = zip(*parts, strict=True)
     rows, rest = sum(counts), math.fsum(weights)
     if rows == 0:
-        return all(abs(sum(sums)) <= _SLACK * max(map(abs, sums)) for sums in (weights, money))
+        # Larger amounts that left may have rounded a little into the bin, even if this one is 0.
+        return _cancels(weights) and _cancels((*money, weight, -weight))
     if rows < 0 or rest <= 0:
         return False
     # The squares of k weights that add up to w come to between w**2 / k and w**2.
     rest_squares, slack = sum(squares), _SLACK * max(map(abs, squares)) + 1e-300
     return not (rest_squares < rest * rest / rows - slack or rest_squares > rest * rest + slack)
+
+
+def _cancels(terms: tuple[float, ...]) -> bool:
+    return abs(math.fsum(terms)) <= _SLACK * max(map(abs, terms))
 
 
 _Part = tuple[int, float, float, float]  # rows, weight, squared weight, money
