@@ -105,7 +105,7 @@ class LabelRule:
 
     def _problem(self, others: NDArray[Any]) -> str:
         classes = self.classes()
-        mixed_up = _is_label(native(others[0])) and others[0] in (0, -1)
+        mixed_up = _is_label(native(others[0])) and native(others[0]) in (0, -1)
         if not (self.positive or self.negative or mixed_up):
             seen = _listed(map(show, others[:10_000]))
             return (

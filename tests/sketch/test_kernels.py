@@ -113,7 +113,7 @@ odd = st.sampled_from(
         *(math.nan, math.inf, None, "1", "", b"1", [1], (1,), {}, 1j, Decimal(1), Decimal("nan")),
         *(np.float32(0.25), np.float64(1), np.int8(1), np.int64(0), np.True_, np.array(1.0)),
         *(datetime(2026, 1, 1), datetime(2026, 1, 1, tzinfo=UTC), date(1, 1, 1)),
-        *(np.datetime64("2026-01-01"), np.datetime64("NaT"), np.timedelta64(1, "s")),
+        *(np.datetime64("2026-01-01"), np.datetime64("NaT", "s"), np.timedelta64(1, "s")),
     ]
 )
 PLAIN = {"y_true": 1, "score": 0.7, "weight": 2.0, "amount": 9.0, "time": 5.0, "decision": None}
