@@ -129,6 +129,11 @@ def as_datetime(time: int, timezone: str | tzinfo = "UTC") -> datetime:
     return (_EPOCH + int(time) * _MICROSECOND).astimezone(as_zone(timezone))
 
 
+def is_relative(time: datetime) -> bool:
+    """Whether a time seems to be plain seconds from some start, which land in 1970."""
+    return time.year == 1970 and not time.utcoffset()
+
+
 def iso(time: int, timezone: str | tzinfo = "UTC") -> str:
     return as_datetime(time, timezone).isoformat()
 

@@ -11,7 +11,7 @@ from streameval.sketch.rows import Rows
 from streameval.sketch.sums import ONE, exact_sums, to_units
 
 # In the order of a row's `cell`, which is 2 * positive + flagged.
-CELLS = ("tn", "fp", "fn", "tp")
+_BY_CELL = ("tn", "fp", "fn", "tp")
 
 
 class Totals:
@@ -33,11 +33,11 @@ class Totals:
     def add(self, batch: Batch, threshold: float) -> None:
         small = 2 * batch.label + batch.flagged(threshold)
         rows = [int(np.count_nonzero(small == cell)) for cell in range(4)]
+        weight, with_amount, money = [count * ONE for count in rows], [0] * 4, [0] * 4
         if batch.weight is None and batch.amount is None:
-            self._add(rows, [0] * 4, [count * ONE for count in rows], [0] * 4)
+            self._add(rows, with_amount, weight, money)
             return
         cell = small.astype(np.intp)
-        weight, with_amount, money = [count * ONE for count in rows], [0] * 4, [0] * 4
         sign = 1.0 if batch.weight is None else np.copysign(1.0, batch.weight)
         if batch.weight is not None:
             rows, weight = _counts(cell, sign), exact_sums(batch.weight, cell, 4)
@@ -72,7 +72,7 @@ class Totals:
             return [s / ONE * factor if n else 0.0 for s, n in zip(sums, self.rows, strict=True)]
 
         tn, fp, fn, tp = (max(weight, 0.0) for weight in floats(self.weight))
-        amounts = dict(zip(CELLS, floats(self.money), strict=True)) if self.has_amounts else None
+        amounts = dict(zip(_BY_CELL, floats(self.money), strict=True)) if self.has_amounts else None
         return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, amounts=amounts)
 
     def _add(self, *changes: list[int]) -> None:

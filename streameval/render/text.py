@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 
+from streameval.evaluation.times import is_relative
+
 UNDEFINED = "n/a"
 LONGEST_NAME = 80
 
@@ -148,7 +150,7 @@ class Calendar:
 
     @classmethod
     def around(cls, time: datetime | None) -> "Calendar":
-        return cls(time is not None and time.year == 1970 and not time.utcoffset())
+        return cls(time is not None and is_relative(time))
 
     def spoken(self, time: datetime, *, with_clock: bool = True) -> str:
         """A time for a sentence, such as "5 Feb 2025 14:30"."""

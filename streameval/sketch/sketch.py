@@ -73,7 +73,7 @@ class ScoreSketch:
 
     def merge(self, other: "ScoreSketch", factor: float = 1.0) -> None:
         """Add another sketch's rows, with their weights multiplied by `factor`."""
-        theirs = [tally if factor == 1 else tally.scaled(factor) for tally in other.tallies]
+        theirs = [tally.scaled(factor) for tally in other.tallies]
         level = max(self.level, other.level)
         pairs = zip(self._tallies, theirs, strict=True)
         self._store(*(ours.at_level(level).plus(new.at_level(level)) for ours, new in pairs))
@@ -101,12 +101,8 @@ class ScoreSketch:
 
     def bins(self, with_amounts: bool, factor: float = 1.0) -> Bins:
         """Both classes side by side, with their weights multiplied by `factor`."""
-        neg, pos = ((t if factor == 1 else t.scaled(factor)).with_weight() for t in self.tallies)
-        index, found = neg.find(pos.keys)
-        new = ~found
-        pos_at = index + np.cumsum(new) - new
-        neg_at = np.ones(len(neg) + int(new.sum()), bool)
-        neg_at[pos_at[new]] = False
+        neg, pos = (tally.scaled(factor).with_weight() for tally in self.tallies)
+        neg_at, pos_at, _ = neg.interleave(pos)
 
         def spread(at: NDArray[Any], values: NDArray[Any], empty: float = 0) -> NDArray[Any]:
             column = np.full(len(neg_at), empty, values.dtype)

@@ -69,6 +69,17 @@ class Tally:
             return index, np.zeros(len(keys), bool)
         return index, self.keys.take(index, mode="clip") == keys
 
+    def interleave(
+        self, other: "Tally"
+    ) -> tuple[NDArray[np.bool_], NDArray[np.intp], NDArray[np.bool_]]:
+        """Among the bins of both: which are ours, where the other's are, and which it shares."""
+        index, found = self.find(other.keys)
+        new = ~found
+        places = index + np.cumsum(new) - new
+        ours = np.ones(len(self) + int(new.sum()), bool)
+        ours[places[new]] = False
+        return ours, places, found
+
     def take(self, index: NDArray[Any] | slice) -> "Tally":
         sums = {name: pairs[:, index] for name, pairs in self.sums.items()}
         keys = self.keys[index]
@@ -88,6 +99,8 @@ class Tally:
     @_quietly
     def scaled(self, factor: float) -> "Tally":
         """The same rows with every weight multiplied by `factor`."""
+        if factor == 1:
+            return self
         sums = {name: self.pairs(name) * factor for name in {"weight", "squares", *self.sums}}
         sums["squares"] *= factor
         return replace(self, sums=sums)
@@ -99,11 +112,7 @@ class Tally:
             return other.plus(self)
         if not len(other):
             return self
-        index, found = self.find(other.keys)
-        new = ~found
-        places = index + np.cumsum(new) - new  # where the other's bins land in the result
-        ours = np.ones(len(self) + int(new.sum()), bool)
-        ours[places[new]] = False
+        ours, places, found = self.interleave(other)
         shared = places[found]
 
         def join(first: NDArray[Any], second: NDArray[Any], combine: Any) -> NDArray[Any]:

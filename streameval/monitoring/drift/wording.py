@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime, tzinfo
 
 from streameval.evaluation.errors import show
-from streameval.evaluation.times import NO_TIME, as_datetime
+from streameval.evaluation.times import NO_TIME, as_datetime, is_relative
 from streameval.monitoring.drift import kinds
 from streameval.monitoring.drift.alarm import Alarm
 from streameval.monitoring.drift.episodes import Record
@@ -68,7 +68,7 @@ def to_alarm(
 def _place(row: int, time: datetime | None) -> str:
     if time is None:
         return f"row {row:,}"
-    if time.year == 1970 and not time.utcoffset():  # plain seconds from some start
+    if is_relative(time):
         return f"day {time.timetuple().tm_yday} {time:%H:%M}"
     return f"{time:%Y-%m-%d %H:%M %Z}"
 
