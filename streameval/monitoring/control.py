@@ -1,6 +1,7 @@
 """MonitorControl: what the command line, the service and Spark need of a Monitor."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from streameval.drift import Alarm
@@ -40,6 +41,11 @@ class MonitorControl:
     def label_clock(self) -> int:
         """The time until which the labels are taken to be complete."""
         return self._engine.clock.time
+
+    @property
+    def newest_label_time(self) -> int:
+        """What the label feed's clock would be if it had never been declared."""
+        return replace(self._engine.clock, declared=NO_TIME).time
 
     @property
     def declared_label_clock(self) -> int:

@@ -3,16 +3,17 @@
 import json
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from streameval.drift import Alarm
 from streameval.errors import InputError, in_flags, show
-from streameval.evaluation.times import NO_TIME
+from streameval.evaluation.times import NO_TIME, as_datetime
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.report import Report, worded_in_flags
@@ -21,9 +22,10 @@ from streameval.readers import feed
 from streameval.readers.convert import Fault
 from streameval.readers.history import known_words, label_words
 from streameval.readers.text import Table
+from streameval.service import schema
 from streameval.service.access import Refusal
 from streameval.service.arrivals import Arrivals
-from streameval.service.ingest import Batch, Delivery, Kind, Post
+from streameval.service.ingest import Batch, Delivery, Kind, Origin, Post
 from streameval.service.settings import ServiceSettings
 from streameval.service.store import Entry, Offsets, Reject, Store
 from streameval.service.timestamps import Timestamps, reference_time, untimed
@@ -60,6 +62,8 @@ class DurableMonitor:
                 self._store.set_fact("settings", settings.counting.to_state())
                 self._store.set_fact("models", list(settings.reader.models))
                 self._store.set_fact("layout", settings.reader.layout())
+                if self._store.facts["first_start"] is None:
+                    self._store.set_fact("first_start", int(settings.clock()))
                 if self._store.upgrade():
                     self._load()
         except BaseException:
@@ -107,7 +111,7 @@ class DurableMonitor:
                 if stored[0] != delivery.receipts[0].digest:
                     raise Refusal(409, "this Idempotency-Key was used for a different request")
                 return [stored[1] | {"retry": True}]
-            if delivery.offsets and delivery.offsets.items() <= self._store.offsets().items():
+            if delivery.offsets and delivery.id == self._store.facts["kafka_delivery"]:
                 return [{"retry": True}]  # a commit that reported failure had reached the disk
             work = self._work + _CHUNK_WORK * self._store.changed_chunks
             if work >= self._settings.checkpoint_every:
@@ -125,12 +129,43 @@ class DurableMonitor:
             self._store.add_receipts(
                 [(it.key, it.digest, answer) for it, answer in pairs if it.key]
             )
-            self._store.set_offsets(delivery.offsets)
+            if delivery.offsets:
+                self._set_position(delivery)
             self._store.add_rejects(rejects)
             self._store.commit()
         if rejects:
             self._log("set_aside", rows=len(rejects), place=rejects[0][0], reason=rejects[0][1])
         return answers
+
+    def _set_position(self, delivery: Delivery) -> None:
+        origins = {topic: origin._asdict() for topic, origin in delivery.origins.items()}
+        self._store.set_offsets(delivery.offsets)
+        self._store.set_fact("kafka_origins", self._store.facts["kafka_origins"] | origins)
+        self._store.set_fact("kafka_delivery", delivery.id)
+
+    def labels_complete_until(self, time: int) -> None:
+        """Set the label feed's clock."""
+        clock = pa.table({"label_time": pa.array([time], schema.ROW_COLUMNS["label_time"])})
+        with self._guarded():
+            if time != self._control.declared_label_clock:
+                self._replay(entry := Entry("labels_until", 0, clock))
+                self._append(entry)
+                self._store.commit()
+
+    def tally(self, counts: Mapping[str, int]) -> dict[str, int]:
+        """Add to each counter what its count has risen by since the last call. Gives the totals.
+
+        They are on disk before anyone sees them, so none falls, even if its count does.
+        """
+        with self._guarded():
+            counters = dict(self._store.facts["counters"])
+            for name, count in counts.items():
+                old = counters.get(name, {"total": 0, "count": 0})
+                total = old["total"] + max(0, count - old["count"])
+                counters[name] = {"total": total, "count": count}
+            self._store.set_fact("counters", counters)
+            self._store.commit()
+        return {name: counter["total"] for name, counter in counters.items()}
 
     def mistakes(self, since: Any) -> tuple[Table, str | None]:
         with self._guarded():
@@ -148,6 +183,16 @@ class DurableMonitor:
     def arrivals(self) -> Arrivals:
         """Any thread may read this."""
         return Arrivals(**self._store.facts["arrivals"] or {})
+
+    @property
+    def first_start(self) -> int:
+        """In seconds since 1970. Any thread may read this."""
+        return int(self._store.facts["first_start"])
+
+    @property
+    def last_arrivals(self) -> dict[Kind, int]:
+        """When rows of each kind last came, in seconds since 1970. Any thread may read this."""
+        return dict(self._store.facts["last_arrivals"])
 
     def acknowledge(self, report: Report, id: str) -> Alarm:
         """Mark an alarm of a recent report as seen, and drop its unsent messages."""
@@ -178,6 +223,10 @@ class DurableMonitor:
     def offsets(self) -> Offsets:
         with self._guarded():
             return self._store.offsets()
+
+    def origins(self) -> dict[str, Origin]:
+        with self._guarded():
+            return {topic: Origin(**it) for topic, it in self._store.facts["kafka_origins"].items()}
 
     def rejects(self) -> list[Reject]:
         with self._guarded():
@@ -256,6 +305,9 @@ class DurableMonitor:
         self._is_loaded = True
 
     def _replay(self, entry: Entry) -> None:
+        if entry.kind == "labels_until" and entry.rows:
+            self._monitor.labels_complete_until(as_datetime(entry.rows["label_time"][0].value))
+            return
         self._control.count_invalid(**{entry.kind: entry.invalid})
         if not entry.rows:
             return
@@ -326,8 +378,18 @@ class DurableMonitor:
             self._set_unconfirmed(batch.kind, number if is_first and len(table) == 1 else None)
             if batch.kind == "predictions":
                 self._store.set_fact("predictions_have_times", not is_stamped)
-                self._store.set_fact("arrivals", asdict(self.arrivals.plus(self._settings.clock())))
+            self._note_arrival(batch.kind, table)
         return reasons
+
+    def _note_arrival(self, kind: Kind, table: Table) -> None:
+        """A prediction that brings its label is an arrival of both kinds."""
+        now = int(self._settings.clock())
+        last = self.last_arrivals | {kind: now}
+        if "label" in table.column_names and table["label"].null_count < len(table):
+            last["labels"] = now
+        self._store.set_fact("last_arrivals", last)
+        if kind == "predictions":
+            self._store.set_fact("arrivals", asdict(self.arrivals.plus(now)))
 
     def _values(
         self, batch: Batch, on_fault: feed.OnFault, is_joined: bool

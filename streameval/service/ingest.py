@@ -8,8 +8,10 @@ refused whole for one bad row. A stream has nobody to refuse, so its bad message
 """
 
 import hashlib
-from collections.abc import Hashable, Sequence
+import secrets
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
@@ -107,14 +109,30 @@ class Post(NamedTuple):
     shape: Hashable
 
 
+class Origin(NamedTuple):
+    """What a Kafka topic's offsets refer to. A broker that is too old gives no ids.
+
+    `epochs` has, by the partition's number, the leader epoch of the last message stored.
+    """
+
+    cluster_id: str | None
+    topic_id: str | None
+    epochs: Mapping[str, int]
+
+
 @dataclass(frozen=True)
 class Delivery:
-    """What one transaction stores: a stream's messages, or posts, which each have a receipt."""
+    """What one transaction stores: a stream's messages, or posts, which each have a receipt.
+
+    Kafka's come with their `offsets`, and with `origins` by topic.
+    """
 
     batches: Sequence[Batch] = ()
     unreadable: Sequence[Message] = ()
     offsets: Offsets = field(default_factory=dict)
     receipts: Sequence[Receipt] = ()
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    id: str = field(default_factory=partial(secrets.token_hex, 8))
 
 
 @dataclass(frozen=True)

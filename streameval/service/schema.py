@@ -18,6 +18,7 @@ APPLICATION_ID = int.from_bytes(b"SEvl")
 JOURNAL = """
 -- What was accepted since the checkpoint. `kind` is 'predictions' or 'labels'. `rows` is an Arrow
 -- IPC stream of ROW_COLUMNS, or NULL, and `invalid` counts the rows that were set aside.
+-- A batch of the kind 'labels_until' has one row, whose `label_time` is the label feed's clock.
 CREATE TABLE IF NOT EXISTS batches (number INTEGER PRIMARY KEY AUTOINCREMENT, kind, invalid, rows);
 
 -- FACTS, each as JSON.
@@ -80,6 +81,17 @@ FACTS = {
     "outbox": Default(Maybe(OUTBOX), None),
     # When predictions came, in minutes by the machine's clock: see Arrivals.
     "arrivals": Default(Maybe({"last": int, "count": int, "gaps": [[int]]}), None),
+    # In seconds by the machine's clock: the first start, and when rows of each kind last came.
+    "first_start": Default(Maybe(int), None),
+    "last_arrivals": Default(MapOf(int), {}),
+    # By topic, what its offsets refer to: see Origin.
+    "kafka_origins": Default(
+        MapOf({"cluster_id": Maybe(str), "topic_id": Maybe(str), "epochs": MapOf(int)}), {}
+    ),
+    # The id of the newest Delivery that had offsets.
+    "kafka_delivery": Default(str, ""),
+    # By Prometheus series, its total and the count that it was last raised by: see `tally`.
+    "counters": Default(MapOf({"total": int, "count": int}), {}),
 }
 
 

@@ -35,7 +35,7 @@ _TOO_OLD_TO_STAMP = (
 def reference_time(kind: Kind, control: MonitorControl) -> int:
     """The time that new rows of this kind are held against, or NO_TIME."""
     newest = control.newest_time
-    return newest if kind == "predictions" else max(newest, control.label_clock)
+    return newest if kind == "predictions" else max(newest, control.newest_label_time)
 
 
 def untimed(table: Table, bad: Sequence[int]) -> Index:
@@ -93,7 +93,7 @@ class Timestamps:
         newest = control.newest_time
         if batch.kind != "labels" or newest == NO_TIME or not table["label_time"].null_count:
             return table
-        first = max(newest, control.label_clock + 1)
+        first = max(newest, control.newest_label_time + 1)
         return _stamped(table, "label_time", first + np.arange(len(table)))
 
     def absurd(
