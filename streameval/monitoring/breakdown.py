@@ -20,7 +20,7 @@ from streameval.monitoring.periods import Periods
 from streameval.monitoring.report import Model, Part
 from streameval.monitoring.settings import MonitorSettings
 from streameval.nowcast import History
-from streameval.state import State
+from streameval.state import Piece, State
 
 UNNAMED = "score"  # the model of a bare score column
 
@@ -173,11 +173,15 @@ class Breakdown:
         self.label_ages = self.label_ages + other.label_ages
         return codes
 
+    def pieces(self) -> list[Piece]:
+        return [*self.groups.pieces(), *(self.periods.pieces() if self.periods else ())]
+
     def to_state(self, newest: int) -> State:
+        """Without the `pieces`."""
         assert not self._buffered, "flush first"
         return {
             "models": self.models,
-            "groups": self.groups.to_state(),
+            "groups": [],
             "dimensions": [dimension.to_state() for dimension in self.dimensions],
             "periods": self.periods and self.periods.to_state(),
             "label_ages": self.label_ages,

@@ -14,8 +14,11 @@ from streameval.monitoring.groups import Group
 from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
 from streameval.monitoring.ledger_table import LedgerTable
 from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.periods import Archive
 from streameval.monitoring.report import RowCounts, has_only_positives
 from streameval.monitoring.settings import SILENCE_ADVICE, MonitorSettings
+from streameval.monitoring.timeline import Timeline
+from streameval.state import Piece, State
 
 
 class MonitorControl:
@@ -125,6 +128,34 @@ class MonitorControl:
         """Keep the ledger's rows elsewhere, and out of saved states. Call again after a load."""
         ledger = self._engine.ledger
         ledger.predictions, ledger.waiting = predictions, waiting_labels
+
+    def use_archive(self, archive: Archive) -> int:
+        """Let old periods retire, and say how many have. Call again after a load."""
+        if periods := self._engine.breakdown.periods:
+            periods.archive = archive
+        return periods.retired if periods else 0
+
+    def retire_periods(self) -> dict[int, State]:
+        """The figures of the periods that retire now, which the archive must hold from here on."""
+        engine = self._engine
+        breakdown = engine.breakdown
+        if not breakdown.periods or not breakdown.periods.may_retire:
+            return {}
+        return breakdown.periods.retire(engine.ledger.horizon, breakdown.groups, breakdown.models)
+
+    def timeline(self) -> Timeline:
+        """Every period as it stands now, for any thread to read."""
+        engine = self._engine
+        return Timeline(engine.flush(), engine.clock.time, engine.ledger.horizon)
+
+    def state_in_pieces(self) -> tuple[State, list[Piece]]:
+        """The state that `with_pieces` makes whole."""
+        return self._engine.state_without_pieces(), self._engine.breakdown.pieces()
+
+    def take_back_archive(self) -> None:
+        """Hold the figures of the retired periods in memory."""
+        if periods := self._engine.breakdown.periods:
+            periods.take_back_archive()
 
     def take_any_order(self, segments: Mapping[Name, Iterable[str]]) -> None:
         """For a part of an unordered table: let nothing expire, and keep these segments apart."""

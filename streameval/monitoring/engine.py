@@ -30,7 +30,7 @@ from streameval.monitoring.report import Report, ReportSettings, RowCounts, Segm
 from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.monitoring.trace import MAX_POINTS, Trace
 from streameval.nowcast import Nowcaster
-from streameval.state import State
+from streameval.state import State, with_pieces
 
 _MOST_EXPLAINED = 50  # of the alarms that have ended
 
@@ -205,6 +205,8 @@ class Engine:
         has_mature = periods and self.settings.maturity is not None
         mature_ages = periods and label_ages(periods.mature_ages(), mature_only=True)
         nowcaster = self._nowcaster(breakdown)
+        listed = periods.listed(self.ledger.horizon) if periods else (0, 0)
+        unlisted_rows = periods.rows_before(listed[0]) if periods else 0
         report = Report(
             overall=champion.snapshot,
             curve=champion.curve,
@@ -213,7 +215,9 @@ class Engine:
             if self.window
             else None,
             trace=tuple(self.trace.points) if self.trace else (),
-            periods=periods.results(self.clock.time, groups, names, nowcaster) if periods else (),
+            periods=periods.results(listed, self.clock.time, groups, names, nowcaster)
+            if periods
+            else (),
             segments=segments.segments if segments else {},
             other_segments=segments.other_segments if segments else None,
             dimensions=dimensions,
@@ -234,7 +238,7 @@ class Engine:
         return replace(
             report,
             health=health_of(report, explainer.evidence, sample, has_label_times=is_dated),
-            notes=(*notes_on(report), *self._notes_on_losses(explainer)),
+            notes=(*notes_on(report, unlisted_rows), *self._notes_on_losses(explainer)),
         )
 
     def row_counts(self) -> RowCounts:
@@ -269,6 +273,11 @@ class Engine:
         self._lost_in_merge = sorted(had - set(self._parts()))
 
     def to_state(self) -> State:
+        state = self.state_without_pieces()
+        return with_pieces(state, [piece.to_state() for piece in self.breakdown.pieces()])
+
+    def state_without_pieces(self) -> State:
+        """All but the breakdown's `pieces`, which a service writes only when they have changed."""
         return {
             "settings": self.settings.to_state(),
             "label_values": self.rule.to_state(),

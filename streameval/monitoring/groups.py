@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Final, Literal, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from streameval.monitoring.clusters import ClusteredSummary
 from streameval.monitoring.report import Part
 from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.sketch.two_cores import on_two_cores
-from streameval.state import State
+from streameval.state import Piece, State
 
 MATURE: Final = "mature"  # as a period: all the mature ones together
 
@@ -90,6 +91,14 @@ class Summaries:
             parts[name] = Part.extend(self.of(model).snapshot, champion_on_same_rows=same)
         return parts
 
+    def to_state(self, group: Group) -> list[State]:
+        own = {0: self.champion} | self.challengers
+        return [
+            group._asdict() | {"model": model, "is_paired": is_paired, "summary": one.to_state()}
+            for is_paired, models in ((False, own), (True, self.paired))
+            for model, one in models.items()
+        ]
+
 
 class Groups:
     """The Summaries of each Group that has had rows.
@@ -145,13 +154,11 @@ class Groups:
     def seal(self, period: int, max_bins: int) -> None:
         self._store(period, {key: s.sealed(max_bins) for key, s in self.of_period(period).items()})
 
-    def to_state(self) -> list[State]:
+    def pieces(self) -> list[Piece]:
         return [
-            group._asdict() | {"model": model, "is_paired": is_paired, "summary": one.to_state()}
+            Piece(f"group {tuple(group)}", it, "groups", partial(it.to_state, group))
             for groups in self._by_period.values()
             for group, it in groups.items()
-            for is_paired, models in ((False, {0: it.champion} | it.challengers), (True, it.paired))
-            for model, one in models.items()
         ]
 
     def restore(self, state: list[State], unpaired: list[list[int]], models: int) -> None:

@@ -1,9 +1,11 @@
-"""Periods: where each begins and ends, and its life from provisional to mature to sealed.
+"""Periods: the life of each, from provisional to mature, sealed and retired.
 
     provisional   its labels are still coming
     mature        the label clock is one maturity past its end, and it joins the mature figures
     sealed        it is past the retention, so no row can change it: it keeps its exact figures,
                   but only a small sketch and no cards
+    retired       only in a service, RETIRED_AFTER periods later still: its figures go to the disk,
+                  and its summaries are pooled with those of the periods before it
 
 A period's summaries are in the monitor's Groups, under the place at which it starts. A row's place
 is its time or, for periods of so many rows, its number.
@@ -11,10 +13,11 @@ is its time or, for periods of so many rows, its number.
 
 import math
 import sys
-from bisect import bisect_left
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, time, timedelta, tzinfo
+from datetime import time
+from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
@@ -24,39 +27,32 @@ from streameval.errors import InputError, RowError, option
 from streameval.evaluation.rows import Rows, split
 from streameval.evaluation.times import (
     DAY,
-    HOUR,
     NO_TIME,
-    SECOND,
     Span,
     Times,
     as_datetime,
     as_period,
     as_zone,
     iso,
-    microseconds,
 )
 from streameval.monitoring.groups import MATURE, Group, Groups
 from streameval.monitoring.label_ages import NO_AGES, AgeCounts, count_ages
+from streameval.monitoring.period_edges import MAX_PERIODS, automatic_span, period_edges
 from streameval.monitoring.report import Period
 from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.monitoring.top_k import NO_CARDS, CardCodes, Cards, precision_at, with_caught
 from streameval.nowcast import Measured, Nowcast, Nowcaster
 from streameval.sketch.packed import FIRST_TIME, LAST_TIME
-from streameval.state import State
+from streameval.state import Piece, State
 
-MAX_PERIODS = 50_000
-MOST_AUTOMATIC = 150  # as many as a timeline shows well
 MOST_NOWCASTS = 150
 SEALED_BINS = 128
+RETIRED_AFTER = 400  # periods past the retention, so that a year of days is always at hand
 
 _PARTIAL = 0.05  # the share of a period that the rows may leave uncovered at either end
-_MINUTE = 60 * SECOND
-_MONDAY = 4 * DAY  # the first after the epoch
 
-# The automatic lengths. Each divides the next, so that periods can be joined as the stream grows.
-_TIMED = (SECOND, 5 * SECOND, 15 * SECOND, _MINUTE, 5 * _MINUTE, 15 * _MINUTE, HOUR, 6 * HOUR, DAY)
-_TIMED_LENGTHS = (*_TIMED, *(7 * DAY * 4**power for power in range(8)))
-_ROW_LENGTHS = tuple(step * 10**power for power in range(2, 18) for step in (1, 5))
+# Gives the figures of the retired periods that start in [low, high), by start.
+Archive = Callable[[int, int], Mapping[int, State]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +92,9 @@ class PeriodState:
             precision_at_k=None,
         )
 
-    def to_state(self) -> State:
-        return {
+    def to_state(self, start: int) -> list[State]:
+        record = {
+            "start": start,
             "end": self.end,
             "rows": self.rows,
             "newest_time": self.newest_time,
@@ -108,6 +105,7 @@ class PeriodState:
             "precision_at_k": self.precision_at_k,
             "card_precision_at_k": self.card_precision_at_k,
         }
+        return [record]
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -128,12 +126,21 @@ class Periods:
     """The periods of one monitor. Its methods keep the `groups` that they are given in step.
 
     `span` is the length in use, which for automatic periods is None until rows have come.
+
+    With an `archive`, old periods can retire, so there may be any number of them. A report then
+    lists the newest. The retired ones stand here as at most two long periods, the mature and the
+    provisional, which age as any other.
     """
 
     def __init__(self, settings: MonitorSettings) -> None:
         self.span = settings.every if isinstance(settings.every, Span) else None
         self.has_cards = False
         self.lost_cards = False  # a merge needed cards that had been let go
+        self.archive: Archive | None = None
+        self.retired = 0  # how many periods with rows
+        self.may_retire = False  # whether any has been sealed since `retire` was last called
+        self._retired_until = NO_TIME
+        self._retired_figures: Mapping[int, State] = {}  # once they are back from the archive
         self._settings = settings
         self._extent: tuple[int, ...] = ()  # the least and the greatest place
         self._states: dict[int, PeriodState] = {}  # by start
@@ -143,6 +150,11 @@ class Periods:
     def newest_time(self) -> int:
         return max((state.newest_time for state in self._states.values()), default=NO_TIME)
 
+    @property
+    def first(self) -> int:
+        """The least place of a row."""
+        return min(self._extent, default=0)
+
     def copy(self) -> Self:
         periods = copy(self)
         periods._states = dict(self._states)
@@ -150,7 +162,7 @@ class Periods:
 
     def check(self, rows: Rows, count: int) -> None:
         """Refuse rows that would make too many periods, when there would be `count` in all."""
-        if self.span is None or self._settings.every == AUTO:
+        if self.span is None or not self._is_limited:
             return
         limit = MAX_PERIODS * self.span.length
         too_many = f"more than {MAX_PERIODS:,} periods of {self.span}"
@@ -172,7 +184,7 @@ class Periods:
 
     def sure_to_fit(self, count: int) -> tuple[int, int, int]:
         """The first and last time, and the number of rows after `count`, that `check` must pass."""
-        if self.span is None or self._settings.every == AUTO:
+        if self.span is None or not self._is_limited:
             return FIRST_TIME, LAST_TIME, sys.maxsize
         limit = MAX_PERIODS * self.span.length
         if not self.span.timed:
@@ -201,7 +213,12 @@ class Periods:
             rows, places = rows.take(places != NO_TIME), places[places != NO_TIME]
         if not len(rows):
             return
-        edges = self._edges(int(places.min()), int(places.max()))
+        low, high = int(places.min()), int(places.max())
+        if high - low > MAX_PERIODS * self.span.length:  # most of the edges would be for nothing
+            for half in (places <= (low + high) // 2, places > (low + high) // 2):
+                self.add(rows.take(half), groups)
+            return
+        edges = self._edges(low, high)
         for index, part in split(edges.searchsorted(places, "right") - 1):
             (start, end), inside = edges[index : index + 2].tolist(), rows.take(part)
             ranked = inside if self.has_cards else replace(inside, entity=None)
@@ -238,52 +255,101 @@ class Periods:
     def mature_ages(self) -> AgeCounts:
         return sum((it.label_ages for it in self._states.values() if it.is_mature), NO_AGES)
 
+    def listed(self, horizon: int) -> tuple[int, int]:
+        """The places, [low, high), of the periods that a report lists."""
+        if not (self.span and self._extent):
+            return 0, 0
+        low, last = self._extent
+        if self.archive:
+            too_many = last - (MAX_PERIODS - 1) * self.span.length
+            low = max(low, self._retiring_until(horizon), too_many)
+        return int(self._edges(low, low)[0]), last + 1
+
+    def rows_before(self, place: int) -> int:
+        return sum(state.rows for start, state in self._states.items() if start < place)
+
     def results(
-        self, label_clock: int, groups: Groups, models: tuple[str, ...], nowcaster: Nowcaster | None
+        self,
+        within: tuple[int, int],
+        label_clock: int,
+        groups: Groups,
+        models: tuple[str, ...],
+        nowcaster: Nowcaster | None = None,
     ) -> tuple[Period, ...]:
-        """Every period from the first row's to the last's, the empty ones too."""
+        """The periods that reach into [low, high), between the first row's and the last's.
+
+        Empty ones are among them. Without a `nowcaster`, they are taken not to be the newest.
+        """
         if not (self.span and self._extent):
             return ()
-        edges = self._edges(*self._extent).tolist()
+        low, high = max(within[0], self._extent[0]), min(within[1] - 1, self._extent[1])
+        if low > high:
+            return ()
+        edges = self._edges(low, high).tolist()
         shown: list[Any]
         if self.span.timed:
             zone, unit = as_zone(self._settings.timezone), "time"
             shown = [as_datetime(edge, zone) for edge in edges]
         else:
-            shown, unit = [*edges[:-1], self._extent[1] + 1], "row"
-        maturity, k = self._settings.maturity, self._settings.top_k
+            shown, unit = [*edges[:-1], min(edges[-1], self._extent[1] + 1)], "row"
+        maturity, retired = self._settings.maturity, self._retired_within(edges[0], edges[-1])
+        pools = [it for start, it in self._states.items() if start < self._retired_until]
+        mature_until = max((it.end for it in pools if it.is_mature), default=NO_TIME)
         card_precision, _ = self._card_precision(self._open())
-        empty = groups[Group(period=NO_TIME)]
+        empty = self._figures(NO_TIME, groups, models, {})
         results: list[Period] = []
         for (start, end), (first, last) in zip(pairwise(edges), pairwise(shown), strict=True):
-            state = self._states.get(start) or PeriodState(
-                end, is_mature=end + (maturity or 0) <= label_clock
-            )
-            summaries = groups[Group(start)] if start in self._states else empty
-            summary = summaries.champion
-            status = "mature" if state.is_mature else "provisional"
-            values: dict[str, Any] = {f"start_{unit}": first, f"end_{unit}": last}
-            values |= {"partial": self._is_partial(start, end), "models": summaries.parts(models)}
+            state = self._states.get(start) if start >= self._retired_until else None
+            if state:
+                values = self._figures(start, groups, models, card_precision)
+                is_mature = state.is_mature
+            elif start in retired:
+                values = empty | Period.figures_in(retired[start])
+                is_mature = end <= mature_until
+            else:
+                values, is_mature = dict(empty), end + (maturity or 0) <= label_clock
+            values |= {f"start_{unit}": first, f"end_{unit}": last}
             if maturity is not None:
-                values["status"] = status
-            if nowcaster and not state.is_mature:
-                measured = Measured(summary.snapshot, state.rows, summary.bins)
+                values["status"] = "mature" if is_mature else "provisional"
+            if maturity and not is_mature:
                 if not self.span.timed:
                     values["nowcast"] = Nowcast(withheld="the periods are not spans of time")
-                elif len(edges) - 1 - len(results) > MOST_NOWCASTS:
+                elif not nowcaster or len(edges) - 1 - len(results) > MOST_NOWCASTS:
                     why = f"only the newest {MOST_NOWCASTS} periods have one"
                     values["nowcast"] = Nowcast(start_time=first, end_time=last, withheld=why)
                 else:
+                    bins = groups[Group(start)].champion.bins
+                    measured = Measured(values["snapshot"], values["rows"], bins)
                     values["nowcast"] = nowcaster.of_span(start, end, measured)
-            if k:
-                values["precision_at_k"] = self._precision(start, groups)
-            if self.has_cards and not self.lost_cards:
-                values["card_precision_at_k"] = card_precision.get(start, state.card_precision_at_k)
-            results.append(Period(snapshot=summary.snapshot, rows=state.rows, **values))
+            results.append(Period(partial=self._is_partial(start, end), **values))
         return tuple(results)
+
+    def retire(self, horizon: int, groups: Groups, models: tuple[str, ...]) -> dict[int, State]:
+        """Pool the periods that are old enough, and give their figures for the archive."""
+        until, self.may_retire = self._retiring_until(horizon), False
+        if until <= self._retired_until:
+            return {}
+        figures: dict[int, State] = {}
+        pools: dict[bool, int] = {}
+        for start in sorted(start for start in self._states if start < until):
+            state = self._states[start]
+            if start >= self._retired_until:
+                figures[start] = Period(**self._figures(start, groups, models, {})).to_dict()
+            if (pool := pools.setdefault(state.is_mature, start)) != start:
+                pooled = self._states[pool].merged(self._states.pop(start))
+                self._states[pool] = replace(pooled, end=state.end, is_sealed=True)
+                groups.absorb(groups.pop_period(start), pool)
+        self._retired_until, self.retired = until, self.retired + len(figures)
+        return figures
+
+    def take_back_archive(self) -> None:
+        """Hold the retired periods' figures here, so that the monitor is whole by itself."""
+        self._retired_figures, self.archive = self._retired_within(NO_TIME, LAST_TIME), None
 
     def can_merge(self, other: Self) -> bool:
         """Periods by rows can follow each other only if ours end with a whole one."""
+        if self.retired or other.retired:
+            return False
         if not (self.span and other.span):
             return True
         if not (self.span.timed or other.span.timed):
@@ -316,11 +382,20 @@ class Periods:
         for start in self._states:
             groups.pop_period(start)
 
+    def pieces(self) -> list[Piece]:
+        return [
+            Piece(f"period {start}", it, "periods", partial(it.to_state, start))
+            for start, it in self._states.items()
+        ]
+
     def to_state(self) -> State:
+        """Without the `pieces`."""
+        held = [{"start": start, "figures": it} for start, it in self._retired_figures.items()]
         return {
             "length": self.span and self.span.to_plain(),
             "extent": self._extent,
-            "periods": [{"start": start} | it.to_state() for start, it in self._states.items()],
+            "periods": [],
+            "retired": {"until": self._retired_until, "count": self.retired, "periods": held},
             "has_cards": self.has_cards,
             "lost_cards": self.lost_cards,
             "caught_cards": self._caught,
@@ -333,7 +408,42 @@ class Periods:
         periods.has_cards, periods.lost_cards = state["has_cards"], state["lost_cards"]
         periods._extent, periods._caught = tuple(state["extent"]), state["caught_cards"]
         periods._states = {it["start"]: PeriodState.from_state(it) for it in state["periods"]}
+        if retired := state["retired"]:
+            periods._retired_until, periods.retired = retired["until"], retired["count"]
+            periods._retired_figures = {it["start"]: it["figures"] for it in retired["periods"]}
         return periods
+
+    @property
+    def _is_limited(self) -> bool:
+        """Whether rows are refused that would make more than MAX_PERIODS."""
+        return self._settings.every != AUTO and not self.archive
+
+    def _retiring_until(self, horizon: int) -> int:
+        """The edge before which periods are old enough to retire."""
+        if not (self.span and self._extent) or self._settings.every == AUTO or horizon == NO_TIME:
+            return NO_TIME
+        unsealed = (start for start, state in self._states.items() if not state.is_sealed)
+        first = min([*unsealed, horizon if self.span.timed else self._extent[1]])
+        place = first - RETIRED_AFTER * self.span.length
+        return int(self._edges(place, place)[0]) if place > self._extent[0] else NO_TIME
+
+    def _retired_within(self, low: int, high: int) -> Mapping[int, State]:
+        if not self.archive or low >= self._retired_until:
+            return self._retired_figures
+        return self.archive(low, min(high, self._retired_until))
+
+    def _figures(
+        self, start: int, groups: Groups, models: tuple[str, ...], cards: dict[int, float]
+    ) -> dict[str, Any]:
+        """The fields of a Period that come from its rows."""
+        state, summaries = self._states.get(start) or PeriodState(start), groups[Group(start)]
+        figures: dict[str, Any] = {"snapshot": summaries.champion.snapshot, "rows": state.rows}
+        figures["models"] = summaries.parts(models)
+        if self._settings.top_k:
+            figures["precision_at_k"] = self._precision(start, groups)
+        if self.has_cards and not self.lost_cards:
+            figures["card_precision_at_k"] = cards.get(start, state.card_precision_at_k)
+        return figures
 
     def _edges(self, low: int, high: int) -> Times:
         assert self.span
@@ -411,6 +521,7 @@ class Periods:
                 card_precision_at_k=card_precision.get(start, math.nan),
             )
             groups.seal(start, SEALED_BINS)
+            self.may_retire = True
 
     def _precision(self, start: int, groups: Groups) -> float:
         """A period's precision at k, which is kept until its rows change."""
@@ -430,53 +541,3 @@ class Periods:
                 precision[start], more = self._states[start].cards.precision_at(k, caught)
                 caught = with_caught(caught, more)
         return precision, caught
-
-
-def automatic_span(extent: int, timed: bool) -> Span:
-    """The shortest round length that cuts a stretch into no more than MOST_AUTOMATIC periods."""
-    lengths = _TIMED_LENGTHS if timed else _ROW_LENGTHS
-    return Span(next(n for n in lengths if extent // n + 2 <= MOST_AUTOMATIC), timed)
-
-
-def period_edges(span: Span, zone: tzinfo, low: int, high: int) -> Times:
-    """The edges of the periods from the one that holds `low` to the one that holds `high`.
-
-    Months, whole days, and parts of a day from 15 minutes up, follow the local clock, so a day may
-    last 23 or 25 hours. Weeks begin on Monday, and quarters in January. Other lengths are elapsed
-    time since the epoch.
-    """
-    length = span.length
-    if not span.timed:
-        return np.arange(low // length, high // length + 2) * length
-    by_day = span.months or length % DAY == 0
-    local = zone is not UTC and (by_day or (DAY % length == 0 and length >= HOUR // 4))
-    anchor = _MONDAY if length % (7 * DAY) == 0 and not span.months else 0
-    margin = 2 * DAY * bool(local) + length * bool(span.months)
-    steps = np.arange((low - margin - anchor) // length, (high + margin - anchor) // length + 2)
-    edges = anchor + steps * length
-    if span.months:
-        edges = (steps * span.months).astype("M8[M]").astype("M8[us]").view(np.int64)
-    edges = np.clip(edges, FIRST_TIME - DAY, LAST_TIME + DAY)
-    if local:
-        edges = _instants(edges, zone, twice=length <= HOUR)
-    edges = np.unique(np.clip(edges, FIRST_TIME, LAST_TIME + 1))
-    return edges[edges.searchsorted(low, "right") - 1 : edges.searchsorted(high, "right") + 1]
-
-
-def _instants(wall_times: Times, zone: tzinfo, twice: bool) -> Times:
-    """When the local clock shows these times: if `twice`, also after it has been put back."""
-    instants = []
-    for wall_time in wall_times.tolist():
-        moment = datetime(1970, 1, 1) + timedelta(microseconds=wall_time)
-        first, second = microseconds(moment, zone), microseconds(moment.replace(fold=1), zone)
-        if second < first:
-            instants.append(_jump(zone, second, first))
-        else:
-            instants += [first, second] if twice else [first]
-    return np.array(instants, np.int64)
-
-
-def _jump(zone: tzinfo, before: int, after: int) -> int:
-    """When the clock was put forward, between these times. A skipped edge falls then."""
-    offset, times = as_datetime(before, zone).utcoffset(), range(before, after + 1)
-    return times[bisect_left(times, True, key=lambda t: as_datetime(t, zone).utcoffset() != offset)]

@@ -3,6 +3,7 @@
 Every output is rendered from a Report alone.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
@@ -99,6 +100,14 @@ class Part(Snapshot):
     def extend(cls, snapshot: Snapshot, **more: Any) -> Self:
         return cls(**vars(snapshot), **more)
 
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        """The inverse of `to_dict`, for one model within a period."""
+        same = data.get("champion_on_same_rows")
+        return cls.extend(
+            Snapshot.from_dict(data), champion_on_same_rows=same and Snapshot.from_dict(same)
+        )
+
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | _present(self, "models", "champion_on_same_rows", "first_time")
 
@@ -146,6 +155,16 @@ class Period:
         top = _present(self, "precision_at_k", "card_precision_at_k", "nowcast", "models")
         state = {"status": self.status, "partial": self.partial, "rows": self.rows}
         return edges | state | self.snapshot.to_dict() | top
+
+    @staticmethod
+    def figures_in(data: dict[str, Any]) -> dict[str, Any]:
+        """From what `to_dict` gave, the fields that come from the period's rows."""
+        top = {name: data[name] for name in data.keys() & {"precision_at_k", "card_precision_at_k"}}
+        return {name: math.nan if it is None else it for name, it in top.items()} | {
+            "snapshot": Snapshot.from_dict(data),
+            "rows": data["rows"],
+            "models": {name: Part.from_dict(it) for name, it in data.get("models", {}).items()},
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -361,10 +380,13 @@ def worded_in_flags(report: Report) -> Report:
     return replace(report, health=health, notes=tuple(map(in_flags, report.notes)))
 
 
-def notes_on(report: Report) -> Iterator[str]:
-    """The sentences that tell a reader how far to trust the figures."""
-    yield from _on_maturity(report)
-    yield from _on_rows(report)
+def notes_on(report: Report, unlisted_rows: int) -> Iterator[str]:
+    """The sentences that tell a reader how far to trust the figures.
+
+    `unlisted_rows` are in periods that are older than those which the report lists.
+    """
+    yield from _on_maturity(report, lists_all=not unlisted_rows)
+    yield from _on_rows(report, unlisted_rows)
     yield from _on_labels(report)
     if has_only_positives(report.rows, report.overall):
         yield (
@@ -402,7 +424,7 @@ def has_only_positives(rows: RowCounts, overall: Snapshot) -> bool:
     return bool(rows.unlabelled and 0 < overall.positives == overall.n)
 
 
-def _on_maturity(report: Report) -> Iterator[str]:
+def _on_maturity(report: Report, lists_all: bool) -> Iterator[str]:
     maturity, retention = report.settings.maturity, report.settings.retention
     if maturity is None:
         if report.rows.assumed_negative:
@@ -422,8 +444,9 @@ def _on_maturity(report: Report) -> Iterator[str]:
             ".",
         )
     elif young:
+        which = f"{young:,} of {len(report.periods):,}" if lists_all else "The newest"
         yield (
-            f"{young:,} of {len(report.periods):,} periods are provisional, and count in the "
+            f"{which} periods are provisional, and count in the "
             f"overall figures: labels are complete until {report.label_clock:%Y-%m-%d %H:%M %Z}, "
             f"and a period is mature {_text(maturity)} after its end."
         )
@@ -442,7 +465,7 @@ def _on_maturity(report: Report) -> Iterator[str]:
         )
 
 
-def _on_rows(report: Report) -> Iterator[str]:
+def _on_rows(report: Report, unlisted_rows: int) -> Iterator[str]:
     rows = report.rows
     if rows.too_late:
         yield (
@@ -451,7 +474,7 @@ def _on_rows(report: Report) -> Iterator[str]:
         )
     if rows.repeated:
         yield f"Predictions left out as their id had been seen: {rows.repeated:,}."
-    counted = rows.scored + rows.unlabelled
+    counted = rows.scored + rows.unlabelled - unlisted_rows
     if report.periods and (timeless := counted - sum(p.rows for p in report.periods)):
         yield f"Rows that have no time, and so are in no period: {timeless:,}."
     segments = [*report.segments.values(), *filter(None, [report.other_segments])]

@@ -15,7 +15,7 @@ from streameval.evaluation.times import Span, Times, as_datetime, as_zone
 from streameval.metrics.curve import Curve
 from streameval.metrics.numeric import TIE, Floats
 from streameval.metrics.rules import fixed_threshold, point_at
-from streameval.monitoring.periods import MAX_PERIODS, period_edges
+from streameval.monitoring.period_edges import MAX_PERIODS, period_edges
 from streameval.monitoring.settings import MonitorSettings
 from streameval.replay.history import Classes, History
 from streameval.replay.policy import Policy, Scorer

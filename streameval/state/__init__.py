@@ -9,9 +9,11 @@ attribute's appears in a file.
 
 from streameval.state.codec import StrPath, write_atomically
 from streameval.state.names import SavedNames
+from streameval.state.pieces import Piece, with_pieces
 from streameval.state.saving import Saveable, State, dumps, loads, object_in, read, restore, write
 
 __all__ = [
+    "Piece",
     "Saveable",
     "SavedNames",
     "State",
@@ -21,6 +23,7 @@ __all__ = [
     "object_in",
     "read",
     "restore",
+    "with_pieces",
     "write",
     "write_atomically",
 ]

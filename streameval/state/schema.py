@@ -386,6 +386,11 @@ PERIODS = {
     "has_cards": bool,
     "lost_cards": bool,
     "caught_cards": I8,
+    # A service's periods before `until`: how many have rows, and their figures, unless its folder
+    # holds those. Each PERIOD that starts before `until` is a pool of them.
+    "retired": Default(
+        Maybe({"until": int, "count": int, "periods": [{"start": int, "figures": FIGURES}]}), None
+    ),
 }
 
 BREAKDOWN = {
@@ -499,4 +504,8 @@ FILE = {
     "detector": Default(Maybe(DETECTOR), None),
     "spark": Default(Maybe(SPARK), None),
     "job": Default(Maybe(JOB), None),
+    # In a service's checkpoint, records that belong in the monitor's breakdown: see pieces.py.
+    "piece": Default(
+        Maybe({"groups": Default([GROUP], []), "periods": Default([PERIOD], [])}), None
+    ),
 }

@@ -1,0 +1,32 @@
+"""A monitor's state in pieces, so that a checkpoint need write only those that have changed."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple
+
+from streameval.state.saving import State
+
+
+class Piece(NamedTuple):
+    """Some records of a monitor's "groups" or "periods".
+
+    They are those of `value`, which never changes. So a piece is as it was for as long as the same
+    object stands under its name.
+    """
+
+    name: str
+    value: object
+    field: Literal["groups", "periods"]
+    records: Callable[[], list[State]]
+
+    def to_state(self) -> State:
+        return {self.field: self.records()}
+
+
+def with_pieces(monitor: State, pieces: Iterable[State]) -> State:
+    """A monitor's state, with the records of these pieces added to it."""
+    breakdown = monitor["breakdown"]
+    for piece in pieces:
+        breakdown["groups"] += piece.get("groups", ())
+        if periods := piece.get("periods"):
+            breakdown["periods"]["periods"] += periods
+    return monitor
