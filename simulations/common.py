@@ -35,14 +35,16 @@ def byte_compile() -> None:
     compileall.compile_dir(streameval.__path__[0], quiet=1)
 
 
-def parts_and_seeds(about: str, parts: Sequence[str], count: int) -> tuple[list[str], range]:
+def parts_and_seeds(
+    about: str, parts: Sequence[str], count: int, first: int = 1_000
+) -> tuple[list[str], range]:
     """From the command line. Unless it says `--tuning`, the seeds had no part in tuning."""
     parser = argparse.ArgumentParser(description=about)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--seeds", type=int, default=count)
     given = parser.parse_args()
-    first = 0 if given.tuning else 1_000
+    first = 0 if given.tuning else first
     return given.parts, range(first, first + given.seeds)
 
 

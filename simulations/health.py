@@ -4,13 +4,12 @@ Run all parts, or name some: `python -m simulations.health rhythm`. With `--tuni
 seeds on which the settings were chosen, which the manual's figures leave out.
 """
 
-import sys
 from itertools import pairwise, product
 
 import numpy as np
 
 import streameval as se
-from simulations.common import print_table
+from simulations.common import parts_and_seeds, print_table
 from streameval.simulate import transactions
 
 DAY, MONDAY = 86_400, 1_736_121_600
@@ -24,14 +23,14 @@ RHYTHMS = {
 }
 
 
-def rhythmic_day(rng, day, rows, rhythm):
+def rhythmic_day(rng, day, rows, rhythm, prevalence=0.01):
     """Times, labels and scores. Nights and weekends have fewer rows; day 0 is a Monday."""
     weekend_shift, weekend_rate, night_shift, night_rate = rhythm
     is_weekend = day % 7 >= 5
     hour = np.sort(rng.random(rng.poisson(rows * (0.8 if is_weekend else 1.08) * 1.6)))
     hour = hour[rng.random(len(hour)) * 1.6 < 1 - 0.6 * np.cos(2 * np.pi * hour)]
     night = np.cos(2 * np.pi * hour)
-    y = rng.random(len(hour)) < 0.01 * weekend_rate**is_weekend * night_rate**night
+    y = rng.random(len(hour)) < prevalence * weekend_rate**is_weekend * night_rate**night
     score = rng.normal(size=len(y)) + SIGNAL * y + weekend_shift * is_weekend + night_shift * night
     return MONDAY + (day + hour) * DAY, y, score
 
@@ -130,9 +129,49 @@ def late(seeds):
     )
 
 
-PARTS = {part.__name__: part for part in (rhythm, start, late)}
+def slow_run(seed, rows, kind=None):
+    """A year's alarms or, after a break on day 120, the days until the first of this kind."""
+    rng, detector = np.random.default_rng([seed, rows]), se.DriftDetector()
+    pattern = RHYTHMS["Both, and a swing each day"] if seed % 2 else (0, 1, 0, 1)
+    days = [rhythmic_day(rng, day, rows, pattern, 0.05) for day in range(180 if kind else 365)]
+    time, y, score = map(np.concatenate, zip(*days, strict=True))
+    is_broken = time >= MONDAY + 120 * DAY
+    if kind == "ranking":
+        score -= SIGNAL * (is_broken & y & (rng.random(len(y)) < 0.5))
+    elif kind == "scores":
+        score += is_broken
+    cost = np.where(score >= THRESHOLD, 5.0 * ~y, rng.lognormal(4, 1, len(y)) * y)
+    alarms = detector.update_many(y, score, time=time, cost=cost)
+    if not kind:
+        return len(alarms)
+    found = (time[it.row] for it in alarms if it.kind == kind and is_broken[it.row])
+    return (next(found, np.inf) - MONDAY) / DAY - 120
+
+
+def slow_with_bursts(seed, rows):
+    """A healthy year's alarms on the simulator, whose fraud comes in bursts and is told late."""
+    stream = transactions(days=365, per_day=rows, fraud_rate=0.02, scenario="none", seed=seed)
+    monitor = se.Monitor(silence="negative", maturity="45d", cost=se.Cost(fp=5, fn="amount"))
+    monitor.add_predictions(**{n: stream.predictions[n] for n in ("score", "id", "time", "amount")})
+    monitor.add_labels(**{name: stream.labels[name] for name in ("id", "label", "label_time")})
+    return len(monitor.report().alarms)
+
+
+def slow(seeds):
+    def row(rows):
+        delays = ([slow_run(seed, rows, kind) for seed in seeds] for kind in ("ranking", "scores"))
+        cells = (f"{np.isfinite(it).sum()}; {np.median(it):.1f}" for it in delays)
+        false = (sum(run(seed, rows) for seed in seeds) for run in (slow_run, slow_with_bursts))
+        return rows, *cells, *false
+
+    healthy = f"No break: alarms in {len(seeds)} years"
+    header = ["Rows a day", "Half the positives unseen", "Scores shift by 1", healthy, "Simulator"]
+    print_table(header, map(row, (50, 100, 300)))
+
+
+PARTS = {part.__name__: part for part in (rhythm, start, late, slow)}
 
 if __name__ == "__main__":
-    names = [name for name in sys.argv[1:] if name != "--tuning"]
-    for name in names or PARTS:
-        PARTS[name](range(100) if "--tuning" in sys.argv else range(61_000, 61_100))
+    names, seeds = parts_and_seeds(__doc__, list(PARTS), 100, first=61_000)
+    for name in names:
+        PARTS[name](seeds)

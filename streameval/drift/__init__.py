@@ -21,7 +21,13 @@ not change. So an interrupt loses nothing, and labels can be tried out without a
 from streameval.drift.alarm import Alarm
 from streameval.drift.blocks import BLOCK
 from streameval.drift.change_test import Sensitivity
-from streameval.drift.detector import DriftDetector, alarms_of, deploy, sensitivity_of
+from streameval.drift.detector import (
+    DriftDetector,
+    alarms_of,
+    deploy,
+    fill_every_block,
+    sensitivity_of,
+)
 from streameval.drift.kinds import KINDS, Kind, kind_named
 from streameval.drift.monitor_detectors import Detectors
 
@@ -35,6 +41,7 @@ __all__ = [
     "Sensitivity",
     "alarms_of",
     "deploy",
+    "fill_every_block",
     "kind_named",
     "sensitivity_of",
 ]

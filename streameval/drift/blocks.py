@@ -1,7 +1,14 @@
-"""Rows, cut into blocks and summed up. Cuts are at fixed places, so batching changes nothing."""
+"""Rows, cut into blocks and summed up. Only the rows decide where, so batching changes nothing.
 
+A block has 1,000 rows, or closes sooner if up to 15 *steps* of 50 rows have taken two days. No step
+counts for more than a day, so a block has at least two, and a pause is not taken for slowness.
+"""
+
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +18,7 @@ from streameval.drift.kinds import TOP, Cells, LabelKind, Layout, statistics_of
 from streameval.drift.moments import MOMENTS
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import DAY, NO_TIME, Times
-from streameval.metrics.numeric import Floats
+from streameval.metrics.numeric import Floats, Index
 from streameval.state import SavedNames, State
 
 BLOCK = 1_000
@@ -19,8 +26,9 @@ QUANTILES = 64  # that stand for a block's scores; a power of two, for bisecting
 
 _MIDDLES = (np.arange(QUANTILES) + 0.5) / QUANTILES
 _LEVELS = np.append(_MIDDLES, 1 - TOP + TOP * _MIDDLES)  # of all the scores, then of the top ones
-_UNWEIGHTED_RANKS = (_LEVELS * BLOCK).astype(np.intp)
-_AT_ONCE = 32 * BLOCK  # small enough to stay in the processor's cache
+_STEP, _LONGEST_STEP, _SPAN = 50, DAY, 2 * DAY
+_MOST_STEPS = 15  # a block that is nearly full gains little by closing, and equal ones tell more
+_AT_ONCE = 32  # blocks; few enough to stay in the processor's cache
 _MAX_PIECES = 64  # more are joined, as each takes room of its own
 _ABSURD = 365 * DAY  # a time this far past the middle of its block would stop the clock for good
 _LARGEST = 1e25  # of a weight or a cost, so that their cubes can be summed
@@ -85,10 +93,12 @@ class Blocks(Columns):
 class OpenRows:
     """The rows that are in no block yet. They are numbered, and their weights are above 0."""
 
+    by_time: bool = True  # whether a block may close before it is full
     pieces: tuple[Rows, ...] = ()
     count: int = 0
     last_time: int = NO_TIME  # of the newest block
     unit: float = 0.0  # of weight: the greatest in the first block
+    clock: int = NO_TIME  # the latest time at which a step of a closed block ended
 
     def added(self, rows: Rows) -> "OpenRows":
         if not len(rows):
@@ -96,34 +106,70 @@ class OpenRows:
         pieces = (*self.pieces, rows)
         if len(pieces) > _MAX_PIECES:
             pieces = (Rows.join(pieces),)
-        return OpenRows(pieces, self.count + len(rows), self.last_time, self.unit)
+        count = self.count + len(rows)
+        return OpenRows(self.by_time, pieces, count, self.last_time, self.unit, self.clock)
+
+    @cached_property
+    def ends(self) -> list[int]:
+        """For each block that can be closed, how many of the rows it and those before it hold."""
+        if not self.by_time or self.count < 2 * _STEP:
+            return list(range(BLOCK, self.count + 1, BLOCK))
+        taken = np.where(self._clocks[:-1] == NO_TIME, 0, np.diff(self._clocks))
+        elapsed = [0, *np.minimum(taken, _LONGEST_STEP).cumsum().tolist()]
+        ends, step = [], 0
+        while True:
+            steps = bisect_left(elapsed, elapsed[step] + _SPAN) - step
+            step += steps if steps <= _MOST_STEPS else BLOCK // _STEP
+            if step >= len(elapsed):
+                return ends
+            ends.append(step * _STEP)
+
+    def may_close(self, more: int, time: int) -> bool:
+        """Whether so many more rows, the last at this time, could close a block. It is quick."""
+        count = self.count + more
+        return count >= BLOCK or (time >= self.clock + _SPAN and not count % _STEP)
 
     def cut(self, kinds: Sequence[LabelKind]) -> "tuple[Blocks, Floats, OpenRows]":
-        """The whole blocks (there must be one), their top scores' quantiles, and the rows left."""
+        """The closed blocks (there must be one), their top scores' quantiles, and the rows left."""
         rows = self.pieces[0] if len(self.pieces) == 1 else Rows.join(self.pieces)
-        whole = self.count - self.count % BLOCK
-        unit = self.unit or float(rows.column("weight")[:BLOCK].max())
+        edges, whole = np.array([0, *self.ends]), self.ends[-1]
+        unit = self.unit or float(rows.column("weight")[: edges[1]].max())
         parts, time = [], self.last_time
-        for at in range(0, whole, _AT_ONCE):
-            part = rows.take(slice(at, min(at + _AT_ONCE, whole)))
-            parts.append(_sum_up(scaled(part, unit), kinds, time))
+        for at in range(0, len(self.ends), _AT_ONCE):
+            own = edges[at : at + _AT_ONCE + 1]
+            part = scaled(rows.take(slice(own[0], own[-1])), unit)
+            parts.append(_sum_up(part, own - own[0], kinds, time))
             time = int(parts[-1].last_time[-1])
-        left = rows.take(np.arange(whole, self.count))
+        clock = int(self._clocks[whole // _STEP]) if self.by_time else NO_TIME
+        left = OpenRows(self.by_time, (), 0, time, unit, clock)
         blocks = parts[0].followed_by(*parts[1:])
         quantiles, top = np.hsplit(blocks.quantiles, 2)
-        return replace(blocks, quantiles=quantiles), top, OpenRows((), 0, time, unit).added(left)
+        left = left.added(rows.take(np.arange(whole, self.count)))
+        return replace(blocks, quantiles=quantiles), top, left
+
+    @cached_property
+    def _clocks(self) -> Times:
+        """The clock before the first step and after each. One absurd time does not move it."""
+        times = [piece.column("time") for piece in self.pieces]
+        time = times[0] if len(times) == 1 else np.concatenate(times)
+        last_two = time[: self.count - self.count % _STEP].reshape(-1, _STEP)[:, -2:]
+        return np.maximum.accumulate(np.append(self.clock, np.minimum(*last_two.T)))
 
     def to_state(self) -> State:
         return {
             "rows": [SAVED_ROWS.state_of(Rows.join(self.pieces))] if self.pieces else [],
             "last_block_time": self.last_time,
             "unit_weight": self.unit,
+            "step_clock": self.clock,
         }
 
     @classmethod
-    def from_state(cls, state: State) -> Self:
+    def from_state(cls, state: State | None, by_time: bool) -> Self:
+        if state is None:
+            return cls(by_time)
         pieces = tuple(Rows(**SAVED_ROWS.arguments(it)) for it in state["rows"])
-        return cls(pieces, sum(map(len, pieces)), state["last_block_time"], state["unit_weight"])
+        kept = state["last_block_time"], state["unit_weight"], state["step_clock"]
+        return cls(by_time, pieces, sum(map(len, pieces)), *kept)
 
 
 def weighted_copy(rows: Rows) -> Rows:
@@ -140,41 +186,39 @@ def scaled(rows: Rows, unit: float) -> Rows:
     return replace(rows, weight=weight, cost=cost)
 
 
-def _sum_up(rows: Rows, kinds: Sequence[LabelKind], time_before: int) -> Blocks:
-    count = len(rows) // BLOCK
-    row, time, weight = (rows.column(n).reshape(count, BLOCK) for n in ("row", "time", "weight"))
-    quantiles, placement = _rank(rows)
+def _sum_up(rows: Rows, edges: Index, kinds: Sequence[LabelKind], time_before: int) -> Blocks:
+    first, last, sizes = edges[:-1], edges[1:] - 1, np.diff(edges)
+    row, time, weight = map(rows.column, ("row", "time", "weight"))
+    quantiles, placement = _rank(rows, edges)
     # Times never run backwards, and the first and last rows speak for the block.
-    ends, middle = time[:, [0, -1]], time[:, [BLOCK // 2]]
+    ends, middle = time[np.column_stack([first, last])], time[first + sizes // 2, None]
     ends = np.where((middle != NO_TIME) & (ends > middle + _ABSURD), middle, ends)
     times = np.maximum.accumulate(np.append(time_before, ends))[1:]
-    cells = Cells(rows, np.arange(count).repeat(BLOCK), count, placement)
+    cells = Cells(rows, np.arange(len(sizes)).repeat(sizes), len(sizes), placement)
     return Blocks(
-        first_row=row[:, 0],
-        last_row=row[:, -1],
+        first_row=row[first],
+        last_row=row[last],
         first_time=times[::2],
         last_time=times[1::2],
-        weight=weight.sum(axis=1),
-        squares=np.square(weight).sum(axis=1),
+        weight=np.add.reduceat(weight, first),
+        squares=np.add.reduceat(np.square(weight), first),
         quantiles=quantiles,
         statistics=statistics_of(kinds, cells),
     )
 
 
-def _rank(rows: Rows) -> tuple[Floats, Floats]:
+def _rank(rows: Rows, edges: Index) -> tuple[Floats, Floats]:
     """Each block's quantiles, and each positive's placement among the block's negatives."""
-    scores, labels = rows.score.reshape(-1, BLOCK), rows.label.reshape(-1, BLOCK)
-    weights = rows.column("weight").reshape(-1, BLOCK)
-    quantiles, placement = np.empty((len(scores), len(_LEVELS))), np.full(scores.shape, np.nan)
-    weighted = np.zeros(len(scores), bool) if rows.weight is None else (weights != 1).any(axis=1)
-    for block, (score, label) in enumerate(zip(scores, labels, strict=True)):
+    quantiles, placement = np.empty((len(edges) - 1, len(_LEVELS))), np.full(len(rows), np.nan)
+    for block, (start, end) in enumerate(pairwise(edges.tolist())):
+        score, label = rows.score[start:end], rows.label[start:end]
         positive = label == 1
-        if weighted[block]:
-            quantiles[block], found = _rank_weighted(score, label, weights[block], score[positive])
+        if rows.weight is not None and ((weight := rows.weight[start:end]) != 1).any():
+            quantiles[block], found = _rank_weighted(score, label, weight, score[positive])
         else:
             quantiles[block], found = _rank_unweighted(score, label, score[positive])
-        placement[block, positive] = found
-    return quantiles, placement.ravel()
+        placement[start:end][positive] = found
+    return quantiles, placement
 
 
 def _rank_weighted(
@@ -196,9 +240,14 @@ def _rank_unweighted(
 ) -> tuple[Floats, Floats | float]:
     """The same for weights of 1, where a sort does the work of the slower argsort."""
     ranked, others = np.sort(score), score[label != 0]
-    if not len(positives) or len(others) == BLOCK:
-        return ranked[_UNWEIGHTED_RANKS], np.nan
+    if not len(positives) or len(others) == len(score):
+        return ranked[_ranks(len(score))], np.nan
     others.sort()
     twice = ranked.searchsorted(positives) + ranked.searchsorted(positives, "right")
     twice -= others.searchsorted(positives) + others.searchsorted(positives, "right")
-    return ranked[_UNWEIGHTED_RANKS], twice / (2 * (BLOCK - len(others)))
+    return ranked[_ranks(len(score))], twice / (2 * (len(score) - len(others)))
+
+
+@cache
+def _ranks(size: int) -> Index:
+    return (_LEVELS * size).astype(np.intp)

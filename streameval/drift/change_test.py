@@ -219,10 +219,11 @@ def evidence(window: Floats, earlier: Floats, *, skewed: bool = True) -> Floats:
 
 
 def _for_volume(readings: Readings) -> Floats:
-    """The evidence that a busy stream needs besides, so that it errs no more often in a week."""
+    """More evidence, so that neither a busy week nor a slow stream's short blocks err more."""
     days = readings.elapsed / DAY
     pace = divide(np.where(days >= _DAYS_FOR_PACE, readings.end / _BUSY, 0.0), days)
-    return np.log(np.maximum(pace, 1))
+    shortness = readings.end * BLOCK / (readings.row + 1)
+    return np.log(np.maximum(np.maximum(pace, shortness), 1))
 
 
 def _variance_per_weight(sums: Floats) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streameval.drift.alarm import Alarm
-from streameval.drift.blocks import BLOCK, weighted_copy
+from streameval.drift.blocks import BLOCK, OpenRows, weighted_copy
 from streameval.drift.change_test import FALSE_ALARM_EVERY, Sensitivity
 from streameval.drift.deployments import NONE, Integers
 from streameval.drift.kinds import every_kind
@@ -46,7 +46,7 @@ class _Progress:
         log.classes, log.clock = dict.fromkeys(self.classes, 0), microseconds
         self.check = log.check  # gives the time of a row that update_many is sure to accept
         self.singles: list[tuple[float, int, float, int, float]] = []
-        self.room = BLOCK - stream.open_rows.count  # singles that will fill a block
+        self.may_close = stream.open_rows.may_close
 
     def flushed(self) -> "_Progress":
         """With the singles in the stream."""
@@ -57,17 +57,19 @@ class _Progress:
         return self.added(Rows(score, label, weight, time=time, cost=cost), self.rule)
 
     def added(self, rows: Rows, rule: LabelRule) -> "_Progress":
-        """With these rows in place of the singles, and every whole block judged."""
+        """With these rows in place of the singles, and every closed block judged."""
         end = self.rows + len(rows)
         rows = replace(rows, row=np.arange(self.rows, end))
         stream = self.stream.with_rows(weighted_copy(rows))
-        if stream.open_rows.count >= BLOCK:
+        if stream.open_rows.ends:
             stream = stream.judged(Cutoff(feed_start=end), self.deployments, fully=True)
         return _Progress(stream, end, rule, self.deployments)
 
     def judged(self) -> Stream:
-        """The stream with every whole block. Singles fill one only after an interrupted update."""
-        return self.stream if len(self.singles) < self.room else self.flushed().stream
+        """The stream with every closed block. Singles close one only after an interrupted call."""
+        if self.singles and self.may_close(len(self.singles), self.singles[-1][3]):
+            return self.flushed().stream
+        return self.stream
 
 
 class DriftDetector(Saveable, kind="detector"):
@@ -78,8 +80,9 @@ class DriftDetector(Saveable, kind="detector"):
     `ranking` (0.02), a relative change for `prevalence` (0.5) and `cost` (0.25), and the share
     of rows that moved for `scores` (0.1).
 
-    Rows are judged in blocks of 1,000, in the order given. For labels that come after their
-    rows, use a Monitor, and give it a detector as `drift=` to lend it these settings.
+    Rows are judged in the order given, in blocks of 1,000 or, in a slow stream, of two days.
+    For labels that come after their rows, use a Monitor, and give it a detector as `drift=` to
+    lend it these settings.
 
     >>> import numpy as np
     >>> rng = np.random.default_rng(0)
@@ -135,7 +138,9 @@ class DriftDetector(Saveable, kind="detector"):
             return self.update_many([y_true], [score], [weight], time=[time], cost=[cost])
         label = progress.classes[y_true]
         progress.singles.append((score, label, weight, moment, math.nan if cost is None else cost))
-        return self._move_to(progress.flushed()) if len(progress.singles) >= progress.room else []
+        if progress.may_close(len(progress.singles), moment):
+            return self._move_to(progress.flushed())
+        return []
 
     def update_many(
         self, y_true: Any, score: Any, weight: Any = None, *, time: Any = None, cost: Any = None
@@ -158,7 +163,7 @@ class DriftDetector(Saveable, kind="detector"):
         return raised
 
     def _stream(self, state: State | None) -> Stream:
-        return Stream.of(self._sensitivity.tests(every_kind()), state)
+        return Stream.of(self._sensitivity.tests(every_kind()), state, by_time=True)
 
     def __getstate__(self) -> State:
         progress = self._progress.flushed()
@@ -178,6 +183,13 @@ class DriftDetector(Saveable, kind="detector"):
 def alarms_of(detector: DriftDetector, timezone: str | tzinfo) -> tuple[Alarm, ...]:
     """A detector's alarms, with their times in this zone."""
     return tuple(record.to_alarm(timezone) for record in detector._progress.judged().records())
+
+
+def fill_every_block(detector: DriftDetector) -> None:
+    """Have a new detector close no block by time. This serves Spark; it is unsaved."""
+    progress = detector._progress
+    stream = replace(progress.stream, open_rows=OpenRows(by_time=False))
+    detector._progress = _Progress(stream, progress.rows, progress.rule)
 
 
 def deploy(detector: DriftDetector, row: int) -> None:

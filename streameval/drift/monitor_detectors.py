@@ -133,7 +133,9 @@ class Detectors:
         ]
         caution = 1 if scope.segment == NO_SEGMENT else _SEGMENT_CAUTION
         shares = max(self._streams_per_row, 1) * caution
-        return Stream.of(self._sensitivity.tests(kinds, shares), state)
+        return Stream.of(
+            self._sensitivity.tests(kinds, shares), state, by_time=scope.segment == NO_SEGMENT
+        )
 
     def _by_model(self, rows: Rows, label: NDArray[np.int8], *, timed: bool = True) -> list[Rows]:
         """The columns that each model's streams need, with these labels and what they cost."""

@@ -1,6 +1,6 @@
 """One stream of rows on its way to alarms: all the rows of one model, or those of one segment.
 
-    OpenRows --whole blocks--+--> ScoreSeries, one for each ScoreKind: judged at once
+    OpenRows --closed blocks-+--> ScoreSeries, one for each ScoreKind: judged at once
                              +--> LabelSeries, for all LabelKinds: judged once the labels are in
 
 Work is cheapest on whole epochs, so it is put off unless it is asked for `fully`. That changes no
@@ -232,7 +232,7 @@ class Stream:
 
     def judged(self, cutoff: Cutoff, deployments: Integers = NONE, *, fully: bool) -> "Stream":
         open_rows, labels, scores = self.open_rows, self.labels, self.scores
-        if open_rows.count >= (BLOCK if fully else _WORTH_CUTTING):
+        if (fully or open_rows.count >= _WORTH_CUTTING) and open_rows.ends:
             blocks, top, open_rows = open_rows.cut(labels.kinds)
             labels, scores = labels.added(blocks), tuple(it.added(blocks, top) for it in scores)
         labels = labels.judged(cutoff, open_rows.unit, fully=fully)
@@ -268,9 +268,9 @@ class Stream:
         }
 
     @classmethod
-    def of(cls, tests: Sequence[ChangeTest], state: State | None = None) -> "Stream":
+    def of(cls, tests: Sequence[ChangeTest], state: State | None, *, by_time: bool) -> "Stream":
         """A stream with these tests. Whatever the state lacks starts empty."""
-        open_rows = OpenRows.from_state(state["open"]) if state else OpenRows()
+        open_rows = OpenRows.from_state(state["open"] if state else None, by_time)
         labels, scores = (state["labels"], state["scores"]) if state else ({}, {})
         return cls(
             open_rows,

@@ -18,6 +18,7 @@ from streameval.drift import (
     DriftDetector,
     alarms_of,
     deploy,
+    fill_every_block,
     kind_named,
     sensitivity_of,
 )
@@ -91,7 +92,9 @@ def _by_period(drift: bool | DriftDetector) -> DriftDetector:
     asked = sensitivity_of(drift)
     assert asked
     every = asked.false_alarm_every * BLOCK
-    return DriftDetector(false_alarm_every=every, min_change=asked.min_change)
+    detector = DriftDetector(false_alarm_every=every, min_change=asked.min_change)
+    fill_every_block(detector)
+    return detector
 
 
 def _judge(

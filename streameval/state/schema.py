@@ -213,7 +213,12 @@ LATE_LABELS = {
 }
 
 STREAM = {
-    "open": {"rows": [DRIFT_ROWS], "last_block_time": int, "unit_weight": float},  # in no block yet
+    "open": {
+        "rows": [DRIFT_ROWS],  # in no block yet
+        "last_block_time": int,
+        "unit_weight": float,
+        "step_clock": Default(int, -(2**63)),  # see drift/blocks.py
+    },
     "labels": {
         "detectors": MapOf(ALARMS_OF_KIND),
         "waiting": Maybe(BLOCKS),
