@@ -116,7 +116,8 @@ class OpenRows:
             return list(range(BLOCK, self.count + 1, BLOCK))
         taken = np.where(self._clocks[:-1] == NO_TIME, 0, np.diff(self._clocks))
         elapsed = [0, *np.minimum(taken, _LONGEST_STEP).cumsum().tolist()]
-        ends, step = [], 0
+        ends: list[int] = []
+        step = 0
         while True:
             steps = bisect_left(elapsed, elapsed[step] + _SPAN) - step
             step += steps if steps <= _MOST_STEPS else BLOCK // _STEP

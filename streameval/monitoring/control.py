@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from streameval.drift import Alarm
 from streameval.errors import InputError
-from streameval.evaluation.times import NO_TIME
+from streameval.evaluation.times import NO_TIME, Times
 from streameval.metrics.bins import Bins
 from streameval.monitoring.dimensions import Name
 from streameval.monitoring.engine import Engine
@@ -93,10 +95,18 @@ class MonitorControl:
         self._engine.breakdown.dimensions.first.name = name
 
     def count_invalid(self, predictions: int = 0, labels: int = 0) -> None:
-        """Count rows that were read but set aside."""
-        self._engine.counts.update(
-            read=predictions, invalid=predictions, labels_read=labels, labels_invalid=labels
-        )
+        """Count rows that were read just now, but set aside."""
+        for count, are_labels in ((predictions, False), (labels, True)):
+            if count:
+                self.count_invalid_at(np.full(count, NO_TIME), are_labels=are_labels)
+
+    def count_invalid_at(self, times: Times, *, are_labels: bool) -> None:
+        """The same for rows of about these times. NO_TIME stands for the newest prediction's."""
+        engine = self._engine
+        names = ("labels_read", "labels_invalid") if are_labels else ("read", "invalid")
+        engine.counts.update(dict.fromkeys(names, len(times)))
+        recent = engine.ledger.recent if are_labels else engine.recent
+        recent.add(np.where(times == NO_TIME, engine.ledger.newest, times), "read", "invalid")
 
     def add_if_all_count(self, score: Any = None, **columns: Any) -> bool:
         """Add predictions or, with no score, labels. If any would be left out, add none."""

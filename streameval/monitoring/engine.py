@@ -26,6 +26,7 @@ from streameval.monitoring.ids import Ids
 from streameval.monitoring.intake import Labels, Predictions
 from streameval.monitoring.label_ages import label_ages
 from streameval.monitoring.ledger import Ledger
+from streameval.monitoring.recent_counts import RecentCounts
 from streameval.monitoring.report import Report, ReportSettings, RowCounts, Segments, notes_on
 from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.monitoring.trace import MAX_POINTS, Trace
@@ -42,6 +43,7 @@ class Screened(NamedTuple):
     horizons: Times  # the ledger's horizon as each of them came
     newest: int  # repeated ids move the clock too
     counts: dict[str, int]
+    too_late: Times  # the newest prediction's time as each such row came
 
 
 class Engine:
@@ -69,6 +71,7 @@ class Engine:
         self.sample = ScoreSample()
         self.rows = 0
         self.counts: Counter[str] = Counter()
+        self.recent = RecentCounts()  # of the predictions
         self._lost_in_merge: list[str] = []
 
     def screen(self, new: Predictions) -> Screened:
@@ -90,15 +93,19 @@ class Engine:
             new = without("after_as_of", self._after_as_of(new.rows.time))
         if new.rows.weight is not None:
             new = without("zero_weight", new.rows.weight == 0)
+        too_late = np.empty(0, np.int64)
         if new.rows.time is not None and self.settings.retention is not None:
-            new = without("too_late", new.rows.time < self.ledger.horizons(new.rows))
+            horizons = self.ledger.horizons(new.rows)
+            is_late = new.rows.time < horizons
+            too_late = horizons[is_late] + self.settings.retention
+            new = without("too_late", is_late)
         if len(new.rows) and self.breakdown.periods:
             self.breakdown.periods.check(new.rows, self.rows + len(new.rows))
         horizons = self.ledger.horizons(new.rows)
         newest = NO_TIME if new.rows.time is None else int(new.rows.time.max(initial=NO_TIME))
         if new.ids and (repeated := self.ledger.repeated(new.ids, new.rows)).any():
             new, horizons = without("repeated", repeated), horizons[~repeated]
-        return Screened(new, horizons, newest, counts)
+        return Screened(new, horizons, newest, counts, too_late)
 
     def name(self, models: tuple[str, ...], dimensions: Collection[str | None]) -> None:
         """Take the names of the models and dimensions, once they have been checked."""
@@ -106,9 +113,11 @@ class Engine:
         self.ledger.dimensions = len(self.breakdown.dimensions.all)
 
     def add_predictions(self, screened: Screened) -> None:
-        new, horizons, newest, counts = screened
+        new, horizons, newest, counts, too_late = screened
         self.rule = new.rule
         self.counts.update(counts)
+        self.recent.add(new.rows.column("time"), "read")
+        self.recent.add(too_late, "read", "too_late")
         if not len(new.rows):
             self.ledger.advance(newest)
             return
@@ -235,9 +244,10 @@ class Engine:
         )
         sample = self.sample = self.sample.settled()
         is_dated = self.clock.newest_label != NO_TIME
+        recent = {"predictions": self.recent.newest(), "labels": self.ledger.recent.newest()}
         return replace(
             report,
-            health=health_of(report, explainer.evidence, sample, has_label_times=is_dated),
+            health=health_of(report, explainer.evidence, sample, recent, has_label_times=is_dated),
             notes=(*notes_on(report, unlisted_rows), *self._notes_on_losses(explainer)),
         )
 
@@ -269,6 +279,7 @@ class Engine:
         self.sample = self.sample.merged(other.sample, self.rows)
         self.rule, self.rows = self.rule.merge(other.rule), self.rows + other.rows
         self.counts.update(other.counts)
+        self.recent.merge(other.recent)
         self.window = self.trace = self.detectors = None
         self._lost_in_merge = sorted(had - set(self._parts()))
 
@@ -283,6 +294,8 @@ class Engine:
             "label_values": self.rule.to_state(),
             "rows": self.rows,
             "counts": dict(self.counts),
+            "recent_predictions": self.recent.to_state(),
+            "recent_labels": self.ledger.recent.to_state(),
             "label_clock": self.clock.to_state(),
             "ledger": self.ledger.to_state(),
             "breakdown": self.flush().to_state(self.ledger.newest),
@@ -308,6 +321,17 @@ class Engine:
         engine.detectors = state["detectors"] and _detectors(settings, state["detectors"])
         engine.sample = ScoreSample.from_state(state["score_sample"])
         engine._lost_in_merge = list(state["lost_in_merge"])
+        rows = engine.row_counts()
+        engine.recent = RecentCounts.from_state(
+            state["recent_predictions"],
+            read=rows.read,
+            invalid=rows.invalid,
+            too_late=rows.too_late,
+        )
+        engine.ledger.recent = RecentCounts.from_state(
+            state["recent_labels"], read=rows.labels_read, invalid=rows.labels_invalid,
+            too_late=rows.labels_too_late, unmatched=rows.labels_waiting + rows.labels_orphaned,
+        )  # fmt: skip
         return engine
 
     def _dimensions(self, explainer: Explainer) -> dict[str, Segments]:
@@ -375,6 +399,8 @@ class Engine:
         late = ~unknown & self.past_retention(rows)
         count = int(np.count_nonzero(late))
         self.counts.update(labels_read=count, labels_too_late=count)
+        self.ledger.recent.add(rows.label_time[~unknown & (rows.label_time != NO_TIME)], "read")
+        self.ledger.recent.add(rows.label_time[late], "too_late")
         unknown |= late
         label = np.where(unknown, np.int8(-1), rows.label)
         return replace(rows, label=label, label_time=np.where(unknown, NO_TIME, rows.label_time))

@@ -5,7 +5,8 @@ names only options that both `evaluate` and `monitor` have.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 
 import numpy as np
@@ -18,8 +19,8 @@ from streameval.metrics.curve import bins_of
 from streameval.monitoring.chance import Placed, ScoreSample, Skill, skill_of
 from streameval.monitoring.report import Finding, Health, Report
 
-MOST_UNMATCHED = 0.1  # of the labels
-MOST_SKIPPED = 0.05  # of the predictions, or of the labels
+MOST_UNMATCHED = 0.1  # of the newest labels
+MOST_SKIPPED = 0.05  # of the newest predictions, or labels
 
 _HABIT = 35 * DAY  # a feed's longest silence in so long is what is usual for it
 _UNUSUAL = 2  # times that silence, for a stall
@@ -33,15 +34,17 @@ def health_of(
     report: Report,
     evidence: Evidence | None = None,
     sample: ScoreSample | None = None,
+    recent: Mapping[str, Counter[str]] | None = None,
     *,
     has_label_times: bool = False,
 ) -> Health:
-    """From a report and, for a monitor, its settled evidence and its sample of scores."""
+    """From a report and, for a monitor, its settled evidence, score sample and recent counts."""
     findings = [
         *alarm_findings(report.alarms),
         *_of_skill(report, _skill(report, evidence, sample)),
     ]
-    findings += [*_of_nowcast(report), *_of_rows(report), *_of_set_up(report)]
+    findings += [*_of_nowcast(report), *(_of_rows(report, recent) if recent else ())]
+    findings += _of_set_up(report)
     if evidence:
         findings += _of_feeds(report, evidence, has_label_times)
     return Health().plus(findings)
@@ -125,29 +128,25 @@ def _of_nowcast(report: Report) -> Iterator[Finding]:
         yield Finding("label_delay_changed", "warning", f"{_sentence(nowcast.withheld)} {advice}")
 
 
-def _of_rows(report: Report) -> Iterator[Finding]:
-    rows, unmatched = report.rows, _unmatched(report)
-    if rows.read and unmatched > MOST_UNMATCHED * rows.labels_read:
+def _of_rows(report: Report, recent: Mapping[str, Counter[str]]) -> Iterator[Finding]:
+    unmatched, read = recent["labels"]["unmatched"], recent["labels"]["read"]
+    if report.rows.read and unmatched > MOST_UNMATCHED * read:
         words = Message(
-            f"{unmatched:,} of {rows.labels_read:,} labels match no prediction, so the figures "
+            f"{unmatched:,} of the newest {read:,} labels match no prediction, so the figures "
             "lack them. Check that both have the same ids; if 03 is 3, pass ",
             option("id_format", "number"),
-            ". A label also matches none if its prediction came before this log, is past the "
+            ". A label also matches none if its prediction is not in this log, is past the "
             "retention, or was in another state before a merge.",
         )
         yield Finding("labels_unmatched", "warning", words)
     invalid = "invalid. Mend them at their source"
     late = "past the retention. Send them in time order, or lengthen " + option("retention")
-    for skipped, read, noun, why in (
-        (rows.invalid, rows.read, "predictions", invalid),
-        (rows.labels_invalid, rows.labels_read, "labels", invalid),
-        (rows.too_late, rows.read, "predictions", late),
-        (rows.labels_too_late, rows.labels_read, "labels", late),
-    ):
-        if skipped > MOST_SKIPPED * read:
-            words = Message(f"{skipped:,} of {read:,} {noun} were skipped as ", why, ".")
-            yield Finding("rows_skipped", "warning", words)
-            return
+    for cause, why in (("invalid", invalid), ("too_late", late)):
+        for noun, counts in recent.items():
+            if counts[cause] > MOST_SKIPPED * counts["read"]:
+                skipped = f"{counts[cause]:,} of the newest {counts['read']:,} {noun} were skipped"
+                yield Finding("rows_skipped", "warning", Message(skipped, " as ", why, "."))
+                return
 
 
 def _of_set_up(report: Report) -> Iterator[Finding]:
@@ -242,16 +241,7 @@ def _why_labels_seem_stalled(
             return f"no row of the last {_rounded(newest - clock)} has a label"
     elif stall(positives.column("label_time"), newest, newest - clock):
         return f"no label has come in the last {_rounded(newest - clock)} of predictions"
-    # Ids that stop matching after a long run stay a small share of all labels for weeks.
-    elif _SOME_OF_EACH_CLASS <= _unmatched(report) <= MOST_UNMATCHED * rows.labels_read and (
-        silence := stall(positives.column("label_time"), newest, newest - start)
-    ):
-        return f"labels come, but for {_rounded(silence)} no positive's id has matched a prediction"
     return None
-
-
-def _unmatched(report: Report) -> int:
-    return report.rows.labels_waiting + report.rows.labels_orphaned
 
 
 def predictions_stalled(silence: int) -> Finding:

@@ -31,6 +31,7 @@ from streameval.evaluation.times import NO_TIME, Times
 from streameval.metrics.numeric import Index, Mask
 from streameval.monitoring.ids import Ids
 from streameval.monitoring.ledger_table import Layout, LedgerTable, MemoryTable, Records
+from streameval.monitoring.recent_counts import RecentCounts
 from streameval.state import State
 from streameval.state.schema import WAITING_LABEL, held_prediction
 
@@ -88,6 +89,7 @@ class Ledger:
         self.models = 0  # how many scores a record has, once one has been held
         self.dimensions = 1  # and how many segments
         self.counts: Counter[str] = Counter()
+        self.recent = RecentCounts()  # of the labels; the engine saves it
         self._retention, self._silence = retention, silence
         self._is_format_1 = False  # whether its first rows were held by the release of that format
         self._given_up = 0
@@ -174,6 +176,7 @@ class Ledger:
         labels["label"], labels["label_time"] = label, np.maximum(time, UNDATED)
         now = NEVER if self.newest == NO_TIME else self.newest
         labels["time"] = np.where(time == NO_TIME, now, time)
+        self._count_recent(labels, "read")
         if not self.models:
             self._wait(ids, labels)
             return None
@@ -237,7 +240,11 @@ class Ledger:
         orphans = _count(labels["label"] < TOO_LATE)
         self.counts.update(labels_waiting=-orphans, labels_orphaned=orphans)
 
+    def _count_recent(self, labels: Records, name: str, each: int = 1) -> None:
+        self.recent.add(np.where(labels["time"] == NEVER, NO_TIME, labels["time"]), name, each=each)
+
     def _wait(self, ids: Ids, labels: Records) -> None:
+        self._count_recent(labels, "unmatched")
         kept = labels["time"] >= self.horizon
         self.counts.update(labels_waiting=_count(kept), labels_orphaned=_count(~kept))
         if kept.any():
@@ -252,7 +259,10 @@ class Ledger:
         kept = labels["time"] >= horizons[places]
         self._orphan(labels[~kept])
         places, labels = places[kept], labels[kept]
-        late = _count(labels["label"] >= TOO_LATE)
+        was_late = labels["label"] >= TOO_LATE
+        self._count_recent(labels[was_late], "too_late", -1)
+        self._count_recent(labels[~was_late], "unmatched", -1)
+        late = _count(was_late)
         self.counts.update(labels_waiting=late - len(labels), labels_too_late=-late)
         labels["label"] %= TOO_LATE
         return places, labels
@@ -280,6 +290,8 @@ class Ledger:
             age = np.where(labels["label_time"] > UNDATED, labels["label_time"], time) - time
             late, early = age > self._retention, age < -self._retention
             self.counts.update(labels_too_late=_count(late), labels_orphaned=_count(early))
+            self._count_recent(labels[late], "too_late")
+            self._count_recent(labels[early], "unmatched")
             if late.any():
                 passed = labels[late]
                 passed["label"] += TOO_LATE
@@ -313,6 +325,7 @@ class Ledger:
                 column[:] = ours[column]
             self.predictions.insert(ids, records)
         self.counts.update(other.counts)
+        self.recent.merge(other.recent)
         self._given_up += other._given_up
         self.newest = max(self.newest, other.newest)
         self._expire(self.horizon)

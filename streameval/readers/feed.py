@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from streameval.errors import InputError, RowError
+from streameval.evaluation.times import NO_TIME, Times
+from streameval.metrics.numeric import Mask
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.dimensions import UNNAMED
 from streameval.monitoring.monitor import Monitor
@@ -67,14 +69,30 @@ def add_values(
             faults = [Fault(name, rows, error.value, error.problem)]
             # Which times are "too far from the others" depends on the rows that came first.
             faults[0].skippable = error.column != "time" or error.value is None
-    skipped = len(good) - int(good.sum())
+    skipped = skipped_times(fields, table, good)
     count_skipped(monitor, fields, skipped)
-    return skipped
+    return len(skipped)
 
 
-def count_skipped(monitor: Monitor, fields: Fields, rows: int) -> None:
-    if rows:
-        MonitorControl(monitor).count_invalid(**{"predictions" if fields.score else "labels": rows})
+def skipped_times(fields: Fields, table: Table, good: Mask) -> Times:
+    """For each row that is not good, the time of the good one before it, or else of the first."""
+    kept, skipped = np.flatnonzero(good), np.flatnonzero(~good)
+    if not (len(kept) and len(skipped)):
+        return np.full(len(skipped), NO_TIME)
+    before = kept[np.maximum(kept.searchsorted(skipped) - 1, 0)]
+    return times_in(table, "time" if fields.score else "label_time")[before]
+
+
+def count_skipped(monitor: Monitor, fields: Fields, times: Times) -> None:
+    if len(times):
+        MonitorControl(monitor).count_invalid_at(times, are_labels=not fields.score)
+
+
+def times_in(table: Table, field: str) -> Times:
+    """A column of converted times, with NO_TIME where a row has none."""
+    if field not in table.column_names:
+        return np.full(len(table), NO_TIME)
+    return np.asarray(table[field].cast("int64").fill_null(NO_TIME))
 
 
 def _add(monitor: Monitor, fields: Fields, table: Table) -> None:

@@ -18,13 +18,14 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError, Message, option
+from streameval.evaluation.times import Times
 from streameval.monitoring.monitor import Monitor
 from streameval.readers import limits
 from streameval.readers.chunks import Chunk, Extended, Format
 from streameval.readers.columnar import open_delta, open_frame, open_parquet
 from streameval.readers.convert import Converter, Fault
 from streameval.readers.delimited import Delimited, read_layout
-from streameval.readers.feed import add_values, count_skipped
+from streameval.readers.feed import add_values, count_skipped, skipped_times
 from streameval.readers.fields import ROW_NUMBER, Fields, Spelling
 from streameval.readers.guess import Chooser
 from streameval.readers.history import History, label_words
@@ -76,7 +77,7 @@ class Files:
         self._skip_invalid, self._listener = skip_invalid, listener
         self._labels = label_words(earlier.label_words, spelling)
         self._places: list[str] = []  # for each file, how its places are named
-        self._uncounted = 0  # skipped rows that no monitor has been told of yet
+        self._uncounted: list[Times] = []  # of skipped rows that no monitor has been told of yet
         self._time_is_unasked = earlier.time_is_unasked  # then a bad time does not stop the run
         self._lost_a_time = False
 
@@ -102,8 +103,8 @@ class Files:
         self.skipped += add_values(
             monitor, self.fields, table, lambda f: self._stop_or_skip(f, table)
         )
-        count_skipped(monitor, self.fields, self._uncounted)
-        self._uncounted = 0
+        while self._uncounted:
+            count_skipped(monitor, self.fields, self._uncounted.pop())
 
     def _read(self, given: Input, file: Format, source: Source | None = None) -> Iterator[Table]:
         name, first = given.name, self.rows if self._request.named.id == ROW_NUMBER else None
@@ -190,9 +191,11 @@ class Files:
             elif not self._lost_a_time:
                 self._lost_a_time = True
                 self._listener.notice(self._describe(fault, table) + ". Such rows get no time")
-        skipped = len(good) - int(good.sum())
-        self.skipped, self._uncounted = self.skipped + skipped, self._uncounted + skipped
-        return table.filter(good) if skipped else table
+        if good.all():
+            return table
+        self._uncounted.append(skipped_times(fields, table, good))
+        self.skipped += len(self._uncounted[-1])
+        return table.filter(good)
 
     def _stop_or_skip(self, fault: Fault, table: Table) -> None:
         """Stop at a fault, unless its rows are to be skipped."""

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from streameval.evaluation.times import NO_TIME, Times
+from streameval.evaluation.times import NO_TIME
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
+from streameval.readers.feed import times_in
 from streameval.readers.files import Files
 from streameval.readers.text import Table
 
@@ -35,11 +36,11 @@ def in_time_order(monitor: Monitor, predictions: Files, labels: Files) -> None:
     """Give the labels between the predictions, so that a trace shows what was known at the time."""
     tables = list(labels.tables())
     waiting = pa.concat_tables(tables) if tables else pa.table({})
-    times = _times(waiting, "label_time")
+    times = times_in(waiting, "label_time")
     order = np.argsort(times, kind="stable")
     waiting, times, given = waiting.take(order), times[order], 0
     for piece in _pieces(monitor, predictions.tables()):
-        newest = _times(piece, "time").max(initial=NO_TIME)
+        newest = times_in(piece, "time").max(initial=NO_TIME)
         due = (
             int(np.searchsorted(times, newest, "right")) if predictions.fields.time else len(times)
         )
@@ -59,9 +60,3 @@ def _pieces(monitor: Monitor, tables: Iterator[Table]) -> Iterator[Table]:
             rest = rest.slice(size)
     if rest is not None:
         yield rest
-
-
-def _times(table: Table, field: str) -> Times:
-    if field not in table.column_names:
-        return np.full(len(table), NO_TIME)
-    return np.asarray(table[field].cast(pa.int64()).fill_null(NO_TIME))

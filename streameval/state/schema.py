@@ -421,6 +421,9 @@ TRACE = {
     "points": [{"row": int, "time": int, "overall": FIGURES, "window": Maybe(FIGURES)}],
 }
 
+# Days count from 1970 in UTC. The counts are "read", "invalid", "too_late" and "unmatched".
+RECENT_COUNTS = Default(Maybe([{"day": int, "counts": MapOf(int)}]), None)
+
 MONITOR = {
     "settings": MONITOR_SETTINGS,
     "label_values": LABEL_VALUES,
@@ -430,6 +433,7 @@ MONITOR = {
         *("labels_read", "labels_too_late", "labels_empty", "labels_after_as_of"),
         *("labels_invalid", "undated", "negatives_read", "cut_short"),
     ),
+    **dict.fromkeys(("recent_predictions", "recent_labels"), RECENT_COUNTS),
     "label_clock": {"declared": int, "newest_label": int, "newest_labelled_row": int},
     "ledger": LEDGER,
     "breakdown": BREAKDOWN,

@@ -1,6 +1,7 @@
 """The verdict, on streams whose trouble is known."""
 
 import io
+from functools import partial
 
 import numpy as np
 import pytest
@@ -154,7 +155,51 @@ def test_ids_that_stop_matching_after_a_long_run_are_a_finding():
     monitor.add_predictions(score, id=ids, time=time)
     monitor.add_labels(np.where(ids < 47_000, ids, -ids), y, label_time=time + 60)
     [finding] = monitor.report().health.findings
-    assert finding.kind == "labels_stalled" and "id has matched" in finding.message
+    assert finding.kind == "labels_unmatched"
+    assert finding.message.startswith("3,000 of the newest 3,500 labels match no prediction")
+
+
+@pytest.mark.parametrize("labels_first", [True, False])
+def test_ids_that_match_again_clear_the_finding_after_a_week(labels_first, tmp_path):
+    time, y, score = rows(20, 500)
+    ids, monitor, days = np.arange(len(y)), se.Monitor(threshold=2.33), []
+    for day, at in enumerate(np.split(ids, 20)):
+        calls = [
+            partial(monitor.add_predictions, score[at], id=at, time=time[at]),
+            partial(
+                monitor.add_labels, -at - 1 if 3 <= day < 9 else at, y[at], label_time=time[at]
+            ),
+        ]
+        for call in calls[::-1] if labels_first else calls:
+            call()
+        monitor.save(tmp_path / "state")
+        monitor = se.load(tmp_path / "state")
+        days += [day] * ("labels_unmatched" in kinds(monitor.report()))
+    assert days == list(range(3, 15))
+
+
+@pytest.mark.parametrize(
+    ("is_bad", "found"),
+    [
+        (lambda i: i >= 19_400 and i % 2, ["300 of the newest 1,400 predictions were skipped"]),
+        (lambda i: i < 15_000 and i % 2, []),
+        (lambda i: i % 25 == 0, []),
+    ],
+    ids=["new", "mended", "always a few"],
+)
+def test_skipped_rows_are_judged_by_the_newest_week(tmp_path, is_bad, found):
+    time, y, score = rows(100, 200)
+    lines = [f"{time[i]},{'?' if is_bad(i) else s},{int(y[i])}" for i, s in enumerate(score)]
+    (tmp_path / "log.csv").write_text("\n".join(["time,score,label", *lines]))
+    report = se.evaluate(tmp_path / "log.csv", skip_invalid=True, drift=False)
+    assert [it.message.split(" as ")[0] for it in report.health.findings] == found
+
+
+def test_rows_past_the_retention_count_on_the_day_that_they_came():
+    time, y, score = rows(100, 200)
+    time[-200::2] -= 50 * DAY
+    [finding] = labelled(time, y, score, retention="30d").report().health.findings
+    assert finding.message.startswith("100 of the newest 1,400 predictions were skipped as past")
 
 
 def test_a_log_without_times_is_not_advised_a_maturity():

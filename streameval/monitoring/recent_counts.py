@@ -1,0 +1,66 @@
+"""RecentCounts: how many of a feed's newest rows were lost, which lifetime counts hide."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+
+from streameval.evaluation.times import DAY, NO_TIME, Times
+from streameval.state import State
+
+_FEWEST_DAYS, _MOST_DAYS = 7, 35
+_ENOUGH_ROWS = 200
+_UNDATED = NO_TIME // DAY  # a day before all others
+
+
+class RecentCounts:
+    """Counts by name, for each of the newest days that have any. "read" is that of all the rows.
+
+    Rows count on the day of their own time, so their order and batching change nothing.
+    """
+
+    def __init__(self) -> None:
+        self._days: dict[int, Counter[str]] = {}
+
+    def add(self, times: Times, *names: str, each: int = 1) -> None:
+        """Count rows at these times under each name. With `each=-1`, take them back."""
+        if not len(times):
+            return
+        days = times // DAY
+        starts = np.append(0, np.flatnonzero(days[1:] != days[:-1]) + 1)  # few, if in time order
+        distinct, run = np.unique(days[starts], return_inverse=True)
+        counts = np.bincount(run, np.diff(starts, append=len(days))).astype(np.int64) * each
+        for day, count in zip(distinct[-_MOST_DAYS:], counts[-_MOST_DAYS:], strict=True):
+            self._add(int(day), dict.fromkeys(names, int(count)))
+
+    def merge(self, other: "RecentCounts") -> None:
+        for day, counts in other._days.items():
+            self._add(day, counts)
+
+    def newest(self) -> Counter[str]:
+        """The sums of the newest seven days, or of as many more as it takes to have 200 rows."""
+        sums: Counter[str] = Counter()
+        for taken, day in enumerate(sorted(self._days, reverse=True)):
+            if taken >= _FEWEST_DAYS and sums["read"] >= _ENOUGH_ROWS:
+                break
+            sums.update(self._days[day])
+        return sums
+
+    def _add(self, day: int, counts: Mapping[str, int]) -> None:
+        self._days.setdefault(day, Counter()).update(counts)
+        if len(self._days) > _MOST_DAYS:
+            del self._days[min(self._days)]
+
+    def to_state(self) -> list[State]:
+        return [{"day": day, "counts": dict(it)} for day, it in sorted(self._days.items())]
+
+    @classmethod
+    def from_state(cls, state: list[State] | None, **all_time: int) -> Self:
+        """A state that kept no days has its counts of all time taken for those of the oldest."""
+        recent = cls()
+        if state is None:
+            recent._add(_UNDATED, all_time)
+        for saved in state or ():
+            recent._add(saved["day"], saved["counts"])
+        return recent
