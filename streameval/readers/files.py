@@ -83,6 +83,7 @@ class Files:
 
     def tables(self) -> Iterator[Table]:
         """The valid rows as a Converter gives them, with their file and place for messages."""
+        may_be_empty = len(self._inputs) > 1 or self._is_resumed  # a part of a table, a quiet day
         for given in self._inputs:
             if given.frame is not None:
                 yield from self._read(given, open_frame(given.name, given.frame))
@@ -90,12 +91,15 @@ class Files:
                 yield from self._read(given, open_delta(given.name))
             else:
                 with Source(given.name) as source:
-                    if source.is_empty and len(self._inputs) > 1:  # as Spark's empty parts are
+                    if source.is_empty and may_be_empty:
                         self._listener.notice(f"{source.name} is empty")
                         continue
                     file = _open_format(
                         source, self._request, self._spelling, self._listener.notice
                     )
+                    if file is None:
+                        self._listener.notice(f"{source.name} has no rows")
+                        continue
                     yield from self._read(replace(given, name=source.name), file, source)
 
     def add(self, monitor: Monitor, table: Table) -> None:
@@ -215,8 +219,8 @@ class Files:
 
 def _open_format(
     source: Source, request: Request, spelling: Spelling, notify: Callable[[str], None]
-) -> Format:
-    """The reader for a file, whose format is told from its first bytes or lines."""
+) -> Format | None:
+    """The reader for a file, by its first bytes or lines. None for `[]`, which has no columns."""
     if source.is_parquet:
         return open_parquet(source)
     if source.is_workbook:
@@ -226,6 +230,8 @@ def _open_format(
     head, sample = _sample(pieces)
     if not head.strip() and len(head) < SAMPLE_ROWS:
         raise InputError(f"{source.name} is empty")
+    if len(head) < SAMPLE_ROWS and "".join(head.split()) == "[]":
+        return None
     if is_json_lines(sample) or _JSON.match(head):
         return JsonFile(source.name, _resume(head, pieces), sample, spelling.decimal)
     if (start := _LATE_JSON.search(sample, 0, 2_000)) is not None:

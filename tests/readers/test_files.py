@@ -226,7 +226,7 @@ def test_a_broken_json_line_is_named_or_skipped():
     [
         ("", "file0 is empty"),
         ("\n \n", "file0 is empty"),
-        ("[]", "file0: there are no records"),
+        ("[{}]", "file0: there are no records"),
         (gzip.compress(CLEAN.encode())[:-12], "file0 is cut off or damaged"),
         (FORMS["zstd"][:-4], "cut off or damaged"),
         (FORMS["parquet"][:-20], "cut off or damaged"),
