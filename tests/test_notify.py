@@ -8,6 +8,7 @@ import pytest
 
 from streameval.notify import Receivers
 from streameval.notify.messages import Notification, inert
+from streameval.notify.outbox import Outbox, Unsent
 from tests.needs import need_module
 
 
@@ -50,3 +51,9 @@ def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "apprise", None)
     with pytest.raises(ImportError, match=r"streameval\[notify\]"):
         Receivers(["json://127.0.0.1"])
+
+
+def test_acknowledging_drops_only_that_alarms_start():
+    kinds = [("a1", "failure"), ("b2", "failure"), ("a1", "info"), ("a1", "success")]
+    unsent = tuple(Unsent(n, Notification(*it, "", "")) for n, it in enumerate(kinds))
+    assert Outbox({}, unsent).without({"a1"}).unsent == unsent[1:]

@@ -32,6 +32,10 @@ class Notification:
     title: str
     body: str
 
+    @property
+    def is_end(self) -> bool:
+        return self.type in ("success", "info")
+
 
 def of_alarm(report: Report, alarm: Alarm, source: str, *, has_ended: bool) -> Notification:
     """`source` is the name of the state, which tells one monitor from another."""

@@ -45,8 +45,10 @@ class Outbox:
         return type(self)(is_open, unsent[-MOST_UNSENT:], self.count + len(news))
 
     def without(self, subjects: Collection[str]) -> Self:
-        """Without the messages about these, such as the alarms that were acknowledged."""
-        unsent = tuple(it for it in self.unsent if it.message.subject not in subjects)
+        """Without the starts of these acknowledged alarms. An end stays, to resolve an incident."""
+        unsent = tuple(
+            it for it in self.unsent if it.message.is_end or it.message.subject not in subjects
+        )
         return replace(self, unsent=unsent)
 
     def due_to(self, receiver: str) -> list[Unsent]:

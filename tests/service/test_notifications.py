@@ -48,7 +48,7 @@ def send(service):
     return service.send(service.settings.receivers[0])
 
 
-def test_messages_outlast_a_restart_and_stop_once_acknowledged(start, there, tmp_path):
+def test_messages_outlast_a_restart_and_an_acknowledged_alarm_still_ends(start, there, tmp_path):
     there.status, events = 503, []
     with start(events=events) as service:
         ask = Client(service)
@@ -75,7 +75,8 @@ def test_messages_outlast_a_restart_and_stop_once_acknowledged(start, there, tmp
         ask("/v1/predictions", stretch(2, 2.5))
         assert send(service)
         assert [it["acknowledged"] for it in ask("/v1/report").json()["alarms"]] == [False, True]
-    assert [(it["type"], it["message"][6:18]) for it in there.messages[2:]] == [("success", whole)]
+    ends = [(it["type"], it["message"][6:18]) for it in there.messages[2:]]
+    assert ends == [("success", whole), ("success", web)]
     assert SECRET not in json.dumps(events)
     assert not any(SECRET.encode() in file.read_bytes() for file in (tmp_path / "shop").iterdir())
 
