@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from streameval.errors import InputError, show
 
@@ -33,6 +34,26 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+class WithSecrets(TyperCommand):
+    """A command of options alone, which does not show a stray word, as it may be a secret."""
+
+    allow_extra_args = True
+
+    def invoke(self, ctx: Any) -> Any:
+        if ctx.args:
+            raise InputError(
+                "a value has no option before it, and is not shown as it may be a secret; "
+                "give each its own, as in --notify A --notify B"
+            )
+        return super().invoke(ctx)
+
+
+def added_to_config(context: typer.Context, parameter: typer.CallbackParam, given: Any) -> Any:
+    """The callback of an option whose values in the file must hold besides those of its flags."""
+    in_file = (context.default_map or {}).get(parameter.name or "", ())
+    return list(dict.fromkeys([*in_file, *(given or ())]))
 
 
 def _load_config(context: typer.Context, path: Path | None) -> Path | None:

@@ -12,6 +12,7 @@ import streameval
 from streameval.cli.backtest import backtest
 from streameval.cli.demo import demo
 from streameval.cli.evaluate import evaluate
+from streameval.cli.groups import WithSecrets
 from streameval.cli.merge import merge
 from streameval.cli.messages import say
 from streameval.cli.monitor import monitor
@@ -30,7 +31,7 @@ app.command()(demo)
 app.command()(evaluate)
 app.command()(backtest)
 app.command()(simulate)
-app.command()(monitor)
+app.command(cls=WithSecrets)(monitor)
 app.command()(merge)
 
 

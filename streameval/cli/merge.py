@@ -9,7 +9,7 @@ import typer
 
 from streameval.cli.groups import with_groups
 from streameval.cli.output import Outputs
-from streameval.errors import InputError
+from streameval.errors import InputError, Message
 from streameval.evaluation.evaluator import Evaluator, settings_of
 from streameval.readers.fields import Spelling
 
@@ -63,13 +63,20 @@ def merge(
     if isinstance(whole, Monitor):
         spelling = Spelling(timezone=MonitorControl(whole).settings.timezone)
         report = whole.report(given_time(outputs.since, "since", spelling))
-        outputs.write(_of_settled(report) if settle and len(states) > 1 else report, whole)
+        report = _of_settled(report) if settle and len(states) > 1 else report
     elif outputs.since or outputs.mistakes:
         raise InputError(
             "--since and --mistakes need a Monitor's state; an Evaluator keeps no rows"
         )
     else:
-        outputs.write(_report(whole), whole)
+        report = _report(whole)
+    outputs.write(report, whole, wording=_of_evaluate)
+
+
+def _of_evaluate(advice: str) -> str:
+    """Its options are those of the command that made the states, as `merge` has none of them."""
+    parts = Message(advice).parts
+    return "".join(f"evaluate's {it.flags}" if isinstance(it, Message) else it for it in parts)
 
 
 def _of_settled(report: "Report") -> "Report":

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
     from streameval.monitoring.monitor import Monitor
 
 
-def option(panel: str, metavar: str | None, text: str, *flags: str) -> Any:
-    return Option(*flags, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+def option(panel: str, metavar: str | None, text: str, *flags: str, **more: Any) -> Any:
+    return Option(
+        *flags, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **more
+    )
 
 
 _column = partial(option, "Columns", "COLUMN")

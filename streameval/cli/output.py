@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from streameval.cli.groups import added_to_config
 from streameval.cli.messages import say
 from streameval.cli.options import Text, Texts, option
 from streameval.cli.requirements import Requirement
-from streameval.errors import InputError
+from streameval.errors import InputError, in_flags
 from streameval.state import write_atomically
 
 if TYPE_CHECKING:
@@ -39,7 +40,12 @@ class Outputs:
         bool, _output(None, "Exit with status 1 if an alarm is active.", "--fail-on-alarm")
     ] = False
     require: Annotated[
-        Texts, _output("EXPRESSION", "Exit with 1 unless, say, 'overall.roc_auc>=0.9'. Repeats.")
+        Texts,
+        _output(
+            "EXPRESSION",
+            "Exit with 1 unless, say, 'overall.roc_auc>=0.9'. Repeats.",
+            callback=added_to_config,
+        ),
     ] = None
 
     def check(self, *inputs: str | Path) -> None:
@@ -70,17 +76,21 @@ class Outputs:
         return [Requirement.parse(text) for text in self.require or ()]
 
     def write(
-        self, report: "Report", state: Any = None, commit: Callable[[], None] | None = None
+        self,
+        report: "Report",
+        state: Any = None,
+        commit: Callable[[], None] | None = None,
+        wording: Callable[[str], str] = in_flags,
     ) -> None:
         """Write the files, print the report, and exit with status 1 if a gate calls for it.
 
         `state` is the Monitor or Evaluator behind the report. `commit` is called once nothing is
-        left that could refuse the run.
+        left that could refuse the run. `wording` spells the options that advice names.
         """
         from streameval.monitoring.report import worded_in_flags
         from streameval.readers.doubts import doubts_about
 
-        report = worded_in_flags(report)
+        report = worded_in_flags(report, wording)
         figures = report.to_dict() if self.json or self.require else {}
         failures = list(filter(None, [it.failure(figures) for it in self._requirements()]))
         self._write_files(report, state)
@@ -93,7 +103,7 @@ class Outputs:
 
             print_report(report)
         for doubt in doubts_about(report):
-            say("Warning: " + doubt)
+            say("Warning: " + wording(doubt))
         if self.fail_on_alarm and not report.drift_status:
             say("Warning: alarms are off for this report, so --fail-on-alarm can never fail.")
         for path in self._files.values():

@@ -4,7 +4,7 @@ Every output is rendered from a Report alone.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from importlib import import_module
@@ -373,11 +373,11 @@ class Report:
         )
 
 
-def worded_in_flags(report: Report) -> Report:
+def worded_in_flags(report: Report, wording: Callable[[str], str] = in_flags) -> Report:
     """The report with the options in its notes and findings as the command line spells them."""
-    findings = tuple(replace(it, message=in_flags(it.message)) for it in report.health.findings)
+    findings = tuple(replace(it, message=wording(it.message)) for it in report.health.findings)
     health = replace(report.health, findings=findings)
-    return replace(report, health=health, notes=tuple(map(in_flags, report.notes)))
+    return replace(report, health=health, notes=tuple(map(wording, report.notes)))
 
 
 def notes_on(report: Report, unlisted_rows: int) -> Iterator[str]:

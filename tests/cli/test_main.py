@@ -97,3 +97,9 @@ def test_the_manual_has_every_option():
     commands = typer.main.get_command(app).commands.values()
     flags = {flag for c in commands for p in c.params for flag in p.opts if flag.startswith("--")}
     assert flags - set(re.findall(r"--[a-z-]+", page)) == set()
+
+
+def test_a_stray_value_of_the_service_is_not_shown(run):
+    done = run("monitor --state s --port -1 --notify json://127.0.0.1/a json://127.0.0.1/secret")
+    assert done.status == 2 and "--notify A --notify B" in done.err
+    assert "/secret" not in done.out + done.err

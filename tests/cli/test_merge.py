@@ -63,3 +63,11 @@ def test_a_page_never_overwrites_a_state(run):
     whole = save(run, "a", ROWS)
     assert "would overwrite an input" in run("merge a --html a").err
     assert run("merge a --json").report["overall"] == whole["overall"]
+
+
+def test_advice_says_which_command_has_its_option(run):
+    rows = [f"{i},{i},{0.6 + i / 100},{i % 3 == 0}" for i in range(30)]
+    save(run, "a", rows, "--silence negative")
+    done = run("merge a --json")
+    assert "as evaluate's --threshold." in done.out
+    assert "with evaluate's --predicted-class" in done.err

@@ -59,3 +59,11 @@ def test_a_bad_requirement_is_a_usage_error_and_writes_nothing(gate, text, words
     done = gate(text)
     assert (done.status, Path("s").exists()) == (2, False)
     assert words in done.err
+
+
+def test_a_flag_adds_to_the_requirements_of_a_file(run):
+    Path("log.csv").write_text("score,label\n0.9,1\n0.1,0\n")
+    Path("gates.toml").write_text('require = ["overall.n>5"]')
+    for flags, failed in (("", 1), ("--require overall.n>1", 1), ("--require overall.n>9", 2)):
+        done = run("evaluate log.csv", flags, "--config gates.toml")
+        assert (done.status, done.err.count("Failed: ")) == (1, failed)
