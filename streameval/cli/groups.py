@@ -28,7 +28,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**values: Any) -> None:
         for name, group in groups.items():
-            values[name] = group(**{key: values.pop(key) for key in group.__annotations__})
+            values[name] = group(
+                **{key: values.pop(key) for key in inspect.signature(group).parameters}
+            )
         command(**values)
 
     vars(run)["__signature__"] = inspect.Signature(parameters)

@@ -1,6 +1,7 @@
 """`streameval monitor`: the live service."""
 
 import os
+import re
 import sys
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +24,8 @@ PORT = 8750
 _RETENTION = 120 * DAY
 _MAX_BINS = "16384"
 _KAFKA_VARIABLES = "STREAMEVAL_KAFKA_"
+# What Kubernetes sets in every pod for a service whose name begins with streameval-kafka.
+_SERVICE_LINK = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)$")
 
 _service = partial(option, "Service")
 _kafka = partial(option, "Kafka")
@@ -66,6 +69,27 @@ class Serving:
 
 
 @dataclass(frozen=True, kw_only=True)
+class LiveOptions(Options):
+    """The evaluation's flags, with help that gives the service's own defaults."""
+
+    max_bins: Annotated[
+        Text,
+        option(
+            "Windows and periods", "N|none", f"Distinct scores kept exactly. Default: {_MAX_BINS}."
+        ),
+    ] = None
+    retention: Annotated[
+        Text,
+        option(
+            "Late labels",
+            "DURATION",
+            f"How long a row can still change. Default: {duration_text(_RETENTION)}, or twice the "
+            "maturity if longer.",
+        ),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Kafka:
     """The flags for reading from Kafka."""
 
@@ -95,7 +119,7 @@ class Kafka:
         settings = {
             name.removeprefix(_KAFKA_VARIABLES).lower().replace("_", "."): value
             for name, value in os.environ.items()
-            if name.startswith(_KAFKA_VARIABLES)
+            if name.startswith(_KAFKA_VARIABLES) and not _SERVICE_LINK.search(name)
         }
         for number, setting in enumerate(self.kafka_setting or (), 1):
             name, equals, value = setting.partition("=")
@@ -106,12 +130,16 @@ class Kafka:
 
 
 @with_groups
-def monitor(serving: Serving, kafka: Kafka, options: Options, config: Config = None) -> None:
+def monitor(serving: Serving, kafka: Kafka, options: LiveOptions, config: Config = None) -> None:
     """Monitor a live model: rows in by HTTP, a pipe or Kafka; a page, JSON and Prometheus out.
 
     Fields are read under their own names (id, score, time, label, ...) unless named here.
 
-    Other defaults than for files: --retention 120d, --max-bins 16384 and automatic periods.
+    Without --every, periods are chosen for you. For example:
+
+    streameval monitor --state state --every 1d --maturity 30d
+
+    curl 127.0.0.1:8750/v1/predictions -d '{"id": "t1", "score": 0.91}'
     """
     from streameval.notify import Receivers
     from streameval.service import server

@@ -36,6 +36,34 @@ groups:
         annotations:
           summary: "The labels are {{ $value | humanizeDuration }} behind, so no period can mature."
 
+      - alert: LabelsStopped
+        expr: streameval_feed_silence_seconds{kind="labels"} > 3 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "No label has come for {{ $value | humanizeDuration }}."
+
+      - alert: KafkaLagging
+        expr: streameval_kafka_lag_messages > 10000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} messages are unread, so the figures are out of date."
+
+      - alert: KafkaFailing
+        expr: increase(streameval_kafka_errors_total[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Kafka keeps failing, so its lag is not known. The log says why."
+
+      - alert: KafkaLostMessages
+        expr: >-
+          increase(streameval_kafka_missed_messages_total[1h]) > 0
+          or increase(streameval_kafka_resets_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Kafka has deleted or lost messages. The log says where."
+
       - alert: RowsRejected
         expr: increase(streameval_rejected_rows_total{reason!="repeated"}[15m]) > 0
         labels: {severity: warning}

@@ -3,16 +3,17 @@
 import asyncio
 import json
 import re
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from streameval.errors import InputError
+from streameval.errors import InputError, Message, OptionError, show
+from streameval.evaluation.times import as_time, iso
 from streameval.monitoring.report import Report
 from streameval.readers.convert import Fault
+from streameval.readers.records import Record
 from streameval.readers.times import read_time
 from streameval.render.export import delimited
 from streameval.render.page import live_page, plotly_source
@@ -21,13 +22,14 @@ from streameval.service.access import Access, Refusal
 from streameval.service.durable import Answer, StorageError
 from streameval.service.ingest import KINDS, Kind, Post
 from streameval.service.service import Service
+from streameval.service.timestamps import check_not_ahead
+from streameval.service.uploads import ReadToEnd, Uploads
 
 if TYPE_CHECKING:
     from fastapi import FastAPI, Request, Response
 
 Route = Callable[["Request"], Awaitable["Response"]]
 
-_BODY_SECONDS = 60
 _PAUSE_SECONDS = 0.002  # set with `python -m simulations.post_speed`
 _SMALL_BODY = 16_384  # bytes; so few are parsed in less time than it takes to ask another thread
 _HEADERS = {
@@ -46,9 +48,11 @@ def create_app(service: Service, access: Access) -> "FastAPI":
     from fastapi import FastAPI
 
     app, routes = FastAPI(openapi_url=None), _Routes(service, access)
+    app.add_middleware(ReadToEnd)
     app.add_route("/healthz", _health)
     for kind in KINDS:
         app.add_route(f"/v1/{kind}", routes.guarded(partial(routes.post, kind)), ["POST"])
+    app.add_route("/v1/labels-until", routes.guarded(routes.labels_until), ["POST"])
     app.add_route("/v1/alarms/{id}/acknowledge", routes.guarded(routes.acknowledge), ["POST"])
     for path, route in {
         "/": routes.page,
@@ -109,7 +113,8 @@ class _Routes:
         self._service, self._access, self._settings = service, access, service.settings
         self._parser = ThreadPoolExecutor(1, "parser")
         self._group = _GroupCommit(service)
-        self._queued = 0
+        self._uploads = Uploads(self._settings.max_body, self._settings.max_queue)
+        self._queued = 0  # posts that have arrived whole, and wait for their answer
 
     def guarded(self, route: Route) -> Route:
         """The route behind the access check, with refusals as answers. Other errors are a 500."""
@@ -125,7 +130,7 @@ class _Routes:
             except StorageError as error:
                 refusal = Refusal(507, str(error))
             if request.method == "POST":
-                self._service.counts[f"refused {refusal.status}"] += 1
+                self._service.note_refused(refusal)
             if refusal.status == 401 and route == self.page:
                 return _response(live_page(None), "text/html", 401)
             return _json(refusal.body, refusal.status)
@@ -133,11 +138,11 @@ class _Routes:
         return answer
 
     async def post(self, kind: Kind, request: "Request") -> "Response":
+        body, key = await self._uploads.body(request), request.headers.get("idempotency-key")
         if self._queued >= self._settings.max_queue:
             raise Refusal(429, f"{self._queued} requests are waiting already; send it again soon")
         self._queued += 1
         try:
-            body, key = await self._body(request), request.headers.get("idempotency-key")
             if len(body) <= _SMALL_BODY:
                 return _json(await self._group.add(self._settings.reader.parse(kind, body, key)))
             reading = self._parser.submit(self._settings.reader.post, kind, body, key)
@@ -146,24 +151,23 @@ class _Routes:
         finally:
             self._queued -= 1
 
-    async def _body(self, request: "Request") -> bytes:
-        from starlette.requests import ClientDisconnect
+    async def labels_until(self, request: "Request") -> "Response":
+        body = await self._uploads.body(request, _SMALL_BODY)
+        until = self._clock_in(self._settings.reader.records(body))
+        await asyncio.wrap_future(self._service.labels_complete_until(until))
+        return _json({"time": iso(until)})
 
-        if request.headers.get("content-encoding", "identity") != "identity":
-            raise Refusal(415, "the body must not be compressed")
-        body, most = bytearray(), self._settings.max_body
-        too_large = Refusal(413, f"the body is over {most:,} bytes; send smaller batches")
-        if int(request.headers.get("content-length", 0)) > most:
-            raise too_large
+    def _clock_in(self, records: Sequence[Record]) -> int:
+        if len(records) != 1 or not isinstance(text := records[0].get("time"), str | int | float):
+            raise Refusal(422, 'send one object, such as {"time": "2025-03-01T00:00:00Z"}')
+        spelling = self._settings.reader.spelling
         try:
-            async with asyncio.timeout(_BODY_SECONDS):
-                async for piece in request.stream():
-                    body += piece
-                    if len(body) > most:
-                        raise too_large
-        except (TimeoutError, ClientDisconnect):
-            raise Refusal(408, f"the body did not arrive within {_BODY_SECONDS} seconds") from None
-        return bytes(body)
+            until = as_time(read_time(str(text), "time", spelling.time_format, spelling.timezone))
+            check_not_ahead(until, self._settings)
+        except OptionError as error:
+            problem = Message(f"the time {show(text)} ", error.problem)
+            raise Refusal(422, problem, row=0, field="time") from None
+        return until
 
     async def report(self, request: "Request") -> "Response":
         if (since := self._since(request)) is None:
@@ -196,7 +200,7 @@ class _Routes:
 
     async def page(self, _: "Request") -> "Response":
         last_row = self._service.last_row
-        idle = None if last_row is None else time.time() - last_row
+        idle = None if last_row is None else self._settings.clock() - last_row
         page = self._service.present(("page", (idle or 0) // 60), partial(live_page, idle=idle))
         return _response(await asyncio.wrap_future(page), "text/html")
 
@@ -206,14 +210,14 @@ class _Routes:
         return response
 
     async def metrics(self, _: "Request") -> "Response":
-        figures = b""
-        with suppress(StorageError):  # the count of such errors must still get out
-            figures = await asyncio.wrap_future(
-                self._service.present("metrics", prometheus.of_report)
-            )
-        return _response(
-            figures + prometheus.of_service(self._service, self._queued), prometheus.TYPE
-        )
+        service, parts = self._service, []
+        counters = partial(prometheus.counters_of, service)
+        for key, part in (("metrics", prometheus.of_report), ("counters", counters)):
+            with suppress(StorageError):  # the count of such errors must still get out
+                parts.append(await asyncio.wrap_future(service.present(key, part)))
+        counts = await asyncio.wrap_future(service.total_counts())
+        parts.append(prometheus.of_service(service, counts, self._queued))
+        return _response(b"".join(parts), prometheus.TYPE)
 
     async def rejected(self, _: "Request") -> "Response":
         return _json(

@@ -1,9 +1,10 @@
-"""Arrivals: when predictions reach the service, by the machine's clock, and when that is a stall.
+"""When rows reach the service, by the machine's clock, and when a silence is a stall.
 
 A report's own clocks move only with the rows, so they cannot see that the rows have stopped.
 """
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Self
 
 from streameval.evaluation.times import SECOND
@@ -16,6 +17,33 @@ _HABIT_DAYS = 35
 _FEWEST = 4  # minutes with predictions, before anything is usual
 _UNUSUAL = 3  # times the longest usual gap
 _SHORTEST_STALL = 15
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The predictions or the labels. Both fields outlast a restart."""
+
+    last_arrival: datetime | None  # of a valid row; a prediction with its label counts for both
+    rows_read: int  # the rejected among them
+
+
+@dataclass(frozen=True)
+class RefusedPost:
+    """A post that changed nothing. The `reason` may quote its sender's text."""
+
+    time: datetime
+    status: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Feeds:
+    """The state of a service's input."""
+
+    predictions: Feed
+    labels: Feed
+    refused_posts: int  # since the service started
+    last_refused: RefusedPost | None
 
 
 @dataclass(frozen=True)

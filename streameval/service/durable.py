@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.drift import Alarm
-from streameval.errors import InputError, in_flags, show
+from streameval.errors import InputError, in_flags, respelled, show
 from streameval.evaluation.times import NO_TIME, as_datetime
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
@@ -36,6 +36,7 @@ Answer = dict[str, Any]
 # About how many rows take as long to replay as the fixed cost of a batch, and of a rewritten chunk.
 _BATCH_WORK, _CHUNK_WORK = 200, 10
 _LEFT_OUT = ("repeated", "too_late", "labels_too_late", "labels_orphaned")  # an answer counts these
+_ROUTES = {"labels_complete_until": "the clock with POST /v1/labels-until"}  # in a note's advice
 
 
 class StorageError(OSError):
@@ -176,7 +177,7 @@ class DurableMonitor:
             report = self._monitor.report(since)
             seen = set(self._store.facts["acknowledged_alarms"])
         alarms = tuple(replace(it, acknowledged=it.id in seen) for it in report.alarms)
-        notes = (*self._settings.notes, *report.notes)
+        notes = (*self._settings.notes, *(respelled(note, _ROUTES) for note in report.notes))
         return worded_in_flags(replace(report, alarms=alarms, notes=notes))
 
     @property

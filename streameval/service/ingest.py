@@ -47,15 +47,19 @@ class Message(NamedTuple):
     record: Record
     problem: str | None = None
     sent: int = NO_TIME  # Kafka's timestamp
+    epoch: int | None = None  # and its leader epoch
 
     @classmethod
-    def parse(cls, kind: Kind, place: str, data: bytes, sent: int = NO_TIME) -> "Message":
+    def parse(
+        cls, kind: Kind, place: str, data: bytes, sent: int = NO_TIME, epoch: int | None = None
+    ) -> "Message":
         try:
-            return cls(kind, place, data, parse_record(data.decode("utf-8-sig")), None, sent)
+            return cls(kind, place, data, parse_record(data.decode("utf-8-sig")), None, sent, epoch)
         except UnicodeDecodeError:
-            return cls(kind, place, data, {}, "the record is not UTF-8 text")
+            problem = "is not UTF-8 text"
         except InputError as error:
-            return cls(kind, place, data, {}, f"the record {in_flags(error.message)}")
+            problem = in_flags(error.message)
+        return cls(kind, place, data, {}, f"the record {problem}", epoch=epoch)
 
     def reject(self, reason: str) -> Reject:
         text = self.data[:_KEPT_BYTES].decode(errors="backslashreplace")
@@ -184,14 +188,17 @@ class RecordReader:
         receipts = [post.receipt for post in posts]
         return Delivery([self.batch(posts[0].kind, records)], receipts=receipts)
 
-    def parse(self, kind: Kind, body: bytes, key: str | None) -> Post:
-        """A retry is known by its Idempotency-Key or, where that is safe, by its body."""
+    def records(self, body: bytes) -> Sequence[Record]:
         try:
-            records = parse_records(body.decode(), self.spelling.decimal)
+            return parse_records(body.decode(), self.spelling.decimal)
         except UnicodeDecodeError as error:
             raise Refusal(400, f"the body is not UTF-8 text, at byte {error.start}") from None
         except InputError as error:
             raise Refusal(400, error.message) from None
+
+    def parse(self, kind: Kind, body: bytes, key: str | None) -> Post:
+        """A retry is known by its Idempotency-Key or, where that is safe, by its body."""
+        records = self.records(body)
         if kind == "labels":
             for row, record in enumerate(records):
                 if problem := self._lacks_label(record):

@@ -1,37 +1,40 @@
 """Kafka as a source.
 
 Offsets are stored with their rows, so each message counts once, and there is no group to join and
-no rebalance. Each partition is fetched into a backlog of its own, and the backlogs are merged by
-the records' times, so that a partition that lags does not make its rows late:
+no rebalance. An offset alone does not name a message, though, as a log can change in three ways:
 
-    partition 0    09:00  09:02  09:05  09:06
-    partition 1    09:01  09:03  (more to fetch)
-    stored         09:00  09:01, and then it waits for partition 1
+    retention deletes its start     the stored offset is before the log's first
+    a new leader lacks its end      it is past the last, or the messages before it have a later
+                                    leader epoch than was stored; so a fetch starts a little early
+    the topic is made anew          the topic or the cluster has another id
 """
 
-import heapq
 import logging
 import re
 import time
-from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 from typing import Any
 
 from streameval.errors import InputError
-from streameval.evaluation.times import HOUR, NO_TIME
-from streameval.service.ingest import Delivery, Kind, Message
+from streameval.evaluation.times import NO_TIME
+from streameval.service.backlog import Backlog, Partition, merge
+from streameval.service.cluster import Cluster, Topic
+from streameval.service.ingest import Kind, Message, Origin
 from streameval.service.log import Log
 from streameval.service.service import Service
 from streameval.service.store import Offsets
-
-Partition = tuple[str, int]  # a topic, and a number
 
 _BATCH = 5_000  # messages in one transaction
 _MOST_HELD = 100_000  # messages, shared between the partitions
 _PATIENCE = 60.0  # seconds for which a silent partition may hold up the others
 _LOOK_AGAIN, _LOOK_SOON = 30.0, 1.0  # seconds until it looks for new partitions
+_WAIT = 0.5  # seconds for a batch to fill; each costs a look at the topics' ids
+_FRAMES = {b"\0": 5, b"\1": 17}  # a Schema Registry's first byte, and the length with its id
+_NOT_JSON = "the record has a Schema Registry's frame, but no JSON; Avro and Protobuf are not read"
+_UNKNOWN = Origin(None, None, {})
 _SECRET = re.compile(r"password|passphrase|secret|token|jaas|key\.pem|oauthbearer\.config")
 _OURS = {"enable.auto.commit": False, "enable.partition.eof": True, "auto.offset.reset": "error"}
 
@@ -48,54 +51,6 @@ class Topics:
         return [value for name, value in self.settings.items() if _SECRET.search(name)]
 
 
-@dataclass
-class Backlog:
-    """What has been fetched from a partition and not yet stored, as (time, offset, message)."""
-
-    held: deque[tuple[int, int, Message]] = field(default_factory=deque)
-    is_drained: bool = False  # nothing more is to be had for now
-    next: int = -1  # the offset to be fetched
-    end: int | None = None  # where the partition last said it had no more
-    silence: float = 0.0  # seconds spent waiting for it
-    is_paused: bool = False
-
-    def head(self) -> tuple[int, bool, int] | None:
-        """The rank of its next message, or None if that cannot be told yet.
-
-        A message ranks no later than the next, so one absurd time holds up nothing. An hour's
-        labels go before its predictions, which makes long runs of each and expires none early.
-        """
-        if len(self.held) < (1 if self.is_drained else 2):
-            return None
-        time = min(self.held[0][0], self.held[min(1, len(self.held) - 1)][0])
-        return time // HOUR, self.held[0][2].kind == "predictions", time
-
-
-def merge(
-    backlogs: Iterable[tuple[Partition, Backlog]], most: int
-) -> tuple[list[Message], Offsets]:
-    """Take out the messages that no partition can still precede, with the offsets after them."""
-    heap, messages, offsets = [], list[Message](), Offsets()
-    for partition, backlog in backlogs:
-        if head := backlog.head():
-            heap.append((head, partition, backlog))
-        elif not backlog.is_drained:
-            return messages, offsets
-    heapq.heapify(heap)
-    while heap and len(messages) < most:
-        _, partition, backlog = heap[0]
-        _, offset, message = backlog.held.popleft()
-        messages.append(message)
-        offsets[partition] = offset + 1
-        if head := backlog.head():
-            heapq.heapreplace(heap, (head, partition, backlog))
-        elif backlog.is_drained:
-            heapq.heappop(heap)
-        else:
-            break
-    return messages, offsets
-
-
 class KafkaSource:
     """A consumer of every partition of some topics. Making one checks the client's settings."""
 
@@ -105,111 +60,202 @@ class KafkaSource:
         self._kafka: Any = confluent_kafka
         self._topics, self._log = topics, log
         self._backlogs: dict[Partition, Backlog] = {}
-        self._was_reset: set[Partition] = set()
         self._look_at = 0.0
-        logger = logging.Logger("kafka", logging.DEBUG)
-        logger.addHandler(_Relay(log))
-        settings = {"group.id": "streameval", **topics.settings, **_OURS}
         try:
-            self._consumer = self._kafka.Consumer(settings, logger=logger, error_cb=self._error)
+            self._consumer = self._new_consumer()
+            self._cluster = Cluster(topics.settings, _logger(log))
         except self._kafka.KafkaException as error:
             problem = log.hide(error.args[0].str())
             raise InputError(f"the Kafka settings are refused: {problem}") from None
 
     def run(self, service: Service) -> None:
         """Store messages until the service stops."""
-        self._service, wait = service, 0.1
+        self._service, wait = service, _WAIT
         try:
-            while not self._service.stopping.is_set():
+            self._origins = service.origins()
+            while not service.stopping.is_set():
                 start = time.monotonic()
-                if start >= self._look_at:
-                    self._look_for_partitions()
-                self._fetch(wait)
+                fetched = self._consumer.consume(_BATCH, wait)
+                # The ids are checked after the fetch, which may have been from a new topic.
+                if (fetched or start >= self._look_at) and self._look_at_topics():
+                    self._take(fetched)
+                self._find_lost()
                 self._review(time.monotonic() - start)
-                messages, offsets = merge(self._backlogs.items(), _BATCH)
-                if messages:
-                    service.deliver(service.settings.reader.delivery(messages, offsets))
-                    self._tell_group(offsets)
-                wait = 0 if len(messages) == _BATCH else 0.1
+                wait = 0 if self._store(self._backlogs.items()) == _BATCH else _WAIT
         finally:
             self._consumer.close()
 
-    def _look_for_partitions(self) -> None:
-        self._look_at = time.monotonic() + _LOOK_SOON
-        try:
-            found = [self._consumer.list_topics(t, timeout=2).topics[t] for t in self._topics.kinds]
-            new = {(topic.topic, number) for topic in found for number in topic.partitions}
-            starts = self._starts(new - set(self._backlogs))
-        except self._kafka.KafkaException as error:
-            self._error(error.args[0])
-            return
-        for topic in found:
-            if topic.error:
-                self._error(topic.error, f"topic {topic.topic}: ")
-        if not any(topic.error for topic in found):
-            self._look_at += _LOOK_AGAIN
-        if starts:
-            self._backlogs |= {each: Backlog(next=start) for each, start in starts.items()}
-            self._consumer.incremental_assign([self._at(p, start) for p, start in starts.items()])
-            self._log("kafka_reading", partitions=len(self._backlogs))
+    # Topics and their partitions
 
-    def _starts(self, partitions: set[Partition]) -> Offsets:
+    def _look_at_topics(self) -> bool:
+        """Start on new partitions. Says whether the topics are still those that were being read."""
+        if (found := self._described()) is None:
+            return False
+        is_same = True
+        for name, topic in found.items():
+            if topic.error:
+                self._error(topic.error, f"topic {name}: ")
+            elif self._is_replaced(name, topic):
+                is_same = False
+                self._start_anew(name, topic)
+            else:
+                self._learn_ids(name, topic)
+        partitions = {partition for topic in found.values() for partition in topic.partitions}
+        self._start(partitions - set(self._backlogs))
+        is_whole = partitions <= set(self._backlogs) and not any(it.error for it in found.values())
+        self._look_at = time.monotonic() + (_LOOK_AGAIN if is_whole else _LOOK_SOON)
+        return is_same
+
+    def _described(self) -> dict[str, Topic] | None:
+        """Asks until the brokers answer, or the service stops."""
+        while True:
+            try:
+                return {name: self._cluster.topic(name) for name in self._topics.kinds}
+            except self._kafka.KafkaException as error:
+                self._error(error.args[0])
+                if self._service.stopping.wait(_LOOK_SOON):
+                    return None
+
+    def _is_replaced(self, name: str, topic: Topic) -> bool:
+        old = self._origins.get(name, _UNKNOWN)
+        pairs = (old.cluster_id, topic.cluster_id), (old.topic_id, topic.topic_id)
+        return any(stored and now and stored != now for stored, now in pairs)
+
+    def _learn_ids(self, name: str, topic: Topic) -> None:
+        old = self._origins.get(name, _UNKNOWN)
+        ids = old.cluster_id or topic.cluster_id, old.topic_id or topic.topic_id
+        self._origins[name] = Origin(*ids, old.epochs)
+        if self._origins[name] != old:
+            self._deliver([], self._stored(name))
+
+    def _start_anew(self, name: str, topic: Topic) -> None:
+        """Store what is held of the old topic, and go to the start of the new one."""
+        old = [(it, self._backlogs.pop(it)) for it in list(self._backlogs) if it[0] == name]
+        for _, backlog in old:
+            backlog.is_drained = True
+        while self._store(old):
+            pass
+        self._origins[name] = Origin(topic.cluster_id, topic.topic_id, {})
+        partitions = [*self._stored(name), *topic.partitions]
+        self._deliver([], dict.fromkeys(partitions, self._kafka.OFFSET_BEGINNING))
+        self._service.counts["kafka_resets"] += 1
+        words = "it is read from its start; what was still unread in the old topic is lost"
+        self._log("kafka_topic_replaced", topic=name, message=words)
+        self._consumer.close()  # it would go on waiting for the old topic's leader epochs
+        self._consumer = self._new_consumer()
+        for partition, backlog in self._backlogs.items():
+            backlog.is_paused = False
+            self._assign(partition)
+
+    def _start(self, partitions: set[Partition]) -> None:
         """A topic that is new to the store may start at its end. That is then stored at once."""
+        if not partitions:
+            return
         stored = self._service.offsets()
         if self._topics.settings.get("auto.offset.reset") in ("latest", "largest", "end"):
             known = {topic for topic, _ in stored}
-            ends = {
-                partition: self._consumer.get_watermark_offsets(self._at(partition), timeout=5)[1]
-                for partition in partitions
-                if partition[0] not in known
-            }
-            self._service.deliver(Delivery(offsets=ends))
+            new = {partition for partition in partitions if partition[0] not in known}
+            if (ends := self._cluster.offsets(new, "latest")).keys() != new:
+                return
+            self._deliver([], ends)
             stored |= ends
-        return {each: stored.get(each, self._kafka.OFFSET_BEGINNING) for each in partitions}
+        for topic, number in partitions:
+            start = stored.get((topic, number), self._kafka.OFFSET_BEGINNING)
+            epoch = self._origins.get(topic, _UNKNOWN).epochs.get(str(number))
+            backlog = Backlog(next=start, epoch=epoch, stored=start, stored_epoch=epoch)
+            self._backlogs[topic, number] = backlog
+            self._assign((topic, number))
+        self._log("kafka_reading", partitions=len(self._backlogs))
 
-    def _fetch(self, wait: float) -> None:
-        fetched: dict[Partition, list[Any]] = {}
-        for message in self._consumer.consume(_BATCH, wait):
+    def _stored(self, topic: str) -> Offsets:
+        return {it: offset for it, offset in self._service.offsets().items() if it[0] == topic}
+
+    # The place in a partition
+
+    def _assign(self, partition: Partition, low: int = 0) -> None:
+        backlog = self._backlogs[partition]
+        start = backlog.next if backlog.next < 0 else max(low, backlog.next - backlog.overlap)
+        backlog.end, backlog.is_lost, backlog.is_matched = None, False, start <= low
+        self._consumer.incremental_assign([self._at(partition, start)])
+
+    def _find_lost(self) -> None:
+        """Go on from the nearest offset that the log still has."""
+        lost = [partition for partition, backlog in self._backlogs.items() if backlog.is_lost]
+        lows, highs = self._cluster.offsets(lost, "earliest"), self._cluster.offsets(lost, "latest")
+        if not (lows and self._look_at_topics()):
+            return
+        for partition in lows.keys() & highs.keys():
+            backlog, low = self._backlogs[partition], lows[partition]
+            if (missed := low - backlog.next) > 0 and backlog.next >= 0:
+                self._service.counts["kafka_missed_messages"] += missed
+                self._log("kafka_gap", topic=partition[0], partition=partition[1], missed=missed)
+                backlog.next = low
+            self._cut(partition, highs[partition])
+            self._consumer.incremental_unassign([self._at(partition)])
+            self._assign(partition, low)
+
+    def _cut(self, partition: Partition, end: int) -> None:
+        """Note that no message read from this offset on is still in the log. Their rows stay."""
+        backlog, (topic, number) = self._backlogs[partition], partition
+        if (lost := backlog.next - end) > 0:
+            self._service.counts["kafka_resets"] += 1
+            self._log("kafka_truncated", topic=topic, partition=number, offset=end, lost=lost)
+            backlog.next = end
+
+    # Messages
+
+    def _take(self, fetched: Sequence[Any]) -> None:
+        messages: dict[Partition, list[Any]] = {}
+        ends, lost = Offsets(), set[Partition]()
+        for message in fetched:
             partition, error = (message.topic(), message.partition()), message.error()
             if error is None:
-                fetched.setdefault(partition, []).append(message)
+                messages.setdefault(partition, []).append(message)
             elif error.code() == self._kafka.KafkaError._PARTITION_EOF:
-                self._backlogs[partition].end = message.offset()
+                ends[partition] = message.offset()
+                if message.offset() < self._backlogs[partition].next:
+                    lost.add(partition)
             elif error.code() == self._kafka.KafkaError._AUTO_OFFSET_RESET:
-                self._error(error)
-                self._consumer.incremental_unassign([self._at(partition)])
-                self._consumer.incremental_assign(
-                    [self._at(partition, self._kafka.OFFSET_BEGINNING)]
-                )
-                self._backlogs[partition].end = None
-                self._was_reset.add(partition)
+                lost.add(partition)
             else:
                 self._error(error)
-        for partition, messages in fetched.items():
-            self._hold(partition, messages)
+        for partition, backlog in self._backlogs.items():
+            if not backlog.is_lost and (
+                new := self._unread(partition, messages.get(partition, []))
+            ):
+                self._hold(partition, new)
+            backlog.is_lost |= partition in lost
+            backlog.end = None if backlog.is_lost else ends.get(partition, backlog.end)
+            if backlog.end is not None:  # past the markers of transactions, which have offsets too
+                backlog.next = max(backlog.next, backlog.end)
+
+    def _unread(self, partition: Partition, fetched: Sequence[Any]) -> Sequence[Any]:
+        """The messages that are new, unless more of them may lie before the first."""
+        backlog = self._backlogs[partition]
+        new = list(dropwhile(lambda it: backlog.has_read(it.offset(), it.leader_epoch()), fetched))
+        backlog.is_matched |= len(new) < len(fetched)
+        if new and new[0].offset() < backlog.next and not backlog.is_matched:
+            backlog.is_lost, backlog.overlap = True, 16 * backlog.overlap
+            return []
+        return new
 
     def _hold(self, partition: Partition, fetched: Sequence[Any]) -> None:
-        backlog, (topic, number) = self._backlogs[partition], partition
-        if partition in self._was_reset:
-            self._was_reset.remove(partition)
-            missed = max(0, fetched[0].offset() - backlog.next)
-            self._service.counts["kafka_missed_messages"] += missed
-            self._log("kafka_gap", topic=topic, partition=number, missed=missed)
-        kind, offsets = self._topics.kinds[topic], [message.offset() for message in fetched]
-        messages = [
-            Message.parse(kind, f"{topic} [{number}] offset {offset}", m.value() or b"", _sent(m))
-            for offset, m in zip(offsets, fetched, strict=True)
-        ]
-        times = self._service.settings.reader.times(kind, messages).tolist()
-        backlog.held.extend(zip(times, offsets, messages, strict=True))
-        backlog.next, backlog.silence = offsets[-1] + 1, 0.0
+        """Tombstones, which have no value, are passed over."""
+        backlog, kind = self._backlogs[partition], self._topics.kinds[partition[0]]
+        self._cut(partition, fetched[0].offset())
+        if valued := [message for message in fetched if message.value() is not None]:
+            messages = [_parsed(kind, partition, message) for message in valued]
+            times = self._service.settings.reader.times(kind, messages).tolist()
+            backlog.held.extend(zip(times, (it.offset() for it in valued), messages, strict=True))
+        backlog.next, backlog.epoch = fetched[-1].offset() + 1, fetched[-1].leader_epoch()
+        backlog.silence = 0.0
 
     def _review(self, waited: float) -> None:
         """Find which partitions need not be waited for, and pause those that are far ahead."""
         lag, room = 0, max(1_000, _MOST_HELD // (len(self._backlogs) or 1))
-        for partition, backlog in self._backlogs.items():
-            high = self._consumer.get_watermark_offsets(self._at(partition), cached=True)[1]
-            at_end = backlog.end is not None and max(high, backlog.next) <= backlog.end
+        for partition, high in self._ends().items():
+            backlog = self._backlogs[partition]
+            at_end = backlog.is_at(high)
             backlog.silence = 0.0 if at_end or len(backlog.held) > 1 else backlog.silence + waited
             is_silent = backlog.silence > _PATIENCE
             if is_silent and not backlog.is_drained:
@@ -220,7 +266,45 @@ class KafkaSource:
             if pause != backlog.is_paused:
                 (self._consumer.pause if pause else self._consumer.resume)([self._at(partition)])
                 backlog.is_paused = pause
-        self._service.counts["kafka_lag"] = lag
+        self._service.kafka_lag = lag
+
+    def _ends(self) -> Offsets:
+        """The high watermarks or, where a fetch has ended short of one, the last stable offset."""
+        ends, short = Offsets(), []
+        for partition, backlog in self._backlogs.items():
+            ends[partition] = self._consumer.get_watermark_offsets(
+                self._at(partition), cached=True
+            )[1]
+            is_short = backlog.is_at(backlog.next) and not backlog.is_at(ends[partition])
+            if is_short and backlog.silence <= _PATIENCE:
+                short.append(partition)
+        return ends | self._cluster.offsets(short, "latest")
+
+    def _store(self, backlogs: Collection[tuple[Partition, Backlog]]) -> int:
+        """Store the next batch, and give its size."""
+        messages, offsets = merge(backlogs, _BATCH)
+        for partition, backlog in backlogs:
+            if not backlog.held and (partition in offsets or backlog.next != backlog.stored):
+                offsets[partition], backlog.stored_epoch = backlog.next, backlog.epoch
+            backlog.stored = offsets.get(partition, backlog.stored)
+            if partition in offsets and backlog.stored_epoch is not None:
+                origin = self._origins.get(partition[0], _UNKNOWN)
+                epochs = {**origin.epochs, str(partition[1]): backlog.stored_epoch}
+                self._origins[partition[0]] = origin._replace(epochs=epochs)
+        self._deliver(messages, offsets)
+        return len(messages)
+
+    def _deliver(self, messages: Sequence[Message], offsets: Offsets) -> None:
+        if offsets:
+            delivery = self._service.settings.reader.delivery(messages, offsets)
+            self._service.deliver(replace(delivery, origins=dict(self._origins)))
+            self._tell_group(offsets)
+
+    # The client
+
+    def _new_consumer(self) -> Any:
+        settings = {"group.id": "streameval", **self._topics.settings, **_OURS}
+        return self._kafka.Consumer(settings, logger=_logger(self._log), error_cb=self._error)
 
     def _tell_group(self, offsets: Mapping[Partition, int]) -> None:
         """For the user's own lag monitoring. These offsets are never read back."""
@@ -247,6 +331,21 @@ class _Relay(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self._log.trouble("kafka_client", record.getMessage())
+
+
+def _logger(log: Log) -> logging.Logger:
+    logger = logging.Logger("kafka", logging.DEBUG)
+    logger.addHandler(_Relay(log))
+    return logger
+
+
+def _parsed(kind: Kind, partition: Partition, message: Any) -> Message:
+    data, place = message.value(), f"{partition[0]} [{partition[1]}] offset {message.offset()}"
+    frame = _FRAMES.get(data[:1], 0)
+    parsed = Message.parse(kind, place, data[frame:], _sent(message), message.leader_epoch())
+    if frame and parsed.problem and not parsed.data.lstrip().startswith(b"{"):
+        return parsed._replace(data=data, problem=_NOT_JSON)
+    return parsed
 
 
 def _sent(message: Any) -> int:

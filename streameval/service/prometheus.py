@@ -11,6 +11,7 @@ from streameval.evaluation.figures import NUMBERS
 from streameval.evaluation.snapshot import Snapshot
 from streameval.monitoring.report import STATUSES, Report
 from streameval.nowcast import FIGURES, TrackRecord
+from streameval.service import ingest
 from streameval.service.service import Service
 
 if TYPE_CHECKING:
@@ -35,28 +36,50 @@ Samples = Iterable[tuple[dict[str, str], float]]
 
 
 def of_report(report: Report) -> bytes:
-    parts = _health, _quality, _nowcast, _alarms, _rows, _clocks
+    parts = _health, _quality, _nowcast, _alarms, _held_rows, _clocks
     return _exposition([family for part in parts for family in part(report)])
 
 
-def of_service(service: Service, queued: int) -> bytes:
-    """What belongs to this process, and starts again from 0 with it."""
+def counters_of(service: Service, report: Report) -> bytes:
+    """The report's counts as counters, which add up their rises.
+
+    A count may fall, as when a label that was too late turns out to be for an id used again.
+    Prometheus would take that for a restart, and all that is left for new.
+    """
+    families = list(_counts(report))
+    totals = service.tally({_series(it): int(it.value) for f in families for it in f.samples})
+    for family in families:
+        family.samples = [it._replace(value=totals[_series(it)]) for it in family.samples]
+    return _exposition(families)
+
+
+def _series(sample: Any) -> str:
+    """Stored counters depend on this."""
+    return " ".join([sample.name, *sample.labels.values()])
+
+
+def of_service(service: Service, counts: Counter[str], queued: int) -> bytes:
+    """What no report holds. `counts` are the service's totals."""
     from prometheus_client import ProcessCollector
 
-    counts = service.counts
+    last = [({"kind": str(it)}, service.last_arrivals.get(it, math.nan)) for it in ingest.KINDS]
+    silence = [({"kind": str(it)}, service.silence(it)) for it in ingest.KINDS]
     refused = [({"status": str(status)}, counts[f"refused {status}"]) for status in _STATUSES]
     troubles = {
         "storage_errors": "Writes that failed, as on a full disk.",
         "notification_errors": "Tries at sending a notification that failed.",
         "kafka_errors": "Errors that the Kafka client reported.",
         "kafka_missed_messages": "Messages that Kafka deleted before they were read.",
+        "kafka_resets": "Times that a topic was made anew, or a log lost its end.",
     }
     return _exposition([
         _counter("refused_requests", "Posts that were refused, and changed nothing.", refused),
         *(_counter(name, text, [({}, counts[name])]) for name, text in troubles.items()),
-        _one("kafka_lag_messages", "Messages not stored yet.", counts["kafka_lag"]),
+        _one("kafka_lag_messages", "Messages not stored yet.", service.kafka_lag),
         _one("queued_requests", "Posts that are waiting for their answer.", queued),
         _one("last_row_timestamp_seconds", "When a row last came.", service.last_row or math.nan),
+        _gauge("last_arrival_timestamp_seconds", "When a valid row of this kind last came.", last),
+        _gauge("feed_silence_seconds", "Time since then, or else since the first start.", silence),
         *ProcessCollector(registry=None).collect(),
     ])  # fmt: skip
 
@@ -120,9 +143,7 @@ def _samples(figure: str, label: str, snapshots: Mapping[str, Snapshot | None]) 
 
 
 def _alarms(report: Report) -> Iterator["Metric"]:
-    raised = Counter(alarm.kind for alarm in report.alarms)
     active = Counter(alarm.kind for alarm in report.alarms if alarm.active)
-    yield _counter("alarms", "Alarms raised.", [({"kind": k}, raised[k]) for k in KINDS])
     yield _gauge("active_alarms", "Alarms not ended.", [({"kind": k}, active[k]) for k in KINDS])
     champion = next(iter(report.models), "")
     newest = {  # only the newest alarm of a kind, a model and a segment can be active
@@ -136,7 +157,9 @@ def _alarms(report: Report) -> Iterator["Metric"]:
     yield _gauge("alarm_acknowledged", "1 while that alarm is active and acknowledged.", seen)
 
 
-def _rows(report: Report) -> Iterator["Metric"]:
+def _counts(report: Report) -> Iterator["Metric"]:
+    raised = Counter(alarm.kind for alarm in report.alarms)
+    yield _counter("alarms", "Alarms raised.", [({"kind": k}, raised[k]) for k in KINDS])
     rows = report.rows.to_dict()
     read, rejected = [], []
     for kind, prefix, reasons in (
@@ -148,13 +171,18 @@ def _rows(report: Report) -> Iterator["Metric"]:
     yield _counter("rows", "Rows read, the rejected among them.", read)
     yield _counter("rejected_rows", "Rows that count in no figure.", rejected)
     yield _counter("late_rows", "Rows too old for the window.", [({}, rows["late"])])
+
+
+def _held_rows(report: Report) -> Iterator["Metric"]:
+    rows = report.rows.to_dict()
     yield _one("pending_rows", "Predictions that have no label yet.", rows["pending"])
     yield _one("waiting_labels", "Labels that have no prediction yet.", rows["labels_waiting"])
 
 
 def _clocks(report: Report) -> Iterator["Metric"]:
     newest, labels = _seconds(report.newest_time), _seconds(report.label_clock)
-    lag = max(newest - labels, 0.0)  # NaN stays NaN
+    first = _seconds(report.periods[0].end_time if report.periods else None)
+    lag = max(newest - (labels if report.label_clock else first), 0.0)  # NaN stays NaN
     yield _one("newest_prediction_timestamp_seconds", "Time of the newest prediction.", newest)
     yield _one("label_clock_timestamp_seconds", "Labels are taken as complete until then.", labels)
     yield _one("label_lag_seconds", "How far the labels are behind the predictions.", lag)

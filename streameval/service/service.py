@@ -3,16 +3,21 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from streameval.drift import Alarm
+from streameval.errors import in_flags
 from streameval.monitoring.report import Finding, Report
 from streameval.notify import Receiver
+from streameval.service.access import Refusal
+from streameval.service.arrivals import Feed, Feeds, RefusedPost
 from streameval.service.durable import Answer, DurableMonitor, StorageError
-from streameval.service.ingest import Delivery, Post
+from streameval.service.ingest import Delivery, Kind, Origin, Post
 from streameval.service.settings import ServiceSettings
 from streameval.service.store import Offsets, Reject
 
@@ -26,16 +31,18 @@ _LONGEST_PAUSE = 300.0  # seconds between tries at a receiver that is down
 class Service:
     """A DurableMonitor that is safe to call from any thread.
 
-    `counts` holds the troubles met since it started.
+    `counts` holds the troubles met since it started, and `kafka_lag` the messages not stored yet.
     """
 
     def __init__(self, settings: ServiceSettings) -> None:
         self.settings, self.log = settings, settings.log
         self.stopping = threading.Event()
         self.counts: Counter[str] = Counter()
-        self.last_row: float | None = None  # seconds since 1970
+        self.kafka_lag = 0
+        self._refused: tuple[int, RefusedPost | None] = 0, None
         self._monitor = DurableMonitor(settings)
         self.replayed = self._monitor.replayed
+        self._earlier_counts = self._monitor.tally({})
         self._writer = ThreadPoolExecutor(1, "writer")
         self._reader = ThreadPoolExecutor(1, "reader")
         self._version = 0  # deliveries stored
@@ -62,12 +69,55 @@ class Service:
                 if self.stopping.wait(_RETRY_SECONDS):
                     raise
 
+    def labels_complete_until(self, time: int) -> Future[None]:
+        """Set the label feed's clock. It is on disk once the future has a result."""
+        return self._writer.submit(self._labels_complete_until, time)
+
+    def note_refused(self, refusal: Refusal) -> None:
+        self.counts[f"refused {refusal.status}"] += 1
+        reason = self.log.hide(in_flags(refusal.message))
+        last = RefusedPost(_moment(self.settings.clock()), refusal.status, reason)
+        self._refused = self._refused[0] + 1, last
+
+    def feeds(self, report: Report) -> Feeds:
+        """The state of the feeds now, with the rows that this report has read."""
+        last = {kind: _moment(time) for kind, time in self._monitor.last_arrivals.items()}
+        return Feeds(
+            Feed(last.get("predictions"), report.rows.read),
+            Feed(last.get("labels"), report.rows.labels_read),
+            *self._refused,
+        )
+
+    @property
+    def last_arrivals(self) -> dict[Kind, int]:
+        """When rows of each kind last came, in seconds since 1970."""
+        return self._monitor.last_arrivals
+
+    @property
+    def last_row(self) -> int | None:
+        return max(self.last_arrivals.values(), default=None)
+
+    def silence(self, kind: Kind) -> float:
+        """The seconds since rows of this kind last came or, if none has, since the first start."""
+        return self.settings.clock() - self.last_arrivals.get(kind, self._monitor.first_start)
+
+    def tally(self, counts: Mapping[str, int]) -> dict[str, int]:
+        """By name, the sum of each count's rises. Call it only from a `show`, which keeps order."""
+        return self._writer.submit(self._monitor.tally, counts).result()
+
+    def total_counts(self) -> Future[Counter[str]]:
+        """`counts`, with those of earlier runs."""
+        return self._writer.submit(self._total_counts)
+
     def present(self, key: Hashable, show: Callable[[Report], T]) -> Future[T]:
         """What `show` makes of a report with every row stored so far, kept under `key`."""
         return self._reader.submit(self._present, self._version, key, show)
 
     def offsets(self) -> Offsets:
         return self._writer.submit(self._monitor.offsets).result()
+
+    def origins(self) -> dict[str, Origin]:
+        return self._writer.submit(self._monitor.origins).result()
 
     def rejects(self) -> Future[list[Reject]]:
         return self._writer.submit(self._monitor.rejects)
@@ -117,6 +167,7 @@ class Service:
         self.stopping.set()
         try:
             self._log_alarms()
+            self.total_counts().result()
         finally:
             self._reader.shutdown()
             self._writer.shutdown()
@@ -132,9 +183,23 @@ class Service:
 
     def _acknowledge(self, report: Report, id: str) -> Alarm:
         alarm = self._monitor.acknowledge(report, id)
-        self._note_stored(has_rows=False)
+        self._version += 1
         self.log("alarm_acknowledged", id=id)
         return alarm
+
+    def _labels_complete_until(self, time: int) -> None:
+        try:
+            self._monitor.labels_complete_until(time)
+        except StorageError as error:
+            self._note_trouble(error)
+            raise
+        self._version += 1
+
+    def _total_counts(self) -> Counter[str]:
+        totals = Counter(self._earlier_counts) + self.counts.copy()
+        with suppress(StorageError):  # the count of such errors must still get out
+            self._monitor.tally({name: totals[name] for name in self.counts.copy()})
+        return totals
 
     def _stall(self) -> Finding | None:
         return self._monitor.arrivals.stall(self.settings.clock())
@@ -145,26 +210,21 @@ class Service:
         except StorageError as error:
             self._note_trouble(error)
             raise
-        self._note_stored(has_rows=bool(delivery.batches))
+        self._version += 1
         return answer
 
     def _add_posts(self, posts: Sequence[Post]) -> list[Answer | Exception]:
         answers = self._monitor.add_posts(posts)
-        for post, answer in zip(posts, answers, strict=True):
+        for answer in answers:
             if isinstance(answer, StorageError):
                 self._note_trouble(answer)
             elif not isinstance(answer, Exception):
-                self._note_stored(has_rows=bool(post.records))
+                self._version += 1
         return answers
 
     def _note_trouble(self, error: StorageError) -> None:
         self.counts["storage_errors"] += 1
         self.log.trouble("storage_error", str(error))
-
-    def _note_stored(self, *, has_rows: bool) -> None:
-        self._version += 1
-        if has_rows:
-            self.last_row = time.time()
 
     def _present(self, version: int, key: Hashable, show: Callable[[Report], T]) -> T:
         """Readers share a report, and rest as long as they worked: rows get half of the time."""
@@ -186,6 +246,10 @@ class Service:
         report = self._monitor.report()
         self._report_seconds = time.thread_time() - start
         return self._version, report
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
 
 
 def _with(report: Report, stall: Finding | None) -> Report:

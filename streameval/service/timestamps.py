@@ -18,6 +18,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from streameval.errors import OptionError
 from streameval.evaluation.times import HOUR, NO_TIME, Times, duration_text, iso
 from streameval.metrics.numeric import Index, Mask
 from streameval.monitoring.control import MonitorControl
@@ -36,6 +37,11 @@ def reference_time(kind: Kind, control: MonitorControl) -> int:
     """The time that new rows of this kind are held against, or NO_TIME."""
     newest = control.newest_time
     return newest if kind == "predictions" else max(newest, control.newest_label_time)
+
+
+def check_not_ahead(time: int, settings: ServiceSettings) -> None:
+    if time > _now() + settings.max_ahead:
+        raise OptionError("time", iso(time), _too_far_ahead(settings.max_ahead))
 
 
 def untimed(table: Table, bad: Sequence[int]) -> Index:
@@ -153,8 +159,7 @@ class _TimeCheck:
             far[rows] = self._far(times[rows], clock, both_ways)
             self._doubted = int(times[far][-1]) if far[rows[-1]] else NO_TIME
         problems = (
-            f"is over {duration_text(self._max_ahead)} ahead of this machine's clock; "
-            "mend it, or see --timezone and --max-ahead",
+            _too_far_ahead(self._max_ahead),
             f"is over {duration_text(self._max_gap)} away from the stream's other times; "
             "mend it, or raise --max-gap",
         )
@@ -185,6 +190,13 @@ class _TimeCheck:
             if not (beyond[edge] and (beyond.sum() > 1 or self.is_near_doubted(int(times[edge])))):
                 far |= beyond
         return far
+
+
+def _too_far_ahead(max_ahead: int) -> str:
+    return (
+        f"is over {duration_text(max_ahead)} ahead of this machine's clock; "
+        "mend it, or see --timezone and --max-ahead"
+    )
 
 
 def _arrivals(batch: Batch) -> Times:

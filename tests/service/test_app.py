@@ -17,6 +17,7 @@ from tests.service.rigs import TOKEN, need_serve, predictions, settings_for
 
 GETS = ["/", "/plotly.js", "/metrics", "/v1/report", "/v1/rejected", "/v1/mistakes"]
 POSTS = ["/v1/predictions", "/v1/labels"]
+UNTIL = "/v1/labels-until"
 ACKNOWLEDGE = "/v1/alarms/{id}/acknowledge"
 
 
@@ -163,8 +164,14 @@ def test_a_weak_token_is_refused(token):
 
 def test_a_token_guards_all_but_the_health_check(service):
     client = Client(service, Access("0.0.0.0", TOKEN))
-    assert {route.path for route in client.app.routes} == {*GETS, *POSTS, ACKNOWLEDGE, "/healthz"}
-    assert client(ACKNOWLEDGE, "").status_code == 401
+    assert {route.path for route in client.app.routes} == {
+        *GETS,
+        *POSTS,
+        UNTIL,
+        ACKNOWLEDGE,
+        "/healthz",
+    }
+    assert client(ACKNOWLEDGE, "").status_code == client(UNTIL, "").status_code == 401
     assert client("/healthz").status_code == 200
     for path, body in [*((path, None) for path in GETS), *((path, "[]") for path in POSTS)]:
         for wrong in ("", "Bearer", f"Bearer {TOKEN}x", f"Basic {TOKEN}", b"Bearer \xe9"):

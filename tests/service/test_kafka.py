@@ -8,8 +8,9 @@ import uuid
 import pytest
 
 from simulations.live import json_lines
+from streameval.cli.monitor import Kafka
+from streameval.service.backlog import Backlog, merge
 from streameval.service.ingest import Message
-from streameval.service.kafka import Backlog, merge
 from streameval.simulate import transactions
 from tests.needs import need_module
 from tests.service.rigs import START, assert_alike, live, predictions, refusal
@@ -88,7 +89,7 @@ def test_bad_messages_secrets_and_the_users_settings(tmp_path):
     with live(tmp_path / "state", *cluster.flags, "--config", config) as service:
         service.until(lambda: service.logged("kafka_reading"))
         odd = {"id": "odd", "score": 0.5, "time": "2999-01-01"}
-        cluster.send("predictions", [odd, b"\xff", None, *predictions(4, first=3)], 0)
+        cluster.send("predictions", [odd, b"\xff", b"", *predictions(4, first=3)], 0)
         cluster.send("labels", [{"id": "p4", "label": 1, "label_time": START + 600}, b"[]"], 1)
         service.until(lambda: read(service) == 9)
         rows = service.report()["rows"]
@@ -137,6 +138,14 @@ def test_http_goes_on_while_the_brokers_are_down(tmp_path):
             assert service.post("predictions", json.dumps(predictions(3))) == {"rows": 3}
             assert service.stop() == 0
     assert len(service.events) < 20
+
+
+def test_the_variables_that_kubernetes_sets_are_no_settings(monkeypatch):
+    links = "SERVICE_HOST SERVICE_PORT SERVICE_PORT_TLS PORT PORT_9092_TCP PORT_9092_TCP_ADDR"
+    for name in [*links.split(), "BOOTSTRAP_SERVICE_HOST", "SASL_KERBEROS_SERVICE_NAME"]:
+        monkeypatch.setenv(f"STREAMEVAL_KAFKA_{name}", "x")
+    settings = Kafka(kafka="127.0.0.1:1", labels_topic=["labels"]).topics().settings
+    assert settings == {"bootstrap.servers": "127.0.0.1:1", "sasl.kerberos.service.name": "x"}
 
 
 def lane(hours, drained):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -167,10 +168,9 @@ def test_prometheus_scrapes_it_and_the_rules_name_real_metrics(tmp_path):
     values = {series["metric"]["view"]: float(series["value"][1]) for series in found}
     assert values["overall"] == report["overall"]["roc_auc"]
     assert values["mature"] == report["mature"]["roc_auc"]
-    for rule in rules:
-        assert (
-            rule["query"].removeprefix("increase(").split("{")[0].split("[")[0].split()[0] in names
-        )
+    used = {name for rule in rules for name in re.findall(r"streameval_\w+", rule["query"])}
+    assert "streameval_feed_silence_seconds" in used
+    assert used <= set(names)
 
 
 def test_the_example_rules_fire_when_they_should(tmp_path):
@@ -195,6 +195,16 @@ def test_the_example_rules_fire_when_they_should(tmp_path):
         ("ModelRanksPoorly", 'streameval_roc_auc{view="last_mature_period"}', "0.9x90", "0.7x90"),
         ("PredictionsStopped", 'streameval_rows_total{kind="predictions"}', "0+5x90", "5x90"),
         ("LabelsStalled", "streameval_label_lag_seconds", "3600x90", "400000x90"),
+        (
+            "LabelsStopped",
+            'streameval_feed_silence_seconds{kind="labels"}',
+            "3600+60x90",
+            "259000+60x90",
+        ),
+        ("KafkaLagging", "streameval_kafka_lag_messages", "0x80 50000x10", "0+1000x90"),
+        ("KafkaFailing", "streameval_kafka_errors_total", "0x80 3x10", "0+20x90"),
+        ("KafkaLostMessages", "streameval_kafka_missed_messages_total", "7x90", "0x80 7x10"),
+        ("KafkaLostMessages", "streameval_kafka_resets_total", "1x90", "0x80 1x10"),
         ("RowsRejected", 'streameval_rejected_rows_total{reason="invalid"}', "4x90", "0+1x90"),
         ("RequestsRefused", 'streameval_refused_requests_total{status="422"}', "4x90", "0+1x90"),
         ("StorageFailing", "streameval_storage_errors_total", "0x90", "0+1x90"),
