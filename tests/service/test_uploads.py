@@ -37,7 +37,7 @@ def test_stalled_uploads_leave_room_for_a_healthy_post(service):
 def test_stalled_uploads_that_fill_the_memory_make_way(service):
     with ExitStack() as stack:
         stalled = {it.sock: it for it in (begun(service, stack, MOST, MOST - 1) for _ in range(32))}
-        service.request("GET", "/healthz")
+        assert begun(service, stack, 0, 0).getresponse().status == 200  # it is accepted last
         assert service.post("predictions", json.dumps(predictions(3, first=3))) == {"rows": 3}
         (answered,) = select.select(list(stalled), [], [], 30)[0]
         assert stalled[answered].getresponse().status == 408
