@@ -8,7 +8,27 @@ import threading
 import time
 from pathlib import Path
 
+from streameval.cli.monitor import empty_monitor, record_reader
+from streameval.cli.options import Options
+from streameval.service.log import Log
+from streameval.service.settings import ServiceSettings
+
 MONITOR = ("-m", "streameval", "monitor")
+
+
+def settings_for(folder, events=None, checkpoint_every=200_000, **options):
+    """For a service in this process, from the options of `streameval monitor`."""
+    repeated = {n: [str(options[n])] for n in ("segment", "decision", "threshold") if n in options}
+    options = Options(
+        **options | {n: it for n, it in repeated.items() if not isinstance(options[n], list)}
+    )
+    return ServiceSettings(
+        folder=folder,
+        monitor=empty_monitor(options),
+        reader=record_reader(options),
+        checkpoint_every=checkpoint_every,
+        log=Log(write=([] if events is None else events).append),
+    )
 
 
 class Live:

@@ -6,7 +6,6 @@ once, whole. So a run that fails changes nothing, and two at once take turns.
 """
 
 import os
-import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
@@ -20,7 +19,7 @@ from streameval.monitoring.report import Report
 from streameval.notify import Outbox, Receivers
 from streameval.readers.fields import FIELDS, Fields, Spelling
 from streameval.readers.history import History, frozen, label_words
-from streameval.state import State, StrPath, object_in, read, write, write_atomically
+from streameval.state import State, StrPath, lock, object_in, read, write, write_atomically
 
 LONGEST_WAIT = 600  # seconds, for another run
 
@@ -198,26 +197,17 @@ class DailyJob(ExitStack):
 
     @contextmanager
     def _lock(self, suffix: str) -> Iterator[None]:
-        """SQLite's lock on an empty file beside the state. It ends with its process, come what may.
-
-        The file stays, as removing it would let two runs each lock a file of that name.
-        """
+        """A lock on an empty file beside the state."""
         target = self.path.resolve()
         path = target.with_name(f".{target.name[:200]}.{suffix}")
         if not os.access(path if path.exists() else path.parent, os.W_OK):
             raise InputError(option("state"), f" {self.path} cannot be written: permission denied")
-        with closing(sqlite3.connect(path, timeout=1)) as database:
-            for second in range(LONGEST_WAIT):
-                try:
-                    database.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-                    break
-                except sqlite3.Error as error:
-                    if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                        raise OSError(f"{path} cannot be locked: {error}") from None
-                    if not second:
-                        self._tell(f"Waiting for another run that is using {self.path}")
-            else:
+        if not (held := lock(path, 1)):
+            self._tell(f"Waiting for another run that is using {self.path}")
+            tries = (lock(path, 1) for _ in range(1, LONGEST_WAIT))  # short, to let Ctrl+C in
+            if not (held := next(filter(None, tries), None)):
                 raise InputError(f"{self.path} is in use by another run; try again when it ends")
+        with closing(held):
             yield
 
 

@@ -10,6 +10,7 @@ import typer
 
 import streameval
 from streameval.cli.backtest import backtest
+from streameval.cli.backup import backup
 from streameval.cli.demo import demo
 from streameval.cli.evaluate import evaluate
 from streameval.cli.groups import WithSecrets
@@ -32,6 +33,7 @@ app.command()(evaluate)
 app.command()(backtest)
 app.command()(simulate)
 app.command(cls=WithSecrets)(monitor)
+app.command()(backup)
 app.command()(merge)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from streameval.drift import Alarm
 from streameval.errors import InputError
+from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.metrics.bins import Bins
 from streameval.monitoring.dimensions import Name
@@ -20,7 +21,7 @@ from streameval.monitoring.periods import Archive
 from streameval.monitoring.report import RowCounts, has_only_positives
 from streameval.monitoring.settings import SILENCE_ADVICE, MonitorSettings
 from streameval.monitoring.timeline import Timeline
-from streameval.state import Piece, State
+from streameval.state import Piece, State, restore
 
 
 class MonitorControl:
@@ -139,11 +140,16 @@ class MonitorControl:
         ledger = self._engine.ledger
         ledger.predictions, ledger.waiting = predictions, waiting_labels
 
-    def use_archive(self, archive: Archive) -> int:
-        """Let old periods retire, and say how many have. Call again after a load."""
+    def use_archive(self, archive: Archive) -> None:
+        """Let old periods retire, and find their figures there. Call again after a load."""
         if periods := self._engine.breakdown.periods:
             periods.archive = archive
-        return periods.retired if periods else 0
+
+    def hold_in_memory(self) -> None:
+        """Undo `use_tables` and `use_archive`, and take in all that those hold."""
+        self._engine.ledger.hold_in_memory()
+        if periods := self._engine.breakdown.periods:
+            periods.take_back_archive()
 
     def retire_periods(self) -> dict[int, State]:
         """The figures of the periods that retire now, which the archive must hold from here on."""
@@ -158,14 +164,12 @@ class MonitorControl:
         engine = self._engine
         return Timeline(engine.flush(), engine.clock.time, engine.ledger.horizon)
 
-    def state_in_pieces(self) -> tuple[State, list[Piece]]:
-        """The state that `with_pieces` makes whole."""
-        return self._engine.state_without_pieces(), self._engine.breakdown.pieces()
+    def state_without_pieces(self) -> State:
+        """Call it before `pieces`, with which it makes the whole state."""
+        return self._engine.state_without_pieces()
 
-    def take_back_archive(self) -> None:
-        """Hold the figures of the retired periods in memory."""
-        if periods := self._engine.breakdown.periods:
-            periods.take_back_archive()
+    def pieces(self) -> list[Piece]:
+        return self._engine.breakdown.pieces()
 
     def take_any_order(self, segments: Mapping[Name, Iterable[str]]) -> None:
         """For a part of an unordered table: let nothing expire, and keep these segments apart."""
@@ -182,3 +186,8 @@ class MonitorControl:
     @property
     def _engine(self) -> Engine:
         return self._monitor._engine
+
+
+def empty_monitor(settings: MonitorSettings) -> Monitor:
+    """A Monitor with these settings and no rows, whose labels are 1 and 0."""
+    return restore(Monitor, Engine(settings, LabelRule(None, None)).to_state())

@@ -40,6 +40,9 @@ class LedgerTable(Protocol):
     def expire(self, before: int, layout: Layout) -> Iterable[Records]:
         """Drop the records whose time is less than `before`, and give them, in any pieces."""
 
+    def contents(self, layout: Layout) -> Iterable[tuple[Ids, Records]]:
+        """Every record with its id, in any pieces that are not empty."""
+
 
 class MemoryTable:
     """A LedgerTable in memory: runs of columns, each sorted by the hash of the ids.

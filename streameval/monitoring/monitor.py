@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
@@ -311,7 +312,9 @@ def load(path: StrPath) -> Any:
     """The Evaluator, Monitor or DriftDetector that was saved at `path`, ready to go on.
 
     The file is plain data, never code. One that is cut short, corrupt or from a newer release
-    raises ValueError.
+    raises ValueError. A service's state folder, or a backup of it, gives its Monitor.
     """
+    if Path(path).is_dir():  # the service builds on this module, so it is looked up only now
+        return import_module("streameval.service.backup").load(Path(path))
     kinds: tuple[type[Any], ...] = (Evaluator, Monitor, DriftDetector)
     return loads(Path(path).read_bytes(), *kinds, source=str(path))

@@ -137,7 +137,6 @@ class Periods:
         self.has_cards = False
         self.lost_cards = False  # a merge needed cards that had been let go
         self.archive: Archive | None = None
-        self.retired = 0  # how many periods with rows
         self.may_retire = False  # whether any has been sealed since `retire` was last called
         self._retired_until = NO_TIME
         self._retired_figures: Mapping[int, State] = {}  # once they are back from the archive
@@ -234,7 +233,7 @@ class Periods:
             starts_anew = any(it.is_mature and not due[start] for start, it in self._states.items())
             if starts_anew:  # the clock was put back, or periods were joined
                 groups.pop_period(MATURE)
-            for start, state in self._states.items():
+            for start, state in sorted(self._states.items()):
                 if due[start] and (starts_anew or not state.is_mature):
                     groups.absorb(groups.of_period(start), MATURE)
                 if due[start] != state.is_mature:
@@ -339,7 +338,7 @@ class Periods:
                 pooled = self._states[pool].merged(self._states.pop(start))
                 self._states[pool] = replace(pooled, end=state.end, is_sealed=True)
                 groups.absorb(groups.pop_period(start), pool)
-        self._retired_until, self.retired = until, self.retired + len(figures)
+        self._retired_until = until
         return figures
 
     def take_back_archive(self) -> None:
@@ -348,7 +347,7 @@ class Periods:
 
     def can_merge(self, other: Self) -> bool:
         """Periods by rows can follow each other only if ours end with a whole one."""
-        if self.retired or other.retired:
+        if max(self._retired_until, other._retired_until) != NO_TIME:
             return False
         if not (self.span and other.span):
             return True
@@ -395,7 +394,7 @@ class Periods:
             "length": self.span and self.span.to_plain(),
             "extent": self._extent,
             "periods": [],
-            "retired": {"until": self._retired_until, "count": self.retired, "periods": held},
+            "retired": {"until": self._retired_until, "periods": held},
             "has_cards": self.has_cards,
             "lost_cards": self.lost_cards,
             "caught_cards": self._caught,
@@ -409,7 +408,7 @@ class Periods:
         periods._extent, periods._caught = tuple(state["extent"]), state["caught_cards"]
         periods._states = {it["start"]: PeriodState.from_state(it) for it in state["periods"]}
         if retired := state["retired"]:
-            periods._retired_until, periods.retired = retired["until"], retired["count"]
+            periods._retired_until = retired["until"]
             periods._retired_figures = {it["start"]: it["figures"] for it in retired["periods"]}
         return periods
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from streameval.errors import InputError, Message, OptionError, show
 from streameval.evaluation.times import as_time, iso
 from streameval.monitoring.report import Report
+from streameval.monitoring.timeline import Timeline
 from streameval.readers.convert import Fault
 from streameval.readers.records import Record
 from streameval.readers.times import read_time
@@ -21,7 +22,7 @@ from streameval.service import prometheus
 from streameval.service.access import Access, Refusal
 from streameval.service.durable import Answer, StorageError
 from streameval.service.ingest import KINDS, Kind, Post
-from streameval.service.service import Service
+from streameval.service.service import Listing, Service
 from streameval.service.timestamps import check_not_ahead
 from streameval.service.uploads import ReadToEnd, Uploads
 
@@ -170,11 +171,13 @@ class _Routes:
         return until
 
     async def report(self, request: "Request") -> "Response":
-        if (since := self._since(request)) is None:
-            text = await asyncio.wrap_future(self._service.present("json", _report_json))
+        ranged = self._range(request)
+        if (since := self._time(request, "since")) is None:
+            key, listing = None if ranged else "json", ranged or Timeline.whole
+            text = await asyncio.wrap_future(self._service.present(key, _report_json, listing))
         else:
-            report = await asyncio.wrap_future(self._service.report_since(since))
-            text = await asyncio.to_thread(_report_json, report)
+            explain = partial(self._service.report_since, since, ranged or Timeline.whole)
+            text = await asyncio.to_thread(lambda: _report_json(explain()))
         return _response(text, "application/json")
 
     async def acknowledge(self, request: "Request") -> "Response":
@@ -182,26 +185,43 @@ class _Routes:
         return _json(alarm.to_dict())
 
     async def mistakes(self, request: "Request") -> "Response":
-        table, lacking = await asyncio.wrap_future(self._service.mistakes(self._since(request)))
+        since = self._time(request, "since")
+        table, lacking = await asyncio.wrap_future(self._service.mistakes(since))
         response = _response(await asyncio.to_thread(delimited, table), "text/csv")
         if lacking:
             response.headers["Streameval-Warning"] = lacking
         return response
 
-    def _since(self, request: "Request") -> Any:
-        if (text := request.query_params.get("since")) is None:
+    def _range(self, request: "Request") -> Listing | None:
+        """What lists the periods from one time to another, if the address names either."""
+        times = (self._time(request, name) for name in ("from", "to"))
+        zone = self._settings.counting.timezone
+        start, end = (None if it is None else as_time(it, zone) for it in times)
+
+        def between(timeline: Timeline, report: Report) -> Report:
+            try:
+                return timeline.between(report, start, end)
+            except InputError as error:
+                raise Refusal(400, str(error)) from None
+
+        return None if start is None and end is None else between
+
+    def _time(self, request: "Request", name: str) -> Any:
+        if (text := request.query_params.get(name)) is None:
             return None
         spelling = self._settings.reader.spelling
         text = re.sub(r"(:\d\d(\.\d+)?) (?=\d\d:?\d\d$)", r"\1+", text)  # a + that was not escaped
         try:
-            return read_time(text, "since", spelling.time_format, spelling.timezone)
+            return read_time(text, name, spelling.time_format, spelling.timezone)
         except InputError as error:
             raise Refusal(400, str(error)) from None
 
-    async def page(self, _: "Request") -> "Response":
+    async def page(self, request: "Request") -> "Response":
         last_row = self._service.last_row
         idle = None if last_row is None else self._settings.clock() - last_row
-        page = self._service.present(("page", (idle or 0) // 60), partial(live_page, idle=idle))
+        ranged = self._range(request)
+        key, listing = None if ranged else ("page", (idle or 0) // 60), ranged or Timeline.newest
+        page = self._service.present(key, partial(live_page, idle=idle), listing)
         return _response(await asyncio.wrap_future(page), "text/html")
 
     async def plotly(self, _: "Request") -> "Response":

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
@@ -13,10 +14,10 @@ import pyarrow as pa
 
 from streameval.drift import Alarm
 from streameval.errors import InputError, in_flags, respelled, show
-from streameval.evaluation.times import NO_TIME, as_datetime
+from streameval.evaluation.times import NO_TIME
 from streameval.monitoring.control import MonitorControl
-from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.report import Report, worded_in_flags
+from streameval.monitoring.timeline import Timeline
 from streameval.notify import Outbox
 from streameval.readers import feed
 from streameval.readers.convert import Fault
@@ -26,10 +27,10 @@ from streameval.service import schema
 from streameval.service.access import Refusal
 from streameval.service.arrivals import Arrivals
 from streameval.service.ingest import Batch, Delivery, Kind, Origin, Post
+from streameval.service.restore import replay, restore
 from streameval.service.settings import ServiceSettings
 from streameval.service.store import Entry, Offsets, Reject, Store
 from streameval.service.timestamps import Timestamps, reference_time, untimed
-from streameval.state import dumps, loads
 
 Answer = dict[str, Any]
 
@@ -60,13 +61,14 @@ class DurableMonitor:
         self._store, self._is_loaded = Store(settings.folder), False
         try:
             with self._guarded():  # which loads the folder, and so meets every reason to refuse it
-                self._store.set_fact("settings", settings.counting.to_state())
-                self._store.set_fact("models", list(settings.reader.models))
-                self._store.set_fact("layout", settings.reader.layout())
-                if self._store.facts["first_start"] is None:
-                    self._store.set_fact("first_start", int(settings.clock()))
-                if self._store.upgrade():
-                    self._load()
+                facts = {
+                    "settings": settings.counting.to_state(),
+                    "models": list(settings.reader.models),
+                    "fields": asdict(settings.reader.fields),
+                    "layout": settings.reader.layout(),
+                    "first_start": self._store.facts["first_start"] or int(settings.clock()),
+                }
+                self._store.start(facts)
         except BaseException:
             self._store.close()
             raise
@@ -114,9 +116,7 @@ class DurableMonitor:
                 return [stored[1] | {"retry": True}]
             if delivery.offsets and delivery.id == self._store.facts["kafka_delivery"]:
                 return [{"retry": True}]  # a commit that reported failure had reached the disk
-            work = self._work + _CHUNK_WORK * self._store.changed_chunks
-            if work >= self._settings.checkpoint_every:
-                self._checkpoint()
+            self._keep_up()
             before = self._control.row_counts().to_dict()
             rejects = self._add_rows(delivery, is_joined)
             after = self._control.row_counts().to_dict()
@@ -149,7 +149,8 @@ class DurableMonitor:
         clock = pa.table({"label_time": pa.array([time], schema.ROW_COLUMNS["label_time"])})
         with self._guarded():
             if time != self._control.declared_label_clock:
-                self._replay(entry := Entry("labels_until", 0, clock))
+                entry = Entry("labels_until", 0, clock)
+                replay(self._monitor, self._settings.reader.fields, entry)
                 self._append(entry)
                 self._store.commit()
 
@@ -179,6 +180,10 @@ class DurableMonitor:
         alarms = tuple(replace(it, acknowledged=it.id in seen) for it in report.alarms)
         notes = (*self._settings.notes, *(respelled(note, _ROUTES) for note in report.notes))
         return worded_in_flags(replace(report, alarms=alarms, notes=notes))
+
+    def timeline(self) -> Timeline:
+        with self._guarded():
+            return self._control.timeline()
 
     @property
     def arrivals(self) -> Arrivals:
@@ -257,9 +262,12 @@ class DurableMonitor:
     def close(self) -> None:
         """Leave a checkpoint if that can be done, so that the next start has nothing to do."""
         try:
-            if self._is_loaded and self._work and not self._unconfirmed:
+            if self._is_loaded:
                 with self._guarded():
-                    self._checkpoint()
+                    if self._work and not self._unconfirmed:
+                        self._begin_checkpoint()
+                    self._store.end_checkpoint()
+                    self._store.stop()
         except StorageError as error:
             self._log("storage_error", message=str(error))
         finally:
@@ -280,46 +288,48 @@ class DurableMonitor:
             raise
         except BaseException as error:
             self._is_loaded = False
-            if isinstance(error, sqlite3.Error):
+            if isinstance(error, sqlite3.Error | OSError):
                 raise StorageError(f"the state folder's storage failed: {error}") from error
             raise
 
     def _load(self) -> None:
         """Go back to the checkpoint, and replay the journal."""
         settings, self._is_loaded = self._settings, False
-        state, *tables = self._store.rewind()
+        self._store.read_facts()
         facts = self._store.facts
         if facts["settings"]:
             settings.check_same(facts)
-        state = state or dumps(settings.monitor)
-        self._monitor = loads(state, Monitor, source=f"the state in {settings.folder}")
-        self._control = MonitorControl(self._monitor)
-        self._control.use_tables(*tables)
-        if any(settings.reader.named.segment):
-            self._control.rename_dimension(settings.reader.named.segment[0])
         self._words = label_words(facts["label_words"], settings.reader.spelling)
-        self._work = self.replayed = 0
-        for entry in self._store.entries():
-            self._replay(entry)
-            self.replayed += len(entry.rows or ())
-            self._work += _BATCH_WORK + len(entry.rows or ())
+        restored = restore(self._store, settings.counting, settings.reader.fields)
+        self._monitor, self._control = restored.monitor, MonitorControl(restored.monitor)
+        self.replayed, self._work = restored.rows, _BATCH_WORK * restored.batches + restored.rows
         self._is_loaded = True
 
-    def _replay(self, entry: Entry) -> None:
-        if entry.kind == "labels_until" and entry.rows:
-            self._monitor.labels_complete_until(as_datetime(entry.rows["label_time"][0].value))
-            return
-        self._control.count_invalid(**{entry.kind: entry.invalid})
-        if not entry.rows:
-            return
-        add = self._monitor.add_labels if entry.kind == "labels" else self._monitor.add_predictions
-        add(**feed.arguments(self._settings.reader.fields, entry.rows))
+    def _keep_up(self) -> None:
+        """Between deliveries: move old periods to the disk, and end or begin a checkpoint."""
+        store = self._store
+        if retired := self._control.retire_periods():
+            store.add_retired_periods(retired)
+            store.commit()
+        if store.checkpoint.is_written:
+            store.end_checkpoint()
+        work = self._work + _CHUNK_WORK * store.checkpoint.changed_chunks
+        if work >= self._settings.checkpoint_every:
+            self._begin_checkpoint()
 
-    def _checkpoint(self) -> None:
+    def _begin_checkpoint(self) -> None:
+        """Rows wait only if the last one is still being written. If that failed, so does this."""
+        self._store.end_checkpoint()
         self._store.set_fact("unconfirmed_rows", {})  # only a row in the journal can be taken back
         self._store.commit()
-        self._store.checkpoint(dumps(self._monitor))
+        state = self._control.state_without_pieces()
+        writing = self._store.begin_checkpoint(state, self._control.pieces())
+        writing.add_done_callback(self._log_failure)
         self._work = 0
+
+    def _log_failure(self, writing: Future[int]) -> None:
+        if error := writing.exception():
+            self._log.trouble("storage_error", f"a checkpoint failed: {error}; no row is lost")
 
     def _append(self, entry: Entry) -> int:
         self._work += _BATCH_WORK + len(entry.rows or ())

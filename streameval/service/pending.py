@@ -9,18 +9,22 @@ time. A ChunkIndex says which chunks to read for an id:
 Nearly every new id stops at the filter, and costs no read.
 """
 
+import heapq
 import json
 import sqlite3
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval.evaluation.times import NO_TIME
 from streameval.metrics.numeric import Index
 from streameval.monitoring.ids import Hashes, Ids, scramble
 from streameval.monitoring.ledger_table import Layout, MemoryTable, Records
+from streameval.service.database import Database
 
 _CHUNK_BYTES = 4_000  # one page of the database
 _CHUNKS_AT_ONCE = 1_000  # read into memory as they expire
@@ -36,18 +40,34 @@ _AT_ONCE = 16  # buckets in memory
 _TURNS = 16  # each bucket is tidied once in so many
 
 
-class DiskTable:
-    """A LedgerTable in the checkpoint's database, with its newest records in memory until `flush`.
+class _Chunk(NamedTuple):
+    """A chunk's least time and its records. One with no records is gone."""
 
-    It never commits: its changes belong to the transaction of the next checkpoint.
+    oldest: int
+    records: bytes
+
+
+class DiskTable:
+    """A LedgerTable in the checkpoint's database, which it only reads: changes stay in memory.
+
+    `freeze` hands them to a checkpoint, which writes them on another thread. Until `thaw`, they
+    stay in memory too, beneath any newer changes.
     """
 
     def __init__(self, database: sqlite3.Connection, name: str, filter_bits: int) -> None:
         self._database, self._name = database, name
         self._index = ChunkIndex(database, f"{name}_index", filter_bits)
-        self._recent = MemoryTable()
+        self._recent = MemoryTable()  # the records that are in no chunk yet
+        self._changed: dict[int, _Chunk] = {}
+        self._frozen: dict[int, _Chunk] = {}
+        self._by_age: list[tuple[int, int]] = []  # a heap of those two: least time, and number
+        self._expired = NO_TIME  # the chunks on disk that are older have been dealt with
         self._layout: Layout | None = None  # a ledger finds records before it changes them
         self._found: _Chunks | None = None
+
+    @property
+    def changed_chunks(self) -> int:
+        return len(self._changed)
 
     def find(self, ids: Ids, layout: Layout) -> tuple[Index, Records]:
         self._layout = layout
@@ -77,17 +97,39 @@ class DiskTable:
     def expire(self, before: int, layout: Layout) -> Iterator[Records]:
         self._found = None
         yield from self._recent.expire(before, layout)
-        query = f"SELECT chunk FROM {self._name} WHERE oldest < ? LIMIT {_CHUNKS_AT_ONCE}"
-        while numbers := [number for (number,) in self._database.execute(query, (before,))]:
-            chunks = self._read(numbers, layout)
+        query = f"SELECT chunk FROM {self._name} WHERE oldest >= ? AND oldest < ?"
+        due = {number for (number,) in self._database.execute(query, (self._expired, before))}
+        while self._by_age and self._by_age[0][0] < before:
+            due.add(heapq.heappop(self._by_age)[1])
+        self._expired = before
+        for chunks in self._in_turn(due, layout):
             places = np.flatnonzero(chunks.keyed["record"]["time"] < before)
             self._drop(chunks, places)
             yield chunks.entries[places].view(_keyed(layout))["record"]
 
-    def flush(self) -> None:
-        """Move the newest records to the disk."""
-        if self._layout is None or not len(self._recent):
-            return
+    def contents(self, layout: Layout) -> Iterator[tuple[Ids, Records]]:
+        yield from self._recent.contents(layout)
+        stored = {number for (number,) in self._database.execute(f"SELECT chunk FROM {self._name}")}
+        for chunks in self._in_turn(stored | self._frozen.keys(), layout):
+            if len(keyed := chunks.keyed):
+                yield Ids(keyed["high"].copy(), keyed["low"].copy()), keyed["record"]
+
+    def freeze(self) -> Callable[[Database], None]:
+        """Gives the work of writing every change so far, which any thread may do."""
+        assert not self._frozen
+        write_index = self._index.add(*self._chunk_recent()) if len(self._recent) else None
+        self._frozen, self._changed = self._changed, {}
+        return partial(self._write_frozen, self._frozen, write_index)
+
+    def thaw(self) -> None:
+        """Let go of what was frozen, now that it has been committed."""
+        self._frozen, self._expired = {}, NO_TIME
+        self._by_age = sorted((it.oldest, n) for n, it in self._changed.items() if it.records)
+        self._index.thaw()
+
+    def _chunk_recent(self) -> tuple[Hashes, Hashes]:
+        """Put the newest records into chunks. Gives each one's fingerprint and its chunk."""
+        assert self._layout is not None
         keyed = np.empty(len(self._recent), _keyed(self._layout))
         start = 0
         for ids, records in self._recent.contents(self._layout):
@@ -98,17 +140,29 @@ class DiskTable:
         times = keyed["record"]["time"].copy()
         order, size = np.argsort(times), max(1, _CHUNK_BYTES // keyed.itemsize)
         entries = keyed.view(f"V{keyed.itemsize}")
-        first, last = (
-            self._database.execute(f"SELECT {end}(chunk) FROM {self._name}").fetchone()[0] or 0
-            for end in ("min", "max")
-        )
-        pieces = (order[start : start + size] for start in range(0, len(order), size))
-        self._database.executemany(
-            f"INSERT INTO {self._name} VALUES (?, ?, ?)",
-            ((n, int(times[p[0]]), entries[p].tobytes()) for n, p in enumerate(pieces, last + 1)),
-        )
-        numbers = np.arange(len(order), dtype=np.uint64) // size + (last + 1)
-        self._index.add(keyed["high"][order], numbers, first)
+        first = _chunk_number(self._database, "max", self._name) + 1
+        for number, start in enumerate(range(0, len(order), size), first):
+            rows = order[start : start + size]
+            self._change(number, _Chunk(int(times[rows[0]]), entries[rows].tobytes()))
+        return keyed["high"][order], np.arange(len(order), dtype=np.uint64) // size + first
+
+    def _write_frozen(
+        self,
+        chunks: dict[int, _Chunk],
+        write_index: Callable[[Database, int], None] | None,
+        database: Database,
+    ) -> None:
+        gone = ([number] for number, it in chunks.items() if not it.records)
+        database.executemany(f"DELETE FROM {self._name} WHERE chunk = ?", gone)
+        kept = ((number, *it) for number, it in chunks.items() if it.records)
+        database.executemany(f"REPLACE INTO {self._name} VALUES (?, ?, ?)", kept)
+        if write_index:
+            write_index(database, _chunk_number(database.connection, "min", self._name))
+
+    def _in_turn(self, numbers: set[int], layout: Layout) -> "Iterator[_Chunks]":
+        ordered = sorted(numbers)
+        for start in range(0, len(ordered), _CHUNKS_AT_ONCE):
+            yield self._read(ordered[start : start + _CHUNKS_AT_ONCE], layout)
 
     def _locate(self, ids: Ids) -> "tuple[_Chunks, Index, Index]":
         """The chunks of these ids. As a rule they are the ones that `find` has just read."""
@@ -123,7 +177,10 @@ class DiskTable:
             f"SELECT chunk, records FROM {self._name} "
             "WHERE chunk IN (SELECT value FROM json_each(?))"
         )
-        rows = self._database.execute(query, (json.dumps(numbers),)).fetchall() if numbers else []
+        held = {number: self._changed.get(number) or self._frozen.get(number) for number in numbers}
+        rows = [(number, it.records) for number, it in held.items() if it and it.records]
+        if others := [number for number, it in held.items() if not it]:
+            rows += self._database.execute(query, (json.dumps(others),))
         return _Chunks(rows, layout)
 
     def _drop(self, chunks: "_Chunks", places: Index) -> None:
@@ -135,13 +192,18 @@ class DiskTable:
         times = chunks.keyed["record"]["time"]
         for which in np.unique(chunks.edges.searchsorted(changed, "right") - 1).tolist():
             part, number = slice(*chunks.edges[which : which + 2]), chunks.numbers[which]
-            if len(left := chunks.entries[part][kept[part]]):
-                self._database.execute(
-                    f"UPDATE {self._name} SET oldest = ?, records = ? WHERE chunk = ?",
-                    (int(times[part][kept[part]][0]), left.tobytes(), number),
-                )
-            else:
-                self._database.execute(f"DELETE FROM {self._name} WHERE chunk = ?", (number,))
+            left = chunks.entries[part][kept[part]]
+            oldest = int(times[part][kept[part]][0]) if len(left) else NO_TIME
+            self._change(number, _Chunk(oldest, left.tobytes()))
+
+    def _change(self, number: int, chunk: _Chunk) -> None:
+        old, self._changed[number] = self._changed.get(number), chunk
+        if chunk.records and not (old and old.oldest == chunk.oldest):
+            heapq.heappush(self._by_age, (chunk.oldest, number))
+
+
+def _chunk_number(database: sqlite3.Connection, end: str, table: str) -> int:
+    return int(database.execute(f"SELECT {end}(chunk) FROM {table}").fetchone()[0] or 0)
 
 
 class _Chunks:
@@ -193,17 +255,21 @@ class ChunkIndex:
         self._filter = np.zeros(2**filter_bits, np.uint64)
         (last,) = database.execute(f"SELECT max(place % {_FRAGMENTS}) FROM {name}").fetchone()
         self._turn: int = last or 0
+        self.thaw()
         for first in range(0, _BUCKETS if last else 0, _AT_ONCE):
-            self._remember(self._read(first)[0])
+            _remember(self._filter, self._read(database, first)[0], self._shift)
 
     def chunks(self, high: Hashes) -> list[int]:
         """The chunks that may hold these fingerprints."""
         keys = high >> np.uint64(64 - _KEY_BITS)
         bits = _bits(keys)
-        found: set[int] = set()
+        keys = np.unique(keys[self._filter[keys >> self._shift] & bits == bits])
+        new_keys, new_chunks = self._frozen
+        starts, ends = (new_keys.searchsorted(keys, side).tolist() for side in ("left", "right"))
+        found = {int(it) for run in map(slice, starts, ends) for it in new_chunks[run]}
         query = f"SELECT entries FROM {self._name} WHERE place >= ? AND place < ?"
         bucket, entries = -1, np.empty(0, np.uint64)
-        for key in np.unique(keys[self._filter[keys >> self._shift] & bits == bits]).tolist():
+        for key in keys.tolist():
             if key >> _TAG_BITS != bucket:
                 bucket = key >> _TAG_BITS
                 edges = bucket * _FRAGMENTS, (bucket + 1) * _FRAGMENTS
@@ -212,35 +278,49 @@ class ChunkIndex:
             found.update(entries[entries >> _CHUNK_BITS == key % 2**_TAG_BITS].tolist())
         return sorted({entry & _CHUNK_MASK for entry in found})
 
-    def add(self, high: Hashes, chunks: Hashes, first_chunk: int) -> None:
-        """Note where these are, and tidy some buckets: chunks below `first_chunk` are gone."""
+    def add(self, high: Hashes, chunks: Hashes) -> Callable[[Database, int], None]:
+        """Note where these are. Gives the work of writing that, which any thread may do.
+
+        It takes the number of the first chunk that is not gone.
+        """
         self._turn += 1
         keys = high >> np.uint64(64 - _KEY_BITS)
         order = np.argsort(keys)
-        keys, chunks = keys[order], chunks[order]
-        self._write(keys, chunks)
-        self._remember(keys)
+        self._frozen = keys[order], chunks[order]
+        _remember(self._filter, self._frozen[0], self._shift)
+        return partial(self._write_turn, *self._frozen)
+
+    def thaw(self) -> None:
+        """Let go of the last turn's entries, now that they have been committed."""
+        self._frozen = np.empty(0, np.uint64), np.empty(0, np.uint64)
+
+    def _write_turn(
+        self, keys: Hashes, chunks: Hashes, database: Database, first_chunk: int
+    ) -> None:
+        self._write(database, keys, chunks)
         share = _BUCKETS // _TURNS
         start = self._turn % _TURNS * share
         for first in range(start, start + share, _AT_ONCE):
-            self._tidy(first, first_chunk)
+            self._tidy(database, first, first_chunk)
 
-    def _tidy(self, first: int, first_chunk: int) -> None:
-        keys, chunks = self._read(first)
+    def _tidy(self, database: Database, first: int, first_chunk: int) -> None:
+        keys, chunks = self._read(database.connection, first)
         if not len(keys):
             return
         edges = first * _FRAGMENTS, (first + _AT_ONCE) * _FRAGMENTS
-        self._database.execute(f"DELETE FROM {self._name} WHERE place >= ? AND place < ?", edges)
+        database.execute(f"DELETE FROM {self._name} WHERE place >= ? AND place < ?", edges)
         kept = chunks >= first_chunk
-        self._write(keys[kept], chunks[kept])
+        self._write(database, keys[kept], chunks[kept])
         if not kept.all():
-            words = len(self._filter) // _BUCKETS
-            self._filter[first * words : (first + _AT_ONCE) * words] = 0
-            self._remember(keys[kept])
+            # Made apart, as the filter is being read: no bit of a key that is kept is ever clear.
+            words = np.zeros(len(self._filter) // _BUCKETS * _AT_ONCE, np.uint64)
+            start = first // _AT_ONCE * len(words)
+            _remember(words, keys[kept], self._shift, start)
+            self._filter[start : start + len(words)] = words
 
-    def _read(self, first: int) -> tuple[Hashes, Hashes]:
+    def _read(self, database: sqlite3.Connection, first: int) -> tuple[Hashes, Hashes]:
         """The keys and chunks of some buckets, in order of bucket."""
-        rows = self._database.execute(
+        rows = database.execute(
             f"SELECT place, entries FROM {self._name} WHERE place >= ? AND place < ? ORDER BY 1",
             (first * _FRAGMENTS, (first + _AT_ONCE) * _FRAGMENTS),
         ).fetchall()
@@ -249,11 +329,11 @@ class ChunkIndex:
         buckets = buckets.repeat([len(blob) // 8 for _, blob in rows])
         return buckets << _TAG_BITS | entries >> _CHUNK_BITS, entries & _CHUNK_MASK
 
-    def _write(self, keys: Hashes, chunks: Hashes) -> None:
+    def _write(self, database: Database, keys: Hashes, chunks: Hashes) -> None:
         entries = (keys << _CHUNK_BITS | chunks).astype("<u8")
         buckets = (keys >> _TAG_BITS).astype(np.int64)
         starts = np.flatnonzero(np.diff(buckets, prepend=-1, append=-1)).tolist()
-        self._database.executemany(
+        database.executemany(
             f"INSERT INTO {self._name} VALUES (?, ?)",
             (
                 (int(buckets[start]) * _FRAGMENTS + self._turn, entries[start:end].tobytes())
@@ -261,8 +341,10 @@ class ChunkIndex:
             ),
         )
 
-    def _remember(self, keys: Hashes) -> None:
-        np.bitwise_or.at(self._filter, (keys >> self._shift).astype(np.intp), _bits(keys))
+
+def _remember(words: Hashes, keys: Hashes, shift: int, start: int = 0) -> None:
+    """Set these keys' bits in the words of a filter from `start` on."""
+    np.bitwise_or.at(words, (keys >> shift).astype(np.intp) - start, _bits(keys))
 
 
 def _bits(keys: Hashes) -> Hashes:

@@ -1,8 +1,9 @@
 """Format 2 of the state folder: every table and fact that it holds, and how format 1 is read.
 
-The folder has two SQLite databases. Each has APPLICATION_ID, and its format as its `user_version`.
-Times are microseconds. A table may be added, as a start creates those that are missing, and so may
-a fact with a `Default`. Any other change to a released format takes a new FORMAT.
+The folder has two SQLite databases: see folder.py. Each has APPLICATION_ID, and its format as its
+`user_version`. Times are microseconds. A table may be added, as a start creates those that are
+missing, and so may a fact with a `Default`.
+Any other change to a released format takes a new FORMAT.
 """
 
 from typing import Any
@@ -10,10 +11,15 @@ from typing import Any
 import pyarrow as pa
 
 from streameval.evaluation.times import as_duration
-from streameval.state.schema import MONITOR_SETTINGS, OUTBOX, Default, MapOf, Maybe
+from streameval.state.schema import COLUMNS, MONITOR_SETTINGS, OUTBOX, Default, MapOf, Maybe
 
 FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"SEvl")
+
+SEAL = """
+-- In both databases, one row: see Seal. The checksum is a sum of CRC-32s: see database.py.
+CREATE TABLE IF NOT EXISTS seal (folder, commits, is_open, checksum);
+"""
 
 JOURNAL = """
 -- What was accepted since the checkpoint. `kind` is 'predictions' or 'labels'. `rows` is an Arrow
@@ -31,14 +37,20 @@ CREATE TABLE IF NOT EXISTS offsets (topic, partition, next, PRIMARY KEY (topic, 
 -- The newest posts: hashes of what a retry is known by and of the body, and the answer as JSON.
 CREATE TABLE IF NOT EXISTS receipts (number INTEGER PRIMARY KEY, key UNIQUE, digest, answer);
 
+-- The retired periods that have rows, each as its JSON in a report, compressed by zlib.
+CREATE TABLE IF NOT EXISTS periods (start INTEGER PRIMARY KEY, figures);
+
 -- The newest messages that were set aside.
 CREATE TABLE IF NOT EXISTS rejects (number INTEGER PRIMARY KEY, place, reason, record);
 """
 
 CHECKPOINT = """
--- A saved Monitor, in pieces, as it stood after the journal's batch of this number. It is in any
+-- A saved Monitor, in parts, as it stood after the journal's batch of this number. It is in any
 -- format that `streameval.state` reads.
 CREATE TABLE IF NOT EXISTS monitor (piece INTEGER PRIMARY KEY, batch, state);
+
+-- Its groups and periods, each a saved state that holds a "piece", in parts.
+CREATE TABLE IF NOT EXISTS pieces (name, part, state, PRIMARY KEY (name, part));
 """ + "".join(
     f"""
 -- The rows on hold, in chunks. A record is the two halves of its id's hash, and then a
@@ -61,9 +73,10 @@ ROW_COLUMNS = {
 }
 
 FACTS = {
-    # What the figures were counted with. Neither is known before the first start.
+    # What the figures were counted with. None of it is known before the first start.
     "settings": Default(Maybe(MONITOR_SETTINGS), None),
     "models": Default([str], []),
+    "fields": Default(Maybe(COLUMNS), None),
     # Which dimensions, whose decisions, how ids are read and so on: see RecordReader.layout.
     "layout": Default(dict, {}),
     # The class, 1 or 0, of each label value that was named or has been met.
@@ -96,7 +109,7 @@ FACTS = {
 
 
 def facts_of_format_1(old: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had the same tables, but other facts. One that it had cleared was None."""
+    """Format 1 had other facts, and no seal, pieces or periods. A cleared fact was None."""
     first_rows = (old.get("lone") or {}).items()
     facts = {
         "label_words": old.get("words") or {},

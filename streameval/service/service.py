@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from streameval.drift import Alarm
 from streameval.errors import in_flags
 from streameval.monitoring.report import Finding, Report
+from streameval.monitoring.timeline import Timeline
 from streameval.notify import Receiver
 from streameval.service.access import Refusal
 from streameval.service.arrivals import Feed, Feeds, RefusedPost
@@ -22,6 +23,7 @@ from streameval.service.settings import ServiceSettings
 from streameval.service.store import Offsets, Reject
 
 T = TypeVar("T")
+Listing = Callable[[Timeline, Report], Report]  # chooses a report's periods
 
 _RETRY_SECONDS = 2.0  # between tries at a full disk
 _ALARM_SECONDS = 1.0  # at least, between looks for new alarms
@@ -46,7 +48,7 @@ class Service:
         self._writer = ThreadPoolExecutor(1, "writer")
         self._reader = ThreadPoolExecutor(1, "reader")
         self._version = 0  # deliveries stored
-        self._report: tuple[int, Report] | None = None
+        self._report: tuple[int, Report, Timeline] | None = None
         self._shown: dict[Hashable, Any] = {}
         self._shown_stall: Finding | None = None
         self._rest_until = self._report_seconds = 0.0
@@ -109,9 +111,11 @@ class Service:
         """`counts`, with those of earlier runs."""
         return self._writer.submit(self._total_counts)
 
-    def present(self, key: Hashable, show: Callable[[Report], T]) -> Future[T]:
-        """What `show` makes of a report with every row stored so far, kept under `key`."""
-        return self._reader.submit(self._present, self._version, key, show)
+    def present(
+        self, key: Hashable, show: Callable[[Report], T], listing: Listing = Timeline.newest
+    ) -> Future[T]:
+        """What `show` makes of a report with every row stored so far, kept under any `key`."""
+        return self._reader.submit(self._present, self._version, key, show, listing)
 
     def offsets(self) -> Offsets:
         return self._writer.submit(self._monitor.offsets).result()
@@ -122,8 +126,9 @@ class Service:
     def rejects(self) -> Future[list[Reject]]:
         return self._writer.submit(self._monitor.rejects)
 
-    def report_since(self, since: Any) -> Future[Report]:
-        return self._writer.submit(lambda: _with(self._monitor.report(since), self._stall()))
+    def report_since(self, since: Any, listing: Listing) -> Report:
+        _, report, timeline = self._writer.submit(self._read, since).result()
+        return listing(timeline, _with(report, self._stall()))
 
     def acknowledge(self, id: str) -> Alarm:
         """Stop an alarm's notifications. It returns once that is on disk."""
@@ -226,7 +231,9 @@ class Service:
         self.counts["storage_errors"] += 1
         self.log.trouble("storage_error", str(error))
 
-    def _present(self, version: int, key: Hashable, show: Callable[[Report], T]) -> T:
+    def _present(
+        self, version: int, key: Hashable, show: Callable[[Report], T], listing: Listing
+    ) -> T:
         """Readers share a report, and rest as long as they worked: rows get half of the time."""
         if self._report is None or self._report[0] < version:
             self.stopping.wait(self._rest_until - time.monotonic())
@@ -234,18 +241,18 @@ class Service:
             self._rest_until = time.monotonic() + self._report_seconds
         if (stall := self._stall()) != self._shown_stall:  # it changes while no row comes
             self._shown, self._shown_stall = {}, stall
-        if key not in self._shown:
-            start = time.thread_time()
-            self._shown[key] = show(_with(self._report[1], stall))
+        if key is None or key not in self._shown:
+            start, (_, report, timeline) = time.thread_time(), self._report
+            self._shown[key] = show(listing(timeline, _with(report, stall)))
             self._rest_until = max(self._rest_until, time.monotonic()) + time.thread_time() - start
         shown: T = self._shown[key]
         return shown
 
-    def _read(self) -> tuple[int, Report]:
+    def _read(self, since: Any = None) -> tuple[int, Report, Timeline]:
         start = time.thread_time()
-        report = self._monitor.report()
+        report = self._monitor.report(since)
         self._report_seconds = time.thread_time() - start
-        return self._version, report
+        return self._version, report, self._monitor.timeline()
 
 
 def _moment(seconds: float) -> datetime:

@@ -1,13 +1,15 @@
-"""Store: the state folder, with a journal of what was accepted and the checkpoint before it.
+"""Store: an open state folder, with a journal of what was accepted and the checkpoint before it.
 
-They are two databases, so that they can commit apart. The journal commits with every batch. The
-checkpoint's transaction stays open while the waiting rows change, and commits only together with
-the Monitor's own state. So a crash takes both back to the same batch, and the journal has the rest.
+They are two databases, so that they can commit apart. The journal commits with every batch, and
+the checkpoint now and then. A crash loses neither: the journal has every batch that the checkpoint
+lacks, and drops a batch only once the checkpoint has it.
 """
 
 import json
-import sqlite3
+import secrets
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,14 +19,22 @@ import pyarrow as pa
 from streameval.errors import InputError
 from streameval.readers.text import Table
 from streameval.service import schema
-from streameval.service.pending import DiskTable
+from streameval.service.checkpoint import Checkpoint
+from streameval.service.database import Database, format_of, read_only
+from streameval.service.folder import (
+    CHECKPOINT,
+    JOURNAL,
+    LOCK,
+    Acknowledged,
+    in_use,
+    last_batch,
+    verified,
+)
+from streameval.state import Piece, State, lock
 from streameval.state.schema import UnknownField, conform
 
 KEPT_RECEIPTS = 100_000
 KEPT_REJECTS = 1_000
-
-_PIECE_BYTES = 2**22  # of a saved Monitor, which may be larger than SQLite lets one value be
-_FILTER_BITS = {"predictions": 23, "labels": 20}  # filters of 64 MiB and 8 MiB
 
 Offsets = dict[tuple[str, int], int]
 
@@ -46,62 +56,59 @@ class Reject(NamedTuple):
 
 
 class Store:
-    """An open state folder, which no other process can open meanwhile.
+    """A state folder that has been found sound, and that no other service can open meanwhile.
 
-    Changes last once `commit` or `checkpoint` returns. Call `rewind` first: it also reads the
-    `facts`. Until `upgrade`, the folder stays as the release that wrote it can read it.
+    Until `start`, it is only read, and stays as the release that wrote it can read it. From then
+    on, changes last once `commit` returns.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.facts: dict[str, Any] = {}
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with ExitStack() as opened:
-            self._journal, self._checkpoint = (
-                opened.enter_context(closing(_open(folder / f"{name}.sqlite", tables)))
-                for name, tables in (("journal", schema.JOURNAL), ("checkpoint", schema.CHECKPOINT))
-            )
-            self.close = opened.pop_all().close
+            if not (held := lock(folder / LOCK)):
+                raise in_use(folder)
+            opened.callback(held.close)
+            with verified(folder):
+                pass
+            self._journal = opened.enter_context(closing(Database(folder / JOURNAL)))
+            self._journal.create(schema.JOURNAL)
+            self.checkpoint = opened.enter_context(closing(Checkpoint(folder / CHECKPOINT)))
+            self.read_facts()
+            self._opened = opened.pop_all()
 
-    def upgrade(self) -> bool:
-        """Commit the journal, and bring both databases to today's format. If so, `rewind` again.
+    def start(self, facts: Mapping[str, Any]) -> None:
+        """Store these facts, and bring both databases to today's format.
 
         Each takes one transaction and is read by its own format, so a crash between them does no
-        harm. A new database has format 0, and takes the same steps.
+        harm. A new database takes the same steps.
         """
-        if _format(self._journal) < schema.FORMAT:
-            self._journal.execute("DELETE FROM facts")
-            for name, value in self.facts.items():
-                self._write_fact(name, value)
-            self._journal.execute(f"PRAGMA user_version = {schema.FORMAT}")
-        self._journal.commit()
-        if is_old := _format(self._checkpoint) < schema.FORMAT:
-            self._checkpoint.rollback()  # what the replay did to the rows on hold
-            self._checkpoint.execute(f"PRAGMA user_version = {schema.FORMAT}")
-        return is_old
+        journal = self._journal
+        is_old = format_of(journal.connection) < schema.FORMAT
+        journal.begin(schema.JOURNAL, secrets.token_hex(8))
+        if is_old:
+            journal.execute("DELETE FROM facts")
+        self.facts |= facts
+        for name in self.facts if is_old else facts:
+            self._write_fact(name, self.facts[name])
+        journal.mark(is_open=False)
+        assert journal.seal
+        self.checkpoint.upgrade(journal.seal.folder)
+        self._acknowledged = Acknowledged(self.folder, journal.seal)
+        self._opened.callback(self._acknowledged.close)
+        journal.mark(is_open=True)
 
-    def rewind(self) -> tuple[bytes | None, DiskTable, DiskTable]:
-        """Go back to the checkpoint. Gives the saved Monitor, its predictions and its labels."""
-        self.facts, database = self._read_facts(), self._checkpoint
-        database.rollback()
-        database.execute("BEGIN")
-        predictions, labels = (DiskTable(database, *table) for table in _FILTER_BITS.items())
-        self._tables, self._changes = (predictions, labels), database.total_changes
-        pieces = database.execute("SELECT state FROM monitor ORDER BY piece")
-        return b"".join(piece for (piece,) in pieces) or None, predictions, labels
+    def stop(self) -> None:
+        """Note that the service has stopped in good order: the two databases now hold it all."""
+        self._journal.mark(is_open=False)
+
+    def close(self) -> None:
+        self._opened.close()
 
     def entries(self) -> Iterator[Entry]:
         """The batches since the checkpoint."""
-        (done,) = self._checkpoint.execute("SELECT coalesce(max(batch), 0) FROM monitor").fetchone()
-        after = "FROM batches WHERE number > ?"
-        (count,) = self._journal.execute(f"SELECT count(*) {after}", (done,)).fetchone()
-        if done + count != self._last_batch():
-            raise InputError(
-                f"the journal and the checkpoint in {self.folder} do not belong together; "
-                "restore the whole folder from one copy"
-            )
-        query = f"SELECT kind, invalid, rows {after} ORDER BY number"
-        with closing(self._journal.execute(query, (done,))) as rows:
+        query = "SELECT kind, invalid, rows FROM batches WHERE number > ? ORDER BY number"
+        with closing(self._journal.execute(query, (self.checkpoint.batch,))) as rows:
             for kind, invalid, data in rows:
                 yield Entry(kind, invalid, data and pa.ipc.open_stream(data).read_all())
 
@@ -123,37 +130,34 @@ class Store:
         self._journal.execute(query, (number,))
 
     def commit(self) -> None:
-        self._journal.commit()
+        if seal := self._journal.commit():
+            self._acknowledged.write(seal)
 
     def rollback(self) -> bool:
         """Drop what has not been committed to the journal, and say if there was any."""
-        changed = self._journal.in_transaction
-        self._journal.rollback()
-        return changed
+        return self._journal.rollback()
 
-    @property
-    def changed_chunks(self) -> int:
-        """How many chunks of waiting rows have been rewritten since the checkpoint."""
-        return self._checkpoint.total_changes - self._changes
+    def begin_checkpoint(self, state: State, pieces: Sequence[Piece]) -> Future[int]:
+        """Start to save the Monitor as it stands after the last batch, which must be committed."""
+        return self.checkpoint.begin(last_batch(self._journal.connection), state, pieces)
 
-    def checkpoint(self, state: bytes) -> None:
-        """Save the Monitor as it stands after the last batch, and empty the journal."""
-        database, last = self._checkpoint, self._last_batch()
-        for table in self._tables:
-            table.flush()
-        database.execute("DELETE FROM monitor")
-        starts = range(0, len(state), _PIECE_BYTES)
-        pieces = (memoryview(state)[at : at + _PIECE_BYTES] for at in starts)
-        database.executemany("INSERT INTO monitor VALUES (NULL, ?, ?)", ((last, p) for p in pieces))
-        database.commit()
-        database.execute("BEGIN")
-        self._changes = database.total_changes
-        self._journal.execute("DELETE FROM batches")
-        self._journal.commit()
+    def end_checkpoint(self) -> None:
+        """Wait for the checkpoint that was begun, if any, and drop the batches that it covers."""
+        if self.checkpoint.end():
+            self._journal.execute("DELETE FROM batches WHERE number <= ?", (self.checkpoint.batch,))
+            self.commit()
 
-    def _last_batch(self) -> int:
-        row = self._journal.execute("SELECT seq FROM sqlite_sequence").fetchone()
-        return int(row[0]) if row else 0
+    def add_retired_periods(self, figures: Mapping[int, State]) -> None:
+        """After a crash, a period may retire again. Its figures are then the same."""
+        rows = [(start, zlib.compress(json.dumps(it).encode())) for start, it in figures.items()]
+        self._journal.executemany("REPLACE INTO periods VALUES (?, ?)", rows)
+
+    def retired_periods(self, low: int, high: int) -> dict[int, State]:
+        """The figures of those that start in [low, high). Any thread may call this."""
+        query = "SELECT start, figures FROM periods WHERE start >= ? AND start < ?"
+        with closing(read_only(self.folder / JOURNAL)) as journal:
+            rows = journal.execute(query, (low, high)).fetchall()
+        return {start: json.loads(zlib.decompress(figures)) for start, figures in rows}
 
     def set_fact(self, name: str, value: Any) -> None:
         if self.facts[name] != value:
@@ -164,13 +168,13 @@ class Store:
         text = json.dumps(conform(value, schema.FACTS[name], f".{name}"))
         self._journal.execute("REPLACE INTO facts VALUES (?, ?)", (name, text))
 
-    def _read_facts(self) -> dict[str, Any]:
+    def read_facts(self) -> None:
         rows = self._journal.execute("SELECT name, value FROM facts")
         facts = {name: json.loads(value) for name, value in rows}
-        if _format(self._journal) < schema.FORMAT:
+        if format_of(self._journal.connection) < schema.FORMAT:
             facts = schema.facts_of_format_1(facts)
         try:
-            return dict(conform(facts, schema.FACTS))
+            self.facts: dict[str, Any] = conform(facts, schema.FACTS)
         except UnknownField as error:
             raise InputError(
                 f"{self.folder} has the fact {error}, which is newer than this release; "
@@ -210,42 +214,3 @@ class Store:
         self._journal.execute(
             f"DELETE FROM {table} WHERE number <= (SELECT max(number) FROM {table}) - {kept}"
         )
-
-
-def _open(path: Path, tables: str) -> sqlite3.Connection:
-    """Lock a database, and create the tables that it lacks."""
-    with ExitStack() as opened:
-        try:
-            database = sqlite3.connect(path, timeout=0, check_same_thread=False)
-            opened.callback(database.close)
-            database.execute("PRAGMA locking_mode = EXCLUSIVE")
-            _check_readable(database, path)
-            for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
-                database.execute(f"PRAGMA {setting}")
-            database.execute("PRAGMA temp_store = MEMORY")
-            mark = f"PRAGMA application_id = {schema.APPLICATION_ID};" * (not _format(database))
-            database.executescript(f"BEGIN EXCLUSIVE; {tables} {mark} COMMIT;")
-        except sqlite3.Error as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                raise InputError(
-                    f"{path.parent} is in use by another process; stop it, or give another --state"
-                ) from None
-            raise OSError(f"{path} cannot be opened: {error}") from None
-        opened.pop_all()
-    return database
-
-
-def _check_readable(database: sqlite3.Connection, path: Path) -> None:
-    (application,) = database.execute("PRAGMA application_id").fetchone()
-    (tables,) = database.execute("SELECT count(*) FROM sqlite_master").fetchone()
-    if tables and application != schema.APPLICATION_ID:
-        raise InputError(f"{path} is not streameval's; give --state a folder of its own")
-    if (version := _format(database)) > schema.FORMAT:
-        raise InputError(
-            f"{path} has format {version}, newer than the {schema.FORMAT} that this release "
-            "reads; upgrade streameval"
-        )
-
-
-def _format(database: sqlite3.Connection) -> int:
-    return int(database.execute("PRAGMA user_version").fetchone()[0])

@@ -7,7 +7,8 @@ The classes choose what to write, and `schema` says what a file holds. Neither a
 attribute's appears in a file.
 """
 
-from streameval.state.codec import StrPath, write_atomically
+from streameval.state.codec import StrPath, sync_folder, write_atomically
+from streameval.state.locking import lock
 from streameval.state.names import SavedNames
 from streameval.state.pieces import Piece, with_pieces
 from streameval.state.saving import Saveable, State, dumps, loads, object_in, read, restore, write
@@ -20,9 +21,11 @@ __all__ = [
     "StrPath",
     "dumps",
     "loads",
+    "lock",
     "object_in",
     "read",
     "restore",
+    "sync_folder",
     "with_pieces",
     "write",
     "write_atomically",

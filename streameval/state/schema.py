@@ -391,10 +391,10 @@ PERIODS = {
     "has_cards": bool,
     "lost_cards": bool,
     "caught_cards": I8,
-    # A service's periods before `until`: how many have rows, and their figures, unless its folder
-    # holds those. Each PERIOD that starts before `until` is a pool of them.
+    # A service's periods before `until`, with their figures unless its folder holds those.
+    # Each PERIOD that starts before `until` is a pool of them.
     "retired": Default(
-        Maybe({"until": int, "count": int, "periods": [{"start": int, "figures": FIGURES}]}), None
+        Maybe({"until": int, "periods": [{"start": int, "figures": FIGURES}]}), None
     ),
 }
 

@@ -4,31 +4,13 @@ import json
 import subprocess
 import sys
 
-from simulations.live import Live
-from streameval.cli.monitor import empty_monitor, record_reader
-from streameval.cli.options import Options
+from simulations.live import Live, settings_for
 from streameval.service.durable import DurableMonitor
 from streameval.service.ingest import Message
-from streameval.service.log import Log
-from streameval.service.settings import ServiceSettings
 from tests.needs import need_module
 
 START, DAY = 1_736_121_600, 86_400  # 2025-01-06
 TOKEN = "a-token-for-these-tests"
-
-
-def settings_for(folder, events=None, checkpoint_every=200_000, **options):
-    repeated = {n: [str(options[n])] for n in ("segment", "decision", "threshold") if n in options}
-    options = Options(
-        **options | {n: it for n, it in repeated.items() if not isinstance(options[n], list)}
-    )
-    return ServiceSettings(
-        folder=folder,
-        monitor=empty_monitor(options),
-        reader=record_reader(options),
-        checkpoint_every=checkpoint_every,
-        log=Log(write=([] if events is None else events).append),
-    )
 
 
 class Rig:
@@ -49,7 +31,8 @@ class Rig:
         return self.monitor.add(self.settings.reader.delivery(messages))
 
     def report(self):
-        return self.monitor.report().to_dict()
+        """As /v1/report gives it."""
+        return self.monitor.timeline().whole(self.monitor.report()).to_dict()
 
     def crash(self):
         """Start again from the disk, with no checkpoint on the way out."""

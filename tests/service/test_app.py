@@ -141,7 +141,7 @@ def test_the_queue_has_a_limit(service):
 
 def test_readers_share_one_report(service, monkeypatch):
     made, report = [], service._monitor.report
-    monkeypatch.setattr(service._monitor, "report", lambda: made.append(1) or report())
+    monkeypatch.setattr(service._monitor, "report", lambda since: made.append(1) or report(since))
     client = Client(service)
     client("/v1/predictions", predictions(5))
     for path in ("/v1/report", "/metrics", "/") * 3:
@@ -213,3 +213,21 @@ def test_the_number_of_series_is_bounded(service):
         client("/v1/predictions", rows)
         sizes.append(client("/metrics").text.count("\n"))
     assert sizes[0] == sizes[1] < 500
+
+
+def test_the_report_and_the_page_take_a_range_of_time(tmp_path):
+    need_serve()
+    with closing(Service(settings_for(tmp_path, every="1h", retention="1h"))) as service:
+        client = Client(service)
+        client("/v1/predictions", predictions(200))
+        client("/v1/predictions", predictions(1, 30_000))
+        assert len(client("/v1/report").json()["periods"]) == 501
+        client("/v1/predictions", predictions(1, 30_001))  # by now the first ones have retired
+        query = "?from=2025-01-06T02:00:00Z&to=2025-01-06T05:00:00Z"
+        for more in ("", "&since=2025-01-26"):
+            periods = client(f"/v1/report{query}{more}").json()["periods"]
+            assert [period["rows"] for period in periods] == [60, 20, 0]
+        assert "Only the periods in the range" in client(f"/{query}").text
+        assert "Only the newest 402 periods" in client("/").text
+        assert client("/v1/report?to=soon").status_code == 400
+        assert client("/?from=2025-02-01&to=2025-01-01").status_code == 400

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from operator import attrgetter
 
 import pytest
 
@@ -66,9 +67,9 @@ def test_rows_expire_from_the_disk(rig):
     assert service.post("labels", [{"id": "p0", "label": 1, "label_time": START}]) == {
         "rows": 1, "labels_orphaned": 1,
     }  # fmt: skip
-    (size,) = service.monitor._store._checkpoint.execute(
-        "SELECT sum(length(records)) FROM predictions"
-    ).fetchone()
+    service.monitor.close()
+    with closing(sqlite3.connect(service.settings.folder / "checkpoint.sqlite")) as database:
+        (size,) = database.execute("SELECT sum(length(records)) FROM predictions").fetchone()
     assert 0 < size < 400 * 120
 
 
@@ -105,12 +106,12 @@ def test_equal_requests_that_may_be_news_are_not_taken_for_retries(rig):
     assert service.report()["overall"]["n"] == 5
 
 
-@pytest.mark.parametrize("which", ["_journal", "_checkpoint"])
+@pytest.mark.parametrize("which", ["_journal", "checkpoint._database"])
 def test_a_full_database_loses_nothing_and_keeps_nothing(rig, which):
     service, control = rig(checkpoint_every=2_000), rig()
-    database, refused = getattr(service.monitor._store, which), 0
+    database, refused = attrgetter(which)(service.monitor._store), 0
     database.execute("PRAGMA max_page_count = 12")
-    for first in range(0, 6_000, 500):
+    for first in range(0, 8_000, 500):
         rows = predictions(500, first)
         try:
             service.post("predictions", rows)

@@ -1,22 +1,29 @@
 """The table on disk does what the one in memory does."""
 
-import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from streameval.monitoring.ids import Ids
 from streameval.monitoring.ledger_table import MemoryTable
+from streameval.service.database import Database, read_only, verify
 from streameval.service.pending import ChunkIndex, DiskTable
 from streameval.service.schema import CHECKPOINT
 
 LAYOUT = np.dtype([("time", "<i8"), ("value", "<f8", (20,))])
 
 
-def empty_checkpoint():
-    database = sqlite3.connect(":memory:")
-    database.executescript(CHECKPOINT)
-    return database
+@pytest.fixture
+def connections(tmp_path):
+    """An empty checkpoint, to write and to read."""
+    with closing(Database(path := tmp_path / "checkpoint.sqlite")) as database:
+        database.create(CHECKPOINT)
+        database.begin(CHECKPOINT, "folder")
+        database.commit()
+        with closing(read_only(path)) as reader:
+            yield database, reader
+            assert verify(reader, path)
 
 
 def ids_of(numbers):
@@ -37,9 +44,10 @@ def found(table, ids):
 
 
 @pytest.mark.parametrize("unique", [True, False], ids=["predictions", "labels"])
-def test_any_mix_of_calls(unique):
-    rng, database = np.random.default_rng(0), empty_checkpoint()
-    disk, memory = DiskTable(database, "labels", 12), MemoryTable()
+def test_any_mix_of_calls(unique, connections):
+    """Calls come before, between and after the steps of a checkpoint."""
+    rng, (database, reader) = np.random.default_rng(0), connections
+    disk, memory = DiskTable(reader, "labels", 12), MemoryTable()
     for step in range(120):
         numbers = np.arange(100) + 100 * step if unique else rng.integers(0, 3_000, 100)
         new = records(rng, 10 * step + rng.integers(0, 200, 100))
@@ -60,20 +68,35 @@ def test_any_mix_of_calls(unique):
             for table in (disk, memory)
         )
         assert next(gone) == next(gone)
-        if step % 4 == 0:
-            disk.flush()
-        if step % 40 == 0:
-            disk = DiskTable(database, "labels", 12)
+        if step % 5 == 0:
+            write = disk.freeze()
+        if step % 5 == 1:
+            write(database)
+        if step % 5 == 2:
+            database.commit()
+        if step % 5 == 3:
+            disk.thaw()
+        if step % 40 == 39:
+            disk.freeze()(database)
+            database.commit()
+            disk = DiskTable(reader, "labels", 12)
+        ours, theirs = (
+            sorted(bytes(r) for _, part in table.contents(LAYOUT) for r in part)
+            for table in (disk, memory)
+        )
+        assert ours == theirs
     everything = ids_of(np.arange(12_000))
     assert found(disk, everything) == found(memory, everything) != []
 
 
-def test_the_index_forgets_chunks_that_are_gone():
-    rng, database = np.random.default_rng(0), empty_checkpoint()
-    index, sizes = ChunkIndex(database, "labels_index", 14), []
+def test_the_index_forgets_chunks_that_are_gone(connections):
+    rng, (database, reader) = np.random.default_rng(0), connections
+    index, sizes = ChunkIndex(reader, "labels_index", 14), []
     for turn in range(1, 61):
         high = rng.integers(0, 2**64, 500, np.uint64)
-        index.add(high, np.full(500, turn, np.uint64), first_chunk=turn - 4)
+        index.add(high, np.full(500, turn, np.uint64))(database, turn - 4)
+        database.commit()
+        index.thaw()
         assert turn in index.chunks(high[:1])
         bits = int(np.bitwise_count(index._filter).sum())
         (size,) = database.execute("SELECT sum(length(entries)) FROM labels_index").fetchone()

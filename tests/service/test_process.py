@@ -36,7 +36,7 @@ def test_kills_at_random_change_nothing(tmp_path):
     report, _, replayed = service_kills.broken(tmp_path / "killed", bodies, 5, seconds)
     assert report == expected
     assert expected["alarms"]
-    assert 0 < replayed < 10_000
+    assert 0 < replayed < 2 * 9_000  # a checkpoint may have been under way
 
 
 def test_a_file_of_options_a_second_process_and_sigterm(tmp_path):

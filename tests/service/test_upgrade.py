@@ -9,6 +9,7 @@ import pytest
 
 from streameval.errors import InputError
 from streameval.service import schema
+from streameval.service.database import Database
 from streameval.state.schema import MONITOR_SETTINGS, Default
 from tests.compatibility.scenarios import END, SAVED_AT, posts
 from tests.compatibility.stored import FIXTURES, assert_holds, reports, unpack
@@ -54,7 +55,10 @@ def contents(folder):
 
 
 def change_fact(folder, name, value):
-    query(folder / NAMES[0], "REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+    with closing(Database(folder / NAMES[0])) as journal:
+        journal.begin(schema.JOURNAL, "")
+        journal.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+        journal.commit()
 
 
 def test_a_folder_of_format_1_carries_on(rig, stopped):
@@ -104,11 +108,6 @@ def test_a_crash_at_any_step_of_the_upgrade_loses_nothing(rig, killed, tmp_path,
     assert seen == {(1, 1), (2, 1), (2, 2)}
 
 
-def test_an_upgraded_checkpoint_opens_beside_a_journal_that_is_not(rig, killed):
-    query(killed / NAMES[1], "PRAGMA user_version = 2")
-    assert_holds(rig(killed, **KILLED).report(), reports(FIXTURES / "format-1", "service")[0])
-
-
 @pytest.mark.parametrize("change", [{"threshold": 0.7}, {"positive": ["0"]}, {"score": ["other"]}])
 def test_a_refused_start_leaves_the_folder_as_it_was(rig, stopped, change):
     before = contents(stopped)
@@ -130,7 +129,9 @@ def test_a_first_row_of_format_1_can_still_be_taken_back(rig, tmp_path):
     service.monitor.close()
     query(tmp_path / NAMES[0], "DELETE FROM facts")
     change_fact(tmp_path, "lone", {"predictions": [1, 0]})
+    (tmp_path / "acknowledged").unlink()
     for name in NAMES:
+        query(tmp_path / name, "DROP TABLE seal")
         query(tmp_path / name, "PRAGMA user_version = 1")
     rig(tmp_path).monitor.close()
     service = rig(tmp_path)

@@ -1,0 +1,36 @@
+"""`streameval backup`: a checked copy of a service's state folder."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streameval.cli.messages import say
+
+
+def backup(
+    state: Annotated[Path, typer.Argument(help="The service's --state folder.")],
+    destination: Annotated[Path, typer.Argument(help="A new or empty folder, for the copy.")],
+    accept_loss: Annotated[
+        bool,
+        typer.Option(
+            "--accept-loss", help="Copy a folder that has lost its newest writes, as it is."
+        ),
+    ] = False,
+) -> None:
+    """Check a service's state folder and copy it, also while the service runs.
+
+    The copy opens with `streameval monitor --state`, and in Python with `streameval.load`.
+
+    Example: streameval backup state backups/monday
+    """
+    from streameval.service.backup import back_up
+
+    lost = back_up(state, destination, accept_loss=accept_loss)
+    if lost != 0:
+        which = "may lack some" if lost is None else f"lacks the newest {lost:,}"
+        say(
+            f"Warning: the copy {which} acknowledged writes. Send the newest rows again: "
+            "those that it has are known by their ids."
+        )
+    say(f"Copied {state} to {destination}")

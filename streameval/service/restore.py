@@ -1,0 +1,56 @@
+"""From a Store to its Monitor: the checkpoint, and then the journal's batches once more."""
+
+from typing import NamedTuple
+
+from streameval.evaluation.times import as_datetime
+from streameval.monitoring.control import MonitorControl, empty_monitor
+from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.settings import MonitorSettings
+from streameval.readers import feed
+from streameval.readers.fields import Fields
+from streameval.readers.history import frozen
+from streameval.service.store import Entry, Store
+from streameval.state import object_in
+
+
+class Restored(NamedTuple):
+    """A store's Monitor, and how much of the journal that took."""
+
+    monitor: Monitor
+    batches: int
+    rows: int
+
+
+def restore(store: Store, settings: MonitorSettings, fields: Fields) -> Restored:
+    """The Monitor of a store whose rows were counted with these settings and fields."""
+    checkpoint = store.checkpoint
+    if state := checkpoint.rewind():
+        monitor = object_in({"monitor": state}, Monitor, f"the state in {store.folder}")
+    else:
+        monitor = empty_monitor(settings)
+    control = MonitorControl(monitor)
+    checkpoint.note_unchanged(control.pieces())
+    control.use_tables(*checkpoint.tables)
+    control.use_archive(store.retired_periods)
+    if any(fields.segment):
+        control.rename_dimension(fields.segment[0])
+    batches = rows = 0
+    for entry in store.entries():
+        replay(monitor, fields, entry)
+        batches, rows = batches + 1, rows + len(entry.rows or ())
+    return Restored(monitor, batches, rows)
+
+
+def stored_fields(store: Store) -> Fields:
+    """Those that the journal's batches were read by. Format 1 had no more than the models."""
+    return Fields(**frozen(store.facts["fields"] or {"score": store.facts["models"]}))
+
+
+def replay(monitor: Monitor, fields: Fields, entry: Entry) -> None:
+    if entry.kind == "labels_until" and entry.rows:
+        monitor.labels_complete_until(as_datetime(entry.rows["label_time"][0].value))
+        return
+    MonitorControl(monitor).count_invalid(**{entry.kind: entry.invalid})
+    if entry.rows:
+        add = monitor.add_labels if entry.kind == "labels" else monitor.add_predictions
+        add(**feed.arguments(fields, entry.rows))
