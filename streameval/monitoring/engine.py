@@ -207,6 +207,7 @@ class Engine:
         explainer, breakdown = self.explainer(), self.breakdown
         detectors, timezone, names = self.detectors, self.settings.timezone, breakdown.models
         periods, groups, models = breakdown.periods, breakdown.groups, breakdown.model_results()
+        periods, groups = periods.joined_if_thin(groups) if periods else (None, groups)
         champion, first = next(iter(models.values())), breakdown.dimensions.first
         dimensions = self._dimensions(explainer)
         segments = dimensions.get(str(first.name))
@@ -238,6 +239,7 @@ class Engine:
             nowcast=nowcaster.recent() if nowcaster else None,
             explanation=None if since is None else explainer.explain(since, None),
             rows=self.row_counts(),
+            oldest_time=moment(periods.oldest_time, timezone) if periods else None,
             newest_time=moment(self.ledger.newest, timezone),
             label_clock=moment(self.clock.time, timezone),
             settings=ReportSettings.of(self.settings, periods.span if periods else None, names),

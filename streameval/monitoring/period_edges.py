@@ -20,9 +20,13 @@ _TIMED_LENGTHS = (*_TIMED, *(7 * DAY * 4**power for power in range(8)))
 _ROW_LENGTHS = tuple(step * 10**power for power in range(2, 18) for step in (1, 5))
 
 
+def automatic_lengths(timed: bool) -> tuple[int, ...]:
+    return _TIMED_LENGTHS if timed else _ROW_LENGTHS
+
+
 def automatic_span(extent: int, timed: bool) -> Span:
     """The shortest round length that cuts a stretch into no more than MOST_AUTOMATIC periods."""
-    lengths = _TIMED_LENGTHS if timed else _ROW_LENGTHS
+    lengths = automatic_lengths(timed)
     return Span(next(n for n in lengths if extent // n + 2 <= MOST_AUTOMATIC), timed)
 
 

@@ -37,7 +37,12 @@ from streameval.evaluation.times import (
 )
 from streameval.monitoring.groups import MATURE, Group, Groups
 from streameval.monitoring.label_ages import NO_AGES, AgeCounts, count_ages
-from streameval.monitoring.period_edges import MAX_PERIODS, automatic_span, period_edges
+from streameval.monitoring.period_edges import (
+    MAX_PERIODS,
+    automatic_lengths,
+    automatic_span,
+    period_edges,
+)
 from streameval.monitoring.report import Period
 from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.monitoring.top_k import NO_CARDS, CardCodes, Cards, precision_at, with_caught
@@ -49,6 +54,8 @@ MOST_NOWCASTS = 150
 SEALED_BINS = 128
 RETIRED_AFTER = 400  # periods past the retention, so that a year of days is always at hand
 
+_ENOUGH_ROWS, _ENOUGH_POSITIVES = 50, 5  # in an automatic period, on average
+_FEW_PERIODS = 12  # no more are joined for want of positives
 _PARTIAL = 0.05  # the share of a period that the rows may leave uncovered at either end
 
 # Gives the figures of the retired periods that start in [low, high), by start.
@@ -153,6 +160,32 @@ class Periods:
     def first(self) -> int:
         """The least place of a row."""
         return min(self._extent, default=0)
+
+    @property
+    def oldest_time(self) -> int:
+        return self.first if self._extent and self.span and self.span.timed else NO_TIME
+
+    def joined_if_thin(self, groups: Groups) -> tuple[Self, Groups]:
+        """For a report: copies in which automatic periods are long enough to measure.
+
+        With a maturity they stay as they are, as they decide which rows are mature.
+        """
+        is_free = self._settings.every == AUTO and self._settings.maturity is None
+        if not (is_free and self.span and self._extent):
+            return self, groups
+        rows = sum(state.rows for state in self._states.values())
+        positives, periods = groups[Group()].champion.snapshot.positives, self.copy()
+        for length in automatic_lengths(self.span.timed):
+            if length >= self.span.length:
+                periods.span = Span(length, self.span.timed)
+                count = len(periods._edges(*self._extent)) - 1
+                most = max(positives // _ENOUGH_POSITIVES, _FEW_PERIODS)
+                if count <= min(max(rows // _ENOUGH_ROWS, 2), most):
+                    break
+        if periods.span != self.span:
+            periods._states, groups = {}, groups.copy()
+            periods._absorb(self._states, groups, groups)
+        return periods, groups
 
     def copy(self) -> Self:
         periods = copy(self)

@@ -341,6 +341,7 @@ class Report:
     nowcast: Nowcast | None = None  # of the recent span; None without a maturity
     explanation: Explanation | None = None  # None unless `since` was given
     rows: RowCounts = field(default_factory=RowCounts)
+    oldest_time: datetime | None = None  # of the predictions; None without periods of time
     newest_time: datetime | None = None  # of the predictions
     label_clock: datetime | None = None  # labels are taken to be complete until then
     notes: tuple[str, ...] = ()  # sentences on how to read the figures

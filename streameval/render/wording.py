@@ -159,7 +159,7 @@ def scope(report: Report) -> str:
     rows, dates, settings = report.overall, calendar(report), report.settings
     words = f"{text.plural(rows.n, 'scored row')}, {rows.positives:,} of them positive"
     if report.newest_time:
-        first = report.periods[0].start_time if report.periods else None
+        first = report.oldest_time
         words += f", between {moment(report, None, first)} and " if first else ", up to "
         words += moment(report, None, report.newest_time)
         words += "" if dates.is_relative else f" ({text.name(settings.timezone)})"

@@ -110,7 +110,7 @@ def _check(days: float, per_day: float, fraud_rate: float, label_days: float, se
 
 
 def _check_size(days: float, per_day: float, fraud_rate: float, plan: Scenario) -> None:
-    wave = fraud_rate * plan.strength if plan.name == "fraud-wave" else 0
+    wave = fraud_rate * plan.extra_fraud
     if (rows := math.ceil(days * per_day * (1 + wave))) > _MAX_ROWS:
         raise InputError(
             f"{rows:,} transactions are too many: a stream is held in memory, and has at most "

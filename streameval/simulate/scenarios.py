@@ -27,6 +27,7 @@ _KINDS = {
     "gradual-decay": _Kind("the champion loses its signal little by little", "ranking", 0.7, 1.0),
     "new-pattern": _Kind("some fraud takes a form the champion cannot see", "ranking", 0.35, 1.0),
     "fraud-wave": _Kind("there is more fraud, of the usual kind", "prevalence", 1.0, 100.0),
+    "takeover": _Kind("more fraud comes, costly and unseen by the champion", "ranking", 0.5, 100.0),
     "score-shift": _Kind("the champion's scores all rise, in the same order", "scores", 0.5, 3.0),
 }
 
@@ -83,6 +84,11 @@ class Scenario:
     @property
     def alarm(self) -> str:
         return _KINDS[self.name].alarm
+
+    @property
+    def extra_fraud(self) -> float:
+        """How much fraud it adds, as a share of the usual."""
+        return self.strength if self.name in ("fraud-wave", "takeover") else 0.0
 
     def effect(self, name: str, day: Array) -> Array:
         """The strength of scenario `name` at each time: 0 unless this is it and it has begun."""

@@ -81,10 +81,11 @@ class Stream:
             x.time, x.amount, x.delay = when.item().replace(tzinfo=UTC), float(amount), delay.item()
             yield x, fraud
 
-    def feed(self, monitor: "Monitor") -> None:
+    def feed(self, monitor: "Monitor", *, dimension: str = "segment") -> None:
         """Give a monitor both models' predictions and the labels, with channels as segments.
 
-        The labels go first, so that no retention lets a prediction go before its label comes.
+        `dimension` is what the report calls them. The labels go first, so that no retention lets
+        a prediction go before its label comes.
         """
         rows, labels = self.predictions, self.labels
         monitor.add_labels(labels["id"], labels["label"], label_time=labels["label_time"])
@@ -94,7 +95,7 @@ class Stream:
             time=rows["time"],
             amount=rows["amount"],
             entity=rows["card"],
-            segment=rows["channel"],
+            segment={dimension: rows["channel"]},
         )
         monitor.labels_complete_until(self.end)
 

@@ -20,6 +20,7 @@ _FRAUD_CHANNELS = (0.22, 0.50, 0.18, 0.10)
 _BLATANCY_BY_CHANNEL = np.array([0.9, 1.08, 1.0, 0.8])
 _SIGNAL_SHIFTS = {"spend": 1.0, "distance": 1.7, "device": 2.7, "login": 1.0}
 _NEW_PATTERN_LOGIN_SHIFT = 4.0
+_TAKEOVER_SPEND_SHIFT = 0.8
 
 _BY_WEEKDAY = np.array([0.92, 0.94, 0.97, 1.02, 1.17, 1.20, 0.78])  # Monday first
 _HONEST_SWING, _FRAUD_SWING = 0.85, 0.35  # thieves sleep less, so nights are riskier
@@ -76,9 +77,9 @@ def draw_traffic(
         _honest(honest_rng, people, honest_days),
         _fraud(fraud_rng, people, fraud_days, scenario),
     ]
-    if scenario.name == "fraud-wave":
+    if scenario.extra_fraud:
         extra = _arrivals(wave_rng, bursts * scenario.strength, days, start_weekday, _FRAUD_SWING)
-        wave = _fraud(wave_rng, people, extra, scenario)
+        wave = _fraud(wave_rng, people, extra, scenario, is_takeover=scenario.name == "takeover")
         parts.append(take(wave, wave["day"] >= scenario.first_day))
 
     rows = interleave(parts, by="day")
@@ -107,7 +108,13 @@ def _honest(rng: Generator, people: Population, day: Array) -> Columns:
     return {**rows, "fraud": np.zeros(len(day), dtype=bool)}
 
 
-def _fraud(rng: Generator, people: Population, first_day: Array, scenario: Scenario) -> Columns:
+def _fraud(
+    rng: Generator,
+    people: Population,
+    first_day: Array,
+    scenario: Scenario,
+    is_takeover: bool = False,
+) -> Columns:
     """Bursts of payments that share a card, a channel and a manner."""
     bursts = len(first_day)
     size = rng.geometric(1 / _MEAN_BURST, bursts)
@@ -119,11 +126,12 @@ def _fraud(rng: Generator, people: Population, first_day: Array, scenario: Scena
     blatancy = 2 * rng.beta(2.5, 2.5, bursts).repeat(size) * _BLATANCY_BY_CHANNEL[channel]
 
     # The new pattern takes over accounts in the app, and shows in the login signal alone.
-    is_new = rng.random(bursts).repeat(size) < scenario.effect("new-pattern", day)
+    is_new = (rng.random(bursts).repeat(size) < scenario.effect("new-pattern", day)) | is_takeover
     channel[is_new] = _APP
     blatancy[is_new] = 0
     shifts = {name: shift * blatancy for name, shift in _SIGNAL_SHIFTS.items()}
     shifts["login"][is_new] = _NEW_PATTERN_LOGIN_SHIFT
+    shifts["spend"] += _TAKEOVER_SPEND_SHIFT * is_takeover  # and these take larger sums too
 
     rows = _payments(rng, people, day, card, channel, dict(shifts))
     return {**rows, "fraud": np.ones(len(day), dtype=bool)}

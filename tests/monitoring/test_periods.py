@@ -152,6 +152,24 @@ def test_automatic_periods_equal_those_of_the_length_chosen(timed):
         same(automatic.report().to_dict()[part], chosen.report().to_dict()[part])
 
 
+@pytest.mark.parametrize(
+    ("rows", "one_in", "days"), [(10, 2, 112), (1_000, 2, 7), (9_000, 2, 1), (9_000, 100, 7)]
+)
+def test_automatic_periods_hold_enough_rows_and_positives(rows, one_in, days):
+    columns = {
+        "score": np.random.default_rng(0).random(rows),
+        "label": np.arange(rows) % one_in == 0,
+    }
+    columns["time"] = np.linspace(0, 90 * DAY, rows) + 1_736_294_400  # from a Wednesday
+    automatic, chosen = (se.Monitor(every=it, drift=False) for it in ("auto", f"{days}d"))
+    for monitor in (automatic, chosen):
+        monitor.add_predictions(**columns)
+        monitor.report()
+    report = automatic.report()
+    same(report.to_dict()["periods"], chosen.report().to_dict()["periods"])
+    assert report.oldest_time.timestamp() == columns["time"][0]
+
+
 def test_a_row_with_no_time_is_in_no_automatic_period_and_the_report_says_so():
     monitor = se.Monitor(every="auto")
     monitor.add_predictions([0.5], time=[None], label=[1])
