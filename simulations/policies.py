@@ -11,7 +11,8 @@ import numpy as np
 import streameval as se
 from simulations.common import print_table
 from streameval import simulate
-from streameval.render.policies import of, totals
+from streameval.render import wording
+from streameval.render.policies import totals
 
 COST = se.Cost(fp=5, fn="amount")
 POLICIES = {
@@ -32,7 +33,7 @@ def simulated(policies: dict[str, se.Policy], label_days: int, **options: Any) -
 
 
 def show(title: str, report: se.Report) -> None:
-    for policy in of(report).values():
+    for policy in wording.policies(report).values():
         found = policy.outcome
         mistakes = COST.total(policy.snapshot.confusion)
         assert np.isclose(found.total_cost, mistakes + 2 * found.reviewed)
@@ -45,7 +46,10 @@ def show(title: str, report: se.Report) -> None:
 def coverage(runs: int) -> None:
     """How often a run's interval holds the mean difference of all the runs."""
     policies = {name: it for name, it in POLICIES.items() if not it.is_fitted}
-    found = [of(simulated(policies, 1, days=14, per_day=2_000, seed=n)) for n in range(runs)]
+    found = [
+        wording.policies(simulated(policies, 1, days=14, per_day=2_000, seed=n))
+        for n in range(runs)
+    ]
     rows = []
     for name in list(policies)[1:]:
         mean = np.mean([it[name].outcome.cost_difference for it in found])

@@ -152,7 +152,7 @@ def test_mlflow_stores_the_metrics(report, tmp_path, monkeypatch):
 def test_a_notebook_shows_the_summary_with_names_as_text():
     name = "<script>a</script>"
     html = se.evaluate({name: [0.1, 0.4, 0.6, 0.9], "y": [0, 1, 0, 1]}, score=name)._repr_html_()
-    assert "50.0% of positives caught" in html
+    assert "catches 50.0% of positives" in html
     assert "<td>0.750000</td>" in html
     assert "&lt;script&gt;" in html
     assert "<script" not in html

@@ -9,8 +9,10 @@ from streameval.cli.messages import say
 
 
 def backup(
-    state: Annotated[Path, typer.Argument(help="The service's --state folder.")],
-    destination: Annotated[Path, typer.Argument(help="A new or empty folder, for the copy.")],
+    state: Annotated[Path, typer.Argument(metavar="STATE", help="The service's --state folder.")],
+    destination: Annotated[
+        Path, typer.Argument(metavar="DESTINATION", help="A new or empty folder, for the copy.")
+    ],
     accept_loss: Annotated[
         bool,
         typer.Option(
@@ -21,8 +23,6 @@ def backup(
     """Check a service's state folder and copy it, also while the service runs.
 
     The copy opens with `streameval monitor --state`, and in Python with `streameval.load`.
-
-    Example: streameval backup state backups/monday
     """
     from streameval.service.backup import back_up
 

@@ -22,17 +22,18 @@ if TYPE_CHECKING:
     from streameval.monitoring.report import Report
     from streameval.service.service import Service
 
-LABEL_DAYS = 14
+LABEL_DAYS = 21
 COST = Cost(fp=5, fn="amount")
 
-_LIVE_SPEED = 1.4 * 86_400  # so that the alarm comes after about half a minute
+_LIVE_SPEED = 1.8 * 86_400  # so that the alarm comes after about half a minute
 
 
 def demo(
-    html: Annotated[Path, Option(metavar="FILE", help="Where to write the page.")] = Path(
-        "streameval-demo.html"
-    ),
+    html: Annotated[
+        Path, Option(metavar="FILE", help="The page. Default: streameval-demo.html.")
+    ] = Path("streameval-demo.html"),
     json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
+    details: Annotated[bool, Option("--details", help="Print every table.")] = False,
     live: Annotated[bool, Option("--live", help="Watch it happen, on a live page.")] = False,
     port: Annotated[
         int, Option(metavar="N", min=0, max=65_535, help="For --live. 0 takes a free one.")
@@ -44,12 +45,12 @@ def demo(
             raise InputError("--live has no --json; its report is at /v1/report")
         _live(port)
         return
-    outputs = Outputs(html=html, json=json)
+    outputs = Outputs(html=html, json=json, details=details)
     outputs.check()
     stream, monitor = demo_stream(), demo_monitor()
     _tell(_story(stream))
     for day in stream.replay("1d"):
-        day.feed(monitor)
+        day.feed(monitor, dimension="channel")
     report = monitor.report()
     outputs.write(replace(report, notes=(_truth(stream, report), *report.notes)))
     _tell("Open that page for the charts. For a log of your own: streameval evaluate FILE")
@@ -57,8 +58,8 @@ def demo(
 
 def demo_stream() -> Stream:
     return transactions(
-        days=60, per_day=4_000, fraud_rate=0.02, scenario="new-pattern", change_day=36,
-        strength=0.45, label_days=LABEL_DAYS,
+        days=84, per_day=3_000, fraud_rate=0.02, scenario="takeover", change_day=49, strength=0.6,
+        label_days=LABEL_DAYS, seed=1,
     )  # fmt: skip
 
 
@@ -66,7 +67,7 @@ def demo_monitor(**changes: Any) -> "Monitor":
     from streameval.monitoring.monitor import Monitor
 
     return Monitor(
-        every="3d", window="7d", trace="auto", cost=COST, silence="negative",
+        every="7d", window="7d", cost=COST, silence="negative",
         maturity=f"{LABEL_DAYS}d", **changes,
     )  # fmt: skip
 
@@ -129,10 +130,8 @@ def _tell_alarm(event: dict[str, Any]) -> None:
 
 def _story(stream: Stream) -> str:
     return (
-        f"Replaying {len(stream):,} simulated card payments, scored by a model and a challenger. "
-        f"Alerts are confirmed in hours, and missed fraud is reported up to {LABEL_DAYS} days "
-        "later. A false alert costs 5, and a missed fraud its amount. "
-        f"On {stream.changes[0].time:%Y-%m-%d} a new kind of fraud appears."
+        f"Replaying {len(stream):,} simulated card payments, in which a new kind of fraud appears. "
+        f"Missed fraud is reported up to {LABEL_DAYS} days later."
     )
 
 
@@ -144,9 +143,9 @@ def _truth(stream: Stream, report: "Report") -> str:
     week, truth = slice(-report.window.n, None), Evaluator()
     truth.update_many(stream.truth[week], stream.predictions["score"][week])
     return (
-        f"The data is simulated, so the truth is known: a new kind of fraud began on "
-        f"{stream.changes[0].time:%Y-%m-%d}. The last 7 days read ROC-AUC "
-        f"{report.window.roc_auc:.3f}, and will read {truth.roc_auc:.3f} once their labels are in."
+        "The data is simulated, so the truth is known: the new fraud began on "
+        f"{stream.changes[0].time:%d %b}, and the last 7 days will come to ROC-AUC "
+        f"{truth.roc_auc:.2f}."
     )
 
 

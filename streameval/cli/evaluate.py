@@ -1,9 +1,10 @@
 """`streameval evaluate`: replay files of predictions and labels."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -12,6 +13,9 @@ from streameval.cli.messages import progress, say
 from streameval.cli.options import Notify, Options, Text, Texts, notify_urls, option
 from streameval.cli.output import Outputs
 from streameval.errors import InputError
+
+if TYPE_CHECKING:
+    from streameval.monitoring.monitor import Monitor
 
 _late = partial(option, "Late labels")
 _files = partial(option, "Files")
@@ -64,17 +68,33 @@ def evaluate(
     config: Config = None,
 ) -> None:
     """Evaluate a log of predictions: ROC-AUC, average precision, cost and drift."""
-    from streameval.batch import Log, given_time, open_job
-    from streameval.readers.inputs import inputs_in
-
     if not (files or (state and state.exists())):
         lead = f"there is no state {state} yet, so " if state else ""
         raise InputError(lead, "name a FILE to evaluate, or - for standard input")
     if notify and any("://" in name for name in files or ()):  # "no such file" would show it
         raise InputError("a FILE looks like a URL; give each URL its own --notify")
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    given = [name for name, source in sources.items() if source and source.name != "DEFAULT"]
+    urls = notify_urls(notify) if state else notify or ()
+    run(files or [], options, file_options, outputs, state=state, given=given, urls=urls)
+
+
+def run(
+    files: list[str], options: Options, file_options: FileOptions, outputs: Outputs, *,
+    make: "Callable[..., Monitor] | None" = None,
+    state: Path | None = None, given: Sequence[str] = (), urls: Sequence[str] = (),
+) -> None:  # fmt: skip
+    """Read the files into a Monitor, or into what `make` gives for its arguments, and report.
+
+    With a `state`, `given` names the options that the user gave, and `urls` are notified.
+    """
+    from streameval.batch import Log, given_time, open_job
+    from streameval.monitoring.monitor import Monitor
+    from streameval.readers.inputs import inputs_in
+
     of_files = ("separator", "encoding", "no_header", "sheet")
     log = Log(
-        predictions=inputs_in(files or [], "", say),
+        predictions=inputs_in(files, "", say),
         labels=inputs_in(file_options.labels or [], "", say),
         named=options.named(),
         spelling=replace(options.spelling(), **{n: getattr(file_options, n) for n in of_files}),
@@ -89,12 +109,10 @@ def evaluate(
     changes: dict[str, Any] = {"as_of": given_time(file_options.as_of, "as_of", log.spelling)}
     if options.every is None and (outputs.html or outputs.export):
         changes["every"] = "auto"
-    if options.trace is None and outputs.html:
+    if options.trace is None and outputs.html and make is None:
         changes["trace"] = "auto"
-    sources = {name: context.get_parameter_source(name) for name in context.params}
-    given = [name for name, source in sources.items() if source and source.name != "DEFAULT"]
-    with open_job(state, given, notify_urls(notify) if state else notify or (), say) as job:
-        log, monitor = log.resumed(job, options.arguments() | changes, options.monitor)
+    with open_job(state, given, urls, say) as job:
+        log, monitor = log.resumed(job, options.arguments() | changes, make or Monitor)
         with progress(paths) as display:
             report, warnings = log.read_into(monitor, display)
         if job and (outputs.html or outputs.export) and report.settings.every is None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
+from streameval.cli.help import Command
 from streameval.errors import InputError, show
 
 
@@ -38,7 +38,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-class WithSecrets(TyperCommand):
+class WithSecrets(Command):
     """A command of options alone, which does not show a stray word, as it may be a secret."""
 
     allow_extra_args = True

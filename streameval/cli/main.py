@@ -14,6 +14,7 @@ from streameval.cli.backup import backup
 from streameval.cli.demo import demo
 from streameval.cli.evaluate import evaluate
 from streameval.cli.groups import WithSecrets
+from streameval.cli.help import Command, Group
 from streameval.cli.merge import merge
 from streameval.cli.messages import say
 from streameval.cli.monitor import monitor
@@ -23,18 +24,15 @@ from streameval.errors import UserError
 BAD_INPUT, FAULT, BROKEN_PIPE = 2, 70, 141
 
 app = typer.Typer(
+    cls=Group,
     add_completion=False,
     no_args_is_help=True,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(demo)
-app.command()(evaluate)
-app.command()(backtest)
-app.command()(simulate)
-app.command(cls=WithSecrets)(monitor)
-app.command()(backup)
-app.command()(merge)
+for _command in (demo, evaluate, backtest, simulate, monitor, backup, merge):
+    app.command(cls=WithSecrets if _command is monitor else Command)(_command)
 
 
 def _print_version(asked: bool) -> None:

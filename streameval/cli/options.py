@@ -89,11 +89,9 @@ class Options:
     window: Annotated[Text, _views(_SPAN, "Also report the newest rows: 50000, or 7d.")] = None
     half_life: Annotated[Text, _views(_SPAN, "The same, but with old rows fading.")] = None
     trace: Annotated[int | None, _views("N", "Record the running figures every N rows.")] = None
-    every: Annotated[Text, _views(_SPAN, "Report each period: 1d, 1mo, or 100000 rows.")] = None
+    every: Annotated[Text, _views(_SPAN, "Report each period: 1d, 1mo, 100000 rows, auto.")] = None
     top_k: Annotated[int | None, _views("K", "Precision of each period's K top scores.")] = None
-    max_bins: Annotated[
-        Text, _views("N|none", f"Distinct scores kept exactly. Default: {MAX_BINS}.")
-    ] = None
+    max_bins: Annotated[Text, _views("N|none", "Distinct scores kept exactly.")] = None
     max_segments: Annotated[
         int, _views("N", "Further segments are reported together. Default: 100.")
     ] = 100

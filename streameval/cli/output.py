@@ -29,6 +29,7 @@ class Outputs:
     """The flags that say where a report goes."""
 
     json: Annotated[bool, _output(None, "Print JSON in place of tables.", "--json")] = False
+    details: Annotated[bool, _output(None, "Print every table.", "--details")] = False
     html: Annotated[Path | None, _output("FILE", "Write a page that works offline.")] = None
     export: Annotated[Path | None, _output("FILE", "Write the periods as CSV or Parquet.")] = None
     since: Annotated[Text, _output("TIME", "Explain what changed from then on.")] = None
@@ -101,7 +102,7 @@ class Outputs:
         else:
             from streameval.render.terminal import print_report
 
-            print_report(report)
+            print_report(report, details=self.details)
         for doubt in doubts_about(report):
             say("Warning: " + wording(doubt))
         if self.fail_on_alarm and not report.drift_status:

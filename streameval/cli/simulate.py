@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -26,31 +26,41 @@ class FileFormat(StrEnum):
 _SCENARIO_HELP = " ".join(f"{name}: {what}." for name, what in SCENARIOS.items())
 
 
+def _number(text: str) -> Any:
+    return Option(metavar="N", help=text)
+
+
 def simulate(
     folder: Annotated[
-        Path, typer.Argument(help="Where to write, or - for JSON Lines on standard output.")
+        Path,
+        typer.Argument(
+            metavar="FOLDER", help="Where to write, or - for JSON Lines. Default: simulated."
+        ),
     ] = Path("simulated"),
-    days: Annotated[float, Option(help="Length of the stream.")] = 90,
-    per_day: Annotated[float, Option(help="Mean number of transactions a day.")] = 16_000,
-    fraud_rate: Annotated[float, Option(help="Share of them that are fraud.")] = 0.005,
+    days: Annotated[float, _number("Length of the stream. Default: 90.")] = 90,
+    per_day: Annotated[
+        float, _number("Mean number of transactions a day. Default: 16000.")
+    ] = 16_000,
+    fraud_rate: Annotated[float, _number("Share of them that are fraud. Default: 0.005.")] = 0.005,
     scenario: Annotated[str, Option(metavar="NAME", help=_SCENARIO_HELP)] = "none",
     change_day: Annotated[
-        float | None, Option(help="Days until the scenario begins.", show_default="half way")
+        float | None, _number("Days until the scenario begins. Default: half way.")
     ] = None,
-    strength: Annotated[float | None, Option(help="How large the change is.")] = None,
-    label_days: Annotated[float, Option(help="Every label comes within this many days.")] = 45,
+    strength: Annotated[float | None, _number("How large the change is.")] = None,
+    label_days: Annotated[float, _number("Days within which every label comes. Default: 45.")] = 45,
     start: Annotated[
-        datetime,
-        Option(metavar="TIME", help="The first moment, in UTC.", show_default="2025-01-06"),
+        datetime, Option(metavar="TIME", help="The first moment, in UTC. Default: 2025-01-06.")
     ] = datetime(2025, 1, 6),
-    seed: Annotated[int, Option(help="The same seed gives the same stream.")] = 0,
-    kind: Annotated[FileFormat, Option("--format", help="The files' format.")] = FileFormat.CSV,
+    seed: Annotated[int, _number("The same seed gives the same stream. Default: 0.")] = 0,
+    kind: Annotated[
+        FileFormat, Option("--format", metavar="csv|jsonl|parquet", help="Default: csv.")
+    ] = FileFormat.CSV,
     truth: Annotated[
         bool, Option("--truth", help="Add each prediction's true label as a column.")
     ] = False,
     features: Annotated[bool, Option("--features", help="Add the models' inputs.")] = False,
     speed: Annotated[
-        float | None, Option(help="Write live, at this many simulated seconds a second.")
+        float | None, _number("Write live, at this many simulated seconds a second.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace existing files.")] = False,
 ) -> None:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TypeVar
 
 from streameval.evaluation.snapshot import Snapshot
 from streameval.metrics.point import OperatingPoint
 from streameval.monitoring.report import Part, Report, Segments
-from streameval.render import policies, text, wording
+from streameval.render import text, wording
 from streameval.render.tables import MOST_MODELS, MOST_ROWS, TextTable, capped, line_for_each
 from streameval.render.text import count, fixed, percent
 
@@ -15,15 +17,17 @@ _MODELS_SIDE_BY_SIDE = 5
 _FEWEST_POSITIVES = 5
 _MOST_PARTS = 100  # periods or segments, in the tables of models, rules and calibration
 
+_Item = TypeVar("_Item")
+
 
 def by_segment(report: Report) -> Iterator[TextTable]:
     """For each dimension its segments, after the costliest values if not all have figures."""
     for name, dimension in report.dimensions.items():
         if dimension.other_segments and dimension.costliest:
             yield _costliest(report, name, dimension)
-        yield _segments(report, name, dimension)
+        yield from _segments(report, name, dimension, MOST_ROWS // len(report.dimensions))
     if report.versions:
-        named = [(text.name(name), part) for name, part in report.versions.items()][-MOST_ROWS:]
+        named = _named(list(report.versions.items())[-MOST_ROWS:])
         table = line_for_each(report, "segments", "Versions, oldest first", "Version", named)
         if all(part.first_time for _, part in named):
             table.add_column(
@@ -35,8 +39,8 @@ def by_segment(report: Report) -> Iterator[TextTable]:
 def _costliest(report: Report, name: str, dimension: Segments) -> TextTable:
     write, cost = wording.cost_writer(report), wording.cost_name(report)
     body = [
-        [text.name(it.value), count(it.missed), count(it.wrong_flags), write(it.cost)]
-        for it in dimension.costliest
+        [value, count(it.missed), count(it.wrong_flags), write(it.cost)]
+        for value, it in _named([(it.value, it) for it in dimension.costliest])
     ]
     note = "Among all the values. A large one costs more by its size alone."
     notes = [note, *[f"Left out: {dimension.costliest_lacks}."] * bool(dimension.costliest_lacks)]
@@ -44,25 +48,37 @@ def _costliest(report: Report, name: str, dimension: Segments) -> TextTable:
     return TextTable(f"The costliest by {text.name(name)}", header, body, notes)
 
 
-def _segments(report: Report, name: str, dimension: Segments) -> TextTable:
-    """Worst first by ROC-AUC; then those with too few positives to rank, largest first."""
+def worst_segments(report: Report, most: int) -> Iterator[TextTable]:
+    """For each dimension, only the first of its tables."""
+    for name, dimension in report.dimensions.items():
+        yield from islice(_segments(report, name, dimension, most), 1)
 
-    def rank(item: tuple[str, Snapshot]) -> tuple[float, int]:
-        is_thin = math.isnan(item[1].roc_auc) or item[1].positives < _FEWEST_POSITIVES
-        return math.inf if is_thin else item[1].roc_auc, -item[1].n
 
-    ranked, most = sorted(dimension.segments.items(), key=rank), MOST_ROWS // len(report.dimensions)
-    named = [(text.name(value), part) for value, part in ranked[:most]]
-    named += [(_OTHERS, dimension.other_segments)] if dimension.other_segments else []
-    title = f"Segments{_by(name)}, worst first"
-    table = line_for_each(report, "segments", title, "Segment", named)
-    if any(0 < part.positives < _FEWEST_POSITIVES for _, part in ranked):
-        table.notes.append(
-            f"Those with under {_FEWEST_POSITIVES} positives are too thin to rank, and come last."
-        )
-    if len(ranked) > most:
-        table.notes.append(capped("worst", most, len(ranked)))
-    return table
+def _segments(report: Report, name: str, dimension: Segments, most: int) -> Iterator[TextTable]:
+    """Worst first by ROC-AUC; then, apart, those that are too thin to rank, largest first."""
+    parts = dimension.segments.items()
+    is_thin = {key: min(it.positives, it.n - it.positives) < _FEWEST_POSITIVES for key, it in parts}
+    ranked = sorted(
+        (it for it in parts if not is_thin[it[0]]), key=lambda it: (it[1].roc_auc, -it[1].n)
+    )
+    thin = sorted((it for it in parts if is_thin[it[0]]), key=lambda it: -it[1].n)
+    others = [(_OTHERS, dimension.other_segments)] if dimension.other_segments else []
+    if ranked or others:
+        title = f"Segments{_by(name)}, worst first"
+        table = line_for_each(report, "segments", title, "Segment", _named(ranked[:most]) + others)
+        table.notes.extend([capped("worst", most, len(ranked))] * (len(ranked) > most))
+        yield table
+    if thin:
+        title, most = f"Segments{_by(name)}, too thin to rank", max(most - len(ranked), most // 5)
+        table = line_for_each(report, "segments", title, "Segment", _named(thin[:most]))
+        table.notes.append(f"Each has under {_FEWEST_POSITIVES} positives, or as few negatives.")
+        table.notes.extend([capped("largest", most, len(thin))] * (len(thin) > most))
+        yield table
+
+
+def _named(items: Sequence[tuple[str, _Item]]) -> list[tuple[str, _Item]]:
+    """With names that can be shown, and told apart."""
+    return list(zip(text.names([name for name, _ in items]), (it for _, it in items), strict=True))
 
 
 def _by(dimension: str) -> str:
@@ -71,11 +87,11 @@ def _by(dimension: str) -> str:
 
 def by_model(report: Report) -> Iterator[TextTable]:
     """The fair comparison first, and then each model as it is set."""
-    if len(report.models) < 2 or policies.of(report):
+    if len(report.models) < 2 or wording.policies(report):
         return
     if (fair := _at_equal_alerts(report)).rows:
         yield fair
-    named = [(text.name(name), model.snapshot) for name, model in report.models.items()]
+    named = _named([(name, model.snapshot) for name, model in report.models.items()])
     title = "Models at their own thresholds, the champion first"
     table = line_for_each(report, "models", title, "Model", named[:MOST_MODELS])
     table.add_column("Alerts", [_alerts(it) for _, it in named[:MOST_MODELS]])
@@ -100,15 +116,16 @@ def _at_equal_alerts(report: Report) -> TextTable:
         [],
     )
     champion, above = next(iter(report.models.values())), None
-    for name, model in list(report.models.items())[1:MOST_MODELS]:
+    (first, _), *challengers = _named(list(report.models.items())[:MOST_MODELS])
+    for name, model in challengers:
         if not (fair := model.at_equal_alerts):
             continue
         low, high = fair.cost_difference_interval
         gap = text.signed(write(fair.cost_difference))
         ends = text.UNDEFINED if math.isnan(low) else f"{_rough(low)} to {_rough(high)}"
-        lines = [(wording.champion(report), champion, fair.champion, ["", ""])]
+        lines = [(first, champion, fair.champion, ["", ""])]
         lines *= fair.champion != above
-        for label, own, point, more in [*lines, (text.name(name), model, fair, [gap, ends])]:
+        for label, own, point, more in [*lines, (name, model, fair, [gap, ends])]:
             threshold = wording.threshold(report, point.threshold, own.curve)
             figures = _alerts(point), percent(point.confusion.recall), write(point.total_cost)
             table.rows.append([label, threshold, *figures, *more])
@@ -124,11 +141,11 @@ def _rough(value: float) -> str:
 
 def _differences(report: Report) -> TextTable:
     write = wording.cost_writer(report)
-    found = [(name, m.difference) for name, m in report.models.items() if m.difference]
-    found = found[: MOST_MODELS - 1]
+    named = _named(list(report.models.items())[:MOST_MODELS])
+    found = [(name, model.difference) for name, model in named if model.difference]
     body = [
         [
-            *(text.name(name), text.signed(fixed(d.roc_auc, 6)), text.interval(d.roc_auc_interval)),
+            *(name, text.signed(fixed(d.roc_auc, 6)), text.interval(d.roc_auc_interval)),
             "<0.001" if d.p_value < 0.001 else fixed(d.p_value, 3),
             *(text.signed(fixed(d.average_precision, 6)), text.signed(write(d.total_cost))),
         ]
@@ -144,14 +161,12 @@ def _differences(report: Report) -> TextTable:
 
 def _parts(report: Report, most: int) -> Iterator[tuple[str, str, Sequence[tuple[str, Part]]]]:
     """The newest periods, and each dimension's largest segments: a phrase, a heading, the parts."""
-    periods = list(zip(wording.period_names(report, marked=True), report.periods, strict=True))
-    if named := [(n, Part.extend(it.snapshot, models=it.models)) for n, it in periods[-most:]]:
-        yield "by period" + f", the newest {most}" * (len(periods) > most), "Period", named
+    periods, which = wording.newest_periods(report, most)
+    if named := [(name, Part.extend(it.snapshot, models=it.models)) for name, it in periods]:
+        yield f"by period{which}", "Period", named
     for name, it in report.dimensions.items():
         largest = set(sorted(it.segments, key=lambda value: -it.segments[value].n)[:most])
-        named = [
-            (text.name(value), part) for value, part in it.segments.items() if value in largest
-        ]
+        named = _named([item for item in it.segments.items() if item[0] in largest])
         named += [(_OTHERS, it.other_segments)] if it.other_segments else []
         which = f", the largest {most}" * (len(it.segments) > most)
         yield (_by(name).strip() or "by segment") + which, "Segment", named
@@ -160,13 +175,13 @@ def _parts(report: Report, most: int) -> Iterator[tuple[str, str, Sequence[tuple
 def models_by_part(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTable]:
     """The champion's ROC-AUC, and each challenger's lead over it on the same rows."""
     names = list(report.models)[1:_MODELS_SIDE_BY_SIDE]
-    for by, key, named in _parts(report, most) if names and not policies.of(report) else ():
+    headings = text.names(list(report.models)[:_MODELS_SIDE_BY_SIDE], 24)
+    for by, key, named in _parts(report, most) if names and not wording.policies(report) else ():
         table = TextTable(f"Each model's ROC-AUC {by}", [key], [[name] for name, _ in named])
         champion = [text.area(it.roc_auc, it.is_exact, 4) for _, it in named]
-        table.add_column(text.shortened(wording.champion(report), 24), champion)
-        for name in names:
-            cells = [_lead(it, name) for _, it in named]
-            table.add_column(text.shortened(text.name(name), 24), cells)
+        table.add_column(headings[0], champion)
+        for name, heading in zip(names, headings[1:], strict=True):
+            table.add_column(heading, [_lead(it, name) for _, it in named])
         table.notes.append("In brackets: less the champion's, on the rows that both scored.")
         yield table
 

@@ -3,7 +3,7 @@
 from html import escape
 
 from streameval.monitoring.report import Report
-from streameval.render import learners, policies, summary, tables
+from streameval.render import learners, policies, story, tables
 
 # Jupyter would set the text between two dollar signs as a formula.
 _NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
@@ -14,7 +14,7 @@ def summary_html(report: Report) -> str:
     findings = "".join(
         f"<p><b>{escape(f'{found.topic}: {found.headline}')}</b><br>"
         f"{escape(' '.join(found.sentences))}</p>"
-        for found in (summary.health(report), *summary.findings(report))
+        for found in (story.health(report), *story.cards(report))
     )
     table = tables.figures(report)
     rows = _row("th", table.header) + "".join(_row("td", row) for row in table.rows)

@@ -84,13 +84,14 @@ def _hull(curves: list[Curve], least: float) -> Json:
 
 
 def _styled(curves: Mapping[str, Curve]) -> Iterator[tuple[str, Curve, Json]]:
-    for (name, curve), colour, dash in zip(curves.items(), cycle(_COLOURS), cycle(_DASHES)):
+    names = style.legend_names(list(curves)) if any(curves) else [""]
+    for name, curve, colour, dash in zip(names, curves.values(), cycle(_COLOURS), cycle(_DASHES)):
         yield name, curve, {"colour": colour, "dash": dash}
 
 
 def _name(model: str, measure: str, area: float, curve: Curve) -> str:
     figure = f"{measure} {text.area(area, curve.is_exact, 3)}"
-    return f"{style.legend_name(model)}: {figure}" if model else figure
+    return f"{model}: {figure}" if model else figure
 
 
 def _hover(curve: Curve, points: thinning.Indexes, words: str) -> Json:

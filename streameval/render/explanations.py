@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import partial
 
 from streameval.explain import Explanation, Slice
 from streameval.monitoring.report import Report
@@ -16,27 +18,23 @@ def sentences(report: Report, told: Explanation) -> list[str]:
     """What the change has cost, how much of that is known yet, and where it is."""
     if told.withheld or not (told.before and told.after):
         return [f"There is no explanation, as {told.withheld}."]
-    before, after, write = told.before, told.after, wording.cost_writer(report)
-    basis = " at this label age" if told.at_equal_label_age else ""
-    words = (
-        f"{_span(report, told)} it missed {_rows(after.missed)} and wrongly flagged "
-        f"{_rows(after.wrong_flags)}, where {_rows(before.missed)} and {_rows(before.wrong_flags)} "
-        f"are usual for as many rows{basis}."
-    )
+    words, write = f"{span(report, told)} {mistakes(told)}", wording.cost_writer(report)
     if report.settings.cost:
         side = "more" if told.excess_cost >= 0 else "less"
         words += f" That has cost {write(abs(told.excess_cost))} {side} than usual{_doubt(told)}."
     return [words, *_still_to_come(report, told), *_where(report, told)]
 
 
-def in_short(report: Report, told: Explanation) -> list[str]:
-    """For a summary: the excess so far, and the first slice."""
-    if not told.excess_cost_interval[0] > 0:
-        return _where(report, told) if told.slices else []
-    excess = _cost_writer(report)(told.excess_cost)
-    words = f"cost {excess} more" if report.settings.cost else f"made {excess} more mistakes"
-    where = f", above all in {place(told.slices[0])}" if told.slices else ""
-    return [f"So far that has {words} than usual{where}."]
+def mistakes(told: Explanation, where: str = "") -> str:
+    """The end of a sentence: the misses and wrong flags, against the usual ones."""
+    before, after = told.before, told.after
+    assert before and after
+    basis = " at this label age" if told.at_equal_label_age else ""
+    return (
+        f"it missed {_rows(after.missed)} and wrongly flagged "
+        f"{_rows(after.wrong_flags)}{where}, where {_rows(before.missed)} and "
+        f"{_rows(before.wrong_flags)} are usual for as many rows{basis}."
+    )
 
 
 def tables(report: Report, told: Explanation) -> list[TextTable]:
@@ -90,11 +88,16 @@ def _start(report: Report, told: Explanation) -> str:
     return wording.calendar(report).spoken(told.since, with_clock=has_clock)
 
 
-def _span(report: Report, told: Explanation) -> str:
-    end = told.after and told.after.end_time
+def span(report: Report, told: Explanation, *, is_brief: bool = False) -> str:
+    """The start of a sentence on the later rows. If brief, as exact as the periods are."""
+    start, end = _start(report, told), told.after and told.after.end_time
+    write: Callable[[datetime], str] = wording.calendar(report).spoken
+    if is_brief and told.since:
+        write = partial(wording.moment, report, None)
+        start = write(told.since)
     if end and report.newest_time and end < report.newest_time:
-        return f"From {_start(report, told)} to {wording.calendar(report).spoken(end)}"
-    return f"Since {_start(report, told)}"
+        return f"From {start} to {write(end)}"
+    return f"Since {start}"
 
 
 def _doubt(told: Explanation) -> str:

@@ -47,9 +47,9 @@ def timeline(report: Report) -> "Figure":
             shown = trace.get("showlegend", layout["showlegend"]) and look not in named
             stack.add_trace(trace | {"showlegend": shown, "legendgroup": look}, row, 1)
             named.add(look)
-        on_row = {"xref": f"x{row if row > 1 else ''}", "yref": f"y{row if row > 1 else ''} domain"}
-        stack.layout.shapes += tuple(shape | on_row for shape in layout["shapes"])
-        stack.layout.annotations += tuple(note | on_row for note in layout["annotations"])
+        on_row = {"xref": f"x{row}", "yref": f"y{row} domain"}
+        for kind in ("shapes", "annotations"):  # which are placed as on the first row
+            stack.layout[kind] += tuple(it if row == 1 else it | on_row for it in layout[kind])
         stack.update_xaxes(layout["xaxis"], row=row)
         stack.update_yaxes(layout["yaxis"] | {"title": title}, row=row)
     if not panels:

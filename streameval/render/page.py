@@ -12,12 +12,13 @@ from streameval import __version__
 from streameval.explain import Explanation
 from streameval.monitoring.report import Report
 from streameval.render import (
+    advice,
     breakdowns,
     curves,
     explanations,
     learners,
     policies,
-    summary,
+    story,
     tables,
     text,
     threshold_charts,
@@ -75,7 +76,8 @@ def _render(content: dict[str, Any] | None, scripts: list[str], live: dict[str, 
 
 def _content(report: Report) -> dict[str, Any]:
     slider = Slider.of(report) if report.overall.n else None
-    panels, rivals = timeline_charts.panels(report), _rivals(report)
+    is_thin, rivals = timeline_charts.is_too_thin(report), _rivals(report)
+    panels = [] if is_thin else timeline_charts.panels(report)
     charts = threshold_charts.charts(slider) if slider else []
     costs = policies.charts(report)
     data = {
@@ -85,9 +87,10 @@ def _content(report: Report) -> dict[str, Any]:
     return {
         "title": f"Model report: {wording.champion(report)}",
         "scope": wording.scope(report),
-        "health": summary.health(report),
-        "findings": summary.findings(report),
+        "health": story.health(report),
+        "story": story.cards(report),
         "panels": panels,
+        "is_too_thin": is_thin and bool(report.periods or report.trace),
         "timeline_caption": timeline_charts.caption(report),
         "alarms": [
             (it, _explained(report, it.alarm.explanation)) for it in wording.notices(report)
@@ -107,7 +110,7 @@ def _content(report: Report) -> dict[str, Any]:
         "slider": slider,
         "cost_name": wording.cost_name(report),
         "curves": [chart for chart in charts if chart.name != "roc-log"],
-        "contest": summary.contest(report),
+        "contest": advice.contest(report),
         "rivals": rivals,
         "tables": tables.all_tables(report),
         "notes": list(map(text.sentence, report.notes)),
@@ -126,7 +129,7 @@ def _explained(report: Report, told: Explanation | None) -> dict[str, Any] | Non
 
 
 def _rivals(report: Report) -> list[Chart]:
-    if policies.of(report):
+    if wording.policies(report):
         return []
     if len(report.models) < 2 or not curves.has_both_classes(report.curve):
         return []

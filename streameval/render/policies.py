@@ -9,19 +9,14 @@ from streameval.render import style, text, wording
 from streameval.render.style import Chart
 from streameval.render.tables import MOST_MODELS, MOST_ROWS, TextTable, capped
 from streameval.render.timeline_charts import TimelineAxis
-from streameval.replay.results import Outcome, PolicyModel, PolicyPart
+from streameval.replay.results import Outcome, PolicyPart
 
 _COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.PINK, style.RED, style.GREY)
 
 
-def of(report: Report) -> dict[str, PolicyModel]:
-    """The policies, or nothing if the report is not of a backtest."""
-    return {name: it for name, it in report.models.items() if isinstance(it, PolicyModel)}
-
-
 def verdict(report: Report) -> tuple[str, list[str]]:
     """A headline and sentences on the cheapest policy: over the mature periods, if any."""
-    policies, write = of(report), wording.cost_writer(report)
+    policies, write = wording.policies(report), wording.cost_writer(report)
     outcomes = {name: it.mature or it.outcome for name, it in policies.items()}
     first, best = next(iter(outcomes)), min(outcomes, key=lambda name: outcomes[name].total_cost)
     found, (_, high) = outcomes[best], outcomes[best].cost_difference_interval
@@ -89,7 +84,7 @@ def _table(report: Report, title: str, key: str, named: list[tuple[str, Outcome]
 
 def totals(report: Report) -> Iterator[TextTable]:
     """All policies over the mature periods, and over the whole log."""
-    if not (policies := list(of(report).items())):
+    if not (policies := list(wording.policies(report).items())):
         return
     shown, is_young = policies[:MOST_MODELS], wording.is_provisional(report)
     if is_young and (mature := [(text.name(name), it.mature) for name, it in shown if it.mature]):
@@ -113,16 +108,15 @@ def _outcome(part: Part) -> Outcome:
 
 def by_period(report: Report, most: int = MOST_ROWS) -> Iterator[TextTable]:
     """A table for each policy, of the newest periods."""
-    periods = list(zip(wording.period_names(report, marked=True), report.periods, strict=True))
-    which = f", the newest {most}" * (len(periods) > most)
-    for name in list(of(report))[:MOST_MODELS]:
-        named = [(start, _outcome(period.models[name])) for start, period in periods[-most:]]
+    periods, which = wording.newest_periods(report, most)
+    for name in list(wording.policies(report))[:MOST_MODELS]:
+        named = [(start, _outcome(period.models[name])) for start, period in periods]
         yield _table(report, f"{text.name(name)}, by period{which}", "Period", named)
 
 
 def charts(report: Report) -> list[Chart]:
     """Each policy's cost so far at the end of each period, and the same less the first policy's."""
-    if not (names := list(of(report))[: 2 * len(_COLOURS)]):
+    if not (names := list(wording.policies(report))[: 2 * len(_COLOURS)]):
         return []
     axis, periods = TimelineAxis.of(report), report.periods
     x = [axis.x(axis.edges(periods[0])[0]), *(axis.x(axis.edges(it)[1]) for it in periods)]
@@ -130,6 +124,7 @@ def charts(report: Report) -> list[Chart]:
     shade = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "x1": x[-1], "layer": "below"}
     shade |= {"fillcolor": style.faint(style.ORANGE, 0.12), "line": {"width": 0}}
     caption = "The shaded periods are provisional." if young else ""
+    legend = style.legend_names(names)
 
     def chart(key: str, title: str, figure: str) -> Chart:
         lines = []
@@ -137,7 +132,7 @@ def charts(report: Report) -> list[Chart]:
             costs = (getattr(_outcome(it.models[name]), figure) for it in periods)
             y = style.numbers(accumulate(costs, initial=0.0))
             dash = "solid" if at < len(_COLOURS) else "dash"
-            lines.append(style.line(style.legend_name(name), x, y, colour, dash=dash))
+            lines.append(style.line(legend[at], x, y, colour, dash=dash))
         shapes = [shade | {"x0": start} for start in young[:1]]
         drawn = style.figure(
             lines, axis.layout() | {"automargin": True}, style.axis(), shapes=shapes

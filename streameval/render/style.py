@@ -39,8 +39,8 @@ def label(words: str) -> str:
     return escape(words, quote=False).replace("$", "&#36;").replace("%{", "%&#123;")
 
 
-def legend_name(name: str) -> str:
-    return label(text.shortened(name, 28))
+def legend_names(names: list[str]) -> list[str]:
+    return list(map(label, text.names(names, 28)))
 
 
 def numbers(values: Iterable[float], digits: int = 7) -> list[float | None]:

@@ -15,7 +15,6 @@ from streameval.monitoring.report import Report
 from streameval.nowcast import FIGURES, Estimate
 from streameval.render import text, thinning, wording
 from streameval.render.text import count, fixed, percent
-from streameval.replay.results import PolicyModel
 
 MOST_ROWS = 500
 MOST_MODELS = 50
@@ -46,6 +45,10 @@ _LABELS = {
     "labels_invalid": "Skipped as invalid",
 }
 _ALWAYS_COUNTED = ("read", "scored", "unlabelled", "invalid")
+_MAIN = (
+    *("roc_auc", "roc_auc_interval", "roc_auc_bounds"),
+    *("average_precision", "average_precision_bounds", "precision", "recall", "total_cost"),
+)
 _TRACED = ("roc_auc", "average_precision", "total_cost")
 _OUTCOMES = {
     "tp": "Caught (TP)",
@@ -109,13 +112,14 @@ def _cells(
     ]
 
 
-def figures(report: Report) -> TextTable:
+def figures(report: Report, *, is_brief: bool = False) -> TextTable:
     """The headline table: the whole stream, its mature periods and the window, side by side."""
     recent = "Faded" if report.settings.half_life else "Window"
     given = {"Overall": report.overall, "Mature": report.mature, recent: report.window}
     views = {name: view for name, view in given.items() if view is not None}
     lacking = report.overall.undefined
     shown = {name: f for name, f in _in_order() if not (f.is_optional and name in lacking)}
+    shown = {name: f for name, f in shown.items() if name in _MAIN or not is_brief}
     body = [line for name in shown for line in _lines(report, name, list(views.values()))]
     notes = list(_headline_notes(report, views))
     notes += [note for name, view in views.items() for note in _reasons(report, name, view, shown)]
@@ -144,16 +148,11 @@ def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[st
 
 def _headline_notes(report: Report, views: dict[str, Snapshot]) -> Iterator[str]:
     recent = f"{list(views)[-1]}: {wording.recent(report)}. " if report.window else ""
-    rule = f"Rows are flagged from a score of {text.threshold(report.settings.threshold)}."
-    rule = "The threshold flags nothing." if report.settings.threshold == math.inf else rule
-    rule = "Rows are flagged as logged." if wording.is_logged(report) else rule
-    if isinstance(next(iter(report.models.values()), None), PolicyModel):
-        rule = f"Rows are decided by the policy {wording.champion(report)}."
-    yield f"{recent}{rule} {wording.prices(report)}"
+    yield f"{recent}Rows are flagged by {wording.flagging(report)}. {wording.prices(report)}"
     if any(view.confusion.total != view.n for view in views.values()):
         yield "Rows and positives are counts. The other figures are weighted."
     if wording.is_provisional(report):
-        yield "All but the mature figures include provisional periods, and may still move."
+        yield "All but the mature figures lack labels that are to come, and may flatter."
     if not all(view.is_exact for view in views.values()):
         yield (
             "~ approximate: close scores were grouped to save memory. The true areas lie within "
@@ -200,8 +199,9 @@ def line_for_each(
 
 
 def periods(report: Report) -> TextTable:
-    shown = report.periods[-MOST_ROWS:]
-    names = wording.period_names(report, marked=True, with_status=False)[-MOST_ROWS:]
+    """The newest first."""
+    shown = report.periods[::-1][:MOST_ROWS]
+    names = wording.period_names(report, shown, marked=True, with_status=False)
     key = "Period from" if shown and shown[0].start_time else "Period's rows"
     named = [(name, period.snapshot) for name, period in zip(names, shown, strict=True)]
     table = line_for_each(report, "periods", f"Periods{wording.period_length(report)}", key, named)
@@ -267,6 +267,7 @@ def nowcast(report: Report) -> TextTable:
         if is_given
         else f"The nowcast is withheld, as {recent.withheld}."
     )
+    table.notes.extend([wording.track_record(recent)] * is_given)
     return replace(table, title=f"{wording.nowcast_span(report).capitalize()}, once labels are in")
 
 
@@ -331,6 +332,18 @@ def labels(report: Report) -> TextTable:
             f"The label feed has reached {wording.calendar(report).spoken(report.label_clock)}."
         )
     return table
+
+
+def left_out(report: Report) -> str:
+    """A sentence on the predictions and labels that count in no figure, or none."""
+    counts = report.rows.to_dict()
+    found = [
+        f"{text.plural(counts[key], noun)} {words.lower()}"
+        for noun, kinds in (("prediction", _PREDICTIONS), ("label", _LABELS))
+        for key, words in kinds.items()
+        if counts[key] and words.startswith(("Skipped", "Waiting", "Never"))
+    ]
+    return f"Not counted: {'; '.join(found)}." if found else ""
 
 
 def _counts(report: Report, words: dict[str, str]) -> list[list[str]]:

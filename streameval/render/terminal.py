@@ -1,10 +1,10 @@
-"""The report in a terminal of any width and any encoding: tables, sparklines and alarms."""
+"""The report in a terminal of any width and any encoding: its story, a timeline and tables."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 from rich.cells import cell_len, chop_cells
@@ -14,15 +14,17 @@ from rich.text import Text
 from streameval.evaluation.snapshot import Reading
 from streameval.monitoring.report import Report
 from streameval.render import (
+    advice,
     breakdowns,
     explanations,
     learners,
     policies,
-    summary,
+    story,
     tables,
     text,
     wording,
 )
+from streameval.render.change import Change
 from streameval.render.tables import TextTable
 from streameval.render.timeline_charts import TimelineAxis
 
@@ -30,6 +32,8 @@ _GAP = 2
 _LEAST_NAME = 26  # a longer name is folded before figures are moved to a second block
 _WIDEST_PROSE = 100
 _MOST_LINES = 10  # of a table that was not asked for
+_WORST_SEGMENTS = 5
+_SCREEN = 41  # lines, after which a brief report prints no more notes
 
 _STYLES = {"plain": "bold", "good": "bold green", "caution": "bold yellow", "alarm": "bold red"}
 
@@ -42,22 +46,55 @@ _USUAL_SPARK = 32  # a few periods are stretched to about this
 Series = tuple[Sequence[float], Callable[[float], str]]
 
 
-def print_report(report: Report, console: Console | None = None) -> None:
-    """Print a report. Figures are never cut: a table that is too wide continues below itself."""
-    out = _Printer(console or Console())
-    found = tables.all_tables(report)
+def print_report(report: Report, console: Console | None = None, *, details: bool = False) -> None:
+    """Print the story and the main figures or, with `details`, every table too."""
+    out, health = _Printer(console or Console()), story.health(report)
     out.prose(f"{wording.champion(report)}: {wording.scope(report)}", "bold")
-    health = summary.health(report)
     out.prose(f"Health: {health.headline.lower()}", _STYLES[health.tone])
-    for finding in health.sentences if report.health.findings else ():
+    for finding in health.sentences:
         out.prose(finding, indent=2)
-    out.table(found["figures"], is_titled=False)
-    if lines := _sparklines(report, out.width, out.can_write(_BLOCKS)):
+    out.line("")
+    for card in story.cards(report):
+        out.prose(f"{card.topic}: {card.headline}", _STYLES[card.tone])
+        out.prose(" ".join(card.sentences), indent=2)
+    if told := report.explanation:
+        out.heading(explanations.title(report, told))
+        out.prose(" ".join(explanations.sentences(report, told)))
+        for table in explanations.tables(report, told) if details else ():
+            out.table(table)
+    out.table(tables.figures(report, is_brief=not details), is_titled=False)
+    if lines := _sparklines(report, out.width, out.can_write(_BLOCKS), details):
         out.heading(
             f"Timeline, in periods{wording.period_length(report)}" if report.periods else "Timeline"
         )
         for line in lines:
             out.line(line)
+    (_print_details if details else _print_briefly)(report, out)
+
+
+def _print_briefly(report: Report, out: "_Printer") -> None:
+    """The short tables that the story does not stand in for, and the notes that fit the screen."""
+    change = Change.of(report)
+    is_placed = change and change.told and change.told.slices
+    for table in chain(
+        () if is_placed else breakdowns.worst_segments(report, _WORST_SEGMENTS),
+        breakdowns.by_rule(report),
+        learners.beside_baselines(report),
+        islice(policies.totals(report), 1),
+    ):
+        out.table(table)
+    out.line("")
+    if left_out := tables.left_out(report):
+        out.prose(left_out)
+    notes = list(report.notes)
+    while notes and (out.lines < _SCREEN or len(notes) == len(report.notes)):
+        out.prose(text.sentence(notes.pop(0)))
+    more = f" and {text.plural(len(notes), 'more note')}" * bool(notes)
+    out.prose(f"--details prints every table{', every alarm' * bool(report.alarms)}{more}.", "dim")
+
+
+def _print_details(report: Report, out: "_Printer") -> None:
+    found = tables.all_tables(report)
     unasked = {
         "trace": report.settings.trace_is_automatic,
         "periods": report.settings.every_is_automatic,
@@ -69,18 +106,9 @@ def print_report(report: Report, console: Console | None = None) -> None:
     if "ages" in found:
         out.table(found["ages"])
     _print_alarms(report, out)
-    if told := report.explanation:
-        out.heading(explanations.title(report, told))
-        out.prose(" ".join(explanations.sentences(report, told)))
-        for table in explanations.tables(report, told):
-            out.table(table)
-    if (waiting := summary.provisional(report)).tone in ("caution", "alarm"):
-        headline = waiting.headline
-        headline = headline if headline.startswith("ROC-AUC") else headline.lower()
-        out.heading(f"Provisional: {headline}", "bold yellow")
-        out.prose(" ".join(waiting.sentences))
-    if "nowcast" in found:
-        out.table(found["nowcast"])
+    for name in ("nowcast", "track_record"):
+        if name in found:
+            out.table(found[name])
     for name in ("rows", "labels"):
         if name in found:
             out.table(found[name], is_titled=False)
@@ -100,36 +128,29 @@ def _print_breakdowns(report: Report, out: "_Printer") -> None:
         out.table(table)
     for table in learners.beside_baselines(report):
         out.table(table)
-    if policies.of(report):
-        for table in chain(policies.by_period(report, _MOST_LINES), policies.totals(report)):
-            out.table(table)
-        headline, sentences = policies.verdict(report)
-        out.heading(f"The cheapest policy: {headline}")
-        out.prose(" ".join(sentences))
-    elif len(report.models) > 1:
+    for table in chain(policies.by_period(report, _MOST_LINES), policies.totals(report)):
+        out.table(table)
+    if len(report.models) > 1 and not wording.policies(report):
         out.heading("Champion and challengers")
-        out.prose(summary.contest(report))
+        out.prose(advice.contest(report))
     for table in chain(breakdowns.by_model(report), breakdowns.models_by_part(report, _MOST_LINES)):
         out.table(table)
 
 
 def _print_alarms(report: Report, out: "_Printer") -> None:
-    if not (report.alarms or report.drift_status):
+    if not report.alarms:
         return
-    verdict = summary.verdict(report)
-    out.heading(
-        f"Drift: {verdict.headline.lower()}", "bold red" if verdict.tone == "alarm" else "bold"
-    )
+    out.heading("Alarms")
     for notice in wording.notices(report):
         out.prose(
             f"{notice.number}. {notice.title} ({notice.state})",
             "red" if notice.alarm.active else "",
         )
-        out.prose(notice.message, indent=3)
+        out.prose(f"{notice.message} {notice.basis}", indent=3)
         if told := notice.alarm.explanation:
             out.prose(" ".join(explanations.sentences(report, told)), indent=3)
         out.prose(notice.when, "dim", indent=3)
-    for words in filter(None, [wording.alarms_left_out(report), *summary.watching(report)]):
+    for words in filter(None, [wording.alarms_left_out(report), *wording.watching(report)]):
         out.prose(words, "dim")
 
 
@@ -164,9 +185,9 @@ def _blocks(table: TextTable, widths: list[int], room: int) -> list[list[int]]:
     return blocks
 
 
-def _sparklines(report: Report, width: int, has_blocks: bool) -> list[str]:
+def _sparklines(report: Report, width: int, has_blocks: bool, details: bool) -> list[str]:
     """The timeline: a line for each figure, then marks for alarms and provisional periods."""
-    series = _series(report)
+    series = _series(report, details)
     known = {name: [v for v in values if not math.isnan(v)] for name, (values, _) in series.items()}
     ranges = {
         name: f"{write(min(known[name]))} to {write(max(known[name]))}"
@@ -179,38 +200,47 @@ def _sparklines(report: Report, width: int, has_blocks: bool) -> list[str]:
         return []
     cells = room if size > room else size * min(room // size, max(3, _USUAL_SPARK // size))
     levels = _BLOCKS if has_blocks else _PLAIN
-    sparks = {
-        name: _spark(series[name][0], cells, levels, from_zero=name == "Rows") for name in ranges
-    }
+    areas = known["ROC-AUC"] + known["  nowcast"]  # which share a scale
+    scales = known | {"ROC-AUC": areas, "  nowcast": areas, "Rows": [0, *known.get("Rows", [])]}
+    sparks = {name: _spark(series[name][0], cells, levels, scales[name]) for name in ranges}
     drawn = [f"{name:<{_SPARK_NAME}}{sparks[name]}  {ranges[name]}" for name in ranges]
     first, last = _ends(report)
     drawn.append(" " * _SPARK_NAME + first + last.rjust(max(cells - len(first), len(last) + 2)))
     if (marks := _marks(report, cells)).strip():
         keys = {"v": "new version", "!": "alarm", "^": "onset", "?": "provisional"}
         key = ", ".join(f"{mark} {word}" for mark, word in keys.items() if mark in marks)
-        drawn[-1:] = [" " * _SPARK_NAME + marks, drawn[-1], " " * _SPARK_NAME + key]
+        marked = " " * _SPARK_NAME + marks
+        fits = len(marked) + 2 + len(key) <= width
+        keyed = (
+            [f"{marked}  {key}", drawn[-1]]
+            if fits
+            else [marked, drawn[-1], " " * _SPARK_NAME + key]
+        )
+        drawn[-1:] = keyed
     return drawn
 
 
-def _series(report: Report) -> dict[str, Series]:
+def _series(report: Report, details: bool) -> dict[str, Series]:
     area = partial(text.area, places=3)
     readings: list[Reading] = [period.snapshot for period in report.periods]
     readings = readings or [point.window or point.overall for point in report.trace]
-    series: dict[str, Series] = {
-        "ROC-AUC": ([r.roc_auc for r in readings], area),
-        "AP": ([r.average_precision for r in readings], area),
-    }
+    series: dict[str, Series] = {"ROC-AUC": ([r.roc_auc for r in readings], area)}
+    casts = [it.nowcast.roc_auc.value if it.nowcast else math.nan for it in report.periods]
+    series["  nowcast"] = casts, area
+    if details:
+        series["AP"] = [r.average_precision for r in readings], area
     if report.periods:
         costs = [r.total_cost for r in readings]
         series[wording.cost_name(report)] = costs, wording.cost_writer(report)
+    if report.periods and details:
         series["Rows"] = [period.rows for period in report.periods], text.count
     return series
 
 
-def _spark(values: Sequence[float], cells: int, levels: str, *, from_zero: bool) -> str:
+def _spark(values: Sequence[float], cells: int, levels: str, scale: list[float]) -> str:
     """Each cell is the mean of the values that it covers, and blank if none is defined."""
     series = np.asarray(values, float)
-    low, high = 0 if from_zero else np.nanmin(series), np.nanmax(series)
+    low, high = min(scale), max(scale)
     marks = []
     for cell in range(cells):
         start, end = cell * len(series) // cells, (cell + 1) * len(series) // cells
@@ -222,7 +252,7 @@ def _spark(values: Sequence[float], cells: int, levels: str, *, from_zero: bool)
 
 
 def _ends(report: Report) -> tuple[str, str]:
-    if report.periods and (start := report.periods[0].start_time):
+    if start := report.oldest_time:
         return wording.moment(report, None, start), wording.moment(
             report, None, report.newest_time or start
         )
@@ -260,11 +290,13 @@ class _Printer:
     def __init__(self, console: Console) -> None:
         self.console = console
         self.width = console.width
+        self.lines = 0  # printed so far
 
     def can_write(self, words: str) -> bool:
         return self._writable(words) == words
 
     def line(self, words: str, style: str = "") -> None:
+        self.lines += 1
         self.console.print(Text(self._writable(words).rstrip(), style), soft_wrap=True)
 
     def heading(self, words: str, style: str = "bold") -> None:
@@ -277,6 +309,7 @@ class _Printer:
             self.line(" " * indent + part.plain, style)
 
     def table(self, table: TextTable, *, is_titled: bool = True) -> None:
+        """Figures are never cut: a table that is too wide continues below itself."""
         self.line("")
         if is_titled:
             self.prose(table.title, "bold")

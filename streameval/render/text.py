@@ -2,10 +2,11 @@
 
 import math
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from itertools import pairwise, takewhile
 
 from streameval.evaluation.times import is_relative
 
@@ -39,6 +40,11 @@ def count(value: float) -> str:
 
 def money(value: float) -> str:
     return significant(value, digits=1, places=2)
+
+
+def rough(value: float) -> str:
+    """Money for a sentence, with no cents where they would say nothing."""
+    return fixed(value, 0) if abs(value) >= 1_000 else money(value)
 
 
 def percent(share: float | None) -> str:
@@ -131,6 +137,31 @@ def shortened(text: str, limit: int) -> str:
 def name(text: str) -> str:
     """A column name or a segment value."""
     return shortened(text, LONGEST_NAME) if text.strip() else "(blank)"
+
+
+def names(texts: Sequence[str], limit: int = LONGEST_NAME) -> list[str]:
+    """Names for one table. Those that would look alike keep the part in which they differ.
+
+    >>> names(["a" * 20 + "-x-" + "z" * 20, "a" * 20 + "-y-" + "z" * 20, "b"], 20)
+    ['aaaa...a-x-...zzzz', 'aaaa...a-y-...zzzz', 'b']
+    """
+    alike: dict[str, list[str]] = {}
+    for it in texts:
+        alike.setdefault(shortened(name(it), limit), []).append(it)
+    written = {it: short for short, group in alike.items() for it in group}
+    third = (limit - 6) // 3
+    for group in (sorted(set(it)) for it in alike.values()):
+        shared = [0, *(_shared(*map(visible, pair)) for pair in pairwise(group)), 0]
+        for it, ends in zip(group, pairwise(shared), strict=True):
+            if len(group) > 1 and len(whole := visible(it)) > limit:
+                middle = whole[max(max(ends) - third // 2, third) :][:third]
+                written[it] = f"{whole[:third]}...{middle}...{whole[-third:]}"
+    return [written[it] for it in texts]
+
+
+def _shared(one: str, other: str) -> int:
+    """The length of the start that two texts have in common."""
+    return len(list(takewhile(bool, map(str.__eq__, one, other))))
 
 
 def sentence(text: str) -> str:

@@ -17,9 +17,10 @@ from streameval.evaluation.snapshot import Reading
 from streameval.monitoring.report import Period, Report, TracePoint
 from streameval.nowcast import Estimate
 from streameval.render import style, text, thinning, wording
+from streameval.render.change import Change
 from streameval.render.style import Chart, Json, numbers
 
-_MOST_POINTS = 1_000
+_MOST_POINTS = 800
 _MOST_BARS = 200
 _RARE = 0.1  # a prevalence under this gets a panel of its own
 _ORIGIN = datetime(1970, 1, 1)
@@ -40,6 +41,12 @@ def panels(report: Report) -> list[Chart]:
     return _Timeline(report).charts()
 
 
+def is_too_thin(report: Report) -> bool:
+    """Whether the page is better without a timeline, as it would have hardly a point."""
+    is_asked = report.periods and not report.settings.every_is_automatic
+    return not is_asked and len(report.periods) <= 2 and len(report.trace) <= 2
+
+
 def caption(report: Report) -> str:
     words = [f"In periods{wording.period_length(report)}."] if report.periods else []
     if wording.is_provisional(report):
@@ -50,7 +57,7 @@ def caption(report: Report) -> str:
             "with its 95% interval in purple."
         )
     if report.alarms:
-        words.append("Numbered lines are alarms, and dotted ones their onsets.")
+        words.append("Numbers are alarms, and dotted lines their onsets.")
     if wording.deployments(report):
         words.append("Upright blue lines are new versions.")
     if any(period.partial for period in report.periods):
@@ -141,10 +148,13 @@ class _Timeline:
     def __init__(self, report: Report) -> None:
         self.report = report
         self.axis = TimelineAxis.of(report)
-        self.names = wording.period_names(report)
 
     def charts(self) -> list[Chart]:
         charts = [self._ranking(), self._precision()]
+        readings = [it.snapshot for it in self.report.periods]
+        readings += [self.report.overall] * bool(self.report.trace)
+        if all(math.isnan(it.roc_auc) for it in readings):
+            charts = [Chart("auc", "ROC-AUC", "cannot be drawn, as it takes rows of both classes")]
         if self.report.periods:
             charts += [*self._operating_points(), *self._prevalence(), self._cost(), self._volume()]
         return charts
@@ -161,6 +171,7 @@ class _Timeline:
         yaxis = style.axis(autorangeoptions={"clipmin": floor, "clipmax": 1.01})
         figure = self._figure(traces, yaxis)
         _add_labels(figure, self.report, self.axis)
+        _add_levels(figure, self.report, self.axis)
         return Chart("auc", "ROC-AUC", "1 is perfect, 0.5 is guessing", figure)
 
     def _precision(self) -> Chart:
@@ -176,9 +187,12 @@ class _Timeline:
         return Chart("ap", "Average precision", "guessing would score the prevalence", figure)
 
     def _challengers(self) -> Iterator[Json]:
-        for name, colour in zip(list(self.report.models)[1:], _CHALLENGERS, strict=False):
+        names = list(self.report.models)[1 : 1 + len(_CHALLENGERS)]
+        for name, shown, colour in zip(
+            names, style.legend_names(names), _CHALLENGERS, strict=False
+        ):
             values = [period.models[name].roc_auc for period in self.report.periods]
-            yield self._thin_line(style.legend_name(name), values, colour, _area)
+            yield self._thin_line(shown, values, colour, _area)
 
     def _operating_points(self) -> Iterator[Chart]:
         for number, rule in enumerate(self.report.settings.at[:_MOST_RULES]):
@@ -249,12 +263,14 @@ class _Timeline:
     def _series(self, name: str, values: Sequence[float], write: Callable[[float], str]) -> Json:
         """A value at the middle of each period that is drawn."""
         shown, periods = thinning.extremes(values, _MOST_POINTS), self.report.periods
+        names = wording.period_names(self.report, [periods[i] for i in shown])
         return {
             "name": name,
             "x": [self.axis.middle(periods[i]) for i in shown],
             "y": numbers(values[i] for i in shown),
             "text": [
-                f"{name}, {self.names[i]}: {write(values[i])}{_status(periods[i])}" for i in shown
+                f"{name}, {start}: {write(values[i])}{_status(periods[i])}"
+                for i, start in zip(shown, names, strict=True)
             ],
             "hoverinfo": "text",
         }
@@ -321,10 +337,11 @@ class _Timeline:
 
     def _nowcast(self, figure: str) -> list[Json]:
         """The estimates and their band, in a colour and a line that no measured figure has."""
-        named = zip(self.names, self.report.periods, strict=True)
+        periods = [it for it in self.report.periods if it.nowcast][-_MOST_POINTS:]
+        named = zip(wording.period_names(self.report, periods), periods, strict=True)
         young: list[tuple[str, Period, Estimate]] = [
-            (name, p, getattr(p.nowcast, figure)) for name, p in named if p.nowcast
-        ][-_MOST_POINTS:]
+            (name, it, getattr(it.nowcast, figure)) for name, it in named
+        ]
         if all(math.isnan(it.value) for _, _, it in young):
             return []
         write = wording.estimate_writer(self.report, figure)
@@ -384,10 +401,9 @@ def _shapes(report: Report, axis: TimelineAxis) -> list[Json]:
         line = {"color": style.BLUE, "width": 1.5, "dash": "longdash"}
         drawn.append(_box(axis, x, x) | {"type": "line", "line": line})
     for notice, x, onset in _placed(report, axis):
-        drawn += [
-            _box(axis, x, x) | _stroke(notice, "solid"),
-            _box(axis, onset, onset) | _stroke(notice, "dot"),
-        ]
+        if onset is not None:
+            drawn.append(_box(axis, x, x) | _stroke(notice, "solid"))
+            drawn.append(_box(axis, onset, onset) | _stroke(notice, "dot"))
     return drawn
 
 
@@ -395,16 +411,20 @@ def _add_labels(figure: Json, report: Report, axis: TimelineAxis) -> None:
     """What one panel shows for all: each alarm's number, tied to its onset, and a key."""
     taken = [-math.inf] * _LEVELS  # how far along each level is in use
     for notice, x, onset in _placed(report, axis):
-        start = min(onset, x - (axis.end - axis.start) / 20)
+        start = min(x if onset is None else onset, x - (axis.end - axis.start) / 20)
         level = next((i for i, end in enumerate(taken) if end < start), taken.index(min(taken)))
         taken[level] = x
         height = 0.06 + 0.1 * level
-        tie = _box(axis, onset, x) | {"y0": height, "y1": height}
-        figure["layout"]["shapes"].append(tie | _stroke(notice, "dot"))
+        if onset is not None:
+            tie = _box(axis, onset, x) | {"y0": height, "y1": height}
+            figure["layout"]["shapes"].append(tie | _stroke(notice, "dot"))
         figure["layout"]["annotations"].append(_badge(axis.x(x), height, notice))
     for number, (name, x) in enumerate(_deployed(report, axis)):
         place = {"xref": "x", "yref": "y domain", "x": axis.x(x), "y": 0.36 + 0.1 * (number % 3)}
-        words = {"text": f" {style.legend_name(name)} ", "font": {"color": "white", "size": 11}}
+        words = {
+            "text": f" {style.legend_names([name])[0]} ",
+            "font": {"color": "white", "size": 11},
+        }
         figure["layout"]["annotations"].append(
             place | words | {"showarrow": False, "bgcolor": style.BLUE}
         )
@@ -414,19 +434,41 @@ def _add_labels(figure: Json, report: Report, axis: TimelineAxis) -> None:
         figure["data"].append(key | {"name": "Provisional", "x": [None], "y": [None]})
 
 
+def _add_levels(figure: Json, report: Report, axis: TimelineAxis) -> None:
+    """The story's two figures, each as a line across the periods that it is the mean of."""
+    if not ((change := Change.of(report)) and change.before and change.since):
+        return
+    for name, level in (("Before", change.before), ("After", change.since)):
+        start, end = axis.edges(level.periods[0])[0], axis.edges(level.periods[-1])[1]
+        y, colour = level.mean("roc_auc"), style.PURPLE if level.is_estimate else style.BLUE
+        line = {"color": style.faint(colour, 0.45), "width": 5}
+        place = _box(axis, start, end) | {"yref": "y", "y0": y, "y1": y}
+        figure["layout"]["shapes"].append(place | {"type": "line", "line": line, "layer": "below"})
+        words = f"<b>{name}: {text.area(y, places=2)}{', estimated' * level.is_estimate}</b>"
+        beside = {"x": axis.x(start), "xanchor": "right", "xshift": -14}
+        below = {"x": axis.x((start + end) / 2), "yanchor": "top", "yshift": -8}
+        label = {"y": y, "text": words, "showarrow": False, "font": {"color": colour, "size": 13}}
+        figure["layout"]["annotations"].append(label | (beside if name == "After" else below))
+
+
 def _deployed(report: Report, axis: TimelineAxis) -> list[tuple[str, float]]:
     places = ((name, axis.place(None, time)) for name, time in wording.deployments(report))
     return [(name, x) for name, x in places if x is not None]
 
 
-def _placed(report: Report, axis: TimelineAxis) -> list[tuple[wording.Notice, float, float]]:
-    """Each alarm that has a place on the axis, with that place and its onset's, left to right."""
-    placed = []
-    for notice in wording.notices(report):
+def _placed(report: Report, axis: TimelineAxis) -> list[tuple[wording.Notice, float, float | None]]:
+    """Each alarm that has a place on the axis, with that place and its onset's, left to right.
+
+    Beside alarms for the whole stream, a segment's or a challenger's has no onset, and so no lines.
+    """
+    placed, notices = [], wording.notices(report)
+    has_whole = any(not it.place for it in notices)
+    for notice in notices:
         x = axis.place(notice.alarm.row, notice.alarm.time)
         onset = axis.place(notice.alarm.onset_row, notice.alarm.onset_time)
         if x is not None:
-            placed.append((notice, x, x if onset is None else onset))
+            onset = x if onset is None else onset
+            placed.append((notice, x, None if notice.place and has_whole else onset))
     return sorted(placed, key=lambda entry: entry[1])
 
 

@@ -1,23 +1,27 @@
 """What the outputs call a report's parts: its window, its prices, its periods and its alarms."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from streameval.drift import Alarm, kind_named
 from streameval.errors import InputTypeError
 from streameval.metrics.curve import Curve, bins_of, highest_passed
-from streameval.monitoring.report import Months, Report
+from streameval.monitoring.report import Months, Period, Report
 from streameval.nowcast import Nowcast
 from streameval.render import text
 from streameval.render.thinning import Indexes
+from streameval.replay.results import PolicyModel
 
 MOST_ALARMS = 100
 
 _OUTCOMES = {"fp": "a wrong flag", "fn": "a miss", "tp": "a catch", "tn": "a right pass"}
 _ENDINGS = {"recovery": "recovered", "new level": "settled", "further change": "replaced"}
 _ENDINGS["new version"] = "ended by a new version"
+_YOUNG_LABELS = (
+    "Both figures lack the misses that were reported later, so they differ from the timeline's."
+)
 
 
 def as_report(value: Report) -> Report:
@@ -34,6 +38,11 @@ def calendar(report: Report) -> text.Calendar:
 
 def champion(report: Report) -> str:
     return text.name(next(iter(report.models), "score"))
+
+
+def policies(report: Report) -> dict[str, PolicyModel]:
+    """The policies, or nothing if the report is not of a backtest."""
+    return {name: it for name, it in report.models.items() if isinstance(it, PolicyModel)}
 
 
 def cost_name(report: Report) -> str:
@@ -98,6 +107,39 @@ def is_provisional(report: Report) -> bool:
     return any(period.status == "provisional" for period in report.periods)
 
 
+def lacks_maturity(report: Report) -> bool:
+    """Whether labels may still come, with no maturity to say for which rows."""
+    rows = report.rows
+    is_waiting = rows.assumed_negative or (rows.labels_read and rows.unlabelled)
+    return report.settings.maturity is None and bool(is_waiting)
+
+
+def has_finding(report: Report, kind: str) -> bool:
+    return any(it.kind == kind for it in report.health.findings)
+
+
+def flagging(report: Report) -> str:
+    """What decides which rows are flagged, as the subject of a sentence."""
+    if policies(report):
+        return f"the policy {champion(report)}"
+    if is_logged(report):
+        return "the logged decision"
+    in_use = report.settings.threshold
+    return (
+        "an infinite threshold"
+        if in_use == math.inf
+        else f"a threshold of {text.threshold(in_use)}"
+    )
+
+
+def watching(report: Report) -> list[str]:
+    """What the alarms do, and do not, cover so far."""
+    kinds: dict[str, list[str]] = {}
+    for kind, status in report.drift_status.items():
+        kinds.setdefault("watching" if status == "alarm" else status, []).append(kind)
+    return [f"{status.capitalize()}: {text.listed(names)}." for status, names in kinds.items()]
+
+
 def nowcast_span(report: Report) -> str:
     """What `report.nowcast` covers, such as "the last 7 days"."""
     assert report.nowcast and report.nowcast.start_time and report.nowcast.end_time
@@ -126,18 +168,27 @@ def track_record(nowcast: Nowcast) -> str:
     )
 
 
-def period_names(report: Report, *, marked: bool = False, with_status: bool = True) -> list[str]:
+def period_names(
+    report: Report, periods: Sequence[Period], *, marked: bool = False, with_status: bool = True
+) -> list[str]:
     """Each period's start time or, counting from 0, its first and last row.
 
     If `marked`, a name says that its period is partial and, `with_status`, provisional.
     """
-    write = calendar(report).writer([p.start_time for p in report.periods if p.start_time])
+    write = calendar(report).writer([p.start_time for p in periods if p.start_time])
     return [
         (write(p.start_time) if p.start_time else f"{p.start_row:,}-{(p.end_row or 0) - 1:,}")
         + " (part)" * (marked and p.partial)
         + " (provisional)" * (marked and with_status and p.status == "provisional")
-        for p in report.periods
+        for p in periods
     ]
+
+
+def newest_periods(report: Report, most: int) -> tuple[list[tuple[str, Period]], str]:
+    """For a table: the newest first, with marked names; and the words for a title, if not all."""
+    shown = report.periods[: -most - 1 : -1]
+    named = list(zip(period_names(report, shown, marked=True), shown, strict=True))
+    return named, f", the newest {most}" * (len(report.periods) > most)
 
 
 def period_length(report: Report) -> str:
@@ -189,7 +240,8 @@ class Notice:
     change: str
     place: str  # empty for the champion's whole stream
     message: str
-    began: str
+    finding: str  # the message without its advice
+    basis: str  # how to read its figures, if that needs saying
     when: str
 
     @property
@@ -213,7 +265,9 @@ def _notice(report: Report, number: int, alarm: Alarm) -> Notice:
     def at(row: int, time: datetime | None) -> str:
         return calendar(report).spoken(time) if time else f"row {row:,}"
 
-    place = "" if alarm.segment is None else f" in segment {text.name(alarm.segment)}"
+    kind, rose = kind_named(alarm.kind), alarm.after > alarm.before
+    dimension = text.name(next(iter(report.dimensions), "segment"))
+    place = "" if alarm.segment is None else f" in {dimension} {text.name(alarm.segment)}"
     if alarm.model is not None and alarm.model != next(iter(report.models), None):
         place += f" for model {text.name(alarm.model)}"
     when = f"{alarm.kind.capitalize()} alarm, raised at {at(alarm.row, alarm.time)}"
@@ -223,9 +277,10 @@ def _notice(report: Report, number: int, alarm: Alarm) -> Notice:
         number=number,
         alarm=alarm,
         state="active" if alarm.active else _ENDINGS.get(alarm.ended_by or "", "ended"),
-        change=kind_named(alarm.kind).headline(alarm.after > alarm.before, cost_name(report)),
+        change=kind.headline(rose, cost_name(report)),
         place=place,
         message=text.sentence(alarm.message),
-        began=moment(report, alarm.onset_row, alarm.onset_time),
+        finding=text.sentence(alarm.message.removesuffix(kind.advice(rose)).strip()),
+        basis=_YOUNG_LABELS if "equal age" in alarm.message else "",
         when=f"{when}.",
     )

@@ -103,3 +103,14 @@ def test_a_stray_value_of_the_service_is_not_shown(run):
     done = run("monitor --state s --port -1 --notify json://127.0.0.1/a json://127.0.0.1/secret")
     assert done.status == 2 and "--notify A --notify B" in done.err
     assert "/secret" not in done.out + done.err
+
+
+@pytest.mark.parametrize("name", ["streameval", *typer.main.get_command(app).commands])
+def test_help_has_an_example_that_parses_and_no_python_types(run, name):
+    words = run(name.removeprefix("streameval"), "--help").out
+    assert not re.search(r"<\w|\[default", words)
+    assert ("1048576" in words) == (name in ("evaluate", "backtest"))
+    examples = words.split("Example:\n")[1].split("\n\n")[0].replace("\\\n", "").splitlines()
+    for _, command, *arguments in map(str.split, examples):
+        typer.main.get_command(app).commands[command].make_context(command, arguments)
+    assert examples

@@ -11,8 +11,8 @@ from rich.console import Console
 
 import streameval as se
 from streameval.render import html
+from streameval.render.advice import contest
 from streameval.render.export import delimited
-from streameval.render.summary import contest
 from streameval.render.terminal import print_report
 from tests.cli.conftest import run  # noqa: F401
 from tests.explain.test_explanations import SINCE, hide, log
@@ -141,7 +141,7 @@ def test_a_folder_keeps_its_dimensions_but_one_may_be_renamed(tmp_path):
 
 def test_the_terminal_and_the_page_say_it_all_and_keep_values_as_text(monitor):
     report, console = monitor.report(since=START + SINCE), Console(file=io.StringIO(), width=200)
-    print_report(report, console)
+    print_report(report, console, details=True)
     page, printed = html(report), " ".join(console.file.getvalue().split())
     for words in (
         "What changed since 3 Feb 2025", "The costliest by merchant", "Segments by amount",

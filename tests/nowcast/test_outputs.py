@@ -21,7 +21,7 @@ def report():
 
 def printed(report):
     console = Console(file=io.StringIO(), width=120)
-    print_report(report, console)
+    print_report(report, console, details=True)
     return " ".join(console.file.getvalue().split())
 
 
@@ -30,7 +30,7 @@ def test_the_terminal_and_the_page_give_the_estimate_with_its_track_record(repor
     figures = [f"{it:.3f}" for it in (area.so_far, area.usual_at_this_age, area.value)]
     assert "ROC-AUC {} {} {} {:.3f} to {:.3f}".format(*figures, *area.interval) in printed(report)
     for words in (printed(report), render.html(report)):
-        assert f"ROC-AUC heading for {area.value:.2f}" in words
+        assert f"ROC-AUC {area.value:.2f}, estimated" in words
         assert f"On 4 earlier spans, its ROC-AUC was off by {record.roc_auc_error:.3f}" in words
 
 
@@ -43,7 +43,7 @@ def test_projected_decay_is_not_summed_up_as_no_change(report):
 def test_a_withheld_nowcast_leaves_the_plain_comparison_and_the_reason():
     report = monitor_of(stream(slower=(1, 6))).report()
     words = printed(report)
-    assert "So far Usual at this age ROC-AUC" in words and "heading for" not in words
+    assert "So far Usual at this age ROC-AUC" in words and ", estimated" not in words
     assert f"where {report.nowcast.roc_auc.usual_at_this_age:.3f} is usual for labels" in words
     assert f"There is no nowcast, as {report.nowcast.withheld}." in words
     assert "Nowcast" not in [trace.name for trace in render.timeline(report).data]

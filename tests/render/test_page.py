@@ -1,13 +1,17 @@
 import re
+import subprocess
 from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 
 import pytest
 
+import streameval as se
 from streameval import render
 from streameval.monitoring.report import Part, Segments
+from streameval.render import tables
 from streameval.render.page import live_page
+from tests.needs import need_program
 from tests.render.streams import (
     AWKWARD,
     COST,
@@ -115,6 +119,51 @@ def test_the_slider_shows_true_counts_and_moves_every_marker(visit):
     assert int(readout(page, "tp")) == (y & (score >= 0.5)).sum()
 
 
+def test_a_phone_can_zoom_turn_and_scroll_a_table(visit):
+    page = visit(full)
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.wait_for_function("() => byId('chart-auc').layout?.width < 360")
+    legend, plot = (
+        page.locator(f"#chart-auc {it}").bounding_box() for it in (".legend", ".nsewdrag")
+    )
+    assert legend["y"] + legend["height"] <= plot["y"] + 1
+    assert not overflows(page)
+
+    def stretch():
+        return page.evaluate("byId('chart-cost').layout.xaxis.range.map(x => x.slice(5, 10))")
+
+    for button, days in (("Zoom in", ["03-13", "03-23"]), ("Earlier", ["03-07", "03-18"])):
+        page.get_by_label(button).click()
+        assert stretch() == days
+    page.get_by_label("Zoom out").click()
+    assert page.locator("#reset-zoom").is_hidden()
+    table = page.locator("#segments .scroll").first
+    assert table.evaluate("it => (it.scrollLeft = 999, it.scrollLeft)") > 50
+    assert table.locator("tbody th").first.bounding_box()["x"] > 0
+    page.set_viewport_size({"width": 1280, "height": 900})
+
+
+def costly():
+    cost, notes = se.Cost(fp=5e4, fn="1e4*amount"), ("The first note.", "A folded note.")
+    settings = {"cost": cost, "every": "4d", "maturity": "4d", "top_k": 10}
+    return replace(report_of(full_rows(), **settings), notes=notes)
+
+
+@pytest.mark.parametrize("paper", ["A4", "Letter"])
+def test_a_print_has_every_column_and_what_was_folded(visit, paper):
+    page, found = visit(costly), tables.all_tables(costly())
+    pdf = page.pdf(format=paper, margin=dict.fromkeys(("top", "right", "bottom", "left"), "0.4in"))
+    command = [need_program("pdftotext"), "-raw", "-", "-"]
+    words = subprocess.run(command, input=pdf, capture_output=True, check=True).stdout.decode()
+    cells = [cell for name in ("periods", "rows") for row in found[name].rows for cell in row[1:]]
+    cells += [f"{it.total_cost:,.2f}" for it in costly().segments.values()]
+    assert {word for cell in cells for word in cell.split()} <= set(words.split())
+    assert words.count("provisional") > len(found["periods"].rows)  # the last column
+    assert "A folded note." in words
+    assert "Health:" in words
+    assert page.locator("details[open]").count() == 0
+
+
 def test_names_stay_text_on_a_phone_in_the_dark(visit):
     page = visit(marked_up, width=360, color_scheme="dark")
     names = page.locator("#segments tbody th").all_text_contents()
@@ -156,8 +205,21 @@ def test_the_policy_lets_only_the_pages_own_scripts_run(make):
 
 def test_awkward_pages_name_no_missing_value(awkward):
     words = re.sub(r"<(script|style).*?</\1>", "", live_page(awkward), flags=re.S)
-    assert "How the model is doing" in words
+    assert "How it does now" in words
     assert not re.search(r"\b(nan|NaN|None)\b", words)
+
+
+def test_thin_data_gets_a_sentence_in_place_of_an_empty_chart():
+    few = live_page(report_of(columns(10, share=0.5), every="auto", trace="auto"))
+    assert "too few rows to draw" in few and 'id="timeline"' not in few
+    one_class = live_page(report_of(columns(900, share=0), every="auto", trace="auto"))
+    assert "takes rows of both classes" in one_class and 'id="chart-auc"' not in one_class
+
+
+def test_the_header_begins_with_the_first_row_and_not_its_week():
+    rows = columns(500)
+    page = live_page(report_of(rows | {"time": rows["time"] + 2 * 86_400}, every="7d"))
+    assert "between 5 Mar 2025 and" in page
 
 
 def test_the_page_stays_under_8_mb_for_the_largest_report():

@@ -1,6 +1,8 @@
 import io
 import re
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from rich.cells import cell_len
 from rich.console import Console
@@ -11,9 +13,9 @@ from streameval.render.terminal import print_report
 from tests.render.streams import AWKWARD, MARKUP, columns, full, marked_up, report_of
 
 
-def printed(report, width=80, encoding="utf-8", **options):
+def printed(report, width=80, encoding="utf-8", details=True, **options):
     file = io.TextIOWrapper(io.BytesIO(), encoding)
-    print_report(report, Console(file=file, width=width, **options))
+    print_report(report, Console(file=file, width=width, **options), details=details)
     file.seek(0)
     return file.read()
 
@@ -26,7 +28,7 @@ def cells(output, name):
 def test_the_views_stand_side_by_side():
     report, output = full(), printed(full())
     views = report.overall, report.mature, report.window
-    assert cells(output, "") == ["Overall", "Mature", "Window"]
+    assert re.search(r"^ +Overall +Mature +Window$", output, re.M)
     assert cells(output, "ROC-AUC") == [f"{view.roc_auc:.6f}" for view in views]
     assert cells(output, "Total cost") == [f"{view.total_cost:,.2f}" for view in views]
     assert cells(output, "Recall at 1% FPR") == [f"{v.recall_at_1pct_fpr:.1%}" for v in views]
@@ -36,15 +38,32 @@ def test_every_part_is_there():
     output = printed(full())
     for part in ("Timeline", "Trace", "Periods of 1 day", "Each challenger", "Skipped as invalid"):
         assert part in output
-    assert re.findall(r"^(\S+) \* ", output, re.M) == [f"2025-03-{day}" for day in range(19, 23)]
+    assert re.findall(r"^(\S+) \* ", output, re.M) == [f"2025-03-{day}" for day in (22, 21, 20, 19)]
     assert output.split("Segments, worst first\n")[1].splitlines()[1].startswith("web ")
-    assert "Drift: 1 active alarm\n2. Ranking got worse (active)" in output
+    assert "Alarms\n2. Ranking got worse (active)" in output
     assert "\x1b" not in output
+
+
+def test_without_details_long_tables_go_but_rows_left_out_and_notes_are_told():
+    rows = replace(full().rows, invalid=7, labels_orphaned=1)
+    output = printed(replace(full(), rows=rows, notes=("First.", "Second.")), 200, details=False)
+    assert "Periods of 1 day" not in output and "Segments, worst first" in output
+    assert "Not counted: 7 predictions skipped as invalid; 1 label never matched.\nFirst." in output
+
+
+def test_thin_segments_are_set_apart_and_long_names_told_apart():
+    rows, names = columns(), [f"{'a' * 60}-{it}-{'z' * 60}" for it in ("north", "south")]
+    segment = np.array(names * 3_000)
+    segment[[*np.flatnonzero(~rows["label"])[:30], rows["label"].argmax()]] = "thin"
+    rows["score"][rows["label"].argmax()] = 0
+    ranked, thin = printed(report_of(rows | {"segment": segment}), 300).split("too thin to rank\n")
+    assert thin.splitlines()[1].split()[:4] == ["thin", "31", "1", "0.0000"]
+    assert "-north-" in ranked and "-south-" in ranked and "\nthin" not in ranked
 
 
 def test_the_timeline_marks_alarms_under_their_periods():
     lines = printed(full(), width=60).split("Timeline, in periods of 1 day\n")[1].splitlines()
-    assert lines[4][10:] == "    ^ !   ^ !   ????"
+    assert lines[4][10:30] == "    ^ !   ^ !   ????"
 
 
 @pytest.mark.parametrize("width", [20, 50, 80, 200])

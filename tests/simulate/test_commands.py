@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -115,6 +116,23 @@ def test_the_demo_finds_the_change_and_says_that_it_is_simulated(run):
     assert timedelta(0) < min(delays) < timedelta(days=10)
     assert "simulated" in printed.err
     assert "The data is simulated" in Path("streameval-demo.html").read_text(encoding="utf-8")
+
+
+def test_the_demo_tells_its_story_on_one_screen(run, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    printed, stream = run("demo"), demo_stream()
+    assert len((printed.out + printed.err).splitlines()) <= 50
+    words, week = " ".join(printed.out.split()), slice(-21_000, None)
+    estimate, so_far = re.search(r"ROC-AUC (\S+), estimated.* it reads (\S+),", words).groups()
+    truth = roc_auc_score(stream.truth[week], stream.predictions["score"][week])
+    assert abs(float(estimate) - truth) < 0.03 and float(so_far) > truth + 0.07
+    for told in (
+        "Ranking got worse around 2",
+        "more than usual",
+        "in channel app",
+        "Try the model",
+    ):
+        assert told in words
 
 
 def test_the_demo_refuses_a_page_that_it_cannot_write(run):

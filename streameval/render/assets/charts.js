@@ -38,7 +38,8 @@ async function draw(chart) {
   Object.assign(figure.data.at(-1), markerAt(name));
   if (!onTimeline(chart)) figure.layout.uirevision = name;
   else if (zoom) figure.layout.xaxis.range = [...zoom];
-  const config = { displayModeBar: false, responsive: true, showTips: false };
+  Object.assign(figure.layout, { width: chart.clientWidth, height: chart.clientHeight });
+  const config = { displayModeBar: false, showTips: false };
   await Plotly.react(chart, figure.data, themed(figure.layout), config);
   if (isNew && onTimeline(chart)) {
     chart.on("plotly_relayout", followZoom);
@@ -58,6 +59,17 @@ function zoomTimeline(range) {
   all("#timeline .chart").forEach(draw);
 }
 
+// Moves each end of the timeline by a share of what it shows, and keeps within the whole.
+function moveTimeline(shares) {
+  const chart = all("#timeline .chart")[0];
+  const axis = chart._fullLayout.xaxis;
+  const [first, last] = data.figures[figureName(chart)].layout.xaxis.range.map((x) => axis.r2l(x));
+  const [from, to] = axis.range.map((x) => axis.r2l(x));
+  const length = (to - from) * (1 + shares[1] - shares[0]);
+  const start = Math.max(first, Math.min(from + shares[0] * (to - from), last - length));
+  zoomTimeline(length < 0.999 * (last - first) ? [axis.l2r(start), axis.l2r(start + length)] : null);
+}
+
 function showChoices() {
   byId("log-view")?.setAttribute("aria-pressed", logView);
   byId("reset-zoom")?.toggleAttribute("hidden", zoom === null);
@@ -74,6 +86,7 @@ async function show() {
 
 document.addEventListener("click", ({ target }) => {
   if (target.id === "reset-zoom") zoomTimeline(null);
+  if (target.dataset.move) moveTimeline(target.dataset.move.split(" ").map(Number));
   if (target.id === "log-view") {
     logView = !logView;
     showChoices();
@@ -83,4 +96,25 @@ document.addEventListener("click", ({ target }) => {
 
 const redraw = () => window.Plotly && all(".chart").forEach(draw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
-matchMedia("print").addEventListener("change", redraw);
+
+// Plotly keeps the room that a legend needed at the old width, so a new width starts afresh.
+function refit() {
+  for (const chart of all(".chart").filter((it) => it.data && it.layout.width !== it.clientWidth)) {
+    Plotly.purge(chart);
+    draw(chart);
+  }
+}
+addEventListener("resize", refit);
+
+// Paper has a width of its own and no dark theme, and nothing on it can be unfolded.
+let folded = [];
+function setPrinting(isPrinting) {
+  if (isPrinting) folded.push(...all("details:not([open])"));
+  for (const details of folded) details.open = isPrinting;
+  if (!isPrinting) folded = [];
+  document.documentElement.classList.toggle("printing", isPrinting);
+  refit();
+  redraw();
+}
+addEventListener("beforeprint", () => setPrinting(true));
+addEventListener("afterprint", () => setPrinting(false));
