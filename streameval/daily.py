@@ -6,16 +6,18 @@ once, whole. So a run that fails changes nothing, and two at once take turns.
 """
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from streameval.errors import InputError, Message, check_same_settings, keyword, option
+from streameval.metrics.cost import Cost
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.report import Report
+from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Outbox, Receivers
 from streameval.readers.fields import FIELDS, Fields, Spelling
 from streameval.readers.history import History, frozen, label_words
@@ -23,15 +25,14 @@ from streameval.state import State, StrPath, lock, object_in, read, write, write
 
 LONGEST_WAIT = 600  # seconds, for another run
 
-_REMEDY = Message("leave it out to use the stored one, or give a new ", keyword("state"), " file")
+_REMEDY = Message(
+    "leave it out to use the stored one, or give a new ", keyword("state"),
+    " file and keep this one, which streameval.load opens",
+)  # fmt: skip
 _CLASSES = ("positive", "negative")  # values may be added to these
 _FIXED_SPELLING = ("timezone", "id_format")  # the rest describes only the files at hand
 _OF_LABELS = ("label", "label_time")
-_SETTINGS_OF = {  # the arguments that are described under other names
-    "threshold": ("threshold", "thresholds"),
-    "cost": ("cost_fp", "cost_fn", "cost_tp", "cost_tn"),
-    "drift": ("no_drift", "false_alarm_every", "min_change"),
-}
+_CELLS = ("fp", "fn", "tp", "tn")
 
 
 class DailyJob(ExitStack):
@@ -92,7 +93,11 @@ class DailyJob(ExitStack):
         return today
 
     def check_columns(self, named: Fields, label_id: str | None, *, has_labels: bool) -> None:
-        """Refuse a column that is neither the one that is read, nor named as it was before."""
+        """Refuse a column that is neither the one that is read, nor named as it was before.
+
+        Further scores and segments, and a first model version, are read from now on.
+        """
+        self._add_columns(named)
         today = _as_options(named) | ({"label_id": [label_id]} if label_id else {})
         read = _as_options(self.predictions.fields or Fields())
         of_labels = _as_options(self.labels.fields or Fields())
@@ -111,7 +116,7 @@ class DailyJob(ExitStack):
         return replace(named, id=named.id or own), label_id or theirs
 
     def monitor(self, arguments: dict[str, Any]) -> Monitor:
-        """The stored monitor, if those of the arguments that were given agree, or a new one."""
+        """The stored monitor, under those of the arguments that were given, or a new one."""
         if arguments.get("as_of") is not None:
             raise InputError(
                 option("as_of"), " would leave later rows out for good, so it cannot be used with ",
@@ -119,12 +124,15 @@ class DailyJob(ExitStack):
             )  # fmt: skip
         if self._monitor is None:
             return Monitor(**arguments)
-        stored = MonitorControl(self._monitor).settings.described()
-        if "every" not in self._given:
-            arguments = arguments | {"every": stored["every"]}  # which top_k is checked against
-        today = MonitorControl(Monitor(**arguments)).settings.described()
-        names = [it for name in self._given for it in _SETTINGS_OF.get(name, [name])]
-        self._check(*({name: it.get(name) for name in sorted(names)} for it in (stored, today)))
+        control, fields = MonitorControl(self._monitor), self.predictions.fields
+        stored = control.settings
+        if "every" not in self._given:  # top_k is checked against it
+            arguments = arguments | {"every": stored.described()["every"]}
+        today = MonitorControl(Monitor(**arguments)).settings
+        settings = _overlaid(stored, today, self._given, arguments.get("threshold"))
+        names = (fields.score, fields.dimensions) if fields and self.predictions.added else ()
+        for change in control.change_settings(settings, *names, lead=self._lead, remedy=_REMEDY):
+            self._tell(f"{self.path}: " + change.message)
         return self._monitor
 
     def save(self, monitor: Monitor, report: Report) -> None:
@@ -162,9 +170,30 @@ class DailyJob(ExitStack):
         self.predictions, self.labels = map(History.from_state, (job["predictions"], job["labels"]))
         self._outbox = Outbox.from_state(job["outbox"])
 
+    def _add_columns(self, named: Fields) -> None:
+        if (read := self.predictions.fields) is None:
+            return
+        today, new = _as_options(named), read
+        for name in ("score", "segment", "model_version"):
+            before, given = _as_options(read).get(name, []), today.get(name, [])
+            is_same = given[: len(before)] in (before, self._named.get(name))
+            if not (is_same and len(given) > len(before) and all(given)):
+                continue
+            value = getattr(named, name)
+            if isinstance(value, tuple):
+                value = getattr(read, name) + value[len(before) :]
+            new = replace(
+                new, **{name: value}, **{"bands": named.bands} if name == "segment" else {}
+            )
+            self._named[name] = given
+        self.predictions.extend(new)
+
+    @property
+    def _lead(self) -> str:
+        return f"the figures in {self.path} were counted in another way"
+
     def _check(self, stored: dict[str, Any], today: dict[str, Any]) -> None:
-        lead = f"the figures in {self.path} were counted in another way"
-        check_same_settings(stored, today, lead, _REMEDY)
+        check_same_settings(stored, today, self._lead, _REMEDY)
 
     def _send(self) -> None:
         """Try each receiver until it fails. Other runs may add rows meanwhile, but not send."""
@@ -209,6 +238,29 @@ class DailyJob(ExitStack):
                 raise InputError(f"{self.path} is in use by another run; try again when it ends")
         with closing(held):
             yield
+
+
+def _overlaid(
+    stored: MonitorSettings, today: MonitorSettings, given: Collection[str], threshold: Any
+) -> MonitorSettings:
+    """The stored settings, with today's value for each option that was given.
+
+    A flag gives one price, one model's threshold or one setting of the alarms, and leaves the rest.
+    """
+    values = {name: it for name, it in vars(today).items() if name in given}
+    if "threshold" in given:
+        values["thresholds"] = stored.thresholds | today.thresholds
+        if isinstance(threshold, Mapping) and None not in threshold:
+            del values["threshold"]
+    if cells := [cell for cell in _CELLS if f"cost_{cell}" in given]:
+        prices = {cell: getattr(today.prices, cell) for cell in cells}
+        values["cost"] = Cost(**stored.prices.to_dict() | prices)
+    parts = [name for name in ("false_alarm_every", "min_change") if name in given]
+    if parts or "drift" in given or "no_drift" in given:
+        values["alarms"] = today.alarms
+    if parts and stored.alarms and today.alarms:
+        values["alarms"] = replace(stored.alarms, **{it: vars(today.alarms)[it] for it in parts})
+    return replace(stored, **values)
 
 
 def _as_options(fields: Fields) -> dict[str, list[str]]:

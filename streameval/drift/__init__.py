@@ -29,7 +29,7 @@ from streameval.drift.detector import (
     sensitivity_of,
 )
 from streameval.drift.kinds import KINDS, Kind, kind_named
-from streameval.drift.monitor_detectors import Detectors
+from streameval.drift.monitor_detectors import Detectors, Earlier
 
 __all__ = [
     "BLOCK",
@@ -37,6 +37,7 @@ __all__ = [
     "Alarm",
     "Detectors",
     "DriftDetector",
+    "Earlier",
     "Kind",
     "Sensitivity",
     "alarms_of",

@@ -23,8 +23,9 @@ class Alarm:
     names. Times are None if the rows had none.
 
     An alarm is `active` until `end_row`, where `ended_by` says what ended it: "recovery",
-    "new level" (it held long enough to be the norm), "further change" (a new alarm took over) or,
-    for `scores`, "new version". A monitor gives the champion's other alarms an `explanation`.
+    "new level" (it held long enough to be the norm), "further change" (a new alarm took over), "new
+    settings" or, for `scores`, "new version". A monitor explains the champion's other alarms in
+    `explanation`.
 
     `id` stays the same through restarts and replays. `acknowledged` is set by the live service.
     """

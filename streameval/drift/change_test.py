@@ -129,6 +129,7 @@ class ChangeTest:
     kind: Kind
     min_change: float
     threshold: float  # of evidence
+    restarts: tuple[int, ...] = ()  # the rows at which new settings move the figure, in order
 
     @property
     def is_on(self) -> bool:

@@ -54,6 +54,7 @@ class KindDetector:
     baseline: Baseline
     episode: Episode | None = None
     records: tuple[AlarmRecord, ...] = ()
+    restart: int = -1  # the newest of its test's `restarts` that it has passed
 
     @property
     def status(self) -> str:
@@ -77,19 +78,27 @@ class KindDetector:
         figures = self.test.kind.figure_count
         return replace(self, baseline=Baseline.start(figures, since, self.baseline))
 
-    def redeployed(self, now: Readings) -> "KindDetector":
-        """After a block in which another version came, which ends what the old one began."""
+    def redeployed(self, now: Readings, cause: str = "new version") -> "KindDetector":
+        """After a block that brought another version or setting, which ends any alarm."""
         detector = self.restarted(int(now.end[0]))
         if detector.episode:
             detector.episode = None
-            detector._end_alarm(now, "new version")
+            detector._end_alarm(now, cause)
         return detector
 
     def judged(self, readings: Readings, cuts: Floats | None = None) -> "KindDetector":
         """After readings of its kind's figures, all of one epoch. A ScoreKind gives its cuts."""
         detector, until = copy(self), epoch_end(int(readings.end[0]) - 1)
         while len(readings):
-            readings = detector._judge_to_next_event(readings, until, cuts)
+            row = next((it for it in self.test.restarts if it > detector.restart), None)
+            at = len(readings) if row is None else int(readings.row.searchsorted(row))
+            before, now = readings.take(slice(at)), readings.take(slice(at, at + 1))
+            while len(before):
+                before = detector._judge_to_next_event(before, until, cuts)
+            if len(now):
+                detector = detector.redeployed(now, "new settings")
+                detector.restart = max(it for it in self.test.restarts if it <= now.row[0])
+            readings = readings.take(slice(at + 1, None))
         return detector
 
     def _judge_to_next_event(self, readings: Readings, until: int, cuts: Floats | None) -> Readings:
@@ -206,7 +215,12 @@ class KindDetector:
             "raised_at_block": self.episode.raised_at,
         }
         alarms = [SAVED_ALARM.state_of(record) for record in self.records]
-        return {"baseline": self.baseline.to_state(), "episode": episode, "alarms": alarms}
+        return {
+            "baseline": self.baseline.to_state(),
+            "episode": episode,
+            "alarms": alarms,
+            "restart_row": self.restart,
+        }
 
     @classmethod
     def from_state(cls, state: State | None, test: ChangeTest, since: int = 0) -> "KindDetector":
@@ -222,7 +236,9 @@ class KindDetector:
         records = tuple(
             AlarmRecord(kind=test.kind.name, **SAVED_ALARM.arguments(it)) for it in state["alarms"]
         )
-        return cls(test, Baseline.from_state(state["baseline"]), episode, records)
+        return cls(
+            test, Baseline.from_state(state["baseline"]), episode, records, state["restart_row"]
+        )
 
 
 def _apart(records: Sequence[AlarmRecord]) -> tuple[list[AlarmRecord], list[AlarmRecord]]:

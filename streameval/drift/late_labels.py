@@ -11,7 +11,7 @@ The *feed* is the source of such labels. The label clock is the monitor's: this 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -154,13 +154,20 @@ class LateLabels:
     def join(parts: "Sequence[LateLabels]") -> "LateLabels":
         if len(parts) == 1:
             return parts[0]
-        assumed = [part.assumed for part in parts if part.assumed is not None]
+        assumed = None
+        if any(part.assumed is not None for part in parts):  # not all, if `silence` has changed
+            assumed = Rows.join([part._as_counted() for part in parts])
         return LateLabels(
             Rows.join([part.rows for part in parts]),
-            Rows.join(assumed) if assumed else None,
+            assumed,
             np.concatenate([part.due_row for part in parts]),
             np.concatenate([part.due_time for part in parts]),
         )
+
+    def _as_counted(self) -> Rows:
+        if self.assumed is not None:
+            return self.assumed
+        return replace(self.rows, label=np.full(len(self), -1, np.int8))
 
     def arrivals(self, blocks: Blocks) -> Index:
         """The block from which each label counts, or their number if it is later than them all."""

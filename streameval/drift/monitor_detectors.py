@@ -1,6 +1,6 @@
 """Detectors: a monitor's streams, one for each model and for each of the champion's segments."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from typing import NamedTuple, TypeVar
@@ -12,14 +12,15 @@ from streameval.drift.alarm import Alarm
 from streameval.drift.blocks import weighted_copy
 from streameval.drift.change_test import Sensitivity
 from streameval.drift.deployments import NONE, Deployments, Integers
-from streameval.drift.kinds import every_kind
+from streameval.drift.kinds import Kind, every_kind
 from streameval.drift.late_labels import Cutoff, LabelCoverage, LateLabels, RowNumbers
 from streameval.drift.stream import Stream
 from streameval.evaluation.labels import UNKNOWN
 from streameval.evaluation.rows import NO_SEGMENT, Rows, split
 from streameval.evaluation.settings import Settings
 from streameval.evaluation.times import NO_TIME, Times
-from streameval.metrics.cost import row_costs
+from streameval.metrics.cost import Cost, row_costs
+from streameval.metrics.numeric import Floats, Mask
 from streameval.state import State
 
 # A segment has seen fewer bursts to learn from, so it is allowed this many times fewer false
@@ -36,6 +37,19 @@ class _Scope(NamedTuple):
 
     model: int = 0
     segment: int = NO_SEGMENT  # for all rows
+
+
+class Earlier(NamedTuple):
+    """The settings of the rows before `row`, at which they changed.
+
+    Those rows are judged as they were. What the change moves is learned afresh after them.
+    """
+
+    row: int
+    cost: Cost | None
+    silence: str
+    moves_cost_of: Collection[int]  # models
+    moves_labels: bool
 
 
 @dataclass
@@ -65,9 +79,10 @@ class Detectors:
         silence: str = "unknown",
         maturity: int | None = None,
         state: State | None = None,
+        earlier: Sequence[Earlier] = (),
     ) -> None:
         self._sensitivity, self._settings, self._maturity = sensitivity, settings, maturity
-        self._silent_label = np.int8(0 if silence == "negative" else UNKNOWN)
+        self._silent_label, self._earlier = _label_of(silence), earlier
         self._clock, self._coverage = NO_TIME, LabelCoverage()
         self._streams_per_row = 0  # which share the false alarms; 0 until the first row
         self._buffered, self._deployments = _Buffered({}), Deployments()
@@ -99,6 +114,11 @@ class Detectors:
         self._buffer_labels(rows, *self._coverage.see_labels(rows))
         self._flush_if_full()
         self._coverage.limit_provisional(self._clock)
+
+    def share_among(self, streams: int) -> None:
+        """Have so many streams of each row share the false alarms from now on."""
+        state = self.to_state()
+        self._restore(state | {"streams_per_row": self._streams_per_row and streams})
 
     def advance(self, label_clock: int) -> None:
         """Note that all labels from before this time are in."""
@@ -133,17 +153,44 @@ class Detectors:
         ]
         caution = 1 if scope.segment == NO_SEGMENT else _SEGMENT_CAUTION
         shares = max(self._streams_per_row, 1) * caution
-        return Stream.of(
-            self._sensitivity.tests(kinds, shares), state, by_time=scope.segment == NO_SEGMENT
+        tests = [
+            replace(test, restarts=self._restarts(test.kind, scope.model))
+            for test in self._sensitivity.tests(kinds, shares)
+        ]
+        return Stream.of(tests, state, by_time=scope.segment == NO_SEGMENT)
+
+    def _restarts(self, kind: Kind, model: int) -> tuple[int, ...]:
+        return tuple(
+            it.row
+            for it in self._earlier
+            if (kind.needs_labels and it.moves_labels)
+            or (kind.needs_cost and model in it.moves_cost_of)
         )
+
+    def _eras(self, rows: Rows) -> Iterator[tuple[Earlier, Mask]]:
+        """The earlier settings that some of these rows came under, with those rows."""
+        start, number = 0, rows.column("row")
+        for it in self._earlier:
+            if (within := (number >= start) & (number < it.row)).any():
+                yield it, within
+            start = it.row
+
+    def _costs(self, rows: Rows, label: NDArray[np.int8]) -> Floats | None:
+        """Each row's, at the prices of its own time."""
+        if self._settings.cost is None:
+            return None
+        flagged, amount = rows.flagged(self._settings.threshold), rows.column("amount")
+        cost = row_costs(self._settings.cost, label, flagged, amount)
+        for it, at in self._eras(rows):
+            cost[at] = row_costs(it.cost, label[at], flagged[at], amount[at]) if it.cost else np.nan
+        return cost
 
     def _by_model(self, rows: Rows, label: NDArray[np.int8], *, timed: bool = True) -> list[Rows]:
         """The columns that each model's streams need, with these labels and what they cost."""
-        prices, parts = self._settings.cost, []
+        parts = []
         for model in range(rows.models):
-            own, cost = rows.of_model(model), None
-            if prices is not None:
-                cost = row_costs(prices, label, own.flagged(self._settings.threshold), own.amount)
+            own = rows.of_model(model)
+            cost = self._costs(own, label)
             parts.append(
                 Rows(
                     own.score, label, own.weight, time=own.time if timed else None, row=own.row,
@@ -153,14 +200,17 @@ class Detectors:
         return parts
 
     def _buffer_labels(self, rows: Rows, due_row: RowNumbers, due_time: Times) -> None:
-        counts = rows.label != self._silent_label
+        silent = np.full(len(rows), self._silent_label)
+        for era, within in self._eras(rows):
+            silent[within] = _label_of(era.silence)
+        counts = rows.label != silent
         if rows.weight is not None:
             counts &= rows.weight > 0
         rows, due = rows.take(counts), (due_row[counts], due_time[counts])
         parts = self._by_model(rows, rows.label, timed=False)
         assumed: Sequence[Rows | None] = [None] * len(parts)
-        if self._silent_label != UNKNOWN:
-            assumed = self._by_model(rows, np.full(len(rows), self._silent_label), timed=False)
+        if self._silent_label != UNKNOWN or (silent != UNKNOWN).any():
+            assumed = self._by_model(rows, silent[counts], timed=False)
         late = [LateLabels(*pair, *due) for pair in zip(parts, assumed, strict=True)]
         scored = [it.take(rows.scored_by(model)) for model, it in enumerate(late)]
         self._buffer(self._buffered.labels, scored)
@@ -224,6 +274,10 @@ class Detectors:
         for saved in state["streams"]:
             scope = _Scope(saved["model"], saved["segment"])
             self._buffered.streams[scope] = self._stream(scope, saved["stream"])
+
+
+def _label_of(silence: str) -> np.int8:
+    return np.int8(0 if silence == "negative" else UNKNOWN)
 
 
 def _by_scope(model: int, rows: Rows, whole: T) -> Iterator[tuple[_Scope, T]]:

@@ -15,7 +15,7 @@ The default keeps the constructor as it was. What was saved without the figure r
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, field
+from dataclasses import KW_ONLY, field, replace
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Self
 
@@ -42,6 +42,7 @@ from streameval.metrics.rules import point_at
 NOT_RECORDED = "it was not recorded by the release that saved it"
 
 _ESSENTIAL = ("n", "positives", "is_exact", "confusion", "amounts")  # keys that cannot be undefined
+_PRICED = ("total_cost", "mean_cost", "savings")
 _BUT_MODELS = ("periods", "segments")  # all models have the same rows and positives
 
 
@@ -185,6 +186,12 @@ class Reading:
             values[name] = compute(basis)
         return made
 
+    def repriced(self, prices: Cost) -> Self:
+        """The same rows at other prices."""
+        basis = Basis([], self.confusion, prices, self.roc_auc, self.average_precision, False)
+        changes: dict[str, Any] = {name: self.COMPUTATIONS[name](basis) for name in _PRICED}
+        return replace(self, **changes)
+
     @property
     def undefined(self) -> dict[str, str]:
         """The reason for each figure that is NaN."""
@@ -259,7 +266,8 @@ class Snapshot(Reading):
     cheapest: OperatingPoint | None = stored(
         lambda basis: basis.curve.cheapest() if len(basis.bins.low) else None,
         Figure("Cheapest threshold", "point", "The threshold of least cost, in hindsight.",
-               place=180, phrase="the cheapest threshold"),
+               place=180, phrase="the cheapest threshold",
+               undefined=("the prices changed after the scores were let go",)),
     )
     recall_at_1pct_fpr: float = stored(
         lambda basis: (
@@ -295,6 +303,17 @@ class Snapshot(Reading):
         made = Snapshot._computed(Basis(rows, confusion, prices, *areas, (bins, curve)))
         vars(made)["at"] = {rule: point_at(curve, rule) for rule in rules}
         return made
+
+    def repriced(self, prices: Cost, cheapest: OperatingPoint | None = None) -> Self:
+        """The same rows at other prices. Their `cheapest` point is unknown unless it is given."""
+        at = {
+            rule: cheapest
+            if rule == "cheapest"
+            else replace(it, total_cost=prices.total(it.confusion))
+            for rule, it in self.at.items()
+        }
+        at_known = {rule: it for rule, it in at.items() if it}
+        return replace(super().repriced(prices), cheapest=cheapest, at=at_known)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"at": plain(self.at)}

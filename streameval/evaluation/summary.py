@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -102,6 +102,16 @@ class Summary:
     def sealed(self, max_bins: int) -> "Summary":
         """With a small sketch, but the same figures for as long as no rows join it."""
         return replace(self, sketch=self.sketch.shrunk(max_bins), sealed_figures=self.snapshot)
+
+    def repriced(self) -> Self:
+        """With its sealed figures at today's prices. The small sketch gives the cheapest point."""
+        if not self.sealed_figures:
+            return self
+        curve = self.curve()
+        cheapest = curve.cheapest() if self.sealed_figures.n else None
+        return replace(
+            self, sealed_figures=self.sealed_figures.repriced(self.settings.prices, cheapest)
+        )
 
     def bins(self) -> Bins:
         return self.sketch.bins(self.totals.has_amounts, self.fading)

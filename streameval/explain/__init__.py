@@ -10,7 +10,7 @@ kept whole, so any slice can be priced exactly, however many merchants there are
 """
 
 from streameval.explain.evidence import Evidence
-from streameval.explain.explainer import Explainer
+from streameval.explain.explainer import Breaks, Explainer
 from streameval.explain.results import Costly, Explanation, Slice
 
-__all__ = ["Costly", "Evidence", "Explainer", "Explanation", "Slice"]
+__all__ = ["Breaks", "Costly", "Evidence", "Explainer", "Explanation", "Slice"]

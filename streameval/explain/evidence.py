@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.evaluation.rows import Rows
+from streameval.evaluation.rows import NO_SEGMENT, Rows
 from streameval.evaluation.times import NO_TIME
 from streameval.explain.traffic import Places, Traffic
 from streameval.metrics.numeric import Index
@@ -83,6 +83,31 @@ class Evidence:
             pieces = pieces[0], Kept.join(pieces[1:])
         new = replace(self, is_timed=is_timed, pieces=pieces)
         return new.settled(NO_TIME) if sum(len(it.rows) for it in pieces) > 2 * MOST_KEPT else new
+
+    def relabelled(self, rows: Rows) -> Self:
+        """With these rows' labels, none of which is positive or was so."""
+        new = self.settled(NO_TIME)
+        (kept,), order = new.pieces, rows.column("row").argsort()
+        at = order.take(
+            rows.column("row").searchsorted(kept.rows.column("row"), sorter=order), mode="clip"
+        )
+        label = np.where(rows.column("row")[at] == kept.rows.row, rows.label[at], kept.rows.label)
+        return replace(new, pieces=(kept._replace(rows=replace(kept.rows, label=label)),))
+
+    def widened(self, places: list[int], dimensions: int) -> Self:
+        """With so many dimensions, of which the earlier ones are at `places`."""
+        new = self.settled(NO_TIME)
+        (kept,), traffic = (
+            new.pieces,
+            replace(self, traffic=self.traffic[:1])._traffic(1 + dimensions),
+        )
+        for place, it in zip(places, self.traffic[1:], strict=False):
+            traffic[1 + place] = it
+        if kept.rows.segments is not None:
+            segments = np.full((len(kept.rows), dimensions), NO_SEGMENT, np.int16)
+            segments[:, places] = kept.rows.segments
+            kept = kept._replace(rows=replace(kept.rows, segments=segments))
+        return replace(new, pieces=(kept,), traffic=tuple(traffic) if self.traffic else ())
 
     def counting(self, rows: Rows) -> Self:
         """With more traffic, of rows that `keeping` has seen. A negative weight takes one back."""

@@ -39,6 +39,7 @@ _CYCLES = (7 * DAY, DAY, HOUR, 60 * SECOND, SECOND, *(10**power for power in ran
 _LEAST_CYCLES, _LONGEST_BEFORE = 12, 4  # look back so many cycles, or so many times the later span
 _UNLIKE_SHARES = 0.1  # how far the shares of the flags that have a label may differ, beyond chance
 _UNLIKE_LABELS = "the rows before and since are not labelled alike, and the labels have no times"
+_MOVED = "The threshold was changed at {}, which may account for some or all of this."
 _CAUSES = {
     "retention": "are past the retention",
     "cap": f"were let go, as at most {MOST_KEPT:,} flagged and positive rows are kept",
@@ -47,6 +48,13 @@ _CAUSES = {
 }
 
 Segment = tuple[int, int]  # a dimension, and the code of one of its values
+
+
+class Breaks(NamedTuple):
+    """The places at which the champion's threshold changed, and at which added dimensions begin."""
+
+    thresholds: Sequence[int]
+    dimensions: Mapping[str | None, int]
 
 
 class _Harms(NamedTuple):
@@ -79,6 +87,7 @@ class Explainer:
     prices: Cost
     timezone: str
     clock: int
+    breaks: Breaks
 
     @property
     def gap(self) -> str | None:
@@ -90,8 +99,7 @@ class Explainer:
             return None
         if start == NO_TIME + 1:
             return f"the rows without times {_CAUSES[evidence.cut_by]}"
-        place = f"{self._time(start):%Y-%m-%d %H:%M %Z}" if evidence.is_timed else f"row {start:,}"
-        return f"the rows before {place} {_CAUSES[evidence.cut_by]}"
+        return f"the rows before {self._written(start)} {_CAUSES[evidence.cut_by]}"
 
     def explain(self, since: int, end: int | None, within: Segment | None = None) -> Explanation:
         """The rows at the places [since, end), perhaps of just one segment."""
@@ -107,6 +115,8 @@ class Explainer:
         reach = end + (self._extent[1] + self._grain - end) % self._grain
         cycle, cycles = self._cycles(since, reach)
         first = since - cycles * cycle
+        if moved := [it for it in self.breaks.thresholds if first < it < end]:
+            told = replace(told, caveat=_MOVED.format(self._written(max(moved))))
         rows = self._between(first, end, within)
         is_alike = self._has_ages or _are_labelled_alike(rows, evidence.places(rows) >= since)
         rows = rows if self._has_ages else rows.labelled()
@@ -248,13 +258,23 @@ class Explainer:
     def _time(self, place: int) -> datetime | None:
         return moment(place, self.timezone) if self.evidence.is_timed else None
 
+    def _written(self, place: int) -> str:
+        time = self._time(place)
+        return f"{time:%Y-%m-%d %H:%M %Z}" if time else f"row {place:,}"
+
     def _costs(self, rows: Rows) -> Floats:
         return row_costs(self.prices, rows.label, rows.column("decision"), rows.column("amount"))
 
     def _cycles(self, since: int, end: int) -> tuple[int, int]:
-        """A cycle's length, and how many whole ones lie before. The first may lack a little."""
-        room = since - max(self._extent[0], self.evidence.start)
-        grace = 0.05 * (self.evidence.start <= self._extent[0])
+        """A cycle's length, and how many whole ones lie before. The first may lack a little.
+
+        They keep to one threshold, if that leaves two weeks or as much as the later span.
+        """
+        enough = min(end - since, 2 * _CYCLES[0])
+        moved = max((it for it in self.breaks.thresholds if it <= since - enough), default=NO_TIME)
+        start = max(self.evidence.start, moved)
+        room = since - max(self._extent[0], start)
+        grace = 0.05 * (start <= self._extent[0])
         longest = max(min(room / (2 - grace), 2 * (end - since)), 1)
         cycle = next(cycle for cycle in _CYCLES if cycle <= longest)
         most = max(_LEAST_CYCLES, _LONGEST_BEFORE * (end - since) // cycle)
@@ -309,7 +329,8 @@ class Explainer:
         """For each dimension to search, its values' shares of the traffic before and after."""
         shares = {}
         for at, (name, values) in enumerate(self.dimensions.items()):
-            if name is not None and len(values) > 1 and at != (within and within[0]):
+            is_whole = name is not None and self.breaks.dimensions.get(name, NO_TIME) <= places[0]
+            if is_whole and len(values) > 1 and at != (within and within[0]):
                 traffic = self.evidence.traffic[at + 1]
                 weights = np.diff(traffic.before(np.array(places) - self.evidence.offset), axis=0)
                 shares[at] = weights.clip(0) / np.maximum(weights.sum(1, keepdims=True), 1e-300)

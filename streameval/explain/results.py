@@ -62,6 +62,7 @@ class Explanation(Record):
     at_equal_label_age: bool = False  # False if the labels have no times
     slices: tuple[Slice, ...] = ()
     withheld: str | None = None
+    caveat: str | None = None  # a sentence, if the rows were not all decided by one threshold
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

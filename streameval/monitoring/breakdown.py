@@ -77,11 +77,35 @@ class Breakdown:
         self.evidence = self.evidence.keeping(rows, ids and ids.text, restated=False)
         self._buffer(rows, undo=False)
 
-    def restate(self, old: Rows, new: Rows, ids: Ids) -> None:
-        """Replace rows whose labels have changed."""
-        self.evidence = self.evidence.keeping(new, ids.text, restated=True)
+    def restate(self, old: Rows, new: Rows, ids: Ids | None) -> None:
+        """Replace rows whose labels have changed. Only a positive's change needs the `ids`."""
+        if ids is None:
+            self.evidence = self.evidence.relabelled(new)
+        else:
+            self.evidence = self.evidence.keeping(new, ids.text, restated=True)
         self._buffer(old, undo=True)  # first, as the paired sample knows both by one key
         self._buffer(new, undo=False)
+
+    def reprice(self) -> None:
+        """Put the figures that are no longer worked out from rows at the settings' prices."""
+        self.groups.reprice()
+        if self.periods:
+            self.periods.reprice()
+
+    def widen(self, models: tuple[str, ...], dimensions: Collection[Name]) -> list[int]:
+        """Take further models and dimensions. Returns the new place of each earlier dimension."""
+        assert not self._buffered, "flush first"
+        if len(models) > len(self.models):
+            self._sample = self._sample or PairedSample(len(models))
+            self._sample.widen(len(models))
+            self.groups.widen(range(len(self.models), len(models)))
+            self.models = models
+        places = self.dimensions.widen(dimensions)
+        self.groups.regroup(
+            lambda it: it if it.dimension is None else it._replace(dimension=places[it.dimension])
+        )
+        self.evidence = self.evidence.widened(places, len(self.dimensions.all))
+        return places
 
     def flushed(self, label_clock: int, horizon: int) -> Self:
         """A breakdown that has counted the buffered rows, and whose periods have aged.

@@ -80,6 +80,12 @@ class PairedSample:
             ours.add(theirs.keys, theirs.values)
             ours.lower(theirs.limit)
 
+    def widen(self, models: int) -> None:
+        """Make room for so many models, of which the further ones have scored no row."""
+        for it in self._strata:
+            had = it.values.shape[1] + _WEIGHT
+            it.values = np.insert(it.values, [had] * (models - had), np.nan, axis=1)
+
     def difference(self, model: int, own: ClusteredSummary, first: ClusteredSummary) -> Difference:
         """A model's figures less the champion's, with DeLong's paired test of the ROC-AUC."""
         ours, champion = own.snapshot, first.snapshot

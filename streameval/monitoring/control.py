@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from streameval.drift import Alarm
-from streameval.errors import InputError
+from streameval.errors import InputError, Unfinished
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.metrics.bins import Bins
+from streameval.monitoring import reconfigure
+from streameval.monitoring.changes import Change, Setup
 from streameval.monitoring.dimensions import Name
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.groups import Group
@@ -18,7 +20,7 @@ from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
 from streameval.monitoring.ledger_table import LedgerTable
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.periods import Archive
-from streameval.monitoring.report import RowCounts, has_only_positives
+from streameval.monitoring.report import RowCounts, SettingChange, has_only_positives
 from streameval.monitoring.settings import SILENCE_ADVICE, MonitorSettings
 from streameval.monitoring.timeline import Timeline
 from streameval.state import Piece, State, restore
@@ -90,6 +92,37 @@ class MonitorControl:
     def mistakes(self, since: Any) -> tuple[Any, str | None]:
         """What `Monitor.mistakes` gives, and in place of a warning, which rows it lacks."""
         return self._monitor._mistakes(since)
+
+    def change_settings(
+        self,
+        settings: MonitorSettings,
+        models: Sequence[str] | None = None,
+        dimensions: Sequence[Name] | None = None,
+        *,
+        lead: str = "the figures were counted in another way",
+        remedy: str = "give the settings as they were",
+    ) -> list[SettingChange]:
+        """Go on under these settings and names, or refuse and change nothing. Says what changed.
+
+        Names that are not given stay as they are. A refusal begins with `lead` and ends with
+        `remedy`. Tables that are kept elsewhere may be rewritten, so save them with the state.
+        """
+        engine, monitor = self._engine, self._monitor
+        old = engine.setup
+        new = old._replace(settings=settings)
+        if engine.rows:  # or else the first rows give the names
+            new = Setup(
+                settings,
+                old.models if models is None else tuple(models),
+                old.dimensions if dimensions is None else tuple(dimensions),
+            )
+        if new == old:
+            return []
+        reconfigure.check(engine, new, lead, remedy)
+        change = Change(0, engine.rows, engine.ledger.newest, old, new)
+        monitor._state = cast(Engine, Unfinished("change_settings"))
+        monitor._state = reconfigure.reconfigured(engine, change)
+        return list(change.listed())
 
     def rename_dimension(self, name: str) -> None:
         """Give the first dimension the name that its column has now."""

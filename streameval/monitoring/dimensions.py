@@ -129,6 +129,12 @@ class Dimensions:
         return [dimension.name for dimension in self.all]
 
     @property
+    def in_use(self) -> tuple[Name, ...]:
+        """The names, but for that of a first dimension which no row has been given."""
+        is_spare = self._has_one and self.first.name == UNNAMED and not self.first.is_used
+        return tuple(self.names[is_spare:])
+
+    @property
     def first(self) -> Dimension:
         return self.all[0]
 
@@ -161,6 +167,15 @@ class Dimensions:
             names = [*segments, *[VERSION] * (VERSION in names)]
             self.all, self.is_settled = [Dimension(name, self._most) for name in names], True
         self.first.name = self._renamed(names)[0]
+
+    def widen(self, names: Collection[Name]) -> list[int]:
+        """Take names that add to those `in_use`. Returns the new place of each earlier one."""
+        old, segments = self.all, [name for name in names if name is not VERSION]
+        self.first.name = next(iter(segments), self.first.name)
+        kept = {it.name: it for it in old}
+        wanted = [self.first.name, *segments[1:], *[VERSION] * (VERSION in names)]
+        self.all = [kept.get(name) or Dimension(name, self._most) for name in wanted]
+        return [self.all.index(it) for it in old]
 
     def filled(self, segment: Any, version: Any) -> dict[str, Any]:
         """A single row's columns. Where they are in use, a value of None is a missing value."""

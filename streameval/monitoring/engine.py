@@ -18,6 +18,7 @@ from streameval.explain import Explainer, Explanation
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.breakdown import Breakdown
 from streameval.monitoring.chance import ScoreSample
+from streameval.monitoring.changes import Changes, Setup
 from streameval.monitoring.clock import LabelClock
 from streameval.monitoring.dimensions import OTHERS
 from streameval.monitoring.groups import MATURE, Group
@@ -64,15 +65,29 @@ class Engine:
         self.settings, self.rule = settings, rule
         self.breakdown = Breakdown(settings)
         self.ledger = Ledger(settings.retention, settings.silence)
-        self.clock = LabelClock()
+        self.clock, self.changes = LabelClock(), Changes()
         self.window = make_view(settings) if settings.recent else None
         self.trace = Trace(settings) if settings.trace else None
-        self.detectors = _detectors(settings) if settings.alarms else None
+        self.detectors = self._detectors() if settings.alarms else None
         self.sample = ScoreSample()
         self.rows = 0
         self.counts: Counter[str] = Counter()
         self.recent = RecentCounts()  # of the predictions
         self._lost_in_merge: list[str] = []
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.settings, self.breakdown.models, self.breakdown.dimensions.in_use)
+
+    def take_over(self, other: "Engine") -> None:
+        """Take another engine's tables and archive, wherever they are kept."""
+        self.ledger.predictions = other.ledger.predictions
+        self.ledger.waiting = other.ledger.waiting
+        if self.breakdown.periods and other.breakdown.periods:
+            self.breakdown.periods.archive = other.breakdown.periods.archive
+
+    def start_alarms(self) -> None:
+        self.detectors = self._detectors()
 
     def screen(self, new: Predictions) -> Screened:
         """Set aside the rows that cannot count, and say how many go for each reason."""
@@ -148,10 +163,17 @@ class Engine:
         self.clock.see_labels(new.time[kept])
         change = self.ledger.label(new.ids.take(kept), new.label[kept], new.time[kept])
         if change and len(change.new):
-            self._restate(change.old, change.new, change.ids)
+            old, restated = map(self.changes.decided, (change.old, change.new))
+            self._restate(old, restated, change.ids)
         if change and len(change.first_labelled) and self.detectors:
-            self.detectors.add_labels(self._for_alarms(change.first_labelled))
+            self.detectors.add_labels(self._for_alarms(self.changes.decided(change.first_labelled)))
         self._move_on()
+
+    def recount(self, old: Rows, new: Rows, ids: Ids | None) -> None:
+        """Replace rows in every figure. Without `ids`, no row becomes a positive or ceases to."""
+        self.breakdown.restate(old, new, ids)
+        for view in filter(None, (self.window, self.trace.running if self.trace else None)):
+            view.restate(old.of_model(0), new.of_model(0))
 
     def can_wait(self, labels: Labels, new: Predictions) -> bool:
         """Whether labels that came among these predictions give the same figures after them."""
@@ -180,7 +202,10 @@ class Engine:
         breakdown, settings = self.flush(), self.settings
         evidence = breakdown.evidence = breakdown.evidence.settled(self.ledger.newest)
         values = {dimension.name: dimension.values for dimension in breakdown.dimensions}
-        return Explainer(evidence, values, settings.prices, settings.timezone, self.clock.dated)
+        breaks = self.changes.for_explanations(list(values), is_timed=bool(evidence.is_timed))
+        return Explainer(
+            evidence, values, settings.prices, settings.timezone, self.clock.dated, breaks
+        )
 
     def explained(self, alarms: Sequence[Alarm]) -> tuple[Alarm, ...]:
         """The alarms, with an explanation for each that is about the champion's labelled rows."""
@@ -239,6 +264,7 @@ class Engine:
             nowcast=nowcaster.recent() if nowcaster else None,
             explanation=None if since is None else explainer.explain(since, None),
             rows=self.row_counts(),
+            setting_changes=self.changes.listed(),
             oldest_time=moment(periods.oldest_time, timezone) if periods else None,
             newest_time=moment(self.ledger.newest, timezone),
             label_clock=moment(self.clock.time, timezone),
@@ -278,6 +304,7 @@ class Engine:
         self.ledger.dimensions = len(self.breakdown.dimensions.all)
         self.ledger.merge(other.ledger, self.rows, codes)
         self.clock.merge(other.clock)
+        self.changes = self.changes.merged(other.changes, self.rows)
         self.sample = self.sample.merged(other.sample, self.rows)
         self.rule, self.rows = self.rule.merge(other.rule), self.rows + other.rows
         self.counts.update(other.counts)
@@ -293,6 +320,7 @@ class Engine:
         """All but the breakdown's `pieces`, which a service writes only when they have changed."""
         return {
             "settings": self.settings.to_state(),
+            "changes": self.changes.to_state(),
             "label_values": self.rule.to_state(),
             "rows": self.rows,
             "counts": dict(self.counts),
@@ -314,13 +342,14 @@ class Engine:
         engine = cls(settings, LabelRule.from_state(state["label_values"]))
         engine.rows, engine.counts = state["rows"], Counter(state["counts"])
         engine.clock = LabelClock.from_state(state["label_clock"])
+        engine.changes = Changes.from_state(state["changes"])
         engine.ledger.restore(state["ledger"])
         extent = engine.rows, engine.ledger.newest
         engine.breakdown = Breakdown.from_state(state["breakdown"], settings, *extent)
         engine.ledger.dimensions = len(engine.breakdown.dimensions.all)
         engine.window = state["window"] and make_view(settings, state["window"])
         engine.trace = state["trace"] and Trace(settings, state["trace"])
-        engine.detectors = state["detectors"] and _detectors(settings, state["detectors"])
+        engine.detectors = state["detectors"] and engine._detectors(state["detectors"])
         engine.sample = ScoreSample.from_state(state["score_sample"])
         engine._lost_in_merge = list(state["lost_in_merge"])
         rows = engine.row_counts()
@@ -335,6 +364,11 @@ class Engine:
             too_late=rows.labels_too_late, unmatched=rows.labels_waiting + rows.labels_orphaned,
         )  # fmt: skip
         return engine
+
+    def _detectors(self, state: State | None = None) -> Detectors:
+        it, earlier = self.settings, self.changes.for_alarms()
+        assert it.alarms
+        return Detectors(it.alarms, it, it.silence, it.maturity, state, earlier)
 
     def _dimensions(self, explainer: Explainer) -> dict[str, Segments]:
         found = {}
@@ -431,10 +465,7 @@ class Engine:
         old = self._without_silence(old)
         changed = (old.label != new.label) | (new.label == 1)  # a positive's age may have changed
         if changed.any():
-            old, new = old.take(changed), new.take(changed)
-            self.breakdown.restate(old, new, ids.take(changed))
-            for view in filter(None, (self.window, self.trace.running if self.trace else None)):
-                view.restate(old.of_model(0), new.of_model(0))
+            self.recount(old.take(changed), new.take(changed), ids.take(changed))
 
     def _move_on(self) -> None:
         if self.detectors and self.clock.dated != NO_TIME:
@@ -475,8 +506,3 @@ class Engine:
                 f"The trace is thinned to every {trace.step:,} rows: "
                 f"it holds {MAX_POINTS:,} points."
             )
-
-
-def _detectors(settings: MonitorSettings, state: State | None = None) -> Detectors:
-    assert settings.alarms
-    return Detectors(settings.alarms, settings, settings.silence, settings.maturity, state)

@@ -1,6 +1,6 @@
 """Groups: one store for the summaries of every model, period and segment."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -75,12 +75,17 @@ class Summaries:
             },
         )
 
-    def sealed(self, max_bins: int) -> "Summaries":
+    def each(self, change: Callable[[ClusteredSummary], ClusteredSummary]) -> "Summaries":
         challengers, paired = (
-            {model: summary.sealed(max_bins) for model, summary in summaries.items()}
+            {model: change(summary) for model, summary in summaries.items()}
             for summaries in (self.challengers, self.paired)
         )
-        return Summaries(self.champion.sealed(max_bins), challengers, paired)
+        return Summaries(change(self.champion), challengers, paired)
+
+    def lacking(self, models: Iterable[int]) -> "Summaries":
+        """With challengers that have scored none of these rows."""
+        empty = dict.fromkeys(models, ClusteredSummary.empty(self.champion.settings))
+        return Summaries(self.champion, self.challengers | empty, self.paired | empty)
 
     def parts(self, models: tuple[str, ...]) -> dict[str, Part]:
         """Each model's figures by its name, or nothing if there is just one."""
@@ -152,7 +157,14 @@ class Groups:
         self._merge(None, [(into(group), it) for group, it in self.pop_period(None).items()])
 
     def seal(self, period: int, max_bins: int) -> None:
-        self._store(period, {key: s.sealed(max_bins) for key, s in self.of_period(period).items()})
+        self._change([period], lambda it: it.each(lambda summary: summary.sealed(max_bins)))
+
+    def reprice(self) -> None:
+        self._change(self._by_period, lambda it: it.each(ClusteredSummary.repriced))
+
+    def widen(self, models: range) -> None:
+        """Take further challengers, which lack every row so far."""
+        self._change(self._by_period, lambda it: it.lacking(models))
 
     def pieces(self) -> list[Piece]:
         return [
@@ -170,10 +182,15 @@ class Groups:
             if saved["model"]:
                 (it.paired if saved["is_paired"] else it.challengers)[saved["model"]] = summary
         self.unpaired = unpaired
-        for groups in self._by_period.values() if unpaired else ():
-            for it in groups.values():
-                for model in set(range(1, models)) - it.challengers.keys():
-                    it.paired[model] = it.challengers[model] = it.of(model)
+        if unpaired:
+            every = set(range(1, models))
+            self._change(self._by_period, lambda it: it.lacking(every - it.challengers.keys()))
+
+    def _change(
+        self, periods: Iterable[PeriodKey], change: Callable[[Summaries], Summaries]
+    ) -> None:
+        for period in list(periods):
+            self._store(period, {key: change(it) for key, it in self.of_period(period).items()})
 
     def _parts(self, rows: Rows, period: PeriodKey) -> Iterator[tuple[Group, Rows]]:
         """The one place that says which groups are kept: all rows, each period and each segment."""

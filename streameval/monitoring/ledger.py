@@ -46,6 +46,9 @@ TOO_LATE = 2
 _FIELDS = {name: name for name in ("time", "weight", "amount", "decision", "entity", "label_time")}
 _FIELDS |= {"segments": "segment", "challenger_decisions": "challenger_decisions"}
 
+# The fields with a column for each model or dimension, and what a row holds for one that it lacks.
+_BY_NAME = {"score": np.nan, "segment": ABSENT["segments"], "challenger_decisions": -1}
+
 
 class Admission(NamedTuple):
     """New predictions with the labels that stand, and the same with their first labels."""
@@ -104,6 +107,11 @@ class Ledger:
     def unsettled(self) -> int:
         """How many predictions and labels are waiting for each other."""
         return self.counts["pending"] + self.counts["labels_waiting"] - self._given_up
+
+    @property
+    def unlabelled(self) -> int:
+        """How many of the predictions on hold have no label."""
+        return 0 if self._given_up else self.counts["pending"]
 
     @property
     def holds_challenger_decisions(self) -> bool:
@@ -238,6 +246,33 @@ class Ledger:
             self.predictions.insert(ids, _to_layout(records, self._layout))
         for ids, labels in waiting:
             self.waiting.insert(ids, labels)
+
+    def unlabelled_rows(self) -> Iterator[Rows]:
+        """The predictions on hold that have no label, in pieces and in any order."""
+        for ids, records in self.predictions.contents(self._layout) if self.unlabelled else ():
+            if (is_silent := records["label"] < 0).any():
+                yield _to_rows(ids.take(is_silent), records[is_silent])
+
+    def widen(self, models: int, places: list[int], dimensions: int) -> None:
+        """Give each record room for so many models and dimensions, with its codes at `places`."""
+        old, self.dimensions, self._is_format_1 = self._layout, dimensions, False
+        self.models = self.models and models
+        layout = self._layout
+
+        def widened(records: Records) -> Records:
+            new = np.empty(len(records), layout)
+            for field in layout.names or ():
+                if field not in _BY_NAME:
+                    new[field] = records[field]
+                    continue
+                new[field] = _BY_NAME[field]
+                if field in (old.names or ()):
+                    at = places if field == "segment" else slice(records[field].shape[1])
+                    new[field][:, at] = records[field]
+            return new
+
+        if self.models and layout != old:
+            self.predictions.convert(old, widened)
 
     def _expire(self, horizon: int) -> None:
         if self.models:

@@ -1,7 +1,7 @@
 """Where the ledger keeps its rows: the Protocol, and the table that lives in memory."""
 
 import mmap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -42,6 +42,9 @@ class LedgerTable(Protocol):
 
     def contents(self, layout: Layout) -> Iterable[tuple[Ids, Records]]:
         """Every record with its id, in any pieces that are not empty."""
+
+    def convert(self, layout: Layout, change: Callable[[Records], Records]) -> None:
+        """Replace every record by one of another layout, with the same time."""
 
 
 class MemoryTable:
@@ -101,6 +104,12 @@ class MemoryTable:
                 Ids(run.columns["high"], run.columns["low"]).take(places),
                 run.read(places, layout),
             )
+
+    def convert(self, layout: Layout, change: Callable[[Records], Records]) -> None:
+        new = MemoryTable()
+        for ids, records in self.contents(layout):
+            new.insert(ids, change(records))
+        self._runs = new._runs
 
     def _matches(self, ids: Ids) -> "Iterator[tuple[_Run, Index, Index]]":
         if not self._runs:

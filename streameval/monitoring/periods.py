@@ -43,7 +43,7 @@ from streameval.monitoring.period_edges import (
     automatic_span,
     period_edges,
 )
-from streameval.monitoring.report import Period
+from streameval.monitoring.report import Part, Period
 from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.monitoring.top_k import NO_CARDS, CardCodes, Cards, precision_at, with_caught
 from streameval.nowcast import Measured, Nowcast, Nowcaster
@@ -146,6 +146,7 @@ class Periods:
         self.archive: Archive | None = None
         self.may_retire = False  # whether any has been sealed since `retire` was last called
         self._retired_until = NO_TIME
+        self._repriced_until = NO_TIME  # those that had retired by then did so at other prices
         self._retired_figures: Mapping[int, State] = {}  # once they are back from the archive
         self._settings = settings
         self._extent: tuple[int, ...] = ()  # the least and the greatest place
@@ -336,7 +337,7 @@ class Periods:
                 values = self._figures(start, groups, models, card_precision)
                 is_mature = state.is_mature
             elif start in retired:
-                values = empty | Period.figures_in(retired[start])
+                values = empty | self._as_now(start, Period.figures_in(retired[start]), empty)
                 is_mature = end <= mature_until
             else:
                 values, is_mature = dict(empty), end + (maturity or 0) <= label_clock
@@ -373,6 +374,10 @@ class Periods:
                 groups.absorb(groups.pop_period(start), pool)
         self._retired_until = until
         return figures
+
+    def reprice(self) -> None:
+        """The archive is not rewritten: its figures are put at the new prices as they are read."""
+        self._repriced_until = self._retired_until
 
     def take_back_archive(self) -> None:
         """Hold the retired periods' figures here, so that the monitor is whole by itself."""
@@ -427,7 +432,11 @@ class Periods:
             "length": self.span and self.span.to_plain(),
             "extent": self._extent,
             "periods": [],
-            "retired": {"until": self._retired_until, "periods": held},
+            "retired": {
+                "until": self._retired_until,
+                "periods": held,
+                "repriced_until": self._repriced_until,
+            },
             "has_cards": self.has_cards,
             "lost_cards": self.lost_cards,
             "caught_cards": self._caught,
@@ -442,6 +451,7 @@ class Periods:
         periods._states = {it["start"]: PeriodState.from_state(it) for it in state["periods"]}
         if retired := state["retired"]:
             periods._retired_until = retired["until"]
+            periods._repriced_until = retired["repriced_until"]
             periods._retired_figures = {it["start"]: it["figures"] for it in retired["periods"]}
         return periods
 
@@ -463,6 +473,20 @@ class Periods:
         if not self.archive or low >= self._retired_until:
             return self._retired_figures
         return self.archive(low, min(high, self._retired_until))
+
+    def _as_now(self, start: int, figures: dict[str, Any], empty: dict[str, Any]) -> dict[str, Any]:
+        """A retired period's figures at today's prices, and with the models that came later."""
+        snapshot, parts = figures["snapshot"], figures["models"]
+        if start < self._repriced_until:
+            snapshot = snapshot.repriced(self._settings.prices)
+            parts = {name: it.repriced(self._settings.prices) for name, it in parts.items()}
+        for at, (name, nothing) in enumerate(empty["models"].items()):
+            if name not in parts:
+                lacking = replace(
+                    nothing, champion_on_same_rows=empty["snapshot"] if snapshot.n else None
+                )
+                parts[name] = lacking if at else Part.extend(snapshot)
+        return figures | {"snapshot": snapshot, "models": parts}
 
     def _figures(
         self, start: int, groups: Groups, models: tuple[str, ...], cards: dict[int, float]

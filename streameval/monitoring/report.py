@@ -27,6 +27,14 @@ UNMATCHED = "Labels that match no prediction on hold, and so count in no figure"
 
 _YEAR = timedelta(days=365)
 _LABELS_UNTIL = Message("labels_complete_until", flags="--labels-until")
+_CONSEQUENCES = {
+    ("threshold", "thresholds"): "Earlier rows keep their decisions, so recall, precision and cost "
+    "span more than one threshold, as do the figures that are called usual.",
+    ("cost_fp", "cost_fn", "cost_tp", "cost_tn"): "All rows are shown at the new prices, except in "
+    "the alarms that were raised on earlier rows.",
+    ("silence",): "All rows are counted in the new way, except in earlier alarms and trace points.",
+    ("segment", "model_version"): "Earlier rows are in no segment of a new dimension.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +115,10 @@ class Part(Snapshot):
         return cls.extend(
             Snapshot.from_dict(data), champion_on_same_rows=same and Snapshot.from_dict(same)
         )
+
+    def repriced(self, prices: Cost, cheapest: OperatingPoint | None = None) -> Self:
+        same = self.champion_on_same_rows and self.champion_on_same_rows.repriced(prices)
+        return replace(super().repriced(prices, cheapest), champion_on_same_rows=same)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | _present(self, "models", "champion_on_same_rows", "first_time")
@@ -291,6 +303,35 @@ class RowCounts:
         return asdict(self)
 
 
+@dataclass(frozen=True, eq=False)
+class SettingChange(Record):
+    """An option that got another value once `row` predictions had come, the newest at `time`."""
+
+    setting: str
+    before: Any  # None where it was not given
+    after: Any
+    row: int
+    time: datetime | None
+
+    @property
+    def message(self) -> str:
+        def written(value: Any) -> str:
+            if isinstance(value, dict):
+                value = [f"{name}={it}" for name, it in value.items()]
+            if isinstance(value, list):
+                return ", ".join(value)
+            return (
+                "not given"
+                if value is None or value is False
+                else "given"
+                if value is True
+                else str(value).removesuffix(".0")
+            )
+
+        name = "threshold" if self.setting == "thresholds" else self.setting
+        return option(name) + f" was {written(self.before)} and is now {written(self.after)}"
+
+
 Status = Literal["ok", "unknown", "warning", "failing"]
 STATUSES: tuple[Status, ...] = ("ok", "unknown", "warning", "failing")  # the worst last
 
@@ -341,6 +382,7 @@ class Report:
     nowcast: Nowcast | None = None  # of the recent span; None without a maturity
     explanation: Explanation | None = None  # None unless `since` was given
     rows: RowCounts = field(default_factory=RowCounts)
+    setting_changes: tuple[SettingChange, ...] = ()  # the oldest first
     oldest_time: datetime | None = None  # of the predictions; None without periods of time
     newest_time: datetime | None = None  # of the predictions
     label_clock: datetime | None = None  # labels are taken to be complete until then
@@ -389,6 +431,7 @@ def notes_on(report: Report, unlisted_rows: int) -> Iterator[str]:
     yield from _on_maturity(report, lists_all=not unlisted_rows)
     yield from _on_rows(report, unlisted_rows)
     yield from _on_labels(report)
+    yield from _on_changes(report)
     if has_only_positives(report.rows, report.overall):
         yield (
             "Every label is positive, so there is nothing to rank against. " + SILENCE_ADVICE + "."
@@ -501,6 +544,23 @@ def _on_labels(report: Report) -> Iterator[str]:
             f"Labels overruled by another for the same id: {rows.labels_overruled:,}. The latest "
             "label time wins and, at equal times or with none, the positive."
         )
+
+
+def _on_changes(report: Report) -> Iterator[str]:
+    """For each kind of change that bears on how the figures read, the newest."""
+    for settings, consequence in _CONSEQUENCES.items():
+        if found := [it for it in report.setting_changes if it.setting in settings]:
+            last = found[-1]
+            when = f"{last.time:%Y-%m-%d %H:%M %Z}" if last.time else f"row {last.row:,}"
+            yield Message(
+                f"The settings changed after {when}: ",
+                *_joined(it.message for it in found if it.row == last.row),
+                f". {consequence}",
+            )
+
+
+def _joined(parts: Iterable[str]) -> list[str]:
+    return [it for part in parts for it in ("; ", part)][1:]
 
 
 def _text(duration: timedelta) -> str:

@@ -1,12 +1,14 @@
 """The running and the windowed figures, recorded as the stream goes by."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.snapshot import Reading
 from streameval.evaluation.times import NO_TIME, microseconds, moment
 from streameval.evaluation.views import View, make_view
+from streameval.metrics.cost import Cost
 from streameval.monitoring.report import TracePoint
 from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.state import State
@@ -56,6 +58,16 @@ class Trace:
         if done % self.step == 0:
             recent = window.reading() if window else None
             self._append(done, self._newest, self.running.reading(), recent)
+
+    def reprice(self, prices: Cost) -> None:
+        self.points = [
+            replace(
+                it,
+                overall=it.overall.repriced(prices),
+                window=it.window and it.window.repriced(prices),
+            )
+            for it in self.points
+        ]
 
     def to_state(self) -> State:
         return {

@@ -20,6 +20,7 @@ _ENDINGS = {
     "new level": "The figure has not recovered, but has held long enough to be the new norm.",
     "further change": "The figure has moved further, and a new alarm has taken over.",
     "new version": "Another version of the model was deployed.",
+    "new settings": "The settings were changed, so what is usual is learned afresh.",
 }
 
 

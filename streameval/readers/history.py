@@ -51,6 +51,13 @@ class History:
     date_orders: dict[str, str] = field(default_factory=dict)  # by column, as is the next
     decimal_marks: dict[str, str] = field(default_factory=dict)
     inputs: list[Seen] = field(default_factory=list)
+    added: list[list[str]] = field(default_factory=list)  # [field, column], since the first file
+
+    def extend(self, fields: Fields) -> None:
+        """Read these columns from now on, which are those so far and more."""
+        assert self.fields
+        self.added += [list(pair) for pair in fields.pairs() if pair not in self.fields.pairs()]
+        self.fields = fields
 
     def teach(self, converter: Converter) -> None:
         """Tell a file's converter what earlier files proved, unless an option says otherwise."""
@@ -81,7 +88,7 @@ class History:
         checksum, held, rows, known = _Checksum(), list[Converted](), 0, 0
         first, alike = "", dict[int, set[str]]()  # the earlier inputs that begin so, by length
         for piece in pieces:
-            if not (size := len(table := piece[1])):
+            if not (size := len(table := self._as_first_read(piece[1]))):
                 continue
             if not first:
                 first = _Checksum().add(table.slice(0, 1))
@@ -109,6 +116,13 @@ class History:
                 f"{given.name} begins like a file that was read before, but then differs. It has "
                 "no ids, so if it is that file edited, some rows now count twice"
             )
+
+    def _as_first_read(self, table: Table) -> Table:
+        """Without the columns that were added, which the earlier checksums lack."""
+        if not (self.added and self.fields):
+            return table
+        pairs = (list(pair) for pair in self.fields.pairs() if pair[0] != "predicted_class")
+        return table.select([at for at, pair in enumerate(pairs) if pair not in self.added])
 
     def to_state(self) -> State:
         return asdict(self) | {"inputs": [seen._asdict() for seen in self.inputs]}

@@ -22,7 +22,8 @@ def sentences(report: Report, told: Explanation) -> list[str]:
     if report.settings.cost:
         side = "more" if told.excess_cost >= 0 else "less"
         words += f" That has cost {write(abs(told.excess_cost))} {side} than usual{_doubt(told)}."
-    return [words, *_still_to_come(report, told), *_where(report, told)]
+    caveat = filter(None, [told.caveat])
+    return [words, *caveat, *_still_to_come(report, told), *_where(report, told)]
 
 
 def mistakes(told: Explanation, where: str = "") -> str:

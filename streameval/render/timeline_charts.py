@@ -21,6 +21,7 @@ from streameval.render.change import Change
 from streameval.render.style import Chart, Json, numbers
 
 _MOST_POINTS = 800
+_MOST_MARKS = 24  # of the newest changes of settings
 _MOST_BARS = 200
 _RARE = 0.1  # a prevalence under this gets a panel of its own
 _ORIGIN = datetime(1970, 1, 1)
@@ -60,6 +61,8 @@ def caption(report: Report) -> str:
         words.append("Numbers are alarms, and dotted lines their onsets.")
     if wording.deployments(report):
         words.append("Upright blue lines are new versions.")
+    if report.setting_changes:
+        words.append("Upright green lines are changes of settings.")
     if any(period.partial for period in report.periods):
         words.append("Pale bars are periods that the rows cover only in part.")
     if report.trace and report.rows.labels_read:
@@ -397,8 +400,8 @@ def _shapes(report: Report, axis: TimelineAxis) -> list[Json]:
             ends = axis.edges(run[0])[0], axis.edges(run[-1])[1]
             shade = {"type": "rect", "fillcolor": style.faint(_SHADE, 0.16), "layer": "below"}
             drawn.append(_box(axis, *ends) | shade | {"line": {"width": 0}})
-    for _, x in _deployed(report, axis):
-        line = {"color": style.BLUE, "width": 1.5, "dash": "longdash"}
+    for _, x, colour in _deployed(report, axis):
+        line = {"color": colour, "width": 1.5, "dash": "longdash"}
         drawn.append(_box(axis, x, x) | {"type": "line", "line": line})
     for notice, x, onset in _placed(report, axis):
         if onset is not None:
@@ -419,14 +422,14 @@ def _add_labels(figure: Json, report: Report, axis: TimelineAxis) -> None:
             tie = _box(axis, onset, x) | {"y0": height, "y1": height}
             figure["layout"]["shapes"].append(tie | _stroke(notice, "dot"))
         figure["layout"]["annotations"].append(_badge(axis.x(x), height, notice))
-    for number, (name, x) in enumerate(_deployed(report, axis)):
+    for number, (name, x, colour) in enumerate(_deployed(report, axis)):
         place = {"xref": "x", "yref": "y domain", "x": axis.x(x), "y": 0.36 + 0.1 * (number % 3)}
         words = {
             "text": f" {style.legend_names([name])[0]} ",
             "font": {"color": "white", "size": 11},
         }
         figure["layout"]["annotations"].append(
-            place | words | {"showarrow": False, "bgcolor": style.BLUE}
+            place | words | {"showarrow": False, "bgcolor": colour}
         )
     if wording.is_provisional(report):
         square = {"symbol": "square", "size": 13, "color": style.faint(_SHADE, 0.35)}
@@ -451,9 +454,15 @@ def _add_levels(figure: Json, report: Report, axis: TimelineAxis) -> None:
         figure["layout"]["annotations"].append(label | (beside if name == "After" else below))
 
 
-def _deployed(report: Report, axis: TimelineAxis) -> list[tuple[str, float]]:
-    places = ((name, axis.place(None, time)) for name, time in wording.deployments(report))
-    return [(name, x) for name, x in places if x is not None]
+def _deployed(report: Report, axis: TimelineAxis) -> list[tuple[str, float, str]]:
+    """The name, place and colour of each new version, and of each change of settings."""
+    marks = [(name, axis.place(None, at), style.BLUE) for name, at in wording.deployments(report)]
+    for change in list({it.row: it for it in report.setting_changes[::-1]}.values())[:_MOST_MARKS]:
+        name = "new prices" if change.setting.startswith("cost") else "new settings"
+        if change.setting == "threshold":
+            name = f"threshold {change.after:g}"
+        marks.append((name, axis.place(change.row, change.time), style.GREEN))
+    return [(name, x, colour) for name, x, colour in marks if x is not None]
 
 
 def _placed(report: Report, axis: TimelineAxis) -> list[tuple[wording.Notice, float, float | None]]:

@@ -19,6 +19,7 @@ MOST_ALARMS = 100
 _OUTCOMES = {"fp": "a wrong flag", "fn": "a miss", "tp": "a catch", "tn": "a right pass"}
 _ENDINGS = {"recovery": "recovered", "new level": "settled", "further change": "replaced"}
 _ENDINGS["new version"] = "ended by a new version"
+_ENDINGS["new settings"] = "ended by new settings"
 _YOUNG_LABELS = (
     "Both figures lack the misses that were reported later, so they differ from the timeline's."
 )

@@ -203,6 +203,7 @@ ALARMS_OF_KIND = {
     "baseline": BASELINE,
     "episode": Maybe({"baseline_before": BASELINE, "first_change": CHANGE, "raised_at_block": int}),
     "alarms": [ALARM],
+    "restart_row": Default(int, -1),  # the newest change of settings after which it began afresh
 }
 
 LATE_LABELS = {
@@ -271,6 +272,12 @@ MONITOR_SETTINGS = SETTINGS | {
     "max_segments": int,
     "alarms": Maybe(SENSITIVITY),
 }
+
+# A dimension called None is the model's version.
+SETUP = {"settings": MONITOR_SETTINGS, "models": [str], "dimensions": [str | None]}
+
+# The rows [first_row, row) had come by then, and `time` is that of the newest.
+SETTINGS_CHANGE = {"first_row": int, "row": int, "time": int, "before": SETUP, "after": SETUP}
 
 
 @cache
@@ -394,7 +401,14 @@ PERIODS = {
     # A service's periods before `until`, with their figures unless its folder holds those.
     # Each PERIOD that starts before `until` is a pool of them.
     "retired": Default(
-        Maybe({"until": int, "periods": [{"start": int, "figures": FIGURES}]}), None
+        Maybe(
+            {
+                "until": int,
+                "periods": [{"start": int, "figures": FIGURES}],
+                "repriced_until": Default(int, -(2**63)),  # earlier figures are at other prices
+            }
+        ),
+        None,
     ),
 }
 
@@ -426,6 +440,7 @@ RECENT_COUNTS = Default(Maybe([{"day": int, "counts": MapOf(int)}]), None)
 
 MONITOR = {
     "settings": MONITOR_SETTINGS,
+    "changes": Default([SETTINGS_CHANGE], []),
     "label_values": LABEL_VALUES,
     "rows": int,
     "counts": _counts(
@@ -468,6 +483,7 @@ FILES_READ = {
     **dict.fromkeys(("label_words", "decision_words"), MapOf(int)),
     **dict.fromkeys(("date_orders", "decimal_marks"), MapOf(str)),
     "inputs": [{"rows": int, "first": str, "whole": str, "partition": MapOf(str | None)}],
+    "added": Default([[str]], []),
 }
 
 # A subject is an alarm's id or a finding's kind. The service stores this record too.

@@ -108,8 +108,39 @@ def test_the_library_carries_on(tmp_path):
     report = se.evaluate({"p": [0.2], "y": ["bad"]}, state=state)
     assert report.overall.confusion == se.Confusion(tp=1, fp=1, fn=1, tn=0)
     assert se.evaluate(None, state=state) == se.load(state).report()
-    with pytest.raises(ValueError, match=r"threshold was 0\.3 and is now 0\.5"):
-        se.evaluate(monday, threshold=0.5, state=state)
+    with pytest.warns(UserWarning, match=r"threshold was 0\.3 and is now 0\.1"):
+        report = se.evaluate({"p": [0.15], "y": ["bad"]}, threshold=0.1, state=state)
+    assert report.overall.confusion == se.Confusion(tp=2, fp=1, fn=1, tn=0)
+
+
+def test_a_flag_changes_its_own_setting_and_no_other(run):
+    write("a.csv", "a,b,label", "0.4,0.4,0", "0.2,0.2,1")
+    write("b.csv", "a,b,label", "0.35,0.35,0")
+    first = "--threshold 0.3 --cost-fp 5 --cost-fn 100 --min-change ranking=0.1"
+    run("evaluate a.csv --score a --score b --state s", first)
+    flags = "--threshold b=0.6 --cost-fn 40 --false-alarm-every 5000"
+    done = run("evaluate b.csv --state s --json", flags)
+    assert "--cost-fn was 100 and is now 40" in done.err
+    assert [it["total_cost"] for it in done.report["models"].values()] == [50, 45]
+    changed = [it["setting"] for it in done.report["setting_changes"]]
+    assert changed == ["cost_fn", "thresholds", "false_alarm_every"]
+    for again in (flags, ""):
+        assert_alike(run("evaluate --state s --json", again).report, done.report)
+
+
+def test_added_columns_count_from_then_on_and_a_grown_file_once(run):
+    rows = ["a,b,shop,size,release,label", "0.9,0.1,x,5,v1,1", "0.2,0.8,y,70,v1,0"]
+    write("log.csv", *rows)
+    run("evaluate log.csv --score a --segment shop --state s")
+    write("log.csv", *rows, "0.7,0.6,x,90,v2,1")
+    more = "--score a --score b --segment shop --segment size:50 --model-version release"
+    report = run("evaluate log.csv --state s --json", more).report
+    assert [it["n"] for it in report["models"].values()] == [3, 1]
+    assert [it["n"] for it in report["segments"].values()] == [2, 1]
+    assert list(report["dimensions"]["size"]["segments"]) == ["50 and over"]
+    assert list(report["versions"]) == ["v2"]
+    for again in (more, ""):
+        assert_alike(run("evaluate log.csv --state s --json", again).report, report)
 
 
 def test_words_dates_and_decimal_marks_are_remembered(run):
@@ -126,13 +157,13 @@ def test_words_dates_and_decimal_marks_are_remembered(run):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("--threshold 0.5", "--threshold was 0.3 and is now 0.5"),
-        ("--silence unknown", "--silence was negative and is now unknown"),
+        ("--threshold 0.5 --every 10", "--every was not given and is now 10"),
+        ("--threshold nobody=0.5", "names the model 'nobody'"),
+        ("--cost-fn amount", "some earlier rows have no amount"),
         ("--score other", "--score was score and is now other"),
-        ("--segment other", "--segment was not given and is now other"),
+        ("--segment lacking", "lacking"),
         ("--timezone Asia/Tokyo", "--timezone was UTC"),
         ("--positive 0", "'1' has been counted as positive"),
-        ("--no-drift", "--no-drift was False"),
         ("--as-of 2025-01-01", "--as-of would leave later rows out"),
         ("--require overall.rocauc>1", "names nothing"),
         ("--html s", "would overwrite"),

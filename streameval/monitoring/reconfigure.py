@@ -1,0 +1,106 @@
+"""Giving an engine that holds rows another setup, or refusing one that they cannot bear.
+
+The engine's state is read again under the new settings, as `load` would read it. So `check` may
+refuse and changes nothing, and `reconfigured` refuses nothing.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streameval.errors import InputError, Message, SettingsChanged, option
+from streameval.monitoring.changes import Change, Setup
+from streameval.monitoring.dimensions import VERSION
+from streameval.monitoring.engine import Engine
+from streameval.monitoring.groups import Group
+
+_PRICES = ("cost_fp", "cost_fn", "cost_tp", "cost_tn")
+_FREE = ("threshold", "thresholds", *_PRICES, "no_drift", "false_alarm_every", "min_change")
+
+
+def check(engine: Engine, new: Setup, lead: str, remedy: str) -> None:
+    """Refuse what cannot change. The message begins with `lead`, and ends with `remedy`."""
+    old, settings = engine.setup, new.settings
+    before, after = old.described(), new.described()
+    differences = {name: (before.get(name), after.get(name)) for name in before | after}
+    differences = {name: pair for name, pair in differences.items() if pair[0] != pair[1]}
+
+    def refuse(names: Any, why: str = "") -> None:
+        if fixed := {name: it for name, it in differences.items() if name in names}:
+            raise SettingsChanged(lead, fixed, Message(why, "; " * bool(why), remedy))
+
+    refuse(differences.keys() - {*_FREE, "silence", "score", "segment", "model_version"})
+    if new.models and (unknown := settings.thresholds.keys() - new.models):
+        problem = f" names the model {min(unknown)!r}, but the models are {list(new.models)}"
+        raise InputError(option("threshold"), problem)
+    if not engine.rows:
+        return
+    if new.models[: len(old.models)] != old.models:
+        refuse(["score"], "a model can be added at the end, and a challenger may stay empty")
+    ours, theirs = ([it for it in side.dimensions if it is not VERSION] for side in (old, new))
+    if theirs[: len(ours)] != ours:
+        refuse(["segment"], "a dimension can be added at the end, and none can be dropped")
+    if VERSION in old.dimensions:
+        refuse(["model_version"])
+    if settings.prices.needs_amount and not _has_amounts(engine):
+        refuse(_PRICES, "some earlier rows have no amount, which these prices need")
+    if gone := engine.counts["silent"] - engine.ledger.unlabelled:
+        refuse(["silence"], f"{gone:,} rows with no label are no longer held, to be counted anew")
+
+
+def reconfigured(engine: Engine, change: Change) -> Engine:
+    """An engine with the new setup, which has passed `check`. The old one is used up."""
+    old, setup, settings = change.before, change.after, change.after.settings
+    state = engine.to_state()
+    state["settings"], state["changes"] = (
+        settings.to_state(),
+        engine.changes.plus(change).to_state(),
+    )
+    state["ledger"] |= {"predictions": [], "waiting_labels": []}
+    if not settings.alarms:
+        state["detectors"] = None
+    new = Engine.from_state(state)
+    new.take_over(engine)
+    if settings.alarms and not old.settings.alarms:
+        new.start_alarms()
+    if settings.prices != old.settings.prices:
+        new.breakdown.reprice()
+        if new.trace:
+            new.trace.reprice(settings.prices)
+    if not new.rows:
+        return new
+    if setup[1:] != old[1:] or not new.ledger.holds_challenger_decisions:
+        _widen(new, setup)
+    if settings.silence != old.settings.silence:
+        _count_silence_anew(new)
+    return new
+
+
+def _has_amounts(engine: Engine) -> bool:
+    """Whether every row has one that is scored, or that may yet be."""
+    if engine.settings.prices.needs_amount:
+        return True
+    if not engine.flush().groups[Group()].champion.totals.has_amounts:
+        return False
+    waiting = engine.ledger.unlabelled_rows() if engine.settings.silence == "unknown" else ()
+    return not any(np.isnan(rows.column("amount")).any() for rows in waiting)
+
+
+def _widen(engine: Engine, setup: Setup) -> None:
+    """Make room for further models and dimensions, which the earlier rows lack."""
+    places = engine.breakdown.widen(setup.models, setup.dimensions)
+    engine.ledger.widen(len(setup.models), places, len(engine.breakdown.dimensions.all))
+    if engine.detectors:
+        has_segments = any(name is not VERSION for name in setup.dimensions)
+        engine.detectors.share_among(len(setup.models) + has_segments)
+
+
+def _count_silence_anew(engine: Engine) -> None:
+    """Restate every row that has no label: as a negative, or as not scored."""
+    is_negative = engine.settings.silence == "negative"
+    for rows in map(engine.changes.decided, engine.ledger.unlabelled_rows()):
+        negatives = replace(rows, label=np.zeros(len(rows), np.int8))
+        engine.recount(*((rows, negatives) if is_negative else (negatives, rows)), None)
+        if engine.breakdown.is_due:
+            engine.flush()
