@@ -182,9 +182,9 @@ class DailyJob(ExitStack):
             value = getattr(named, name)
             if isinstance(value, tuple):
                 value = getattr(read, name) + value[len(before) :]
-            new = replace(
-                new, **{name: value}, **{"bands": named.bands} if name == "segment" else {}
-            )
+            new = replace(new, **{name: value})
+            if name == "segment":
+                new = replace(new, bands=named.bands)
             self._named[name] = given
         self.predictions.extend(new)
 

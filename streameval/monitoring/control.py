@@ -41,6 +41,11 @@ class MonitorControl:
         return self._engine.settings
 
     @property
+    def dimensions(self) -> tuple[Name, ...]:
+        """The names of those in use."""
+        return self._engine.setup.dimensions
+
+    @property
     def newest_time(self) -> int:
         """The time of the newest prediction."""
         return self._engine.ledger.newest

@@ -8,10 +8,9 @@ from tempfile import TemporaryDirectory
 from streameval.errors import InputError
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
-from streameval.monitoring.settings import MonitorSettings
 from streameval.service.database import Database
 from streameval.service.folder import JOURNAL, verified
-from streameval.service.restore import restore, stored_fields
+from streameval.service.restore import restore
 from streameval.service.store import Store
 from streameval.state import sync_folder
 
@@ -46,8 +45,7 @@ def load(folder: Path) -> Monitor:
         with closing(Store(Path(scratch, "copy"))) as store:
             if not store.facts["settings"]:
                 raise InputError(f"no service has got as far as starting in {folder}")
-            settings = MonitorSettings.from_state(store.facts["settings"])
-            monitor = restore(store, settings, stored_fields(store)).monitor
+            monitor = restore(store).monitor
             MonitorControl(monitor).hold_in_memory()
     return monitor
 

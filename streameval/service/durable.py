@@ -27,7 +27,7 @@ from streameval.service import schema
 from streameval.service.access import Refusal
 from streameval.service.arrivals import Arrivals
 from streameval.service.ingest import Batch, Delivery, Kind, Origin, Post
-from streameval.service.restore import replay, restore
+from streameval.service.restore import replay, restore, stored_fields
 from streameval.service.settings import ServiceSettings
 from streameval.service.store import Entry, Offsets, Reject, Store
 from streameval.service.timestamps import Timestamps, reference_time, untimed
@@ -60,18 +60,30 @@ class DurableMonitor:
         self._settings, self._log, self._timestamps = settings, settings.log, Timestamps(settings)
         self._store, self._is_loaded = Store(settings.folder), False
         try:
-            with self._guarded():  # which loads the folder, and so meets every reason to refuse it
-                facts = {
-                    "settings": settings.counting.to_state(),
-                    "models": list(settings.reader.models),
-                    "fields": asdict(settings.reader.fields),
-                    "layout": settings.reader.layout(),
-                    "first_start": self._store.facts["first_start"] or int(settings.clock()),
-                }
-                self._store.start(facts)
+            with self._guarded():
+                self._start()
         except BaseException:
             self._store.close()
             raise
+
+    def _start(self) -> None:
+        """Go on under the settings given now. Nothing is written until they have been accepted.
+
+        A change takes effect with one checkpoint, which covers the whole journal. The facts follow
+        it, so no batch is ever replayed under other settings than its own.
+        """
+        store, settings = self._store, self._settings
+        changes = settings.apply_to(self._control, stored_fields(store), store.facts["layout"])
+        store.facts["first_start"] = store.facts["first_start"] or int(settings.clock())
+        store.start()
+        if changes or settings.counts_otherwise(store.facts):
+            self._begin_checkpoint()
+            store.end_checkpoint()
+        for name, value in settings.facts.items():
+            store.set_fact(name, value)
+        store.commit()
+        for change in changes:
+            self._log("setting_changed", **change.to_dict(), message=in_flags(change.message))
 
     def add(self, delivery: Delivery) -> Answer:
         """Store a delivery, or none of it. The answer says what became of its rows."""
@@ -297,10 +309,10 @@ class DurableMonitor:
         settings, self._is_loaded = self._settings, False
         self._store.read_facts()
         facts = self._store.facts
-        if facts["settings"]:
-            settings.check_same(facts)
+        if not facts["settings"]:  # a new folder, whose facts `_start` writes
+            facts |= settings.facts
         self._words = label_words(facts["label_words"], settings.reader.spelling)
-        restored = restore(self._store, settings.counting, settings.reader.fields)
+        restored = restore(self._store)
         self._monitor, self._control = restored.monitor, MonitorControl(restored.monitor)
         self.replayed, self._work = restored.rows, _BATCH_WORK * restored.batches + restored.rows
         self._is_loaded = True

@@ -64,6 +64,7 @@ class DiskTable:
         self._expired = NO_TIME  # the chunks on disk that are older have been dealt with
         self._layout: Layout | None = None  # a ledger finds records before it changes them
         self._found: _Chunks | None = None
+        self._convert: Callable[[bytes], bytes] | None = None  # what the chunks on disk still need
 
     @property
     def changed_chunks(self) -> int:
@@ -114,6 +115,23 @@ class DiskTable:
             if len(keyed := chunks.keyed):
                 yield Ids(keyed["high"].copy(), keyed["low"].copy()), keyed["record"]
 
+    def convert(self, layout: Layout, change: Callable[[Records], Records]) -> None:
+        """The next checkpoint rewrites the chunks on disk. Read nothing between it and `thaw`."""
+        assert not (self._frozen or self._convert)
+        self._layout = change(np.empty(0, layout)).dtype
+        old_keyed, new_keyed = _keyed(layout), _keyed(self._layout)
+
+        def converted(chunk: bytes) -> bytes:
+            old = np.frombuffer(chunk, old_keyed)
+            new = np.empty(len(old), new_keyed)
+            new["high"], new["low"], new["record"] = old["high"], old["low"], change(old["record"])
+            return new.tobytes()
+
+        self._recent.convert(layout, change)
+        for number, it in self._changed.items():
+            self._changed[number] = it._replace(records=converted(it.records))
+        self._convert, self._found = converted, None
+
     def freeze(self) -> Callable[[Database], None]:
         """Gives the work of writing every change so far, which any thread may do."""
         assert not self._frozen
@@ -123,7 +141,7 @@ class DiskTable:
 
     def thaw(self) -> None:
         """Let go of what was frozen, now that it has been committed."""
-        self._frozen, self._expired = {}, NO_TIME
+        self._frozen, self._expired, self._convert = {}, NO_TIME, None
         self._by_age = sorted((it.oldest, n) for n, it in self._changed.items() if it.records)
         self._index.thaw()
 
@@ -152,6 +170,12 @@ class DiskTable:
         write_index: Callable[[Database, int], None] | None,
         database: Database,
     ) -> None:
+        if self._convert:  # a statement for each chunk, or SQLite would keep them all in memory
+            database.connection.create_function("converted", 1, self._convert)
+            database.executemany(
+                f"UPDATE {self._name} SET records = converted(records) WHERE chunk = ?",
+                database.execute(f"SELECT chunk FROM {self._name}").fetchall(),
+            )
         gone = ([number] for number, it in chunks.items() if not it.records)
         database.executemany(f"DELETE FROM {self._name} WHERE chunk = ?", gone)
         kept = ((number, *it) for number, it in chunks.items() if it.records)
@@ -180,7 +204,8 @@ class DiskTable:
         held = {number: self._changed.get(number) or self._frozen.get(number) for number in numbers}
         rows = [(number, it.records) for number, it in held.items() if it and it.records]
         if others := [number for number, it in held.items() if not it]:
-            rows += self._database.execute(query, (json.dumps(others),))
+            stored, convert = self._database.execute(query, (json.dumps(others),)), self._convert
+            rows += [(number, convert(chunk)) for number, chunk in stored] if convert else stored
         return _Chunks(rows, layout)
 
     def _drop(self, chunks: "_Chunks", places: Index) -> None:

@@ -21,13 +21,17 @@ class Restored(NamedTuple):
     rows: int
 
 
-def restore(store: Store, settings: MonitorSettings, fields: Fields) -> Restored:
-    """The Monitor of a store whose rows were counted with these settings and fields."""
-    checkpoint = store.checkpoint
+def restore(store: Store) -> Restored:
+    """The Monitor of a store, under the settings that its rows were counted with.
+
+    A checkpoint has its own. They are newer than the facts' if a crash cut a change short, and the
+    journal then has no batch to replay.
+    """
+    checkpoint, fields = store.checkpoint, stored_fields(store)
     if state := checkpoint.rewind():
         monitor = object_in({"monitor": state}, Monitor, f"the state in {store.folder}")
     else:
-        monitor = empty_monitor(settings)
+        monitor = empty_monitor(MonitorSettings.from_state(store.facts["settings"]))
     control = MonitorControl(monitor)
     checkpoint.note_unchanged(control.pieces())
     control.use_tables(*checkpoint.tables)

@@ -1,21 +1,27 @@
 """ServiceSettings: how a service is set up, and which changes its stored figures can bear."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from streameval.errors import check_same_settings
 from streameval.evaluation.times import DAY, SECOND
 from streameval.monitoring.control import MonitorControl
+from streameval.monitoring.dimensions import UNNAMED
 from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.report import SettingChange
 from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Receivers
+from streameval.readers.fields import Fields
 from streameval.service.ingest import RecordReader
 from streameval.service.log import Log
 
-_REMEDY = "give the same options as before, or a new --state folder"
+_REMEDY = (
+    "give the same options as before, or a new --state folder. The old figures stay readable: "
+    "`streameval backup {} DESTINATION` copies them, and streameval.load opens either folder"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,17 +54,59 @@ class ServiceSettings:
     def retention(self) -> int:
         return self.counting.retention or 0
 
-    def check_same(self, facts: dict[str, Any]) -> None:
-        """Refuse a folder whose figures were counted with other settings, or for other models.
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What a folder keeps of these settings."""
+        return {
+            "settings": self.counting.to_state(),
+            "models": list(self.reader.models),
+            "fields": asdict(self.reader.fields),
+            "layout": self.reader.layout(),
+        }
 
-        Both sides are described by today's code, so a setting that the folder has never heard of
-        stands at its default there.
+    def counts_otherwise(self, facts: dict[str, Any]) -> bool:
+        """Whether the journal of a folder with these facts could not be replayed under ours."""
+        stored = MonitorSettings.from_state(facts["settings"]), facts["models"]
+        layout = {name: facts["layout"].get(name) for name in self.reader.layout()}
+        return (*stored, layout) != (self.counting, list(self.reader.models), self.reader.layout())
+
+    def apply_to(
+        self, control: MonitorControl, stored: Fields, layout: dict[str, Any]
+    ) -> list[SettingChange]:
+        """Give these settings to a folder's monitor, whose rows had those fields and that layout.
+
+        What its figures cannot bear is refused.
         """
-        stored = {"score": facts["models"]} | facts["layout"]
-        given = {"score": list(self.reader.models)} | self.reader.layout()
-        check_same_settings(
-            MonitorSettings.from_state(facts["settings"]).described() | stored,
-            self.counting.described() | given,
-            f"the figures in {self.folder} were counted in another way",
-            _REMEDY,
+        lead = f"the figures in {self.folder} were counted in another way"
+        remedy = _REMEDY.format(self.folder)
+        given = self.reader.fields
+        has_values = list(map(bool, control.segments))[: max(1, len(stored.segment))]
+        is_recut = any(
+            used and _edges(stored, at) != _edges(given, at) for at, used in enumerate(has_values)
         )
+        before, after = (
+            _fixed(it, stored.score, is_recut) for it in (layout, self.reader.layout())
+        )
+        check_same_settings(before, after, lead, remedy)
+        dimensions, is_format_1 = given.dimensions, not layout  # which kept no segment's name
+        old, new = ([name for name in it if name] for it in (control.dimensions, dimensions))
+        if len(old) == 1 and not new:  # a lone segment's field may have any name, or its own
+            dimensions = [*old, *dimensions]
+        elif len(old) == len(new) == 1 or (new and is_format_1 and old == [UNNAMED]):
+            control.rename_dimension(new[0])
+        return control.change_settings(
+            self.counting, given.score, dimensions, lead=lead, remedy=remedy
+        )
+
+
+def _edges(fields: Fields, at: int) -> tuple[str, ...]:
+    return fields.bands[at] if at < len(fields.bands) else ()
+
+
+def _fixed(layout: dict[str, Any], models: Sequence[str], is_recut: bool) -> dict[str, Any]:
+    """A layout without what the monitor judges itself, or what concerns a model that is added."""
+    return layout | {
+        "segment": layout.get("segment") if is_recut else None,
+        "model_version": None,
+        "decision": [name for name in layout.get("decision") or () if name in models[1:]] or None,
+    }

@@ -77,8 +77,8 @@ class Store:
             self.read_facts()
             self._opened = opened.pop_all()
 
-    def start(self, facts: Mapping[str, Any]) -> None:
-        """Store these facts, and bring both databases to today's format.
+    def start(self) -> None:
+        """Store the facts, and bring both databases to today's format.
 
         Each takes one transaction and is read by its own format, so a crash between them does no
         harm. A new database takes the same steps.
@@ -88,9 +88,8 @@ class Store:
         journal.begin(schema.JOURNAL, secrets.token_hex(8))
         if is_old:
             journal.execute("DELETE FROM facts")
-        self.facts |= facts
-        for name in self.facts if is_old else facts:
-            self._write_fact(name, self.facts[name])
+        for name, value in self.facts.items():
+            self._write_fact(name, value)
         journal.mark(is_open=False)
         assert journal.seal
         self.checkpoint.upgrade(journal.seal.folder)

@@ -113,7 +113,7 @@ def test_all_history_is_put_at_the_new_prices(first, monkeypatch):
     control.use_archive(lambda low, high: archive)
     monitor.report()
     archive |= control.retire_periods()
-    control.take_back_archive()
+    control.hold_in_memory()
     assert archive
     monitor = feed(change(monitor, **new), rows, range(18, 24))
     found, expected = figures(monitor), figures(feed(se.Monitor(**new), rows, range(24)))
@@ -130,7 +130,9 @@ def test_prices_by_amount_need_the_amount_of_every_row_that_may_count(silence):
     monitor = se.Monitor(silence=silence)
     monitor.add_predictions([0.9], id=["a"], label=[1], amount=[10])
     monitor.add_predictions([0.1], id=["b"])
-    with pytest.raises(ValueError, match="cost_fn was not given.*some earlier rows have no amount"):
+    with pytest.raises(
+        ValueError, match=r"cost_fn was not given.*some earlier rows have no amount"
+    ):
         change(monitor, silence=silence, cost=se.Cost(fn="amount"))
 
 

@@ -130,12 +130,9 @@ def test_a_full_database_loses_nothing_and_keeps_nothing(rig, which):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"threshold": 0.7}, "--threshold was 0.5 and is now 0.7"),
         ({"retention": "30d"}, "--retention was 120d and is now 30d"),
         ({"cost_fn": "amount"}, "--cost-fn was not given"),
         ({"score": ["other"]}, "--score was"),
-        ({"no_drift": True}, "--no-drift was False"),
-        ({"min_change": ["ranking=0.1"]}, "--min-change was"),
         ({"positive": ["no"]}, "'no' has been counted as negative"),
     ],
 )

@@ -108,7 +108,7 @@ def test_a_crash_at_any_step_of_the_upgrade_loses_nothing(rig, killed, tmp_path,
     assert seen == {(1, 1), (2, 1), (2, 2)}
 
 
-@pytest.mark.parametrize("change", [{"threshold": 0.7}, {"positive": ["0"]}, {"score": ["other"]}])
+@pytest.mark.parametrize("change", [{"window": "9"}, {"positive": ["0"]}, {"score": ["other"]}])
 def test_a_refused_start_leaves_the_folder_as_it_was(rig, stopped, change):
     before = contents(stopped)
     with pytest.raises(InputError, match="give the same options as before"):
