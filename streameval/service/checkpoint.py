@@ -67,9 +67,7 @@ class Checkpoint:
     def begin(self, batch: int, state: State, pieces: Sequence[Piece]) -> Future[int]:
         """Start to save a Monitor as it stands after this batch. The last one must have ended."""
         assert not self._writing
-        changed = {
-            it.name: it.to_state() for it in pieces if self._values.get(it.name) is not it.value
-        }
+        changed = [it for it in pieces if self._values.get(it.name) is not it.value]
         names = {piece.name for piece in pieces}
         gone, self._names = self._names - names, names
         self._values = WeakValueDictionary((piece.name, piece.value) for piece in pieces)
@@ -96,7 +94,7 @@ class Checkpoint:
         self,
         batch: int,
         state: bytes,
-        changed: dict[str, State],
+        changed: list[Piece],
         gone: set[str],
         tables: list[Callable[[Database], None]],
     ) -> int:
@@ -104,15 +102,16 @@ class Checkpoint:
         try:
             for write_table in tables:
                 write_table(database)
-            names = ([name] for name in (*gone, *changed))
+            names = ([name] for name in (*gone, *(piece.name for piece in changed)))
             database.executemany("DELETE FROM pieces WHERE name = ?", names)
             while changed:
-                name, piece = changed.popitem()
-                parts = ((name, *part) for part in enumerate(_parts(write({"piece": piece}))))
-                database.executemany("INSERT INTO pieces VALUES (?, ?, ?)", parts)
+                piece = changed.pop()
+                parts = enumerate(_parts(write({"piece": piece.to_state()})))
+                rows = ((piece.name, *part) for part in parts)
+                database.executemany("INSERT INTO pieces VALUES (?, ?, ?)", rows)
             database.execute("DELETE FROM monitor")
-            rows = ((batch, part) for part in _parts(state))
-            database.executemany("INSERT INTO monitor VALUES (NULL, ?, ?)", rows)
+            query = "INSERT INTO monitor VALUES (NULL, ?, ?)"
+            database.executemany(query, ((batch, part) for part in _parts(state)))
             database.commit()
         except BaseException:
             database.rollback()

@@ -165,7 +165,9 @@ class ScoreSketch:
             self._waiting = tuple((_joined(waiting),) for waiting in self._waiting)
 
     def _sort_waiting(self, join: Callable[[tuple[_Unsorted, ...]], _Unsorted]) -> None:
-        pairs = zip(self._tallies, self._waiting, strict=True)
+        pairs = list(zip(self._tallies, self._waiting, strict=True))
+        if not pairs[0][1]:  # another thread that reads this sketch has just done it
+            return
         grown = (old.plus(Tally.of(*join(waiting), old.level, sort)) for old, waiting in pairs)
         tallies = _within(self.max_bins, *(tally.where(tally.rows > 0) for tally in grown))
         self._tallies, self._waiting, self._waiting_rows = tallies, ((), ()), 0

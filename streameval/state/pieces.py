@@ -10,7 +10,7 @@ class Piece(NamedTuple):
     """Some records of a monitor's "groups" or "periods".
 
     They are those of `value`, which never changes. So a piece is as it was for as long as the same
-    object stands under its name.
+    object stands under its name, and any thread may write it.
     """
 
     name: str

@@ -33,10 +33,10 @@ def test_kills_at_random_change_nothing(tmp_path):
     need_serve()
     bodies = service_kills.requests(days=30, per_day=2_000)
     expected, seconds = service_kills.unbroken(tmp_path / "whole", bodies)
-    report, _, replayed = service_kills.broken(tmp_path / "killed", bodies, 5, seconds)
+    report, replayed = service_kills.broken(tmp_path / "killed", bodies, 5, seconds)
     assert report == expected
     assert expected["alarms"]
-    assert 0 < replayed < 2 * 9_000  # a checkpoint may have been under way
+    assert 0 < max(replayed) < 3 * 3_000  # a checkpoint may have been under way
 
 
 def test_a_file_of_options_a_second_process_and_sigterm(tmp_path):
