@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streameval.evaluation.rows import Rows
+from streameval.evaluation.times import DAY, HOUR, NO_TIME
 from streameval.metrics.numeric import Floats
 from streameval.state import SavedNames, State
 
@@ -51,6 +52,22 @@ class ScoreSample:
     def settled(self) -> Self:
         """With at most one piece, which does not depend on how the rows were batched."""
         return type(self)((_thinned(Rows.join(self.pieces)),)) if len(self.pieces) > 1 else self
+
+    def share_out_of_order(self) -> float:
+        """The share of pairs of rows in which the one that came first is clearly the newer.
+
+        That is by a tenth of the stream's length, but by at least an hour and at most a day.
+        """
+        if not self.pieces:
+            return 0.0
+        rows = self.settled().pieces[0]
+        row = rows.column("row")
+        time = rows.column("time")[np.unique(row.searchsorted(np.linspace(row[0], row[-1], 200)))]
+        time = time[time != NO_TIME]
+        if len(time) < 2:
+            return 0.0
+        is_newer = time[:, None] - time > np.clip(np.ptp(time) // 10, HOUR, DAY)
+        return float(is_newer[np.triu_indices(len(time), 1)].mean())
 
     def to_state(self) -> list[State]:
         return [_SAVED.state_of(it) | {"cost": None} for it in self.settled().pieces]

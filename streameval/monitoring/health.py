@@ -7,6 +7,7 @@ names only options that both `evaluate` and `monitor` have.
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -21,6 +22,7 @@ from streameval.monitoring.report import Finding, Health, Report
 
 MOST_UNMATCHED = 0.1  # of the newest labels
 MOST_SKIPPED = 0.05  # of the newest predictions, or labels
+MOST_OUT_OF_ORDER = 0.1  # of all pairs of rows; in a shuffled log it is nearly a half
 
 _HABIT = 35 * DAY  # a feed's longest silence in so long is what is usual for it
 _UNUSUAL = 2  # times that silence, for a stall
@@ -39,10 +41,10 @@ def health_of(
     has_label_times: bool = False,
 ) -> Health:
     """From a report and, for a monitor, its settled evidence, score sample and recent counts."""
-    findings = [
-        *alarm_findings(report.alarms),
-        *_of_skill(report, _skill(report, evidence, sample)),
-    ]
+    findings = list(alarm_findings(report.alarms))
+    if evidence and sample and (why := _why_rows_seem_out_of_order(report, evidence, sample)):
+        findings = list(_of_order(why, findings))
+    findings += _of_skill(report, _skill(report, evidence, sample))
     findings += [*_of_nowcast(report), *(_of_rows(report, recent) if recent else ())]
     findings += _of_set_up(report)
     if evidence:
@@ -56,6 +58,33 @@ def alarm_findings(alarms: Sequence[Alarm]) -> Iterator[Finding]:
         first = min(active, key=lambda it: (it.segment is not None, KINDS.index(it.kind)))
         more = f" {len(active):,} alarms are active in all." * (len(active) > 1)
         yield Finding("alarm", "failing", first.message + more)
+
+
+def _why_rows_seem_out_of_order(
+    report: Report, evidence: Evidence, sample: ScoreSample
+) -> str | None:
+    """Only alarms depend on the order, so a test set that raises none may be sorted by label."""
+    statuses = set(report.drift_status.values())
+    if statuses & {"watching", "alarm"} and sample.share_out_of_order() > MOST_OUT_OF_ORDER:
+        return "The rows are not in time order"
+    if any(alarm.active for alarm in report.alarms):
+        kept = evidence.pieces[0].rows
+        rows = kept.column("row")[kept.label == 1]
+        if len(rows) >= _TELLING and np.ptp(rows) < len(rows):
+            return "The rows seem sorted by label, as the positives all come together"
+    return None
+
+
+def _of_order(why: str, alarms: Sequence[Finding]) -> Iterator[Finding]:
+    for it in alarms:
+        yield replace(it, message=f"The order of the rows may be all that is wrong. {it.message}")
+    words = Message(
+        f"{why}. Alarms take rows as they come, so they may be false or miss a change. Give the "
+        "rows oldest first, or turn alarms off with ",
+        Message("drift=False", flags="--no-drift"),
+        ".",
+    )
+    yield Finding("rows_out_of_order", "warning", words)
 
 
 def _skill(report: Report, evidence: Evidence | None, sample: ScoreSample | None) -> Skill:

@@ -265,3 +265,37 @@ def test_a_new_stream_is_not_stalled_for_the_length_of_its_retention():
     monitor = se.Monitor(threshold=1, retention="120d")
     monitor.add_predictions(score, id=np.arange(len(score)), time=time)
     assert kinds(monitor.report()) == ["not_enough_data"]
+
+
+@pytest.mark.parametrize("order", ["newest first", "shuffled", "by channel"])
+def test_a_log_that_is_not_in_time_order_is_not_ok(order):
+    time, y, score = rows(30, 2_000)
+    score -= 1.2 * y * (time > MONDAY + 22 * DAY)
+    assert kinds(labelled(time, y, score).report()) == ["alarm"]
+    at = {
+        "newest first": np.arange(len(y))[::-1],
+        "shuffled": np.random.default_rng(0).permutation(len(y)),
+        "by channel": np.argsort(np.arange(len(y)) % 3, kind="stable"),
+    }[order]
+    assert "rows_out_of_order" in kinds(labelled(time[at], y[at], score[at]).report())
+    assert "rows_out_of_order" not in kinds(
+        labelled(time[at], y[at], score[at], drift=False).report()
+    )
+
+
+def test_days_that_are_each_shuffled_and_a_stray_time_are_in_order_enough():
+    time, y, score = rows(14, 2_000)
+    time = np.random.default_rng(0).permuted(time.reshape(14, -1), axis=1).ravel()
+    time[0] += 20 * DAY
+    assert labelled(time, y, score).report().health.status == "ok"
+
+
+def test_an_alarm_on_a_log_that_is_sorted_by_label_names_that_cause():
+    _, y, score = rows(30, 2_000)
+    at = y.argsort(kind="stable")
+    alarm, order = labelled(None, y[at], score[at]).report().health.findings
+    assert alarm.message.startswith("The order of the rows may be all that is wrong.")
+    assert order.kind == "rows_out_of_order" and "sorted by label" in order.message
+    y[-2_000:] = True  # a label feed that breaks is no sorted log
+    report = labelled(None, y, score + 2 * (np.arange(len(y)) > 50_000)).report()
+    assert "alarm" in kinds(report) and "rows_out_of_order" not in kinds(report)

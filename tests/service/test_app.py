@@ -212,7 +212,7 @@ def test_the_number_of_series_is_bounded(service):
         rows = [r | {"segment": f'"\n{r["id"]}', "label": 1} for r in predictions(300, first)]
         client("/v1/predictions", rows)
         sizes.append(client("/metrics").text.count("\n"))
-    assert sizes[0] == sizes[1] < 500
+    assert sizes[0] == sizes[1] < 600
 
 
 def test_the_report_and_the_page_take_a_range_of_time(tmp_path):
