@@ -18,14 +18,14 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError, Message, option
-from streameval.evaluation.times import Times
+from streameval.evaluation.times import NO_TIME, Times
 from streameval.monitoring.monitor import Monitor
 from streameval.readers import limits
 from streameval.readers.chunks import Chunk, Extended, Format
 from streameval.readers.columnar import open_delta, open_frame, open_parquet
 from streameval.readers.convert import Converter, Fault
 from streameval.readers.delimited import Delimited, read_layout
-from streameval.readers.feed import add_values, count_skipped, skipped_times
+from streameval.readers.feed import add_values, count_skipped, skipped_times, times_in
 from streameval.readers.fields import ROW_NUMBER, Fields, Spelling
 from streameval.readers.guess import Chooser
 from streameval.readers.history import History, label_words
@@ -70,6 +70,7 @@ class Files:
     ) -> None:
         self._history, earlier = history, history or History()
         self._is_resumed = earlier.fields is not None
+        self._newest_before = earlier.newest_time
         self.fields = earlier.fields or Fields()  # known once the first file is open
         self.rows = self.skipped = 0
         self.first_skipped = ""
@@ -125,13 +126,21 @@ class Files:
         chunks = ahead(self._counted(columns.chunks(fields.columns()), source))
         chunks = _settled(chunks, converter, file.separator == ";")
         converted = ((chunk, *converter.convert(chunk.table)) for chunk in chunks)
-        pieces, is_new = ahead(converted), False
+        pieces, is_new, older = ahead(converted), False, 0
         if self._history:
             pieces = self._history.unread(given, pieces, self._listener.notice)
         for chunk, table, faults in pieces:
             is_new = is_new or len(table) > 0
             unseen = {n for n in unseen if chunk.table[n].null_count == len(chunk.table)}
-            yield self._valid_rows(chunk, table, faults, fields)
+            valid = self._valid_rows(chunk, table, faults, fields)
+            if self._history and not fields.id:
+                older += self._count_older(self._history, times_in(valid, "time"))
+            yield valid
+        if older:
+            self._listener.notice(
+                f"{name}: {older:,} of its rows are older than the newest of an earlier run. They "
+                "have no ids, so if the files overlap, those rows now count twice"
+            )
         if self._history:
             self._history.learn(converter)
             self._history.time_is_unasked = self._time_is_unasked
@@ -142,6 +151,11 @@ class Files:
         if len(signs := set().union(*(rule.currencies for rule in converter.numbers))) > 1:
             mixed = show_names(sorted(signs))
             self._listener.notice(f"{name}: amounts in {mixed} are added up unconverted")
+
+    def _count_older(self, history: History, times: Times) -> int:
+        """How many of these rows an earlier run may have had. The history notes the newest."""
+        history.newest_time = int(times.max(initial=history.newest_time))
+        return int(np.count_nonzero((times != NO_TIME) & (times < self._newest_before)))
 
     def _check_seen(self, name: str, file: Format, unseen: list[tuple[str, str]]) -> None:
         """JSON writers drop null keys, so the newest of several files may have no label yet."""

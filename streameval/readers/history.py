@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.errors import InputError, RowError, show
+from streameval.evaluation.times import NO_TIME
 from streameval.readers.chunks import Chunk
 from streameval.readers.convert import Converter, Fault
 from streameval.readers.fields import Fields, Spelling
@@ -52,6 +53,7 @@ class History:
     decimal_marks: dict[str, str] = field(default_factory=dict)
     inputs: list[Seen] = field(default_factory=list)
     added: list[list[str]] = field(default_factory=list)  # [field, column], since the first file
+    newest_time: int = NO_TIME  # of the rows, if they have no ids
 
     def extend(self, fields: Fields) -> None:
         """Read these columns from now on, which are those so far and more."""

@@ -484,6 +484,7 @@ FILES_READ = {
     **dict.fromkeys(("date_orders", "decimal_marks"), MapOf(str)),
     "inputs": [{"rows": int, "first": str, "whole": str, "partition": MapOf(str | None)}],
     "added": Default([[str]], []),
+    "newest_time": Default(int, -(2**63)),
 }
 
 # A subject is an alarm's id or a finding's kind. The service stores this record too.

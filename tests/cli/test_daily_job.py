@@ -101,6 +101,18 @@ def test_an_edited_file_without_ids_is_pointed_out(run):
         assert is_doubted(flags, "c,0.3,1") == ("--id" not in flags)
 
 
+def test_overlapping_exports_without_ids_are_pointed_out(run):
+    def told(flags, *days):
+        write("log.csv", "key,time,score,label", *(f"k{d},2025-03-0{d},0.{d},0" for d in days))
+        return run("evaluate log.csv", flags).err
+
+    for flags in ("--state s", "--state with-ids --id key"):
+        assert "count twice" not in told(flags, 2, 1, 3)
+        assert "count twice" not in told(flags, 2, 1, 3, 4, 5)  # it has grown
+        assert ("2 of its rows are older" in told(flags, 3, 4, 5, 6)) == ("--id" not in flags)
+        assert "count twice" not in told(flags, 7, 8)
+
+
 def test_the_library_carries_on(tmp_path):
     state, monday = tmp_path / "s", {"p": [0.9, 0.4], "y": ["bad", "good"]}
     se.evaluate(monday, score="p", label="y", positive="bad", threshold=0.3, state=state)
