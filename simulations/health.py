@@ -117,11 +117,14 @@ def late(seeds):
         return next((day for day, kinds in days if kinds & {"alarm", "projected_decay"}), np.inf)
 
     healthy = [kinds for seed in seeds[:10] for kinds in late_days(seed, "none", range(15, 91, 3))]
+    delays = np.array([delay(seed) for seed in seeds[:50]])
+    header = ["35% unseen: median days", "Found by day 4, 5, 6, 7, 8"]
     print_table(
-        ["35% unseen: median days", "Healthy days with `projected_decay`", 'Healthy days "ok"'],
+        [*header, "Healthy days with `projected_decay`", 'Healthy days "ok"'],
         [
             [
-                f"{np.median([delay(seed) for seed in seeds[:20]]):g}",
+                f"{np.median(delays):g}",
+                ", ".join(f"{np.mean(delays <= day):.0%}" for day in range(4, 9)),
                 f"{np.mean(['projected_decay' in it for it in healthy]):.1%}",
                 f"{np.mean([not it for it in healthy]):.1%}",
             ]
