@@ -84,7 +84,7 @@ class Files:
 
     def tables(self) -> Iterator[Table]:
         """The valid rows as a Converter gives them, with their file and place for messages."""
-        may_be_empty = len(self._inputs) > 1 or self._is_resumed  # a part of a table, a quiet day
+        may_be_empty = len(self._inputs) > 1 or bool(self._history)  # a table's part, a quiet day
         for given in self._inputs:
             if given.frame is not None:
                 yield from self._read(given, open_frame(given.name, given.frame))
@@ -92,12 +92,15 @@ class Files:
                 yield from self._read(given, open_delta(given.name))
             else:
                 with Source(given.name) as source:
-                    if source.is_empty and may_be_empty:
-                        self._listener.notice(f"{source.name} is empty")
+                    try:
+                        file = _open_format(
+                            source, self._request, self._spelling, self._listener.notice
+                        )
+                    except _Empty as empty:
+                        if not may_be_empty:
+                            raise
+                        self._listener.notice(str(empty))
                         continue
-                    file = _open_format(
-                        source, self._request, self._spelling, self._listener.notice
-                    )
                     if file is None:
                         self._listener.notice(f"{source.name} has no rows")
                         continue
@@ -231,6 +234,10 @@ class Files:
         return fault.at(f"{self._places[file]} {place}")
 
 
+class _Empty(InputError):
+    """A file of no bytes, or of only white space."""
+
+
 def _open_format(
     source: Source, request: Request, spelling: Spelling, notify: Callable[[str], None]
 ) -> Format | None:
@@ -243,7 +250,7 @@ def _open_format(
         pieces = source.prefetched(source.text(spelling, notify))
     head, sample = _sample(pieces)
     if not head.strip() and len(head) < SAMPLE_ROWS:
-        raise InputError(f"{source.name} is empty")
+        raise _Empty(f"{source.name} is empty")
     if len(head) < SAMPLE_ROWS and "".join(head.split()) == "[]":
         return None
     if is_json_lines(sample) or _JSON.match(head):

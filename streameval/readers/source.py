@@ -116,10 +116,6 @@ class Source(ExitStack):
             )
 
     @property
-    def is_empty(self) -> bool:
-        return not self._stream.head
-
-    @property
     def is_parquet(self) -> bool:
         return self._stream.head.startswith(b"PAR1")
 

@@ -306,8 +306,8 @@ def test_a_second_url_with_no_flag_is_not_shown(run):
 
 def test_a_day_may_have_no_labels(run):
     Path("log.csv").write_text("id,score\na,0.9\nb,0.1\n")
-    days = ["[]", '[{"id": "a", "label": 1}, {"id": "b", "label": 0}]', "[\n]\n", ""]
-    for labels, scored in zip(days, [0, 2, 2, 2], strict=True):
+    days = ["", "\n", "[]", '[{"id": "a", "label": 1}, {"id": "b", "label": 0}]', "[\n]\n", ""]
+    for labels, scored in zip(days, [0, 0, 0, 2, 2, 2], strict=True):
         Path("labels.json").write_text(labels)
         report = run("evaluate log.csv --labels labels.json --state s --json").report
         assert report["rows"]["scored"] == scored
