@@ -31,7 +31,7 @@ _SAVED = SavedNames("row", "score", "label", "time", "weight")
 
 @dataclass(frozen=True, eq=False)
 class ScoreSample:
-    """Rows whose number is a multiple of a stride that doubles with their age. It is a value."""
+    """One row in every stride of rows, which doubles with their age. It is a value."""
 
     pieces: tuple[Rows, ...] = ()
 
@@ -78,11 +78,14 @@ class ScoreSample:
 
 
 def _thinned(rows: Rows) -> Rows:
+    """The last row up to each multiple of the stride, as a merge moves rows off the multiples."""
     row = rows.column("row")
     doublings = np.arange(1, max(int(row[-1] - row[0]) // _DENSE, 1).bit_length())
     ends = [len(row), *row.searchsorted(row[-1] - (_DENSE << doublings), "right"), 0]
+    before = np.append(row - 1, row[-1]).view(np.uint64)
+    changed = before[:-1] ^ before[1:]  # reaches the stride if a multiple lies before the next row
     kept = [
-        np.flatnonzero(row[start:end] & (1 << power) - 1 == 0) + start
+        np.flatnonzero(changed[start:end] >= 1 << power) + start
         for power, (end, start) in enumerate(pairwise(ends))
     ]
     rows = rows.take(np.concatenate(kept[::-1]))

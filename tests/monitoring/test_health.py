@@ -299,3 +299,12 @@ def test_an_alarm_on_a_log_that_is_sorted_by_label_names_that_cause():
     y[-2_000:] = True  # a label feed that breaks is no sorted log
     report = labelled(None, y, score + 2 * (np.arange(len(y)) > 50_000)).report()
     assert "alarm" in kinds(report) and "rows_out_of_order" not in kinds(report)
+
+
+@pytest.mark.parametrize("earlier", [60_000, 60_001])
+def test_a_merge_shows_a_collapse_whatever_the_length_of_the_first_state(earlier):
+    _, y, score = rows(160, 1_000, prevalence=0.005)
+    score[-30_000:] = np.random.default_rng(1).normal(3, size=30_000)
+    merged = labelled(None, y[:earlier], score[:earlier], drift=False)
+    merged.merge(labelled(None, y[earlier:], score[earlier:], drift=False))
+    assert kinds(merged.report()) == ["no_better_than_chance"]
