@@ -122,6 +122,13 @@ class Change(NamedTuple):
         return 1 if self.after > self.before else -1
 
 
+class Restart(NamedTuple):
+    """The row from which new settings move a figure, so that what is usual is learned afresh."""
+
+    row: int
+    ends_alarm: bool  # or else an active alarm goes on, and keeps its level to return to
+
+
 @dataclass(frozen=True)
 class ChangeTest:
     """The test of one kind on one stream."""
@@ -129,7 +136,7 @@ class ChangeTest:
     kind: Kind
     min_change: float
     threshold: float  # of evidence
-    restarts: tuple[int, ...] = ()  # the rows at which new settings move the figure, in order
+    restarts: tuple[Restart, ...] = ()  # in order
 
     @property
     def is_on(self) -> bool:

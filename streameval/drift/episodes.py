@@ -90,14 +90,18 @@ class KindDetector:
         """After readings of its kind's figures, all of one epoch. A ScoreKind gives its cuts."""
         detector, until = copy(self), epoch_end(int(readings.end[0]) - 1)
         while len(readings):
-            row = next((it for it in self.test.restarts if it > detector.restart), None)
+            row = next((it.row for it in self.test.restarts if it.row > detector.restart), None)
             at = len(readings) if row is None else int(readings.row.searchsorted(row))
             before, now = readings.take(slice(at)), readings.take(slice(at, at + 1))
             while len(before):
                 before = detector._judge_to_next_event(before, until, cuts)
             if len(now):
-                detector = detector.redeployed(now, "new settings")
-                detector.restart = max(it for it in self.test.restarts if it <= now.row[0])
+                due = [it for it in self.test.restarts if detector.restart < it.row <= now.row[0]]
+                if detector.status == "alarm" and not any(it.ends_alarm for it in due):
+                    detector = detector.restarted(int(now.end[0]))
+                else:
+                    detector = detector.redeployed(now, "new settings")
+                detector.restart = due[-1].row
             readings = readings.take(slice(at + 1, None))
         return detector
 

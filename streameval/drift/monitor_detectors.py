@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streameval.drift.alarm import Alarm
 from streameval.drift.blocks import weighted_copy
-from streameval.drift.change_test import Sensitivity
+from streameval.drift.change_test import Restart, Sensitivity
 from streameval.drift.deployments import NONE, Deployments, Integers
 from streameval.drift.kinds import Kind, every_kind
 from streameval.drift.late_labels import Cutoff, LabelCoverage, LateLabels, RowNumbers
@@ -49,7 +49,8 @@ class Earlier(NamedTuple):
     cost: Cost | None
     silence: str
     moves_cost_of: Collection[int]  # models
-    moves_labels: bool
+    recounts_silence: bool
+    moves_labels: bool  # when they come, or which rows get one
 
 
 @dataclass
@@ -159,13 +160,14 @@ class Detectors:
         ]
         return Stream.of(tests, state, by_time=scope.segment == NO_SEGMENT)
 
-    def _restarts(self, kind: Kind, model: int) -> tuple[int, ...]:
-        return tuple(
-            it.row
-            for it in self._earlier
-            if (kind.needs_labels and it.moves_labels)
-            or (kind.needs_cost and model in it.moves_cost_of)
-        )
+    def _restarts(self, kind: Kind, model: int) -> tuple[Restart, ...]:
+        """A threshold is often moved to answer an alarm, so that alone ends only the cost's."""
+        found = []
+        for it in self._earlier if kind.needs_labels else ():
+            ends_alarm = it.recounts_silence or (kind.needs_cost and model in it.moves_cost_of)
+            if ends_alarm or it.moves_labels:
+                found.append(Restart(it.row, ends_alarm))
+        return tuple(found)
 
     def _eras(self, rows: Rows) -> Iterator[tuple[Earlier, Mask]]:
         """The earlier settings that some of these rows came under, with those rows."""

@@ -13,6 +13,7 @@ from streameval.explain import Breaks
 from streameval.monitoring.dimensions import VERSION, Name
 from streameval.monitoring.report import SettingChange
 from streameval.monitoring.settings import MonitorSettings
+from streameval.nowcast import NewThreshold
 from streameval.state import State
 
 
@@ -43,7 +44,8 @@ class Setup(NamedTuple):
 class Change(NamedTuple):
     """One change, made when the rows [first_row, row) had come and the newest had this `time`.
 
-    `first_row` is 0, unless a merge has put other rows before them.
+    `first_row` is 0, unless a merge has put other rows before them. `labels_follow_flags` is
+    whether flagged rows were by then seen to be labelled sooner, later or more often than the rest.
     """
 
     first_row: int
@@ -51,6 +53,17 @@ class Change(NamedTuple):
     time: int
     before: Setup
     after: Setup
+    labels_follow_flags: bool
+
+    @property
+    def moves_flags(self) -> bool:
+        """Whether the champion's threshold moved."""
+        return self.moves_threshold_of(self.before.models[0])
+
+    @property
+    def moves_labels(self) -> bool:
+        """Whether later rows get their labels in another way, as other rows are now flagged."""
+        return self.labels_follow_flags and self.moves_flags
 
     def moves_threshold_of(self, model: str) -> bool:
         return self.before.settings.threshold_of(model) != self.after.settings.threshold_of(model)
@@ -122,14 +135,19 @@ class Changes:
             moved = {
                 at for at, name in models if old.cost != new.cost or it.moves_threshold_of(name)
             }
-            found.append(Earlier(it.row, old.cost, old.silence, moved, old.silence != new.silence))
+            recounts = old.silence != new.silence
+            found.append(Earlier(it.row, old.cost, old.silence, moved, recounts, it.moves_labels))
         return found
+
+    def for_nowcasts(self, silence: str) -> list[NewThreshold]:
+        moved = (it for it in self.all if it.moves_flags and it.time != NO_TIME)
+        return [NewThreshold(it.time + 1, it.moves_labels and silence == "unknown") for it in moved]
 
     def for_explanations(self, dimensions: Sequence[Name], *, is_timed: bool) -> Breaks:
         thresholds, starts = [], dict[Name, int]()
         for it in self.all:
             place = it.time + (it.time != NO_TIME) if is_timed else it.row
-            if it.moves_threshold_of(it.before.models[0]):
+            if it.moves_flags:
                 thresholds.append(place)
             had = len(set(it.before.dimensions) - {VERSION})  # the first may have been renamed
             has = len(set(it.after.dimensions) - {VERSION})
@@ -148,7 +166,6 @@ class Changes:
     @classmethod
     def from_state(cls, state: list[State]) -> Self:
         def change(it: State) -> Change:
-            setups = map(Setup.from_state, (it["before"], it["after"]))
-            return Change(it["first_row"], it["row"], it["time"], *setups)
+            return Change(**it | {side: Setup.from_state(it[side]) for side in ("before", "after")})
 
         return cls(tuple(map(change, state)))

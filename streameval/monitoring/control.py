@@ -12,7 +12,7 @@ from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.metrics.bins import Bins
 from streameval.monitoring import reconfigure
-from streameval.monitoring.changes import Change, Setup
+from streameval.monitoring.changes import Setup
 from streameval.monitoring.dimensions import Name
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.groups import Group
@@ -124,7 +124,7 @@ class MonitorControl:
         if new == old:
             return []
         reconfigure.check(engine, new, lead, remedy)
-        change = Change(0, engine.rows, engine.ledger.newest, old, new)
+        change = reconfigure.change_to(engine, new)
         monitor._state = cast(Engine, Unfinished("change_settings"))
         monitor._state = reconfigure.reconfigured(engine, change)
         return list(change.listed())

@@ -405,6 +405,7 @@ class Engine:
             clock=self.clock.dated,
             newest=self.ledger.newest,
             mature_level=breakdown.groups[Group(MATURE)].champion.snapshot.roc_auc,
+            thresholds=self.changes.for_nowcasts(self.settings.silence),
         )
 
     def _cut_short(self, other: "Engine") -> int:

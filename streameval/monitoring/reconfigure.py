@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from streameval.errors import InputError, Message, SettingsChanged, option
+from streameval.evaluation.times import NO_TIME
 from streameval.monitoring.changes import Change, Setup
 from streameval.monitoring.dimensions import VERSION
 from streameval.monitoring.engine import Engine
@@ -17,6 +18,7 @@ from streameval.monitoring.groups import Group
 
 _PRICES = ("cost_fp", "cost_fn", "cost_tp", "cost_tn")
 _FREE = ("threshold", "thresholds", *_PRICES, "no_drift", "false_alarm_every", "min_change")
+_UNLIKE, _CHANCE = 0.15, 0.01  # labelling differs if it does by so much, and not by such a chance
 
 
 def check(engine: Engine, new: Setup, lead: str, remedy: str) -> None:
@@ -49,6 +51,11 @@ def check(engine: Engine, new: Setup, lead: str, remedy: str) -> None:
         refuse(["silence"], f"{gone:,} rows with no label are no longer held, to be counted anew")
 
 
+def change_to(engine: Engine, new: Setup) -> Change:
+    follow = bool(engine.rows) and _labels_follow_flags(engine)
+    return Change(0, engine.rows, engine.ledger.newest, engine.setup, new, follow)
+
+
 def reconfigured(engine: Engine, change: Change) -> Engine:
     """An engine with the new setup, which has passed `check`. The old one is used up."""
     old, setup, settings = change.before, change.after, change.after.settings
@@ -75,6 +82,24 @@ def reconfigured(engine: Engine, change: Change) -> Engine:
     if settings.silence != old.settings.silence:
         _count_silence_anew(new)
     return new
+
+
+def _labels_follow_flags(engine: Engine) -> bool:
+    """Whether flagged rows are labelled otherwise than passed ones, as where they are reviewed."""
+    from scipy.stats import ks_2samp
+
+    rows = engine.flush().evidence.settled(engine.ledger.newest).pieces[0].rows
+    is_flagged, dated = rows.column("decision") == 1, rows.column("label_time")
+    if engine.settings.silence == "unknown" and is_flagged.any():
+        shares = (rows.label[is_flagged] >= 0).mean(), engine.row_counts().scored / engine.rows
+        if min(shares) < (1 - _UNLIKE) * max(shares):
+            return True
+    has_age = (rows.label == 1) & (dated != NO_TIME) & (rows.column("time") != NO_TIME)
+    ages = [(dated - rows.column("time"))[has_age & side] for side in (is_flagged, ~is_flagged)]
+    if min(map(len, ages)) < 2:
+        return False
+    test = ks_2samp(*ages, method="asymp")
+    return bool(test.statistic > _UNLIKE and test.pvalue < _CHANCE)
 
 
 def _has_amounts(engine: Engine) -> bool:

@@ -29,7 +29,7 @@ _YEAR = timedelta(days=365)
 _LABELS_UNTIL = Message("labels_complete_until", flags="--labels-until")
 _CONSEQUENCES = {
     ("threshold", "thresholds"): "Earlier rows keep their decisions, so recall, precision and cost "
-    "span more than one threshold, as do the figures that are called usual.",
+    "span more than one threshold.",
     ("cost_fp", "cost_fn", "cost_tp", "cost_tn"): "All rows are shown at the new prices, except in "
     "the alarms that were raised on earlier rows.",
     ("silence",): "All rows are counted in the new way, except in earlier alarms and trace points.",

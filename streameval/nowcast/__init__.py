@@ -11,7 +11,16 @@ results.py     what a report holds
 """
 
 from streameval.nowcast.history import History
-from streameval.nowcast.nowcaster import Measured, Nowcaster
+from streameval.nowcast.nowcaster import Measured, NewThreshold, Nowcaster
 from streameval.nowcast.results import FIGURES, Estimate, Nowcast, TrackRecord
 
-__all__ = ["FIGURES", "Estimate", "History", "Measured", "Nowcast", "Nowcaster", "TrackRecord"]
+__all__ = [
+    "FIGURES",
+    "Estimate",
+    "History",
+    "Measured",
+    "NewThreshold",
+    "Nowcast",
+    "Nowcaster",
+    "TrackRecord",
+]

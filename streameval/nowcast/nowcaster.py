@@ -1,7 +1,7 @@
 """Nowcaster: the estimates for any span of one history, or the reason to withhold them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,6 +40,13 @@ class Measured(NamedTuple):
     bins: Callable[[], Bins]
 
 
+class NewThreshold(NamedTuple):
+    """When the threshold changed, and whether that changed which rows are scored in the end."""
+
+    time: int
+    moves_scored_rows: bool
+
+
 class Nowcaster:
     """The nowcasts of one moment. `clock` is the label clock, and `newest` the newest row's time.
 
@@ -55,7 +62,9 @@ class Nowcaster:
         clock: int,
         newest: int,
         mature_level: float,
+        thresholds: Sequence[NewThreshold] = (),
     ) -> None:
+        self._thresholds = thresholds
         self._history, self._settings, self._timezone = history, settings, timezone
         self._newest, self._mature_level = newest, mature_level
         self._projection: Projection | None = None
@@ -80,6 +89,10 @@ class Nowcaster:
         self._usual_error = t.banding_error(is_mature)
         if math.isnan(mature_level):  # long periods mature later than steps do
             self._mature_level = float(t.scores.areas(is_mature)[0])
+        if moved := [it.time for it in thresholds if it.moves_scored_rows]:
+            is_mature[: max(self._step_from(max(moved)), 0)] = 0
+            is_enough = is_mature.sum() >= LEAST_MATURE_STEPS // 2
+            self._mature_level = float(t.scores.areas(is_mature)[0]) if is_enough else math.nan
 
     def recent(self) -> Nowcast:
         """The window if it is a duration, or else 7 days or the maturity, in whole steps."""
@@ -195,6 +208,10 @@ class Nowcaster:
         is_old = self._history.first != NO_TIME
         return why + is_old * ", as the release that saved this state kept no history of label ages"
 
+    def _step_from(self, time: int) -> int:
+        """The triangle's first step that lies wholly at or after a time."""
+        return self._history.step_of(time - 1) + 1 - self._triangle.first_step
+
     def _length(self, steps: int) -> str:
         length = steps * self._history.step
         return duration_text(length) if length % DAY or length == DAY else f"{length // DAY} days"
@@ -239,11 +256,18 @@ class Nowcaster:
         return self._figures(final, usual_error + share[:, None] * (own_error - usual_error))
 
     def _usual(self, parts: Floats, known: Cells) -> Cells:
-        """As many earlier rows, as they stood at the same label ages: the mature, if any."""
-        t, used = self._triangle, np.flatnonzero(parts)
-        earlier = self._mature[self._mature < used[0]]
-        if len(earlier) < LEAST_MATURE_STEPS // 2:
-            earlier = np.arange(max(used[0] - BASELINE_STEPS, 0), used[0])
+        """As many earlier rows, as they stood at the same label ages: the mature, if any.
+
+        They are all of the span's own threshold.
+        """
+        t, used, enough = self._triangle, np.flatnonzero(parts), LEAST_MATURE_STEPS // 2
+        end = min(self._history.start_of(t.first_step + int(used[-1]) + 1), self._newest + 1)
+        first = max([0, *(self._step_from(it.time) for it in self._thresholds if it.time < end)])
+        earlier = self._mature[(self._mature >= first) & (self._mature < used[0])]
+        if len(earlier) < enough:
+            earlier = np.arange(max(used[0] - BASELINE_STEPS, first), used[0])
+        if first and len(earlier) < enough:
+            earlier = earlier[:0]
         volume = t.rows.sum((1, 2))
         scale = parts[used] * volume[used]
         if not volume[earlier].any():

@@ -277,7 +277,11 @@ MONITOR_SETTINGS = SETTINGS | {
 SETUP = {"settings": MONITOR_SETTINGS, "models": [str], "dimensions": [str | None]}
 
 # The rows [first_row, row) had come by then, and `time` is that of the newest.
-SETTINGS_CHANGE = {"first_row": int, "row": int, "time": int, "before": SETUP, "after": SETUP}
+SETTINGS_CHANGE = {
+    **dict.fromkeys(("first_row", "row", "time"), int),
+    **dict.fromkeys(("before", "after"), SETUP),
+    "labels_follow_flags": bool,
+}
 
 
 @cache

@@ -2,6 +2,8 @@
 
 import copy
 import json
+import math
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -164,6 +166,51 @@ def test_a_new_threshold_ends_a_cost_alarm_and_is_named_in_explanations():
     across, later = (monitor.report(START + day * DAY).explanation for day in (26, 36))
     assert "threshold was changed at 2025-01-31" in across.caveat
     assert later.caveat is None and later.before.start_time.timestamp() >= START + 26 * DAY
+
+
+def reviewed(thresholds, change_day, days, silence="negative", fault_day=None, seed=0):
+    """A report for each of `days`, where flagged rows are labelled at once and the rest slowly."""
+    rows, rng = log(days[-1], 1_000, seed, prevalence=0.04), np.random.default_rng([seed, 1])
+    rows.loc[rows["day"] >= (fault_day or math.inf), "a"] -= 1.5 * rows["label"]
+    flagged = rows["a"] >= np.where(rows["day"] < change_day, *thresholds)
+    delay = np.where(flagged, rng.exponential(0.3, len(rows)), rng.uniform(0, 7, len(rows)))
+    rows["label_time"] = rows["time"] + (delay * DAY).astype(int)
+    rows["id"] = 3 * rows["id"] + ~flagged  # so `feed` gives every flagged row a label
+    options = OPTIONS | {"silence": silence, "trace": None, "threshold": thresholds[0]}
+    monitor = feed(se.Monitor(**options), rows, range(change_day), "a")
+    monitor = change(monitor, **options | {"threshold": thresholds[1]})
+    for start, end in pairwise([change_day, *days]):
+        yield feed(monitor, rows, range(start, end), "a").report()
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "silence"),
+    [((1.5, 2.5), "negative"), ((2.5, 1.5), "negative"), ((1.5, 2.5), "unknown")],
+    ids=str,
+)
+def test_a_threshold_that_moves_the_reviews_is_not_taken_for_a_fault(thresholds, silence):
+    soon, later = reviewed(thresholds, 36, [44, 56], silence)
+    for report in (soon, later):
+        assert report.alarms == () and not report.nowcast.projected_decay
+        assert report.nowcast.withheld is None and report.health.status == "ok"
+    assert math.isnan(soon.nowcast.recall.usual_at_this_age)
+    recall = later.nowcast.recall
+    assert recall.usual_at_this_age == pytest.approx(recall.so_far, abs=0.1)
+
+
+@pytest.mark.parametrize(("change_day", "fault_day"), [(36, 26), (20, 46)])
+def test_such_a_threshold_hides_no_fault_from_before_or_well_after(change_day, fault_day):
+    (report,) = reviewed((1.5, 1.0), change_day, [fault_day + 18], fault_day=fault_day)
+    assert report.drift_status["ranking"] == "alarm"
+    assert "new settings" not in [it.ended_by for it in report.alarms if it.kind == "ranking"]
+
+
+def test_ranking_stays_watched_where_labels_do_not_follow_the_flags():
+    rows, options = log(days=32, per_day=2_000, prevalence=0.02), OPTIONS | {"trace": None}
+    rows.loc[rows["day"] >= 24, "a"] -= 2 * rows["label"]
+    monitor = feed(se.Monitor(**options), rows, range(24), "a")
+    monitor = feed(change(monitor, **options | {"threshold": 1}), rows, range(24, 32), "a")
+    assert monitor.report().drift_status["ranking"] == "alarm"
 
 
 def test_alarms_can_be_tuned_and_turned_on_and_off():
