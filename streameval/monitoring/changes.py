@@ -166,6 +166,7 @@ class Changes:
     @classmethod
     def from_state(cls, state: list[State]) -> Self:
         def change(it: State) -> Change:
-            return Change(**it | {side: Setup.from_state(it[side]) for side in ("before", "after")})
+            before, after = map(Setup.from_state, (it["before"], it["after"]))
+            return Change(**it)._replace(before=before, after=after)
 
         return cls(tuple(map(change, state)))

@@ -320,13 +320,9 @@ class SettingChange(Record):
                 value = [f"{name}={it}" for name, it in value.items()]
             if isinstance(value, list):
                 return ", ".join(value)
-            return (
-                "not given"
-                if value is None or value is False
-                else "given"
-                if value is True
-                else str(value).removesuffix(".0")
-            )
+            if value is None or isinstance(value, bool):
+                return "given" if value else "not given"
+            return str(value).removesuffix(".0")
 
         name = "threshold" if self.setting == "thresholds" else self.setting
         return option(name) + f" was {written(self.before)} and is now {written(self.after)}"

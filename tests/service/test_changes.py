@@ -182,3 +182,19 @@ def test_a_folder_of_format_1_takes_a_change_as_it_is_upgraded(rig, tmp_path):
     assert [it["n"] for it in report["segments"].values()] == [
         it["n"] for it in later["segments"].values()
     ]
+
+
+def test_the_rows_held_in_format_1_keep_their_decisions(rig, tmp_path):
+    found = []
+    for threshold in (0.5, 0.05):
+        (folder := tmp_path / str(threshold)).mkdir()
+        for packed in (FIXTURES / "format-1" / "service").iterdir():
+            unpack(packed, folder)
+        service = rig(folder, **KILLED, threshold=threshold)
+        before = service.monitor.report().overall.confusion
+        service.crash()
+        for kind, body in posts(SAVED_AT, END):
+            if kind == "labels":
+                service.post(kind, body)
+        found.append([it.snapshot.confusion for it in service.monitor.report().models.values()])
+    assert found[0] == found[1] and found[1][0].fn > before.fn
