@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-from streameval.drift import kind_named
 from streameval.monitoring.report import EqualAlerts, Report
 from streameval.render import explanations, policies, text, wording
 from streameval.render.change import Change
@@ -46,13 +45,13 @@ def next_step(report: Report, change: Change | None) -> tuple[str, list[str]]:
 
 def _cause(report: Report, change: Change | None) -> Iterator[_Step]:
     if change:
-        alarm, told = change.notice.alarm, change.told
+        told = change.told
         where = (
             f" in {explanations.place(told.slices[0])}"
             if told and told.slices
             else change.notice.place
         )
-        yield f"Find the cause{where}", kind_named(alarm.kind).advice(alarm.after > alarm.before)
+        yield f"Find the cause{where}", change.notice.advice
     elif wording.has_finding(report, "projected_decay"):
         yield "Find the cause", "Look among the newest mistakes for a new kind of positive."
 
@@ -74,7 +73,8 @@ def _challenger(report: Report, change: Change | None) -> Iterator[_Step]:
             ours, theirs = change.since.roc_aucs(name)
             if not math.isnan(ours + theirs):
                 words += f" Since the change its ROC-AUC is {ours:.2f}, against {theirs:.2f}."
-        yield f"Try the model {text.name(name)}" if is_better else None, words
+        headline = "Try the challenger" + f" {text.name(name)}" * (name != "challenger")
+        yield headline if is_better else None, words
 
 
 def _threshold(report: Report) -> Iterator[_Step]:

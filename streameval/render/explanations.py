@@ -128,4 +128,4 @@ def _where(report: Report, told: Explanation) -> list[str]:
     ]
     if named:
         return [f"Clearly worse than usual: {'; '.join(named)}."]
-    return ["No slice stands out from the rest."] * bool(report.dimensions)
+    return ["Within these rows, no slice stands out."] * bool(report.dimensions)

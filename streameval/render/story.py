@@ -105,13 +105,14 @@ def _by_nowcast(report: Report, nowcast: Nowcast, change: Change | None) -> Answ
     elif report.mature and not math.isnan(report.mature.roc_auc):
         usual = [_against("In mature periods", report.mature.roc_auc, report.mature.recall)]
     sentences = [
-        f"This is the nowcast for {span} (95% interval {text.interval(area.interval, 2)}), with "
-        f"about {nowcast.recall.value:.0%} of positives caught.",
-        *usual,
+        f"That is the nowcast: what {span} will likely read once labels are in (95% interval "
+        f"{text.interval(area.interval, 2)}), with about {nowcast.recall.value:.0%} of positives "
+        "caught."
     ]
     if area.so_far > area.value + _FLATTERED:
-        so_far = f"So far it reads {_level(area.so_far)}, but only as misses are reported last."
+        so_far = f"The {_area(area.so_far)} so far only looks better, as misses are reported last."
         sentences.append(so_far)
+    sentences += usual
     if usual and not (change or nowcast.projected_decay):
         sentences.append("That shows no clear decay.")
     tone: Tone = "alarm" if nowcast.projected_decay else "plain"
@@ -230,13 +231,11 @@ def _of_alarm(report: Report, change: Change) -> Answer:
             f"ROC-AUC fell from {old} in the periods before to {new} in the {later} after."
         ]
     else:
-        sentences = [notice.finding, *filter(None, [notice.basis])]
+        sentences = [notice.finding]
     if notice.alarm.kind == "scores":
         sentences.append("That alone does not show that the model has got worse.")
     if told and told.slices:
-        is_most = told.slices[0].excess_cost > _MOST * told.excess_cost > 0
-        where = explanations.place(told.slices[0])
-        sentences.append(f"{'Most of the damage is' if is_most else 'It is worst'} in {where}.")
+        sentences.append(_blame(report, told))
     ended_by = "recovery" if change.is_healed else notice.alarm.ended_by
     if ended_by in _ENDED and not (ended_by == "new level" and _active(report)):
         sentences.append(_ENDED[ended_by])
@@ -244,6 +243,15 @@ def _of_alarm(report: Report, change: Change) -> Answer:
         tone = _tone(report) if change.stands else "plain"
         return f"{notice.title} around {change.began}", sentences, tone
     return f"{notice.title} for a time, from {change.began}", sentences, "plain"
+
+
+def _blame(report: Report, told: Explanation) -> str:
+    """The worst slice, and its part of the excess."""
+    worst, write = told.slices[0], rough if report.settings.cost else "{:,.0f}".format
+    where, unit = explanations.place(worst), "cost" if report.settings.cost else "mistakes"
+    if not worst.excess_cost > _MOST * told.excess_cost > 0:
+        return f"It is worst in {where}."
+    return f"Most of the damage is in {where}, with {write(worst.excess_cost)} in extra {unit}."
 
 
 def _cost(report: Report, change: Change | None) -> Answer:
@@ -258,8 +266,8 @@ def _cost(report: Report, change: Change | None) -> Answer:
     if report.nowcast and not math.isnan((cost := report.nowcast.total_cost).value):
         write = wording.estimate_writer(report, "total_cost")
         coming = [
-            f"The nowcast for {wording.nowcast_span(report)} is about {write(cost.value)} in all, "
-            f"of which {write(cost.so_far)} is known."
+            f"{wording.nowcast_span(report).capitalize()} will likely come to about "
+            f"{write(cost.value)} in all, of which {write(cost.so_far)} is known."
         ]
     if wording.has_finding(report, "labels_unmatched"):
         doubt = "Many labels match no prediction, so the true figure may be far from this."

@@ -89,8 +89,9 @@ def _print_briefly(report: Report, out: "_Printer") -> None:
     notes = list(report.notes)
     while notes and (out.lines < _SCREEN or len(notes) == len(report.notes)):
         out.prose(text.sentence(notes.pop(0)))
-    more = f" and {text.plural(len(notes), 'more note')}" * bool(notes)
-    out.prose(f"--details prints every table{', every alarm' * bool(report.alarms)}{more}.", "dim")
+    rest = ["every table"] + ["every alarm"] * bool(report.alarms)
+    rest += [text.plural(len(notes), "more note")] * bool(notes)
+    out.prose(f"--details prints {text.listed(rest)}.", "dim")
 
 
 def _print_details(report: Report, out: "_Printer") -> None:
@@ -146,7 +147,7 @@ def _print_alarms(report: Report, out: "_Printer") -> None:
             f"{notice.number}. {notice.title} ({notice.state})",
             "red" if notice.alarm.active else "",
         )
-        out.prose(f"{notice.message} {notice.basis}", indent=3)
+        out.prose(f"{notice.finding} {notice.advice}", indent=3)
         if told := notice.alarm.explanation:
             out.prose(" ".join(explanations.sentences(report, told)), indent=3)
         out.prose(notice.when, "dim", indent=3)

@@ -21,7 +21,7 @@ _ENDINGS = {"recovery": "recovered", "new level": "settled", "further change": "
 _ENDINGS["new version"] = "ended by a new version"
 _ENDINGS["new settings"] = "ended by new settings"
 _YOUNG_LABELS = (
-    "Both figures lack the misses that were reported later, so they differ from the timeline's."
+    "Both figures lack the misses that were reported later, so they differ from others here."
 )
 
 
@@ -240,9 +240,8 @@ class Notice:
     state: str
     change: str
     place: str  # empty for the champion's whole stream
-    message: str
-    finding: str  # the message without its advice
-    basis: str  # how to read its figures, if that needs saying
+    finding: str  # what changed and, if that needs saying, how to read the figures
+    advice: str
     when: str
 
     @property
@@ -274,14 +273,15 @@ def _notice(report: Report, number: int, alarm: Alarm) -> Notice:
     when = f"{alarm.kind.capitalize()} alarm, raised at {at(alarm.row, alarm.time)}"
     if alarm.end_row is not None:
         when += f" and ended at {at(alarm.end_row, alarm.end_time)}"
+        when += ", as the change had lasted and became the norm" * (alarm.ended_by == "new level")
+    finding = text.sentence(alarm.message.removesuffix(kind.advice(rose)).strip())
     return Notice(
         number=number,
         alarm=alarm,
         state="active" if alarm.active else _ENDINGS.get(alarm.ended_by or "", "ended"),
         change=kind.headline(rose, cost_name(report)),
         place=place,
-        message=text.sentence(alarm.message),
-        finding=text.sentence(alarm.message.removesuffix(kind.advice(rose)).strip()),
-        basis=_YOUNG_LABELS if "equal age" in alarm.message else "",
+        finding=finding + f" {_YOUNG_LABELS}" * ("equal age" in alarm.message),
+        advice=kind.advice(rose),
         when=f"{when}.",
     )
