@@ -135,9 +135,7 @@ def monitor(serving: Serving, kafka: Kafka, options: LiveOptions, config: Config
 
     Fields are read under their own names (id, score, time, label, ...) unless named here.
 
-    Without --every, periods are chosen for you. For example:
-
-    streameval monitor --state state --every 1d --maturity 30d
+    Without --every, periods are chosen for you. Once it runs, post a prediction:
 
     curl 127.0.0.1:8750/v1/predictions -d '{"id": "t1", "score": 0.91}'
     """

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from streameval.evaluation.snapshot import Snapshot
+from streameval.metrics.curve import OperatingPoint
 from streameval.monitoring.report import EqualAlerts, Report
 from streameval.render import explanations, policies, text, wording
 from streameval.render.change import Change
@@ -80,16 +82,20 @@ def _challenger(report: Report, change: Change | None) -> Iterator[_Step]:
 def _threshold(report: Report) -> Iterator[_Step]:
     """The slider's cheapest. Young rows favour flagging less, so only mature ones can advise it."""
     figures, rows = report.overall, " over all rows"
+    in_use: Snapshot | OperatingPoint = figures
+    if has_moved := bool(wording.threshold_change(report)):  # the rows' own cost is of old ones
+        in_use = report.curve.at_threshold(report.settings.threshold)
     is_young = wording.is_provisional(report) or wording.lacks_maturity(report)
     if (
         is_young
         and figures.cheapest
-        and figures.cheapest.confusion.flag_rate < figures.confusion.flag_rate
+        and figures.cheapest.confusion.flag_rate < in_use.confusion.flag_rate
     ):
-        if not report.mature:
+        if has_moved or not report.mature:
             return
-        figures, rows = report.mature, " on mature rows"
-    best, now, is_priced = figures.cheapest, figures.total_cost, bool(report.settings.cost)
+        figures = in_use = report.mature
+        rows = " on mature rows"
+    best, now, is_priced = figures.cheapest, in_use.total_cost, bool(report.settings.cost)
     if not best or (saved := now - best.total_cost) <= _WORTH_A_TRY * abs(now):
         yield None, "No other threshold would have done much better."
         return
@@ -98,7 +104,7 @@ def _threshold(report: Report) -> Iterator[_Step]:
     gain = (
         f"saved {text.rough(saved)}" if is_priced else f"made {text.plural(saved, 'fewer mistake')}"
     )
-    new, old = (it.confusion.tp + it.confusion.fp for it in (best, figures))
+    new, old = (it.confusion.tp + it.confusion.fp for it in (best, in_use))
     alerts = f"{text.plural(new, 'alert')} in place of {text.count(old)}"
     words = f"In hindsight, {choice} would have {gain}{rows}, with {alerts}."
     is_telling = figures.confusion.fp + figures.confusion.fn >= _FEWEST_MISTAKES

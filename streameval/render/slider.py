@@ -14,7 +14,13 @@ from streameval.metrics.numeric import finite_or_none
 from streameval.monitoring.report import Report
 from streameval.render import curves, text, thinning
 from streameval.render.style import Json
-from streameval.render.wording import cost_name, cost_writer, is_logged, short_thresholds
+from streameval.render.wording import (
+    cost_name,
+    cost_writer,
+    is_logged,
+    short_thresholds,
+    threshold_change,
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,9 @@ class Slider:
     def caption(self) -> str:
         words = "A row is flagged when its score reaches the threshold. "
         words += "Move it to see exactly what would have happened to all scored rows."
-        if is_logged(self.report):
+        if threshold_change(self.report):
+            words += " The summary differs, as each row there has the threshold of its own time."
+        elif is_logged(self.report):
             words += " This ignores logged decisions and policies, so it differs from the summary."
         if not self.report.curve.is_exact:
             words += " Close scores were grouped to save memory, so it stops only between groups."
@@ -71,6 +79,8 @@ class Slider:
         """Each number on the page, written for every stop."""
         cost, write = self.report.settings.cost or Cost(), cost_writer(self.report)
         now, totals = self.report.overall.total_cost, [point.total_cost for point in self.points]
+        if threshold_change(self.report):
+            now = self.report.curve.at_threshold(self.report.settings.threshold).total_cost
         changes = [0 if math.isclose(total, now) else total - now for total in totals]
         writers: dict[str, Callable[[float], str]] = {"f1": lambda f1: text.fixed(f1, 3)}
         writers |= dict.fromkeys(("tp", "fp", "fn", "tn"), text.count)

@@ -18,6 +18,7 @@ Answer = tuple[str, list[str], Tone]
 
 _MOST = 0.5  # of the excess cost, for a slice to be said to hold most of it
 _FLATTERED = 0.02  # how far ROC-AUC must read above its nowcast for that to be said
+_UNSURE = 0.2  # the width of an interval of ROC-AUC from which a headline warns of it
 _TOLD_BY_CARDS = ("alarm", "projected_decay")
 _HEALTH: dict[str, tuple[str, Tone]] = {
     "ok": ("OK", "good"),
@@ -29,6 +30,7 @@ _ENDED = {
     "new level": "It lasted, so the alarm has taken it as the new norm.",
     "recovery": "It has since recovered.",
     "new version": "A new version has since been deployed.",
+    "new settings": "New settings have since ended the alarm, which is no sign of recovery.",
 }
 
 
@@ -53,9 +55,10 @@ def health(report: Report) -> Card:
 
 def cards(report: Report) -> list[Card]:
     change = Change.of(report)
+    changed, sentences, tone = _changed(report, change)
     return [
         Card("How it does now", *_now(report, change if change and change.stands else None)),
-        Card("What changed", *_changed(report, change)),
+        Card("What changed", changed, [*sentences, *_new_threshold(report)], tone),
         Card("What it has cost", *_cost(report, change)),
         Card("What to do", *advice.next_step(report, change)),
     ]
@@ -180,6 +183,10 @@ def _as_measured(report: Report, change: Change | None) -> Answer:
             f"Average precision is {_area(overall.average_precision, overall.is_exact)}, against "
             f"{text.significant(overall.prevalence, 2)} for guessing.",
         ]
+        low, high = overall.roc_auc_interval
+        if high - low > _UNSURE:
+            headline += ", on few rows"
+            sentences.insert(0, f"Its 95% interval is {text.interval((low, high), 2)}.")
         if newest:
             sentences.append(f"In {lately}, ROC-AUC is {_level(newest.mean('roc_auc'))}.")
     if unlabelled := report.rows.unlabelled:
@@ -213,6 +220,16 @@ def _changed(report: Report, change: Change | None) -> Answer:
     return "No change found", wording.watching(report), "good"
 
 
+def _new_threshold(report: Report) -> Iterator[str]:
+    if moved := wording.threshold_change(report):
+        old, new = text.threshold(moved.before), text.threshold(moved.after)
+        yield (
+            f"The threshold was changed from {old} to {new} after "
+            f"{wording.moment(report, moved.row, moved.time)}. That moves the share caught and "
+            f"the {wording.cost_name(report).lower()}, but not ROC-AUC."
+        )
+
+
 def _is_decaying(report: Report) -> bool:
     return bool(report.nowcast and report.nowcast.projected_decay)
 
@@ -239,7 +256,7 @@ def _of_alarm(report: Report, change: Change) -> Answer:
     ended_by = "recovery" if change.is_healed else notice.alarm.ended_by
     if ended_by in _ENDED and not (ended_by == "new level" and _active(report)):
         sentences.append(_ENDED[ended_by])
-    if change.stands or ended_by == "new level":
+    if change.stands or ended_by in ("new level", "new settings"):
         tone = _tone(report) if change.stands else "plain"
         return f"{notice.title} around {change.began}", sentences, tone
     return f"{notice.title} for a time, from {change.began}", sentences, "plain"
@@ -275,13 +292,17 @@ def _cost(report: Report, change: Change | None) -> Answer:
     if change and change.told:
         excess, sentences, tone = _excess(report, change, change.told)
         return excess, [*sentences, *(coming or [f"Over all rows: {headline}."])], tone
-    return headline + " so far" * is_open, [*_outcome(report), *coming], "plain"
+    sentences = [*_outcome(report), *coming]
+    if change:
+        headline += " in all"
+        sentences.append("This covers all rows, and is not what the change has cost.")
+    return headline + " so far" * is_open, sentences, "plain"
 
 
 def _excess(report: Report, change: Change, told: Explanation) -> Answer:
     place = "" if change.notice.alarm.segment is None else change.notice.place
     span = explanations.span(report, told, is_brief=True)
-    sentences = [f"{span} {explanations.mistakes(told, place)}"]
+    sentences = [f"{span} {explanations.mistakes(told, place)}", *filter(None, [told.caveat])]
     so_far = " so far" * (wording.is_provisional(report) or wording.lacks_maturity(report))
     if not told.excess_cost_interval[0] > 0:
         return f"No clear rise in {wording.cost_name(report).lower()}{so_far}", sentences, "plain"

@@ -26,7 +26,7 @@ from streameval.render import (
 )
 from streameval.render.change import Change
 from streameval.render.tables import TextTable
-from streameval.render.timeline_charts import TimelineAxis
+from streameval.render.timeline_charts import TimelineAxis, is_too_thin
 
 _GAP = 2
 _LEAST_NAME = 26  # a longer name is folded before figures are moved to a second block
@@ -39,6 +39,7 @@ _STYLES = {"plain": "bold", "good": "bold green", "caution": "bold yellow", "ala
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _PLAIN = "_.:-=+*#"  # for an encoding that lacks the blocks
+_MARKS = {"v": "new version", "s": "new settings", "!": "alarm", "^": "onset", "?": "provisional"}
 _SPARK_NAME = 10  # this and the next two are widths, in characters
 _LEAST_SPARK = 12
 _USUAL_SPARK = 32  # a few periods are stretched to about this
@@ -197,7 +198,7 @@ def _sparklines(report: Report, width: int, has_blocks: bool, details: bool) -> 
     }
     size = len(report.periods or report.trace)
     room = min(width, 120) - _SPARK_NAME - 2 - max(map(len, ranges.values()), default=0)
-    if size < 2 or not ranges or room < _LEAST_SPARK:
+    if size < 2 or is_too_thin(report) or not ranges or room < _LEAST_SPARK:
         return []
     cells = room if size > room else size * min(room // size, max(3, _USUAL_SPARK // size))
     levels = _BLOCKS if has_blocks else _PLAIN
@@ -208,8 +209,7 @@ def _sparklines(report: Report, width: int, has_blocks: bool, details: bool) -> 
     first, last = _ends(report)
     drawn.append(" " * _SPARK_NAME + first + last.rjust(max(cells - len(first), len(last) + 2)))
     if (marks := _marks(report, cells)).strip():
-        keys = {"v": "new version", "!": "alarm", "^": "onset", "?": "provisional"}
-        key = ", ".join(f"{mark} {word}" for mark, word in keys.items() if mark in marks)
+        key = ", ".join(f"{mark} {word}" for mark, word in _MARKS.items() if mark in marks)
         marked = " " * _SPARK_NAME + marks
         fits = len(marked) + 2 + len(key) <= width
         keyed = (
@@ -276,6 +276,7 @@ def _marks(report: Report, cells: int) -> str:
         if report.periods[((cell + 1) * len(ends) - 1) // cells].status == "provisional":
             marks[cell] = "?"
     places = [("v", axis.place(None, time)) for _, time in wording.deployments(report)]
+    places += [("s", axis.place(it.row, it.time)) for it in report.setting_changes]
     places += [("^", axis.place(a.onset_row, a.onset_time)) for a in report.alarms]
     places += [("!", axis.place(a.row, a.time)) for a in report.alarms]
     for mark, place in places:

@@ -43,7 +43,7 @@ def panels(report: Report) -> list[Chart]:
 
 
 def is_too_thin(report: Report) -> bool:
-    """Whether the page is better without a timeline, as it would have hardly a point."""
+    """Whether a report is better without a timeline, as it would have hardly a point."""
     is_asked = report.periods and not report.settings.every_is_automatic
     return not is_asked and len(report.periods) <= 2 and len(report.trace) <= 2
 

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from streameval.drift import Alarm, kind_named
 from streameval.errors import InputTypeError
 from streameval.metrics.curve import Curve, bins_of, highest_passed
-from streameval.monitoring.report import Months, Period, Report
+from streameval.monitoring.report import Months, Period, Report, SettingChange
 from streameval.nowcast import Nowcast
 from streameval.render import text
 from streameval.render.thinning import Indexes
@@ -119,10 +119,17 @@ def has_finding(report: Report, kind: str) -> bool:
     return any(it.kind == kind for it in report.health.findings)
 
 
+def threshold_change(report: Report) -> SettingChange | None:
+    """The newest change of the champion's threshold. Earlier rows keep their decisions."""
+    return next((it for it in report.setting_changes[::-1] if it.setting == "threshold"), None)
+
+
 def flagging(report: Report) -> str:
     """What decides which rows are flagged, as the subject of a sentence."""
     if policies(report):
         return f"the policy {champion(report)}"
+    if threshold_change(report):
+        return "the threshold in use at the time"
     if is_logged(report):
         return "the logged decision"
     in_use = report.settings.threshold

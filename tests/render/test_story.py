@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 import streameval as se
 from streameval import render
 from streameval.render import advice, story
+from tests.monitoring.test_changes import change
 from tests.render.streams import AWKWARD, COST, DAY, START, alarm, columns, full, report_of
 
 ROWS = {"score": [0.9, 0.7, 0.4, 0.2], "label": [1, 0, 1, 0], "amount": [10, 20, 300, 40]}
@@ -180,3 +181,46 @@ def test_an_undefined_test_is_not_called_a_draw():
     scores = {"a": [0.9, 0.1, 0.2], "b": [0.1, 0.8, 0.9]}
     said = advice.contest(report_of({"score": scores, "label": [1, 0, 0]}))
     assert said.endswith("which may be chance. Too few rows to compare in ROC-AUC: b.")
+
+
+def moved(threshold, rows=None):
+    """A report whose threshold went from 0.5 to another after 12 of 20 days."""
+    rows, options = rows or columns(), {"cost": COST, "every": "1d"}
+    monitor, cut = se.Monitor(**options), len(rows["score"]) * 12 // 20
+    for part in (slice(cut), slice(cut, None)):
+        piece = {name: column[part] for name, column in rows.items()}
+        monitor.add_predictions(piece.pop("score"), **piece)
+        monitor = change(monitor, **options, threshold=threshold)
+    return monitor.report()
+
+
+def test_a_new_threshold_is_named_and_is_no_break():
+    report = moved(0.99, columns(30_000))
+    assert story.health(report).headline == "OK"
+    assert words(report, CHANGED).startswith("No change found")
+    assert "threshold was changed from 0.5 to 0.99 after 14 Mar 2025" in words(report, CHANGED)
+    assert "the threshold in use at the time catches" in words(report, NOW)
+
+
+def test_the_threshold_that_was_just_taken_is_not_advised_again():
+    advised = card(report_of(columns(), cost=COST), NEXT).headline
+    report = moved(float(advised.removeprefix("Consider a threshold of ")))
+    assert card(report, NEXT).headline == "Nothing is called for"
+
+
+def test_the_cost_of_a_break_says_if_a_new_threshold_has_a_part_in_it():
+    report = moved(0.9, broken_rows()[0])
+    assert "more than usual" in card(report, COSTS).headline
+    assert "The threshold was changed at 2025-03-1" in words(report, COSTS)
+
+
+def test_the_whole_streams_cost_is_not_taken_for_that_of_a_change():
+    report = replace(broken(), alarms=(alarm("scores"),))
+    assert card(report, COSTS).headline.endswith("lost in all")
+    assert words(report, COSTS).endswith("is not what the change has cost.")
+
+
+def test_a_figure_of_few_rows_comes_with_its_interval():
+    report = report_of(ROWS)
+    assert "on few rows Its 95% interval is 0." in words(report, NOW)
+    assert "few rows" not in words(report_of(columns()), NOW)
