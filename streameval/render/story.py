@@ -113,7 +113,9 @@ def _by_nowcast(report: Report, nowcast: Nowcast, change: Change | None) -> Answ
         "caught."
     ]
     if area.so_far > area.value + _FLATTERED:
-        so_far = f"The {_area(area.so_far)} so far only looks better, as misses are reported last."
+        so_far = (
+            f"It reads {_area(area.so_far)} so far, which flatters, as misses are reported last."
+        )
         sentences.append(so_far)
     sentences += usual
     if usual and not (change or nowcast.projected_decay):
