@@ -1,4 +1,18 @@
-"""The laws that every kind of state obeys, on both kernels."""
+"""The laws that every kind of state obeys, on both kernels.
+
+    1. Streaming equals the naive definition and scikit-learn at every prefix, with heavy ties.
+    2. Batch boundaries, and how often one reads, change no result.
+    3. Merging equals concatenating, and leaves the other side untouched.
+    4. While the sketch is exact, removing undoes adding.
+    5. A window equals a fresh evaluator over its rows.
+    6. Saving, loading and continuing equals an unbroken run.
+    7. A snapshot never changes, and a refused input changes nothing.
+    8. Memory stays bounded when nobody reads.
+    9. After an interrupt, an object is as before the call, as after it, or refuses further use.
+       An interrupted read costs nothing. See interrupts.py.
+
+Add a new kind of view to KINDS, and all of these are checked for it.
+"""
 
 import copy
 import itertools

@@ -30,6 +30,9 @@ class Evaluator(Saveable, kind="evaluator"):
     distinct scores the two areas become approximate, within bounds; windows never do. `positive`
     and `negative` name the label values, if these are not booleans, 0/1 or -1/1.
 
+    Under fading the newest row has its full weight, and the confusion and costs are faded sums, but
+    `n` counts every row. After some 930 half-lives a row leaves the two areas and the curve.
+
     >>> ev = Evaluator(cost=Cost(fp=5, fn="amount"))
     >>> ev.update(1, 0.9, amount=250.0)
     >>> ev.update_many([0, 1, 0], [0.6, 0.4, 0.1], amount=[20.0, 80.0, 15.0])
@@ -66,7 +69,14 @@ class Evaluator(Saveable, kind="evaluator"):
         time: Any = None,
         decision: bool | None = None,
     ) -> None:
-        """Add one row, in O(1). `time` is a datetime or seconds; zoneless ones are in UTC."""
+        """Add one row, in O(1).
+
+        `time` is a datetime, ISO text or seconds since 1970, and in UTC if it has no zone. An
+        `amount` of None is no amount, and NaN is refused. An error counts the stream's rows from 0.
+
+        A float32 counts by its exact value, so its 0.7 is under a threshold of 0.7. To flag it, use
+        `threshold=float(np.float32(0.7))`.
+        """
         if not self._view.log.push(y_true, score, weight, amount, time, decision):
             row, rule = self._read_one(y_true, score, weight, amount, time, decision)
             self._change("update", self._view.add, row, rule)
@@ -81,7 +91,10 @@ class Evaluator(Saveable, kind="evaluator"):
         time: Any = None,
         decision: Any = None,
     ) -> None:
-        """Add rows from lists or NumPy, pandas, Polars or Arrow columns: all of them, or none."""
+        """Add rows from lists or NumPy, pandas, Polars or Arrow columns: all of them, or none.
+
+        The values are as for `update`. An error counts the rows of this call, from 0.
+        """
         columns = y_true, score, weight, amount, time, decision
         rows, rule = read_rows(self._view.settings, self._rule, *columns)
         self._change("update_many", self._view.add, rows, rule)
@@ -96,6 +109,11 @@ class Evaluator(Saveable, kind="evaluator"):
         decision: bool | None = None,
     ) -> None:
         """Take back a row that was added. It does not make a coarsened sketch finer again.
+
+        Give it as it was added. A row that does not fit what is held is refused. But of several
+        rows of one class and score only the sums are held, so not every wrong weight, amount or
+        decision can be caught, and a row over 1e10 times lighter than another there may be refused
+        wrongly.
 
         >>> ev = Evaluator()
         >>> ev.update_many([0, 1, 0], [0.1, 0.5, 0.9])
@@ -117,7 +135,11 @@ class Evaluator(Saveable, kind="evaluator"):
         self._change("revert", view.remove, row, self._rule)
 
     def merge(self, other: "Evaluator") -> None:
-        """Add the rows of another evaluator with equal settings, which is left as it was."""
+        """Add the rows of another evaluator with equal settings, which is left as it was.
+
+        Windows do not merge. Under a half-life by time the two streams are interleaved, and under
+        one by rows the other stream comes after this one.
+        """
         if not isinstance(other, Evaluator):
             raise InputTypeError(f"can only merge another Evaluator, not {show(other)}")
         rule = self._rule.merge(other._rule)
@@ -190,6 +212,9 @@ class Evaluator(Saveable, kind="evaluator"):
 
         This and the next four give what the same method of `curve()` gives, but in O(log n), so a
         threshold can be tuned again after every row. The first call builds an index, in O(n).
+
+        Once the sketch is coarse and rows have been reverted, the curve may name another threshold
+        for a point, which flags the same rows.
 
         >>> ev = Evaluator(window=1000, cost=Cost(fp=1, fn=10))
         >>> ev.update_many([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1])

@@ -85,6 +85,8 @@ class Cost:
 
         Above 1, nothing is worth flagging; at or below 0, everything is.
 
+        NaN can come of a negative amount, such as a refund. `decide` is right there too.
+
         >>> Cost(fp=5, fn="amount").threshold(95)
         0.05
         """

@@ -41,6 +41,11 @@ class Curve:
     wins, and a demand that no point meets gives "flag nothing". Points are priced at the
     evaluator's cost.
 
+    A search that is undefined for lack of a class gives "flag nothing" too. Figures within one part
+    in 1e12 count as equal, so 3 of 10 meets `at_recall(0.3)` with any weights; but a recall or
+    precision of 1 and an FPR of 0 are met exactly. A curve depends on the scores alone, and ignores
+    logged decisions.
+
     >>> import streameval as se
     >>> ev = se.Evaluator()
     >>> ev.update_many([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1])
@@ -139,7 +144,10 @@ class Curve:
 
     @property
     def interpolated_pr_auc(self) -> float:
-        """The area under the PR curve, with Davis and Goadrich's interpolation between points."""
+        """The area under the PR curve, with Davis and Goadrich's interpolation between points.
+
+        It is integrated exactly, so it may differ slightly from a sum over whole positives.
+        """
         return summaries.interpolated_pr_auc(self._bins, self.tp, self.fp)
 
     @property
@@ -163,7 +171,13 @@ class Curve:
         return summaries.partial_auc(self.fpr, self.tpr, min_fpr, max_fpr, standardized)
 
     def roc_auc_interval(self, level: float = 0.95) -> tuple[float, float]:
-        """DeLong's confidence interval, within [0, 1]. NaN without two rows of each class."""
+        """DeLong's confidence interval, within [0, 1]. NaN without two rows of each class.
+
+        Weights are sampling weights, so scaling them all changes nothing. It is NaN too if a
+        class's weights amount to under 1.5 rows, or are too extreme to square. On a coarse sketch
+        it is widened by the bounds. It is too narrow if positives are few or come in clusters, and
+        has no width if the classes separate perfectly.
+        """
         pooled = self._pooled[0] if self._pooled else self
         error = delong.standard_error(pooled._bins, pooled.tp, pooled.fp, self.roc_auc)
         return delong.interval(self._bins.roc_auc_bounds, error, level)
@@ -173,7 +187,10 @@ class Curve:
         return Hull({"model": self})
 
     def calibration(self, edges: Sequence[float] | None = None) -> Calibration:
-        """How well the scores serve as probabilities. `edges` divides the reliability table."""
+        """How well the scores serve as probabilities. `edges` divides the reliability table.
+
+        By default its bands are about even in log odds. A coarse bin counts at its middle.
+        """
         return calibrate(self._bins, edges)
 
     def at_threshold(self, threshold: float) -> OperatingPoint:
@@ -185,7 +202,10 @@ class Curve:
         return self._point(index, threshold=None if splits_bin else threshold)
 
     def at_top(self, k: int) -> OperatingPoint:
-        """Flag as many top rows as fit in `k`. Tied rows go together, so it may be fewer."""
+        """Flag as many top rows as fit in `k`. Tied rows go together, so it may be fewer.
+
+        `k` counts rows, whatever their weight.
+        """
         rows = np.cumsum(self._bins.pos_rows + self._bins.neg_rows)
         return self._point(int(np.searchsorted(rows, as_top(k), side="right")))
 

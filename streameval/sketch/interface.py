@@ -6,6 +6,19 @@ Any of the three may decline, and then the NumPy code does the work. So a kernel
 cannot be rebuilt, and words no errors.
 
 Whatever is given by cell is in the order tn, fp, fn, tp.
+
+    update -> Log --changes--+-> Matrix -> confusion, cost
+                             +-> Tree ---> ROC-AUC, average precision, operating points, revert
+
+With n rows or bins, and p distinct positive scores, the compiled kernel takes:
+
+    update                                O(1) amortised; O(log n) if out of order in a time window
+    counts and costs                      O(1) for each update since the last read
+    ROC-AUC, an operating point, revert   O(log n) for each update since the last read
+    average precision                     the same, and O(sqrt(p))
+    a new tree                            O(n)
+
+After many updates with no read, one pass by NumPy is quicker than catching up. The View chooses.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,8 @@
-"""Order-preserving keys for scores, at every level of coarseness."""
+"""Order-preserving keys for scores, at every level of coarseness.
+
+The levels need no range of scores. Their steps are finest near 0 and 1, and widest for scores far
+from both, such as logits that all lie near 10.
+"""
 
 from typing import Any
 

@@ -27,6 +27,10 @@ class Tally:
 
     `sums` may hold "weight", "squares" (of weights) and "amount" (times weight). The first two
     are left out while every weight is 1, and the last while no row has an amount.
+
+    A bin keeps its lowest and highest score. So every threshold that is reported was seen, and a
+    bin of one score is a true tie, which widens no bound. Its sums have about 32 digits, so taking
+    back a row blurs one in the same bin that is over 1e20 times lighter.
     """
 
     level: int

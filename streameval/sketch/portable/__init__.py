@@ -1,4 +1,8 @@
-"""The kernel in plain Python: the readable twin of the compiled one, and its stand-in."""
+"""The kernel in plain Python: the readable twin of the compiled one, and its stand-in.
+
+The tests hold the two to the same answers. Here average precision takes O(p), for p distinct
+positive scores, and operating points take O(n), as they are read from the curve.
+"""
 
 from streameval.metrics.numeric import Floats
 from streameval.sketch.portable.log import Log
