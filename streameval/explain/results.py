@@ -48,6 +48,14 @@ class Explanation(Record):
     `before` is scaled, so it is what `after` would read had nothing changed. The excess is only
     what is known so far: at this label age, at most `known_share` of the misses have been reported.
     `slices` is empty if no slice stands out. If there is no comparison, `withheld` says why.
+
+    A flagged row counts as a wrong flag until it is reported positive, before and after alike, also
+    under `silence="unknown"`. If the labels have no times, their ages cannot be matched. Rows of
+    unknown class are then left out, the span ends with the labels, and it is withheld if a clearly
+    different share of the flagged rows has a label before and after.
+
+    Rows are counted in steps of time, so their number is exact if `since` is a round time, such as
+    a whole hour.
     """
 
     since: datetime | None  # None if the rows have no times

@@ -2,8 +2,12 @@
 
 Each positive is placed among the rows around it, from a sample of all scores. The mean placement is
 the ROC-AUC, which guessing puts at one half. Spans of the newest 15, 17, 20, ... positives are
-tried, so that a sudden collapse shows within days even where positives are few. The constants were
-set with `python -m simulations.health --tuning`.
+tried, so that a sudden collapse shows within days even where positives are few.
+
+Skill is lost if a span is not clearly better than one half, and also has fallen clearly from the
+positives before it, is clearly backwards, or is surely under 0.6. It is back once the newest
+positives clearly beat guessing. The constants were set with
+`python -m simulations.health --tuning`.
 """
 
 from dataclasses import dataclass, replace

@@ -4,6 +4,11 @@ DeLong's interval takes rows to be independent. Here the positives are put into 
 clusters, by a hash of their entity or, without one, by blocks of time. Leaving out each cluster in
 turn (a delete-a-group jackknife) gives the variance of their mean placement. Its ratio to the
 variance of independent rows is the design effect, by which DeLong's variance is multiplied.
+
+The interval then uses Student's t, on the logit scale for ROC-AUC, and is never made narrower.
+Entities serve better than blocks of time, which cut some bursts in two and count a real change as
+spread. DeLong's interval stands if the positives fill under five clusters, or if some have neither
+an entity nor a time.
 """
 
 import math

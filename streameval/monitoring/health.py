@@ -280,7 +280,10 @@ def predictions_stalled(silence: int) -> Finding:
 
 
 def _stall(arrivals: np.ndarray, now: int, most: int, habit: int | None = None) -> int:
-    """The silence before `now`, of at most `most`, if that is far longer than usual; or else 0."""
+    """The silence before `now`, of at most `most`, if that is far longer than usual; or else 0.
+
+    That is twice the longest gap within the `habit` and, for an irregular feed, ten times the mean.
+    """
     arrivals = np.unique(arrivals[(arrivals != NO_TIME) & (arrivals <= now)])
     if len(arrivals) < _FEWEST_ARRIVALS:
         return 0

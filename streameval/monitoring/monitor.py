@@ -60,14 +60,18 @@ class Monitor(Saveable, kind="monitor"):
     Besides Evaluator's arguments it takes:
 
     - `every`: the length of a period, in rows, as a duration or in months ("1mo"), or "auto" for
-      a round length that grows with the stream. They follow the clock of `timezone`.
+      a round length that grows with the stream. They follow the clock of `timezone`. A
+      `maturity` implies "auto". Without one, automatic periods keep at most 16,384 bins each.
     - `silence`: whether a row with no label is "unknown", and not scored, or "negative".
     - `maturity`: how long after its end a period's labels are taken to be all in.
     - `retention`: how long a row can be restated, and a period take rows. None is for ever.
+      It runs on the predictions' times, so give a long history in time order, or its labels first.
     - `top_k`: the number of alerts in each period, for precision at k.
-    - `trace`: record the running and windowed figures every so many rows, or "auto".
+    - `trace`: record the running and windowed figures every so many rows, or "auto" for 50 to 100
+      points from 16,384 bins. Past 100,000 points, every second one is dropped.
     - `drift`: False for no alarms, or a DriftDetector to take the settings of.
-    - `as_of`: ignore every prediction and label dated after this time.
+    - `as_of`: ignore every prediction and label dated after this time. Labels then need times,
+      except on their own rows, where one with no time counts as known at once.
     - `max_segments`: how many values of each dimension get figures of their own.
     - `threshold` may be {model: threshold}. The key None gives that of the other models.
     - `at`: threshold rules, such as "fpr=0.005", whose points every snapshot then has.
@@ -126,7 +130,10 @@ class Monitor(Saveable, kind="monitor"):
     ) -> None:
         """Add one prediction, with the values that `add_predictions` takes columns of.
 
-        It is checked at once, and counted with its neighbours when a figure is next needed.
+        It is checked at once, and counted with its neighbours when a figure is next needed. To the
+        alarms those are one batch, so a label that is undated or out of order may count a little
+        earlier than if a report had been read just before it. Once there are segments, a row with
+        none is in "(missing)".
 
         >>> monitor = Monitor(silence="negative")
         >>> monitor.add_prediction(0.9, id="a")
@@ -179,6 +186,9 @@ class Monitor(Saveable, kind="monitor"):
         A challenger's score may be None, and `decision` may be {model: column} too. `segment` is a
         column or {dimension: column}, where a name such as "amount:50,200" cuts numbers into bands.
         `model_version` says which deployment of the champion scored each row.
+
+        A band includes its lower edge, and an empty segment is "(missing)". Give every dimension,
+        and the version, from the first rows on.
         """
         engine = self._engine
         new = read_predictions(
@@ -192,7 +202,10 @@ class Monitor(Saveable, kind="monitor"):
     def add_labels(self, id: Any, label: Any = None, *, label_time: Any = None) -> None:
         """Add columns of labels, before or after their predictions. Without `label`, all are 1.
 
-        Of several for one id, the latest `label_time` wins and, at a tie, the positive.
+        Of several for one id, the latest `label_time` wins and, at a tie, the positive. A label
+        with no time loses to one with a time, and beats one that came on its row with none. An
+        empty label undoes nothing. One dated over a retention before or after its prediction is
+        ignored.
         """
         engine = self._engine
         new = read_labels(engine.settings, engine.rule, id, label, label_time)
@@ -216,6 +229,8 @@ class Monitor(Saveable, kind="monitor"):
     def mistakes(self, since: Any = None) -> Any:
         """An Arrow table of the champion's missed positives and wrong flags, the oldest first.
 
+        Its columns are id, row, time, mistake, label, label_time, score, amount, weight, cost, each
+        dimension and model_version. A dimension whose name is taken gets "_segment" after it.
         It warns if some are no longer kept; of the retention, only if `since` lies before it.
         """
         table, lacking = self._mistakes(since)
@@ -227,6 +242,11 @@ class Monitor(Saveable, kind="monitor"):
         """Take in another monitor's rows. Both need equal settings, and nothing pending.
 
         Windows, traces and alarms depend on the order of the rows, so they end here.
+
+        The later label clock then holds for all, so give each part its labels up to the same time.
+        Periods by rows are kept only if this monitor ends on a whole one. Card precision is left
+        out if any period is past the retention. A segment joins `other_segments` if some of its
+        rows may be there already. The report's notes say what was left out.
         """
         if not isinstance(other, Monitor):
             raise InputTypeError(f"cannot merge a Monitor with {type(other).__name__}")

@@ -147,7 +147,16 @@ class Segments(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Period:
-    """The figures of one period, [start, end), which has either times or row numbers."""
+    """The figures of one period, [start, end), which has either times or row numbers.
+
+    `precision_at_k` is the positives among its k highest scores, divided by k.
+    `card_precision_at_k` ranks cards by their highest score instead, without those caught in
+    earlier periods. Both rank scored rows only and ignore weights, and a tie at the cut counts by
+    its expected share.
+
+    It is `partial` if the rows leave over a twentieth of it uncovered at either end. Its totals are
+    then too small to compare with other periods'.
+    """
 
     snapshot: Snapshot
     rows: int  # predictions in the period, scored or not
@@ -257,7 +266,10 @@ class Model:
 
 @dataclass(frozen=True, kw_only=True)
 class LabelAges:
-    """How fast fraud becomes known: `shares[i]` of the positives were known by `ages[i]`."""
+    """How fast fraud becomes known: `shares[i]` of the positives were known by `ages[i]`.
+
+    Only the mature periods count, once there are any.
+    """
 
     ages: tuple[timedelta, ...]
     shares: tuple[float, ...]
@@ -395,7 +407,12 @@ class Report:
         return flat.frame(self.to_dict(), table, self.settings.timezone)
 
     def metrics(self) -> dict[str, float]:
-        """The figures that are defined, by name, as `mlflow.log_metrics` takes them."""
+        """The figures that are defined, by name, as `mlflow.log_metrics` takes them.
+
+        Those of all rows have plain names, such as "roc_auc", "tp" and "roc_auc_interval_low". The
+        others begin with "window.", "mature." or, with several models, "models.NAME.", where
+        punctuation in the name becomes "_". "active_alarms" is their number.
+        """
         return flat.metrics(self.to_dict())
 
     def _repr_html_(self) -> str:

@@ -1,4 +1,10 @@
-"""Nowcaster: the estimates for any span of one history, or the reason to withhold them."""
+"""Nowcaster: the estimates for any span of one history, or the reason to withhold them.
+
+Estimates are withheld with too little mature history, without label times, when the labels have
+stalled, and when their delays have very likely changed; a lesser doubt widens the interval. One
+time in the future, on a prediction or a label, moves the span or the clock, and can look like a
+stall. The draws are seeded, so equal input gives equal output.
+"""
 
 import math
 from collections.abc import Callable, Sequence

@@ -55,6 +55,14 @@ class Nowcast(Record):
     `withheld`, that says why, and they are NaN. `projected_decay` is whether ROC-AUC's interval
     lies wholly below the mature level, and its estimate further below than a healthy span's would
     be by chance. Only the recent span has a `track_record`.
+
+    The recent span is the window if that is a duration, or else 7 days or a shorter maturity. It is
+    made of whole steps, most often days, of which the last may still be filling. Its areas come
+    from rounded scores, so `so_far` may differ slightly from the exact figure. Periods by rows,
+    segments and challengers have no nowcast.
+
+    When negatives were labelled is not kept. So under `silence="unknown"`, the span's are taken to
+    end up labelled as far as the mature ones did.
     """
 
     start_time: datetime | None = None
