@@ -62,6 +62,9 @@ def evaluate(
       for files `separator`, `encoding`, `no_header` and `sheet`;
     - those of Monitor, such as `threshold`, `cost` and `every`.
 
+    A named pandas index counts as a column. A bad row raises a ValueError, which counts rows from
+    1, and the command's warnings are Python warnings.
+
     With `state`, a file, the run carries on from the last one and needs its options no more.
     `notify` is then one or several Apprise URLs, which are told of alarms and findings.
     """
@@ -79,6 +82,13 @@ def backtest(
 
     Each policy is an entry of `models`, and the first is the champion. No policy sees a label
     before it was reported. `decision` names the column that says what the log really blocked.
+
+    A policy has its `fits`, an `outcome` for the whole log, and a `mature` one: go by that, as
+    younger rows still lack some positives. `period.models[name].outcome` is one period's, and
+    segments have the same. The intervals take the fitted thresholds as given. Alarms and
+    explanations price the first policy's mistakes without its reviews, and if it has reviews there
+    is no nowcast. The log is held in memory and sorted by time, and there is no window, trace or
+    saved state.
 
     >>> from streameval.metrics.cost import Cost
     >>> log = {"time": ["2025-01-06"] * 3, "score": [0.95, 0.6, 0.7], "label": [1, 0, 1]}

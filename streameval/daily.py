@@ -3,6 +3,13 @@
 It holds the Monitor, the options that the first run was given, a History of the predictions and of
 the labels, and the Outbox. A run holds a lock from reading the file to writing it, and writes it
 once, whole. So a run that fails changes nothing, and two at once take turns.
+
+The report is that of one run over all the files, with two exceptions. A label with no time counts
+as having come in the run that brought it, so alarms and traces can differ. And a label that comes
+after the retention counts as unmatched, where one run would call it too late.
+
+Periods, windows and the maturity are fixed by the first run. `Monitor.save` and `merge --save`
+write the monitor alone, without the columns and the files that were read.
 """
 
 import os

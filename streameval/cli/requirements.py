@@ -2,6 +2,11 @@
 
 The text is split into a path, a comparison and a value. Nothing in it is ever run.
 
+A list counts from 0, or from -1 at its end. Numbers take >=, <=, >, <, = and !=, and words, true
+and false take the last two. An undefined figure fails every comparison. A path that names nothing
+is a usage error, even for a segment that has had no row yet, and a daily job then keeps none of
+that run's rows.
+
 >>> Requirement.parse("overall.roc_auc>=0.9").failure({"overall": {"roc_auc": 0.75}})
 'overall.roc_auc>=0.9, as it is 0.75'
 """

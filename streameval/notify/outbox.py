@@ -1,4 +1,8 @@
-"""Outbox: what people have been told, and the messages that some receiver has yet to get."""
+"""Outbox: what people have been told, and the messages that some receiver has yet to get.
+
+A message is let go once every URL of the current run has had it, so a run with fewer URLs lets go
+of what the others still lack.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, replace

@@ -300,7 +300,13 @@ def _are_keys(rows: list[list[str]], column: int) -> bool:
 
 
 class Delimited(Format):
-    """An open file of delimited text. Blank rows and repeats of the header are left out."""
+    """An open file of delimited text. Blank rows and repeats of the header are left out.
+
+    So are spaces around a value. A value in double quotes may hold separators, line breaks and
+    doubled quotes. A row is bad if it has too few or too many fields, leaves a quote open, or
+    starts with "Total" and has a gap in a column that other rows fill. A file that is cut off
+    within its last value shows no sign of that.
+    """
 
     separator: str
 

@@ -3,6 +3,9 @@
 That is their columns, their label words, how their dates and numbers are written, and which rows
 they held. An input is known by a checksum of the values that were read from it. So it is known
 under another name, in another format, in a pipe or as a data frame, and also once it has grown.
+
+Without ids, rows count again in a file that was edited or reordered, or that overlaps an earlier
+one. Two files with the very same values count once.
 """
 
 import hashlib

@@ -44,7 +44,11 @@ def inputs_in(given: Any, name: str, notify: Callable[[str], None]) -> list[Inpu
 
 
 def _files_in(folder: Path, notify: Callable[[str], None]) -> Iterator[Path]:
-    """A folder's data files, in the order of their names, with 2 before 10."""
+    """A folder's data files, in the order of their names, with 2 before 10.
+
+    Names that start with "." or "_" are left out. So, with a notice, are a README, files of another
+    suffix beside part-* files, and those that a Spark stream has not committed.
+    """
     import pyarrow as pa
     import pyarrow.dataset
 

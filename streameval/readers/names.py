@@ -4,6 +4,10 @@ A column that the user names is matched exactly, or else without regard to case 
 or by its position, as in @2. Other fields are looked for under their usual names. `guess` then
 checks the score and the label against their values. Where two columns fit, the user must choose.
 
+No column that would change ROC-AUC or AP is taken unasked: `weight` may be a parcel's, and `id` a
+customer's, whose later rows would count as repeats. A time that no option needs only dates the
+alarms and the timeline, so a bad one gets a notice and its row still counts.
+
 >>> usual("label", ["Order_No", "y_prob", "Is Fraud"])
 ['Is Fraud']
 """

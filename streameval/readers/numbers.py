@@ -43,6 +43,11 @@ class NumberRule:
     0,5, which proves the decimal mark of the column. Without proof, 1,234 is refused, and 1.234
     has a decimal point unless `conclude` finds signs of decimal commas.
 
+    Thousands may be set off by commas, points, spaces or apostrophes. `money` may have a currency
+    sign or code, and be negative as -5, (5) or 5-. Any other number may be a percentage. Only
+    delimited text is searched for proof, so in JSON and Parquet a decimal comma always needs the
+    option.
+
     >>> rule, column = NumberRule(money=True), pa.array(["1.234", "(0,50 €)"])
     >>> rule.observe(column)
     >>> rule.read(column).tolist()

@@ -2,6 +2,10 @@
 
 A Monitor's figures do not depend on that order, but its trace does, as each point of it shows
 what was known at the time.
+
+Labels are read first, so memory grows with their number. Giving them between the predictions is
+slower, the more so the more points there are, so it is done only for a trace that was asked for. An
+automatic trace uses every label in hindsight.
 """
 
 from collections.abc import Iterator

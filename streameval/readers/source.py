@@ -151,7 +151,11 @@ class Source(ExitStack):
         return copy
 
     def text(self, spelling: Spelling, notify: Callable[[str], None]) -> Iterator[str]:
-        """The text in pieces, with every kind of line end as a line feed."""
+        """The text in pieces, with every kind of line end as a line feed.
+
+        Unless the encoding was given, the first megabyte shows it, and a later stray byte is kept
+        as a backslash escape.
+        """
         errors = "strict" if spelling.encoding else "backslashreplace"
         encoding = spelling.encoding or self._encoding(spelling.delimiter or ",", notify)
         reader = io.TextIOWrapper(io.BufferedReader(self._stream), encoding, errors)

@@ -34,6 +34,14 @@ class Policy:
     - `score`: the name of a column. Or a function that is called at each retune with a pandas
       table of the mature rows and their "label", and returns a function that scores such a table.
 
+    A fit uses every row that is mature by then, with its label as it stood then, and needs both
+    classes. A label with no time counts as known once its row is mature. A row takes as much of the
+    capacity as it weighs.
+
+    A score function needs the log as one data frame, and its scorer sees neither labels nor their
+    times. Until its first fit, the run's score and threshold decide. The rules are fitted to its
+    scores of the rows that it was trained on, which an overfitted model gets too right.
+
     >>> Policy(block=0.9, review=0.3, capacity="200/1d", review_cost=2).reviews_per_period()[0]
     200.0
     """
