@@ -35,6 +35,10 @@ class AdaptiveThreshold(Thresholded, base.Wrapper[Any], base.Classifier):
     in O(log window). It starts at 0.5, and stays put while those rows lack a class that the rule
     needs. "cheapest" uses `cost`, and `amount` is a feature's name or a function of the features.
 
+    With few positives in the window, "fpr" stays well under its limit, as it stops at the last
+    positive that it can reach. A late label's row is scored by the model as it is then, and a
+    wrapped detector too learns only then. For text labels pass `pos_val`.
+
     >>> from river import datasets, linear_model
     >>> model = AdaptiveThreshold(linear_model.LogisticRegression(), "recall=0.95", window=500)
     >>> for x, y in datasets.Phishing():

@@ -53,6 +53,12 @@ def prequential(
     of (x, y) that gives one. `progress` shows a bar; by default, only on a terminal or in a
     notebook. The other options are those of `Evaluator`.
 
+    A label is learned just before the first row at or after its due time, so the rows must be in
+    time order. It counts in its own row's place, so a window shorter than the delay holds no
+    labelled row. A row whose label is None is scored but never counted. An anomaly detector learns
+    each row at once. `weight` weighs the figures only: a training weight goes in the row, as in (x,
+    y, {"w": 3}).
+
     >>> from river import datasets, linear_model
     >>> for snapshot in prequential(datasets.Phishing(), linear_model.LogisticRegression()):
     ...     print(snapshot.n, round(snapshot.roc_auc, 2))

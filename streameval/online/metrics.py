@@ -122,6 +122,13 @@ class ROCAUC(_RankingMetric):
 
     `pos_val` is the positive label. With more than two classes, list the others in `neg_val`.
 
+    `window_size` is quicker than `utils.Rolling`, and always exact. Without it, the area is exact
+    up to 2**20 distinct scores. A row for which the model has no prediction yet is skipped.
+
+    River's loop gives a metric only the verdicts of an anomaly filter, so the area is that of one
+    ROC point; `prequential` ranks by the filter's scores. A bandit cannot rank NaN, so give it a
+    `burn_in` long enough to see both classes.
+
     >>> metric = ROCAUC()
     >>> for y, p in [(True, 0.9), (False, 0.4), (True, 0.4)]:
     ...     metric.update(y, {True: p, False: 1 - p})

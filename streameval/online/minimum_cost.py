@@ -28,6 +28,10 @@ class MinimumCost(base.Wrapper[base.Classifier], base.Classifier):
     `amount` is a feature's name or a function of the features. Wrap the whole pipeline, so that
     the amount is read before it is scaled. Learning and probabilities are left as they are.
 
+    For text labels pass `pos_val`. `MeanCost` and `prequential` price its decisions. River's label
+    metrics, such as F1, see them too, unless they are added to a metric that needs probabilities:
+    river then hands them the likeliest class.
+
     >>> from river import dummy
     >>> model = MinimumCost(dummy.PriorClassifier(), Cost(fp=5, fn="amount"), amount="euros")
     >>> for y in [False] * 9 + [True]:

@@ -43,6 +43,10 @@ def evaluate(
     rows, or with `time` a duration such as "7d". The first model is the champion, and all are
     trained in place. Each has its `seconds` and `memory_bytes`, and the report has `baselines`.
 
+    `seconds` is the wall time of scoring and learning, and `memory_bytes` the size at the end, as
+    river measures it. `trace` is the champion's learning curve. `health` judges the champion
+    against guessing, and not against the baselines.
+
     >>> from river import datasets, linear_model
     >>> report = evaluate(datasets.Phishing(), linear_model.LogisticRegression(), every=500)
     >>> round(report.overall.roc_auc, 2), len(report.periods), list(report.baselines)

@@ -38,6 +38,11 @@ def transactions(
     the stream is the same as with no scenario. Every label arrives within `label_days` of its
     transaction, which makes that the right maturity. Honest payments mostly get none.
 
+    `strength` is the share of the signal that a decay loses, the share of fraud in a new pattern,
+    the extra fraud of a wave or a takeover (1 doubles it), or a shift in standard deviations of
+    honest payments' logits. The stream is held in memory, and has at most 20 million transactions.
+    A seed gives the same stream as long as the releases of streameval and NumPy stay the same.
+
     >>> stream = transactions(days=10, per_day=2000, scenario="new-pattern", change_day=7)
     >>> list(stream.predictions)
     ['id', 'time', 'score', 'challenger', 'amount', 'card', 'merchant', 'channel']

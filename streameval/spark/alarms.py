@@ -2,6 +2,10 @@
 
 Each period is reduced to stand-in rows, at even quantiles of each class's scores and weighted to
 the class's total. They fill one block of the drift detector, which so judges period by period.
+
+Periods of under 1,000 rows count together. Only mature ones are judged, except that where silence
+means negative a provisional one can raise `scores`. `false_alarm_every` counts periods, an alarm's
+`row` counts the rows in time order, and only a version's first row is a deployment.
 """
 
 import math

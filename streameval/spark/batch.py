@@ -44,6 +44,13 @@ def evaluate(
 
     Windows, fading, traces and periods by rows need an order of rows, and are refused. Alarms
     compare whole periods. A bad row raises ValueError, with the values that identify it.
+
+    No column is guessed, and "a.b" is a nested field. A `timestamp` is an instant whatever the
+    session's time zone, and a `timestamp_ntz` is in `timezone`. Under a `retention`, which costs
+    one more scan, no prediction is too late, and each later use of an id is left out as repeated.
+    Without `id`, the interval of a difference between models varies with the partitioning, once a
+    class has over 20,000 rows. Memory is bounded by `max_bins`, but card precision keeps each
+    period's cards.
     """
     need_spark()
     sensitivity_of(drift)  # refuses a bad argument before the cluster does any work

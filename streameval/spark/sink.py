@@ -32,6 +32,11 @@ class Sink:
     `path` is a file on the driver, which must last as long as the checkpoint does. It holds the
     figures together with the number of the last batch, and is replaced atomically. The options
     are `evaluate`'s, but for `id` and `retention`: rows come with their labels.
+
+    The file is rewritten at each batch and grows by a sketch for each period, so choose a small
+    `max_bins` and a trigger of seconds or more. `streameval.load` and `merge` read it too, without
+    alarms. A bad row fails the query and leaves the file as it was: restart with
+    `skip_invalid=True` to go on. Repeated predictions are not dropped.
     """
 
     def __init__(
