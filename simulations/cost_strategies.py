@@ -2,6 +2,10 @@
 
 Every strategy is built on river's Hoeffding tree and on its logistic regression, with their
 default settings, and is tested on each row before it learns from it.
+
+The cost is that of every decision from the first row on. The samplers are river's, and aim at half
+positives. Shuttle is UCI's Statlog (Shuttle) data in the form of the ODDS benchmark, as bundled
+with river; it has no prices of its own. `--seeds` and `--rows` shorten the run.
 """
 
 import argparse

@@ -2,6 +2,14 @@
 
 Run all parts, which takes about ten minutes, or name some: `python -m simulations.drift real`.
 The part `real` needs STREAMEVAL_TEST_DATA.
+
+Our detector has its default settings. So have river's, but for Page-Hinkley on missed positives and
+on the rolling AUC, where it is one-sided and scaled to the input. In `late`, the change comes on
+day 45 and is followed for 25 days; only `ranking` alarms count, and river's detectors see the
+positives as their labels arrive.
+
+The real data is card payments from Worldline and the ULB Machine Learning Group, shuffled, and
+Harries' electricity prices in their own order. Both were scored by untuned river models.
 """
 
 import copy

@@ -2,6 +2,9 @@
 
 Two simulated models have the same ROC-AUC, 0.95. Their scores never change; only the share of
 positives does. Each figure is checked against the value that the two distributions imply.
+
+Scores are normal in each class. "Best" is at the best threshold for that figure, and savings are
+against the cheaper of flagging nothing and flagging everything.
 """
 
 import math

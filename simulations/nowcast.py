@@ -5,6 +5,17 @@
 Every label delay here is simulated. The constants in streameval/nowcast/ were set on the seeds of
 --tuning, and the manual's figures come from the others. The part "real" needs the public data
 sets in the folder that STREAMEVAL_TEST_DATA names.
+
+Each run nowcasts the last 7 days, some days after a change on day 90, and is held against what
+those rows read once every label is in. A wrong flag costs 5, and a miss its amount. Errors and
+coverage are of the runs that were not withheld. There are three sources of rows:
+
+- The project's simulator, at 2% fraud and a maturity of 45 days. A seed's scenarios share their
+  first 90 days.
+- A second generator. In "feature-lost" half of its easy fraud turns hard, and in "more-hard-fraud"
+  the hard kind triples.
+- A model's scores on card payments from Worldline and the ULB Machine Learning Group (Dal Pozzolo
+  et al. 2015), with their amounts, drawn at random into days at 2% fraud.
 """
 
 import os

@@ -1,6 +1,15 @@
 """Fixed, retuned, by amount and with review: what each policy costs, and how sure that is.
 
 python -m simulations.policies [--handbook FILE] [--coverage RUNS]
+
+The policies were chosen once, and not tuned. They run on 98 simulated days of 4,000 payments, with
+1% fraud and labels within 14 days, and again with the scores shifting on day 35. The tables are of
+the mature weeks.
+
+FILE is not part of this project. It has simulated payments from the Fraud Detection Handbook of Le
+Borgne et al. (Fraud-Detection-Handbook/simulated-data-transformed), scored test-then-train by an
+untuned river model. It has no label times, so fits take labels to be known after 7 days. The check
+of coverage has no retuned policy.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """How well alarms work on merged periods, as Spark has them, beside alarms on rows in order.
 
 Needs no Spark: the alarms are raised on the driver, from periods that equal one machine's.
+
+Each stream is 60 simulated days of 8,000 rows, with 1% fraud in bursts, labels on the rows, and a
+change on day 30.
 """
 
 import statistics
