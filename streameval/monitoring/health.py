@@ -180,15 +180,14 @@ def _of_rows(report: Report, recent: Mapping[str, Counter[str]]) -> Iterator[Fin
 
 def _of_set_up(report: Report) -> Iterator[Finding]:
     bins, threshold = bins_of(report.curve), report.settings.threshold
-    flagged = report.overall.confusion.flag_rate
     is_outside = len(bins.low) > 1 and not bins.low[-1] < threshold <= bins.high[0]
-    if (
-        is_outside
-        and flagged == (threshold <= bins.low[-1])
-        and report.overall.n >= _SOME_ROWS // 5
-    ):
+    flags_all = is_outside and threshold <= bins.low[-1]
+    # Another share is flagged if logged decisions overrule it, or earlier rows had another.
+    is_new = any(change.setting == "threshold" for change in report.setting_changes)
+    is_in_use = is_new or report.overall.confusion.flag_rate == flags_all
+    if is_outside and is_in_use and report.overall.n >= _SOME_ROWS // 5:
         words = Message(
-            f"The threshold, {threshold:g}, flags {'every' if flagged else 'no'} row, as the "
+            f"The threshold, {threshold:g}, flags {'every' if flags_all else 'no'} row, as the "
             f"scores run from {bins.low[-1]:g} to {bins.high[0]:g}. So recall, precision and cost "
             "say nothing of the model: pass the one in use as ",
             keyword("threshold"),

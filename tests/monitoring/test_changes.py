@@ -281,3 +281,14 @@ def test_a_refusal_changes_nothing(new, words):
     with pytest.raises(ValueError, match=words):
         change(monitor, **OPTIONS | {"threshold": 2} | new)
     assert dumps(monitor) == before
+
+
+@pytest.mark.parametrize(("threshold", "words"), [(50, ["no row"]), (-50, ["every row"]), (1, [])])
+def test_health_says_when_a_new_threshold_is_outside_the_scores(threshold, words):
+    rows = log()
+    monitor = change(
+        feed(se.Monitor(**OPTIONS), rows, range(8)), **OPTIONS | {"threshold": threshold}
+    )
+    findings = feed(monitor, rows, [8]).report().health.findings
+    told = [it.message for it in findings if it.kind == "threshold_outside_scores"]
+    assert all(part in message for part, message in zip(words, told, strict=True))
