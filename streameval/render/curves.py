@@ -27,6 +27,7 @@ def roc_figure(curves: Mapping[str, Curve], *, log_fpr: bool = False) -> Json:
         points = thinning.landmarks(curve)
         x, y = numbers(np.maximum(curve.fpr[points], least)), numbers(curve.tpr[points])
         trace = style.line(_name(name, "AUC", curve.roc_auc, curve), x, y, **stroke)
+        trace["meta"] = name  # by which the page knows it again, once its figure has changed
         traces.append(trace | _hover(curve, points, "Caught %{y:.1%} at %{x:.3~%} false positives"))
     xaxis = style.axis("False positive rate", **_SHARE)
     if log_fpr:
@@ -42,7 +43,8 @@ def precision_recall_figure(curves: Mapping[str, Curve]) -> Json:
     shares = {float(f"{curve.precision[-1]:.6g}") for curve in curves.values() if curve.tp[-1]}
     traces = [
         style.guide(f"Chance {text.percent(share)}", [0, 1], [share, share])
-        for share in sorted(shares)
+        | {"meta": f"chance {i}"}
+        for i, share in enumerate(sorted(shares))
     ]
     for name, curve, stroke in _styled(curves):
         points = thinning.landmarks(curve)
@@ -50,7 +52,7 @@ def precision_recall_figure(curves: Mapping[str, Curve]) -> Json:
         # Flagging nothing has no precision, so the first step starts level.
         y[0] = y[min(1, len(y) - 1)]
         title = _name(name, "AP", curve.average_precision, curve)
-        trace = style.line(title, x, y, shape="vh", **stroke)
+        trace = style.line(title, x, y, shape="vh", **stroke) | {"meta": name}
         traces.append(
             trace | _hover(curve, points, "Caught %{x:.1%}, with %{y:.1%} of flags right")
         )

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from datetime import timedelta
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from itertools import islice
@@ -25,35 +25,55 @@ from streameval.render import (
     timeline_charts,
     wording,
 )
+from streameval.render.panel import Panel
 from streameval.render.slider import Slider
 from streameval.render.style import Chart
 
 if TYPE_CHECKING:
-    from jinja2 import Template
+    from jinja2 import Environment, Template
 
 _MOST_CURVES = 5
-_QUIET_SECONDS = 60
+_SIGNS = {"alarm": "▲", "caution": "◐"}
+
+
+@dataclass(frozen=True)
+class Body:
+    """A report as HTML, with no frame. It is slow to make, so the service keeps it."""
+
+    title: str
+    html: str
+    is_ranged: bool = False
 
 
 def html(report: Report) -> str:
     """The report as a page that needs no network and no other file. Save it as UTF-8."""
-    scripts = [plotly_source(), _asset("charts.js"), _asset("slider.js"), "show();"]
-    return _render(_content(wording.as_report(report)), scripts, live=None)
+    content = _content(wording.as_report(report))
+    body = Body(content["title"], _template("report.html").render(page=content, live=False))
+    return _frame(body, [plotly_source(), _asset("charts.js"), _asset("slider.js"), "show();"])
 
 
-def live_page(report: Report | None, *, refresh: float = 3.0, idle: float | None = None) -> str:
-    """The page that fetches itself again every `refresh` seconds.
+def live_body(report: Report, ranged: Report | None = None, threshold: float | None = None) -> Body:
+    """The live page's report, whose slider has a stop at the reader's `threshold`.
 
-    It loads `plotly_source()` from "plotly.js" beside it. `idle` is the seconds since a row last
-    came. With no report it holds no data and asks for the token, so it can be the body of a 401.
+    `ranged` is the same report with other periods listed. Those do not tell how things stand now.
     """
-    notice = ""
-    if idle is not None and idle >= _QUIET_SECONDS:
-        unit = max(unit for unit in (60, 3_600, 86_400) if unit <= idle)
-        notice = f"no row has come for {text.span(timedelta(seconds=idle // unit * unit))}"
+    content = _content(_within_periods(ranged) if ranged else report, threshold)
+    if ranged:
+        content |= {"scope": wording.scope(report), "story": story.cards(report)}
+    health, title = content["health"], content["title"]
+    if health.tone in _SIGNS:
+        title = f"{_SIGNS[health.tone]} {health.headline} · {title}"
+    return Body(title, _template("report.html").render(page=content, live=True), bool(ranged))
+
+
+def live_page(body: Body | None = None, panel: Panel | None = None) -> str:
+    """The page that fetches itself again, and loads `plotly_source()` from "plotly.js" beside it.
+
+    With no body it waits for predictions. With no panel either, it holds no data and asks for the
+    token, so it can be the answer of a 401.
+    """
     scripts = [_asset("charts.js"), _asset("slider.js"), _asset("live.js")]
-    live = {"refresh": refresh, "idle_notice": notice}
-    return _render(_content(report) if report else None, scripts, live)
+    return _frame(body, scripts, panel, is_live=True)
 
 
 @cache
@@ -64,18 +84,30 @@ def plotly_source() -> str:
     return str(get_plotlyjs())
 
 
-def _render(content: dict[str, Any] | None, scripts: list[str], live: dict[str, Any] | None) -> str:
+def _frame(
+    body: Body | None, scripts: list[str], panel: Panel | None = None, *, is_live: bool = False
+) -> str:
     # The browser runs only these scripts and reaches no other host, whatever the data holds.
     digests = (base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts)
     policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; "
     policy += "base-uri 'none'; script-src " + " ".join(f"'sha256-{digest}'" for digest in digests)
-    policy += " blob:; connect-src 'self'" if live else ""
-    assets = {"style": _asset("page.css"), "scripts": scripts, "policy": policy}
-    return _template().render(page=content, live=live, version=__version__, **assets)
+    policy += " blob:; connect-src 'self'" if is_live else ""
+    style = _asset("page.css") + (_asset("live.css") if is_live else "")
+    assets = {"style": style, "scripts": scripts, "policy": policy, "version": __version__}
+    return _template("page.html").render(body=body, panel=panel, live=is_live, **assets)
 
 
-def _content(report: Report) -> dict[str, Any]:
-    slider = Slider.of(report) if report.overall.n else None
+def _within_periods(report: Report) -> Report:
+    """Without the trace's other points, which would stretch the timeline."""
+    spans = [(it.start_time, it.end_time) for it in report.periods if it.start_time and it.end_time]
+    trace = (
+        it for it in report.trace if spans and it.time and spans[0][0] <= it.time <= spans[-1][1]
+    )
+    return replace(report, trace=tuple(trace))
+
+
+def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
+    slider = Slider.of(report, threshold) if report.overall.n else None
     is_thin, rivals = timeline_charts.is_too_thin(report), _rivals(report)
     panels = [] if is_thin else timeline_charts.panels(report)
     charts = threshold_charts.charts(slider) if slider else []
@@ -149,8 +181,12 @@ def _asset(name: str) -> str:
     return (files("streameval.render") / "assets" / name).read_text(encoding="utf-8")
 
 
+def _template(name: str) -> "Template":
+    return _environment().get_template(name)
+
+
 @cache
-def _template() -> "Template":
+def _environment() -> "Environment":
     from jinja2 import Environment, FunctionLoader, StrictUndefined
 
     environment = Environment(
@@ -161,4 +197,4 @@ def _template() -> "Template":
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return environment.get_template("page.html")
+    return environment

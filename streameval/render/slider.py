@@ -33,20 +33,24 @@ class Slider:
     presets: dict[str, int]  # the stop of each button
 
     @classmethod
-    def of(cls, report: Report) -> "Slider":
+    def of(cls, report: Report, chosen: float | None = None) -> "Slider":
+        """With a stop at the `chosen` threshold too or, if that splits a bin, just above it."""
         curve, in_use = report.curve, report.settings.threshold
         current = curve.at_threshold(in_use).threshold  # higher, if it would split a coarse bin
         first = "Current" if current == in_use and not is_logged(report) else "Start"
         wanted = {first: current, "Cheapest": curve.cheapest().threshold}
         if curves.has_both_classes(curve):
             wanted |= {"Best F1": curve.best_f1().threshold, "1% FPR": curve.at_fpr(0.01).threshold}
-        indexes = {name: int((curve.thresholds[1:] >= t).sum()) for name, t in wanted.items()}
+        own = [in_use] if chosen is None else [in_use, chosen]
+        indexes = {t: int((curve.thresholds[1:] >= t).sum()) for t in (*wanted.values(), *own)}
         kept = thinning.landmarks(curve, indexes.values())
-        presets = {name: int((kept > index).sum()) for name, index in indexes.items()}
+        stops = {t: int((kept > index).sum()) for t, index in indexes.items()}
         thin, shown = keeping(curve, kept), short_thresholds(curve, kept[::-1])
         exact = thin.thresholds[::-1].tolist()
-        if current == in_use:
-            shown[presets[first]] = in_use
+        for threshold in own:
+            if curve.at_threshold(threshold).threshold == threshold:
+                shown[stops[threshold]] = threshold
+        presets = {name: stops[threshold] for name, threshold in wanted.items()}
         return cls(report, list(map(thin.at_threshold, exact)), shown, presets)
 
     @property

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,11 +18,12 @@ from streameval.readers.convert import Fault
 from streameval.readers.records import Record
 from streameval.readers.times import read_time
 from streameval.render.export import delimited
-from streameval.render.page import live_page, plotly_source
+from streameval.render.page import Body, live_body, live_page, plotly_source
 from streameval.service import prometheus
 from streameval.service.access import Access, Refusal
 from streameval.service.durable import Answer, StorageError
 from streameval.service.ingest import KINDS, Kind, Post
+from streameval.service.panel import is_empty, panel
 from streameval.service.service import Listing, Service
 from streameval.service.timestamps import check_not_ahead
 from streameval.service.uploads import ReadToEnd, Uploads
@@ -64,6 +66,8 @@ def create_app(service: Service, access: Access) -> "FastAPI":
         "/v1/rejected": routes.rejected,
     }.items():
         app.add_route(path, routes.guarded(route))
+    for status in (404, 405):
+        app.add_exception_handler(status, routes.missed)
     return app
 
 
@@ -131,12 +135,21 @@ class _Routes:
             except StorageError as error:
                 refusal = Refusal(507, str(error))
             if request.method == "POST":
-                self._service.note_refused(refusal)
+                self._service.note_refused(request.scope["path"], refusal)
             if refusal.status == 401 and route == self.page:
-                return _response(live_page(None), "text/html", 401)
+                return _response(live_page(), "text/html", 401)
             return _json(refusal.body, refusal.status)
 
         return answer
+
+    async def missed(self, request: "Request", error: Any) -> "Response":
+        """FastAPI's own answer where there is no route. A post is noted, as its rows are lost."""
+        from fastapi.exception_handlers import http_exception_handler
+
+        if request.method == "POST":
+            advice = "there is no such route; rows go to /v1/predictions and /v1/labels"
+            self._service.note_refused(request.scope["path"], Refusal(error.status_code, advice))
+        return await http_exception_handler(request, error)
 
     async def post(self, kind: Kind, request: "Request") -> "Response":
         body, key = await self._uploads.body(request), request.headers.get("idempotency-key")
@@ -217,12 +230,17 @@ class _Routes:
             raise Refusal(400, str(error)) from None
 
     async def page(self, request: "Request") -> "Response":
-        last_row = self._service.last_row
-        idle = None if last_row is None else self._settings.clock() - last_row
-        ranged = self._range(request)
-        key, listing = None if ranged else ("page", (idle or 0) // 60), ranged or Timeline.newest
-        page = self._service.present(key, partial(live_page, idle=idle), listing)
-        return _response(await asyncio.wrap_future(page), "text/html")
+        service, ranged, threshold = self._service, self._range(request), _threshold(request)
+        newest = service.report()
+
+        def draw(listed: Report) -> Body | None:
+            report = newest.result() if ranged else listed
+            return None if is_empty(report) else live_body(report, ranged and listed, threshold)
+
+        key = "page" if ranged is None and threshold is None else None
+        body = await asyncio.wrap_future(service.present(key, draw, ranged or Timeline.newest))
+        around = partial(panel, service, newest.result(), needs_token=bool(self._access.token))
+        return _response(await asyncio.to_thread(lambda: live_page(body, around())), "text/html")
 
     async def plotly(self, _: "Request") -> "Response":
         response = _response(await asyncio.to_thread(plotly_source), "text/javascript")
@@ -247,6 +265,15 @@ class _Routes:
 
 async def _health(_: "Request") -> "Response":
     return _json({"status": "ok"})
+
+
+def _threshold(request: "Request") -> float | None:
+    if (text := request.query_params.get("threshold")) is None:
+        return None
+    with suppress(ValueError):
+        if math.isfinite(threshold := float(text)):
+            return threshold
+    raise Refusal(400, f"the threshold {show(text)} is not a number")
 
 
 def _report_json(report: Report) -> str:

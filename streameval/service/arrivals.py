@@ -32,6 +32,7 @@ class RefusedPost:
     """A post that changed nothing. The `reason` may quote its sender's text."""
 
     time: datetime
+    path: str
     status: int
     reason: str
 

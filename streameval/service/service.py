@@ -75,10 +75,10 @@ class Service:
         """Set the label feed's clock. It is on disk once the future has a result."""
         return self._writer.submit(self._labels_complete_until, time)
 
-    def note_refused(self, refusal: Refusal) -> None:
+    def note_refused(self, path: str, refusal: Refusal) -> None:
         self.counts[f"refused {refusal.status}"] += 1
-        reason = self.log.hide(in_flags(refusal.message))
-        last = RefusedPost(_moment(self.settings.clock()), refusal.status, reason)
+        path, reason = map(self.log.hide, (path, in_flags(refusal.message)))
+        last = RefusedPost(_moment(self.settings.clock()), path, refusal.status, reason)
         self._refused = self._refused[0] + 1, last
 
     def feeds(self, report: Report) -> Feeds:
@@ -117,6 +117,9 @@ class Service:
         """What `show` makes of a report with every row stored so far, kept under any `key`."""
         return self._reader.submit(self._present, self._version, key, show, listing)
 
+    def report(self) -> Future[Report]:
+        return self.present("report", lambda report: report)
+
     def offsets(self) -> Offsets:
         return self._writer.submit(self._monitor.offsets).result()
 
@@ -132,7 +135,7 @@ class Service:
 
     def acknowledge(self, id: str) -> Alarm:
         """Stop an alarm's notifications. It returns once that is on disk."""
-        report = self.present("report", lambda report: report).result()
+        report = self.report().result()
         return self._writer.submit(self._acknowledge, report, id).result()
 
     def mistakes(self, since: Any) -> Future[tuple[Any, str | None]]:
@@ -180,7 +183,7 @@ class Service:
 
     def _log_alarms(self) -> bool:
         try:
-            report = self.present("report", lambda report: report).result()
+            report = self.report().result()
             self._writer.submit(self._monitor.log_alarms, report).result()
         except StorageError:
             return False

@@ -1,8 +1,9 @@
-"""Headless Chromium, for tests of the report and of the live page."""
+"""Headless Chromium and Firefox, for tests of the report and of the live page."""
 
 from contextlib import contextmanager
+from importlib.metadata import version
 
-from tests.needs import need_module, need_program
+from tests.needs import lacking, need_module, need_program
 
 QUIET = [
     "--disable-gpu",
@@ -16,14 +17,26 @@ BRIEF = ["--disable-software-rasterizer", "--js-flags=--no-opt"]  # too short a 
 
 
 @contextmanager
-def chromium():
-    program = need_program("chromium")
+def _launched(engine, program, **options):
+    path = need_program(program)
     with need_module("playwright.sync_api").sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET + BRIEF)
+        browser = getattr(playwright, engine).launch(executable_path=path, **options)
         try:
             yield browser
         finally:
             browser.close()
+
+
+def chromium():
+    return _launched("chromium", "chromium", args=QUIET + BRIEF)
+
+
+def firefox():
+    """Debian's own build, which Playwright drives by WebDriver BiDi under this channel's name."""
+    need_module("playwright")
+    if tuple(map(int, version("playwright").split(".")[:2])) >= (1, 65):
+        lacking("Playwright is not below 1.65, as Firefox ESR needs")
+    return _launched("firefox", "firefox-esr", channel="moz-firefox")
 
 
 class Tab:
@@ -31,6 +44,7 @@ class Tab:
 
     def __init__(self, browser, address="about:blank", width=1280, height=900, **options):
         self.page = browser.new_page(viewport={"width": width, "height": height}, **options)
+        self.has_themes = browser.browser_type.name == "chromium"  # Firefox ESR emulates none
         self.page.set_default_timeout(60_000)
         self.errors, self.requests = [], []
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))

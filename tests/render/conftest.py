@@ -1,13 +1,13 @@
 import pytest
 
-from tests.render.browser import Tab, chromium
+from tests.render.browser import Tab, chromium, firefox
 from tests.render.streams import AWKWARD
 
 
-@pytest.fixture(scope="module")
-def tab():
-    """One tab for all of a file's tests, in a time zone that no report has."""
-    with chromium() as browser:
+@pytest.fixture(scope="module", params=[chromium, firefox])
+def tab(request):
+    """One tab in each browser for all of a file's tests, in a time zone that no report has."""
+    with request.param() as browser:
         yield Tab(browser, timezone_id="Asia/Tokyo")
 
 

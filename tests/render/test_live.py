@@ -1,109 +1,267 @@
-"""The live page, against the least server that follows its contract."""
+"""The live page in a browser, against a service whose clock the test sets."""
 
+import json
+import socket
+import subprocess
 import threading
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 
-from streameval.render.page import live_page, plotly_source
-from tests.render.streams import AWKWARD, COST, alarm, columns, report_of
+from streameval.service.access import Access
+from streameval.service.app import create_app
+from streameval.service.service import Service
+from tests.needs import need_module, need_program
+from tests.render.streams import MARKUP, alarm, columns
+from tests.service.rigs import DAY, TOKEN, predictions
+from tests.service.test_feeds import Running
+
+PRICED = {"every": "1d", "cost_fp": "5", "cost_fn": "amount"}
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        server, kind = self.server, "text/html"
-        status, body = server.status, server.page
-        if server.token and self.headers["Authorization"] != f"Bearer {server.token}":
-            status, body = 401, live_page(None, refresh=0.2)
-        elif self.path == "/plotly.js":
-            body, kind = plotly_source(), "text/javascript"
-        self.send_response(status)
-        self.send_header("Content-Type", f"{kind}; charset=utf-8")
-        self.end_headers()
-        self.wfile.write(body.encode())
+class Served(Running):
+    """It listens on loopback too, at the same address after a crash."""
 
-    def log_message(self, *_):
-        pass
+    def __init__(self, folder, token=None, **options):
+        self.access = Access(token=token)
+        super().__init__(folder, **options)
+        self.now += 100 * DAY
+        listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        uvicorn = need_module("uvicorn")
+        options = {"interface": "asgi3", "lifespan": "off", "log_level": "error"}
+        self.server = uvicorn.Server(uvicorn.Config(lambda *call: self.app(*call), **options))
+        self.thread = threading.Thread(target=self.server.run, args=([listener],), daemon=True)
+        self.thread.start()
 
+    def start(self):
+        self.service = Service(self.settings)
+        self.app, self.ask = create_app(self.service, self.access), self.request
 
-class Server(ThreadingHTTPServer):
-    status, token = 200, None
+    def request(self, path, body=None):
+        return need_module("httpx").request(
+            "GET" if body is None else "POST",
+            self.address + path[1:],
+            content=json.dumps(body) if isinstance(body, list) else body,
+            headers={"Authorization": f"Bearer {self.access.token}"},
+            trust_env=False, timeout=120,
+        )  # fmt: skip
 
-    def show(self, report, idle=None):
-        self.page = live_page(report, refresh=0.2, idle=idle)
+    def send(self, rows, part=slice(None)):
+        values = zip(*(column[part].tolist() for column in rows.values()), strict=True)
+        records = [dict(zip(rows, row, strict=True)) for row in values]
+        assert self.ask("/v1/predictions", records).status_code == 200
 
-    def handle_error(self, *_):
-        """A tab may close in the middle of an answer."""
+    def stop_listening(self):
+        self.server.should_exit = True
+        self.thread.join()
+
+    def close(self):
+        self.stop_listening()
+        super().close()
 
 
 @pytest.fixture
-def server(tab):
-    with Server(("127.0.0.1", 0), Handler) as running:
-        running.address = f"http://127.0.0.1:{running.server_port}/"
-        running.show(AWKWARD["empty"]())
-        threading.Thread(target=running.serve_forever, args=(0.05,), daemon=True).start()
-        yield running
-        tab.go("about:blank").page.context.set_offline(False)
-        running.shutdown()
+def serve(tab, tmp_path):
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(closing(Served(tmp_path, **options)))
+        tab.page.goto("about:blank")
 
 
-def test_it_follows_the_report_and_keeps_the_readers_place(tab, server):
-    tab.go(server.address)
-    page = tab.drawn()
-    server.show(report_of(columns(800), cost=COST, every="1d"))
-    page.wait_for_selector("#chart-calibration .trace")
-    page.click("#log-view")
-    page.click("#table-periods summary")
-    page.fill("#slider", "700")
-    threshold = float(page.text_content("[data-readout=threshold]"))
-    page.locator("#chart-costs").scroll_into_view_if_needed()
-    top = page.locator("#chart-costs").bounding_box()["y"]
+def refresh(page):
+    """What the page does every few seconds."""
+    page.evaluate("refresh()")
 
-    rows = columns(900, seed=1)
-    server.show(replace(report_of(rows, cost=COST, every="1d"), alarms=(alarm(),)))
-    page.wait_for_selector("#chart-auc .annotation")
-    assert page.text_content("header .pill") == "Health: Failing, with 1 active alarm"
-    assert page.locator("#chart-costs").bounding_box()["y"] == pytest.approx(top, abs=2)
-    assert page.locator("#table-periods[open], #log-view[aria-pressed=true]").count() == 2
-    assert page.evaluate("document.activeElement.id") == "slider"
-    shown = float(page.text_content("[data-readout=threshold]"))
-    assert shown == pytest.approx(threshold, rel=0.1)
-    assert (
-        int(page.text_content("[data-readout=tp]")) == rows["label"][rows["score"] >= shown].sum()
+
+def signals(page):
+    refresh(page)
+    return page.evaluate("all('#signals > *').map(it => `${it.className}: ${it.textContent}`)")
+
+
+def drag_across(page, chart):
+    area = page.locator(f"#chart-{chart} .nsewdrag").first
+    area.evaluate("it => it.scrollIntoView({block: 'center'})")
+    box = area.bounding_box()
+    start, end = (
+        (box["x"] + it * box["width"], box["y"] + it * box["height"]) for it in (0.3, 0.7)
     )
-    assert tab.errors == []
-    assert all(url.removeprefix("blob:").startswith(server.address) for url in tab.requests)
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.mouse.move(*end, steps=2)
+    page.mouse.up()
+    page.wait_for_selector(".zoombox", state="detached")
 
 
-def test_it_opens_from_a_link_and_shows_when_it_is_stale_or_no_rows_come(tab, server):
-    server.token = "open+sesame"
-    page = tab.go(f"{server.address}#token=open%2Bsesame").drawn()
-    assert page.url == server.address
-    assert page.text_content("#status.good").startswith("Live.")
-    server.status = 503
-    assert page.text_content("#status.alarm").startswith(
-        "Stale: the service answered with status 503"
+def ranges(page, chart):
+    script = "({_fullLayout: it}) => [it.xaxis.range, it.yaxis.range]"
+    return page.locator(f"#chart-{chart}").evaluate(script)
+
+
+def hidden(page, chart):
+    script = "it => it.data.filter(t => t.visible === 'legendonly').map(t => t.name)"
+    return page.locator(f"#chart-{chart}").evaluate(script)
+
+
+def hide(page, chart, name):
+    page.locator(f"#chart-{chart} .traces", has_text=name).locator(".legendtoggle").click()
+    page.wait_for_selector(f"#chart-{chart} .traces[style*='opacity: 0.5']")
+
+
+def test_a_new_service_says_how_to_post_and_why_it_refused(tab, serve, monkeypatch):
+    service, curl = serve(token=TOKEN, score=["it's"], **PRICED), need_program("curl")
+    page = tab.go(f"{service.address}#token={TOKEN}").drawn()
+    assert page.inner_text("main h1") == "Waiting for predictions"
+    assert "n/a" not in page.inner_text("main")
+    assert signals(page) == ["plain: No prediction yet", "plain: No label yet"]
+
+    service.ask("/v1/predictions", [{"id": 1, "it's": MARKUP[0], "amount": 1}])
+    assert signals(page)[2:] == ["caution: 1 post refused"]
+    assert "/v1/predictions 1 second ago, and got status 422" in page.inner_text("#refused")
+    assert "<b>bold</b>" in page.inner_text("#refused samp")
+
+    monkeypatch.setenv("STREAMEVAL_TOKEN", TOKEN)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for kind in ("predictions", "labels"):
+        page.click(f"[data-copy=post-{kind}]")
+        line = page.evaluate("getSelection().toString()")
+        assert line.startswith(f"curl '{service.address}v1/{kind}' ")
+        answer = subprocess.check_output(line.replace("curl", f"{curl} -s", 1), shell=True)
+        assert json.loads(answer) == {"rows": 1}
+        refresh(page)
+        assert page.locator(f"#post-{kind}").count() == 0
+    assert page.locator(".finding").count() == 4
+    assert service.ask("/v1/report").json()["rows"]["labels_matched"] == 1
+
+
+def test_each_feeds_silence_shows_after_a_restart_and_when_scrolled(tab, serve):
+    service = serve(**PRICED)
+    service.send(columns(300) | {"id": np.arange(300)})
+    page = tab.go(service.address).drawn()
+    service.now += 5
+    assert signals(page) == [f"good: Last {it} 5 s ago" for it in ("prediction", "label")]
+    service.now += 7_300
+    service.crash()
+    assert signals(page) == ["caution: No prediction for 2 hours", "plain: No label for 2 hours"]
+    service.ask("/v1/labels", [{"id": 0, "label": 1}])
+    assert signals(page) == ["caution: No prediction for 2 hours", "good: Last label 0 s ago"]
+    service.now += 3 * DAY
+    service.ask(
+        "/v1/predictions", [{"id": "b", "score": 1, "amount": 1, "time": service.now - 40 * DAY}]
     )
-    server.show(AWKWARD["empty"](), idle=7_300)
-    server.status = 200
-    assert "no row has come for 2 hours" in page.text_content("#status.caution")
-    page.context.set_offline(True)
-    assert "does not answer" in page.text_content("#status.alarm")
+    assert signals(page)[0] == "good: Last prediction 0 s ago"
+    assert signals(page)[1].endswith(": No label for 3 days")
+
+    page.locator("#chart-calibration").evaluate("it => it.scrollIntoView()")
+    bar, controls = (page.locator(it).bounding_box() for it in ("#bar", ".controls"))
+    assert (bar["y"], page.evaluate("scrollY") > 500) == (0, True)
+    assert controls["y"] >= bar["height"] - 1
+
+    service.stop_listening()
+    refresh(page)
+    assert page.text_content("#status.alarm").startswith("Stale: the service does not answer")
+    assert page.title().startswith("Stale")
+    assert page.is_hidden("#signals > :first-child")
     assert page.locator(".finding").count() == 4
 
 
-def test_it_asks_for_the_token_and_keeps_it_out_of_addresses(tab, server):
-    server.token = "open+sesame"
-    tab.go(server.address)
-    page = tab.page
-    page.fill("#token", "mistyped")
-    page.keyboard.press("Enter")
-    page.wait_for_selector("#status:has-text('the token was refused')")
-    assert page.locator(".finding").count() == 0
-    page.fill("#token", server.token)
-    page.keyboard.press("Enter")
+def test_a_refresh_keeps_zooms_hidden_lines_the_threshold_and_the_place(tab, serve):
+    service, rows = serve(**PRICED, window="5d"), columns(4_000)
+    service.send(rows, slice(3_000))
+    page = tab.go(service.address).drawn()
+    page.click("#log-view")
+    page.click("#table-periods summary")
+    zoomed = {}
+    for chart in ("auc", "roc", "costs", "scores"):
+        whole = ranges(page, chart)
+        drag_across(page, chart)
+        zoomed[chart] = ranges(page, chart)
+        assert zoomed[chart][0] != whole[0]
+    lines = {"auc": "Per period", "roc": "AUC 0.", "pr": "Chance"}
+    for chart, name in lines.items():
+        hide(page, chart, name)
+    names = hidden(page, "roc")
+    page.fill("#slider", "150")
+    threshold = page.text_content("[data-readout=threshold]")
+    page.locator("#chart-costs").scroll_into_view_if_needed()
+    top = page.locator("#chart-costs").bounding_box()["y"]
+
+    service.send(rows, slice(3_000, None))
+    service.ask("/v1/labels", "{")  # which puts a card above everything
+    refresh(page)
+    assert "4,000" in page.text_content("header .lead")
+    assert page.locator("#chart-costs").bounding_box()["y"] == pytest.approx(top, abs=2)
+    assert page.locator("#table-periods[open], #log-view[aria-pressed=true]").count() == 2
+    assert page.evaluate("document.activeElement.id") == "slider"
+    assert page.text_content("[data-readout=threshold]") == threshold
+    flagged = rows["score"] >= float(threshold)
+    assert page.text_content("[data-readout=fp]") == f"{(flagged & ~rows['label']).sum():,}"
+    assert ranges(page, "volume")[0] == zoomed.pop("auc")[0]
+    assert {chart: ranges(page, chart) for chart in zoomed} == zoomed
+    assert hidden(page, "roc") != names  # the name holds a figure
+    for chart, name in lines.items():
+        assert [it.startswith(name) for it in hidden(page, chart)] == [True]
+
+    page.locator("#chart-scores .nsewdrag").first.dblclick(force=True)
+    page.wait_for_function(
+        "it => byId('chart-scores').layout.xaxis.range[0] < it", arg=zoomed["scores"][0][0]
+    )
+    assert ranges(page, "costs") == zoomed["costs"]
+    assert tab.errors == []
+    assert all(url.removeprefix("blob:").startswith(service.address) for url in tab.requests)
+
+
+def test_the_title_of_a_hidden_tab_tells_of_an_alarm(tab, serve, monkeypatch):
+    service, rows = serve(), columns(1_500)
+    service.send(rows, slice(1_400))
+    page = tab.go(service.address).drawn()
+    assert page.title() == "Model report: score"
+    report = replace(service.service._monitor.report(), alarms=(alarm(),))
+    monkeypatch.setattr(service.service._monitor, "report", lambda since: report)
+    service.send(rows, slice(1_400, None))
+    page.evaluate("Object.defineProperty(document, 'hidden', {value: true}) && 0")
+    refresh(page)
+    assert page.title() == "▲ Failing, with 1 active alarm · Model report: score"
+
+
+def test_a_bad_token_is_refused_and_asked_for_again(tab, serve):
+    token = "open+sesame%zz-0123456789"
+    service = serve(token=token)
+    service.ask("/v1/predictions", predictions(3))
+    page = tab.go(service.address).page
+    assert page.is_hidden("#token-refused")
+
+    def is_refused():
+        page.wait_for_selector("#token-refused:has-text('Refused')")
+        return page.locator(".finding").count() == 0
+
+    for wrong in ("mistyped", f"“{token}”", "пароль", " ", "x" * 70_000):
+        assert page.evaluate("document.activeElement.id") == "token"
+        page.fill("#token", wrong)
+        page.keyboard.press("Enter")
+        assert is_refused()
+    for wrong in ("%zz", "%D0%BF"):
+        tab.go(f"{service.address}#token={wrong}")
+        assert is_refused()
+    page.keyboard.type(f"{token}\n")
     assert tab.drawn().locator(".finding").count() == 4
     page.reload()
     assert tab.drawn().is_hidden("#sign-in")
     assert not any("sesame" in url for url in tab.requests)
+
+
+def test_a_link_keeps_its_range_and_drops_its_token(tab, serve):
+    service, rows = serve(token="open+sesame-0123456789", every="1d"), columns(1_000)
+    service.send(rows, slice(900))
+    address = f"{service.address}?from=2025-03-05&to=2025-03-08"
+    page = tab.go(f"{address}#token=open%2Bsesame-0123456789").drawn()
+    service.send(rows, slice(900, None))
+    page.fill("#slider", "300")
+    refresh(page)
+    assert (page.url, "1,000" in page.text_content("header .lead")) == (address, True)
+    days = page.locator("#table-periods tbody th").all_text_contents()
+    assert sorted(days) == ["2025-03-05", "2025-03-06", "2025-03-07"]
+    page.evaluate("history.replaceState(null, '', '?from=soon')")
+    refresh(page)
+    assert "'soon' is not a time" in page.text_content("#status.alarm")

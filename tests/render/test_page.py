@@ -10,7 +10,7 @@ import streameval as se
 from streameval import render
 from streameval.monitoring.report import Part, Segments
 from streameval.render import tables
-from streameval.render.page import live_page
+from streameval.render.page import live_body, live_page
 from tests.needs import need_program
 from tests.render.streams import (
     AWKWARD,
@@ -46,7 +46,8 @@ def visit(tab, file_of):
         if tab.page.url != file_of(make):
             tab.go("about:blank")
             tab.page.set_viewport_size({"width": width, "height": 900})
-            tab.page.emulate_media(color_scheme=color_scheme)
+            if tab.has_themes:
+                tab.page.emulate_media(color_scheme=color_scheme)
             tab.go(file_of(make))
         return tab.drawn()
 
@@ -164,7 +165,7 @@ def test_a_print_has_every_column_and_what_was_folded(visit, paper):
     assert page.locator("details[open]").count() == 0
 
 
-def test_names_stay_text_on_a_phone_in_the_dark(visit):
+def test_names_stay_text_on_a_phone_in_the_dark(tab, visit):
     page = visit(marked_up, width=360, color_scheme="dark")
     names = page.locator("#segments tbody th").all_text_contents()
     assert set(MARKUP[:5]) <= set(names)
@@ -179,9 +180,10 @@ def test_names_stay_text_on_a_phone_in_the_dark(visit):
             "getComputedStyle(document.querySelector('.main-svg')).backgroundColor"
         )
 
-    assert paper() == "rgb(26, 32, 41)"
-    page.emulate_media(color_scheme="light")
-    page.wait_for_selector(".main-svg[style*='rgb(255, 255, 255)']")
+    if tab.has_themes:
+        assert paper() == "rgb(26, 32, 41)"
+        page.emulate_media(color_scheme="light")
+        page.wait_for_selector(".main-svg[style*='rgb(255, 255, 255)']")
 
 
 def test_awkward_reports_are_drawn_on_a_phone(visit):
@@ -189,14 +191,14 @@ def test_awkward_reports_are_drawn_on_a_phone(visit):
     page = visit(marked_up, width=360)
     page.evaluate("location.hash = 'replaced'")  # so that no later test takes it for the file
     for stream, charts in (("no positives", 3), ("huge", 4)):
-        main = re.search(r"<main>(.*?)</main>", live_page(AWKWARD[stream]()), re.S)[1]
+        main = live_body(AWKWARD[stream]()).html
         page.evaluate("main => { all('main')[0].innerHTML = main; return show() }", main)
         assert page.locator("#threshold .js-plotly-plot").count() == charts
         assert page.locator(".finding").count() == 4
         assert not overflows(page)
 
 
-@pytest.mark.parametrize("make", [render.html, live_page])
+@pytest.mark.parametrize("make", [render.html, lambda it: live_page(live_body(it))])
 def test_the_policy_lets_only_the_pages_own_scripts_run(make):
     sources = re.search(r'script-src ([^"]*)"', make(AWKWARD["empty"]()))[1]
     assert "sha256-" in sources
@@ -204,21 +206,21 @@ def test_the_policy_lets_only_the_pages_own_scripts_run(make):
 
 
 def test_awkward_pages_name_no_missing_value(awkward):
-    words = re.sub(r"<(script|style).*?</\1>", "", live_page(awkward), flags=re.S)
+    words = re.sub(r"<(script|style).*?</\1>", "", live_body(awkward).html, flags=re.S)
     assert "How it does now" in words
     assert not re.search(r"\b(nan|NaN|None)\b", words)
 
 
 def test_thin_data_gets_a_sentence_in_place_of_an_empty_chart():
-    few = live_page(report_of(columns(10, share=0.5), every="auto", trace="auto"))
+    few = live_body(report_of(columns(10, share=0.5), every="auto", trace="auto")).html
     assert "too few rows to draw" in few and 'id="timeline"' not in few
-    one_class = live_page(report_of(columns(900, share=0), every="auto", trace="auto"))
+    one_class = live_body(report_of(columns(900, share=0), every="auto", trace="auto")).html
     assert "takes rows of both classes" in one_class and 'id="chart-auc"' not in one_class
 
 
 def test_the_header_begins_with_the_first_row_and_not_its_week():
     rows = columns(500)
-    page = live_page(report_of(rows | {"time": rows["time"] + 2 * 86_400}, every="7d"))
+    page = live_body(report_of(rows | {"time": rows["time"] + 2 * 86_400}, every="7d")).html
     assert "between 5 Mar 2025 and" in page
 
 

@@ -12,9 +12,9 @@ def number(written):
     return np.inf if written == "flag nothing" else float(written.replace(",", ""))
 
 
-def check_every_stop(rows, **settings):
+def check_every_stop(rows, chosen=None, **settings):
     """Counts the rows again at each threshold, as it is written on the page."""
-    slider = Slider.of(report_of(rows, cost=COST, **settings))
+    slider = Slider.of(report_of(rows, cost=COST, **settings), chosen)
     shown = slider.readouts()
     y, score, amount = (np.asarray(rows[name]) for name in ("label", "score", "amount"))
     weight = np.asarray(rows.get("weight", np.ones(len(y))))
@@ -33,6 +33,15 @@ def test_a_thinned_slider_is_exact_at_every_stop(max_bins):
     rows = columns(20_000) | {"weight": np.random.default_rng(0).uniform(0.5, 3, 20_000)}
     slider = check_every_stop(rows, max_bins=max_bins, threshold=0.3)
     assert 20 < len(slider.points) <= 1_010
+
+
+@pytest.mark.parametrize("chosen", [-1, 0.0123, 0.49999999, 2])
+def test_a_readers_threshold_is_an_exact_stop(chosen):
+    assert chosen in check_every_stop(columns(3_000), chosen).thresholds
+
+
+def test_a_readers_threshold_that_splits_a_bin_is_not_shown_as_exact():
+    assert 0.0123 not in check_every_stop(columns(3_000), 0.0123, max_bins=64).thresholds
 
 
 @given(

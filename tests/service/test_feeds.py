@@ -46,7 +46,7 @@ class Running:
         return {series: float(value) for series, value in lines}
 
     def feeds(self):
-        return self.service.feeds(self.service.present("report", lambda it: it).result())
+        return self.service.feeds(self.service.report().result())
 
 
 def from_kafka(rig, rows, end):
@@ -131,7 +131,7 @@ def test_the_state_of_the_feeds(tmp_path):
         it.ask("/v1/predictions", "{")
         reason = it.ask("/v1/predictions", [{"id": 1, "probability": 1}]).json()["error"]
         feeds = Feed(at(0), 3), Feed(at(5), 1)
-        assert it.feeds() == Feeds(*feeds, 2, RefusedPost(at(10), 422, reason))
+        assert it.feeds() == Feeds(*feeds, 2, RefusedPost(at(10), "/v1/predictions", 422, reason))
         it.crash()
         assert it.feeds() == Feeds(*feeds, 0, None)
         assert it.metrics()["streameval_last_row_timestamp_seconds"] == START + 5

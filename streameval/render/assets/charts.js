@@ -3,9 +3,13 @@
 const all = (selector) => [...document.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
 
+const AXES = ["xaxis", "yaxis"];
+
 let data = { figures: {}, slider: null };
 let logView = false; // whether the ROC chart shows false positives on a log scale
 let zoom = null; // the stretch of the timeline that the reader has chosen
+const zooms = {}; // of the other figures, by name: the range that was chosen on each scale
+const hiddenLines = {}; // by chart
 
 const onTimeline = (chart) => chart.closest("#timeline") !== null;
 
@@ -31,26 +35,53 @@ function themed(layout) {
   return { ...layout, dragmode, template: { layout: template } };
 }
 
+const lineName = (trace) => trace.meta ?? trace.legendgroup ?? trace.name;
+
+// Fresh data may bring another scale, on which the old range would mean something else.
+const scaleName = (layout, axis) => [axis, layout[axis].type, layout[axis].title.text].join();
+
+// The page keeps the reader's view itself, as Plotly forgets it when a figure's own ranges change.
 async function draw(chart) {
   const name = figureName(chart);
-  const figure = structuredClone(data.figures[name]); // Plotly writes into what it is given
+  const { data: traces, layout } = structuredClone(data.figures[name]); // Plotly writes into them
   const isNew = !chart.data;
-  Object.assign(figure.data.at(-1), markerAt(name));
-  if (!onTimeline(chart)) figure.layout.uirevision = name;
-  else if (zoom) figure.layout.xaxis.range = [...zoom];
-  Object.assign(figure.layout, { width: chart.clientWidth, height: chart.clientHeight });
-  const config = { displayModeBar: false, showTips: false };
-  await Plotly.react(chart, figure.data, themed(figure.layout), config);
-  if (isNew && onTimeline(chart)) {
-    chart.on("plotly_relayout", followZoom);
-    chart.on("plotly_doubleclick", () => zoomTimeline(null));
+  Object.assign(traces.at(-1), markerAt(name));
+  for (const trace of traces) {
+    if (hiddenLines[chart.id]?.includes(lineName(trace))) trace.visible = "legendonly";
+  }
+  if (onTimeline(chart) && zoom) layout.xaxis.range = [...zoom];
+  for (const axis of AXES) {
+    const range = zooms[name]?.[scaleName(layout, axis)];
+    if (range) layout[axis].range = [...range];
+  }
+  Object.assign(layout, { width: chart.clientWidth, height: chart.clientHeight });
+  const config = { displayModeBar: false, showTips: false, doubleClick: false };
+  await Plotly.react(chart, traces, themed(layout), config);
+  if (isNew) {
+    chart.on("plotly_relayout", (change) => keepZoom(chart, change));
+    chart.on("plotly_doubleclick", () => resetZoom(chart));
+    chart.on("plotly_restyle", () => keepHiddenLines(chart));
   }
 }
 
-function followZoom(change) {
-  if ("xaxis.range[0]" in change && "xaxis.range[1]" in change) {
-    zoomTimeline([change["xaxis.range[0]"], change["xaxis.range[1]"]]);
+function keepZoom(chart, change) {
+  const name = figureName(chart);
+  for (const axis of AXES) {
+    if (!Object.keys(change).some((key) => key.startsWith(`${axis}.range`))) continue;
+    const range = [...chart.layout[axis].range];
+    if (onTimeline(chart)) zoomTimeline(range);
+    else (zooms[name] ??= {})[scaleName(data.figures[name].layout, axis)] = range;
   }
+}
+
+function resetZoom(chart) {
+  if (onTimeline(chart)) return zoomTimeline(null);
+  delete zooms[figureName(chart)];
+  draw(chart);
+}
+
+function keepHiddenLines(chart) {
+  hiddenLines[chart.id] = chart.data.filter((it) => it.visible === "legendonly").map(lineName);
 }
 
 function zoomTimeline(range) {

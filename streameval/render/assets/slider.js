@@ -19,7 +19,7 @@ function placeSlider() {
     stop = (presets[choice.preset] ?? presets[0]).stop;
   } else {
     // The last stop flags nothing, and its threshold is null.
-    stop = thresholds.findIndex((t) => t === null || t >= (choice.threshold ?? Infinity));
+    stop = thresholds.findIndex((t) => t === null || t >= choice.threshold);
   }
   const slider = byId("slider");
   slider.value = stop;
@@ -48,7 +48,9 @@ function choose(next) {
 }
 
 document.addEventListener("input", ({ target }) => {
-  if (target.id === "slider") choose({ threshold: data.slider.thresholds[target.value] });
+  if (target.id !== "slider") return;
+  const threshold = Number(data.slider.text.threshold[target.value]); // as it is shown
+  choose({ threshold: Number.isNaN(threshold) ? Infinity : threshold });
 });
 
 document.addEventListener("click", ({ target }) => {

@@ -1,0 +1,97 @@
+"""The live page's panel, in words: each feed's silence, refused input, and how to post."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from datetime import timedelta
+
+from streameval.monitoring.report import Report
+from streameval.render import text, wording
+from streameval.render.panel import Panel, Signal, Trouble
+from streameval.render.story import Tone
+from streameval.service.arrivals import Feed, Feeds
+from streameval.service.examples import examples
+from streameval.service.ingest import Kind
+from streameval.service.service import Service
+
+_QUIET_SECONDS = 60  # after which a feed's rows are no longer said to be coming
+_RECENT_SECONDS = 3_600  # for so long, a refused post is a warning
+
+
+def panel(service: Service, report: Report, *, needs_token: bool) -> Panel:
+    """It may wait for the writer."""
+    feeds = service.feeds(report)
+    by_kind: dict[Kind, Feed] = {"predictions": feeds.predictions, "labels": feeds.labels}
+    troubles = [*_refused(service, feeds), *_set_aside(service, report)]
+    signals = [_signal(service, report, *pair) for pair in by_kind.items()]
+    signals += [
+        Signal(it.headline, it.tone, f"#{it.name}") for it in troubles if it.tone != "plain"
+    ]
+    header = '-H "Authorization: Bearer $STREAMEVAL_TOKEN" ' * needs_token
+    commands: dict[str, str] = {
+        kind: f"{header}-d {shlex.quote(json.dumps(record, ensure_ascii=False))}"
+        for kind, record in examples(service.settings).items()
+        if not _has_sent(report, kind, by_kind[kind])
+    }
+    return Panel(signals, troubles, commands)
+
+
+def is_empty(report: Report) -> bool:
+    return report.rows.read == report.rows.invalid
+
+
+def _has_sent(report: Report, kind: Kind, feed: Feed) -> bool:
+    """A folder of format 1 has rows, but no times of arrival."""
+    rows = report.rows
+    if kind == "predictions":
+        return not is_empty(report)
+    has_labels = rows.labels_read > rows.labels_invalid or rows.scored > rows.assumed_negative
+    return has_labels or feed.last_arrival is not None
+
+
+def _signal(service: Service, report: Report, kind: Kind, feed: Feed) -> Signal:
+    """Labels often come days apart, so only the finding makes their silence a warning."""
+    noun, silence = kind.removesuffix("s"), service.silence(kind)
+    is_stalled = wording.has_finding(report, f"{kind}_stalled")
+    if not _has_sent(report, kind, feed):
+        return Signal(f"No {noun} yet", "alarm" if is_stalled else "plain")
+    if feed.last_arrival and silence < _QUIET_SECONDS:
+        return Signal(
+            f"Last {noun} {max(silence, 0):.0f} s ago", "caution" if is_stalled else "good"
+        )
+    tone: Tone = "alarm" if is_stalled else "caution" if kind == "predictions" else "plain"
+    return Signal(f"No {noun} for {_length(silence)}", tone)
+
+
+def _refused(service: Service, feeds: Feeds) -> Iterator[Trouble]:
+    if last := feeds.last_refused:
+        age = service.settings.clock() - last.time.timestamp()
+        is_recent = age < _RECENT_SECONDS
+        yield Trouble(
+            "refused",
+            f"{text.plural(feeds.refused_posts, 'post')} refused{' earlier' * (not is_recent)}",
+            f"Nothing of a refused post is stored. The latest went to {text.name(last.path)} "
+            f"{_length(age)} ago, and got status {last.status}:",
+            text.sentence(last.reason),
+            "caution" if is_recent else "plain",
+        )
+
+
+def _set_aside(service: Service, report: Report) -> Iterator[Trouble]:
+    """A pipe's or Kafka's bad records, when they are many or all."""
+    invalid = report.rows.invalid + report.rows.labels_invalid
+    is_telling = is_empty(report) or wording.has_finding(report, "rows_skipped")
+    for last in service.rejects().result()[-1:] if invalid and is_telling else ():
+        yield Trouble(
+            "set-aside",
+            f"{text.plural(invalid, 'record')} set aside",
+            f"GET /v1/rejected lists them. The latest was at {text.name(last.place)}:",
+            text.sentence(service.log.hide(last.reason)),
+            "caution",
+        )
+
+
+def _length(seconds: float) -> str:
+    """Rounded down, to a second at the least."""
+    unit = next((unit for unit in (86_400, 3_600, 60) if seconds >= 2 * unit), 1)
+    return text.span(timedelta(seconds=max(seconds // unit, 1) * unit))

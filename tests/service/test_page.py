@@ -1,0 +1,107 @@
+"""What the service puts on its page. How a browser treats that is in tests/render."""
+
+import html
+import json
+import re
+from contextlib import closing
+
+import pytest
+
+from streameval.service.examples import examples
+from streameval.service.ingest import Message
+from tests.render.streams import columns
+from tests.service.rigs import DAY, predictions
+from tests.service.test_feeds import Running
+
+
+def words(service, address="/"):
+    page = re.sub(r"<(script|style).*?</\1>", "", service.ask(address).text, flags=re.S)
+    return html.unescape(" ".join(re.sub(r"<.*?>", " ", page, flags=re.S).split()))
+
+
+def signals(service):
+    bar = re.search(r'id="signals">(.*?)</div>', service.ask("/").text, re.S)[1]
+    return re.findall(r'class="(\w+)".*?>(.*?)<', bar)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"id": ""},
+        {"label": "", "silence": "negative"},
+        {"id": "ref", "id_format": "number", "score": ["model.old", "new"], "label": "fraud"},
+        {"time": "at", "label_time": "seen", "time_format": "%d.%m.%Y %Hh%M", "timezone": "CET"},
+        {"time": "at", "time_format": "ms", "decimal": "comma"},
+        {"time": "at", "time_format": "excel"},
+        {"time": "at", "time_format": "day-first"},
+        {"positive": ["fraud"], "negative": ["fine"], "predicted_class": "said"},
+        {"cost_fn": "amount", "weight": "w", "decision": "did", "entity": "card"},
+        {"segment": ["shop", "amount:10,100"], "model_version": "version"},
+    ],
+    ids=json.dumps,
+)
+def test_the_examples_suit_the_options(tmp_path, options):
+    with closing(Running(tmp_path, **options)) as it:
+        for kind, record in examples(it.settings).items():
+            assert it.ask(f"/v1/{kind}", [record]).json() == {"rows": 1}
+        assert it.ask("/v1/report").json()["overall"]["positives"] == 1
+        assert "curl" not in words(it)
+
+
+def test_a_refusal_shows_at_once_and_is_a_warning_for_an_hour(tmp_path):
+    with closing(Running(tmp_path)) as it:
+        it.ask("/v1/predictions", predictions(3))
+        assert "refused" not in words(it)
+        reason = it.ask("/v1/labels", [{"id": "p0", "fraud": 1}]).json()["error"]
+        assert f"/v1/labels 1 second ago, and got status 422: {reason}" in words(it)
+        for path, status in (("/predictions", 404), ("/", 405)):
+            assert it.ask(path, predictions(1)).status_code == status
+            assert f"went to {path} 1 second ago, and got status {status}" in words(it)
+        assert it.ask("/favicon.ico").status_code == 404
+        assert signals(it)[2:] == [("caution", "3 posts refused")]
+        it.now += 3_600
+        assert (signals(it)[2:], "3 posts refused" in words(it)) == ([], True)
+
+
+def test_a_pipe_of_bad_records_shows_why(tmp_path):
+    with closing(Running(tmp_path)) as it:
+        line = Message.parse("predictions", "line 1", b'{"id": 1, "probability": 0.5}')
+        it.service.deliver(it.settings.reader.delivery([line]))
+        reason = it.ask("/v1/rejected").json()[0]["reason"]
+        for expected in ("Waiting for predictions", "1 record set aside", f"line 1: {reason}"):
+            assert expected in words(it)
+
+
+def test_a_silence_that_is_unusual_is_an_alarm(tmp_path):
+    with closing(Running(tmp_path, every="1d", silence="negative")) as it:
+        for day in range(20):
+            it.ask("/v1/predictions", predictions(2, first=2 * day, start=it.now - 3_600))
+            if day < 8:
+                it.ask("/v1/labels", [{"id": f"p{2 * day}", "label": 1, "label_time": it.now}])
+            it.now += DAY
+        expected = [("caution", "No prediction for 1 day"), ("alarm", "No label for 13 days")]
+        assert signals(it) == expected
+        it.now += 3 * DAY
+        assert signals(it)[0] == ("alarm", "No prediction for 4 days")
+        assert words(it).startswith("◐ Warning · Model report")
+
+
+def test_a_range_of_old_periods_is_not_taken_for_now(tmp_path):
+    def story(address):
+        return re.search("How it does now.*What changed", words(it, address))[0]
+
+    with closing(Running(tmp_path, every="1d")) as it:
+        rows = columns()
+        it.now += 100 * DAY
+        table = zip(*(rows[name].tolist() for name in ("score", "label", "time")), strict=True)
+        it.ask("/v1/predictions", [{"score": s, "label": y, "time": t} for s, y, t in table])
+        assert "newest" in story("/")
+        assert story("/?from=2025-03-04&to=2025-03-10") == story("/")
+
+
+@pytest.mark.parametrize("threshold", ["high", "nan", ""])
+def test_a_bad_threshold_is_refused(tmp_path, threshold):
+    with closing(Running(tmp_path)) as it:
+        answer = it.ask(f"/?threshold={threshold}")
+        assert (answer.status_code, "threshold" in answer.json()["error"]) == (400, True)
