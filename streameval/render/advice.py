@@ -41,6 +41,7 @@ def next_step(report: Report, change: Change | None) -> tuple[str, list[str]]:
         steps.insert(0, ("Say what a missing label means", words))
     else:
         steps += [*_maturity(report), *_threshold(report)]
+    steps.sort(key=lambda it: it[0] is None)
     headline = next((it for it, _ in steps if it), "Nothing is called for")
     return headline, [text.sentence(it) for _, it in steps]
 

@@ -84,7 +84,7 @@ def _now(report: Report, change: Change | None) -> Answer:
     if report.nowcast and not math.isnan(report.nowcast.roc_auc.value):
         headline, sentences, tone = _by_nowcast(report, report.nowcast, change)
     elif wording.is_provisional(report):
-        headline, sentences, tone = "Too early to say", list(_too_young(report)), "caution"
+        headline, sentences, tone = "Too early to say", list(_too_young(report, change)), "caution"
     else:
         headline, sentences, tone = _as_measured(report, change)
     if overall.roc_auc_interval[1] < 0.5:
@@ -132,7 +132,7 @@ def _against(when: str, roc_auc: float, recall: float) -> str:
     return f"{when}: ROC-AUC {_level(roc_auc)}, and {recall:.0%} caught."
 
 
-def _too_young(report: Report) -> Iterator[str]:
+def _too_young(report: Report, change: Change | None) -> Iterator[str]:
     """What can be said of provisional rows that have no nowcast."""
     young = next(it for it in report.periods if it.status == "provisional")
     start = wording.moment(report, young.start_row, young.start_time)
@@ -148,8 +148,12 @@ def _too_young(report: Report) -> Iterator[str]:
             )
         if nowcast.withheld:
             yield f"There is no nowcast, as {nowcast.withheld}."
-    if report.mature and not math.isnan(report.mature.roc_auc):
-        yield _against("In mature periods", report.mature.roc_auc, report.mature.recall)
+    if change and change.since and not change.since.is_estimate:
+        since = map(change.since.mean, ("roc_auc", "recall"))
+        yield _against("In mature periods since the change", *since)
+    elif report.mature and not math.isnan(report.mature.roc_auc):
+        rows = "In all mature periods" + ", which may hide the change" * bool(change)
+        yield _against(rows, report.mature.roc_auc, report.mature.recall)
 
 
 def _as_measured(report: Report, change: Change | None) -> Answer:

@@ -213,7 +213,9 @@ class _Timeline:
     def _thin_line(
         self, name: str, values: Sequence[float], colour: str, write: Callable[[float], str]
     ) -> Json:
-        line = {"line": {"color": colour, "width": 1.2}, "marker": {"size": 3}}
+        line: Json = {"line": {"color": colour, "width": 1.2}, "marker": {"size": 3}}
+        if len(values) > _MOST_BARS:  # or it would cover the main line
+            line = {"mode": "lines", "line": {"color": style.faint(colour, 0.5), "width": 0.5}}
         return self._points(name, values, write) | line
 
     def _prevalence(self) -> list[Chart]:

@@ -165,6 +165,13 @@ def test_provisional_periods_without_a_nowcast_are_dated_and_not_judged():
     assert words(full(), NOW).startswith("Too early to say From 19 Mar 2025 on")
 
 
+def test_the_periods_before_a_break_do_not_stand_for_the_present():
+    report = report_of(broken_rows()[0], every="1d", maturity="3d")
+    mature = sum(it.status != "provisional" for it in report.periods)
+    said = words(replace(report, alarms=(alarm(),)), NOW)
+    assert f"since the change: ROC-AUC {mean_auc(range(10, mature)):.2f}, and" in said
+
+
 def test_savings_name_their_baseline_when_it_is_flagging_everything():
     said = words(report_of(ROWS, cost=se.Cost(fp=5, fn=6), threshold=0.3), COSTS)
     assert said.startswith("5.00 lost That is 50.0% less than flagging every row.")
