@@ -205,7 +205,8 @@ def _as_measured(report: Report, change: Change | None) -> Answer:
 
 def _catches(report: Report, recall: float, precision: float = math.nan) -> str:
     if wording.has_finding(report, "threshold_outside_scores"):
-        return f"{'every' if report.overall.confusion.flag_rate else 'no'} row is flagged."
+        flags = report.curve.at_threshold(report.settings.threshold).confusion.flag_rate
+        return f"the threshold in use flags {'every' if flags else 'no'} row."
     right = "" if math.isnan(precision) else f", and {percent(precision)} of the flags are right"
     return f"{wording.flagging(report)} catches {percent(recall)} of positives{right}."
 

@@ -132,8 +132,8 @@ def test_a_folder_keeps_its_dimensions_but_one_may_be_renamed(tmp_path):
     rig = Rig(tmp_path, segment=["shop"])
     rig.post("predictions", [{"score": 0.9, "label": 0, "time": START, "shop": "a"}])
     rig.monitor.close()
-    with pytest.raises(ValueError, match=r"segment was not given and is now \['shop', 'town'\]"):
-        Rig(tmp_path, segment=["shop", "town"])
+    with pytest.raises(ValueError, match=r"segment was \['shop'\] and is now \['town', 'shop'\]"):
+        Rig(tmp_path, segment=["town", "shop"])
     rig = Rig(tmp_path, segment=["store"])
     rig.post("predictions", [{"score": 0.9, "label": 0, "time": START + 1, "store": "a"}])
     assert rig.report()["dimensions"]["store"]["segments"]["a"]["n"] == 2

@@ -202,11 +202,12 @@ def moved(threshold, rows=None):
 
 
 def test_a_new_threshold_is_named_and_is_no_break():
-    report = moved(0.99, columns(30_000))
+    report = moved(0.9, columns(30_000))
     assert story.health(report).headline == "OK"
     assert words(report, CHANGED).startswith("No change found")
-    assert "threshold was changed from 0.5 to 0.99 after 14 Mar 2025" in words(report, CHANGED)
+    assert "threshold was changed from 0.5 to 0.9 after 14 Mar 2025" in words(report, CHANGED)
     assert "the threshold in use at the time catches" in words(report, NOW)
+    assert "the threshold in use flags no row" in words(moved(2), NOW)
 
 
 def test_the_threshold_that_was_just_taken_is_not_advised_again():
