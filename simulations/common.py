@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+import numpy as np
+
 import streameval
 
 T = TypeVar("T")
@@ -53,6 +55,12 @@ def machine() -> str:
         f"{os.cpu_count()} cores, {platform.machine()}, {platform.system()}, "
         f"Python {platform.python_version()}"
     )
+
+
+def outcome(delays: Sequence[float], spec: str = "{:,.0f}") -> str:
+    """In how many streams it fired, and the median delay with the others counted as endless."""
+    fired, median = np.isfinite(delays).sum(), np.median(delays)
+    return f"{fired}; {spec.format(median)}" if np.isfinite(median) else str(fired)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -25,7 +25,7 @@ from pyarrow import csv
 from river import drift
 
 import streameval as se
-from simulations.common import print_table
+from simulations.common import outcome, print_table
 from streameval.drift import Detectors, sensitivity_of
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.settings import Settings
@@ -115,12 +115,6 @@ def one_seed(seed):
             found[key, name] = next(firings(detector, *given[key[1]]), np.inf)
     steady(1)
     return found, false
-
-
-def outcome(delays, spec="{:,.0f}"):
-    """In how many streams it fired, and the median delay with the others counted as endless."""
-    fired, median = np.isfinite(delays).sum(), np.median(delays)
-    return f"{fired}; {spec.format(median)}" if np.isfinite(median) else str(fired)
 
 
 def independent():

@@ -4,12 +4,13 @@ Run all parts, or name some: `python -m simulations.health rhythm`. With `--tuni
 seeds on which the settings were chosen, which the manual's figures leave out.
 """
 
+import copy
 from itertools import pairwise, product
 
 import numpy as np
 
 import streameval as se
-from simulations.common import parts_and_seeds, print_table
+from simulations.common import outcome, parts_and_seeds, print_table
 from streameval.simulate import transactions
 
 DAY, MONDAY = 86_400, 1_736_121_600
@@ -61,6 +62,37 @@ def rhythm(seeds):
 
     header = ["Rhythm", "Rows a day", "Runs", "Alarms: mean", "Most", "Days with none active"]
     print_table(header, (row(*it) for it in product(RHYTHMS, (4_000, 20_000, 200_000))))
+
+
+def lasting_run(seed, rows, pattern):
+    """For each kind, the days until it tells of a change that begins on the fifth Tuesday."""
+    rng, healthy = np.random.default_rng([seed, rows]), se.DriftDetector()
+
+    def days(first, end, prevalence):
+        each = (rhythmic_day(rng, day, rows, pattern, prevalence) for day in range(first, end))
+        return map(np.concatenate, zip(*each, strict=True))
+
+    time, y, score = days(0, 29, 0.01)
+    healthy.update_many(y, score, time=time)
+    for kind in ("ranking", "prevalence", "scores"):
+        time, y, score = days(29, 50, 0.02 if kind == "prevalence" else 0.01)
+        if kind == "ranking":
+            score -= SIGNAL * (y & (rng.random(len(y)) < 0.2))
+        score += 0.5 * (kind == "scores")
+        alarms = copy.deepcopy(healthy).update_many(y, score, time=time)
+        found = (it.time.timestamp() for it in alarms if it.kind == kind)
+        yield (next(found, np.inf) - MONDAY) / DAY - 29
+
+
+def lasting(seeds):
+    patterns = {"None": (0, 1, 0, 1), **RHYTHMS}
+
+    def row(name, rows):
+        runs = np.array([list(lasting_run(seed, rows, patterns[name])) for seed in seeds[:10]])
+        return name, f"{rows:,}", *(outcome(delays, "{:.1f}") for delays in runs.T)
+
+    header = ["Rhythm", "Rows a day", "A fifth unseen", "Prevalence doubles", "Scores shift"]
+    print_table(header, (row(*it) for it in product(patterns, (4_000, 20_000))))
 
 
 BREAKS = {
@@ -163,7 +195,7 @@ def slow_with_bursts(seed, rows):
 def slow(seeds):
     def row(rows):
         delays = ([slow_run(seed, rows, kind) for seed in seeds] for kind in ("ranking", "scores"))
-        cells = (f"{np.isfinite(it).sum()}; {np.median(it):.1f}" for it in delays)
+        cells = (outcome(it, "{:.1f}") for it in delays)
         false = (sum(run(seed, rows) for seed in seeds) for run in (slow_run, slow_with_bursts))
         return rows, *cells, *false
 
@@ -172,7 +204,7 @@ def slow(seeds):
     print_table(header, map(row, (50, 100, 300)))
 
 
-PARTS = {part.__name__: part for part in (rhythm, start, late, slow)}
+PARTS = {part.__name__: part for part in (rhythm, lasting, start, late, slow)}
 
 if __name__ == "__main__":
     names, seeds = parts_and_seeds(__doc__, list(PARTS), 100, first=61_000)
