@@ -144,7 +144,7 @@ def _fit(staged: Floats, carried: Floats, borrowed: Floats) -> Usual:
     expected = moments.variance(mean, level)
     counts = (expected > 0) & (repeats > 1)
     spread = carried + np.where(counts, [divide(seen, expected) * repeats, repeats - 1], 0)
-    dispersion = np.maximum(_dispersion(spread, borrowed), _least_dispersion(mean))
+    dispersion = np.maximum(_dispersion(spread, borrowed), _least_dispersion(mean, spread))
     # One burst is no drift, so a window is ample only if it usually holds many. A count of
     # events needs many even when they come singly.
     burst = dispersion[:, :2].max(axis=1) - (pooled[:, 0, WW] > 0)
@@ -179,15 +179,18 @@ def _dispersion(spread: Floats, borrowed: Floats) -> Floats:
     return dispersion
 
 
-def _least_dispersion(mean: Floats) -> Floats:
+def _least_dispersion(mean: Floats, spread: Floats) -> Floats:
     """Above 1 where positives come in bursts, since those of one burst also score alike.
 
     A burst that is missed whole is rare, so the spread of the readings shows it only late. The
     spread of the positives' number shows bursts at once. Late labels come apart from their bursts.
+    A rhythm spreads that number too, but not the figures, so theirs sets a limit.
     """
     short = mean[2]  # the window of three blocks
     clumping = divide(short[:, _WEIGHT_SQUARES] - short[:, W] ** 2, short[:, WW])
-    return np.where(short[:, _SPAN] > 0, 1.0, np.clip(clumping - 1, 1, _MAX_CLUMPING))
+    total, freedom = spread[0, 2], np.maximum(spread[1, 2], 1e-9)
+    most = min((total / freedom + np.sqrt(2 / freedom)).max(), _MAX_CLUMPING)
+    return np.where(short[:, _SPAN] > 0, 1.0, np.maximum(np.minimum(clumping - 1, most), 1))
 
 
 def _independent(lengths: Floats) -> Floats:

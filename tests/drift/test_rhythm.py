@@ -78,3 +78,15 @@ def test_a_doubling_of_the_flagged_rows_is_one_scores_alarm():
 
 def test_a_shift_of_all_scores_is_not_told_twice():
     assert kinds(se.DriftDetector().update_many(*stream({}, {"shift": 0.7}))) == ["scores"]
+
+
+def test_a_rhythm_in_the_positives_is_not_taken_for_bursts_that_slow_a_ranking_alarm():
+    delays = []
+    for seed in range(5):
+        rng, day = np.random.default_rng(seed), np.arange(36 * 4_000) / 4_000
+        y = rng.random(len(day)) < np.where(day % 7 >= 5, 0.02, 0.01)
+        is_seen = y & ((day < 29) | (rng.random(len(day)) > 0.2))
+        score = rng.normal(size=len(day)) + 2.3 * is_seen
+        alarms = se.DriftDetector().update_many(y, score, time=1_736_121_600 + day * 86_400)
+        delays.append(next((day[it.row] - 29 for it in alarms if it.kind == "ranking"), np.inf))
+    assert 0 < np.median(delays) < 3
