@@ -237,13 +237,12 @@ class Ledger:
 
     def hold_in_memory(self) -> None:
         """Move the rows of tables that are kept elsewhere into tables in memory."""
-        held, waiting = (
-            self.predictions.contents(self._layout),
-            self.waiting.contents(WAITING_LABEL),
-        )
+        self.widen(self.models, list(range(self.dimensions)), self.dimensions)  # if of format 1
+        held = self.predictions.contents(self._layout)
+        waiting = self.waiting.contents(WAITING_LABEL)
         self.predictions, self.waiting = MemoryTable(), MemoryTable()
         for ids, records in held if self.models else ():
-            self.predictions.insert(ids, _to_layout(records, self._layout))
+            self.predictions.insert(ids, records)
         for ids, labels in waiting:
             self.waiting.insert(ids, labels)
 
@@ -425,17 +424,6 @@ def _to_records(rows: Rows, layout: Layout) -> Records:
         records[field] = ABSENT[name] if column is None else column
     records["first_positive"] = _positive_times(rows.label, records["label_time"])
     return records
-
-
-def _to_layout(records: Records, layout: Layout) -> Records:
-    """Records with the challengers' decisions, which those of format 1 lack."""
-    if records.dtype == layout:
-        return records
-    wider = np.empty(len(records), layout)
-    wider["challenger_decisions"] = ABSENT["challenger_decisions"]
-    for name in records.dtype.names or ():
-        wider[name] = records[name]
-    return wider
 
 
 def _to_rows(ids: Ids, records: Records) -> Rows:

@@ -26,7 +26,8 @@ class Checkpoint:
 
     def __init__(self, path: Path) -> None:
         self._path, self._database = path, Database(path)
-        self._database.create(schema.CHECKPOINT)
+        # Format 1 made the tables of the rows on hold only with its first checkpoint.
+        self._database.create(schema.CHECKPOINT, unless="predictions")
         self._reader = read_only(path)
         self._thread = ThreadPoolExecutor(1, "checkpoint")
         self._writing: Future[int] | None = None

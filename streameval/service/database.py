@@ -61,9 +61,9 @@ class Database:
     def executemany(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
         self.connection.executemany(statement, rows)
 
-    def create(self, tables: str) -> None:
-        """Give a new file its tables, so that it can be read like any other."""
-        if not format_of(self.connection):
+    def create(self, tables: str, *, unless: str) -> None:
+        """Give a file its tables, `unless` it has this one, so that it reads like any other."""
+        if not has_table(self.connection, unless):
             mark = f"PRAGMA application_id = {schema.APPLICATION_ID};"
             self.connection.executescript(f"BEGIN IMMEDIATE; {tables} {mark} COMMIT;")
 

@@ -72,7 +72,7 @@ class Store:
             with verified(folder):
                 pass
             self._journal = opened.enter_context(closing(Database(folder / JOURNAL)))
-            self._journal.create(schema.JOURNAL)
+            self._journal.create(schema.JOURNAL, unless="batches")
             self.checkpoint = opened.enter_context(closing(Checkpoint(folder / CHECKPOINT)))
             self.read_facts()
             self._opened = opened.pop_all()

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+import streameval as se
 from streameval.errors import InputError
 from streameval.service import schema
 from streameval.service.database import Database
@@ -73,6 +74,34 @@ def test_a_folder_of_format_1_carries_on(rig, stopped):
         service.post("labels", [{"id": "p5", "label": 0, "label_time": START + DAY}])
     assert old.report() == new.report()
     assert old.report()["overall"]["roc_auc"] == 0.25  # 0.74 and 0.33, against 0.37 and 0.85
+
+
+def test_a_folder_of_format_1_that_never_had_a_checkpoint_carries_on(rig, stopped):
+    journal, checkpoint = (stopped / name for name in NAMES)
+    for table in ("predictions", "predictions_index", "labels", "labels_index"):
+        query(checkpoint, f"DROP TABLE {table}")
+    query(checkpoint, "DELETE FROM monitor")
+    query(journal, "UPDATE batches SET number = 1")  # which has a label for p1
+    query(journal, "UPDATE sqlite_sequence SET seq = 1")
+    assert se.load(stopped).report().rows.labels_waiting == 1
+    service = rig(stopped, **STOPPED)
+    service.post("predictions", predictions(3))
+    service.monitor.close()
+    assert rig(stopped, **STOPPED).report()["rows"]["labels_matched"] == 1
+
+
+def test_the_library_takes_over_the_rows_that_format_1_held(rig, killed):
+    monitor, service = se.load(killed), rig(killed, **KILLED)
+    held = monitor.report()
+    for kind, body in posts(SAVED_AT, END):
+        if kind == "labels":
+            ids = [record["id"] for record in service.settings.reader.records(body)]
+            service.post(kind, [{"id": id, "label": "fraud"} for id in ids])
+            monitor.add_labels(ids)
+    ours, theirs = monitor.report().models, service.monitor.report().models
+    assert ours["challenger"].snapshot.positives > held.overall.positives
+    for name, model in theirs.items():
+        assert ours[name].snapshot.confusion == model.snapshot.confusion
 
 
 def test_a_crash_at_any_step_of_the_upgrade_loses_nothing(rig, killed, tmp_path, monkeypatch):
