@@ -70,13 +70,15 @@ class DurableMonitor:
         """Go on under the settings given now. Nothing is written until they have been accepted.
 
         A change takes effect with one checkpoint, which covers the whole journal. The facts follow
-        it, so no batch is ever replayed under other settings than its own.
+        it, so no batch is ever replayed under other settings than its own. An empty batch goes
+        before it, so that the checkpoint of the old settings is known to be stale.
         """
         store, settings = self._store, self._settings
         changes = settings.apply_to(self._control, stored_fields(store), store.facts["layout"])
         store.facts["first_start"] = store.facts["first_start"] or int(settings.clock())
         store.start()
         if changes or settings.counts_otherwise(store.facts):
+            store.append(Entry("predictions", 0, None))
             self._begin_checkpoint()
             store.end_checkpoint()
         for name, value in settings.facts.items():

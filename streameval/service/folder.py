@@ -124,8 +124,11 @@ def _open(path: Path) -> sqlite3.Connection:
 def _batches(database: sqlite3.Connection) -> tuple[int, int]:
     """It has the batches after the first number, up to the second."""
     if has_table(database, "batches"):
-        last = last_batch(database)
-        return last - database.execute("SELECT count(*) FROM batches").fetchone()[0], last
+        last = last_batch(database)  # which SQLite counts, outside the seal
+        count, newest = database.execute("SELECT count(*), max(number) FROM batches").fetchone()
+        if count and newest != last:
+            raise sqlite3.DatabaseError("its batches do not match their count")
+        return last - count, last
     return 0, saved_batch(database) if has_table(database, "monitor") else 0
 
 

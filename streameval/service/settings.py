@@ -17,6 +17,7 @@ from streameval.notify import Receivers
 from streameval.readers.fields import Fields
 from streameval.service.ingest import RecordReader
 from streameval.service.log import Log
+from streameval.state.schema import COLUMNS, conform
 
 _REMEDY = (
     "give the same options as before, or a new --state folder. The old figures stay readable: "
@@ -60,7 +61,7 @@ class ServiceSettings:
         return {
             "settings": self.counting.to_state(),
             "models": list(self.reader.models),
-            "fields": asdict(self.reader.fields),
+            "fields": conform(asdict(self.reader.fields), COLUMNS),
             "layout": self.reader.layout(),
         }
 

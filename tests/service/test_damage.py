@@ -100,6 +100,25 @@ def test_a_flipped_bit_in_a_held_row_is_refused(rig, stopped):
         rig(stopped, **OPTIONS)
 
 
+def test_a_wrong_count_of_batches_is_refused(rig, running):
+    """The next checkpoint would have had a batch that is then replayed on top of it."""
+    running.monitor._store.close()
+    with closing(sqlite3.connect(running.settings.folder / DATABASES[0])) as journal, journal:
+        journal.execute("UPDATE sqlite_sequence SET seq = seq - 1")
+    with pytest.raises(InputError, match=r"journal.sqlite is damaged: its batches do not match"):
+        rig(running.settings.folder, **OPTIONS)
+
+
+def test_a_checkpoint_from_before_a_change_of_settings_is_refused(rig, stopped, tmp_path):
+    """The journal's rows would have been decided by the old threshold."""
+    service = rig(stopped, **OPTIONS, threshold=0.1)
+    service.post("predictions", predictions(50, 3_500))
+    killed = shutil.copytree(stopped, tmp_path / "killed")
+    (killed / "checkpoint.sqlite-wal").unlink()
+    with pytest.raises(InputError, match=r"checkpoint.sqlite is missing or stale"):
+        rig(killed, **OPTIONS, threshold=0.1)
+
+
 @pytest.mark.parametrize("name", [*DATABASES, "acknowledged"])
 def test_a_file_of_another_folder_is_refused(rig, stopped, name):
     other = rig(**OPTIONS)
