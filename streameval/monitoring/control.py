@@ -192,9 +192,10 @@ class MonitorControl:
     def retire_periods(self) -> dict[int, State]:
         """The figures of the periods that retire now, which the archive must hold from here on."""
         engine = self._engine
-        breakdown = engine.breakdown
-        if not breakdown.periods or not breakdown.periods.may_retire:
+        if not (engine.breakdown.periods and engine.breakdown.periods.may_retire):
             return {}
+        breakdown = engine.flush()  # a buffered row may be of a period that is now old enough
+        assert breakdown.periods
         return breakdown.periods.retire(engine.ledger.horizon, breakdown.groups, breakdown.models)
 
     def timeline(self) -> Timeline:

@@ -206,7 +206,8 @@ def rules_by_part(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTable
     for rule in report.settings.at:
         for by, key, named in _parts(report, most):
             title = f"At {text.name(rule)}, {by}"
-            yield _points(report, title, key, [(name, part, rule) for name, part in named])
+            known = [(name, part, rule) for name, part in named if rule in part.at]
+            yield _points(report, title, key, known)
 
 
 def _points(

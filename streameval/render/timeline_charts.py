@@ -199,10 +199,11 @@ class _Timeline:
 
     def _operating_points(self) -> Iterator[Chart]:
         for number, rule in enumerate(self.report.settings.at[:_MOST_RULES]):
-            cells = [period.snapshot.at[rule].confusion for period in self.report.periods]
-            traces = [self._points("By count", [it.recall for it in cells], text.percent)]
+            points = [period.snapshot.at.get(rule) for period in self.report.periods]
+            recall = [it.confusion.recall if it else math.nan for it in points]
+            traces = [self._points("By count", recall, text.percent)]
             if self.report.overall.confusion.amounts:
-                money = [it.amount_recall for it in cells]
+                money = [it.confusion.amount_recall if it else math.nan for it in points]
                 traces.append(self._thin_line("By money", money, style.GREEN, text.percent))
             figure = self._figure(
                 traces, style.axis(rangemode="tozero", tickformat=".0%", nticks=4)

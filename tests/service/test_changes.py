@@ -10,6 +10,7 @@ import streameval as se
 from streameval.errors import InputError, in_flags
 from streameval.monitoring import periods
 from streameval.monitoring.control import MonitorControl
+from streameval.render.page import html
 from tests.compatibility.scenarios import END, SAVED_AT, posts
 from tests.compatibility.stored import FIXTURES, reports, unpack
 from tests.monitoring.test_changes import START, feed, log
@@ -86,6 +87,27 @@ def test_retired_periods_are_shown_at_the_new_prices(rig, tmp_path, monkeypatch)
     new = rig(tmp_path / "changed", **OLD | prices)
     costs = ([it["total_cost"] for it in each.report()["periods"]] for each in (new, whole))
     assert_alike(*costs)
+
+
+def test_retired_periods_take_every_change_but_lose_their_cheapest_point(rig, monkeypatch):
+    found, rules = [], {"at": ["cheapest", "fpr=0.1"]}
+    for kept in (400, 2):
+        monkeypatch.setattr(periods, "RETIRED_AFTER", kept)
+        old = rig(**OLD | rules)
+        for day in range(14):
+            post(old, [day])
+            old.report()
+        old.monitor.close()
+        new = rig(old.settings.folder, **NEW | rules)
+        post(new, [14])
+        found.append(new.report()["periods"])
+    stayed, retired = (it[0] for it in found)
+    for part in (stayed, stayed["models"]["a"]):
+        del part["at"]["cheapest"]
+        part["cheapest"] = None
+        part["undefined"]["cheapest"] = "the prices changed after the scores were let go"
+    assert_alike(retired, stayed)
+    assert "Recall at cheapest" in html(se.load(old.settings.folder).report())
 
 
 def test_a_crash_at_any_step_leaves_the_old_settings_or_the_new(rig, tmp_path, monkeypatch):

@@ -89,6 +89,18 @@ def test_periods_that_retired_while_provisional_mature_later(rig):
     assert report["mature"]["n"] == sum(it["n"] for it in report["periods"][:68])
 
 
+def test_rows_that_are_still_buffered_keep_their_period(rig):
+    """As after a replay, which counts its rows only when the buffer is full."""
+    service = rig(every="1h", retention="20h", silence="negative")
+    monitor = service.monitor._monitor
+    monitor.add_predictions([0.5, 0.5], time=[START, START + 30 * HOUR])
+    monitor.report()
+    monitor.add_predictions([0.5, 0.5], time=[START + 12 * HOUR, START + 60 * HOUR])
+    service.post("predictions", predictions(1, start=START + 60 * HOUR))
+    rows = {at: it["rows"] for at, it in enumerate(service.report()["periods"]) if it["rows"]}
+    assert rows == {0: 1, 12: 1, 30: 1, 60: 2}
+
+
 def test_a_range_of_time_and_the_newest_periods(rig):
     service = rig(checkpoint_every=3_000, **OPTIONS)
     feed(service, hours(0, 60))
