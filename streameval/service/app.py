@@ -215,7 +215,7 @@ class _Routes:
             try:
                 return timeline.between(report, start, end)
             except InputError as error:
-                raise Refusal(400, str(error)) from None
+                raise Refusal(400, error.message) from None
 
         return None if start is None and end is None else between
 
@@ -227,7 +227,7 @@ class _Routes:
         try:
             return read_time(text, name, spelling.time_format, spelling.timezone)
         except InputError as error:
-            raise Refusal(400, str(error)) from None
+            raise Refusal(400, error.message) from None
 
     async def page(self, request: "Request") -> "Response":
         service, ranged, threshold = self._service, self._range(request), _threshold(request)

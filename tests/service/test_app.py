@@ -229,5 +229,6 @@ def test_the_report_and_the_page_take_a_range_of_time(tmp_path):
             assert [period["rows"] for period in periods] == [60, 20, 0]
         assert "Only the periods in the range" in client(f"/{query}").text
         assert "Only the newest 402 periods" in client("/").text
-        assert client("/v1/report?to=soon").status_code == 400
+        refused = client("/v1/report?to=soon")
+        assert refused.status_code == 400 and "--time-format" in refused.json()["error"]
         assert client("/?from=2025-02-01&to=2025-01-01").status_code == 400

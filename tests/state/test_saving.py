@@ -100,6 +100,16 @@ def test_a_failed_save_leaves_the_old_file(file, monkeypatch):
     assert list(file.parent.iterdir()) == [file]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot sync a folder")
+def test_a_save_syncs_the_file_and_then_its_name(file, monkeypatch):
+    synced = []
+    monkeypatch.setattr(
+        os, "fsync", lambda it: synced.append((os.fstat(it).st_ino, se.load(file).n))
+    )
+    se.Evaluator().save(file)
+    assert synced == [(file.stat().st_ino, 3), (file.parent.stat().st_ino, 0)]
+
+
 @pytest.mark.parametrize("options", [{}, {"window": 50}, {"max_bins": 16}], ids=str)
 def test_the_file_does_not_depend_on_the_kernel(kernel, options, monkeypatch):
     def contents():
