@@ -18,7 +18,7 @@ LAYOUT = np.dtype([("time", "<i8"), ("value", "<f8", (20,))])
 def connections(tmp_path):
     """An empty checkpoint, to write and to read."""
     with closing(Database(path := tmp_path / "checkpoint.sqlite")) as database:
-        database.create(CHECKPOINT)
+        database.create(CHECKPOINT, unless="predictions")
         database.begin(CHECKPOINT, "folder")
         database.commit()
         with closing(read_only(path)) as reader:
