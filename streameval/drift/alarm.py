@@ -28,6 +28,10 @@ class Alarm:
     `explanation`.
 
     `id` stays the same through restarts and replays. `acknowledged` is set by the live service.
+
+    A Monitor numbers only the rows that it accepts, and none that is skipped, repeated or
+    weightless. `segment` is None for all rows. `model` is None with one model, and for
+    `prevalence`. Each kind, model and segment keeps its last 250 alarms.
     """
 
     kind: str

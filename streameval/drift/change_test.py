@@ -227,7 +227,11 @@ def evidence(window: Floats, earlier: Floats, *, skewed: bool = True) -> Floats:
 
 
 def _for_volume(readings: Readings) -> Floats:
-    """More evidence, so that neither a busy week nor a slow stream's short blocks err more."""
+    """More evidence, so that neither a busy week nor a slow stream's short blocks err more.
+
+    From its tenth day, a stream of over 20,000 rows a day is held to the false alarms per week of
+    one with 20,000.
+    """
     days = readings.elapsed / DAY
     pace = divide(np.where(days >= _DAYS_FOR_PACE, readings.end / _BUSY, 0.0), days)
     shortness = readings.end * BLOCK / (readings.row + 1)

@@ -3,6 +3,9 @@
 Another version scores on another scale, which is no drift. So at each of these rows the alarms on
 scores learn what is usual afresh. A deployment is a version's first row, or the end of a block
 whose mix of versions has moved, as in a gradual roll-out or a roll-back.
+
+So a roll-back is noticed only every 1,000 rows, and in a slow stream it can raise a `scores` alarm
+until then.
 """
 
 from dataclasses import dataclass, field

@@ -84,6 +84,9 @@ class DriftDetector(Saveable, kind="detector"):
     For labels that come after their rows, use a Monitor, and give it a detector as `drift=` to
     lend it these settings.
 
+    A `min_change` of inf turns a kind off. Batching changes no alarm. Without times no rhythm is
+    learned, so a night or a weekend can raise an alarm.
+
     >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> fraud = rng.random(200_000) < 0.005

@@ -6,6 +6,8 @@ It has one active alarm at a time:
     watching --change--> alarm --recovery, or new level--> watching
                           |  ^
                           +--+ further change: a new alarm takes over
+
+A change for the better, such as a higher ROC-AUC, raises nothing, but becomes the level to keep.
 """
 
 from collections.abc import Sequence

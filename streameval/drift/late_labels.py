@@ -8,6 +8,12 @@ has passed it, and a replay of a file raises the alarms that a live run would ha
                  it is added to block 0, but only in the readings from block 2 on
 
 The *feed* is the source of such labels. The label clock is the monitor's: this file only reads it.
+
+A block is judged only if some label came while it filled, so a stalled feed raises nothing, and
+neither does a fall to no labels at all. If predictions and labels are interleaved, a label counts
+from its time or from its arrival, whichever is later. Labels without times count with their rows,
+which under a maturity are judged once mature. A positive that has been counted stays one, even if
+it is withdrawn later.
 """
 
 from collections.abc import Sequence

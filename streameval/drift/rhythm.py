@@ -3,6 +3,10 @@
 Such a change is kept as a record that nobody sees, so that the rhythm is remembered for as long as
 it goes on. It is *usual* only up to the size and the end that the earlier ones had. The constants
 were set with `python -m simulations.health --tuning rhythm`.
+
+It must have come at that time of the week in one of the last two weeks or two of the last eight, or
+at that time of day on two of the last 14 days. The baseline is not widened by it, so a break on a
+weekday is found as soon as ever. A fall in `ranking` is never taken for rhythm.
 """
 
 from collections.abc import Iterator, Sequence

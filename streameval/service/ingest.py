@@ -144,6 +144,15 @@ class RecordReader:
     """The rules by which records become Deliveries.
 
     A field is read under its own name, unless it was `named` otherwise, or "" for not at all.
+    A version and a predicted class are read only if they are named. If a record lacks
+
+    - its id, it is refused, unless it brings its label. In one post, all have ids or none does;
+    - its time, timestamps.py has the rules;
+    - its weight, it weighs 1, unless that field was named;
+    - its segment, it is in "(missing)". Unless that field was named, the batches before the first
+      with a segment are in none;
+    - its label, and is one, it is refused. But where silence is negative, an id with at most a
+      label time is a positive.
     """
 
     named: Fields
@@ -197,7 +206,11 @@ class RecordReader:
             raise Refusal(400, error.message) from None
 
     def parse(self, kind: Kind, body: bytes, key: str | None) -> Post:
-        """A retry is known by its Idempotency-Key or, where that is safe, by its body."""
+        """A retry is known by its Idempotency-Key or, where that is safe, by its body.
+
+        That is safe for predictions with ids and for labels with times. Without a key, other
+        predictions count again, and an undated label is taken as the newest word.
+        """
         records = self.records(body)
         if kind == "labels":
             for row, record in enumerate(records):

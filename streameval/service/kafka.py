@@ -7,6 +7,10 @@ no rebalance. An offset alone does not name a message, though, as a log can chan
     a new leader lacks its end      it is past the last, or the messages before it have a later
                                     leader epoch than was stored; so a fetch starts a little early
     the topic is made anew          the topic or the cluster has another id
+
+A replaced topic is read from its start, so if it is a mirror, rows without ids count again. The
+rows of a partition that was passed over for its silence, like any that were produced late, are
+counted as late, too late or orphaned if they are. A Schema Registry is never contacted.
 """
 
 import logging

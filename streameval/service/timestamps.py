@@ -10,6 +10,10 @@ mistyped year must not move them. With a `max_gap` of 90 days, and the stream at
 
 The very first row has nothing to be held against, so it stays *unconfirmed* until more come. If
 they contradict it, the DurableMonitor takes it back.
+
+A prediction with no time gets its Kafka timestamp or its time of arrival. It is refused if its
+field was named, or if the stream's own times are over an hour older, as in a replay. A label with
+no time gets the newest in the stream, so that a correction overrules what came before it.
 """
 
 import time
