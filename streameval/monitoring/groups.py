@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Final, Literal, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from streameval.state import Piece, State
 MATURE: Final = "mature"  # as a period: all the mature ones together
 
 _WORTH_TWO_CORES = 2**16  # rows; set with `python -m simulations.explain speed`
+_POOLED_AT_ONCE = 16  # summaries
 
 PeriodKey = int | Literal["mature"] | None
 
@@ -148,6 +149,21 @@ class Groups:
     def absorb(self, groups: dict[Group, Summaries], period: PeriodKey) -> None:
         """Merge summaries into the groups of the same segments in this period."""
         self._merge(period, [(group._replace(period=period), it) for group, it in groups.items()])
+
+    def mature(self, periods: Iterable[int]) -> None:
+        """Add these periods to the mature figures.
+
+        A merge costs as much as its larger side, so many periods are first pooled in a tree.
+        """
+        parts = [it for period in periods for it in self.of_period(period).values()]
+        empty = Summaries(ClusteredSummary.empty(self._period_settings))
+        while len(parts) > _POOLED_AT_ONCE:
+            runs = (
+                parts[at : at + _POOLED_AT_ONCE] for at in range(0, len(parts), _POOLED_AT_ONCE)
+            )
+            parts = [reduce(Summaries.merged, run, empty) for run in runs]
+        if parts:
+            self._merge(MATURE, [(Group(MATURE), it) for it in parts])
 
     def pop_period(self, period: PeriodKey) -> dict[Group, Summaries]:
         return self._by_period.pop(period, {})

@@ -267,9 +267,9 @@ class Periods:
             starts_anew = any(it.is_mature and not due[start] for start, it in self._states.items())
             if starts_anew:  # the clock was put back, or periods were joined
                 groups.pop_period(MATURE)
-            for start, state in sorted(self._states.items()):
-                if due[start] and (starts_anew or not state.is_mature):
-                    groups.absorb(groups.of_period(start), MATURE)
+            uncounted = (at for at, it in self._states.items() if starts_anew or not it.is_mature)
+            groups.mature(sorted(start for start in uncounted if due[start]))
+            for start, state in self._states.items():
                 if due[start] != state.is_mature:
                     self._states[start] = replace(state, is_mature=due[start])
         if horizon != NO_TIME and self._settings.every != AUTO:  # those are few, and may be joined
