@@ -1,7 +1,7 @@
 """Health: the findings that answer whether the model is all right, each with its next step.
 
 "ok" is said only when the model was seen to beat guessing, and nothing casts doubt on that. Advice
-names only options that both `evaluate` and `monitor` have.
+names only options that both `evaluate` and `monitor` have, and says if a state cannot take one.
 """
 
 import math
@@ -18,7 +18,7 @@ from streameval.evaluation.times import DAY, HOUR, NO_TIME, SECOND, duration_tex
 from streameval.explain import Evidence
 from streameval.metrics.curve import bins_of
 from streameval.monitoring.chance import Placed, ScoreSample, Skill, skill_of
-from streameval.monitoring.report import Finding, Health, Report
+from streameval.monitoring.report import NEEDS_NEW_STATE, Finding, Health, Report
 
 MOST_UNMATCHED = 0.1  # of the newest labels
 MOST_SKIPPED = 0.05  # of the newest predictions, or labels
@@ -131,7 +131,8 @@ def _of_skill(report: Report, skill: Skill) -> Iterator[Finding]:
     elif not skill.is_shown and skill.positives:
         words = f"The {skill.positives:,} positives within the retention do not show that the "
         words += "model beats guessing. Check its scores, or lengthen "
-        yield Finding("not_enough_data", "unknown", words + option("retention") + ".")
+        words += option("retention") + f". {NEEDS_NEW_STATE}"
+        yield Finding("not_enough_data", "unknown", words)
     elif not skill.is_shown or math.isnan(overall.roc_auc):
         negatives = overall.n - overall.positives
         words = f"With {overall.positives:,} positives and {negatives:,} negatives scored, it is "
@@ -164,17 +165,18 @@ def _of_rows(report: Report, recent: Mapping[str, Counter[str]]) -> Iterator[Fin
             f"{unmatched:,} of the newest {read:,} labels match no prediction, so the figures "
             "lack them. Check that both have the same ids; if 03 is 3, pass ",
             option("id_format", "number"),
-            ". A label also matches none if its prediction is not in this log, is past the "
-            "retention, or was in another state before a merge.",
+            f". {NEEDS_NEW_STATE} A label also matches none if its prediction is not in this log, "
+            "is past the retention, or was in another state before a merge.",
         )
         yield Finding("labels_unmatched", "warning", words)
-    invalid = "invalid. Mend them at their source"
+    invalid = "invalid. Mend them at their source."
     late = "past the retention. Send them in time order, or lengthen " + option("retention")
+    late += f". {NEEDS_NEW_STATE}"
     for cause, why in (("invalid", invalid), ("too_late", late)):
         for noun, counts in recent.items():
             if counts[cause] > MOST_SKIPPED * counts["read"]:
                 skipped = f"{counts[cause]:,} of the newest {counts['read']:,} {noun} were skipped"
-                yield Finding("rows_skipped", "warning", Message(skipped, " as ", why, "."))
+                yield Finding("rows_skipped", "warning", Message(skipped, " as ", why))
                 return
 
 
@@ -221,10 +223,11 @@ def _of_feeds(report: Report, evidence: Evidence, has_label_times: bool) -> Iter
     """A feed is judged against its own habit, so a weekly export is no stall."""
     settings, newest = report.settings, microseconds(report.newest_time)
     if why := _why_labels_seem_stalled(report, evidence, has_label_times):
-        words = Message(_sentence(why), " That is far longer than usual. Check the label feed")
+        words = Message(_sentence(why), " That is far longer than usual. Check the label feed.")
         if evidence.is_timed and not has_label_times:
-            words += ", or if labels take that long, say so with " + keyword("maturity")
-        yield Finding("labels_stalled", "warning", words + ".")
+            words += " If labels take that long, say so with " + keyword("maturity")
+            words += f". {NEEDS_NEW_STATE}"
+        yield Finding("labels_stalled", "warning", words)
     if settings.as_of and evidence.is_timed and evidence.traffic:
         traffic, silence = evidence.traffic[0], microseconds(settings.as_of) - newest
         busy = (traffic.first + np.flatnonzero(traffic.weights[:, 0] > 0)) * traffic.step

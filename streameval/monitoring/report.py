@@ -24,6 +24,7 @@ from streameval.nowcast import Nowcast
 
 JSON_FORMAT = 1
 UNMATCHED = "Labels that match no prediction on hold, and so count in no figure"  # begins a note
+NEEDS_NEW_STATE = "A service or a daily job needs a new state for that."  # ends some advice
 
 _YEAR = timedelta(days=365)
 _LABELS_UNTIL = Message("labels_complete_until", flags="--labels-until")
@@ -489,7 +490,7 @@ def _on_maturity(report: Report, lists_all: bool) -> Iterator[str]:
                 "Rows with no label count as negatives, so recent figures flatter the model until "
                 "the missed positives are reported. Set ",
                 option("maturity"),
-                " to mark them as provisional.",
+                f" to mark them as provisional. {NEEDS_NEW_STATE}",
             )
         return
     young = sum(period.status == "provisional" for period in report.periods)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from streameval.evaluation.snapshot import Snapshot
 from streameval.metrics.curve import OperatingPoint
-from streameval.monitoring.report import EqualAlerts, Report
+from streameval.monitoring.report import NEEDS_NEW_STATE, EqualAlerts, Report
 from streameval.render import explanations, policies, text, wording
 from streameval.render.change import Change
 
@@ -27,7 +27,9 @@ def next_step(report: Report, change: Change | None) -> tuple[str, list[str]]:
     change = change if change and change.stands else None
     if doubts := [it for it in report.health.findings if it.kind not in _OF_THE_MODEL]:
         first = _CHECKS.get(doubts[0].kind, "Check the data first")
-        return first, ["The finding under Health says how."]
+        return first, [
+            "See the findings at the top." if doubts[1:] else "See the finding at the top."
+        ]
     if wording.policies(report) and report.overall.n:
         name, sentences = policies.verdict(report)
         return f"The cheapest policy is {name}", sentences
@@ -62,7 +64,7 @@ def _cause(report: Report, change: Change | None) -> Iterator[_Step]:
 def _maturity(report: Report) -> Iterator[_Step]:
     if wording.lacks_maturity(report):
         words = "Set a maturity, so that young rows are marked as provisional and get a nowcast."
-        yield "Say how long labels take", words
+        yield "Say how long labels take", f"{words} {NEEDS_NEW_STATE}"
 
 
 def _challenger(report: Report, change: Change | None) -> Iterator[_Step]:
@@ -136,12 +138,11 @@ def contest(report: Report) -> str:
 
 def _at_equal_alerts(report: Report, name: str, fair: EqualAlerts) -> str:
     gap, (low, high) = fair.cost_difference, fair.cost_difference_interval
-    is_priced = bool(report.settings.cost)
-    size = text.rough(abs(gap)) if is_priced else text.count(abs(gap))
-    more, less = (f"costs {size} more", f"costs {size} less")
-    if not is_priced:
-        more, less = f"makes {size} more mistakes", f"makes {size} fewer mistakes"
-    outcome = "does no differently" if not gap else more if gap > 0 else less
+    if report.settings.cost:
+        outcome = f"costs {text.rough(abs(gap))} {'more' if gap > 0 else 'less'}"
+    else:
+        outcome = "makes " + text.plural(abs(gap), "more mistake" if gap > 0 else "fewer mistake")
+    outcome = outcome if gap else "does no differently"
     outcome += ", which may be chance" * bool(gap and not (low > 0 or high < 0))
     ours, theirs = (it.confusion.flag_rate for it in (fair, fair.champion))
     if ours < _NEARLY_AS_MANY * theirs:

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
+import numpy as np
+
 from streameval.drift import KINDS, Alarm
 from streameval.explain import Explanation
 from streameval.monitoring.report import Period, Report
@@ -45,6 +47,18 @@ class Level:
         scored = [it for it in periods if it.snapshot.n]
         return cls.of(scored[len(scored) - math.ceil(len(scored) / _NEWEST) :])
 
+    def while_below(self, usual: float) -> Self:
+        """The first periods, up to the likeliest end of a fall in ROC-AUC from what is `usual`.
+
+        An alarm ends some time after its trouble, and the good periods between would dilute it.
+        """
+        if self.is_estimate:
+            return self
+        weights = np.array([it.snapshot.positives for it in self.periods])
+        falls = usual - np.array([it.snapshot.roc_auc for it in self.periods])
+        evidence = np.cumsum(weights * falls) / np.sqrt(np.cumsum(weights))
+        return self.of(self.periods[: int(evidence.argmax()) + 1]) or self
+
     def mean(self, figure: str) -> float:
         """Of "roc_auc" or "recall", weighted by each period's positives."""
         if self.is_estimate:
@@ -73,15 +87,17 @@ class Change:
 
     It `stands` while an alarm is active, or if ROC-AUC settled lower and is not seen to be back.
     `before` and `since` are given only for a fall in the champion's ROC-AUC on the whole stream.
+    If it has recovered, `since` is of the periods that were low.
     """
 
     notice: wording.Notice
     began: str  # the onset of the first alarm, where one has taken over from another
     told: Explanation | None
     stands: bool
+    overlapping: int  # how many other alarms there were at the time
     before: Level | None = None
     since: Level | None = None
-    is_healed: bool = False  # the newest periods are back, though its alarm ended as the new norm
+    has_recovered: bool = False  # by its alarm or, if that ended as the new norm, by the periods
 
     @classmethod
     def of(cls, report: Report) -> Self | None:
@@ -93,12 +109,11 @@ class Change:
         ]
         while earlier and earlier[-1].ended_by == "further change":
             first = earlier.pop()
-        is_active, has_settled = (
-            any(it.alarm.active for it in related),
-            lead.ended_by == "new level",
-        )
+        is_active = any(it.alarm.active for it in related)
+        has_settled, has_recovered = lead.ended_by == "new level", lead.ended_by == "recovery"
         began = wording.moment(report, *_onset(first))
-        change = cls(related[0], began, _fullest(related), is_active)
+        change = cls(related[0], began, _fullest(related), is_active, len(related) - 1)
+        change = replace(change, has_recovered=has_recovered)
         if related[0].place or lead.kind != "ranking":
             return change
         start = None
@@ -107,11 +122,16 @@ class Change:
         before = Level.of(_between(report, start, _onset(first)))
         since = Level.of(_between(report, _onset(first), None if lead.active else _end(lead)))
         newest = Level.newest(_between(report, _end(lead), None)) if has_settled else None
-        is_healed = False
-        if before and since and newest:
-            is_healed = 2 * newest.mean("roc_auc") > before.mean("roc_auc") + since.mean("roc_auc")
-        stands = is_active or (has_settled and not is_healed)
-        return replace(change, stands=stands, before=before, since=since, is_healed=is_healed)
+        if before and since:
+            usual, fallen = before.mean("roc_auc"), since.mean("roc_auc")
+            if newest:
+                has_recovered = 2 * newest.mean("roc_auc") > usual + fallen
+            if has_recovered:
+                since = since.while_below(usual)
+        stands = is_active or (has_settled and not has_recovered)
+        return replace(
+            change, stands=stands, before=before, since=since, has_recovered=has_recovered
+        )
 
 
 _Moment = tuple[int, datetime | None]  # a row, and its time
@@ -148,9 +168,16 @@ def _related(notices: list[wording.Notice]) -> list[wording.Notice]:
 
 
 def _fullest(related: list[wording.Notice]) -> Explanation | None:
-    """The gravest alarm's explanation, unless another covers far more rows."""
-    explained = [it.alarm for it in related if it.alarm.segment in (None, related[0].alarm.segment)]
-    told = [it.explanation for it in explained if it.explanation and not it.explanation.withheld]
+    """The explanation of the gravest alarm, an active one first, unless it covers far fewer rows.
+
+    One that has recovered keeps its own, as the others only took longer to see that.
+    """
+    lead = related[0].alarm
+    alarms = [it.alarm for it in related if it.alarm.segment in (None, lead.segment)]
+    alarms.sort(key=lambda it: not it.active)
+    told = [it.explanation for it in alarms if it.explanation and not it.explanation.withheld]
+    if lead.ended_by == "recovery":
+        told = told[:1]
     most = max((it.after.rows for it in told), default=0)
     return next((it for it in told if it.after.rows >= _MOSTLY * most), None)
 

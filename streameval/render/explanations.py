@@ -14,16 +14,19 @@ _MOSTLY_KNOWN = 0.9
 _SLICES_NAMED = 3
 
 
-def sentences(report: Report, told: Explanation) -> list[str]:
-    """What the change has cost, how much of that is known yet, and where it is."""
+def sentences(report: Report, told: Explanation, segment: str = "") -> list[str]:
+    """What the change has cost, how much of that is known yet, and where it is.
+
+    `segment` is such as " in channel app", if only those rows are explained.
+    """
     if told.withheld or not (told.before and told.after):
         return [f"There is no explanation, as {told.withheld}."]
-    words, write = f"{span(report, told)} {mistakes(told)}", wording.cost_writer(report)
+    words, write = f"{span(report, told)} {mistakes(told, segment)}", wording.cost_writer(report)
     if report.settings.cost:
         side = "more" if told.excess_cost >= 0 else "less"
         words += f" That has cost {write(abs(told.excess_cost))} {side} than usual{_doubt(told)}."
     caveat = filter(None, [told.caveat])
-    return [words, *caveat, *_still_to_come(report, told), *_where(report, told)]
+    return [words, *caveat, *_still_to_come(report, told), *_where(report, told, segment)]
 
 
 def mistakes(told: Explanation, where: str = "") -> str:
@@ -120,7 +123,7 @@ def _still_to_come(report: Report, told: Explanation) -> Iterator[str]:
         yield f"The {lacking} have no times, so misses that are yet to be reported may hide more."
 
 
-def _where(report: Report, told: Explanation) -> list[str]:
+def _where(report: Report, told: Explanation, segment: str) -> list[str]:
     write, is_priced = _cost_writer(report), bool(report.settings.cost)
     named = [
         f"{place(it)} ({text.signed(write(it.excess_cost))}{'' if is_priced else ' mistakes'})"
@@ -128,4 +131,4 @@ def _where(report: Report, told: Explanation) -> list[str]:
     ]
     if named:
         return [f"Clearly worse than usual: {'; '.join(named)}."]
-    return ["Within these rows, no slice stands out."] * bool(report.dimensions)
+    return ["Within these rows, no slice stands out."] * (len(report.dimensions) > bool(segment))

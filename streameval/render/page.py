@@ -112,6 +112,7 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
     panels = [] if is_thin else timeline_charts.panels(report)
     charts = threshold_charts.charts(slider) if slider else []
     costs = policies.charts(report)
+    alarms, alarm_hints = story.alarms(report)
     data = {
         "figures": {c.name: c.figure for c in (*panels, *charts, *rivals, *costs) if c.figure},
         "slider": slider and slider.data(),
@@ -124,9 +125,8 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
         "panels": panels,
         "is_too_thin": is_thin and bool(report.periods or report.trace),
         "timeline_caption": timeline_charts.caption(report),
-        "alarms": [
-            (it, _explained(report, it.alarm.explanation)) for it in wording.notices(report)
-        ],
+        "alarms": [(it, _explained(report, it.alarm.explanation, it.segment)) for it in alarms],
+        "alarm_hints": alarm_hints,
         "explanation": _explained(report, report.explanation),
         "by_segment": list(breakdowns.by_segment(report)),
         "by_model": list(breakdowns.by_model(report)),
@@ -150,12 +150,14 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
     }
 
 
-def _explained(report: Report, told: Explanation | None) -> dict[str, Any] | None:
+def _explained(
+    report: Report, told: Explanation | None, segment: str = ""
+) -> dict[str, Any] | None:
     if told is None:
         return None
     return {
         "title": explanations.title(report, told),
-        "words": " ".join(explanations.sentences(report, told)),
+        "words": " ".join(explanations.sentences(report, told, segment)),
         "tables": explanations.tables(report, told),
     }
 

@@ -57,11 +57,19 @@ def cards(report: Report) -> list[Card]:
     change = Change.of(report)
     changed, sentences, tone = _changed(report, change)
     return [
-        Card("How it does now", *_now(report, change if change and change.stands else None)),
+        Card("How it does now", *_now(report, change)),
         Card("What changed", changed, [*sentences, *_new_threshold(report)], tone),
         Card("What it has cost", *_cost(report, change)),
         Card("What to do", *advice.next_step(report, change)),
     ]
+
+
+def alarms(report: Report) -> tuple[list[wording.Notice], list[str]]:
+    """The alarms, with the one that the cards tell of first, and how to read them."""
+    change, notices = Change.of(report), wording.notices(report)
+    notices.sort(key=lambda it: not (change and it.number == change.notice.number))
+    overlap = "Alarms of the same time often see one change, so do not add up their costs."
+    return notices, [overlap] * (len(notices) > 1) + wording.young_labels(notices)
 
 
 def _active(report: Report) -> int:
@@ -84,15 +92,18 @@ def _now(report: Report, change: Change | None) -> Answer:
     if report.nowcast and not math.isnan(report.nowcast.roc_auc.value):
         headline, sentences, tone = _by_nowcast(report, report.nowcast, change)
     elif wording.is_provisional(report):
-        headline, sentences, tone = "Too early to say", list(_too_young(report, change)), "caution"
+        is_stalled = wording.has_finding(report, "labels_stalled")
+        headline = "Not known" if is_stalled else "Too early to say"
+        sentences, tone = list(_too_young(report, change, is_stalled)), "caution"
     else:
         headline, sentences, tone = _as_measured(report, change)
     if overall.roc_auc_interval[1] < 0.5:
         return "Worse than guessing", sentences, "alarm"
     if wording.has_finding(report, "no_better_than_chance"):
         return "No better than guessing", sentences, "alarm"
-    is_worse = change and change.notice.alarm.kind == "ranking" and not change.notice.place
-    return headline, sentences, _tone(report) if is_worse else tone
+    if change and change.stands and not (change.has_recovered or change.notice.place):
+        tone = _tone(report) if change.notice.alarm.kind == "ranking" else tone
+    return headline, sentences, tone
 
 
 def _tone(report: Report) -> Tone:
@@ -102,23 +113,22 @@ def _tone(report: Report) -> Tone:
 
 def _by_nowcast(report: Report, nowcast: Nowcast, change: Change | None) -> Answer:
     area, span = nowcast.roc_auc, wording.nowcast_span(report)
-    usual = []
-    if change and change.before and not change.before.is_estimate:
-        usual = [_against("Before the change", *map(change.before.mean, ("roc_auc", "recall")))]
-    elif report.mature and not math.isnan(report.mature.roc_auc):
-        usual = [_against("In mature periods", report.mature.roc_auc, report.mature.recall)]
     sentences = [
         f"That is the nowcast: what {span} will likely read once labels are in (95% interval "
         f"{text.interval(area.interval, 2)}), with about {nowcast.recall.value:.0%} of positives "
         "caught."
     ]
     if area.so_far > area.value + _FLATTERED:
-        so_far = (
+        sentences.append(
             f"It reads {_area(area.so_far)} so far, which flatters, as misses are reported last."
         )
-        sentences.append(so_far)
-    sentences += usual
-    if usual and not (change or nowcast.projected_decay):
+    usual = math.nan
+    if change and change.before and not change.before.is_estimate:
+        usual = change.before.mean("roc_auc")
+        sentences.append(_against("Before the change", usual, change.before.mean("recall")))
+    elif report.mature and not math.isnan(usual := report.mature.roc_auc):
+        sentences.append(_against("In mature periods", usual, report.mature.recall))
+    if area.interval[1] >= usual and not ((change and change.stands) or nowcast.projected_decay):
         sentences.append("That shows no clear decay.")
     tone: Tone = "alarm" if nowcast.projected_decay else "plain"
     return f"ROC-AUC {_level(area.value)}, estimated", sentences, tone
@@ -132,12 +142,11 @@ def _against(when: str, roc_auc: float, recall: float) -> str:
     return f"{when}: ROC-AUC {_level(roc_auc)}, and {recall:.0%} caught."
 
 
-def _too_young(report: Report, change: Change | None) -> Iterator[str]:
+def _too_young(report: Report, change: Change | None, is_stalled: bool) -> Iterator[str]:
     """What can be said of provisional rows that have no nowcast."""
     young = next(it for it in report.periods if it.status == "provisional")
     start = wording.moment(report, young.start_row, young.start_time)
-    is_stalled = wording.has_finding(report, "labels_stalled")
-    state = "missing, and none is coming in" if is_stalled else "still coming"
+    state = "incomplete, and none is coming in" if is_stalled else "still coming"
     yield f"From {start} on, labels are {state}. Misses are reported last, so young rows flatter."
     if nowcast := report.nowcast:
         now, usual = nowcast.roc_auc.so_far, nowcast.roc_auc.usual_at_this_age
@@ -146,9 +155,9 @@ def _too_young(report: Report, change: Change | None) -> Iterator[str]:
                 f"ROC-AUC over {wording.nowcast_span(report)} is {_area(now)} so far, where "
                 f"{_area(usual)} is usual for labels so young."
             )
-        if nowcast.withheld:
+        if nowcast.withheld and not is_stalled:
             yield f"There is no nowcast, as {nowcast.withheld}."
-    if change and change.since and not change.since.is_estimate:
+    if change and change.stands and change.since and not change.since.is_estimate:
         since = map(change.since.mean, ("roc_auc", "recall"))
         yield _against("In mature periods since the change", *since)
     elif report.mature and not math.isnan(report.mature.roc_auc):
@@ -165,6 +174,7 @@ def _as_measured(report: Report, change: Change | None) -> Answer:
     usual = f"Over all rows, ROC-AUC is {whole}."
     if change and change.before:
         usual = _against("Before the change", *map(change.before.mean, ("roc_auc", "recall")))
+    told = change.told if change and change.stands and not change.notice.place else None
     if window and not math.isnan(window.roc_auc):
         headline = f"ROC-AUC {_area(window.roc_auc, window.is_exact)}"
         rows = wording.recent(report)
@@ -173,9 +183,7 @@ def _as_measured(report: Report, change: Change | None) -> Answer:
     elif newest and (change or isinstance(report, LearningReport)):
         headline = f"ROC-AUC {_level(newest.mean('roc_auc'))}"
         sentences = [f"Over {lately}, {_catches(report, newest.mean('recall'))}", usual]
-    elif (
-        change and (told := change.told) and told.before and told.after and not change.notice.place
-    ):
+    elif told and told.before and told.after:
         headline = f"{percent(told.after.recall)} of positives caught"
         sentences = [
             f"That is since the change, where {percent(told.before.recall)} is usual.",
@@ -184,7 +192,7 @@ def _as_measured(report: Report, change: Change | None) -> Answer:
     else:
         headline = f"ROC-AUC {whole}"
         sentences = [
-            f"Over all rows{', before the change too' * bool(change)}, "
+            f"Over all rows{', which mixes before and since the change' * bool(change)}, "
             + _catches(report, overall.recall, overall.precision),
             f"Average precision is {_area(overall.average_precision, overall.is_exact)}, against "
             f"{text.significant(overall.prevalence, 2)} for guessing.",
@@ -251,18 +259,25 @@ def _of_alarm(report: Report, change: Change) -> Answer:
         later = (
             "mature ones" if wording.is_provisional(report) and not since.is_estimate else "ones"
         )
-        sentences = [
-            f"ROC-AUC fell from {old} in the periods before to {new} in the {later} after."
-        ]
+        when = f"in the {later} after"
+        if change.has_recovered:
+            last = since.periods[-1]
+            when = f"in those up to {wording.moment(report, last.end_row, last.end_time)}"
+        sentences = [f"ROC-AUC fell from {old} in the periods before to {new} {when}."]
     else:
-        sentences = [notice.finding]
+        sentences = [notice.finding, *wording.young_labels([notice])]
     if notice.alarm.kind == "scores":
         sentences.append("That alone does not show that the model has got worse.")
     if told and told.slices:
         sentences.append(_blame(report, told))
-    ended_by = "recovery" if change.is_healed else notice.alarm.ended_by
+    elif told and report.dimensions and not notice.segment:
+        sentences.append("No segment stands out as the cause.")
+    ended_by = "recovery" if change.has_recovered else notice.alarm.ended_by
     if ended_by in _ENDED and not (ended_by == "new level" and _active(report)):
         sentences.append(_ENDED[ended_by])
+    if change.stands and change.overlapping:
+        others = plural(change.overlapping, "other alarm")
+        sentences.append(f"The same change may be behind {others}.")
     if change.stands or ended_by in ("new level", "new settings"):
         tone = _tone(report) if change.stands else "plain"
         return f"{notice.title} around {change.began}", sentences, tone
@@ -271,11 +286,13 @@ def _of_alarm(report: Report, change: Change) -> Answer:
 
 def _blame(report: Report, told: Explanation) -> str:
     """The worst slice, and its part of the excess."""
-    worst, write = told.slices[0], rough if report.settings.cost else "{:,.0f}".format
-    where, unit = explanations.place(worst), "cost" if report.settings.cost else "mistakes"
-    if not worst.excess_cost > _MOST * told.excess_cost > 0:
+    worst, is_priced = told.slices[0], bool(report.settings.cost)
+    where, part = explanations.place(worst), worst.excess_cost
+    if not part > _MOST * told.excess_cost > 0:
         return f"It is worst in {where}."
-    return f"Most of the damage is in {where}, with {write(worst.excess_cost)} in extra {unit}."
+    extra = f"{rough(part)} in extra cost" if is_priced else plural(round(part), "extra mistake")
+    beyond = " That is over the total, as other rows did better than usual."
+    return f"Most of the damage is in {where}, with {extra}." + beyond * (part > told.excess_cost)
 
 
 def _cost(report: Report, change: Change | None) -> Answer:
@@ -289,34 +306,42 @@ def _cost(report: Report, change: Change | None) -> Answer:
     coming = []
     if report.nowcast and not math.isnan((cost := report.nowcast.total_cost).value):
         write = wording.estimate_writer(report, "total_cost")
+        whole = "total cost" if report.settings.cost else "number of mistakes"
         coming = [
-            f"{wording.nowcast_span(report).capitalize()} will likely come to about "
-            f"{write(cost.value)} in all, of which {write(cost.so_far)} is known."
+            f"The {whole} in {wording.nowcast_span(report)} will likely be about "
+            f"{write(cost.value)}, of which {write(cost.so_far)} is known."
         ]
     if wording.has_finding(report, "labels_unmatched"):
         doubt = "Many labels match no prediction, so the true figure may be far from this."
         return "Not known", [f"{headline} so far. {doubt}"], "caution"
     if change and change.told:
         excess, sentences, tone = _excess(report, change, change.told)
-        return excess, [*sentences, *(coming or [f"Over all rows: {headline}."])], tone
+        rest = coming if coming and change.stands else [f"Over all rows: {headline}."]
+        return excess, [*sentences, *rest], tone
+    if wording.has_finding(report, "labels_stalled"):
+        doubt = "With the labels stalled, that lacks misses"
+        doubt += ", and counts catches as wrong flags" * bool(report.rows.assumed_negative)
+        return "Not known", [f"{headline} so far. {doubt}."], "caution"
     sentences = [*_outcome(report), *coming]
     if change:
         headline += " in all"
-        sentences.append("This covers all rows, and is not what the change has cost.")
+        sentences.insert(0, "This covers all rows, and is not what the change has cost.")
     return headline + " so far" * is_open, sentences, "plain"
 
 
 def _excess(report: Report, change: Change, told: Explanation) -> Answer:
-    place = "" if change.notice.alarm.segment is None else change.notice.place
     span = explanations.span(report, told, is_brief=True)
-    sentences = [f"{span} {explanations.mistakes(told, place)}", *filter(None, [told.caveat])]
-    so_far = " so far" * (wording.is_provisional(report) or wording.lacks_maturity(report))
+    mistakes = explanations.mistakes(told, change.notice.segment)
+    sentences = [f"{span} {mistakes}", *filter(None, [told.caveat])]
+    end = told.after and told.after.end_time
+    young = (it.start_time for it in report.periods if it.status == "provisional")
+    is_young = any(not (start and end) or start < end for start in young)
+    so_far = " so far" * (is_young or wording.lacks_maturity(report))
     if not told.excess_cost_interval[0] > 0:
         return f"No clear rise in {wording.cost_name(report).lower()}{so_far}", sentences, "plain"
+    excess = told.excess_cost
     more = (
-        f"{rough(told.excess_cost)} more"
-        if report.settings.cost
-        else f"{told.excess_cost:,.0f} more mistakes"
+        f"{rough(excess)} more" if report.settings.cost else plural(round(excess), "more mistake")
     )
     return f"{more} than usual{so_far}", sentences, _tone(report) if change.stands else "plain"
 

@@ -152,7 +152,7 @@ def _headline_notes(report: Report, views: dict[str, Snapshot]) -> Iterator[str]
     if any(view.confusion.total != view.n for view in views.values()):
         yield "Rows and positives are counts. The other figures are weighted."
     if wording.is_provisional(report):
-        yield "All but the mature figures lack labels that are to come, and may flatter."
+        yield "All but the mature figures lack labels that are to come, and may mislead."
     if not all(view.is_exact for view in views.values()):
         yield (
             "~ approximate: close scores were grouped to save memory. The true areas lie within "

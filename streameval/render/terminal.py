@@ -143,14 +143,17 @@ def _print_alarms(report: Report, out: "_Printer") -> None:
     if not report.alarms:
         return
     out.heading("Alarms")
-    for notice in wording.notices(report):
+    notices, hints = story.alarms(report)
+    for hint in hints:
+        out.prose(hint, "dim")
+    for notice in notices:
         out.prose(
             f"{notice.number}. {notice.title} ({notice.state})",
             "red" if notice.alarm.active else "",
         )
         out.prose(f"{notice.finding} {notice.advice}", indent=3)
         if told := notice.alarm.explanation:
-            out.prose(" ".join(explanations.sentences(report, told)), indent=3)
+            out.prose(" ".join(explanations.sentences(report, told, notice.segment)), indent=3)
         out.prose(notice.when, "dim", indent=3)
     for words in filter(None, [wording.alarms_left_out(report), *wording.watching(report)]):
         out.prose(words, "dim")

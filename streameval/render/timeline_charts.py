@@ -59,10 +59,9 @@ def caption(report: Report) -> str:
         )
     if report.alarms:
         words.append("Numbers are alarms, and dotted lines their onsets.")
-    if wording.deployments(report):
-        words.append("Upright blue lines are new versions.")
-    if report.setting_changes:
-        words.append("Upright green lines are changes of settings.")
+    new = ["versions"] * bool(wording.deployments(report))
+    if new := new + ["settings"] * bool(report.setting_changes):
+        words.append(f"Upright blue lines are new {text.listed(new)}.")
     if any(period.partial for period in report.periods):
         words.append("Pale bars are periods that the rows cover only in part.")
     if report.trace and report.rows.labels_read:
@@ -403,8 +402,8 @@ def _shapes(report: Report, axis: TimelineAxis) -> list[Json]:
             ends = axis.edges(run[0])[0], axis.edges(run[-1])[1]
             shade = {"type": "rect", "fillcolor": style.faint(_SHADE, 0.16), "layer": "below"}
             drawn.append(_box(axis, *ends) | shade | {"line": {"width": 0}})
-    for _, x, colour in _deployed(report, axis):
-        line = {"color": colour, "width": 1.5, "dash": "longdash"}
+    for _, x in _deployed(report, axis):
+        line = {"color": style.BLUE, "width": 1.5, "dash": "longdash"}
         drawn.append(_box(axis, x, x) | {"type": "line", "line": line})
     for notice, x, onset in _placed(report, axis):
         if onset is not None:
@@ -425,14 +424,14 @@ def _add_labels(figure: Json, report: Report, axis: TimelineAxis) -> None:
             tie = _box(axis, onset, x) | {"y0": height, "y1": height}
             figure["layout"]["shapes"].append(tie | _stroke(notice, "dot"))
         figure["layout"]["annotations"].append(_badge(axis.x(x), height, notice))
-    for number, (name, x, colour) in enumerate(_deployed(report, axis)):
+    for number, (name, x) in enumerate(_deployed(report, axis)):
         place = {"xref": "x", "yref": "y domain", "x": axis.x(x), "y": 0.36 + 0.1 * (number % 3)}
         words = {
             "text": f" {style.legend_names([name])[0]} ",
             "font": {"color": "white", "size": 11},
         }
         figure["layout"]["annotations"].append(
-            place | words | {"showarrow": False, "bgcolor": colour}
+            place | words | {"showarrow": False, "bgcolor": style.BLUE}
         )
     if wording.is_provisional(report):
         square = {"symbol": "square", "size": 13, "color": style.faint(_SHADE, 0.35)}
@@ -444,7 +443,8 @@ def _add_levels(figure: Json, report: Report, axis: TimelineAxis) -> None:
     """The story's two figures, each as a line across the periods that it is the mean of."""
     if not ((change := Change.of(report)) and change.before and change.since):
         return
-    for name, level in (("Before", change.before), ("After", change.since)):
+    later = "Meanwhile" if change.has_recovered else "After"
+    for name, level in (("Before", change.before), (later, change.since)):
         start, end = axis.edges(level.periods[0])[0], axis.edges(level.periods[-1])[1]
         y, colour = level.mean("roc_auc"), style.PURPLE if level.is_estimate else style.BLUE
         line = {"color": style.faint(colour, 0.45), "width": 5}
@@ -454,18 +454,18 @@ def _add_levels(figure: Json, report: Report, axis: TimelineAxis) -> None:
         beside = {"x": axis.x(start), "xanchor": "right", "xshift": -14}
         below = {"x": axis.x((start + end) / 2), "yanchor": "top", "yshift": -8}
         label = {"y": y, "text": words, "showarrow": False, "font": {"color": colour, "size": 13}}
-        figure["layout"]["annotations"].append(label | (beside if name == "After" else below))
+        figure["layout"]["annotations"].append(label | (beside if name == later else below))
 
 
-def _deployed(report: Report, axis: TimelineAxis) -> list[tuple[str, float, str]]:
-    """The name, place and colour of each new version, and of each change of settings."""
-    marks = [(name, axis.place(None, at), style.BLUE) for name, at in wording.deployments(report)]
+def _deployed(report: Report, axis: TimelineAxis) -> list[tuple[str, float]]:
+    """The name and place of each new version, and of each change of settings."""
+    marks = [(name, axis.place(None, at)) for name, at in wording.deployments(report)]
     for change in list({it.row: it for it in report.setting_changes[::-1]}.values())[:_MOST_MARKS]:
         name = "new prices" if change.setting.startswith("cost") else "new settings"
         if change.setting == "threshold":
             name = f"threshold {change.after:g}"
-        marks.append((name, axis.place(change.row, change.time), style.GREEN))
-    return [(name, x, colour) for name, x, colour in marks if x is not None]
+        marks.append((name, axis.place(change.row, change.time)))
+    return [(name, x) for name, x in marks if x is not None]
 
 
 def _placed(report: Report, axis: TimelineAxis) -> list[tuple[wording.Notice, float, float | None]]:

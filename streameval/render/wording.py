@@ -17,12 +17,13 @@ from streameval.replay.results import PolicyModel
 MOST_ALARMS = 100
 
 _OUTCOMES = {"fp": "a wrong flag", "fn": "a miss", "tp": "a catch", "tn": "a right pass"}
-_ENDINGS = {"recovery": "recovered", "new level": "settled", "further change": "replaced"}
-_ENDINGS["new version"] = "ended by a new version"
-_ENDINGS["new settings"] = "ended by new settings"
-_YOUNG_LABELS = (
-    "Both figures lack the misses that were reported later, so they differ from others here."
-)
+_ENDINGS = {
+    "recovery": "recovered",
+    "new level": "now the norm",
+    "further change": "replaced",
+    "new version": "ended by a new version",
+    "new settings": "ended by new settings",
+}
 
 
 def as_report(value: Report) -> Report:
@@ -247,7 +248,7 @@ class Notice:
     state: str
     change: str
     place: str  # empty for the champion's whole stream
-    finding: str  # what changed and, if that needs saying, how to read the figures
+    finding: str
     advice: str
     when: str
 
@@ -255,12 +256,23 @@ class Notice:
     def title(self) -> str:
         return self.change + self.place
 
+    @property
+    def segment(self) -> str:
+        """The `place`, if that is some of the rows."""
+        return "" if self.alarm.segment is None else self.place
+
 
 def notices(report: Report) -> list[Notice]:
     """The active alarms, then the others, each oldest first. Of too many, the newest are kept."""
     numbered = sorted(enumerate(report.alarms, 1), key=lambda pair: pair[1].active)[-MOST_ALARMS:]
     numbered.sort(key=lambda pair: not pair[1].active)
     return [_notice(report, number, alarm) for number, alarm in numbered]
+
+
+def young_labels(shown: Sequence[Notice]) -> list[str]:
+    """How to read these alarms' own figures, if that needs saying."""
+    words = "Figures at equal label age lack the misses reported later, so they differ from others."
+    return [words] * any("equal age" in it.finding for it in shown)
 
 
 def alarms_left_out(report: Report) -> str:
@@ -281,14 +293,13 @@ def _notice(report: Report, number: int, alarm: Alarm) -> Notice:
     if alarm.end_row is not None:
         when += f" and ended at {at(alarm.end_row, alarm.end_time)}"
         when += ", as the change had lasted and became the norm" * (alarm.ended_by == "new level")
-    finding = text.sentence(alarm.message.removesuffix(kind.advice(rose)).strip())
     return Notice(
         number=number,
         alarm=alarm,
         state="active" if alarm.active else _ENDINGS.get(alarm.ended_by or "", "ended"),
         change=kind.headline(rose, cost_name(report)),
         place=place,
-        finding=finding + f" {_YOUNG_LABELS}" * ("equal age" in alarm.message),
+        finding=text.sentence(alarm.message.removesuffix(kind.advice(rose)).strip()),
         advice=kind.advice(rose),
         when=f"{when}.",
     )

@@ -7,8 +7,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import streameval as se
-from streameval import render
-from streameval.render import advice, story
+from streameval import render, simulate
+from streameval.monitoring.report import NEEDS_NEW_STATE, Finding, Health
+from streameval.render import advice, story, style
 from tests.monitoring.test_changes import change
 from tests.render.streams import AWKWARD, COST, DAY, START, alarm, columns, full, report_of
 
@@ -225,10 +226,102 @@ def test_the_cost_of_a_break_says_if_a_new_threshold_has_a_part_in_it():
 def test_the_whole_streams_cost_is_not_taken_for_that_of_a_change():
     report = replace(broken(), alarms=(alarm("scores"),))
     assert card(report, COSTS).headline.endswith("lost in all")
-    assert words(report, COSTS).endswith("is not what the change has cost.")
+    assert card(report, COSTS).sentences[0].endswith("is not what the change has cost.")
 
 
 def test_a_figure_of_few_rows_comes_with_its_interval():
     report = report_of(ROWS)
     assert "on few rows Its 95% interval is 0." in words(report, NOW)
     assert "few rows" not in words(report_of(columns()), NOW)
+
+
+def test_the_good_periods_before_an_alarm_ends_do_not_dilute_a_break():
+    end = {"end_row": 10_800, "end_time": START + timedelta(days=18), "ended_by": "recovery"}
+    report = replace(broken(14), alarms=(alarm(active=False, **end),))
+    low = f"{mean_auc(range(10, 14)):.2f}"
+    assert f"to {low} in those up to 17 Mar 2025. It has since recovered." in words(report, CHANGED)
+    labels = {it.text for it in render.timeline(report).layout.annotations}
+    assert f"<b>Meanwhile: {low}</b>" in labels
+    assert words(report, NOW).startswith("ROC-AUC 0.9") and "Over the newest" in words(report, NOW)
+
+
+@cache
+def simulated(scenario):
+    monitor = se.Monitor(cost=COST, every="2d", silence="negative", maturity="6d")
+    options = {"days": 40, "per_day": 1_500, "fraud_rate": 0.03, "label_days": 6}
+    for day in simulate.transactions(scenario=scenario, **options).replay("2d"):
+        day.feed(monitor, dimension="channel")
+    return monitor.report()
+
+
+def with_cost(found, excess_cost, **fields):
+    return replace(found, explanation=replace(found.explanation, excess_cost=excess_cost), **fields)
+
+
+def ranking_alarm(report):
+    return next(it for it in report.alarms if it.kind == "ranking" and not it.segment)
+
+
+def test_a_break_that_is_over_has_its_own_alarms_cost_and_no_more_to_come():
+    report = simulated("takeover")
+    lead = ranking_alarm(report)
+    end, after = lead.time + timedelta(days=2), lead.explanation.after
+    brief = replace(lead.explanation, after=replace(after, end_time=end, rows=after.rows / 3))
+    over = {"active": False, "ended_by": "recovery", "end_row": lead.row + 3_000, "end_time": end}
+    slower = with_cost(lead, 1_000, kind="cost", **over)
+    report = replace(report, alarms=(replace(lead, explanation=brief, **over), slower))
+    assert card(report, COSTS).headline == f"{brief.excess_cost:,.0f} more than usual"
+    assert "Before the change: ROC-AUC 0.9" in words(report, NOW)
+
+
+def test_the_cost_of_a_break_that_goes_on_runs_to_the_present():
+    report = simulated("takeover")
+    lead = ranking_alarm(report)
+    over = {"active": False, "ended_by": "new level", "end_row": 59_000}
+    alarms = with_cost(lead, 1_000, **over), with_cost(lead, 2_000, kind="cost")
+    report = replace(report, alarms=alarms)
+    assert card(report, COSTS).headline == "2,000 more than usual so far"
+    assert "That is over the total, as other rows did better" in words(report, CHANGED)
+    assert words(report, CHANGED).endswith("The same change may be behind 1 other alarm.")
+    assert [it.state for it in story.alarms(report)[0]] == ["now the norm", "active"]
+
+
+def test_alarms_of_one_break_are_explained_once():
+    report = simulated("takeover")
+    lead = replace(ranking_alarm(report), message="It fell, comparing labels of equal age.")
+    within = replace(lead, segment="app", explanation=replace(lead.explanation, slices=()))
+    page = render.html(replace(report, alarms=(lead, within)))
+    assert "so do not add up their costs" in page
+    assert page.count("lack the misses reported later") == 1
+    assert " in channel app, where " in page and "no slice stands out" not in page
+
+
+def test_a_break_in_all_segments_blames_none():
+    assert "No segment stands out" in words(simulated("sudden-decay"), CHANGED)
+    assert "No segment stands out" not in words(simulated("takeover"), CHANGED)
+
+
+def test_stalled_labels_leave_the_present_and_the_cost_unknown():
+    stall = Health().plus([Finding("labels_stalled", "warning", "Stalled.")])
+    report = replace(simulated("none"), health=stall, nowcast=None)
+    assert [card(report, it).headline for it in (NOW, COSTS)] == ["Not known"] * 2
+    assert words(report, COSTS).endswith("lacks misses, and counts catches as wrong flags.")
+
+
+def test_advice_that_a_restart_would_refuse_says_so():
+    rows = columns()
+    monitor = se.Monitor(silence="negative")
+    monitor.add_predictions(rows["score"], id=range(6_000))
+    monitor.add_labels(np.flatnonzero(rows["label"]))
+    report = monitor.report()
+    assert f"get a nowcast. {NEEDS_NEW_STATE}" in words(report, NEXT)
+    assert any(it.endswith(f"as provisional. {NEEDS_NEW_STATE}") for it in report.notes)
+    monitor.add_labels(range(10_000, 10_100))
+    assert f"'number'. {NEEDS_NEW_STATE}" in story.health(monitor.report()).sentences[0]
+
+
+def test_marks_of_new_settings_look_like_no_line_of_figures():
+    report = moved(0.9)
+    [mark] = [it for it in render.timeline(report).layout.shapes if it.xref == "x"]
+    assert (mark.line.color, mark.line.dash) == (style.BLUE, "longdash")
+    assert "Upright blue lines are new settings." in render.html(report)

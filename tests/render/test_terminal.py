@@ -40,7 +40,7 @@ def test_every_part_is_there():
         assert part in output
     assert re.findall(r"^(\S+) \* ", output, re.M) == [f"2025-03-{day}" for day in (22, 21, 20, 19)]
     assert output.split("Segments, worst first\n")[1].splitlines()[1].startswith("web ")
-    assert "Alarms\n2. Ranking got worse (active)" in output
+    assert re.findall(r"^\d\. .*\)$", output, re.M)[0] == "2. Ranking got worse (active)"
     assert "\x1b" not in output
 
 
