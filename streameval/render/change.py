@@ -20,6 +20,7 @@ from streameval.render import wording
 
 _FEWEST_POSITIVES = 10  # for a level
 _MOSTLY = 0.8  # of a period, for it to count as on one side of a moment
+_OUTNUMBERED = 3  # so many periods with a nowcast to each mature one, and those speak for all
 _NEWEST = 5  # one in so many periods stand for the present
 
 
@@ -32,11 +33,12 @@ class Level:
 
     @classmethod
     def of(cls, periods: Sequence[Period]) -> Self | None:
-        """Of those whose labels are in, or else of those with a nowcast. None if too few."""
+        """Of those whose labels are in or, if few are, of those with a nowcast. None if too few."""
         ranked = [it for it in periods if not math.isnan(it.snapshot.roc_auc)]
         measured = [it for it in ranked if it.status != "provisional"]
         young = [it for it in ranked if it.nowcast and not math.isnan(it.nowcast.roc_auc.value)]
-        for chosen in (measured, young):
+        is_young = len(young) > _OUTNUMBERED * len(measured)
+        for chosen in (young, measured) if is_young else (measured, young):
             if sum(it.snapshot.positives for it in chosen) >= _FEWEST_POSITIVES:
                 return cls(chosen, is_estimate=chosen is young)
         return None
@@ -128,6 +130,8 @@ class Change:
                 has_recovered = 2 * newest.mean("roc_auc") > usual + fallen
             if has_recovered:
                 since = since.while_below(usual)
+            if since.mean("roc_auc") >= usual:  # the periods do not show the fall
+                since = None
         stands = is_active or (has_settled and not has_recovered)
         return replace(
             change, stands=stands, before=before, since=since, has_recovered=has_recovered

@@ -251,7 +251,7 @@ def _is_decaying(report: Report) -> bool:
 
 def _of_alarm(report: Report, change: Change) -> Answer:
     notice, before, since, told = change.notice, change.before, change.since, change.told
-    if before and since and since.mean("roc_auc") < before.mean("roc_auc"):
+    if before and since:
         old, new = (
             _level(it.mean("roc_auc")) + " (estimated)" * it.is_estimate for it in (before, since)
         )

@@ -247,7 +247,7 @@ def test_the_good_periods_before_an_alarm_ends_do_not_dilute_a_break():
 
 @cache
 def simulated(scenario):
-    monitor = se.Monitor(cost=COST, every="2d", silence="negative", maturity="6d")
+    monitor = se.Monitor(cost=COST, every="2d", silence="negative", maturity="8d")
     options = {"days": 40, "per_day": 1_500, "fraud_rate": 0.03, "label_days": 6}
     for day in simulate.transactions(scenario=scenario, **options).replay("2d"):
         day.feed(monitor, dimension="channel")
@@ -272,6 +272,24 @@ def test_a_break_that_is_over_has_its_own_alarms_cost_and_no_more_to_come():
     report = replace(report, alarms=(replace(lead, explanation=brief, **over), slower))
     assert card(report, COSTS).headline == f"{brief.excess_cost:,.0f} more than usual"
     assert "Before the change: ROC-AUC 0.9" in words(report, NOW)
+
+
+def test_the_one_mature_period_of_a_young_break_does_not_speak_for_it():
+    report = simulated("takeover")
+    last = [it for it in report.periods if it.status == "mature"][-1]
+    young = replace(ranking_alarm(report), onset_time=last.start_time)
+    casts = [it.nowcast for it in report.periods if it.nowcast]
+    level = np.average(
+        [it.roc_auc.value for it in casts], weights=[it.positives.value for it in casts]
+    )
+    report = replace(report, alarms=(young,))
+    assert f"to {level:.2f} (estimated) in the ones after" in words(report, CHANGED)
+
+
+def test_no_levels_are_drawn_where_the_periods_show_no_fall():
+    report = replace(broken(14), alarms=(alarm(day=16),))
+    assert card(report, CHANGED).sentences[0] == "Look into it."
+    assert not any("After" in it.text for it in render.timeline(report).layout.annotations)
 
 
 def test_the_cost_of_a_break_that_goes_on_runs_to_the_present():
