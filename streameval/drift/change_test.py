@@ -38,7 +38,7 @@ from streameval.drift.moments import XXX, W, X, divide
 from streameval.drift.windows import WINDOWS, Readings
 from streameval.errors import InputError, InputTypeError, OptionError, option, show
 from streameval.evaluation.columns import number_or_nan
-from streameval.evaluation.times import DAY
+from streameval.evaluation.times import DAY, NO_TIME
 from streameval.metrics.numeric import Floats, Mask
 from streameval.state import State
 
@@ -48,6 +48,7 @@ FALSE_ALARM_EVERY = 10_000_000
 _BEYOND_ANY_BURST = 10  # times the evidence, from a window that usually holds few bursts
 _BUSY, _DAYS_FOR_PACE = 20, 10  # blocks a day, and the age from which a stream's pace counts
 _RECOVERY_Z = 3.5  # standard errors past half way back; high, as it is tried at every block
+_WEEK_DISPERSION = 4  # set with `python -m simulations.health --tuning lasting`
 _PLAUSIBLE = 3  # a window may give the onset if it has one part in so many of the best evidence
 
 
@@ -163,7 +164,12 @@ class ChangeTest:
         if len(block):
             seen, at = sums[block, window, figure], (used[window], figure)
             agrees = change[block, window, figure] * (moments.mean(seen) - usual.level[at]) > 0
-            found[block, *at] = evidence(seen, usual.moments[at]) / usual.dispersion[at] * agrees
+            dispersion = usual.dispersion[at]
+            if kind.trusts_weeks:
+                onset = readings.onset_time[block, at[0]]
+                is_week = (onset != NO_TIME) & (readings.time[block] >= onset + 7 * DAY)
+                dispersion = np.where(is_week, _dispersion_of_weeks(usual)[at], dispersion)
+            found[block, *at] = evidence(seen, usual.moments[at]) / dispersion * agrees
         threshold = self.threshold + _for_volume(readings)[:, None]
         needed = threshold * np.where(usual.ample, 1, _BEYOND_ANY_BURST)
         return (found - needed[..., None]).max(axis=(1, 2)) > 0, found
@@ -224,6 +230,17 @@ def evidence(window: Floats, earlier: Floats, *, skewed: bool = True) -> Floats:
     skew = divide(third, second) * (1 - 2 * share) / 2 * skewed
     tail = np.maximum(divide(skew * gap, spread), 1e-4)  # a short tail counts as a normal one
     return divide(gap * gap * (tail - np.log1p(tail)), spread * tail * tail)
+
+
+def _dispersion_of_weeks(usual: Usual) -> Floats:
+    """For windows of a week or more, in which a rhythm evens out.
+
+    What they have borrowed from shorter windows is then mostly rhythm, and would hide a lasting
+    change. So they are held to a little more than bursts give, or to twice what they have shown.
+    """
+    total, freedom = usual.spread
+    shown = np.where(freedom >= 1, divide(total, freedom), 0)
+    return np.minimum(np.maximum(2 * shown, _WEEK_DISPERSION), usual.dispersion)
 
 
 def _for_volume(readings: Readings) -> Floats:

@@ -57,6 +57,7 @@ class Kind(ABC):
     first_week_caution = 1.0
     told_by: tuple[str, ...] = ()  # if any, it tells only of the rises that these do not
     has_rhythm = True  # whether a change that comes back every day or week is usual
+    trusts_weeks = False  # whether min_change is so large that whole weeks seldom differ by it
 
     measure: str  # what an alarm's `before` and `after` are, as in mid-sentence
     unit: Literal["area", "share", "money"]
@@ -305,6 +306,7 @@ class Prevalence(LabelKind):
     strictness = 32.0
     first_day_caution = 30.0
     first_week_caution = 1.5
+    trusts_weeks = True
     measure, unit = "the share of positives", "share"
 
     def statistics(self, cells: Cells) -> Sequence[Floats]:

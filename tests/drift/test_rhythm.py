@@ -90,3 +90,10 @@ def test_a_rhythm_in_the_positives_is_not_taken_for_bursts_that_slow_a_ranking_a
         alarms = se.DriftDetector().update_many(y, score, time=1_736_121_600 + day * 86_400)
         delays.append(next((day[it.row] - 29 for it in alarms if it.kind == "ranking"), np.inf))
     assert 0 < np.median(delays) < 3
+
+
+def test_a_lasting_doubling_is_found_though_every_weekend_doubles_too():
+    rng, day = np.random.default_rng(2), np.arange(42 * 4_000) / 4_000
+    y = rng.random(len(day)) < 0.01 * 2 ** (day % 7 >= 5) * 2 ** (day >= 29)
+    alarm = alarms_after(14, day, y, rng.normal(size=len(day)) + 2.3 * y)[0]
+    assert alarm.kind == "prevalence" and 29 < day[alarm.row] < 37
