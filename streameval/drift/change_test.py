@@ -240,7 +240,8 @@ def _dispersion_of_weeks(usual: Usual) -> Floats:
     """
     total, freedom = usual.spread
     shown = np.where(freedom >= 1, divide(total, freedom), 0)
-    return np.minimum(np.maximum(2 * shown, _WEEK_DISPERSION), usual.dispersion)
+    held: Floats = np.maximum(2 * shown, _WEEK_DISPERSION)
+    return np.minimum(held, usual.dispersion)
 
 
 def _for_volume(readings: Readings) -> Floats:

@@ -85,7 +85,12 @@ def reconfigured(engine: Engine, change: Change) -> Engine:
 
 
 def _labels_follow_flags(engine: Engine) -> bool:
-    """Whether flagged rows are labelled otherwise than passed ones, as where they are reviewed."""
+    """Whether flagged rows are labelled otherwise than passed ones, as where they are reviewed.
+
+    They are if the two kinds of positive differ in how long their labels took, by a
+    Kolmogorov-Smirnov test. Where silence is unknown, they also are if the share of flagged rows
+    with a label differs from that of all rows.
+    """
     from scipy.stats import ks_2samp
 
     rows = engine.flush().evidence.settled(engine.ledger.newest).pieces[0].rows

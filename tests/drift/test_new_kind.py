@@ -21,7 +21,7 @@ for signal in (2.3, 2.3, 0.5):
     monitor.save("after.state")
     monitor = se.load("after.state")
 notices = [n for n in wording.notices(monitor.report()) if n.alarm.kind == "low_positives"]
-print(json.dumps([at_first, [(n.title, n.alarm.row, n.message) for n in notices]]))
+print(json.dumps([at_first, [(n.title, n.alarm.row, n.finding) for n in notices]]))
 """
 
 
