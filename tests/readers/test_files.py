@@ -247,7 +247,7 @@ def test_a_broken_json_line_is_named_or_skipped():
         ('[{"a":' + "[" * 100_000, "nested deeper"),
         (FORMS["json lines"] + '{"a":' + "[" * MAX_DEPTH + "]" * MAX_DEPTH + "}", "nested deeper"),
     ],
-    ids=lambda value: str(value[:24]),
+    ids=lambda value: value[:24] if isinstance(value, str) else "bytes",  # archives hold the time
 )
 def test_what_cannot_be_read_says_why(content, message):
     with pytest.raises(ValueError, match=message):
