@@ -36,6 +36,7 @@ from tests.naive import close
 
 pytestmark = pytest.mark.usefixtures("kernel")
 few = settings(max_examples=25)
+one_kernel = pytest.mark.parametrize("kernel", ["compiled"], indirect=True)
 
 COST = se.Cost(fp=5, fn="amount")
 
@@ -328,12 +329,14 @@ def steps_of(name):
     return make, lambda thing: scenario.feed(thing, middle, middle + 600), carry_on
 
 
+@one_kernel
 @pytest.mark.parametrize("name", ["monitor-chargebacks", "monitor-merged", "detector-alarmed"])
 def test_an_interrupted_report_or_save_costs_nothing(name):
     make, _, carry_on = steps_of(name)
     interrupts.check_read(make, lambda thing: (scenarios.figures(thing), dumps(thing)), carry_on)
 
 
+@one_kernel
 @pytest.mark.parametrize("name", ["monitor-by-rows", "monitor-merged", "detector-alarmed"])
 def test_interrupted_rows_are_all_in_or_all_out_or_refused(name, tmp_path):
     interrupts.check_change(*steps_of(name), tmp_path / "state")

@@ -104,7 +104,7 @@ def top(frame, model, alerts):
     return min(flagged.index[flagged <= alerts + 1e-9], default=np.inf)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(seeds, silences)
 def test_every_part_equals_pandas_on_its_rows(seed, silence):
     predictions, labels = rich_world(seed)

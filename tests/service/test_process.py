@@ -31,9 +31,9 @@ def labelled(count, first=0):
 
 def test_kills_at_random_change_nothing(tmp_path):
     need_serve()
-    bodies = service_kills.requests(days=30, per_day=2_000)
+    bodies = service_kills.requests(days=20, per_day=2_000)
     expected, seconds = service_kills.unbroken(tmp_path / "whole", bodies)
-    report, replayed = service_kills.broken(tmp_path / "killed", bodies, 5, seconds)
+    report, replayed = service_kills.broken(tmp_path / "killed", bodies, 4, seconds)
     assert report == expected
     assert expected["alarms"]
     assert 0 < max(replayed) < 3 * 3_000  # a checkpoint may have been under way

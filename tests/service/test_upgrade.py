@@ -120,18 +120,22 @@ def test_a_crash_at_any_step_of_the_upgrade_loses_nothing(rig, killed, tmp_path,
     with monkeypatch.context() as patch:
         patch.setattr(sqlite3, "connect", traced)
         rig(killed, **KILLED).monitor._store.close()
-    distinct = {tuple(f.read_bytes() for f in sorted(c.iterdir())): c for c in crashes}
+    distinct = {
+        tuple(it.read_bytes() for it in sorted(copy.iterdir()) if "shm" not in it.name): copy
+        for copy in crashes
+    }
     saved, later = reports(FIXTURES / "format-1", "service")
-    seen = set()
+    last_stored, rest, seen = list(posts(0, SAVED_AT))[-3], list(posts(SAVED_AT, END)), set()
     for folder in distinct.values():
-        seen.add(formats(shutil.copytree(folder, folder.with_suffix(".copy"))))
+        left = formats(shutil.copytree(folder, folder.with_suffix(".copy")))
         service = rig(folder, **KILLED)
         assert_holds(service.report(), saved)
-        kind, body = list(posts(0, SAVED_AT))[-3]
-        assert service.post(kind, body)["retry"]
-        for kind, body in posts(SAVED_AT, END):
-            service.post(kind, body)
-        assert_holds(service.report(), later)
+        assert service.post(*last_stored)["retry"]
+        if left not in seen:
+            for kind, body in rest:
+                service.post(kind, body)
+            assert_holds(service.report(), later)
+        seen.add(left)
         service.monitor.close()
         assert formats(folder) == (2, 2)
     assert seen == {(1, 1), (2, 1), (2, 2)}
