@@ -26,7 +26,7 @@ from streameval.state import State
 # A segment has seen fewer bursts to learn from, so it is allowed this many times fewer false
 # alarms. `python -m simulations.drift late` checks it.
 _SEGMENT_CAUTION = 100
-_MAX_BUFFERED = 2**17  # rows and labels; enough to make up for the cost of visiting every stream
+_MAX_BUFFERED = 2**18  # rows and labels; enough to make up for the cost of visiting every stream
 _CALL_SIZE = 100  # the memory that a buffered call takes, in rows
 
 T = TypeVar("T", Rows, LateLabels)
