@@ -51,7 +51,8 @@ def days(live, stream):
 
 def figures(measured):
     slowest, pages, memory = zip(*measured, strict=True)
-    return max(memory), max(slowest), statistics.median(filter(None, pages))
+    weekly = [max(slowest[day : day + 7]) for day in range(0, len(slowest) - 6, 7)]
+    return max(memory), max(slowest), *map(statistics.median, (weekly, filter(None, pages)))
 
 
 def check(live, stream):
@@ -83,11 +84,11 @@ def main(years=3):
     first, *_, last = found.values()
     print(f"{machine()}\n\n{len(stream.truth):,} predictions; {disk / 1e6:.0f} MB on disk\n")
     print_table(
-        ["", "Most memory", "Slowest post", "The page's refresh, median"],
+        ["", "Most memory", "Slowest post", "A week's slowest, median", "The page, median"],
         [
             *(
-                [name, f"{a:.0f} MB", f"{b:.2f} s", f"{c:.2f} s"]
-                for name, (a, b, c) in found.items()
+                [name, f"{memory:.0f} MB", *(f"{it:.2f} s" for it in seconds)]
+                for name, (memory, *seconds) in found.items()
             ),
             ["Last against first", *(f"{b / a:.2f}x" for a, b in zip(first, last, strict=True))],
         ],

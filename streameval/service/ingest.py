@@ -12,7 +12,7 @@ import secrets
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, repeat
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -217,7 +217,7 @@ class RecordReader:
                 if problem := self._lacks_label(record):
                     raise Refusal(422, f"row {row}: {problem}", row=row, field=self.name("label"))
         fields, digest = self._fields(kind, records), _digest(kind, body)
-        timed = {_has(record, self.time_name(kind)) for record in records}
+        timed = set(map(_has, records, repeat(self.time_name(kind))))
         # The same rows again can only be a retry if they have ids. An undated label may be news.
         is_known = fields.id is not None if kind == "predictions" else timed == {True}
         own_key = _digest(f"key of {kind}", key.encode()) if key else digest if is_known else None
