@@ -35,10 +35,10 @@ __all__ = [
 
 if TYPE_CHECKING:
     from streameval.batch import backtest, evaluate
-    from streameval.drift import Alarm, DriftDetector
     from streameval.evaluation.compare import compare
     from streameval.evaluation.evaluator import Evaluator
     from streameval.evaluation.snapshot import Snapshot
+    from streameval.judging import Alarm, DriftDetector
     from streameval.metrics.confusion import Confusion
     from streameval.metrics.cost import Cost, expected_costs
     from streameval.metrics.curve import Curve, OperatingPoint, roc_hull
@@ -48,11 +48,11 @@ if TYPE_CHECKING:
 else:
     # Each name is imported on first use, so that a program loads only the parts that it needs.
     _HOMES = {
-        "Alarm": "drift",
+        "Alarm": "judging",
         "Confusion": "metrics.confusion",
         "Cost": "metrics.cost",
         "Curve": "metrics.curve",
-        "DriftDetector": "drift",
+        "DriftDetector": "judging",
         "Evaluator": "evaluation.evaluator",
         "Monitor": "monitoring.monitor",
         "OperatingPoint": "metrics.curve",

@@ -99,7 +99,7 @@ def _of_settled(report: "Report") -> "Report":
 
 
 def _report(evaluator: Evaluator) -> "Report":
-    from streameval.monitoring.health import health_of
+    from streameval.monitoring.health import health_of_totals
     from streameval.monitoring.report import Model, Report, ReportSettings, RowCounts
 
     settings, snapshot, curve = settings_of(evaluator), evaluator.snapshot(), evaluator.curve()
@@ -116,4 +116,4 @@ def _report(evaluator: Evaluator) -> "Report":
         notes=tuple(notes),
         settings=ReportSettings(threshold=settings.threshold, cost=settings.cost),
     )
-    return replace(report, health=health_of(report))
+    return replace(report, health=health_of_totals(report))

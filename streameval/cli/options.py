@@ -161,7 +161,7 @@ class Options:
         return None if self.max_bins.lower() == "none" else _number(self.max_bins, "max_bins")
 
     def _drift(self) -> Any:
-        from streameval.drift import DriftDetector
+        from streameval.judging import DriftDetector
 
         settings: dict[str, Any] = {}
         if self.false_alarm_every is not None:

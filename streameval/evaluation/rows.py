@@ -28,7 +28,7 @@ ABSENT: dict[str, Any] = {
     "segments": np.int16(NO_SEGMENT),
     "entity": np.int64(-1),
     "label_time": np.int64(NO_TIME),
-    "cost": np.float64("nan"),
+    "disputed_time": np.int64(NO_TIME),
 }
 
 
@@ -51,9 +51,9 @@ class Rows:
     challenger_decisions: NDArray[np.int8] | None = None  # and one of decisions
     segments: NDArray[np.int16] | None = None  # a column of codes for each dimension
     entity: NDArray[np.int64] | None = None
-    label_time: Times | None = None  # of a positive: when it was first called one
+    label_time: Times | None = None  # of its label; for a positive, when it was first called one
+    disputed_time: Times | None = None  # when a negative was first called positive, if it was
     key: NDArray[np.uint64] | None = None  # a hash of its id
-    cost: Floats | None = None  # what its decision cost, for the drift detectors
 
     def __len__(self) -> int:
         return len(self.score)

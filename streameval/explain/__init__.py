@@ -11,6 +11,6 @@ kept whole, so any slice can be priced exactly, however many merchants there are
 
 from streameval.explain.evidence import Evidence
 from streameval.explain.explainer import Breaks, Explainer
-from streameval.explain.results import Costly, Explanation, Slice
+from streameval.explain.results import Costly, Explanation, Outcomes, Slice
 
-__all__ = ["Breaks", "Costly", "Evidence", "Explainer", "Explanation", "Slice"]
+__all__ = ["Breaks", "Costly", "Evidence", "Explainer", "Explanation", "Outcomes", "Slice"]

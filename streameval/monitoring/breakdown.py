@@ -15,7 +15,6 @@ from streameval.monitoring.comparison import PairedSample
 from streameval.monitoring.dimensions import OTHERS, Codes, Dimensions, Name, in_order
 from streameval.monitoring.groups import MATURE, Group, Groups
 from streameval.monitoring.ids import Ids
-from streameval.monitoring.label_ages import NO_AGES, count_ages
 from streameval.monitoring.periods import Periods
 from streameval.monitoring.report import Model, Part
 from streameval.monitoring.settings import MonitorSettings
@@ -41,7 +40,6 @@ class Breakdown:
         self.groups = Groups(settings)
         self.dimensions = Dimensions(settings.max_segments)
         self.periods = None if settings.every is None else Periods(settings)
-        self.label_ages = NO_AGES
         self.history: History | None = None  # the nowcast's
         if settings.maturity:
             self.history = History.empty(settings.maturity, settings.threshold, settings.timezone)
@@ -49,7 +47,7 @@ class Breakdown:
             settings.threshold, settings.retention, midnight(settings.timezone)
         )
         self._settings = settings
-        self._version_starts: dict[int, int] = {}  # the time of each code's first row
+        self.version_starts: dict[int, int] = {}  # the time of each code's first row
         self._sample: PairedSample | None = None
         self._buffers: tuple[list[Rows], list[Rows]] = [], []  # to add, and then to take back
         self._buffered = 0
@@ -150,7 +148,7 @@ class Breakdown:
             return {}
         parts, others = self.segment_results(len(self.dimensions.all) - 1)
         codes = enumerate(versions.values)
-        starts = {it: self._version_starts.get(code, NO_TIME) for code, it in codes if it in parts}
+        starts = {it: self.version_starts.get(code, NO_TIME) for code, it in codes if it in parts}
         zone = self._settings.timezone
         return {
             it: replace(parts[it], first_time=moment(starts[it], zone))
@@ -178,7 +176,7 @@ class Breakdown:
         if self._sample and other._sample:
             self._sample.merge(other._sample)
         codes = self.dimensions.merge(other.dimensions)
-        for code, time in other._version_starts.items():
+        for code, time in other.version_starts.items():
             self._see_version(int(codes[-1][code]), time)
         self.evidence = self.evidence.merged(other.evidence, rows, codes)
         shifted = [[start + rows, end + rows] for start, end in other.groups.unpaired]
@@ -194,7 +192,6 @@ class Breakdown:
             self.periods = None
         if self.history and other.history:
             self.history = self.history.merged(other.history)
-        self.label_ages = self.label_ages + other.label_ages
         return codes
 
     def pieces(self) -> list[Piece]:
@@ -208,9 +205,8 @@ class Breakdown:
             "groups": [],
             "dimensions": [dimension.to_state() for dimension in self.dimensions],
             "periods": self.periods and self.periods.to_state(),
-            "label_ages": self.label_ages,
             "unpaired_rows": self.groups.unpaired,
-            "version_starts": [{"value": c, "time": t} for c, t in self._version_starts.items()],
+            "version_starts": [{"value": c, "time": t} for c, t in self.version_starts.items()],
             "evidence": self.evidence.settled(newest).to_state(),
             "nowcast_history": self.history and self.history.to_state(),
             "paired_sample": self._sample and self._sample.to_state(),
@@ -222,11 +218,10 @@ class Breakdown:
         new, models = cls(settings), len(state["models"])
         if models:
             new._name_models(tuple(state["models"]))
-        new.label_ages = state["label_ages"]
         new.groups.restore(state["groups"], state["unpaired_rows"], models)
         new.dimensions.restore(state["dimensions"], is_settled=rows > 0)
         new.evidence = new.evidence.restored(state["evidence"], rows, newest)
-        new._version_starts = {it["value"]: it["time"] for it in state["version_starts"]}
+        new.version_starts = {it["value"]: it["time"] for it in state["version_starts"]}
         new.periods = state["periods"] and Periods.from_state(state["periods"], settings)
         if state["paired_sample"]:
             new._sample = PairedSample.from_state(state["paired_sample"], models)
@@ -241,7 +236,7 @@ class Breakdown:
         self.history = self.history and replace(self.history, threshold=threshold)
 
     def _see_version(self, code: int, time: int) -> None:
-        self._version_starts[code] = min(self._version_starts.get(code, time), time)
+        self.version_starts[code] = min(self.version_starts.get(code, time), time)
 
     def _buffer(self, rows: Rows, *, undo: bool) -> None:
         if self._sample:
@@ -253,7 +248,6 @@ class Breakdown:
     def _count(self, rows: Rows) -> None:
         self.evidence, rows = self.evidence.counting(rows), self.dimensions.counted(rows)
         self.groups.add(rows)
-        self.label_ages = self.label_ages + count_ages(rows)
         if self.periods:
             self.periods.add(rows, self.groups)
         if self.history and len(rows):

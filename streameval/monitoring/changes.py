@@ -1,15 +1,16 @@
 """Changes: the settings that a monitor has had, and the rows that each of them applies to."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streameval.drift import Earlier
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, moment
 from streameval.explain import Breaks
+from streameval.judging.watch import Restart
 from streameval.monitoring.dimensions import VERSION, Name
 from streameval.monitoring.report import SettingChange
 from streameval.monitoring.settings import MonitorSettings
@@ -64,6 +65,10 @@ class Change(NamedTuple):
     def moves_labels(self) -> bool:
         """Whether later rows get their labels in another way, as other rows are now flagged."""
         return self.labels_follow_flags and self.moves_flags
+
+    def place(self, *, is_timed: bool) -> int:
+        """Return the time or the number of the first row that the change applies to."""
+        return self.time + (self.time != NO_TIME) if is_timed else self.row
 
     def moves_threshold_of(self, model: str) -> bool:
         return self.before.settings.threshold_of(model) != self.after.settings.threshold_of(model)
@@ -127,17 +132,21 @@ class Changes:
             rows = replace(rows, decision=decisions[:, 0].copy(), challenger_decisions=theirs)
         return rows
 
-    def for_alarms(self) -> list[Earlier]:
-        found = []
-        for it in self.all:
-            old, new = it.before.settings, it.after.settings
-            models = enumerate(it.before.models)
-            moved = {
-                at for at, name in models if old.cost != new.cost or it.moves_threshold_of(name)
-            }
-            recounts = old.silence != new.silence
-            found.append(Earlier(it.row, old.cost, old.silence, moved, recounts, it.moves_labels))
-        return found
+    def for_alarms(self, *, is_timed: bool) -> dict[tuple[str, int], list[Restart]]:
+        """Return, by kind of alarm and model, where the reference starts afresh.
+
+        A new threshold moves the cost, and that is no drift. It may also change which labels come
+        early. It is often moved to answer an alarm, so that ends only the cost's.
+        """
+        restarts = defaultdict(list)
+        for change in self.all:
+            place = change.place(is_timed=is_timed)
+            for model, name in enumerate(change.before.models):
+                if change.moves_threshold_of(name):
+                    restarts["cost", model].append(Restart(place, place, "new settings"))
+                for kind in ("ranking", "prevalence", "cost") if change.moves_labels else ():
+                    restarts[kind, model].append(Restart(place, place))
+        return dict(restarts)
 
     def for_nowcasts(self, silence: str) -> list[NewThreshold]:
         moved = (it for it in self.all if it.moves_flags and it.time != NO_TIME)
@@ -146,7 +155,7 @@ class Changes:
     def for_explanations(self, dimensions: Sequence[Name], *, is_timed: bool) -> Breaks:
         thresholds, starts = [], dict[Name, int]()
         for it in self.all:
-            place = it.time + (it.time != NO_TIME) if is_timed else it.row
+            place = it.place(is_timed=is_timed)
             if it.moves_flags:
                 thresholds.append(place)
             had = len(set(it.before.dimensions) - {VERSION})  # the first may have been renamed

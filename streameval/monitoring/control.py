@@ -6,11 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from streameval.drift import Alarm
 from streameval.errors import InputError, Unfinished
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.times import NO_TIME, Times
-from streameval.metrics.bins import Bins
 from streameval.monitoring import reconfigure
 from streameval.monitoring.changes import Setup
 from streameval.monitoring.dimensions import Name
@@ -86,14 +84,6 @@ class MonitorControl:
         """The report's counts alone, which cost next to nothing."""
         return self._engine.row_counts()
 
-    def period_bins(self, start: int) -> Bins:
-        """The champion's scores in the period that begins at `start`."""
-        return self._engine.flush().groups[Group(start)].champion.bins()
-
-    def explained(self, alarms: Sequence[Alarm]) -> tuple[Alarm, ...]:
-        """Alarms that were raised elsewhere for these rows, each with its explanation."""
-        return self._engine.explained(alarms)
-
     def mistakes(self, since: Any) -> tuple[Any, str | None]:
         """What `Monitor.mistakes` gives, and in place of a warning, which rows it lacks."""
         return self._monitor._mistakes(since)
@@ -128,6 +118,13 @@ class MonitorControl:
         monitor._state = cast(Engine, Unfinished("change_settings"))
         monitor._state = reconfigure.reconfigured(engine, change)
         return list(change.listed())
+
+    def judge_by(self, settings: MonitorSettings) -> None:
+        """Take the alarms' settings and the reference from these, with no record of a change."""
+        engine = self._engine
+        engine.settings = replace(
+            engine.settings, alarms=settings.alarms, reference=settings.reference
+        )
 
     def rename_dimension(self, name: str) -> None:
         """Give the first dimension the name that its column has now."""
@@ -208,7 +205,7 @@ class MonitorControl:
         return self._engine.state_without_pieces()
 
     def pieces(self) -> list[Piece]:
-        return self._engine.breakdown.pieces()
+        return self._engine.pieces()
 
     def take_any_order(self, segments: Mapping[Name, Iterable[str]]) -> None:
         """For a part of an unordered table: let nothing expire, and keep these segments apart."""

@@ -1,40 +1,44 @@
 """Engine: the state of a Monitor, and the way that checked rows take through it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streameval.drift import Alarm, Detectors, kind_named
-from streameval.errors import InputError, option
+from streameval.errors import InputError, option, show
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import Rows
-from streameval.evaluation.times import NO_TIME, Times, microseconds, moment
+from streameval.evaluation.times import NO_TIME, Times, midnight, moment
 from streameval.evaluation.views import make_view
-from streameval.explain import Explainer, Explanation
+from streameval.explain import Explainer
+from streameval.judging.judge import Acceptance, Hearing, Judge, Terms
+from streameval.judging.reading import Reading
+from streameval.judging.standing import Standing
+from streameval.judging.triangle import Triangle
+from streameval.judging.watch import FOR_EVER
+from streameval.metrics.cost import prices_by_cell
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.breakdown import Breakdown
-from streameval.monitoring.chance import ScoreSample
 from streameval.monitoring.changes import Changes, Setup
 from streameval.monitoring.clock import LabelClock
-from streameval.monitoring.dimensions import OTHERS
 from streameval.monitoring.groups import MATURE, Group
 from streameval.monitoring.health import health_of
 from streameval.monitoring.ids import Ids
 from streameval.monitoring.intake import Labels, Predictions
-from streameval.monitoring.label_ages import label_ages
 from streameval.monitoring.ledger import Ledger
 from streameval.monitoring.recent_counts import RecentCounts
 from streameval.monitoring.report import Report, ReportSettings, RowCounts, Segments, notes_on
 from streameval.monitoring.settings import AUTO, MonitorSettings
+from streameval.monitoring.terms import terms_of
 from streameval.monitoring.trace import MAX_POINTS, Trace
+from streameval.monitoring.verdict import Verdict
 from streameval.nowcast import Nowcaster
-from streameval.state import State, with_pieces
+from streameval.state import Piece, State, with_pieces
 
-_MOST_EXPLAINED = 50  # of the alarms that have ended
+_MOST_UNCOUNTED = 2**16  # rows that wait for the triangle
+_ROWS_PER_CALL = 64  # the room that a call takes there, beyond that of its rows
 
 
 class Screened(NamedTuple):
@@ -45,6 +49,24 @@ class Screened(NamedTuple):
     newest: int  # repeated ids move the clock too
     counts: dict[str, int]
     too_late: Times  # the newest prediction's time as each such row came
+
+
+class _Counted(NamedTuple):
+    """A triangle, and the rows that it has yet to be given, with the room that they take."""
+
+    triangle: Triangle
+    waiting: list[Rows]
+    size: int
+
+
+class _Heard(NamedTuple):
+    """What the last hearing found, with the ends of the newest steps that it could judge."""
+
+    judge: Judge | None = None
+    terms: Terms | None = None
+    checks: Sequence[int] = ()
+    standing: Standing = Standing()
+    status: Mapping[str, str] = {}
 
 
 class Engine:
@@ -64,12 +86,13 @@ class Engine:
     def __init__(self, settings: MonitorSettings, rule: LabelRule) -> None:
         self.settings, self.rule = settings, rule
         self.breakdown = Breakdown(settings)
-        self.ledger = Ledger(settings.retention, settings.silence)
+        self.ledger = Ledger(settings.retention)
         self.clock, self.changes = LabelClock(), Changes()
         self.window = make_view(settings) if settings.recent else None
         self.trace = Trace(settings) if settings.trace else None
-        self.detectors = self._detectors() if settings.alarms else None
-        self.sample = ScoreSample()
+        self.judge = Judge()
+        self._counted = _Counted(Triangle(midnight(settings.timezone), settings.maturity), [], 0)
+        self._heard = _Heard()
         self.rows = 0
         self.counts: Counter[str] = Counter()
         self.recent = RecentCounts()  # of the predictions
@@ -86,8 +109,21 @@ class Engine:
         if self.breakdown.periods and other.breakdown.periods:
             self.breakdown.periods.archive = other.breakdown.periods.archive
 
-    def start_alarms(self) -> None:
-        self.detectors = self._detectors()
+    @property
+    def triangle(self) -> Triangle:
+        """The triangle, with every row counted. An interrupted read loses nothing."""
+        triangle, waiting, _ = self._counted
+        if waiting:
+            rows = self.breakdown.dimensions.counted(Rows.join(waiting))
+            triangle = triangle.plus(rows, self.settings.threshold)
+            self._counted = _Counted(triangle, [], 0)
+        return triangle
+
+    def widen(self, models: tuple[str, ...], dimensions: Collection[str | None]) -> list[int]:
+        """Take further models and dimensions. Returns the new place of each earlier dimension."""
+        triangle, places = self.triangle, self.breakdown.widen(models, dimensions)
+        self._counted = _Counted(triangle.widened(places), [], 0)
+        return places
 
     def screen(self, new: Predictions) -> Screened:
         """Set aside the rows that cannot count, and say how many go for each reason."""
@@ -139,12 +175,14 @@ class Engine:
         self.name(new.models, new.segments)
         rows = replace(self._known_labels(new.rows), row=np.arange(len(new.rows)) + self.rows)
         rows = replace(rows, segments=self.breakdown.dimensions.encode(new.segments, len(rows)))
-        rows, first_labelled = self.ledger.admit(new.ids, rows, horizons, newest)
+        rows = self.ledger.admit(new.ids, rows, horizons, newest)
         self.counts["silent"] += int(np.count_nonzero(rows.label < 0))
         self.clock.see_rows(rows)
         self._score(self._without_silence(rows), new.ids)
-        if self.detectors:
-            self.detectors.add_predictions(self._for_alarms(first_labelled), self._versions(rows))
+        places = self.breakdown.evidence.places(rows)
+        self._count(rows, places)
+        if places.min() < max(self._heard.checks, default=NO_TIME):
+            self._heard = _Heard()
         self._move_on()
 
     def add_labels(self, new: Labels) -> None:
@@ -165,8 +203,6 @@ class Engine:
         if change and len(change.new):
             old, restated = map(self.changes.decided, (change.old, change.new))
             self._restate(old, restated, change.ids)
-        if change and len(change.first_labelled) and self.detectors:
-            self.detectors.add_labels(self._for_alarms(self.changes.decided(change.first_labelled)))
         self._move_on()
 
     def recount(self, old: Rows, new: Rows, ids: Ids | None) -> None:
@@ -207,42 +243,35 @@ class Engine:
             evidence, values, settings.prices, settings.timezone, self.clock.dated, breaks
         )
 
-    def explained(self, alarms: Sequence[Alarm]) -> tuple[Alarm, ...]:
-        """The alarms, with an explanation for each that is about the champion's labelled rows."""
-        explainer, champion = self.explainer(), (None, *self.breakdown.models[:1])
-        segments, is_timed = self.breakdown.dimensions.first.values, explainer.evidence.is_timed
-        result = list(alarms)
-        for at, alarm in enumerate(alarms):
-            if not kind_named(alarm.kind).needs_labels or alarm.model not in champion:
-                continue
-            since = microseconds(alarm.onset_time) if is_timed else alarm.onset_row
-            end = microseconds(alarm.end_time) if is_timed else alarm.end_row or NO_TIME
-            within = None if alarm.segment is None else (0, segments.index(alarm.segment))
-            if since == NO_TIME:
-                told = Explanation(since=None, withheld="its rows have no times")
-            elif alarm.active or at >= len(alarms) - _MOST_EXPLAINED:
-                told = explainer.explain(since, None if end == NO_TIME else end + 1, within)
-            else:
-                why = f"only the active alarms and the newest {_MOST_EXPLAINED} are explained"
-                told = Explanation(since=alarm.onset_time, withheld=why)
-            result[at] = replace(alarm, explanation=told)
-        return tuple(result)
+    def acceptances(self, id: str) -> list[Acceptance]:
+        """Return what accepting an incident comes to, or refuse an id that no open one has."""
+        verdict = Verdict(self._hearing()[0], self.explainer(), None, self._mature_until)
+        if not (acceptances := verdict.acceptances(id)):
+            raise InputError(f"no open incident has the id {show(id)}; the report lists them")
+        return acceptances
+
+    def accept(self, acceptances: Sequence[Acceptance]) -> None:
+        self.judge = self.judge.accepting(acceptances)
 
     def report(self, since: int | None = None) -> Report:
         explainer, breakdown = self.explainer(), self.breakdown
-        detectors, timezone, names = self.detectors, self.settings.timezone, breakdown.models
+        timezone, names = self.settings.timezone, breakdown.models
         periods, groups, models = breakdown.periods, breakdown.groups, breakdown.model_results()
         periods, groups = periods.joined_if_thin(groups) if periods else (None, groups)
         champion, first = next(iter(models.values())), breakdown.dimensions.first
         dimensions = self._dimensions(explainer)
         segments = dimensions.get(str(first.name))
-        alarms = detectors.alarms(names, first.values, timezone) if detectors else ()
         has_mature = periods and self.settings.maturity is not None
-        mature_ages = periods and label_ages(periods.mature_ages(), mature_only=True)
+        hearing, standing, drift_status = self._hearing()
         nowcaster = self._nowcaster(breakdown)
+        verdict = Verdict(hearing, explainer, nowcaster, self._mature_until)
+        now, newest_mature = verdict.now(), periods.newest_mature_time if periods else NO_TIME
         listed = periods.listed(self.ledger.horizon) if periods else (0, 0)
         unlisted_rows = periods.rows_before(listed[0]) if periods else 0
         report = Report(
+            now=now,
+            reference=verdict.reference(now),
+            incidents=verdict.incidents,
             overall=champion.snapshot,
             curve=champion.curve,
             mature=groups[Group(MATURE)].champion.snapshot if has_mature else None,
@@ -258,11 +287,11 @@ class Engine:
             dimensions=dimensions,
             versions=breakdown.version_results(),
             models=models if breakdown.models else {},
-            alarms=self.explained(alarms),
-            drift_status=detectors.status() if detectors else {},
-            label_ages=mature_ages or label_ages(breakdown.label_ages, mature_only=False),
+            alarms=verdict.alarms,
+            drift_status=drift_status,
+            label_ages=self.triangle.labels.label_ages(newest_mature),
             nowcast=nowcaster.recent() if nowcaster else None,
-            explanation=None if since is None else explainer.explain(since, None),
+            explanation=None if since is None else verdict.explanation(since),
             rows=self.row_counts(),
             setting_changes=self.changes.listed(),
             oldest_time=moment(periods.oldest_time, timezone) if periods else None,
@@ -270,12 +299,10 @@ class Engine:
             label_clock=moment(self.clock.time, timezone),
             settings=ReportSettings.of(self.settings, periods.span if periods else None, names),
         )
-        sample = self.sample = self.sample.settled()
-        is_dated = self.clock.newest_label != NO_TIME
         recent = {"predictions": self.recent.newest(), "labels": self.ledger.recent.newest()}
         return replace(
             report,
-            health=health_of(report, explainer.evidence, sample, recent, has_label_times=is_dated),
+            health=health_of(report, hearing.reading, standing, recent),
             notes=(*notes_on(report, unlisted_rows), *self._notes_on_losses(explainer)),
         )
 
@@ -300,24 +327,31 @@ class Engine:
         """Take in the rows of an engine that has just passed `check_mergeable`."""
         self.counts["cut_short"] += self._cut_short(other) + other._cut_short(self)
         had = {*self._parts(), *other._parts(), *self._lost_in_merge, *other._lost_in_merge}
+        ours, theirs = self.triangle, other.triangle
         codes = self.breakdown.merge(other.breakdown, self.rows)
+        dimensions = zip(self.breakdown.dimensions, codes, strict=False)
+        counted = [dimension.counted_as(own) for dimension, own in dimensions]
+        self._counted = _Counted(ours.merged(theirs, self.rows, counted), [], 0)
+        self.judge = self.judge.touched(NO_TIME)
         self.ledger.dimensions = len(self.breakdown.dimensions.all)
         self.ledger.merge(other.ledger, self.rows, codes)
         self.clock.merge(other.clock)
         self.changes = self.changes.merged(other.changes, self.rows)
-        self.sample = self.sample.merged(other.sample, self.rows)
         self.rule, self.rows = self.rule.merge(other.rule), self.rows + other.rows
         self.counts.update(other.counts)
         self.recent.merge(other.recent)
-        self.window = self.trace = self.detectors = None
+        self.window = self.trace = None
         self._lost_in_merge = sorted(had - set(self._parts()))
 
     def to_state(self) -> State:
         state = self.state_without_pieces()
-        return with_pieces(state, [piece.to_state() for piece in self.breakdown.pieces()])
+        return with_pieces(state, [piece.to_state() for piece in self.pieces()])
+
+    def pieces(self) -> list[Piece]:
+        return [*self.breakdown.pieces(), *self.triangle.pieces()]
 
     def state_without_pieces(self) -> State:
-        """All but the breakdown's `pieces`, which a service writes only when they have changed."""
+        """All but the `pieces`, which a service writes only when they have changed."""
         return {
             "settings": self.settings.to_state(),
             "changes": self.changes.to_state(),
@@ -331,8 +365,8 @@ class Engine:
             "breakdown": self.flush().to_state(self.ledger.newest),
             "window": self.window and self.window.to_state(),
             "trace": self.trace and self.trace.to_state(),
-            "detectors": self.detectors and self.detectors.to_state(),
-            "score_sample": self.sample.to_state(),
+            "triangle": self.triangle.to_state(),
+            "judge": self.judge.to_state(),
             "lost_in_merge": self._lost_in_merge,
         }
 
@@ -349,8 +383,8 @@ class Engine:
         engine.ledger.dimensions = len(engine.breakdown.dimensions.all)
         engine.window = state["window"] and make_view(settings, state["window"])
         engine.trace = state["trace"] and Trace(settings, state["trace"])
-        engine.detectors = state["detectors"] and engine._detectors(state["detectors"])
-        engine.sample = ScoreSample.from_state(state["score_sample"])
+        engine._counted = _Counted(Triangle.from_state(state["triangle"], settings.maturity), [], 0)
+        engine.judge = Judge.from_state(state["judge"])
         engine._lost_in_merge = list(state["lost_in_merge"])
         rows = engine.row_counts()
         engine.recent = RecentCounts.from_state(
@@ -365,10 +399,35 @@ class Engine:
         )  # fmt: skip
         return engine
 
-    def _detectors(self, state: State | None = None) -> Detectors:
-        it, earlier = self.settings, self.changes.for_alarms()
-        assert it.alarms
-        return Detectors(it.alarms, it, it.silence, it.maturity, state, earlier)
+    @property
+    def _mature_until(self) -> int:
+        """The place before which rows have all their labels."""
+        if not self.settings.maturity:
+            return FOR_EVER
+        return max(self.clock.time - self.settings.maturity, NO_TIME)
+
+    def _hearing(self) -> tuple[Hearing, Standing, Mapping[str, str]]:
+        """Return the hearing of this moment, the champion's standing, and each kind's status.
+
+        The stream is judged again only if a check has been added or changed.
+        """
+        settings, triangle = self.settings, self.triangle
+        reading = Reading(
+            triangle, self.rows, np.array(prices_by_cell(settings.prices), float),
+            settings.silence == "negative", self.clock.dated, settings.timezone,
+            is_in_order=self.ledger.expires,
+        )  # fmt: skip
+        terms = terms_of(settings, self.breakdown, self.changes, triangle)
+        hearing = Hearing(self.judge, reading, terms)
+        checks = [
+            reading.judged_until(scale, needs_labels)
+            for scale in (triangle.scales() if triangle.extent else ())
+            for needs_labels in (False, True)
+        ]
+        if self._heard[:3] != (self.judge, terms, checks):
+            self.judge = hearing.rejudge()
+            self._heard = _Heard(self.judge, terms, checks, Standing.of(hearing), hearing.status())
+        return hearing, self._heard.standing, self._heard.status
 
     def _dimensions(self, explainer: Explainer) -> dict[str, Segments]:
         found = {}
@@ -380,20 +439,6 @@ class Engine:
                     costliest=explainer.costliest(at), costliest_lacks=explainer.gap,
                 )  # fmt: skip
         return found
-
-    def _for_alarms(self, rows: Rows) -> Rows:
-        """Only the segments of the first dimension have alarms of their own."""
-        first = self.breakdown.dimensions.first
-        if rows.segments is None or not first.is_used:
-            return replace(rows, segments=None)
-        return replace(rows, segments=first.counted_as(rows.segments[:, :1]))
-
-    def _versions(self, rows: Rows) -> NDArray[np.int64] | None:
-        """Each row's version as a number of 0 or more, if the rows have versions."""
-        if not self.breakdown.dimensions.versions:
-            return None
-        codes = rows.column("segments") if rows.segments is None else rows.segments[:, -1]
-        return codes.astype(np.int64) - OTHERS
 
     def _nowcaster(self, breakdown: Breakdown) -> Nowcaster | None:
         if breakdown.history is None:
@@ -417,7 +462,7 @@ class Engine:
 
     def _parts(self) -> list[str]:
         """The names of the parts that a merge may have to drop."""
-        parts = {"window": self.window, "trace": self.trace, "alarms": self.detectors}
+        parts = {"window": self.window, "trace": self.trace}
         return [name for name, it in (parts | {"periods": self.breakdown.periods}).items() if it]
 
     def _after_as_of(self, times: Times) -> Mask:
@@ -452,8 +497,6 @@ class Engine:
         self.breakdown.add(rows, ids)
         self.rows += len(rows)
         champion = rows.of_model(0)
-        if self.ledger.expires:  # or else the rows have no order
-            self.sample = self.sample.plus(champion)
         for piece in self.trace.pieces(champion) if self.trace else [champion]:
             if self.window:
                 self.window.add(piece)
@@ -463,14 +506,28 @@ class Engine:
     def _restate(self, old: Rows, new: Rows, ids: Ids) -> None:
         self.counts["silent"] -= int(np.count_nonzero(old.label < 0))
         self.clock.see_rows(new)
+        is_timed = self.breakdown.evidence.is_timed
+        for rows in (old.undoing(), new):
+            own = rows.column("time" if is_timed else "row")
+            known = np.maximum(rows.column("label_time"), own) if is_timed else own
+            self._count(rows, known[rows.label >= 0])
         old = self._without_silence(old)
         changed = (old.label != new.label) | (new.label == 1)  # a positive's age may have changed
         if changed.any():
             self.recount(old.take(changed), new.take(changed), ids.take(changed))
 
+    def _count(self, rows: Rows, places: Times) -> None:
+        """Give rows to the triangle. They change what was known from these places on."""
+        triangle, waiting, size = self._counted
+        if self.breakdown.evidence.is_timed is False:
+            rows = replace(rows, time=None)
+        waiting.append(Rows.join([replace(rows, key=None)]))  # a copy of the caller's columns
+        self._counted = _Counted(triangle, waiting, size + len(rows) + _ROWS_PER_CALL)
+        self.judge = self.judge.touched(int(places.min(initial=FOR_EVER, where=places != NO_TIME)))
+        if self._counted.size >= _MOST_UNCOUNTED:
+            self._counted = _Counted(self.triangle, [], 0)
+
     def _move_on(self) -> None:
-        if self.detectors and self.clock.dated != NO_TIME:
-            self.detectors.advance(self.clock.dated)
         if self.breakdown.is_due:
             self.flush()
 

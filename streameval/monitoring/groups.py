@@ -210,7 +210,10 @@ class Groups:
 
     def _parts(self, rows: Rows, period: PeriodKey) -> Iterator[tuple[Group, Rows]]:
         """The one place that says which groups are kept: all rows, each period and each segment."""
-        segments, rows = rows.segments, replace(rows, segments=None, label_time=None)
+        segments, rows = (
+            rows.segments,
+            replace(rows, segments=None, label_time=None, disputed_time=None),
+        )
         if period is None:
             yield Group(), rows
         for start, end in self.unpaired if rows.challengers is not None else ():

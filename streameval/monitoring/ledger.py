@@ -10,9 +10,9 @@ With a retention of 30 days, and the newest prediction as the clock:
     day 31   prediction "c"        moves the horizon past day 0, so "a" is let go
     day 32   label "a": 1          finds nothing on hold, and in the end is counted as orphaned
 
-Two labels matter for a row. The one that *stands* is the latest, and the figures use it. The
-*first* is what was known earliest, and the alarms use it, as they compare labels of equal age.
-Neither depends on the order or the batching of the calls, nor on where the tables are kept.
+The label that *stands* is the latest, and the figures use it. A row also remembers when it was
+first called positive, as the triangle counts labels by their age. Neither depends on the order or
+the batching of the calls, nor on where the tables are kept.
 
 This is a symmetric hash join whose two tables expire by event time.
 """
@@ -50,20 +50,12 @@ _FIELDS |= {"segments": "segment", "challenger_decisions": "challenger_decisions
 _BY_NAME = {"score": np.nan, "segment": ABSENT["segments"], "challenger_decisions": -1}
 
 
-class Admission(NamedTuple):
-    """New predictions with the labels that stand, and the same with their first labels."""
-
-    rows: Rows
-    first_labelled: Rows
-
-
 class Restatement(NamedTuple):
-    """The held rows that some labels changed, before and after; and those they were first for."""
+    """The held rows that some labels changed, before and after."""
 
     old: Rows
     new: Rows
     ids: Ids
-    first_labelled: Rows
 
 
 class StillWaiting(InputError):
@@ -84,7 +76,7 @@ class Ledger:
     retention behind that, is let go. `counts` says what became of the labels.
     """
 
-    def __init__(self, retention: int | None, silence: str) -> None:
+    def __init__(self, retention: int | None) -> None:
         self.expires = True  # False for a part of a table, which has no order or clock of its own
         self.predictions: LedgerTable = MemoryTable()
         self.waiting: LedgerTable = MemoryTable()
@@ -93,7 +85,7 @@ class Ledger:
         self.dimensions = 1  # and how many segments
         self.counts: Counter[str] = Counter()
         self.recent = RecentCounts()  # of the labels; the engine saves it
-        self._retention, self._silence = retention, silence
+        self._retention = retention
         self._is_format_1 = False  # whether its first rows were held by the release of that format
         self._given_up = 0
 
@@ -153,30 +145,27 @@ class Ledger:
             rest = rest[~repeated[rest]]
         return repeated
 
-    def admit(self, ids: Ids | None, rows: Rows, horizons: Times, newest: int) -> Admission:
+    def admit(self, ids: Ids | None, rows: Rows, horizons: Times, newest: int) -> Rows:
         """Take predictions that are neither too late nor repeated, and give them their labels.
 
         Repeats move the clock too, so `horizons` and `newest` are from before they were dropped.
         """
         if ids is None:
             self.advance(newest)
-            return Admission(rows, rows)
+            return rows
         self.models = rows.models
-        records, first_labelled = _to_records(rows, self._layout), rows
+        records = _to_records(rows, self._layout)
         if self._may_hold_labels:
-            label, time = rows.label.copy(), rows.column("label_time").copy()
             for use in _uses(ids):
-                places, labels = self._apply(ids, records, *self._collect(ids, use, horizons))
-                label[places], time[places] = labels["label"], _dated(labels["label_time"])
-            first_labelled = replace(rows, label=label, label_time=time)
-            rows = replace(rows, label=records["label"].copy(), label_time=_first_positive(records))
+                self._apply(ids, records, *self._collect(ids, use, horizons))
+            rows = replace(rows, **_labelling(records))
         self.advance(newest)
         kept = records["time"] >= self.horizon
         held, records = (ids, records) if kept.all() else (ids.take(kept), records[kept])
         if len(held):
             self.predictions.insert(held, records)
         self.counts["pending"] += _count(records["label"] < 0)
-        return Admission(replace(rows, key=ids.high), first_labelled)
+        return replace(rows, key=ids.high)
 
     def label(self, ids: Ids, label: NDArray[np.int8], time: Times) -> Restatement | None:
         """Take known labels. Returns None if none of them is for a prediction on hold."""
@@ -315,22 +304,16 @@ class Ledger:
 
     def _restate(self, ids: Ids, old: Records, places: Index, labels: Records) -> Restatement:
         new = old.copy()
-        places, labels = self._apply(ids, new, places, labels)
+        self._apply(ids, new, places, labels)
         self.predictions.update(ids, new)
         self.counts["pending"] -= _count((old["label"] < 0) & (new["label"] >= 0))
-        changed = (old["label"] != new["label"]) | (_first_positive(old) != _first_positive(new))
+        was, now = _labelling(old), _labelling(new)
+        changed = np.any([was[name] != now[name] for name in now], axis=0)
         before = _to_rows(ids.take(changed), old[changed])
-        after = replace(
-            before, label=new["label"][changed], label_time=_first_positive(new)[changed]
-        )
-        first = _to_rows(ids.take(places), old[places])
-        first = replace(first, label=labels["label"], label_time=_dated(labels["label_time"]))
-        return Restatement(before, after, ids.take(changed), first)
+        return Restatement(before, replace(before, **_labelling(new[changed])), ids.take(changed))
 
-    def _apply(
-        self, ids: Ids, records: Records, places: Index, labels: Records
-    ) -> tuple[Index, Records]:
-        """Apply the labels that are dated within the retention. Returns the first among them."""
+    def _apply(self, ids: Ids, records: Records, places: Index, labels: Records) -> None:
+        """Apply the labels that are dated within the retention."""
         if self._retention is not None:
             time = records["time"][places]
             age = np.where(labels["label_time"] > UNDATED, labels["label_time"], time) - time
@@ -344,12 +327,10 @@ class Ledger:
                 self.waiting.insert(ids.take(places[late]), passed)
             places, labels = places[~(late | early)], labels[~(late | early)]
         if not len(places):
-            return places, labels
-        first = _first_labels(records, places, labels, self._silence)
+            return
         self.counts.subtract(_count_votes(records))
         _apply_labels(records, places, labels)
         self.counts.update(_count_votes(records))
-        return places[first], labels[first]
 
     def check_mergeable(self, other: "Ledger") -> None:
         if self.unsettled or other.unsettled:
@@ -427,20 +408,26 @@ def _to_records(rows: Rows, layout: Layout) -> Records:
 
 
 def _to_rows(ids: Ids, records: Records) -> Rows:
-    columns = {name: records[name].copy() for name in ("label", "row")}
+    columns = {"row": records["row"].copy()}
     for name, field in _fields_in(records.dtype):
-        column = _first_positive(records) if name == "label_time" else records[field].copy()
+        column = records[field].copy()
         if not (np.isnan(column) if name == "amount" else column == ABSENT[name]).all():
             columns[name] = column
+    columns |= _labelling(records)
     scores = records["score"]
     challengers = scores[:, 1:].copy() if scores.shape[1] > 1 else None
     return Rows(scores[:, 0].copy(), **columns, challengers=challengers, key=ids.high)
 
 
-def _first_positive(records: Records) -> Times:
-    """When each positive was first called one; NO_TIME for other rows, and where unknown."""
-    known = (records["label"] == 1) & (records["first_positive"] != NEVER)
-    return np.where(known, records["first_positive"], NO_TIME)
+def _labelling(records: Records) -> dict[str, Any]:
+    """Return the columns of Rows that say what the records' labels are, and when they came."""
+    label, first = records["label"].copy(), records["first_positive"]
+    first = np.where(first == NEVER, NO_TIME, first)
+    return {
+        "label": label,
+        "label_time": np.where(label == 1, first, _dated(records["label_time"])),
+        "disputed_time": np.where((label == 0) & (first < records["label_time"]), first, NO_TIME),
+    }
 
 
 def _apply_labels(records: Records, places: Index, labels: Records) -> None:
@@ -456,19 +443,6 @@ def _apply_labels(records: Records, places: Index, labels: Records) -> None:
     best = best[(time[best] > old_time) | ((time[best] == old_time) & (label[best] > old_label))]
     records["label"][places[best]] = label[best]
     records["label_time"][places[best]] = time[best]
-
-
-def _first_labels(records: Records, places: Index, labels: Records, silence: str) -> Index:
-    """Which labels are the first for their row, even if a later one overrules them.
-
-    Where silence means negative, that is the first positive. They are given in order.
-    """
-    label, time, old = labels["label"], labels["label_time"], records["label"][places]
-    is_news = old < 0
-    if silence == "negative":
-        is_news |= (old == 0) & (label == 1) & (records["votes"][places, 1] == 0)
-    first = _least_at_each(places, *((time, -label) if silence == "negative" else (-label, time)))
-    return np.sort(first[is_news[first]])
 
 
 def _least_at_each(places: Index, minor: NDArray[Any], major: NDArray[Any]) -> Index:

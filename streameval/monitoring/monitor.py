@@ -11,13 +11,13 @@ from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
-from streameval.drift import DriftDetector, sensitivity_of
 from streameval.errors import InputError, InputTypeError, Unfinished, counting_from, keyword, option
 from streameval.evaluation.columns import one
 from streameval.evaluation.evaluator import Evaluator
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.settings import MAX_BINS, Settings
 from streameval.evaluation.times import NO_TIME, as_time
+from streameval.judging import DriftDetector, sensitivity_of
 from streameval.metrics.cost import Cost
 from streameval.monitoring.buffer import RowBuffer
 from streameval.monitoring.engine import Engine
@@ -70,6 +70,8 @@ class Monitor(Saveable, kind="monitor"):
     - `trace`: record the running and windowed figures every so many rows, or "auto" for 50 to 100
       points from 16,384 bins. Past 100,000 points, every second one is dropped.
     - `drift`: False for no alarms, or a DriftDetector to take the settings of.
+    - `reference`: the span that shows the model as it should be, as two times or as text such as
+      "2025-01-01/2025-03-01". By default it is the model's history outside incidents.
     - `as_of`: ignore every prediction and label dated after this time. Labels then need times,
       except on their own rows, where one with no time counts as known at once.
     - `max_segments`: how many values of each dimension get figures of their own.
@@ -91,6 +93,7 @@ class Monitor(Saveable, kind="monitor"):
         top_k: int | None = None,
         trace: int | Literal["auto"] | None = None,
         drift: bool | DriftDetector = True,
+        reference: Any = None,
         as_of: Any = None,
         max_segments: int = 100,
         threshold: float | Mapping[Any, float] = 0.5,
@@ -110,6 +113,7 @@ class Monitor(Saveable, kind="monitor"):
             counting, sensitivity_of(drift), thresholds=thresholds, at=at,
             every=every, timezone=timezone, silence=silence, maturity=maturity,
             retention=retention, top_k=top_k, trace=trace, as_of=as_of, max_segments=max_segments,
+            reference=reference,
         )  # fmt: skip
         self._attach(Engine(settings, LabelRule(positive, negative)))
 
@@ -130,10 +134,8 @@ class Monitor(Saveable, kind="monitor"):
     ) -> None:
         """Add one prediction, with the values that `add_predictions` takes columns of.
 
-        It is checked at once, and counted with its neighbours when a figure is next needed. To the
-        alarms those are one batch, so a label that is undated or out of order may count a little
-        earlier than if a report had been read just before it. Once there are segments, a row with
-        none is in "(missing)".
+        It is checked at once, and counted with its neighbours when a figure is next needed. Once
+        there are segments, a row with none is in "(missing)".
 
         >>> monitor = Monitor(silence="negative")
         >>> monitor.add_prediction(0.9, id="a")
@@ -226,6 +228,10 @@ class Monitor(Saveable, kind="monitor"):
         """Every figure as it stands now, and an explanation of what changed `since` a time."""
         return self._engine.report(self._since(since))
 
+    def accept(self, id: str) -> None:
+        """Take an open incident's level as the new reference, which ends the incident."""
+        self._change("accept", self._engine.accept, self._engine.acceptances(id))
+
     def mistakes(self, since: Any = None) -> Any:
         """An Arrow table of the champion's missed positives and wrong flags, the oldest first.
 
@@ -241,7 +247,8 @@ class Monitor(Saveable, kind="monitor"):
     def merge(self, other: "Monitor") -> None:
         """Take in another monitor's rows. Both need equal settings, and nothing pending.
 
-        Windows, traces and alarms depend on the order of the rows, so they end here.
+        Windows and traces depend on the order of the rows, so they end here. The alarms are
+        those of one run over all the rows.
 
         The later label clock then holds for all, so give each part its labels up to the same time.
         Periods by rows are kept only if this monitor ends on a whole one. Card precision is left

@@ -15,7 +15,7 @@ import math
 import sys
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import time
 from functools import partial
 from itertools import pairwise
@@ -36,7 +36,6 @@ from streameval.evaluation.times import (
     iso,
 )
 from streameval.monitoring.groups import MATURE, Group, Groups
-from streameval.monitoring.label_ages import NO_AGES, AgeCounts, count_ages
 from streameval.monitoring.period_edges import (
     MAX_PERIODS,
     automatic_lengths,
@@ -71,7 +70,6 @@ class PeriodState:
     newest_time: int = NO_TIME
     is_mature: bool = False  # and so counted in the mature figures
     is_sealed: bool = False
-    label_ages: AgeCounts = field(default_factory=lambda: NO_AGES)
     cards: Cards = NO_CARDS
     precision_at_k: float | None = None  # None until it is worked out
     card_precision_at_k: float = math.nan  # kept once it is sealed
@@ -81,7 +79,6 @@ class PeriodState:
             self,
             rows=self.rows + int(rows.signs().sum()),
             newest_time=int(rows.column("time").max(initial=self.newest_time)),
-            label_ages=self.label_ages + count_ages(rows),
             cards=self.cards.plus(rows),
             precision_at_k=None,
         )
@@ -94,7 +91,6 @@ class PeriodState:
             newest_time=max(self.newest_time, other.newest_time),
             is_mature=self.is_mature or other.is_mature,
             is_sealed=False,
-            label_ages=self.label_ages + other.label_ages,
             cards=self.cards.merged(other.cards),
             precision_at_k=None,
         )
@@ -107,7 +103,6 @@ class PeriodState:
             "newest_time": self.newest_time,
             "is_mature": self.is_mature,
             "is_sealed": self.is_sealed,
-            "label_ages": self.label_ages,
             "cards": self.cards.to_state(),
             "precision_at_k": self.precision_at_k,
             "card_precision_at_k": self.card_precision_at_k,
@@ -122,7 +117,6 @@ class PeriodState:
             state["newest_time"],
             state["is_mature"],
             state["is_sealed"],
-            state["label_ages"],
             Cards.from_state(state["cards"]),
             state["precision_at_k"],
             state["card_precision_at_k"],
@@ -284,9 +278,6 @@ class Periods:
     def newest_mature_time(self) -> int:
         mature = (state for state in self._states.values() if state.is_mature)
         return max((state.newest_time for state in mature), default=NO_TIME)
-
-    def mature_ages(self) -> AgeCounts:
-        return sum((it.label_ages for it in self._states.values() if it.is_mature), NO_AGES)
 
     def listed(self, horizon: int) -> tuple[int, int]:
         """The places, [low, high), of the periods that a report lists."""

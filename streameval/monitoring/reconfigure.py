@@ -17,7 +17,8 @@ from streameval.monitoring.engine import Engine
 from streameval.monitoring.groups import Group
 
 _PRICES = ("cost_fp", "cost_fn", "cost_tp", "cost_tn")
-_FREE = ("threshold", "thresholds", *_PRICES, "no_drift", "false_alarm_every", "min_change")
+_OF_ALARMS = ("no_drift", "false_alarm_every", "min_change", "reference")
+_FREE = ("threshold", "thresholds", *_PRICES, *_OF_ALARMS)
 _UNLIKE, _CHANCE = 0.15, 0.01  # labelling differs if it does by so much, and not by such a chance
 
 
@@ -65,12 +66,10 @@ def reconfigured(engine: Engine, change: Change) -> Engine:
         engine.changes.plus(change).to_state(),
     )
     state["ledger"] |= {"predictions": [], "waiting_labels": []}
-    if not settings.alarms:
-        state["detectors"] = None
     new = Engine.from_state(state)
     new.take_over(engine)
-    if settings.alarms and not old.settings.alarms:
-        new.start_alarms()
+    if (settings.alarms, settings.reference) != (old.settings.alarms, old.settings.reference):
+        new.judge = new.judge.touched(NO_TIME)
     if settings.prices != old.settings.prices:
         new.breakdown.reprice()
         if new.trace:
@@ -119,11 +118,8 @@ def _has_amounts(engine: Engine) -> bool:
 
 def _widen(engine: Engine, setup: Setup) -> None:
     """Make room for further models and dimensions, which the earlier rows lack."""
-    places = engine.breakdown.widen(setup.models, setup.dimensions)
+    places = engine.widen(setup.models, setup.dimensions)
     engine.ledger.widen(len(setup.models), places, len(engine.breakdown.dimensions.all))
-    if engine.detectors:
-        has_segments = any(name is not VERSION for name in setup.dimensions)
-        engine.detectors.share_among(len(setup.models) + has_segments)
 
 
 def _count_silence_anew(engine: Engine) -> None:

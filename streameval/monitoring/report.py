@@ -10,11 +10,14 @@ from datetime import datetime, timedelta
 from importlib import import_module
 from typing import Any, Literal, Self
 
-from streameval.drift import Alarm
 from streameval.errors import Message, in_flags, option, show
 from streameval.evaluation.snapshot import Reading, Record, Snapshot, plain
 from streameval.evaluation.times import Span, duration_text, moment
 from streameval.explain import Costly, Explanation
+from streameval.judging import Alarm
+from streameval.judging.incidents import Incident
+from streameval.judging.label_log import LabelAges
+from streameval.judging.levels import Level, Reference
 from streameval.metrics.cost import Cost
 from streameval.metrics.curve import Curve
 from streameval.metrics.point import OperatingPoint
@@ -31,9 +34,8 @@ _LABELS_UNTIL = Message("labels_complete_until", flags="--labels-until")
 _CONSEQUENCES = {
     ("threshold", "thresholds"): "Earlier rows keep their decisions, so recall, precision and cost "
     "span more than one threshold.",
-    ("cost_fp", "cost_fn", "cost_tp", "cost_tn"): "All rows are shown at the new prices, except in "
-    "the alarms that were raised on earlier rows.",
-    ("silence",): "All rows are counted in the new way, except in earlier alarms and trace points.",
+    ("cost_fp", "cost_fn", "cost_tp", "cost_tn"): "All rows are shown at the new prices.",
+    ("silence",): "All rows are counted in the new way, except in earlier trace points.",
     ("segment", "model_version"): "Earlier rows are in no segment of a new dimension.",
 }
 
@@ -266,24 +268,6 @@ class Model:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LabelAges:
-    """How fast fraud becomes known: `shares[i]` of the positives were known by `ages[i]`.
-
-    Only the mature periods count, once there are any.
-    """
-
-    ages: tuple[timedelta, ...]
-    shares: tuple[float, ...]
-    positives: int
-    mature_only: bool  # False: young positives are counted too, so the shares are too high
-
-    def to_dict(self) -> dict[str, Any]:
-        points = zip(self.ages, self.shares, strict=True)
-        known = [{"age_seconds": age.total_seconds(), "share": share} for age, share in points]
-        return {"positives": self.positives, "mature_only": self.mature_only, "known": known}
-
-
-@dataclass(frozen=True, kw_only=True)
 class RowCounts:
     """What became of each row. `read` and `labels_read` are each the sum of the group below."""
 
@@ -356,14 +340,19 @@ class Finding(Record):
 
 @dataclass(frozen=True, eq=False)
 class Health(Record):
-    """Whether the model is all right: the worst status of the findings, which come worst first."""
+    """Whether the model is all right: the worst status of the findings, which come worst first.
+
+    `could_miss` is the largest fall in ROC-AUC from the reference that the newest rows do not rule
+    out. It is NaN until there is a reference.
+    """
 
     status: Status = "unknown"
     findings: tuple[Finding, ...] = ()
+    could_miss: float = math.nan
 
     def plus(self, findings: Iterable[Finding]) -> "Health":
         every = sorted([*findings, *self.findings], key=lambda it: -STATUSES.index(it.status))
-        return Health(every[0].status if every else "ok", tuple(every))
+        return Health(every[0].status if every else "ok", tuple(every), self.could_miss)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -374,6 +363,9 @@ class Report:
     """
 
     health: Health = Health()
+    now: Level | None = None  # of the newest rows; None with no rows
+    reference: Reference | None = None  # None until there are earlier rows
+    incidents: tuple[Incident, ...] = ()  # the oldest first
     overall: Snapshot
     curve: Curve = field(compare=False)
     mature: Snapshot | None = None

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Final, Literal, Self
 
-from streameval.drift import Sensitivity
 from streameval.errors import InputError, Message, OptionError, option, show
 from streameval.evaluation.columns import number_or_nan
 from streameval.evaluation.settings import Settings, as_count
@@ -16,7 +15,9 @@ from streameval.evaluation.times import (
     as_time,
     as_zone,
     duration_text,
+    iso,
 )
+from streameval.judging import Sensitivity
 from streameval.metrics.rules import as_rule
 from streameval.state import State
 
@@ -47,6 +48,7 @@ class MonitorSettings(Settings):
     as_of: int | None
     max_segments: int
     alarms: Sensitivity | None
+    reference: tuple[int, int] | None  # the span of time that the user pinned
 
     @classmethod
     def extend(cls, settings: Settings, alarms: Sensitivity | None, **given: Any) -> Self:
@@ -81,13 +83,15 @@ class MonitorSettings(Settings):
             as_of=None if as_of is None else as_time(as_of, timezone, "as_of"),
             max_segments=as_count(given["max_segments"], "max_segments", most=MOST_SEGMENTS),
             alarms=alarms,
+            reference=_as_reference(given["reference"], timezone),
         )
 
     @property
     def needing_time(self) -> str | None:
         if isinstance(self.every, Span) and self.every.timed:
             return Message(f"every={self.every}", flags=f"--every {self.every}")
-        given = (n for n in ("maturity", "retention", "as_of") if getattr(self, n) is not None)
+        needing = "maturity", "retention", "as_of", "reference"
+        given = (n for n in needing if getattr(self, n) is not None)
         return next(map(option, given), super().needing_time)
 
     def threshold_of(self, model: str) -> float:
@@ -102,11 +106,13 @@ class MonitorSettings(Settings):
         for name in ("maturity", "retention"):
             options[name] = options[name] and duration_text(options[name])
         options |= {name: options[name] or None for name in ("thresholds", "at")}
+        if self.reference:
+            options["reference"] = "/".join(iso(time, self.timezone) for time in self.reference)
         alarms = options.pop("alarms")
         return super().described() | options | {"no_drift": alarms is None} | (alarms or {})
 
     def _counting(self) -> dict[str, Any]:
-        return Settings._counting(replace(self, trace=None, alarms=None))
+        return Settings._counting(replace(self, trace=None, alarms=None, reference=None))
 
     def to_state(self) -> State:
         return super().to_state() | self._own_state()
@@ -125,6 +131,7 @@ class MonitorSettings(Settings):
             "as_of": self.as_of,
             "max_segments": self.max_segments,
             "alarms": self.alarms and self.alarms.to_state(),
+            "reference": self.reference,
         }
 
     @staticmethod
@@ -143,7 +150,21 @@ class MonitorSettings(Settings):
             as_of=state["as_of"],
             max_segments=state["max_segments"],
             alarms=state["alarms"] and Sensitivity.from_state(state["alarms"]),
+            reference=state["reference"] and tuple(state["reference"]),
         )
+
+
+def _as_reference(given: Any, timezone: str) -> tuple[int, int] | None:
+    """Return the times of a span that is given as a pair, or as text with a slash. "" is none."""
+    if given is None or (isinstance(given, str) and not given):
+        return None
+    ends = given.split("/") if isinstance(given, str) else given
+    if not (isinstance(ends, list | tuple) and len(ends) == 2):
+        raise OptionError("reference", given, "is not a span such as '2025-01-01/2025-03-01'")
+    start, end = (as_time(time, timezone, "reference") for time in ends)
+    if start >= end:
+        raise OptionError("reference", given, "must end after it begins")
+    return start, end
 
 
 def split_thresholds(given: Any) -> tuple[Any, dict[str, float]]:

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from streameval.drift import Alarm, kind_named
 from streameval.errors import in_flags
+from streameval.judging import Alarm, kind_named
 from streameval.monitoring.report import Finding, Report
 from streameval.render import explanations, text, wording
 

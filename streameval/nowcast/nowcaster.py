@@ -15,7 +15,7 @@ import numpy as np
 
 from streameval.evaluation.settings import Settings
 from streameval.evaluation.snapshot import Snapshot
-from streameval.evaluation.times import DAY, NO_TIME, duration_text, moment
+from streameval.evaluation.times import DAY, NO_TIME, duration_text, microseconds, moment
 from streameval.metrics.bins import Bins
 from streameval.metrics.cost import prices_by_cell
 from streameval.metrics.numeric import Floats
@@ -99,6 +99,11 @@ class Nowcaster:
             is_mature[: max(self._step_from(max(moved)), 0)] = 0
             is_enough = is_mature.sum() >= LEAST_MATURE_STEPS // 2
             self._mature_level = float(t.scores.areas(is_mature)[0]) if is_enough else math.nan
+
+    @property
+    def recent_start(self) -> int:
+        """The time at which the span of `recent` begins."""
+        return microseconds(self.recent().start_time) if self._history.tables else self._newest
 
     def recent(self) -> Nowcast:
         """The window if it is a duration, or else 7 days or the maturity, in whole steps."""

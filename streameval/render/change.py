@@ -13,8 +13,8 @@ from typing import Self
 
 import numpy as np
 
-from streameval.drift import KINDS, Alarm
 from streameval.explain import Explanation
+from streameval.judging import KINDS, Alarm
 from streameval.monitoring.report import Period, Report
 from streameval.render import wording
 

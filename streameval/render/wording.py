@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from streameval.drift import Alarm, kind_named
 from streameval.errors import InputTypeError
+from streameval.judging import Alarm, kind_named
 from streameval.metrics.curve import Curve, bins_of, highest_passed
 from streameval.monitoring.report import Months, Period, Report, SettingChange
 from streameval.nowcast import Nowcast

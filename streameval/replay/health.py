@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from streameval.drift import Alarm
 from streameval.errors import Message, keyword, show
+from streameval.judging import Alarm
 from streameval.metrics.numeric import Floats
 from streameval.monitoring.health import alarm_findings
 from streameval.monitoring.report import Finding, Health, Report

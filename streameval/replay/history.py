@@ -38,7 +38,7 @@ class History:
         self._labels = labels
         self._now: int | None = None
         self._joined: Classes = np.full(len(rows), -1, np.int8)
-        self._ledger = Ledger(settings.retention, settings.silence)
+        self._ledger = Ledger(settings.retention)
         self._ledger.expires = False
         if labels and ids is not None:
             if len(ids.groups()[0]) < len(ids):

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streameval.drift import Alarm
 from streameval.errors import InputError, in_flags, respelled, show
 from streameval.evaluation.times import NO_TIME
+from streameval.judging import Alarm
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.report import Report, worded_in_flags
 from streameval.monitoring.timeline import Timeline

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from streameval.drift import KINDS, kind_named
 from streameval.evaluation.figures import NUMBERS
 from streameval.evaluation.snapshot import Snapshot
+from streameval.judging import KINDS, kind_named
 from streameval.monitoring.report import STATUSES, Report
 from streameval.nowcast import FIGURES, TrackRecord
 from streameval.service import ingest

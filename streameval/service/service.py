@@ -10,8 +10,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from streameval.drift import Alarm
 from streameval.errors import in_flags
+from streameval.judging import Alarm
 from streameval.monitoring.report import Finding, Report
 from streameval.monitoring.timeline import Timeline
 from streameval.notify import Receiver

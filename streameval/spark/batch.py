@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from streameval.drift import DriftDetector, sensitivity_of
 from streameval.errors import InputError
 from streameval.evaluation.times import as_time
+from streameval.judging import DriftDetector
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.report import Report
-from streameval.spark.alarms import with_alarms
 from streameval.spark.cluster import collect, need_spark
 from streameval.spark.job import Job
+from streameval.spark.reporting import judging_settings, report_of
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -25,6 +25,7 @@ def evaluate(
     labels_until: Any = None,
     since: Any = None,
     drift: bool | DriftDetector = True,
+    reference: Any = None,
     **options: Any,
 ) -> Report:
     """The Report that one machine would give for these rows, worked out on the executors.
@@ -40,10 +41,10 @@ def evaluate(
     - how values are read: `positive`, `negative`, `time_format`, `decimal`, `id_format` and
       `skip_invalid`;
     - Monitor's `threshold`, `at`, `cost`, `max_bins`, `every`, `timezone`, `top_k`,
-      `max_segments`, `silence`, `maturity`, `retention` and `as_of`.
+      `max_segments`, `silence`, `maturity`, `retention`, `reference` and `as_of`.
 
     Windows, fading, traces and periods by rows need an order of rows, and are refused. Alarms
-    compare whole periods. A bad row raises ValueError, with the values that identify it.
+    are those of one ordered run, and need `time`. A bad row raises ValueError, with the values that identify it.
 
     No column is guessed, and "a.b" is a nested field. A `timestamp` is an instant whatever the
     session's time zone, and a `timestamp_ntz` is in `timezone`. Under a `retention`, which costs
@@ -53,8 +54,8 @@ def evaluate(
     period's cards.
     """
     need_spark()
-    sensitivity_of(drift)  # refuses a bad argument before the cluster does any work
     job = Job.parse(joined=labels is not None, score=score, label=label, **options)
+    judging = judging_settings(job, drift, reference)  # before the cluster does any work
     if labels_until is not None:
         as_time(labels_until, job.spelling.timezone, "labels_until")
     if since is not None:
@@ -65,4 +66,4 @@ def evaluate(
     if labels_until is not None:
         monitor.labels_complete_until(labels_until)
     MonitorControl(monitor).check_silence()
-    return with_alarms(monitor, drift, since)
+    return report_of(job, monitor, judging, since)

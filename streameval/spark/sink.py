@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streameval.drift import DriftDetector, sensitivity_of
 from streameval.errors import InputError, check_same_settings
+from streameval.judging import DriftDetector
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.report import Report
 from streameval.readers.labels import canonical
-from streameval.spark.alarms import with_alarms
 from streameval.spark.cluster import collect, need_spark
 from streameval.spark.job import Job
 from streameval.spark.partial import PartialResult
+from streameval.spark.reporting import judging_settings, report_of
 from streameval.state import StrPath, read, write, write_atomically
 
 if TYPE_CHECKING:
@@ -46,10 +46,10 @@ class Sink:
         label: str = "label",
         *,
         drift: bool | DriftDetector = True,
+        reference: Any = None,
         **options: Any,
     ) -> None:
         need_spark()
-        sensitivity_of(drift)  # refuses a bad argument before the cluster does any work
         for name in {"id", "labels", "labels_until", "retention"} & options.keys():
             raise InputError(
                 f"a Sink takes no {name}, as it holds no ids from one batch to the next; "
@@ -57,8 +57,9 @@ class Sink:
             )
         if "://" in str(path) or not Path(path).parent.is_dir():
             raise InputError(f"{path} must be a file in a folder that exists on the driver")
-        self._path, self._drift = Path(path).resolve(), drift
+        self._path = Path(path).resolve()
         self._job = Job.parse(joined=False, score=score, label=label, **options)
+        self._judging = judging_settings(self._job, drift, reference)
         self._load()
 
     def __call__(self, batch: "DataFrame", batch_id: int) -> None:
@@ -80,7 +81,7 @@ class Sink:
 
     def report(self, since: Any = None) -> Report:
         """The figures of every batch counted so far. Safe to call while the query runs."""
-        return with_alarms(self._load()[0].monitor, self._drift, since)
+        return report_of(self._job, self._load()[0].monitor, self._judging, since)
 
     def _load(self) -> tuple[PartialResult, dict[str, Any]]:
         if not self._path.exists():

@@ -7,7 +7,7 @@ from streameval.state.saving import State
 
 
 class Piece(NamedTuple):
-    """Some records of a monitor's "groups" or "periods".
+    """Some records of a monitor's "groups" or "periods", or of its triangle's "blocks".
 
     They are those of `value`, which never changes. So a piece is as it was for as long as the same
     object stands under its name, and any thread may write it.
@@ -15,7 +15,7 @@ class Piece(NamedTuple):
 
     name: str
     value: object
-    field: Literal["groups", "periods"]
+    field: Literal["groups", "periods", "blocks"]
     records: Callable[[], list[State]]
 
     def to_state(self) -> State:
@@ -27,6 +27,7 @@ def with_pieces(monitor: State, pieces: Iterable[State]) -> State:
     breakdown = monitor["breakdown"]
     for piece in pieces:
         breakdown["groups"] += piece.get("groups", ())
+        monitor["triangle"]["blocks"] += piece.get("blocks", ())
         if periods := piece.get("periods"):
             breakdown["periods"]["periods"] += periods
     return monitor

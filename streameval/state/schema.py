@@ -1,4 +1,4 @@
-"""Format 2: every field of a saved state, with its type.
+"""Format 3: every field of a saved state, with its type.
 
 A record is a dict of its fields. A field's type is a Python type, a NumPy dtype for an array, a
 list that holds the type of its items, or another record. Times and durations are microseconds, and
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Maybe(NamedTuple):
@@ -133,128 +133,61 @@ VIEW = {
 
 EVALUATOR = {"settings": SETTINGS, "label_values": LABEL_VALUES, "view": VIEW}
 
-# Drift
+# Judging
 
 SENSITIVITY = {"false_alarm_every": float, "min_change": MapOf(float)}
 
-# Numbered rows. A column is None if no row has it.
-DRIFT_ROWS = {
-    "row": I8,
-    "score": F8,
-    "label": I1,
-    "time": Maybe(I8),
-    "weight": Maybe(F8),
-    "cost": Maybe(F8),
+# A block's codes and sums are described in judging/cells.py. A dimension of -1 is all rows.
+BLOCK = {
+    **dict.fromkeys(("model", "dimension", "step", "number", "level", "first_step"), int),
+    **dict.fromkeys(("keys", "codes"), I8),
+    "sums": F8,
 }
 
-# By kind of alarm, with the axes block, statistic and moment. With x = weight * value, the moments
-# are the sums of w, x, ww, wx, xx, www, wwx, wxx and xxx. A kind that is missing starts afresh.
-STATISTICS = MapOf(F8)
+BY_STEP = {"starts": I8, "counts": I8}
 
-BLOCKS = {
-    **dict.fromkeys(("first_row", "last_row", "first_time", "last_time"), I8),
-    **dict.fromkeys(("weight", "squared_weight", "score_quantiles"), F8),
-    "statistics": STATISTICS,
+TRIANGLE = {
+    "origin": int,
+    "is_timed": bool | None,
+    "extent": [int],  # the least and the greatest place of a row, or nothing
+    "bands": [{"model": int, "level": int, "keys": I8}],
+    "blocks": [BLOCK],
+    "labels": {"arrivals": BY_STEP, "ages": BY_STEP},
+    "begins": int,  # earlier rows came under a release that had no triangle
+    "inherited_step": int | None,  # the scale on which the champion has cells for them even so
 }
 
-# The blocks that have been judged. Each item of an array is for a run of one or more.
-HISTORY = {
-    "blocks": int,
-    "start_time": int,
-    **dict.fromkeys(("first_block", "first_row", "first_time"), I8),
-    "score_quantiles": F8,
-    "statistics": STATISTICS,
-}
+SCOPE = dict.fromkeys(("model", "dimension", "segment"), int)
 
-BASELINE = {
-    "since_block": int,
-    "until_block": int,
-    # Axes: stage, window, figure, term. The terms are the nine moments, x * x / w, w * w, the
-    # label span, and the numbers of readings and of blocks.
-    "reading_sums": F8,
-    "earlier_spread": F8,
-    "borrowed_dispersion": F8,
-    # What was usual at the end of the last epoch, which the sums have since moved on from.
-    **dict.fromkeys(("moments", "level", "dispersion", "spread", "label_span"), F8),
-    **dict.fromkeys(("is_usable", "is_ample"), BOOL),
-}
-
-# Here and in an alarm, `before` and `after` of the kind "ranking" are 1 - ROC-AUC.
-CHANGE = {
-    **dict.fromkeys(("figure", "window", "blocks_to_show"), int),
-    **dict.fromkeys(("before", "after", "variance"), float),
-}
-
+# `before` and `after` of the kind "ranking" are 1 - ROC-AUC.
 ALARM = {
-    **dict.fromkeys(("row", "time", "onset_row", "onset_time", "figure"), int),
-    "before": float,
-    "after": float,
+    "kind": str,
+    "scope": SCOPE,
+    **dict.fromkeys(("onset", "raised", "window", "step"), int),
+    **dict.fromkeys(("before", "after"), float),
     "cut": float | None,  # the score that the figure is the share above
-    "at_equal_label_age": bool,
-    "end_row": int | None,
-    "end_time": int,
+    "at_equal_age": bool,
+    "end": int | None,
     "ended_by": str | None,
-    "largest_change": Default(float, 0.0),
-    "usual_until": Default(int | None, None),  # with these two, it is only rhythm and no alarm
-    "usual_size": Default(float | None, None),
+    "id": str,
+    "rows": [int],
 }
 
-ALARMS_OF_KIND = {
-    "baseline": BASELINE,
-    "episode": Maybe({"baseline_before": BASELINE, "first_change": CHANGE, "raised_at_block": int}),
-    "alarms": [ALARM],
-    "restart_row": Default(int, -1),  # the newest change of settings after which it began afresh
+JUDGE = {
+    "records": [ALARM],
+    "acceptances": [{"scope": SCOPE, "place": int, "since": int}],
+    **dict.fromkeys(("judged_until", "fixed_until"), int),
 }
 
-LATE_LABELS = {
-    "rows": DRIFT_ROWS,
-    "assumed": Maybe(DRIFT_ROWS),  # as they were counted, where silence means negative
-    "due_row": I8,
-    "due_time": I8,
+DETECTOR = {
+    "sensitivity": SENSITIVITY,
+    "label_values": LABEL_VALUES,
+    "rows": int,
+    "priced_from": int,
+    "told": [str],
+    "triangle": TRIANGLE,
+    "judge": JUDGE,
 }
-
-STREAM = {
-    "open": {
-        "rows": [DRIFT_ROWS],  # in no block yet
-        "last_block_time": int,
-        "unit_weight": float,
-        "step_clock": Default(int, -(2**63)),  # see drift/blocks.py
-    },
-    "labels": {
-        "detectors": MapOf(ALARMS_OF_KIND),
-        "waiting": Maybe(BLOCKS),
-        "late_labels": [LATE_LABELS],
-        "history": Maybe(HISTORY),
-    },
-    "scores": MapOf(
-        {
-            "detector": ALARMS_OF_KIND,
-            "waiting": Maybe(BLOCKS),
-            "history": Maybe(HISTORY),
-            "cuts": F8,
-            "usual_shares": Maybe(F8),  # None until the cuts have been chosen
-            "deployment_row": Default(int, -1),  # the newest at which it has started afresh
-        }
-    ),
-}
-
-DETECTORS = {
-    "label_clock": int,  # the furthest that it has been
-    "coverage": {
-        **dict.fromkeys(("feed_start_row", "newest_undated_row", "final_row"), int),
-        **dict.fromkeys(("newest_row_time", "newest_due_time", "final_time"), int),
-        **dict.fromkeys(("has_feed", "has_unlabelled"), bool),
-        "provisional_labels": int,
-    },
-    "streams_per_row": int,
-    # The rows at which the versions in use changed, and versions as their code + 2: those seen,
-    # and each row's in the block that is filling and in the one at the last change.
-    "deployments": Default(Maybe({"rows": I8, "seen": I8, "filling": I8, "usual": I8}), None),
-    # A segment is a place in the first dimension's values, or -1 for all rows.
-    "streams": [{"model": int, "segment": int, "stream": STREAM}],
-}
-
-DETECTOR = {"sensitivity": SENSITIVITY, "label_values": LABEL_VALUES, "rows": int, "stream": STREAM}
 
 # Monitors
 
@@ -271,6 +204,7 @@ MONITOR_SETTINGS = SETTINGS | {
     "as_of": int | None,
     "max_segments": int,
     "alarms": Maybe(SENSITIVITY),
+    "reference": Default(Maybe([int]), None),
 }
 
 # A dimension called None is the model's version.
@@ -389,7 +323,6 @@ PERIOD = {
     "newest_time": int,
     "is_mature": bool,
     "is_sealed": bool,
-    "label_ages": I8,
     "cards": {"card": I8, "highest_score": F8, "positives": I8},
     "precision_at_k": float | None,  # these two are kept once the period is sealed
     "card_precision_at_k": float,
@@ -421,7 +354,6 @@ BREAKDOWN = {
     "groups": [GROUP],
     "dimensions": [DIMENSION],
     "periods": Maybe(PERIODS),
-    "label_ages": I8,
     # Runs of row numbers, [start, end), that no challenger has counted by period or by segment.
     "unpaired_rows": Default([[int]], []),
     "version_starts": Default([{"value": int, "time": int}], []),
@@ -458,8 +390,8 @@ MONITOR = {
     "breakdown": BREAKDOWN,
     "window": Maybe(VIEW),
     "trace": Maybe(TRACE),
-    "detectors": Maybe(DETECTORS),
-    "score_sample": Default([DRIFT_ROWS], []),  # of the rows since the last merge; one or none
+    "triangle": TRIANGLE,
+    "judge": JUDGE,
     "lost_in_merge": [str],
 }
 
@@ -536,6 +468,13 @@ FILE = {
     "job": Default(Maybe(JOB), None),
     # In a service's checkpoint, records that belong in the monitor's breakdown: see pieces.py.
     "piece": Default(
-        Maybe({"groups": Default([GROUP], []), "periods": Default([PERIOD], [])}), None
+        Maybe(
+            {
+                "groups": Default([GROUP], []),
+                "periods": Default([PERIOD], []),
+                "blocks": Default([BLOCK], []),
+            }
+        ),
+        None,
     ),
 }

@@ -1,0 +1,21 @@
+"""Judging: what changed in a stream, since when, and what that means. All of it reads one table.
+
+    rows -> triangle -> counts -> kinds -> change test -> watch -> judge -> incidents
+                          |                    +-> standing: how the newest rows stand
+                          +-> levels and costs, and the nowcast
+
+- scales.py, bands.py, cells.py, label_log.py and triangle.py are the state.
+- reading.py and counts.py give that state as it stands at one moment.
+- kinds.py says what each kind of alarm measures, and change_test.py whether it has changed.
+- watch.py is the life of an alarm, and judge.py runs a watch for each kind, model and segment.
+- incidents.py joins alarms with one cause, and levels.py and excess.py measure what happened.
+- standing.py says what the newest rows rule out, and feed.py when a silence is a stall.
+- detector.py is the public DriftDetector, which has all this for one stream.
+"""
+
+from streameval.judging.alarm import Alarm
+from streameval.judging.detector import DriftDetector, sensitivity_of
+from streameval.judging.kinds import KINDS, Kind, kind_named
+from streameval.judging.sensitivity import Sensitivity
+
+__all__ = ["KINDS", "Alarm", "DriftDetector", "Kind", "Sensitivity", "kind_named", "sensitivity_of"]

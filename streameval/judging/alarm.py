@@ -1,0 +1,168 @@
+"""An alarm as users see it, and the record that it is made from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, NamedTuple, Self
+
+from streameval.errors import show
+from streameval.evaluation.snapshot import plain
+from streameval.evaluation.times import is_relative
+from streameval.judging.kinds import Kind, kind_named
+from streameval.judging.triangle import ALL_ROWS
+from streameval.state import State
+
+DIGITS = 6  # more than the data can tell, and few enough to hide the order of the sums
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alarm:
+    """One change: raised at `row`, and thought to have begun at `onset_row`.
+
+    Rows count from 0, in time order if they have times. A Monitor counts only the rows that it
+    accepts, and none that is skipped, repeated or weightless. Times are None if the rows had none.
+
+    `before` and `after` are the ROC-AUC for `ranking`, the share of positives for `prevalence`,
+    the mean cost for `cost`, and for `scores` the share of rows above the score that the message
+    names. They are as they read when it was raised, with labels of equal age.
+
+    An alarm is `active` until `end_row`, where `ended_by` says what ended it: "recovery",
+    "accepted", "new settings" or, for `scores` and `prevalence`, "new level" or "new version".
+    An alarm of an earlier release may also have been ended by a "further change".
+
+    `incident` is the id of the incident that it belongs to, whose `explanation` it shares. `id`
+    stays the same through restarts and replays. `acknowledged` is set by the live service.
+
+    `dimension` and `segment` are None for all rows. `model` is None with one model, and for
+    `prevalence`. Each kind, model and segment keeps its last 250 alarms.
+    """
+
+    kind: str
+    row: int
+    onset_row: int
+    before: float
+    after: float
+    message: str
+    time: datetime | None = None
+    onset_time: datetime | None = None
+    dimension: str | None = None
+    segment: str | None = None
+    model: str | None = None
+    active: bool = True
+    end_row: int | None = None
+    end_time: datetime | None = None
+    ended_by: str | None = None
+    incident: str | None = field(default=None, compare=False)
+    explanation: Any = field(default=None, repr=False, compare=False)
+    id: str = ""
+    acknowledged: bool = field(default=False, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.kind} alarm at row {self.row:,}: {self.message}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The alarm as it stands in a JSON report."""
+        return {name: plain(value) for name, value in vars(self).items()}
+
+
+class Scope(NamedTuple):
+    """The rows that an alarm is about: a model's, or the champion's in one segment."""
+
+    model: int = 0
+    dimension: int = ALL_ROWS
+    segment: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlarmRecord:
+    """An alarm as it is kept: by places, with no words, and in its kind's own values.
+
+    It was `raised` at the end of a window so many places long, on the scale with this `step`. Both
+    are 0 for an alarm of an earlier release. `rows` has the numbers of the rows at its onset, when
+    it was raised and at its end, as far as they have been worked out.
+    """
+
+    kind: Kind
+    scope: Scope
+    onset: int
+    raised: int
+    window: int
+    step: int
+    before: float
+    after: float
+    cut: float | None
+    at_equal_age: bool  # whether its labels were still coming in
+    end: int | None = None
+    ended_by: str | None = None
+    id: str = ""
+    rows: tuple[int, ...] = ()
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.after > self.before else -1
+
+    def ended(self, place: int, cause: str) -> Self:
+        return replace(self, end=place, ended_by=cause)
+
+    def reopened(self) -> Self:
+        return replace(self, end=None, ended_by=None, rows=self.rows[:2])
+
+    def overlaps(self, other: "AlarmRecord") -> bool:
+        return (self.end is None or other.onset <= self.end) and (
+            other.end is None or self.onset <= other.end
+        )
+
+    def to_alarm(
+        self,
+        time_of: Callable[[int], datetime | None],
+        model: str | None = None,
+        dimension: str | None = None,
+        segment: str | None = None,
+    ) -> Alarm:
+        """Return the alarm in words, given the time of each place and the names of its scope."""
+        kind, onset = self.kind, time_of(self.onset)
+        exact = kind.reported(self.before), kind.reported(self.after)
+        before, after = (float(f"{value:.{DIGITS}g}") for value in exact)
+        rose = exact[1] > exact[0]
+        model = model if kind.per_model else None
+        where = "" if model is None else f" of model {show(model)}"
+        where += "" if segment is None else f" in segment {show(segment)}"
+        texts = [(kind.format(before, more), kind.format(after, more)) for more in range(DIGITS)]
+        old, new = next((pair for pair in texts if pair[0] != pair[1]), texts[0])
+        basis = ", comparing labels of equal age" if self.at_equal_age else ""
+        return Alarm(
+            id=self.id,
+            kind=kind.name,
+            row=self.rows[1],
+            onset_row=self.rows[0],
+            before=before,
+            after=after,
+            message=f"{kind.subject(self.cut)}{where} {'rose' if rose else 'fell'} "
+            f"from {old} to {new} since about {_written(self.rows[0], onset)}{basis}. "
+            f"{kind.advice(rose)}",
+            time=time_of(self.raised),
+            onset_time=onset,
+            dimension=dimension,
+            segment=segment,
+            model=model,
+            active=self.end is None,
+            end_row=None if self.end is None else self.rows[2],
+            end_time=None if self.end is None else time_of(self.end),
+            ended_by=self.ended_by,
+        )
+
+    def to_state(self) -> State:
+        return vars(self) | {"kind": self.kind.name, "scope": self.scope._asdict()}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        values: State = {"kind": kind_named(state["kind"]), "scope": Scope(**state["scope"])}
+        return replace(cls(**state | values), rows=tuple(state["rows"]))
+
+
+def _written(row: int, time: datetime | None) -> str:
+    if time is None:
+        return f"row {row:,}"
+    if is_relative(time):
+        return f"day {time.timetuple().tm_yday} {time:%H:%M}"
+    return f"{time:%Y-%m-%d %H:%M %Z}"

@@ -1,0 +1,169 @@
+"""The cells of a triangle: as columns to work with, and packed into blocks to keep."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.evaluation.rows import Rows, split
+from streameval.evaluation.score_table import Integers, ranks
+from streameval.evaluation.times import NO_TIME
+from streameval.metrics.numeric import Floats, Index, Mask
+
+# Each row is in one cell with one of the first four statuses. A positive whose label has no time is
+# UNDATED, and counts as known at once.
+UNLABELLED, NEGATIVE, POSITIVE, UNDATED = range(4)
+# A negative that was first called positive is counted twice more: when it was DISPUTED, and when
+# that label was WITHDRAWN.
+DISPUTED, WITHDRAWN = 4, 5
+# A positive that has an entity, such as a card, is counted once more with no score. Its status is
+# CARD plus the bucket that its entity hashes to. Uneven buckets show that few entities have many.
+CARD, BUCKETS = 6, 32
+
+COUNT, WEIGHT, MONEY, MONEY_SQUARES = range(4)  # the lines of the sums
+
+_OLDEST_AGE = 2**14
+# The bits of each column in a block's codes. They add up to 53.
+_BITS = {"segment": 14, "step": 8, "age": 15, "status": 6, "flagged": 1, "key": 9}
+
+
+class Cells(NamedTuple):
+    """A column for each coordinate of some cells, and a line of `sums` for each quantity.
+
+    A cell's label was reported `age` steps after its own `step`. Over all rows, `segment` is 0.
+    """
+
+    segment: NDArray[Any]
+    step: Integers
+    age: Integers
+    status: NDArray[Any]
+    flagged: NDArray[Any]
+    key: Integers
+    sums: Floats
+
+    @classmethod
+    def of(
+        cls, rows: Rows, places: Integers, offset: int, keys: Integers, flagged: Mask
+    ) -> tuple["Cells", Index | slice]:
+        """Return the cells of single rows, with steps of one place, and each cell's row.
+
+        The `places` count from the time `offset`.
+        """
+
+        def ages(times: Integers) -> Integers:
+            return np.where(times == NO_TIME, 0, times - offset - places).clip(0)
+
+        status, age = rows.label + np.int8(1), np.zeros(len(rows), np.int64)
+        if rows.label_time is not None:
+            age = ages(rows.label_time)
+        positives = np.flatnonzero(rows.label == 1)
+        status[positives[rows.column("label_time")[positives] == NO_TIME]] = UNDATED
+        more = []
+        if rows.disputed_time is not None:
+            disputed = np.flatnonzero(rows.disputed_time != NO_TIME)
+            more.append((disputed, np.full(len(disputed), DISPUTED), ages(rows.disputed_time)))
+            more.append((disputed, np.full(len(disputed), WITHDRAWN), age))
+        if rows.entity is not None:
+            carded = positives[rows.entity[positives] >= 0]
+            more.append((carded, CARD + rows.entity[carded] % BUCKETS, age))
+        source: Index | slice = slice(None)
+        if more:
+            source = np.concatenate([np.arange(len(rows)), *(at for at, _, _ in more)])
+            status = np.concatenate([status, *(extra for _, extra, _ in more)])
+            age = np.concatenate([age, *(every[at] for at, _, every in more)])
+        weight, amount = rows.column("weight")[source], np.nan_to_num(rows.column("amount"))[source]
+        with np.errstate(over="ignore"):
+            sums = np.array([np.sign(weight), weight, weight * amount, weight * amount**2])
+        has_score = status < CARD
+        key = np.where(has_score, keys[source], 0) if more else keys
+        segment = np.zeros(len(age), np.int16)
+        columns = segment, places[source], age, status, flagged[source] & has_score, key
+        return cls(*columns, sums), source
+
+    @classmethod
+    def join(cls, parts: "Sequence[Cells]") -> "Cells":
+        if len(parts) == 1:
+            return parts[0]
+        nothing = cls._make([*np.empty((6, 0), np.int64), np.empty((4, 0))])
+        return cls._make(np.concatenate(column, -1) for column in zip(nothing, *parts, strict=True))
+
+    def take(self, cells: NDArray[Any] | slice) -> "Cells":
+        return Cells._make(column[..., cells] for column in self)
+
+    def coarser(self, times: int) -> "Cells":
+        """Return the cells on a scale whose steps are so many times as long."""
+        step = self.step // times
+        age = (self.step + self.age) // times - step if self.age.any() else self.age
+        return self._replace(step=step, age=age)
+
+    def with_round_ages(self, exact_ages: int) -> "Cells":
+        """Return the cells with great ages, and all those of negatives, rounded up.
+
+        A rounded label counts as known a little later than it was, in every step alike.
+        """
+        rounded = 2 ** np.ceil(np.log2(self.age.clip(1, _OLDEST_AGE))).astype(np.int64)
+        is_exact = self.age <= np.where(self.status == NEGATIVE, 1, min(exact_ages, _OLDEST_AGE))
+        return self._replace(age=np.where(is_exact, self.age, rounded))
+
+    def summed(self) -> "Cells":
+        """Return one cell for all that have the same coordinates."""
+        if not len(self.step):
+            return self
+        code, size = np.zeros(len(self.step), np.int64), 1
+        for column in self[:-1]:
+            low, high = int(column.min()), int(column.max())
+            if low == high:
+                continue
+            if size * (high - low + 1) >= 2**62:  # so that the code does not overflow
+                code, column = ranks(code)[1], ranks(column)[1]
+                size, low, high = len(code), 0, len(code)
+            code *= high - low + 1
+            code += column.astype(np.int64, copy=False) - low
+            size *= high - low + 1
+        distinct, cell = ranks(code)
+        example = np.empty(len(distinct), np.intp)
+        example[cell] = np.arange(len(cell))
+        sums = np.array([np.bincount(cell, line, len(distinct)) for line in self.sums])
+        return Cells._make([*(column[example] for column in self[:-1]), sums])
+
+    def by_block(self, steps: int) -> "Iterator[tuple[int, Cells]]":
+        """Yield the number of each block of so many steps, with its cells."""
+        numbers, block = ranks(self.step // steps)
+        for index, part in split(block):
+            yield int(numbers[index]), self.take(part)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The cells of some consecutive steps, with the coordinates of each packed into one code.
+
+    A code holds a step as its distance from `first_step`, and a key as its place among `keys`.
+    """
+
+    level: int
+    first_step: int
+    keys: Integers
+    codes: Integers
+    sums: Floats
+
+    @classmethod
+    def of(cls, cells: Cells, level: int, first_step: int) -> Self:
+        """Return the block that holds these cells, but for those whose rows were taken back."""
+        cells = cells.summed()
+        cells = cells.take(np.flatnonzero(cells.sums[COUNT]))
+        keys, band = ranks(cells.key)
+        cells, codes = cells._replace(step=cells.step - first_step, key=band), 0 * band
+        for name, bits in _BITS.items():
+            codes = codes << bits | getattr(cells, name)
+        return cls(level, first_step, keys, codes, cells.sums)
+
+    def cells(self, level: int) -> Cells:
+        """Return the cells with their keys at a level, which is no finer than the block's."""
+        columns, codes = {}, self.codes
+        for name, bits in reversed(_BITS.items()):
+            columns[name], codes = codes & (1 << bits) - 1, codes >> bits
+        columns["step"] += self.first_step
+        columns["key"] = (self.keys >> (level - self.level))[columns["key"]]
+        return Cells(**columns, sums=self.sums)

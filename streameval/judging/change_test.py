@@ -1,0 +1,206 @@
+"""The change test: how far each window lies from its reference, and whether that may be chance.
+
+A window's *reference* is all the earlier windows of its length that are fit to serve. They read as
+they did when they ended, so their labels are of the same age as its own. For a kind with a rhythm,
+the same hours of earlier weeks are tried as a reference too, and the sharper of the two is used.
+
+Say that earlier weeks had 1 - ROC-AUC at 0.05, and this one has 0.11:
+
+1. Sampling alone gives that gap a standard `error` of 0.008.
+2. Earlier weeks strayed from their own references by four times the variance that sampling gives,
+   as fraud comes in bursts. That is the `dispersion`, which makes the gap 3.75 errors, not 7.5.
+3. The dispersion is known from few windows, so the gap is judged by Student's t, with its degrees
+   of `freedom`. The `evidence` is half the square of the normal deviate that is as unlikely.
+
+Dividing by a dispersion is as in Wedderburn (1974), "Quasi-likelihood functions, generalized linear
+models, and the Gauss-Newton method". The constants were set with `--tuning` seeds of
+`simulations.drift`, `simulations.health` and `simulations.verdict`.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.evaluation.score_table import Integers
+from streameval.judging.counts import Counts, Windows
+from streameval.judging.kinds import Kind, Readings
+from streameval.metrics.numeric import Floats, Mask
+
+_BORROWED_WINDOWS = 4  # the weight that the next shorter length has in a length's dispersion
+_FIRST_FREEDOM = 3.0  # of the belief that the shortest windows vary only by sampling
+_HIDDEN_DISPERSION = 0.3  # what windows that vary only by sampling may yet hide
+_MOST_UNEVEN = 0.15  # how far a window's mean age may be from its middle, as a share of its length
+_LEAST_LABELLED = 0.8  # of the usual share of rows with a label, where labels have no times
+_PLAIN_EVIDENCE = 9.0  # at which two references are compared for their sharpness
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """One kind's readings on one scale, and which of the windows can be judged.
+
+    A *check* is the end of a step. Only those in `is_due` are judged, as the others are not over
+    or still lack their labels. `week` is the number of steps in one, if the kind has a rhythm.
+    """
+
+    kind: Kind
+    windows: Windows
+    readings: Readings
+    is_due: Mask
+    week: int | None
+
+    @property
+    def counts(self) -> Counts:
+        return self.windows.counts
+
+    @cached_property
+    def starts(self) -> Integers:
+        """The place at which each window starts, by length and check."""
+        first = np.arange(len(self.is_due)) - self.windows.lengths[:, None] + 1
+        return np.asarray(self.counts.starts[first.clip(0)])
+
+    @cached_property
+    def rows(self) -> Floats:
+        """The weight of each window's rows."""
+        return self.windows.total(self.counts.rows, self.counts.rows.weight)
+
+    @cached_property
+    def is_comparable(self) -> Mask:
+        """Which windows are whole, and have been given their labels as the others have."""
+        counts, windows = self.counts, self.windows
+        lengths, checks = windows.lengths[:, None], np.arange(len(self.is_due))
+        is_comparable = (checks >= lengths - 1) & (self.readings.size[..., 0] > 0)
+        labels, rows = counts.labels, counts.rows
+        if self.kind.needs_labels and counts.is_late:
+            # After a pause or a surge, a window's rows are older or younger than is usual.
+            middles = windows.total(rows, rows.weight * rows.step) / self.rows
+            is_comparable &= np.abs((checks - middles + 0.5) / lengths - 0.5) <= _MOST_UNEVEN
+            if not windows.lag:  # between two exports, or in a stall, the labels are overdue
+                is_comparable &= np.isin(checks, labels.step + labels.age)
+        elif self.kind.needs_labels and not counts.silence_is_negative:
+            # The first rows to get a label, such as the reviewed ones, are not like the rest.
+            so_far = counts.by_step(labels, labels.weight).cumsum() / counts.volume.cumsum()
+            share = windows.total(labels, labels.weight) / self.rows
+            is_comparable &= share >= _LEAST_LABELLED * so_far
+        return np.asarray(is_comparable)
+
+    def earlier(self, terms: Floats, stride: int = 1) -> Floats:
+        """Return each window's sum of the terms of those that ended before it started.
+
+        With a `stride`, only every such window counts, going back from its own check. The last
+        three axes of `terms` are length, check and figure.
+        """
+        *outer, checks, figures = terms.shape
+        padded = np.zeros((*outer, checks + -checks % stride, figures))
+        padded[..., :checks, :] = terms
+        running = padded.reshape(*outer, -1, stride, figures).cumsum(-3).reshape(padded.shape)
+        sums = np.zeros(terms.shape)
+        for at, length in enumerate(self.windows.lengths.tolist()):
+            back = length + -length % stride
+            sums[..., at, back:, :] = running[..., at, : max(checks - back, 0), :]
+        return sums
+
+    def novelty(self, chosen: Mask) -> Floats:
+        """Return the share of each chosen window that the chosen one before it does not cover."""
+        checks = np.arange(chosen.shape[1])
+        latest = np.maximum.accumulate(np.where(chosen, checks, -len(checks)), axis=1)
+        since = checks - np.column_stack([np.full(len(chosen), -len(checks)), latest[:, :-1]])
+        return np.asarray(chosen * np.minimum(since / self.windows.lengths[:, None], 1))[..., None]
+
+
+class Comparison(NamedTuple):
+    """Each window against its reference, by length, check and figure.
+
+    `usual` is NaN where there is no reference. `gap` is the window's value less that.
+    """
+
+    usual: Floats
+    gap: Floats
+    error: Floats
+    dispersion: Floats
+    freedom: Floats
+
+    @property
+    def deviate(self) -> Floats:
+        """The gap in standard errors, with the dispersion allowed for."""
+        return np.asarray(self.gap / (self.error * np.sqrt(self.dispersion)))
+
+    @property
+    def evidence(self) -> Floats:
+        """About minus the log of the chance of such a gap, by Wallace's (1959) bound for t."""
+        return np.asarray((self.freedom - 0.5) * np.log1p(self.deviate**2 / self.freedom) / 2)
+
+    @property
+    def bluntness(self) -> Floats:
+        """The square of the gap that would be plain evidence."""
+        errors = self.freedom * np.expm1(2 * _PLAIN_EVIDENCE / self.freedom)
+        return np.nan_to_num(self.error**2 * self.dispersion * errors, nan=np.inf)
+
+
+def compare(every: Sequence[Series], serving: Sequence[Mask]) -> Iterator[Comparison]:
+    """Yield the comparison of each series, given which of its windows may serve as a reference.
+
+    The finest comes first, and lends each next one its dispersion.
+    """
+    finer: tuple[Series, Comparison] | None = None
+    for series, serves in zip(every, serving, strict=True):
+        prior = _prior(series, *finer) if finer else (np.ones(1), np.full(1, _FIRST_FREEDOM))
+        novelty = series.novelty(serves & series.is_comparable)
+        comparison = _against(series, novelty, novelty, 1, prior)
+        if series.week and series.week < len(series.is_due):
+            share = np.minimum(series.week / series.windows.lengths, 1)[:, None, None]
+            weekly = _against(series, (novelty > 0) * share, novelty, series.week, prior)
+            is_sharper = weekly.bluntness < comparison.bluntness
+            pairs = zip(weekly, comparison, strict=True)
+            comparison = Comparison._make(np.where(is_sharper, *pair) for pair in pairs)
+        if not series.windows.lag:
+            finer = series, comparison
+        yield comparison
+
+
+def _prior(series: Series, finer: Series, comparison: Comparison) -> tuple[Floats, Floats]:
+    """Return, for each check, the dispersion and the freedom of the finer scale's longest window.
+
+    That is the longest that is no longer than one step here.
+    """
+    ratio = series.counts.scale.step // finer.counts.scale.step
+    length = finer.windows.lengths.searchsorted(ratio, "right") - 1
+    check = finer.counts.ends.searchsorted(series.counts.ends, "right") - 1
+    is_held = (check >= 0)[:, None]
+    dispersion = comparison.dispersion[length, check].max(-1, keepdims=True)
+    freedom = comparison.freedom[length, check].min(-1, keepdims=True)
+    return np.where(is_held, dispersion, 1.0), np.where(is_held, freedom, _FIRST_FREEDOM)
+
+
+def _against(
+    series: Series, shares: Floats, novelty: Floats, stride: int, prior: tuple[Floats, Floats]
+) -> Comparison:
+    """Compare each window with every `stride`th earlier one, which counts by its share."""
+    value, variance, size = series.readings[:3]
+    spread, weight = variance * size, shares * size
+    terms = np.array([weight, weight * value, weight * (spread + value**2)])
+    total, sums, squares = series.earlier(terms, stride)
+    usual = sums / total
+    usual_spread, gap = (squares / total - usual**2).clip(0), value - usual
+    # A third of the variance is the window's own, as in a deviance. So one freak row, which is
+    # all of that variance, is never more than the square root of 3 errors away.
+    of_window = (2 * usual_spread + spread + gap**2) / (3 * size)
+    of_reference = (total * usual_spread + size * spread) / (total + size) / total
+    error = np.sqrt(of_window + of_reference) + 1e-9 * np.abs(usual) + 1e-100
+    strayed = gap / error
+    counted = novelty * np.isfinite(strayed)
+    # Good news says nothing of how far a window may stray the other way.
+    strayed = 2 * strayed.clip(0) ** 2 if series.kind.is_harm else strayed**2
+    windows, strays = series.earlier(np.array([counted, np.where(counted, counted * strayed, 0)]))
+
+    dispersion, freedom = np.empty((2, *value.shape))
+    shorter, its_freedom = prior
+    for length, (count, stray) in enumerate(zip(windows, strays, strict=True)):
+        pooled = count + _BORROWED_WINDOWS
+        shorter = dispersion[length] = ((stray + _BORROWED_WINDOWS * shorter) / pooled).clip(1)
+        # Only what exceeds sampling has to be estimated, as in Satterthwaite's approximation.
+        known = pooled * (shorter / (shorter - 1 + _HIDDEN_DISPERSION)) ** 2
+        its_freedom = freedom[length] = count + np.minimum(its_freedom, known)
+    return Comparison(usual, gap, error, dispersion, freedom)

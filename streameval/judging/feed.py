@@ -1,0 +1,85 @@
+"""The one rule for a stalled feed, of labels or of predictions: it is judged by its own habit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.evaluation.score_table import Integers
+from streameval.evaluation.times import DAY, NO_TIME
+from streameval.judging.alarm import Scope
+from streameval.judging.reading import Reading
+
+HABIT = 35 * DAY  # a feed's longest pause in so long is what is usual for it
+
+_UNUSUAL = 2  # times that pause, for a stall
+_FEWEST_PAUSES, _ENOUGH_PAUSES = 3, 50
+_SHORTEST_LABEL_STALL = 2 * DAY  # so that a nightly export is never one
+_PATIENCE = 7 * DAY  # with a label feed whose habit is not known
+
+
+class Stall(NamedTuple):
+    """A label feed's `silence`, in places. `rows` is "passed" or "flagged" if only those lack."""
+
+    silence: int
+    rows: str | None = None
+
+
+def is_stalled(silence: int, pauses: Integers) -> bool:
+    """Return whether a silence is far longer than a feed's recent pauses.
+
+    That is twice the longest pause and, for an irregular feed, ten times their mean, as the longest
+    of few random pauses may be short by chance.
+
+    >>> weekly = np.array([7, 7, 7, 7])
+    >>> is_stalled(13, weekly), is_stalled(15, weekly)
+    (False, True)
+    """
+    if len(pauses) < _FEWEST_PAUSES:
+        return False
+    is_regular = pauses.std() < pauses.mean() / 3
+    return bool(silence > _UNUSUAL * max(pauses.max(), 0 if is_regular else 5 * pauses.mean()))
+
+
+def recent_pauses(arrivals: Integers) -> Integers:
+    """Return the pauses between sorted arrivals: within the HABIT, or the last 50 if more."""
+    first = arrivals.searchsorted(arrivals.max(initial=NO_TIME + HABIT) - HABIT)
+    return np.diff(arrivals[min(first, max(len(arrivals) - _ENOUGH_PAUSES, 0)) :])
+
+
+def label_stall(reading: Reading) -> Stall | None:
+    """Return how the labels have stalled, if they have. Silence is counted up to the newest row."""
+    triangle, every = reading.triangle, reading.counts(Scope())
+    if not every or round(every[-1].labels.weight.sum()) >= round(every[-1].volume.sum()):
+        return None
+    maturity, now = triangle.maturity or 0, reading.end - 1
+    is_dated = reading.is_timed and reading.label_clock != NO_TIME
+    if not is_dated:  # such labels may each take as long as the maturity
+        now -= maturity
+    for rows, flagged in ((None, None), ("passed", False), ("flagged", True))[
+        : 3 if is_dated else 1
+    ]:
+        arrivals = triangle.labels.arrival_places(flagged)
+        first = max(triangle.extent[0], triangle.begins)
+        last = int(arrivals.max(initial=first))
+        silence = now - (last if rows else max(last, reading.label_clock))
+        if reading.is_timed and silence < _SHORTEST_LABEL_STALL:
+            continue
+        pauses = recent_pauses(arrivals)
+        if len(pauses) < _FEWEST_PAUSES and reading.is_timed and not rows:
+            is_overdue = silence + (not is_dated) * maturity >= max(_PATIENCE, maturity)
+            waits = np.diff([first, *arrivals])
+            if is_overdue and silence > _UNUSUAL * waits.max(initial=0):
+                return Stall(silence)
+        elif is_stalled(silence, pauses):
+            return Stall(silence, rows)
+    return None
+
+
+def prediction_stall(reading: Reading, now: int) -> int:
+    """Return the silence of the predictions up to a time if that is a stall, and otherwise 0."""
+    every, silence = reading.counts(Scope()), now - reading.end
+    if not (reading.is_timed and every):
+        return 0
+    counts = next((each for each in every if reading.holds(each, reading.end - HABIT)), every[-1])
+    pauses = recent_pauses(counts.starts[counts.row_counts > 0])
+    return silence if silence > DAY // 24 and is_stalled(silence, pauses) else 0

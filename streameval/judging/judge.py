@@ -1,0 +1,278 @@
+"""Judge: the alarms of every kind and scope, worked out from a triangle.
+
+The alarms are a function of the triangle: at each reading the stream is judged again, check by
+check, as it stood then. So neither the order of the rows nor earlier readings change them. The
+judge remembers two things only. One is the alarms from before the steps that the finest scale
+still has. The other is their ids, which hold even if a late row moves an alarm.
+"""
+
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streameval.evaluation.times import NO_TIME
+from streameval.judging.alarm import Alarm, AlarmRecord, Scope
+from streameval.judging.kinds import KINDS, RANKING, Kind, kind_named
+from streameval.judging.reading import Reading
+from streameval.judging.sensitivity import Sensitivity
+from streameval.judging.triangle import ALL_ROWS
+from streameval.judging.watch import FOR_EVER, Restart, Watch
+from streameval.state import State
+
+_SEGMENTS_SHARING = 100  # each segment has one part in so many of its dimension's false alarms
+
+
+class Names(NamedTuple):
+    """What a scope is called. The model has no name if it is the only one."""
+
+    model: str | None = None
+    dimension: str | None = None
+    segment: str | None = None
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What is to be judged, and how.
+
+    - `sensitivity` is None if no alarms are wanted. The champion's ranking is judged even so, as
+      its reference must not follow it down.
+    - `scopes` are those to judge, with each model over all rows before any segment.
+    - `restarts` are by kind and model.
+    - `deployments` restart the champion's scores, as a new version has a scale of its own.
+    - `pinned`, if given, is the span of places that the user chose as the reference.
+    """
+
+    sensitivity: Sensitivity | None
+    is_priced: bool
+    scopes: Mapping[Scope, Names]
+    restarts: Mapping[tuple[str, int], Sequence[Restart]] = field(default_factory=dict)
+    deployments: Sequence[Restart] = ()
+    pinned: tuple[int, int] | None = None
+
+    def kinds(self, scope: Scope) -> list[Kind]:
+        """Return the kinds of alarm that a scope has, the gravest first."""
+        if not self.sensitivity:
+            return []
+        return [
+            kind
+            for kind in map(kind_named, KINDS)
+            if self.sensitivity.min_change[kind.name] < math.inf
+            and (self.is_priced or not kind.needs_cost)
+            and (kind.per_model or not scope.model)
+        ]
+
+    def watched(self) -> Iterator[tuple[Kind, Scope]]:
+        """Yield each kind and scope that is judged, after all those that are graver."""
+        if RANKING not in self.kinds(Scope()):
+            yield RANKING, Scope()
+        yield from ((kind, scope) for scope in self.scopes for kind in self.kinds(scope))
+
+
+class Acceptance(NamedTuple):
+    """A person's word, given at a `place`, that a model's level `since` another is as it should be.
+
+    It holds for all the model's rows or, with a dimension, for one segment.
+    """
+
+    scope: Scope
+    place: int
+    since: int
+
+
+@dataclass(frozen=True)
+class Judge:
+    """The alarms as they were last worked out. It is a value: a change gives a new one.
+
+    No row or label has come since for the checks up to `judged_until`. Those up to `fixed_until`
+    were judged by an earlier release, and are never judged again.
+    """
+
+    records: tuple[AlarmRecord, ...] = ()
+    acceptances: tuple[Acceptance, ...] = ()
+    judged_until: int = NO_TIME
+    fixed_until: int = NO_TIME
+
+    def touched(self, place: int) -> Self:
+        """Return the judge once the triangle has changed from a place on."""
+        return self if place >= self.judged_until else replace(self, judged_until=place)
+
+    def accepting(self, acceptances: Sequence[Acceptance]) -> Self:
+        new = replace(self, acceptances=(*self.acceptances, *acceptances))
+        return new.touched(min(acceptance.place for acceptance in acceptances) - 1)
+
+    def to_state(self) -> State:
+        return vars(self) | {
+            "records": [record.to_state() for record in self.records],
+            "acceptances": [
+                accepted._asdict() | {"scope": accepted.scope._asdict()}
+                for accepted in self.acceptances
+            ],
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls(
+            tuple(map(AlarmRecord.from_state, state["records"])),
+            tuple(
+                Acceptance(Scope(**saved["scope"]), saved["place"], saved["since"])
+                for saved in state["acceptances"]
+            ),
+            state["judged_until"],
+            state["fixed_until"],
+        )
+
+
+class Hearing:
+    """A judge at work on one reading. `judge` is brought up to date by `rejudge`."""
+
+    def __init__(self, judge: Judge, reading: Reading, terms: Terms) -> None:
+        self.judge, self.reading, self.terms = judge, reading, terms
+        self._records: dict[tuple[Kind, Scope], list[AlarmRecord]] = defaultdict(list)
+        for record in judge.records:
+            self._records[record.kind, record.scope].append(record)
+        self._watches: dict[tuple[Kind, Scope], Watch] = {}
+
+    def rejudge(self) -> Judge:
+        """Judge every check that may have changed, and return the judge that remembers it."""
+        reading, earlier, self._records = self.reading, self._records, defaultdict(list)
+        if not reading.triangle.extent:
+            self._records = earlier
+            return self.judge
+        for kind, scope in () if reading.has_no_order else self.terms.watched():
+            resume, old = self._resume(scope), earlier[kind, scope]
+            kept = [
+                record.reopened() if (record.end or NO_TIME) > resume else record
+                for record in old
+                if record.raised <= resume
+            ]
+            with np.errstate(all="ignore"):
+                records = self.watch(kind, scope).run(kept, resume)
+            dropped = [record for record in old if record.raised > resume]
+            self._records[kind, scope] = [self._completed(record, dropped) for record in records]
+        finest = reading.triangle.scales()[0]
+        self.judge = replace(
+            self.judge,
+            records=tuple(record for records in self._records.values() for record in records),
+            judged_until=min(reading.judged_until(finest, needs) for needs in (False, True)) - 1,
+        )
+        return self.judge
+
+    def records(self, kind: Kind, scope: Scope) -> list[AlarmRecord]:
+        return self._records[kind, scope]
+
+    def shown(self) -> list[AlarmRecord]:
+        """Return the records of the alarms that are wanted, in the order that they were raised."""
+        terms = self.terms
+        records = [
+            record
+            for record in self.judge.records
+            if record.scope in terms.scopes and record.kind in terms.kinds(record.scope)
+        ]
+        return sorted(records, key=self._order)
+
+    def alarm(self, record: AlarmRecord) -> Alarm:
+        return record.to_alarm(self.reading.time_of, *self.terms.scopes[record.scope])
+
+    def status(self) -> dict[str, str]:
+        """Return, for each kind, how things stand for the champion over all rows."""
+        with np.errstate(all="ignore"):
+            return {kind.name: self._status(kind) for kind in self.terms.kinds(Scope())}
+
+    def watch(self, kind: Kind, scope: Scope) -> Watch:
+        """Return the watch of a kind and scope, given the graver alarms as they stand."""
+        if (kind, scope) in self._watches:
+            return self._watches[kind, scope]
+        terms, whole = self.terms, Scope(scope.model)
+        sensitivity = terms.sensitivity if kind in terms.kinds(scope) else None
+        sensitivity = sensitivity or Sensitivity.parse()
+        dimensions = {each.dimension for each in terms.scopes if each.dimension != ALL_ROWS}
+        sharing = sum(each.dimension == ALL_ROWS for each in terms.scopes) + len(dimensions)
+        sharing *= 1 if scope == whole else _SEGMENTS_SHARING
+        accepted = [
+            Restart(acceptance.place, acceptance.since, "accepted")
+            for acceptance in self.judge.acceptances
+            if acceptance.scope in (scope, whole)
+        ]
+        deployed = () if kind.needs_labels or scope.model else terms.deployments
+        watch = Watch(
+            kind=kind,
+            scope=scope,
+            series=cache(partial(self.reading.series, kind, scope)),
+            prices=self.reading.prices,
+            is_timed=self.reading.is_timed,
+            min_change=sensitivity.min_change[kind.name],
+            budget=sensitivity.false_alarm_every * sharing,
+            restarts=(*terms.restarts.get((kind.name, scope.model), ()), *deployed, *accepted),
+            graver=self._graver(kind, scope),
+            pinned=terms.pinned,
+        )
+        if scope == Scope():  # which is asked for again; the others would only take up memory
+            self._watches[kind, scope] = watch
+        return watch
+
+    def _graver(self, kind: Kind, scope: Scope) -> list[AlarmRecord]:
+        """Return the alarms that one of this kind and scope may be a mere symptom of."""
+        whole, kinds = Scope(scope.model), self.terms.kinds(scope)
+        harms = [other for other in kinds if other.is_harm and kind.needs_labels]
+        causes = [
+            (other, scope) for other in harms if KINDS.index(other.name) < KINDS.index(kind.name)
+        ]
+        if scope != whole:
+            causes += [(other, whole) for other in kinds if other is kind or other in harms]
+        return [record for cause in causes for record in self._records[cause]]
+
+    def _resume(self, scope: Scope) -> int:
+        """Return the place after which a scope's checks are judged again.
+
+        That is all of them, until a scale drops steps. Its older steps then lack their reference.
+        """
+        reading, offset = self.reading, self.reading.triangle.offset
+        runs = (
+            reading.end - 1 - (reading.end - 1 - offset) % counts.scale.run_length
+            for counts in reading.counts(scope)
+            if counts.scale.run_length * 2 < reading.end - reading.triangle.extent[0]
+            and not reading.holds(counts, NO_TIME)
+        )
+        resume = min(max(runs, default=NO_TIME), self.judge.judged_until)
+        return max(resume, self.judge.fixed_until)
+
+    def _completed(self, record: AlarmRecord, dropped: list[AlarmRecord]) -> AlarmRecord:
+        """Return a record with its rows' numbers and its id.
+
+        It takes the id of a `dropped` record of the same time, which then leaves that list.
+        """
+        before = self.reading.rows_before
+        rows = list(record.rows or (before(record.onset), before(record.raised) - 1))
+        if record.end is not None and len(rows) == 2:
+            rows.append(before(record.end) - 1)
+        if record.id:
+            return replace(record, rows=tuple(rows))
+        if same := next((old for old in dropped if old.overlaps(record)), None):
+            dropped.remove(same)
+            return replace(record, rows=tuple(rows), id=same.id)
+        names = self.terms.scopes.get(record.scope, Names())[1:]
+        identity = ascii((record.kind.name, record.scope.model, *names, record.raised)).encode()
+        return replace(record, rows=tuple(rows), id=hashlib.sha256(identity).hexdigest()[:12])
+
+    def _order(self, record: AlarmRecord) -> tuple[int, int, str, int]:
+        names = self.terms.scopes[record.scope]
+        segment = "" if names.segment is None else f"{record.scope.dimension} {names.segment}"
+        return record.raised, record.scope.model, segment, KINDS.index(record.kind.name)
+
+    def _status(self, kind: Kind) -> str:
+        records, watch = self._records[kind, Scope()], self.watch(kind, Scope())
+        if any(record.end is None for record in records):
+            return "alarm"
+        if self.reading.triangle.extent and not self.reading.has_no_order:
+            for series, comparison in watch.comparisons(records, FOR_EVER):
+                if (
+                    watch.is_telling(series, comparison) & watch.may_judge(series, [], FOR_EVER)
+                ).any():
+                    return "watching"
+        return "not enough data"

@@ -1,0 +1,380 @@
+"""The kinds of alarm. Each is one class, with everything that sets it apart from the others.
+
+A kind says what a window reads, how large a change of that is, and how it is worded. The test, the
+life of an alarm, the settings and the saved state are the same for all.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from streameval.judging.bands import band_keys, lowest_score
+from streameval.judging.cells import BUCKETS
+from streameval.judging.counts import Counts, Events, Windows
+from streameval.metrics.numeric import Floats, Mask
+
+_SLIGHT = 1e-6  # a weight, in mean rows, under which a sum is only what rounding has left
+
+
+class Readings(NamedTuple):
+    """What windows read, by length, last step and figure. Most kinds have one figure.
+
+    Each `value` is a mean over `size` independent rows, and has this `variance` from sampling.
+    A window that reads nothing has the size 0. `base` is what a relative change is a share of, if
+    that is more than the usual value. `cuts` are the scores that tell the figures apart.
+    """
+
+    value: Floats
+    variance: Floats
+    size: Floats
+    base: Floats | float = 0.0
+    cuts: tuple[float | None, ...] = (None,)
+
+    @classmethod
+    def of(cls, value: Floats, variance: Floats, size: Floats, *weights: Floats) -> "Readings":
+        """Return the readings, which are empty for the windows that lack any of the `weights`."""
+        is_read = np.isfinite(value + variance + size) & (size > 0)
+        for weight in weights:
+            is_read &= weight > _SLIGHT
+        columns = (np.where(is_read, each, 0.0) for each in (value, variance.clip(0), size))
+        value, variance, size = (np.atleast_3d(column) for column in columns)
+        return cls(value, variance, size)
+
+
+class Kind(ABC):
+    """A kind of alarm."""
+
+    name: str
+    is_harm: bool  # if so, only a rise counts, and an alarm lasts until it recovers or is accepted
+    min_change: float  # the default, in the terms of `change`
+    unreachable_change = math.inf  # a min_change from this up is refused
+    needs_labels = True
+    needs_cost = False
+    per_model = True  # False if every model would show the same
+    has_rhythm = True  # whether a change that comes back every week is usual
+
+    measure: str  # what an alarm's `before` and `after` are, as in mid-sentence
+    unit: Literal["area", "share", "money"]
+
+    @abstractmethod
+    def read(self, windows: Windows, prices: Floats, cut: float | None = None) -> Readings:
+        """Return the windows' readings. With a `cut`, return only the figure that has it.
+
+        `prices` has a fixed price and a rate by amount for each class and decision.
+        """
+
+    @abstractmethod
+    def by_step(
+        self, counts: Counts, prices: Floats, cut: float | None, reference: Mask, now: float
+    ) -> tuple[Floats, Floats]:
+        """Return how much of the measured thing each step has by `now`, and how much is usual.
+
+        The thing is a sum that is never much below 0, such as the number of positives.
+        """
+
+    def change(self, usual: Floats, value: Floats, base: Floats | float) -> Floats:
+        """Return the signed change from the usual value, in the terms of `min_change`."""
+        return value - usual
+
+    def reported(self, value: float) -> float:
+        """Return a window's value as an alarm's `before` or `after`."""
+        return value
+
+    def subject(self, cut: float | None) -> str:
+        """Return what changed, as the start of an alarm's message."""
+        return self.measure[0].upper() + self.measure[1:]
+
+    @abstractmethod
+    def format(self, value: float, more_digits: int) -> str:
+        """Return a reported value as text."""
+
+    @abstractmethod
+    def headline(self, rose: bool, cost_name: str) -> str:
+        """Return what happened, in two or three words. `cost_name` is the word for the cost."""
+
+    @abstractmethod
+    def advice(self, rose: bool) -> str:
+        """Return a sentence on what to check."""
+
+
+class Ranking(Kind):
+    """A fall in ROC-AUC. A window's value is 1 - ROC-AUC, the share of pairs in the wrong order.
+
+    Its variance is that of DeLong, DeLong and Clarke-Pearson (1988), "Comparing the areas under
+    two or more correlated receiver operating characteristic curves".
+    """
+
+    name = "ranking"
+    is_harm = True
+    min_change = 0.02
+    unreachable_change = 1.0
+    has_rhythm = False
+    measure, unit = "ROC-AUC", "area"
+
+    def read(self, windows: Windows, prices: Floats, cut: float | None = None) -> Readings:
+        counts = windows.counts
+        positives, negatives = (
+            windows.by_column(events, events.weight, events.band, len(counts.keys))
+            for events in (counts.positives, counts.negatives)
+        )
+        weight, other_weight = positives.sum(-1), negatives.sum(-1)
+        size = weight**2 / _squares_of_positives(windows)
+        other_size = other_weight**2 / windows.total(counts.negatives, counts.negatives.squares)
+        loss, variance = misranked(positives, negatives, size, other_size)
+        return Readings.of(loss, variance, size, weight, other_weight)
+
+    def by_step(
+        self, counts: Counts, prices: Floats, cut: float | None, reference: Mask, now: float
+    ) -> tuple[Floats, Floats]:
+        """Each positive counts by the share of its own step's negatives that outrank it."""
+        positives, steps, bands = counts.positives, len(counts.starts), len(counts.keys)
+        known = counts.negatives.take(counts.negatives.step + counts.negatives.age < now)
+        negatives = np.bincount(known.step * bands + known.band, known.weight, steps * bands)
+        negatives = negatives.reshape(steps, bands).clip(0)
+        usual = negatives[reference].sum(0) + _SLIGHT
+        negatives = negatives + usual / usual.sum()  # one more, for the steps that have none
+        above = 1 - (negatives.cumsum(1) - negatives / 2) / negatives.sum(1, keepdims=True)
+        lost = positives.weight * above[positives.step, positives.band]
+        found, usually_found = counts.known_and_usual(positives, positives.weight, reference, now)
+        loss, usual_loss = counts.known_and_usual(positives, lost, reference, now)
+        return loss, usual_loss * found / np.maximum(usually_found, _SLIGHT)
+
+    def reported(self, value: float) -> float:
+        return 1 - value
+
+    def format(self, value: float, more_digits: int) -> str:
+        return f"{value:.{3 + more_digits}f}"
+
+    def headline(self, rose: bool, cost_name: str) -> str:
+        return "Ranking got worse"
+
+    def advice(self, rose: bool) -> str:
+        return "Look for a new kind of positive or a broken feature, and consider retraining."
+
+
+class MeanCost(Kind):
+    """A rise in the mean cost of the scored rows."""
+
+    name = "cost"
+    is_harm = True
+    needs_cost = True
+    min_change = 0.25
+    measure, unit = "the cost per row", "money"
+
+    def read(self, windows: Windows, prices: Floats, cut: float | None = None) -> Readings:
+        counts = windows.counts
+        scored, (cost, squares) = _scored(counts), _costs(counts, prices)
+        weight, weight_squares = (windows.total(scored, sums) for sums in scored[4:6])
+        mean = windows.total(scored, cost) / weight
+        by_cards = _squares_of_positives(windows)
+        bursts = np.fmax(by_cards / windows.total(counts.positives, counts.positives.squares), 1)
+        deviations = windows.total(scored, squares) - mean**2 * weight_squares
+        variance = np.where(by_cards > _SLIGHT, bursts, 1) * deviations / weight**2
+        readings = Readings.of(mean, variance, weight**2 / weight_squares, weight)
+        # Young windows lack their dearest misses, so a change is a share of all the cost so far.
+        so_far = Windows(counts, [len(counts.starts)], windows.lag)
+        base = so_far.total(scored, cost) / so_far.total(scored, scored.weight)
+        return readings._replace(base=np.abs(np.nan_to_num(base))[..., None] * counts.is_late)
+
+    def by_step(
+        self, counts: Counts, prices: Floats, cut: float | None, reference: Mask, now: float
+    ) -> tuple[Floats, Floats]:
+        cost, usual = counts.known_and_usual(
+            _scored(counts), _costs(counts, prices)[0], reference, now
+        )
+        gains = 2 * usual.clip(max=0)  # a usual gain is turned into a usual cost of the same size
+        return cost - gains, usual - gains
+
+    def change(self, usual: Floats, value: Floats, base: Floats | float) -> Floats:
+        return (value - usual) / np.maximum(np.abs(usual), base)
+
+    def format(self, value: float, more_digits: int) -> str:
+        return f"{value:,.{more_digits}f}" if abs(value) > 99 else f"{value:.{3 + more_digits}g}"
+
+    def headline(self, rose: bool, cost_name: str) -> str:
+        return f"{cost_name} rose"
+
+    def advice(self, rose: bool) -> str:
+        return "Check the amounts, the share of positives and the threshold."
+
+
+class Prevalence(Kind):
+    """A rise or a fall in the share of scored rows that are positive."""
+
+    name = "prevalence"
+    is_harm = False
+    per_model = False
+    min_change = 0.5
+    measure, unit = "the share of positives", "share"
+
+    def read(self, windows: Windows, prices: Floats, cut: float | None = None) -> Readings:
+        counts, scored = windows.counts, _scored(windows.counts)
+        weight, squares = (windows.total(scored, sums) for sums in scored[4:6])
+        share = (windows.total(counts.positives, counts.positives.weight) / weight).clip(0, 1)
+        of_negatives = windows.total(counts.negatives, counts.negatives.squares)
+        deviations = _squares_of_positives(windows) * (1 - share) ** 2 + of_negatives * share**2
+        return Readings.of(share, deviations / weight**2, weight**2 / squares, weight)
+
+    def by_step(
+        self, counts: Counts, prices: Floats, cut: float | None, reference: Mask, now: float
+    ) -> tuple[Floats, Floats]:
+        return counts.known_and_usual(counts.positives, counts.positives.weight, reference, now)
+
+    def change(self, usual: Floats, value: Floats, base: Floats | float) -> Floats:
+        """It is relative to the smaller value, so that a halving is as large as a doubling."""
+        return (value - usual) / np.minimum(usual, value)
+
+    def format(self, value: float, more_digits: int) -> str:
+        return f"{100 * value:.{3 + more_digits}g}%"
+
+    def headline(self, rose: bool, cost_name: str) -> str:
+        return "More positives" if rose else "Fewer positives"
+
+    def advice(self, rose: bool) -> str:
+        if rose:
+            return "Look for a wave of positives, or a change in how rows are labelled."
+        return "Check whether fewer are caught, as misses are reported last, or fewer reported."
+
+
+class Scores(Kind):
+    """A move of the scores. Each figure is the share of rows from a *cut* up.
+
+    The cuts are at the edges of the bands that hold some quantiles of the scores: the lower edge
+    below the median and the upper edge above it, so that any move of a tie shows.
+    """
+
+    name = "scores"
+    is_harm = False
+    needs_labels = False
+    min_change = 0.1
+    unreachable_change = 1.0
+    measure, unit = "the share of high scores", "share"
+
+    _QUANTILES = np.array([0.15, 0.4, 0.6, 0.85, 0.99])
+    _TOP_RISE = 0.7  # the relative rise of a small share that counts as the default `min_change`
+
+    def read(self, windows: Windows, prices: Floats, cut: float | None = None) -> Readings:
+        counts, rows = windows.counts, windows.counts.rows
+        keys = self._usual_keys(counts) if cut is None else np.array([_nearest_key(counts, cut)])
+        passed = keys.searchsorted(counts.keys, "right")[rows.band]  # how many cuts a row reaches
+        above, squares_above = (
+            windows.by_column(rows, sums, len(keys) - passed, len(keys) + 1).cumsum(-1)[..., ::-1]
+            for sums in (rows.weight, rows.squares)
+        )
+        weight, squares = above[..., :1], squares_above[..., :1]
+        share, squares_above = (above[..., 1:] / weight).clip(0, 1), squares_above[..., 1:]
+        deviations = squares_above * (1 - share) ** 2 + (squares - squares_above) * share**2
+        readings = Readings.of(share, deviations / weight**2, weight**2 / squares, weight)
+        return readings._replace(
+            cuts=tuple(lowest_score(key, counts.level) for key in keys.tolist())
+        )
+
+    def by_step(
+        self, counts: Counts, prices: Floats, cut: float | None, reference: Mask, now: float
+    ) -> tuple[Floats, Floats]:
+        assert cut is not None
+        is_above = counts.keys[counts.rows.band] >= _nearest_key(counts, cut)
+        return counts.known_and_usual(counts.rows, counts.rows.weight * is_above, reference, now)
+
+    def change(self, usual: Floats, value: Floats, base: Floats | float) -> Floats:
+        """The few highest scores are the flagged ones, so their share counts by its ratio."""
+        gap, least = value - usual, 1 - self._QUANTILES[-1]
+        relative = gap / np.maximum(usual, least / 2) * self.min_change / self._TOP_RISE
+        return np.where((usual < 2 * least) & (gap > 0), relative, gap)
+
+    def subject(self, cut: float | None) -> str:
+        assert cut is not None
+        # Four digits or, as probabilities crowd near 1, enough to tell how far from it.
+        more = -math.floor(math.log10(1 - cut)) - 2 if 0.99 < cut < 1 else 0
+        return f"The share of scores above {cut:.{min(4 + more, 17)}g}"
+
+    def format(self, value: float, more_digits: int) -> str:
+        return f"{value:.{more_digits + int(value < 0.1)}%}"
+
+    def headline(self, rose: bool, cost_name: str) -> str:
+        return "Scores shifted"
+
+    def advice(self, rose: bool) -> str:
+        return "Check the features, the traffic, the model version and the number of flags."
+
+    def _usual_keys(self, counts: Counts) -> np.ndarray:
+        below = counts.by_band(counts.rows, np.ones(len(counts.starts), bool)).cumsum()
+        keys = counts.keys[below.searchsorted(self._QUANTILES * below[-1])]
+        return np.unique(keys + (self._QUANTILES > 0.5))
+
+
+RANKING = Ranking()
+_BY_NAME: dict[str, Kind] = {
+    kind.name: kind for kind in (RANKING, MeanCost(), Prevalence(), Scores())
+}
+KINDS = list(_BY_NAME)  # the gravest first
+
+
+def kind_named(name: str) -> Kind:
+    return _BY_NAME[name]
+
+
+def misranked(
+    positives: Floats, negatives: Floats, size: Floats, other_size: Floats
+) -> tuple[Floats, Floats]:
+    """Return 1 - ROC-AUC and its variance, from each class's weight in rising bands.
+
+    The bands are the last axis. The classes hold `size` and `other_size` independent rows.
+
+    >>> loss, _ = misranked(np.array([1.0, 3.0]), np.array([3.0, 1.0]), np.array(4), np.array(4))
+    >>> float(1 - loss)
+    0.75
+    """
+
+    def placements(own: Floats, others: Floats) -> tuple[Floats, Floats]:
+        """Return the mean and the variance of the share of the others that lie below a row."""
+        below = others.cumsum(-1)
+        total = below[..., -1].copy()
+        below -= others / 2
+        mean = np.einsum("...b,...b->...", own, below) / (own.sum(-1) * total)
+        square = np.einsum("...b,...b,...b->...", own, below, below) / (own.sum(-1) * total**2)
+        return mean, square - mean**2
+
+    (_, spread), (loss, other_spread) = (
+        placements(positives, negatives),
+        placements(negatives, positives),
+    )
+    return loss.clip(0, 1), spread / size + other_spread / other_size
+
+
+def squares_by_entity(squares: Floats, buckets: Floats) -> Floats:
+    """Return the positives' sum of squared weights, with all those of an entity as one row.
+
+    `squares` is that sum row by row. `buckets` has their weights by bucket on its last axis. The
+    variance between buckets estimates the sum, as entities are hashed to them at random.
+    """
+    return np.asarray(np.maximum(squares, BUCKETS * buckets.var(-1, ddof=1)))
+
+
+def _squares_of_positives(windows: Windows) -> Floats:
+    positives, cards = windows.counts.positives, windows.counts.cards
+    squares = windows.total(positives, positives.squares)
+    if not len(cards.step):
+        return squares
+    return squares_by_entity(squares, windows.by_column(cards, cards.weight, cards.band, BUCKETS))
+
+
+def _scored(counts: Counts) -> Events:
+    return counts.negatives.plus(counts.positives)
+
+
+def _costs(counts: Counts, prices: Floats) -> tuple[Floats, Floats]:
+    """Return the cost of each of the scored events, and the sum of its rows' squared costs."""
+    scored = _scored(counts)
+    is_positive = np.arange(len(scored.step)) >= len(counts.negatives.step)
+    fixed, rate = prices[2 * is_positive + scored.flagged].T
+    both = scored.money * scored.squares / scored.weight
+    squares = fixed**2 * scored.squares + 2 * fixed * rate * both + rate**2 * scored.squared_money
+    return fixed * scored.weight + rate * scored.money, squares
+
+
+def _nearest_key(counts: Counts, score: float) -> int:
+    """Return the key of the band whose lower edge is nearest to a score."""
+    return (int(band_keys(np.array([score]))[0]) + (1 << counts.level >> 1)) >> counts.level

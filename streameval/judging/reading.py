@@ -1,0 +1,176 @@
+"""Reading: a triangle as it stands at one moment, with what is needed to make sense of it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from functools import cached_property
+
+import numpy as np
+
+from streameval.evaluation.rows import split
+from streameval.evaluation.times import DAY, HOUR, NO_TIME, moment
+from streameval.judging.alarm import Scope
+from streameval.judging.cells import Cells
+from streameval.judging.change_test import Series
+from streameval.judging.counts import Counts, Windows
+from streameval.judging.kinds import Kind
+from streameval.judging.scales import WEEK, Scale
+from streameval.judging.triangle import Table, Triangle
+from streameval.metrics.numeric import Floats
+
+_NEARLY_ALL = 0.95  # of a step, or of the labels that it usually brings, for it to be over
+_FEWEST_POSITIVES = 15  # that all come together, for rows to seem sorted by label
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A triangle of a stream with so many `rows`.
+
+    `prices` has a fixed price and a rate by amount for tn, fp, fn and tp. `label_clock` is the
+    time until which labels are complete, or NO_TIME if they have no times.
+    """
+
+    triangle: Triangle
+    rows: int
+    prices: Floats
+    silence_is_negative: bool = False
+    label_clock: int = NO_TIME
+    timezone: str | tzinfo = "UTC"
+    is_in_order: bool = True  # False for the parts of a table, whose rows come in any order
+    _counts: dict[Scope, list[Counts]] = field(default_factory=dict)
+    _cells: dict[Table, dict[int, Cells]] = field(default_factory=dict)
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.triangle.is_timed)
+
+    @property
+    def end(self) -> int:
+        """The place just after the newest row."""
+        return self.triangle.extent[1] + 1 if self.triangle.extent else NO_TIME
+
+    def time_of(self, place: int) -> datetime | None:
+        return moment(place, self.timezone) if self.is_timed else None
+
+    def rows_before(self, place: int) -> int:
+        """Return how many rows come before a place, as exactly as the steps there can tell."""
+        if not self.is_timed:
+            return min(place, self.rows)
+        every = self.counts(Scope())
+        counts = next((each for each in every if self.holds(each, place)), every[-1])
+        return self.rows - int(counts.row_counts[counts.ends > place].sum())
+
+    def holds(self, counts: Counts, place: int) -> bool:
+        """Return whether a scale still has every row from a place on."""
+        return bool(counts.starts[0] <= max(place, self.triangle.extent[0]))
+
+    def counts(self, scope: Scope) -> list[Counts]:
+        """Return a scope's counts on each scale that has rows, the finest first."""
+        if scope not in self._counts:
+            triangle, found = self.triangle, []
+            for scale in triangle.scales(scope.dimension):
+                table = Table(scope.model, scope.dimension, scale.step)
+                if cells := self._by_segment(table).get(scope.segment):
+                    settings = scale, triangle.offset, triangle.level(table)
+                    is_negative = self.silence_is_negative
+                    found.append(Counts(cells, *settings, silence_is_negative=is_negative))
+            self._counts[scope] = found
+        return self._counts[scope]
+
+    def segments(self, dimension: int) -> list[int]:
+        """Return the codes of a dimension's segments that have rows."""
+        step = self.triangle.scales(dimension)[-1].step
+        return list(self._by_segment(Table(0, dimension, step)))
+
+    def series(self, kind: Kind, scope: Scope, cut: float | None = None) -> list[Series]:
+        """Return a kind's series on each scale that has two steps, the finest first.
+
+        If labels have gone on after the last row, a further series reads the newest windows with
+        those labels, against earlier windows at that same age.
+        """
+        found = []
+        for counts in self.counts(scope):
+            scale, steps = counts.scale, len(counts.starts)
+            if steps < 2:
+                continue
+            until = self.judged_until(scale, kind.needs_labels)
+            lags = {0: counts.ends <= min(until, self.judged_until(scale, False))}
+            lag = (until - int(counts.ends[-1])) // scale.step
+            if kind.needs_labels and counts.is_late and lag > 0:
+                lags[lag] = np.arange(steps) == steps - 1
+            has_weeks = kind.has_rhythm and self.is_timed and scale.step >= HOUR
+            for lag, is_due in lags.items():
+                windows = Windows(counts, [n for n in scale.lengths if 2 * n <= steps], lag)
+                readings = kind.read(windows, self.prices, cut)
+                week = WEEK // scale.step if has_weeks else None
+                found.append(Series(kind, windows, readings, is_due, week))
+        return found
+
+    def judged_until(self, scale: Scale, needs_labels: bool) -> int:
+        """Return the end of a scale's last step that has all its rows, or all its due labels."""
+        step, offset, newest = scale.step, self.triangle.offset, self.end - 1
+        if not self.is_timed:
+            return self.end - self.end % step
+        if needs_labels and self.has_label_times:
+            place = self.label_clock - offset
+            is_over = step == DAY and self._share_of_daily_labels(place) >= _NEARLY_ALL
+        elif needs_labels and self.triangle.maturity:  # each label may take as long as that
+            place, is_over = max(newest, self.label_clock) - self.triangle.maturity - offset, False
+        else:
+            place = max(newest, self.label_clock) - offset
+            is_over = (newest - offset) % step == 0 and newest >= self.label_clock  # it is a date
+        is_over = is_over or place % step >= _NEARLY_ALL * step
+        return place - place % step + is_over * step + offset
+
+    def steps_now(self, counts: Counts) -> float:
+        """Return how many steps lie between the start of the first and the label clock."""
+        steps, step = len(counts.starts), counts.scale.step
+        if not (self.has_label_times and counts.is_late):
+            return steps + float(counts.labels.age.max(initial=0))
+        clock = max(self.label_clock, self.judged_until(counts.scale, True))
+        return steps + (clock - int(counts.ends[-1])) / step
+
+    @cached_property
+    def has_label_times(self) -> bool:
+        """Whether most of the positives have labels with times."""
+        if self.label_clock == NO_TIME or not (every := self.counts(Scope())):
+            return False
+        return bool(2 * every[-1].undated_positives <= every[-1].positives.weight.sum())
+
+    @cached_property
+    def has_no_order(self) -> bool:
+        """Whether rows with no times tell of no order, as when sorted by score or by label."""
+        if not (self.is_timed or self.is_in_order):
+            return True
+        every = [counts for counts in self.counts(Scope()) if self.holds(counts, 0)]
+        if self.is_timed or not every or len(every[0].starts) < 3:
+            return False
+        counts, steps = every[0], len(every[0].starts)
+        lowest, highest = np.full(steps, len(counts.keys)), np.full(steps, -1)
+        np.minimum.at(lowest, counts.rows.step, counts.rows.band)
+        np.maximum.at(highest, counts.rows.step, counts.rows.band)
+        is_by_score = (lowest[1:] >= highest[:-1]).all() or (highest[1:] <= lowest[:-1]).all()
+        positives, negatives = (
+            counts.by_step(events, events.weight) for events in (counts.positives, counts.negatives)
+        )
+        is_by_label = np.count_nonzero((positives > 1e-9) & (negatives > 1e-9)) <= 1
+        is_telling = min(positives.sum(), negatives.sum()) >= _FEWEST_POSITIVES
+        return bool((is_by_score and len(counts.keys) > 2) or (is_by_label and is_telling))
+
+    def _share_of_daily_labels(self, place: int) -> float:
+        """Return the share of a day's labels that have usually come in the hours up to a place."""
+        progress = self.triangle.labels.daily_progress(self.triangle.offset)
+        counts = self.triangle.labels.arrivals.counts.sum(0).clip(0) + 1e-9
+        is_midnight = place % DAY == 0 and place + self.triangle.offset not in self._arrivals
+        return (
+            0.0 if is_midnight else float(counts @ progress[:, place % DAY // HOUR] / counts.sum())
+        )
+
+    @property
+    def _arrivals(self) -> np.ndarray:
+        return self.triangle.labels.arrival_places()
+
+    def _by_segment(self, table: Table) -> dict[int, Cells]:
+        if table not in self._cells:
+            cells = self.triangle.cells(table, self.triangle.level(table))
+            self._cells[table] = {code: cells.take(part) for code, part in split(cells.segment)}
+        return self._cells[table]

@@ -1,0 +1,160 @@
+"""Standing: what the newest rows say of a model's ranking, short of an alarm.
+
+It is judged afresh at each reading, from the newest window of each length, by the same comparison
+that raises alarms.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.evaluation.times import NO_TIME
+from streameval.judging.alarm import Scope
+from streameval.judging.judge import Hearing
+from streameval.judging.kinds import RANKING
+from streameval.judging.levels import ENOUGH_POSITIVES, least_recent_length, most_recent_length
+from streameval.judging.watch import FOR_EVER
+
+FEWEST_POSITIVES = 15  # by which a model can be told from guessing
+
+_MOST_BURSTS = 3.0  # the dispersion that bursts may account for; more than that is wandering
+_SOME_MISSES = 0.2  # of those that a window will have, for it to say anything of them
+_BELOW, _BELOW_CHANGES = 2.4, 1.5  # standard errors, and times `min_change`
+_LONGEST_BELOW = 4  # times the length of the newest rows
+# In standard errors:
+_LIKE_CHANCE, _FALLEN, BETTER, _MENDED = 2.33, 3.5, 3.0, 4.0
+
+
+class Window(NamedTuple):
+    """The newest rows from a `start` on, which hold as much as so many independent `positives`.
+
+    `roc_auc` is as they read, and `usual` what the reference read at the same label age, or NaN.
+    `error` is that of their difference from sampling, and `dispersion` as in the change test.
+    `growth` is how many times the pairs in the wrong order will multiply as labels come in.
+    """
+
+    start: int
+    length: int
+    positives: float
+    roc_auc: float
+    usual: float
+    error: float
+    dispersion: float
+    growth: float = 1.0
+
+    @property
+    def fall(self) -> float:
+        return self.usual - self.roc_auc
+
+    @property
+    def chance_error(self) -> float:
+        """The standard error of the fall, with bursts allowed for, but no wandering."""
+        return self.error * math.sqrt(min(self.dispersion, _MOST_BURSTS))
+
+    @property
+    def could_miss(self) -> float:
+        """The largest fall in the final ROC-AUC that these rows do not rule out."""
+        return min(max(self.fall + 1.645 * self.chance_error, 0.0) * self.growth, 1.0)
+
+
+class Standing(NamedTuple):
+    """The newest window of each length, the shortest first.
+
+    `recent` is the one that stands for the present, if any has a reference. `below` is the one
+    that lies furthest below the reference beyond chance, if any does.
+    """
+
+    windows: tuple[Window, ...] = ()
+    recent: Window | None = None
+    below: Window | None = None
+
+    @classmethod
+    def of(cls, hearing: Hearing, model: int = 0) -> "Standing":
+        reading = hearing.reading
+        if not reading.triangle.extent or reading.has_no_order:
+            return cls()
+        with np.errstate(all="ignore"):
+            windows = sorted(_newest_windows(hearing, model), key=lambda window: window.length)
+        compared = [window for window in windows if not math.isnan(window.usual)]
+        if compared and reading.counts(Scope(model))[-1].is_late:
+            final = 1 - compared[-1].usual
+            compared = [
+                window._replace(growth=max(final / max(1 - window.usual, 1e-9), 1))
+                for window in compared
+                if 1 - window.usual >= _SOME_MISSES * final
+            ]
+        compared = [w for w in compared if w.length <= most_recent_length(reading)] or compared[:1]
+        if not compared:
+            return cls(tuple(windows))
+        least = least_recent_length(reading)
+        enough = (w for w in compared if w.length >= least and w.positives >= ENOUGH_POSITIVES)
+        recent = next(enough, max(compared, key=lambda window: window.positives))
+        smallest = _BELOW_CHANGES * hearing.watch(RANKING, Scope(model)).min_change
+        below = [
+            window
+            for window in compared
+            if min(least, recent.length) <= window.length <= _LONGEST_BELOW * recent.length
+            and window.fall > max(smallest, _BELOW * window.chance_error)
+        ]
+        worst = max(below, key=lambda window: window.fall / window.chance_error, default=None)
+        by_length = {window.length: window for window in (*windows, *compared)}
+        return cls(tuple(by_length.values()), recent, worst)
+
+    @property
+    def could_miss(self) -> float:
+        return self.recent.could_miss if self.recent else math.nan
+
+    def could_miss_since(self, place: int) -> float:
+        """Return the largest fall that the rows since a place do not rule out, or infinity."""
+        shortest = self.recent.length if self.recent and self.recent.growth > 1 else 0
+        since = (w for w in self.windows if w.start >= place and w.length >= shortest)
+        return min((w.could_miss for w in since if not math.isnan(w.usual)), default=math.inf)
+
+    def like_guessing(self) -> Window | None:
+        """Return the window that has most clearly fallen to the level of guessing, if any has.
+
+        None has if a shorter one clearly beats guessing.
+        """
+        fallen = []
+        for window in (each for each in self.windows if each.positives >= FEWEST_POSITIVES):
+            lead = (window.roc_auc - 0.5) / guessing_error(window.positives)
+            if lead > _MENDED:
+                break
+            deviate = window.fall / (window.error * math.sqrt(window.dispersion))
+            if lead < _LIKE_CHANCE and deviate > _FALLEN:
+                fallen.append((deviate, window))
+        return max(fallen)[1] if fallen else None
+
+
+def guessing_error(positives: float) -> float:
+    """Return the standard error of a guessing model's ROC-AUC on so many of the rarer class."""
+    return math.sqrt(1 / 12 / positives) if positives else math.inf
+
+
+def _newest_windows(hearing: Hearing, model: int) -> Iterator[Window]:
+    """Yield each length's newest window that can be judged."""
+    scope = Scope(model)
+    watch, records = hearing.watch(RANKING, scope), hearing.records(RANKING, scope)
+    found: dict[int, tuple[tuple[int, int], Window]] = {}
+    for series, comparison in watch.comparisons(records, FOR_EVER):
+        ends, is_open = series.counts.ends, watch.may_judge(series, records, FOR_EVER)
+        newest = int(ends[series.is_due].max(initial=NO_TIME))
+        for at, steps in enumerate(series.windows.lengths.tolist()):
+            length = steps * series.counts.scale.step
+            for check in np.flatnonzero(is_open[at] & (ends > newest - 2 * length))[-1:]:
+                cell = at, check, 0
+                window = Window(
+                    start=int(series.starts[at, check]),
+                    length=length,
+                    positives=float(series.readings.size[cell]),
+                    roc_auc=1 - float(series.readings.value[cell]),
+                    usual=1 - float(comparison.usual[cell]),
+                    error=float(comparison.error[cell]),
+                    dispersion=float(comparison.dispersion[cell]),
+                )
+                age = int(ends[check]), series.windows.lag
+                if length not in found or age > found[length][0]:
+                    found[length] = age, window
+    return (window for _, window in found.values())

@@ -1,0 +1,276 @@
+"""The life of one kind's alarms in one scope: when each is raised, and what ends it.
+
+    steady ..........[onset ....... raised ................. end] steady ....
+           reference  left out of every later reference           reference
+
+An alarm is raised at the first check at which some window has left its reference by more than
+`min_change`, with enough evidence. The reference then stands still. The alarm ends when a window
+that began after its onset is back at the reference, and surely half way back from where such
+windows have been since. No later window reaches back across that end.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.evaluation.score_table import Integers
+from streameval.evaluation.times import DAY, NO_TIME
+from streameval.judging.alarm import AlarmRecord, Scope
+from streameval.judging.change_test import Comparison, Series, compare
+from streameval.judging.counts import Counts
+from streameval.judging.kinds import Kind
+from streameval.judging.scales import WEEK
+from streameval.metrics.numeric import Floats, Mask
+
+FOR_EVER = 2**62
+MOST_ALARMS = 250
+
+_LOOKS = 3.0  # pays for trying many kinds, lengths and checks within one budget of false alarms
+_ROWS_IN_A_DAY = (2_000, 20_000)  # the least and the most that a day counts for in that budget
+_PLAIN = 10
+_SURELY = 3.0  # standard errors past half way back
+_LONGEST_RHYTHM = 4 * DAY  # a shorter alarm may have been a weekend, so its rows stay usual
+_NEW_LEVEL_TIME, _NEW_LEVEL_ROWS = 30 * DAY, 500_000  # after which a harmless change is the norm
+
+
+class Restart(NamedTuple):
+    """From `place` on, only the rows from `since` on are the reference.
+
+    A `cause` also ends the alarm that is active, and is what that alarm was ended by.
+    """
+
+    place: int
+    since: int
+    cause: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Watch:
+    """The judging of one kind in one scope.
+
+    - `series` gives the kind's series, finest first: of every figure, or of the one with a cut.
+    - `budget` is the least mean number of rows between its false alarms.
+    - `graver` are the alarms that this kind's may be a symptom of. Their rows are no reference
+      here either, and their recovery ends an alarm that was raised during them.
+    - `pinned`, if given, is the span of places that the user chose as the reference.
+    """
+
+    kind: Kind
+    scope: Scope
+    series: Callable[[float | None], Sequence[Series]]
+    prices: Floats
+    is_timed: bool
+    min_change: float
+    budget: float
+    restarts: Sequence[Restart] = ()
+    graver: Sequence[AlarmRecord] = ()
+    pinned: tuple[int, int] | None = None
+    _compared: dict[object, list[Comparison]] = field(default_factory=dict)
+
+    def run(self, earlier: Sequence[AlarmRecord], judged_until: int) -> list[AlarmRecord]:
+        """Return the alarms, given those that had been raised when this place was reached."""
+        alarms, place = list(earlier), judged_until
+        while True:
+            if alarms and alarms[-1].end is None:
+                if not (end := self._end(alarms, place)):
+                    return alarms[-MOST_ALARMS:]
+                alarms[-1], place = alarms[-1].ended(*end), end[0]
+                continue
+            until = min((r.place for r in self.restarts if r.place > place), default=FOR_EVER)
+            if found := self._first_change(alarms, place, until):
+                alarms.append(found)
+                place = found.raised
+            elif until == FOR_EVER:
+                return alarms[-MOST_ALARMS:]
+            else:
+                place = until
+
+    def comparisons(
+        self, alarms: Sequence[AlarmRecord], place: int, cut: float | None = None
+    ) -> Iterator[tuple[Series, Comparison]]:
+        """Yield each series against the reference that holds just after a place."""
+        every, bounds = self.series(cut), self._bounds(alarms, place)
+        if (cut, bounds) not in self._compared:
+            serving = [_serves(series.starts, series.counts.ends, *bounds) for series in every]
+            self._compared.clear()
+            self._compared[cut, bounds] = list(compare(every, serving))
+        return zip(every, self._compared[cut, bounds], strict=True)
+
+    def reference_steps(self, counts: Counts, alarms: Sequence[AlarmRecord], place: int) -> Mask:
+        """Return which steps before a place are the reference there."""
+        serves = _serves(counts.starts, counts.ends, *self._bounds(alarms, place))
+        return serves & (counts.ends <= place)
+
+    def may_judge(self, series: Series, alarms: Sequence[AlarmRecord], place: int) -> Mask:
+        """Return which windows can raise an alarm under the reference that holds after a place."""
+        since, ends = self._since(alarms, place), series.counts.ends
+        recoveries = [a.end for a in (*alarms, *self.graver) if a.ended_by == "recovery"]
+        floors = np.array([NO_TIME, *sorted(filter(None, recoveries))])
+        floor = np.maximum(floors[floors.searchsorted(ends, "right") - 1], since)
+        if self.kind.is_harm and self.kind.has_rhythm and self.is_timed:  # it must know a weekend
+            first = self.series(None)[-1].counts.starts[0]
+            floor = np.maximum(floor, max(since, first) + WEEK)
+        return np.asarray(series.is_comparable & series.is_due & (series.starts >= floor))
+
+    def is_telling(self, series: Series, comparison: Comparison) -> Mask:
+        """Return which windows would show a plain change, of ten times the default `min_change`."""
+        value = comparison.usual + np.sqrt(comparison.bluntness)
+        change = self.kind.change(comparison.usual, value, series.readings.base)
+        return np.asarray((change < _PLAIN * self.kind.min_change).any(-1))
+
+    def _since(self, alarms: Sequence[AlarmRecord], place: int) -> int:
+        """Return the place from which rows can be the reference, after the last restart."""
+        restarts = [restart.since for restart in self.restarts if restart.place <= place]
+        if not self.kind.is_harm:
+            restarts += [alarm.onset for alarm in alarms if alarm.ended_by == "new level"]
+        return max(restarts, default=NO_TIME)
+
+    def _bounds(
+        self, alarms: Sequence[AlarmRecord], place: int
+    ) -> tuple[int, int, tuple[tuple[int, int], ...]]:
+        """Return where the reference starts and ends, and the spans that are left out of it."""
+        start, end = self._since(alarms, place), FOR_EVER
+        if self.pinned and self.pinned[1] > start:
+            return max(start, self.pinned[0]), self.pinned[1], ()
+        shortest = _LONGEST_RHYTHM if self.kind.has_rhythm and self.is_timed else 0
+        spans = (
+            (alarm.onset, FOR_EVER if alarm.end is None else alarm.end)
+            for alarm in (*alarms, *self.graver)
+            if alarm.ended_by != "accepted"
+            and (alarm.kind.is_harm or alarm.ended_by != "new level")
+        )
+        return start, end, tuple(span for span in spans if span[1] - span[0] > shortest)
+
+    def _first_change(
+        self, alarms: Sequence[AlarmRecord], after: int, until: int
+    ) -> AlarmRecord | None:
+        """Return the first alarm of the checks after one place and up to another."""
+        found = []
+        for series, comparison in self.comparisons(alarms, after):
+            ends, readings = series.counts.ends, series.readings
+            change = self.kind.change(comparison.usual, readings.value, readings.base)
+            is_large = (change if self.kind.is_harm else np.abs(change)) > self.min_change
+            is_open = self.may_judge(series, alarms, after) & (ends > after) & (ends <= until)
+            if not (is_large := is_large & is_open[..., None]).any():
+                continue
+            surplus = np.where(is_large, comparison.evidence - self._needed(series), -1)
+            if (passes := (surplus > 0).any((0, 2))).any():
+                check = int(passes.argmax())
+                best = np.nanargmax(surplus[:, check])
+                length, figure = divmod(int(best), surplus.shape[2])
+                found.append((ends[check], series, comparison, (length, check, figure)))
+        if not found:
+            return None
+        raised, series, comparison, at = min(found, key=lambda each: each[0])
+        start, counts = int(series.starts[at[:2]]), series.counts
+        alarm = AlarmRecord(
+            kind=self.kind, scope=self.scope, onset=start, raised=int(raised),
+            window=int(raised) - start, step=counts.scale.step, cut=series.readings.cuts[at[2]],
+            before=float(comparison.usual[at]), after=float(series.readings.value[at]),
+            at_equal_age=self.kind.needs_labels and counts.is_late,
+        )  # fmt: skip
+        ended = [other.end for other in (*alarms, *self.graver) if other.end and other.end <= start]
+        earliest = max([start - alarm.window, self._since(alarms, after), *ended])
+        now = at[1] + 1 + series.windows.lag
+        onset, _ = self.span_of(alarm, counts, alarms, earliest, now, is_over=False)
+        return replace(alarm, onset=onset)
+
+    def span_of(
+        self,
+        alarm: AlarmRecord,
+        counts: Counts,
+        earlier: Sequence[AlarmRecord],
+        earliest: int,
+        now: float,
+        *,
+        is_over: bool,
+    ) -> tuple[int, int]:
+        """Return the likeliest start and end of an alarm's change, from the labels known `now`.
+
+        `now` counts steps. The start is looked for from `earliest` on. The steps since the alarm's
+        onset show by what factor the thing has changed, and each step's Poisson likelihood then
+        votes for that factor or for none, as in Page's (1954) cumulative sum.
+        """
+        end = alarm.end or FOR_EVER
+        reference = self.reference_steps(counts, earlier, alarm.onset)
+        seen, usual = self.kind.by_step(counts, self.prices, alarm.cut, reference, now)
+        is_open = (counts.starts >= earliest) & (counts.starts < end)
+        is_since = is_open & (counts.starts >= alarm.onset) & (np.arange(len(seen)) < now)
+        total, expected = seen[is_since].sum(), usual[is_since].sum()
+        if not (reference.any() and (total - expected) * alarm.direction > 0):
+            return alarm.onset, end
+        factor = float(np.clip(total / max(expected, 1e-300), 1e-3, 1e3))
+        votes = (seen * math.log(factor) - (factor - 1) * usual)[is_open]
+        running, starts = np.append(0, votes.cumsum()), counts.starts[is_open]
+        candidates = running[:-1][starts < alarm.raised]
+        first = len(candidates) - 1 - int(candidates[::-1].argmin())
+        if is_over:
+            end = int(counts.ends[is_open][first + running[first + 1 :].argmax()])
+        return int(starts[first]), end
+
+    def _needed(self, series: Series) -> Floats:
+        """Return the evidence that each window needs. A longer one is tried less often."""
+        rows = series.windows.lengths[:, None] * float(series.counts.scale.step)
+        if self.is_timed:
+            rows = series.rows.clip(*(pace * rows / DAY for pace in _ROWS_IN_A_DAY))
+        figures = series.readings.value.shape[-1]
+        return np.asarray(np.log(_LOOKS * figures * np.maximum(self.budget / rows, 10))[..., None])
+
+    def _end(self, alarms: Sequence[AlarmRecord], after: int) -> tuple[int, str] | None:
+        """Return the place at which the last alarm ends, if it has by now, and the cause."""
+        alarm = alarms[-1]
+        ends = [(r.place, r.cause) for r in self.restarts if r.cause and r.place >= alarm.raised]
+        ends += [
+            (cause.end, "recovery")
+            for cause in self.graver
+            if cause.ended_by == "recovery" and cause.end and cause.onset < alarm.raised < cause.end
+        ]
+        for series, comparison in self.comparisons(alarms, alarm.raised - 1, alarm.cut):
+            checks = series.counts.ends
+            is_due = series.is_due & (checks > max(after, alarm.raised))
+            is_back = self._is_back(alarm, series, comparison).any(0) & is_due
+            ends += [(int(place), "recovery") for place in checks[is_back][:1]]
+            if not self.kind.is_harm:
+                lasting = _NEW_LEVEL_TIME if self.is_timed else _NEW_LEVEL_ROWS
+                is_norm = is_due & (checks >= alarm.raised + lasting)
+                ends += [(int(place), "new level") for place in checks[is_norm][:1]]
+        return min(ends, key=lambda end: end[0], default=None)
+
+    def _is_back(self, alarm: AlarmRecord, series: Series, comparison: Comparison) -> Mask:
+        """Return which windows show that an alarm's figure has recovered."""
+        value, variance, size = series.readings[:3]
+        is_inside = series.is_comparable & (series.starts >= alarm.onset)
+        usual, error = comparison.usual, comparison.error * np.sqrt(comparison.dispersion)
+        if not alarm.window:  # an earlier release may have kept no reference, but this level
+            is_unknown = np.isnan(usual)
+            usual = np.where(is_unknown, alarm.before, usual)
+            spread = variance + (alarm.after - alarm.before) ** 2 / size
+            error = np.where(is_unknown, np.sqrt(spread), error)
+        gap = (value - usual) * alarm.direction
+        # Late labels show less of a change in a short window, so each length has its own.
+        weight = np.where(np.isnan(gap), 0, series.novelty(is_inside) * size)
+        total, gaps = series.earlier(np.array([weight, weight * np.nan_to_num(gap)]))
+        length = series.windows.lengths[:, None, None] * series.counts.scale.step
+        at_first = np.where(
+            length >= (alarm.window or WEEK * self.is_timed), abs(alarm.after - alarm.before), 0
+        )
+        half = np.fmax(gaps / total, at_first) / 2
+        # A share or a cost varies the more, the larger it is.
+        error = error * np.sqrt(1 + (alarm.direction * half / np.abs(usual)).clip(0, 3))
+        change = self.kind.change(usual, value, series.readings.base) * alarm.direction
+        is_usual = (change < self.min_change) | (gap < error)
+        is_back = is_usual & (half > _SURELY * error / 2) & (gap < half - _SURELY * error)
+        return np.asarray(is_inside & is_back[..., 0])
+
+
+def _serves(
+    starts: Integers, ends: Integers, first: int, last: int, spans: Sequence[tuple[int, int]]
+) -> Mask:
+    """Return which windows lie between two places, and touch none of the spans."""
+    serves = (starts >= first) & (ends <= last)
+    for start, end in spans:
+        serves &= (ends <= start) | (starts >= end)
+    return serves

@@ -1,0 +1,260 @@
+"""Verdict: a monitor's alarms, incidents, reference and present level, as a report holds them."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from streameval.evaluation.times import NO_TIME, microseconds
+from streameval.explain import Explainer, Explanation
+from streameval.judging.alarm import Alarm, AlarmRecord, Scope
+from streameval.judging.counts import Counts
+from streameval.judging.excess import excess_of
+from streameval.judging.incidents import Cause, Incident, causes_of
+from streameval.judging.judge import Acceptance, Hearing
+from streameval.judging.kinds import RANKING
+from streameval.judging.levels import (
+    Figure,
+    Level,
+    Reference,
+    finest_from,
+    measured,
+    recent_start,
+)
+from streameval.judging.scales import WEEK
+from streameval.judging.triangle import ALL_ROWS
+from streameval.judging.watch import FOR_EVER
+from streameval.metrics.numeric import Mask
+from streameval.nowcast import Nowcaster
+
+_MOST_SLICED = 50  # of the incidents and alarms that have ended
+
+
+class Verdict:
+    """What a hearing comes to. Rows are mature if they lie before the place `mature_until`."""
+
+    def __init__(
+        self, hearing: Hearing, explainer: Explainer, nowcaster: Nowcaster | None, mature_until: int
+    ) -> None:
+        self._hearing, self._reading = hearing, hearing.reading
+        self._explainer, self._nowcaster, self._mature_until = explainer, nowcaster, mature_until
+        self._records = hearing.shown()
+        self._causes = causes_of(self._records)
+        self._spans = [self._span_of(cause) for cause in self._causes]
+
+    @cached_property
+    def incidents(self) -> tuple[Incident, ...]:
+        """Every incident, the oldest first."""
+        sliced_from = len(self._causes) - _MOST_SLICED
+        return tuple(
+            self._incident(cause, *span, is_sliced=at >= sliced_from or cause.status == "open")
+            for at, (cause, span) in enumerate(zip(self._causes, self._spans, strict=True))
+        )
+
+    @cached_property
+    def alarms(self) -> tuple[Alarm, ...]:
+        """Every alarm, in the order raised, with its incident and its explanation."""
+        incident_of = {id: incident for incident in self.incidents for id in incident.alarms}
+        alarms = []
+        for at, record in enumerate(self._records):
+            alarm, incident = self._hearing.alarm(record), incident_of.get(record.id)
+            explanation = None
+            if record.kind.needs_labels and incident:
+                explanation = incident.explanation
+            elif record.kind.needs_labels:
+                is_sliced = alarm.active or at >= len(self._records) - _MOST_SLICED
+                explanation = self._explained(record, record.onset, record.end, is_sliced)
+            id = incident.id if incident else None
+            alarms.append(replace(alarm, incident=id, explanation=explanation))
+        return tuple(alarms)
+
+    def now(self) -> Level | None:
+        """Return the champion's level on its newest rows, since whatever changed it last."""
+        if not self._reading.counts(Scope()):
+            return None
+        if self._reading.has_no_order:
+            return self._level(Scope(), 0, self._reading.end)
+        edges: list[int | None] = [restart.since for restart in self._hearing.terms.deployments]
+        for cause, span in zip(self._causes, self._spans, strict=True):
+            if cause.by_gravity[0].scope == Scope():
+                edges += span if cause.status == "recovered" else span[:1]
+        start = recent_start(self._reading)
+        if self._nowcaster and self._reading.end > self._mature_until:
+            start = min(start, self._nowcaster.recent_start)
+        passed = [edge for edge in edges if edge is not None and edge < self._reading.end]
+        return self._level(Scope(), max([start, *passed]), self._reading.end)
+
+    def reference(self, now: Level | None) -> Reference | None:
+        """Return the champion's reference, without the rows that are the level `now`."""
+        if now is None:
+            return None
+        until = microseconds(now.start_time) if now.start_time else now.start_row
+        reference = self._reference(Scope(), FOR_EVER, until)
+        if math.isnan(reference.roc_auc) and self._hearing.judge.acceptances:
+            reference = self._reference(Scope(), FOR_EVER, FOR_EVER)
+        return None if math.isnan(reference.roc_auc) else reference
+
+    def explanation(self, since: int) -> Explanation:
+        """Return what changed since a time: row by row, or by steps if too few rows are kept."""
+        exact, evidence = self._explainer.explain(since, None), self._explainer.evidence
+        if not self._explainer.gap or evidence.start <= since - 12 * WEEK:
+            return exact
+        return self._by_steps(Scope(), since, None, exact)
+
+    def acceptances(self, id: str) -> list[Acceptance] | None:
+        """Return what accepting an open incident comes to, or None if none has this id."""
+        for cause, (onset, _) in zip(self._causes, self._spans, strict=True):
+            if cause.harms[0].id == id and cause.status == "open":
+                place = max(self._reading.end, *(record.raised for record in cause.records))
+                scopes = dict.fromkeys(record.scope for record in cause.harms)
+                return [Acceptance(scope, place, onset) for scope in scopes]
+        return None
+
+    def _span_of(self, cause: Cause) -> tuple[int, int | None]:
+        """Return where an incident began and ended, by its gravest alarms and every label."""
+        lead = cause.by_gravity[0]
+        alike = [r for r in cause.harms if (r.kind, r.scope) == (lead.kind, lead.scope)]
+        end = None if cause.status == "open" else alike[-1].end
+        whole, earliest = replace(lead, end=end), lead.onset - 2 * max(lead.window, lead.step)
+        earlier = [
+            r for r in self._hearing.records(lead.kind, lead.scope) if r.raised < lead.raised
+        ]
+        earliest = max([earliest, *(record.end or earliest for record in earlier)])
+        every = self._reading.counts(lead.scope)
+        usable = (
+            c for c in every if c.scale.step >= lead.step and self._reading.holds(c, earliest)
+        )
+        if not (lead.window and (counts := next(usable, None))):
+            return lead.onset, end
+        is_over = cause.status == "recovered"
+        with np.errstate(all="ignore"):
+            onset, last = self._hearing.watch(lead.kind, lead.scope).span_of(
+                whole, counts, earlier, earliest, self._reading.steps_now(counts), is_over=is_over
+            )
+        return onset, last if is_over else end
+
+    def _incident(self, cause: Cause, onset: int, end: int | None, *, is_sliced: bool) -> Incident:
+        reading, records = self._reading, cause.by_gravity
+        lead = records[0]
+        names = self._hearing.terms.scopes[lead.scope]
+        return Incident(
+            id=cause.harms[0].id,
+            status=cause.status,
+            kind=lead.kind.name,
+            **names._asdict(),
+            onset_time=reading.time_of(onset),
+            onset_row=reading.rows_before(onset) if lead.window else lead.rows[0],
+            end_time=None if end is None else reading.time_of(end),
+            end_row=None if end is None else reading.rows_before(end) - 1,
+            alarms=tuple(record.id for record in records),
+            before=self._reference(lead.scope, onset, onset),
+            since=self._level(lead.scope, onset, min(end or FOR_EVER, reading.end)),
+            explanation=self._explained(lead, onset, end, is_sliced),
+        )
+
+    def _level(self, scope: Scope, start: int, end: int) -> Level:
+        """Return a span's level: measured on its mature rows if those are most, or else nowcast."""
+        reading = self._reading
+        level = Level(
+            start_time=reading.time_of(start),
+            end_time=reading.time_of(end),
+            start_row=reading.rows_before(start) if reading.counts(Scope()) else 0,
+        )
+        if not reading.counts(scope):
+            return level
+        counts = finest_from(reading, scope, start)
+        steps = (counts.starts >= start) & (counts.starts < end)
+        if start <= reading.triangle.extent[0] or not steps.any():
+            steps = (counts.ends > start) & (counts.starts < end)
+        labelled = counts.by_step(counts.labels, counts.labels.weight)[steps].sum()
+        if end > self._mature_until and labelled < counts.volume[steps].sum() * (1 - 1e-9):
+            if 2 * self._mature_until < start + end:
+                return self._estimated(level, scope, start, end)
+            steps &= counts.ends <= self._mature_until
+            last = int(counts.ends[steps].max(initial=start))
+            level = replace(level, end_time=reading.time_of(last))
+        roc_auc, recall = measured(counts, steps)
+        return replace(level, roc_auc=roc_auc, recall=recall)
+
+    def _estimated(self, level: Level, scope: Scope, start: int, end: int) -> Level:
+        if not (self._nowcaster and scope == Scope()):
+            return replace(level, is_estimate=True)
+        nowcast = self._nowcaster.of_span(start, end)
+        roc_auc, recall = (
+            Figure(each.value, each.interval) for each in (nowcast.roc_auc, nowcast.recall)
+        )
+        return replace(level, is_estimate=True, roc_auc=roc_auc, recall=recall)
+
+    def _reference(self, scope: Scope, place: int, until: int) -> Reference:
+        """Return the reference that held at a place, of the rows before another."""
+        if not self._reading.counts(scope):
+            return Reference()
+        counts = finest_from(self._reading, scope, NO_TIME)
+        steps = self._reference_steps(counts, scope, place) & (counts.row_counts > 0)
+        if not self._hearing.terms.pinned:
+            steps &= counts.ends <= until
+        mature = steps & (counts.ends <= self._mature_until)
+        steps = mature if mature.any() else steps
+        if not steps.any():
+            return Reference()
+        roc_auc, recall = measured(counts, steps)
+        return Reference(
+            start_time=self._reading.time_of(int(counts.starts[steps][0])),
+            end_time=self._reading.time_of(int(counts.ends[steps][-1])),
+            roc_auc=roc_auc.value,
+            recall=recall.value,
+            is_mature=bool(mature.any()),
+        )
+
+    def _reference_steps(self, counts: Counts, scope: Scope, place: int) -> Mask:
+        """Return the steps before a place that are the reference there, and are in no incident."""
+        records = self._hearing.records(RANKING, scope)
+        earlier = [record for record in records if record.raised <= place]
+        steps = self._hearing.watch(RANKING, scope).reference_steps(counts, earlier, place)
+        for cause, (onset, end) in zip(self._causes, self._spans, strict=True):
+            if cause.status != "accepted" and cause.by_gravity[0].scope in (
+                scope,
+                Scope(scope.model),
+            ):
+                steps &= (counts.ends <= onset) | (counts.starts >= (end or FOR_EVER))
+        return steps
+
+    def _explained(
+        self, lead: AlarmRecord, onset: int, end: int | None, is_sliced: bool
+    ) -> Explanation | None:
+        """Return what the champion's rows have cost in a span, and in which slices."""
+        if lead.scope.model:
+            return None
+        within = None if lead.scope.dimension == ALL_ROWS else lead.scope[1:]
+        exact = Explanation(
+            since=self._reading.time_of(onset),
+            since_row=None if self._reading.is_timed else onset,
+            withheld=f"only the newest {_MOST_SLICED} are searched",
+        )
+        if is_sliced:
+            exact = self._explainer.explain(onset, end, within)
+        return self._by_steps(lead.scope, onset, end, exact)
+
+    def _by_steps(
+        self, scope: Scope, since: int, end: int | None, exact: Explanation
+    ) -> Explanation:
+        """Return the triangle's totals for a span, with the slices that the kept rows show."""
+        reading = self._reading
+        if not (every := reading.counts(scope)) or since < every[-1].starts[0]:
+            return exact
+        counts = finest_from(reading, scope, NO_TIME)
+        if counts.is_late and reading.end - since > counts.scale.step * counts.scale.exact_ages:
+            counts = every[-1]
+        span = (counts.ends > since) & (counts.starts < (end or FOR_EVER))
+        if not span.any():
+            return exact
+        totals = excess_of(reading, counts, span, self._reference_steps(counts, scope, since))
+        if totals.withheld:
+            return exact
+        caveat = exact.caveat
+        if exact.withheld and any(self._explainer.dimensions.values()):
+            caveat = f"No slice is named, as {exact.withheld}."
+        return replace(
+            totals, since=exact.since, since_row=exact.since_row, slices=exact.slices, caveat=caveat
+        )
