@@ -33,7 +33,7 @@ def outcome(runs):
     if not runs[0][0]:
         return f"any alarm in {sum(bool(alarms) for _, alarms in runs)} of {len(runs)}"
     delays = []
-    for (change,), alarms in runs:
+    for (change, *_), alarms in runs:
         due = [a.time for a in alarms if a.kind == change.kind and a.time >= change.time]
         delays += [(min(due) - change.time) / timedelta(days=1)] if due else []
     median = f", after {statistics.median(delays):.1f} days" if delays else ""

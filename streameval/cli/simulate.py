@@ -46,8 +46,14 @@ def simulate(
     change_day: Annotated[
         float | None, _number("Days until the scenario begins. Default: half way.")
     ] = None,
+    repair_day: Annotated[
+        float | None, _number("Days until it ends. Default: never, but for a holiday.")
+    ] = None,
     strength: Annotated[float | None, _number("How large the change is.")] = None,
     label_days: Annotated[float, _number("Days within which every label comes. Default: 45.")] = 45,
+    withdrawn: Annotated[
+        float | None, _number("Share of chargebacks that are withdrawn. Default: about 0.04.")
+    ] = None,
     start: Annotated[
         datetime, Option(metavar="TIME", help="The first moment, in UTC. Default: 2025-01-06.")
     ] = datetime(2025, 1, 6),
@@ -81,8 +87,10 @@ def simulate(
         fraud_rate=fraud_rate,
         scenario=scenario,
         change_day=change_day,
+        repair_day=repair_day,
         strength=strength,
         label_days=label_days,
+        withdrawn=withdrawn,
         start=start,
         seed=seed,
     )
@@ -96,13 +104,17 @@ def simulate(
 
 
 def _summary(stream: Stream, predictions: Path, labels: Path, changes: Path, wait: float) -> str:
-    change = "; ".join(f"{c.scenario} from {c.time:%Y-%m-%d %H:%M} UTC" for c in stream.changes)
+    story = "; ".join(
+        f"{'as before' if change.scenario == 'none' else change.scenario} "
+        f"from {change.time:%Y-%m-%d %H:%M} UTC"
+        for change in stream.changes
+    )
     command = ["streameval", "evaluate", str(predictions), "--every", "1d", "--segment", "channel"]
     if "label" not in stream.predictions:
         command += ["--labels", str(labels), "--silence", "negative", "--maturity", f"{wait:g}d"]
     return (
         f"{predictions}: {len(stream):,} simulated transactions, {stream.truth.sum():,} fraud\n"
         f"{labels}: {len(stream.labels['id']):,} labels known by {stream.end:%Y-%m-%d %H:%M} UTC\n"
-        f"{changes}: {change or 'no change'}\n"
+        f"{changes}: {story or 'no change'}\n"
         f"Try: {shlex.join(command)}"
     )

@@ -27,16 +27,22 @@ def transactions(
     fraud_rate: float = 0.005,
     scenario: str = "none",
     change_day: float | None = None,
+    repair_day: float | None = None,
     strength: float | None = None,
     label_days: float = 45,
+    withdrawn: float | None = None,
     start: datetime = datetime(2025, 1, 6, tzinfo=UTC),
     seed: int = 0,
 ) -> Stream:
     """Simulate about `per_day` card transactions a day, scored by a champion and a challenger.
 
     One of `SCENARIOS` begins `change_day` days after the start, by default half way. Up to then,
-    the stream is the same as with no scenario. Every label arrives within `label_days` of its
-    transaction, which makes that the right maturity. Honest payments mostly get none.
+    the stream is the same as with no scenario. It ends on `repair_day`, if that is given. Otherwise
+    a holiday ends after three days, and the others last.
+
+    Every label arrives within `label_days` of its transaction, which makes that the right maturity.
+    Honest payments mostly get none, but some are charged back by mistake and cleared later.
+    `withdrawn` is their share of a healthy champion's chargebacks, by default about 0.04.
 
     `strength` is the share of the signal that a decay loses, the share of fraud in a new pattern,
     the extra fraud of a wave or a takeover (1 doubles it), or a shift in standard deviations of
@@ -51,8 +57,8 @@ def transactions(
     >>> bool(stream.labels["label"].sum() < stream.truth.sum())  # chargebacks are still to come
     True
     """
-    _check(days, per_day, fraud_rate, label_days, seed)
-    plan = Scenario.parse(scenario, strength, change_day, days)
+    _check(days, per_day, fraud_rate, label_days, withdrawn, seed)
+    plan = Scenario.parse(scenario, strength, change_day, repair_day, days)
     _check_size(days, per_day, fraud_rate, plan)
     start_us = as_time(start, name="start")
     if start_us + days * DAY > LAST_TIME:
@@ -70,7 +76,9 @@ def transactions(
     )
     score = models.champion(rows, plan)
     alert = score >= models.ALERT_THRESHOLD
-    labels = draw_labels(label_rng, rows, alert, fraud_rate=fraud_rate, max_delay=label_days)
+    labels = draw_labels(
+        label_rng, rows, alert, fraud_rate=fraud_rate, max_delay=label_days, withdrawn=withdrawn
+    )
     delay = np.full(len(score), float(label_days))  # silence says "honest" only in the end
     delay[labels["row"]] = 0
     np.maximum.at(delay, labels["row"], labels["day"] - rows["day"][labels["row"]])
@@ -94,14 +102,21 @@ def transactions(
         },
         truth=rows["fraud"].astype(np.int8),
         features=models.features(rows),
-        changes=_changes(plan, start, rows["day"]),
+        changes=_changes(plan, start, days, rows["day"]),
         start=start,
         end=start + timedelta(days=days),
         label_delay=(delay * (DAY / 1000)).round().astype("timedelta64[ms]"),
     )
 
 
-def _check(days: float, per_day: float, fraud_rate: float, label_days: float, seed: int) -> None:
+def _check(
+    days: float,
+    per_day: float,
+    fraud_rate: float,
+    label_days: float,
+    withdrawn: float | None,
+    seed: int,
+) -> None:
     for name, value, limit in [
         ("days", days, _MAX_DAYS),
         ("per_day", per_day, _MAX_PER_DAY),
@@ -110,13 +125,16 @@ def _check(days: float, per_day: float, fraud_rate: float, label_days: float, se
     ]:
         if not 0 < value <= limit:
             raise InputError(option(name), f" must be above 0 and at most {limit:,}, not {value}")
+    if withdrawn is not None and not 0 <= withdrawn <= 0.5:
+        raise InputError(option("withdrawn"), f" must be from 0 to 0.5, not {withdrawn}")
     if seed < 0:
         raise InputError(option("seed"), f" must be 0 or more, not {seed}")
 
 
 def _check_size(days: float, per_day: float, fraud_rate: float, plan: Scenario) -> None:
     wave = fraud_rate * plan.extra_fraud
-    if (rows := math.ceil(days * per_day * (1 + wave))) > _MAX_ROWS:
+    crowd = (plan.last_day - plan.first_day) * per_day * plan.extra_honest
+    if (rows := math.ceil(days * per_day * (1 + wave) + crowd)) > _MAX_ROWS:
         raise InputError(
             f"{rows:,} transactions are too many: a stream is held in memory, and has at most "
             f"{_MAX_ROWS:,}. Lower ",
@@ -133,9 +151,14 @@ def _times(start_us: int, day: Array) -> Array:
     return (start_us + 1000 * milliseconds).astype("datetime64[us]")
 
 
-def _changes(plan: Scenario, start: datetime, day: Array) -> tuple[Change, ...]:
+def _changes(plan: Scenario, start: datetime, days: float, day: Array) -> tuple[Change, ...]:
     if plan.name == "none":
         return ()
-    time = start + timedelta(days=plan.first_day)
-    row = int(np.searchsorted(day, plan.first_day))
-    return (Change(plan.name, plan.alarm, plan.strength, time, row),)
+
+    def time_and_row(moment: float) -> tuple[datetime, int]:
+        return start + timedelta(days=moment), int(np.searchsorted(day, moment))
+
+    onset = Change(plan.name, plan.alarm, plan.strength, *time_and_row(plan.first_day))
+    if plan.last_day == days:
+        return (onset,)
+    return onset, Change("none", "", 0.0, *time_and_row(plan.last_day))

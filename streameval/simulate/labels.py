@@ -7,10 +7,17 @@ from streameval.simulate.columns import Array, Columns, interleave
 
 _MEAN_REVIEW_DAYS = 5 / 24
 _MISTAKEN_PER_FRAUD = 0.02
+_USUALLY_MISSED = 0.45  # the share of fraud that the healthy champion passes, and is charged back
 
 
 def draw_labels(
-    rng: Generator, rows: Columns, alert: Array, *, fraud_rate: float, max_delay: float
+    rng: Generator,
+    rows: Columns,
+    alert: Array,
+    *,
+    fraud_rate: float,
+    max_delay: float,
+    withdrawn: float | None,
 ) -> Columns:
     """Every label (`row`, `label`, `day`) in order of arrival, each within `max_delay` days.
 
@@ -21,7 +28,7 @@ def draw_labels(
     review_rng, dispute_rng, mistake_rng = rng.spawn(3)
     review = np.minimum(review_rng.gamma(2, _MEAN_REVIEW_DAYS / 2, len(day)), max_delay)
     dispute = max_delay * dispute_rng.beta(2, 4, len(day))
-    mistaken = mistake_rng.random(len(day)) < _MISTAKEN_PER_FRAUD * fraud_rate
+    mistaken = mistake_rng.random(len(day)) < _chance_of_mistake(fraud_rate, withdrawn)
     mistaken &= ~fraud & ~alert
     withdrawal = (dispute + max_delay) / 2
 
@@ -41,3 +48,12 @@ def draw_labels(
         labels(mistaken, False, withdrawal),
     ]
     return interleave(parts, by="day")
+
+
+def _chance_of_mistake(fraud_rate: float, withdrawn: float | None) -> float:
+    """The chance that an honest payment is charged back, for that share of all chargebacks to be
+    withdrawn while the champion is healthy. No scenario changes it."""
+    if withdrawn is None:
+        return _MISTAKEN_PER_FRAUD * fraud_rate
+    true_chargebacks_per_honest_payment = _USUALLY_MISSED * fraud_rate / (1 - fraud_rate)
+    return true_chargebacks_per_honest_payment * withdrawn / (1 - withdrawn)

@@ -16,7 +16,8 @@ def champion(rows: Columns, scenario: Scenario) -> Array:
     # so nothing but labels can reveal it.
     kept = 1 - scenario.effect("sudden-decay", day) - scenario.effect("gradual-decay", day)
     evidence = kept * evidence + np.sqrt(1 - kept**2) * rows["noise"]
-    return _probability(evidence + scenario.effect("score-shift", day))
+    shift = scenario.effect("score-shift", day) + scenario.effect("holiday", day)
+    return _probability(evidence + shift)
 
 
 def challenger(rows: Columns) -> Array:

@@ -29,7 +29,10 @@ _KINDS = {
     "fraud-wave": _Kind("there is more fraud, of the usual kind", "prevalence", 1.0, 100.0),
     "takeover": _Kind("more fraud comes, costly and unseen by the champion", "ranking", 0.5, 100.0),
     "score-shift": _Kind("the champion's scores all rise, in the same order", "scores", 0.5, 3.0),
+    "holiday": _Kind("for three days honest traffic triples and scores rise", "scores", 0.5, 3.0),
 }
+_HOLIDAY_DAYS = 3
+_HOLIDAY_EXTRA_TRAFFIC = 2.0
 
 SCENARIOS: Mapping[str, str] = MappingProxyType(
     {name: kind.description for name, kind in _KINDS.items()}
@@ -39,7 +42,10 @@ SCENARIOS: Mapping[str, str] = MappingProxyType(
 @dataclass(frozen=True)
 class Change:
     """A true change point. `row` is the first row at or after `time`, counted from 0, and `kind`
-    is the kind of alarm that names the change rightly."""
+    is the kind of alarm that names the change rightly.
+
+    Where a scenario ends, the stream changes to the scenario "none", whose `kind` is empty.
+    """
 
     scenario: str
     kind: str
@@ -53,7 +59,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Scenario:
-    """A change of some strength, in force from day `first_day` to day `last_day`."""
+    """A change of some strength, in force from day `first_day` until day `last_day`."""
 
     name: str
     strength: float
@@ -62,12 +68,19 @@ class Scenario:
 
     @classmethod
     def parse(
-        cls, name: str, strength: float | None, change_day: float | None, days: float
+        cls,
+        name: str,
+        strength: float | None,
+        change_day: float | None,
+        repair_day: float | None,
+        days: float,
     ) -> "Scenario":
         if name not in _KINDS:
             raise InputError(f"unknown scenario {name!r}: choose one of {', '.join(_KINDS)}")
-        if name == "none" and not (strength is None and change_day is None):
-            raise InputError("a strength or a day of change needs a scenario other than 'none'")
+        if name == "none" and (strength, change_day, repair_day) != (None, None, None):
+            raise InputError(
+                "a strength, or a day of change or of repair, needs a scenario other than 'none'"
+            )
         kind = _KINDS[name]
         if strength is not None and not 0 < strength <= kind.max_strength:
             raise InputError(
@@ -79,7 +92,13 @@ class Scenario:
                 f"the day of the change must be at least 0 and below {days:g}, not {change_day}"
             )
         first_day = days / 2 if change_day is None else change_day
-        return cls(name, strength or kind.usual_strength, first_day, days)
+        if repair_day is not None and not first_day < repair_day < days:
+            raise InputError(
+                f"the day of the repair must be after the change on day {first_day:g} and below "
+                f"{days:g}, not {repair_day}"
+            )
+        usual_last_day = min(days, first_day + _HOLIDAY_DAYS) if name == "holiday" else days
+        return cls(name, strength or kind.usual_strength, first_day, repair_day or usual_last_day)
 
     @property
     def alarm(self) -> str:
@@ -90,10 +109,19 @@ class Scenario:
         """How much fraud it adds, as a share of the usual."""
         return self.strength if self.name in ("fraud-wave", "takeover") else 0.0
 
+    @property
+    def extra_honest(self) -> float:
+        """How much honest traffic it adds, as a share of the usual."""
+        return _HOLIDAY_EXTRA_TRAFFIC if self.name == "holiday" else 0.0
+
+    def is_in_force(self, day: Array) -> Array:
+        """Whether it has begun and not yet ended, at each time."""
+        return (day >= self.first_day) & (day < self.last_day)
+
     def effect(self, name: str, day: Array) -> Array:
-        """The strength of scenario `name` at each time: 0 unless this is it and it has begun."""
+        """The strength of scenario `name` at each time: 0 unless this is it and it is in force."""
         if name != self.name:
             return np.zeros(len(day))
-        if name == "gradual-decay":
-            return np.interp(day, [self.first_day, self.last_day], [0, self.strength])
-        return np.where(day >= self.first_day, self.strength, 0.0)
+        first_strength = 0.0 if name == "gradual-decay" else self.strength
+        strength = np.interp(day, [self.first_day, self.last_day], [first_strength, self.strength])
+        return np.where(self.is_in_force(day), strength, 0.0)

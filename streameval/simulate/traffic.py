@@ -80,7 +80,16 @@ def draw_traffic(
     if scenario.extra_fraud:
         extra = _arrivals(wave_rng, bursts * scenario.strength, days, start_weekday, _FRAUD_SWING)
         wave = _fraud(wave_rng, people, extra, scenario, is_takeover=scenario.name == "takeover")
-        parts.append(take(wave, wave["day"] >= scenario.first_day))
+        parts.append(take(wave, scenario.is_in_force(wave["day"])))
+    if scenario.extra_honest:
+        extra = scenario.first_day + _arrivals(
+            wave_rng,
+            per_day * (1 - fraud_rate) * scenario.extra_honest,
+            scenario.last_day - scenario.first_day,
+            start_weekday + scenario.first_day,
+            _HONEST_SWING,
+        )
+        parts.append(_honest(wave_rng, people, extra[scenario.is_in_force(extra)]))
 
     rows = interleave(parts, by="day")
     rows = take(rows, slice(*np.searchsorted(rows["day"], [0, days])))

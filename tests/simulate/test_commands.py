@@ -65,6 +65,17 @@ def test_the_suggested_command_gives_the_right_answer(run, truth):
     assert len(report["periods"]) == 6
 
 
+def test_a_repair_and_withdrawn_labels_reach_the_files(run):
+    summary = run(f"simulate out {SMALL} --repair-day 5 --withdrawn 0.3").err
+    assert "new-pattern from 2025-01-09 00:00 UTC; as before from 2025-01-11 00:00 UTC" in summary
+    stream = transactions(
+        6, 500, fraud_rate=0.05, label_days=2, scenario="new-pattern", repair_day=5, withdrawn=0.3
+    )
+    changes = json.loads(Path("out/changes.json").read_text())
+    assert changes == [change.to_dict() for change in stream.changes]
+    np.testing.assert_array_equal(pd.read_csv("out/labels.csv").label, stream.labels["label"])
+
+
 def test_pacing_changes_no_byte(run):
     run(f"simulate plain {SMALL}")
     run(f"simulate paced {SMALL} --speed 2e6")

@@ -108,7 +108,7 @@ def test_the_last_label_is_the_truth_once_mature(healthy):
 @pytest.mark.parametrize("scenario", CHANGES)
 def test_a_scenario_changes_nothing_before_its_time(healthy, scenario):
     changed = transactions(**SIZE, scenario=scenario, change_day=9)
-    (change,) = changed.changes
+    change = changed.changes[0]
     assert change.time == datetime(2025, 1, 15, tzinfo=UTC)
     ours, theirs = (next(stream.replay("9d")) for stream in (healthy, changed))
     assert len(theirs) == change.row
@@ -150,6 +150,48 @@ def test_a_score_shift_raises_every_score_and_keeps_the_ranking(healthy):
     assert auc(changed) == pytest.approx(auc(usual), abs=1e-6)
 
 
+@pytest.mark.parametrize("scenario", CHANGES)
+def test_after_a_repair_the_payments_are_those_of_a_healthy_stream(healthy, scenario):
+    repaired = transactions(**SIZE, scenario=scenario, change_day=9, repair_day=16)
+    onset, repair = repaired.changes
+    assert (repair.scenario, repair.time) == ("none", datetime(2025, 1, 22, tzinfo=UTC))
+    columns = ["time", "score", "amount", "card", "channel", "fraud"]
+    usual, changed = frame(healthy)[columns], frame(repaired)[columns]
+    first_healthy_row = usual.time.searchsorted("2025-01-22")
+    np.testing.assert_array_equal(changed[repair.row :], usual[first_healthy_row:])
+    assert not changed[onset.row : repair.row].equals(usual[onset.row : first_healthy_row])
+
+
+def test_a_holiday_triples_honest_traffic_for_three_days_and_keeps_the_ranking(healthy):
+    holiday = transactions(**SIZE, scenario="holiday")
+    onset, end = holiday.changes
+    assert end.time - onset.time == timedelta(days=3)
+    usual, changed = (
+        frame(stream).query("'2025-01-20' <= time < '2025-01-23'") for stream in (healthy, holiday)
+    )
+    assert len(changed) == end.row - onset.row
+    assert (changed.fraud == 0).sum() == pytest.approx(3 * (usual.fraud == 0).sum(), rel=0.06)
+    assert changed.fraud.sum() == usual.fraud.sum()
+    assert changed.score.median() > 2 * usual.score.median()
+    assert auc(changed) == pytest.approx(auc(usual), abs=0.002)
+
+
+def test_a_holiday_that_outlasts_the_stream_has_no_end():
+    assert len(transactions(4, 100, scenario="holiday").changes) == 1
+
+
+@pytest.mark.parametrize(("withdrawn", "share"), [(None, 0.04), (0, 0), (0.15, 0.15), (0.5, 0.5)])
+def test_the_given_share_of_chargebacks_is_withdrawn(healthy, withdrawn, share):
+    stream = transactions(**SIZE, withdrawn=withdrawn)
+    np.testing.assert_equal(stream.predictions, healthy.predictions)
+    labels = pd.DataFrame(stream.labels).merge(frame(stream))
+    passed = labels[(labels.score < 0.5) & (labels.time < pd.Timestamp("2025-01-24"))]
+    chargebacks = passed.groupby("id").agg({"label": ["first", "last"], "fraud": "last"})
+    assert chargebacks["label", "first"].all()
+    assert chargebacks["label", "last"].equals(chargebacks["fraud", "last"])
+    assert 1 - chargebacks["label", "last"].mean() == pytest.approx(share, rel=0.2)
+
+
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(
     days=st.floats(0.001, 5),
@@ -186,6 +228,11 @@ def test_any_stream_is_ordered_and_within_its_span(days, per_day, fraud_rate, sc
         ({"change_day": 3}, "needs a scenario"),
         ({"scenario": "new-pattern", "strength": 35}, "at most 1, not 35"),
         ({"scenario": "new-pattern", "change_day": 90}, "below 90"),
+        ({"repair_day": 3}, "needs a scenario"),
+        ({"scenario": "takeover", "repair_day": 45}, "after the change on day 45 and below 90"),
+        ({"scenario": "takeover", "repair_day": 90}, "below 90, not 90"),
+        ({"scenario": "holiday", "days": 6, "per_day": 2e6}, "24,000,000 transactions"),
+        ({"withdrawn": 15}, "withdrawn must be from 0 to 0.5, not 15"),
         ({"start": "soon"}, "start 'soon' is not a datetime"),
         ({"start": datetime(9999, 12, 1)}, "past the year 9999"),
     ],
