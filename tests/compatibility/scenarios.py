@@ -4,8 +4,10 @@ It uses only the public interface, so that any release can run it. The rows come
 as NumPy's random streams may change. Never change a scenario that has a fixture: add another.
 """
 
+import contextlib
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,8 @@ AMOUNT = 10.0 + ROW % 7
 WEIGHT = 1 + ROW % 3 / 2
 CHANNEL = np.array(["web", "web", "web", "app", "web", "shop", "web", "phone"])[ROW % 8]
 LABEL_TIME = TIME + ROW % 5 * DAY // 4
+# A flagged positive is reported within a day, and one that was passed within 13 days.
+SLOW_LABEL_TIME = np.where(SCORE >= 0.5, LABEL_TIME, TIME + (1 + ROW % 13) * DAY)
 COST = {"fp": 1, "fn": "amount"}
 
 
@@ -32,6 +36,7 @@ class Scenario(NamedTuple):
     feed: Callable  # gives it the rows from `first` up to `stop`
     saved_at: int = SAVED_AT
     end: int = END
+    first_format: int = 1  # the oldest that has a fixture of it
 
 
 def figures(thing):
@@ -62,11 +67,11 @@ def _detect(detector, first, stop):
     detector.update_many(LABEL[rows], shifted[rows], WEIGHT[rows], time=TIME[rows], cost=cost[rows])
 
 
-def _steps(first, stop):
+def _steps(first, stop, label_time=LABEL_TIME):
     """The rows of each step, and those whose labels come during it."""
     for start in range(first, stop, 600):
         rows = ROW[start : min(start + 600, stop)]
-        yield rows, ROW[(TIME[start] <= LABEL_TIME) & (TIME[rows[-1]] + 200 > LABEL_TIME)]
+        yield rows, ROW[(TIME[start] <= label_time) & (TIME[rows[-1]] + 200 > label_time)]
 
 
 def _chargebacks(monitor, first, stop):
@@ -79,6 +84,13 @@ def _chargebacks(monitor, first, stop):
     if stop == SAVED_AT:
         monitor.add_labels([SAVED_AT + 1])  # before its prediction
         monitor.add_labels([SAVED_AT - 10], label_time=[TIME[SAVED_AT] + 4 * DAY])  # too late
+
+
+def _slow_chargebacks(monitor, first, stop):
+    for rows, due in _steps(first, stop, SLOW_LABEL_TIME):
+        monitor.add_predictions(SCORE[rows], id=rows, time=TIME[rows], amount=AMOUNT[rows])
+        monitor.add_labels(due[LABEL[due]], label_time=SLOW_LABEL_TIME[due[LABEL[due]]])
+        monitor.labels_complete_until(TIME[rows[-1]] + 200)
 
 
 def _reviews(monitor, first, stop):
@@ -136,6 +148,13 @@ STATES = {
         lambda: se.Monitor(every=400, window=300, drift=False), _labelled, 1_000, 2_000
     ),
     "monitor-merged": Scenario(_daily, _merged, 2_100, 3_500),
+    "monitor-fortnight": Scenario(
+        lambda: se.Monitor(
+            every="7d", silence="negative", maturity="14d", retention="15d", cost=se.Cost(**COST)
+        ),
+        _slow_chargebacks,
+        first_format=2,
+    ),
 }  # fmt: skip
 
 SERVICE_OPTIONS = [
@@ -162,6 +181,31 @@ def posts(first, stop):
 def _json_lines(**columns):
     rows = zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)
     return "\n".join(json.dumps(dict(zip(columns, row, strict=True))) for row in rows).encode()
+
+
+DAILY_JOB_OPTIONS = {
+    "every": "7d", "silence": "negative", "maturity": "14d", "retention": "15d",
+    "cost": se.Cost(**COST),
+}  # fmt: skip
+
+
+def run_daily_job(folder, first, stop, notify, **options):
+    """Give the state file `folder/job.state` these rows and the labels that came meanwhile, in a
+    run for every 3,000 rows. The last run's report is returned as JSON data."""
+    with contextlib.chdir(folder):
+        for start in range(first, stop, 3_000):
+            steps = _steps(start, min(start + 3_000, stop), SLOW_LABEL_TIME)
+            rows, due = map(np.concatenate, zip(*steps, strict=True))
+            due = due[LABEL[due]]
+            log, labels = Path(f"log-{start}.jsonl"), Path(f"labels-{start}.jsonl")
+            log.write_bytes(
+                _json_lines(id=rows, time=TIME[rows], score=SCORE[rows], amount=AMOUNT[rows])
+            )
+            labels.write_bytes(
+                _json_lines(id=due, label_time=SLOW_LABEL_TIME[due], label=[1] * len(due))
+            )
+            report = se.evaluate(log, labels=labels, state="job.state", notify=notify, **options)
+    return report.to_dict()
 
 
 def sink(path):

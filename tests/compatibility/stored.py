@@ -14,6 +14,12 @@ every_format = pytest.mark.parametrize(
 _WORDING = ("notes", "message")  # which may change
 
 
+def formats_from(first):
+    """The folders of format number `first` and of all later ones."""
+    folders = sorted(FIXTURES.glob("format-*"))
+    return [folder for folder in folders if int(folder.name.removeprefix("format-")) >= first]
+
+
 def unpack(packed, into):
     """A compressed fixture as a plain file in the folder `into`."""
     into.mkdir(exist_ok=True)

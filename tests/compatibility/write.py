@@ -1,4 +1,5 @@
-"""Writes a format's fixtures with whichever streameval is imported. It never replaces one.
+"""Writes a format's fixtures with whichever streameval is imported. It adds only those that
+are missing, and never replaces one.
 
     python -m tests.compatibility.write tests/fixtures/format-2
 
@@ -10,12 +11,14 @@ import json
 import lzma
 import os
 import sys
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from simulations.live import Live
 from tests.compatibility import scenarios
 from tests.compatibility.scenarios import END, SAVED_AT, SERVICE_OPTIONS, figures, posts
+from tests.receiver import receiver
 
 
 def keep(path, data):
@@ -28,8 +31,14 @@ def keep_reports(folder, name, saved, later):
     keep(folder / f"{name}.json", json.dumps({"saved": saved, "later": later}).encode())
 
 
+def is_kept(folder, name):
+    return (folder / f"{name}.json.xz").exists()
+
+
 def write_states(folder, scratch):
     for name, scenario in scenarios.STATES.items():
+        if is_kept(folder, name):
+            continue
         thing = scenario.make()
         scenario.feed(thing, 0, scenario.saved_at)
         thing.save(scratch / name)
@@ -39,7 +48,21 @@ def write_states(folder, scratch):
         keep_reports(folder, name, saved, figures(thing))
 
 
+def write_daily_job(folder, scratch):
+    """One of two receivers is down, so the outbox keeps the messages of its open alarms."""
+    if is_kept(folder, "job"):
+        return
+    with receiver() as up, receiver() as down, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*took no message")
+        down.status, notify = 500, [up.url, down.url]
+        saved = scenarios.run_daily_job(scratch, 0, SAVED_AT, notify, **scenarios.DAILY_JOB_OPTIONS)
+        keep(folder / "job.state", (scratch / "job.state").read_bytes())
+        keep_reports(folder, "job", saved, scenarios.run_daily_job(scratch, SAVED_AT, END, notify))
+
+
 def write_service(folder, scratch):
+    if is_kept(folder, "service"):
+        return
     arguments = "--state", scratch / "service", *SERVICE_OPTIONS
     with Live(*arguments) as service:  # leaving it is kill -9
         for kind, body in posts(0, SAVED_AT):
@@ -55,6 +78,8 @@ def write_service(folder, scratch):
 
 
 def write_sink(folder, scratch):
+    if is_kept(folder, "sink"):
+        return
     from pyspark.sql import SparkSession
 
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
@@ -71,5 +96,5 @@ def write_sink(folder, scratch):
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
-        for write in (write_states, write_service, write_sink):
+        for write in (write_states, write_daily_job, write_service, write_sink):
             write(Path(sys.argv[1]), Path(scratch))
