@@ -49,6 +49,11 @@ class Window(NamedTuple):
         return self.usual - self.roc_auc
 
     @property
+    def lead(self) -> float:
+        """By how many standard errors it beats guessing."""
+        return (self.roc_auc - 0.5) / guessing_error(self.positives)
+
+    @property
     def chance_error(self) -> float:
         """The standard error of the fall, with bursts allowed for, but no wandering."""
         return self.error * math.sqrt(min(self.dispersion, _MOST_BURSTS))
@@ -106,6 +111,11 @@ class Standing(NamedTuple):
     def could_miss(self) -> float:
         return self.recent.could_miss if self.recent else math.nan
 
+    @property
+    def beats_guessing(self) -> bool:
+        """Whether some of the newest rows clearly do."""
+        return any(window.lead > _MENDED for window in self.windows)
+
     def could_miss_since(self, place: int) -> float:
         """Return the largest fall that the rows since a place do not rule out, or infinity."""
         shortest = self.recent.length if self.recent and self.recent.growth > 1 else 0
@@ -119,11 +129,10 @@ class Standing(NamedTuple):
         """
         fallen = []
         for window in (each for each in self.windows if each.positives >= FEWEST_POSITIVES):
-            lead = (window.roc_auc - 0.5) / guessing_error(window.positives)
-            if lead > _MENDED:
+            if window.lead > _MENDED:
                 break
             deviate = window.fall / (window.error * math.sqrt(window.dispersion))
-            if lead < _LIKE_CHANCE and deviate > _FALLEN:
+            if window.lead < _LIKE_CHANCE and deviate > _FALLEN:
                 fallen.append((deviate, window))
         return max(fallen)[1] if fallen else None
 

@@ -106,8 +106,7 @@ def _of_skill(report: Report, standing: Standing) -> Iterator[Finding]:
     if window := standing.like_guessing():
         before = f", against {window.usual:.2f} before them"
         yield _like_guessing("The newest rows", window.roc_auc, before)
-    XXX        w.roc_auc > 0.5 + 4 * guessing_error(w.positives) for w in standing.windows
-    ):
+    elif is_shown or standing.beats_guessing:
         return
     elif rarer >= FEWEST_POSITIVES and overall.roc_auc + 2 * error < _NEAR_CHANCE:
         yield _like_guessing(f"The {overall.positives:,} positives", overall.roc_auc)
@@ -121,10 +120,8 @@ def _of_skill(report: Report, standing: Standing) -> Iterator[Finding]:
 
 
 def _like_guessing(rows: str, roc_auc: float, before: str = "") -> Finding:
-    how, advice = (
-        "no better than by guessing",
-        "its features arrive, and that its scores still vary",
-    )
+    how = "no better than by guessing"
+    advice = "its features arrive, and that its scores still vary"
     if roc_auc < 0.35:
         how = "backwards"
         advice = "a higher score means positive, and the class of " + keyword("positive")

@@ -44,7 +44,8 @@ def evaluate(
       `max_segments`, `silence`, `maturity`, `retention`, `reference` and `as_of`.
 
     Windows, fading, traces and periods by rows need an order of rows, and are refused. Alarms
-    are those of one ordered run, and need `time`. A bad row raises ValueError, with the values that identify it.
+    are those of one ordered run, and need `time`. A bad row raises ValueError, with the values
+    that identify it.
 
     No column is guessed, and "a.b" is a nested field. A `timestamp` is an instant whatever the
     session's time zone, and a `timestamp_ntz` is in `timezone`. Under a `retention`, which costs
