@@ -62,11 +62,6 @@ class Series:
         return np.asarray(self.counts.starts[first.clip(0)])
 
     @cached_property
-    def rows(self) -> Floats:
-        """The weight of each window's rows."""
-        return self.windows.total(self.counts.rows, self.counts.rows.weight)
-
-    @cached_property
     def is_comparable(self) -> Mask:
         """Which windows are whole, and have been given their labels as the others have."""
         counts, windows = self.counts, self.windows
@@ -75,14 +70,14 @@ class Series:
         labels, rows = counts.labels, counts.rows
         if self.kind.needs_labels and counts.is_late:
             # After a pause or a surge, a window's rows are older or younger than is usual.
-            middles = windows.total(rows, rows.weight * rows.step) / self.rows
+            middles = windows.total(rows, rows.weight * rows.step) / windows.rows
             is_comparable &= np.abs((checks - middles + 0.5) / lengths - 0.5) <= _MOST_UNEVEN
             if not windows.lag:  # between two exports, or in a stall, the labels are overdue
                 is_comparable &= np.isin(checks, labels.step + labels.age)
         elif self.kind.needs_labels and not counts.silence_is_negative:
             # The first rows to get a label, such as the reviewed ones, are not like the rest.
             so_far = counts.by_step(labels, labels.weight).cumsum() / counts.volume.cumsum()
-            share = windows.total(labels, labels.weight) / self.rows
+            share = windows.total(labels, labels.weight) / windows.rows
             is_comparable &= share >= _LEAST_LABELLED * so_far
         return np.asarray(is_comparable)
 
@@ -139,6 +134,14 @@ class Comparison(NamedTuple):
         return np.nan_to_num(self.error**2 * self.dispersion * errors, nan=np.inf)
 
 
+class _Level(NamedTuple):
+    """A reference's mean, its variance for one row, and how many independent rows it holds."""
+
+    usual: Floats
+    spread: Floats
+    size: Floats
+
+
 def compare(every: Sequence[Series], serving: Sequence[Mask]) -> Iterator[Comparison]:
     """Yield the comparison of each series, given which of its windows may serve as a reference.
 
@@ -148,10 +151,14 @@ def compare(every: Sequence[Series], serving: Sequence[Mask]) -> Iterator[Compar
     for series, serves in zip(every, serving, strict=True):
         prior = _prior(series, *finer) if finer else (np.ones(1), np.full(1, _FIRST_FREEDOM))
         novelty = series.novelty(serves & series.is_comparable)
-        comparison = _against(series, novelty, novelty, 1, prior)
+        plain = _level(series, novelty, 1)
+        comparison = _against(series, plain, novelty, prior)
         if series.week and series.week < len(series.is_due):
             share = np.minimum(series.week / series.windows.lengths, 1)[:, None, None]
-            weekly = _against(series, (novelty > 0) * share, novelty, series.week, prior)
+            level = _level(series, (novelty > 0) * share, series.week)
+            # A few weeks may by chance have had no positive at this hour, and so no spread.
+            level = level._replace(spread=np.maximum(level.spread, plain.spread))
+            weekly = _against(series, level, novelty, prior)
             is_sharper = weekly.bluntness < comparison.bluntness
             pairs = zip(weekly, comparison, strict=True)
             comparison = Comparison._make(np.where(is_sharper, *pair) for pair in pairs)
@@ -174,16 +181,21 @@ def _prior(series: Series, finer: Series, comparison: Comparison) -> tuple[Float
     return np.where(is_held, dispersion, 1.0), np.where(is_held, freedom, _FIRST_FREEDOM)
 
 
-def _against(
-    series: Series, shares: Floats, novelty: Floats, stride: int, prior: tuple[Floats, Floats]
-) -> Comparison:
-    """Compare each window with every `stride`th earlier one, which counts by its share."""
+def _level(series: Series, shares: Floats, stride: int) -> _Level:
+    """Return the level of every `stride`th earlier window, each of which counts by its share."""
     value, variance, size = series.readings[:3]
-    spread, weight = variance * size, shares * size
-    terms = np.array([weight, weight * value, weight * (spread + value**2)])
+    weight = shares * size
+    terms = np.array([weight, weight * value, weight * (variance * size + value**2)])
     total, sums, squares = series.earlier(terms, stride)
-    usual = sums / total
-    usual_spread, gap = (squares / total - usual**2).clip(0), value - usual
+    return _Level(sums / total, (squares / total - (sums / total) ** 2).clip(0), total)
+
+
+def _against(
+    series: Series, level: _Level, novelty: Floats, prior: tuple[Floats, Floats]
+) -> Comparison:
+    """Compare each window with a level. Earlier windows show the dispersion, by their novelty."""
+    (value, variance, size), (usual, usual_spread, total) = series.readings[:3], level
+    spread, gap = variance * size, value - usual
     # A third of the variance is the window's own, as in a deviance. So one freak row, which is
     # all of that variance, is never more than the square root of 3 errors away.
     of_window = (2 * usual_spread + spread + gap**2) / (3 * size)

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streameval.evaluation.score_table import Integers, ranks
 from streameval.judging import cells as statuses
-from streameval.judging.cells import Cells
+from streameval.judging.cells import BUCKETS, Cells
 from streameval.judging.scales import Scale
 from streameval.metrics.numeric import Floats, Index, Mask
 
@@ -32,8 +31,9 @@ class Events(NamedTuple):
     money: Floats
     squared_money: Floats
 
-    def take(self, which: NDArray[Any]) -> "Events":
-        return Events._make(column[which] for column in self)
+    def take(self, which: Mask) -> "Events":
+        at = np.flatnonzero(which)
+        return self if len(at) == len(which) else Events._make(column[at] for column in self)
 
     def plus(self, other: "Events") -> "Events":
         return Events._make(map(np.concatenate, zip(self, other, strict=True)))
@@ -81,6 +81,11 @@ class Counts:
             self.negatives = self.rows.minus(self.positives)
         else:
             self.negatives = events.take(status == statuses.NEGATIVE)
+
+    @cached_property
+    def scored(self) -> Events:
+        """The negatives, and then the positives."""
+        return self.negatives.plus(self.positives)
 
     @cached_property
     def is_late(self) -> bool:
@@ -136,31 +141,81 @@ class Windows:
     def __init__(self, counts: Counts, lengths: Sequence[int], lag: int = 0) -> None:
         self.counts, self.lengths, self.lag = counts, np.array(lengths), lag
 
+    @cached_property
+    def rows(self) -> Floats:
+        """The weight of each window's rows. This and the next four are by length and last step."""
+        return self.total(self.counts.rows, self.counts.rows.weight)
+
+    @cached_property
+    def positives(self) -> "Totals":
+        return self._totals(self.counts.positives)
+
+    @cached_property
+    def negatives(self) -> "Totals":
+        return self._totals(self.counts.negatives)
+
+    @cached_property
+    def scored(self) -> "Totals":
+        return Totals(*map(np.add, self.positives, self.negatives))
+
+    @cached_property
+    def entity_squares(self) -> Floats:
+        """The positives' squared weights, with all those of one entity as one row."""
+        squares, cards = self.positives.squares, self.counts.cards
+        if not len(cards.step):
+            return squares
+        return squares_by_entity(squares, self.by_column(cards, cards.weight, cards.band, BUCKETS))
+
     def total(self, events: Events, values: Floats) -> Floats:
         """Return the sum of the events' values in each window, by length and by last step."""
-        return self.by_column(events, values, 0 * events.band, 1)[..., 0]
+        return np.asarray(self.by_column(events, values, 0, 1)[0])
 
-    def by_column(self, events: Events, values: Floats, column: Index, width: int) -> Floats:
-        """Return the same sums with a third axis, on which each event has its column."""
-        steps = len(self.counts.starts)
+    def by_column(self, events: Events, values: Floats, column: Index | int, width: int) -> Floats:
+        """Return the same sums with a first axis too, on which each event has its column.
 
-        def running(step: Index, which: Mask) -> Floats:
-            which = which & (step < steps)
-            sums = np.bincount(step[which] * width + column[which], values[which], steps * width)
-            return sums.reshape(steps, width).cumsum(0, float)
+        An event enters the windows when it becomes known, and leaves them with its own step.
+        """
+        steps, lengths = len(self.counts.starts), self.lengths.tolist()
+        room, delay = steps + max(lengths), events.age - self.lag
+        cell, late = events.step + column * room, np.flatnonzero(delay > 0)
 
-        delay = (events.age - self.lag).clip(0)
-        prompt = running(events.step, delay == 0)
-        windows = np.repeat(prompt[None], len(self.lengths), 0)
-        is_late = (delay > 0) & (delay < self.lengths.max())
-        step, delay, column, values = (
-            each[is_late] for each in (events.step, delay, column, values)
-        )
-        for window, length in zip(windows, self.lengths.tolist(), strict=True):
-            window[length:] -= prompt[: max(steps - length, 0)]
-            if (is_in_time := delay < length).any():
-                window += running(step + delay, is_in_time) - running(step + length, is_in_time)
+        def at_steps(cells: Index, weights: Floats) -> Floats:
+            return np.bincount(cells, weights, width * room).reshape(width, room)[:, :steps]
+
+        prompt = at_steps(cell, values * (delay <= 0) if len(late) else values).cumsum(1, float)
+        windows = np.empty((width, len(lengths), steps))
+        for at, length in enumerate(lengths):
+            window, older = windows[:, at], max(steps - length, 0)
+            window[:, :length] = prompt[:, :length]
+            np.subtract(prompt[:, length:], prompt[:, :older], out=window[:, length:])
+            if len(timely := late[delay[late] < length]):
+                cells = np.append(cell[timely] + delay[timely], cell[timely] + length)
+                window += at_steps(cells, np.append(values[timely], -values[timely])).cumsum(1)
         return windows
+
+    def _totals(self, events: Events) -> "Totals":
+        return Totals(self.total(events, events.weight), self.total(events, events.squares))
+
+
+class Totals(NamedTuple):
+    """The sums of some rows' weights, and of their squares."""
+
+    weight: Floats
+    squares: Floats
+
+    @property
+    def size(self) -> Floats:
+        """How many rows of equal weight would tell as much."""
+        return self.weight**2 / self.squares
+
+
+def squares_by_entity(squares: Floats, buckets: Floats) -> Floats:
+    """Return the positives' sum of squared weights, with all those of an entity as one row.
+
+    `squares` is that sum row by row. `buckets` has their weights by bucket on its first axis. The
+    variance between buckets estimates the sum, as entities are hashed to them at random.
+    """
+    return np.asarray(np.maximum(squares, BUCKETS * buckets.var(0, ddof=1)))
 
 
 def _without_long_pauses(steps: Integers, scale: Scale) -> tuple[Integers, Index]:

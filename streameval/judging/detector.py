@@ -16,6 +16,7 @@ from streameval.evaluation.settings import Settings
 from streameval.evaluation.times import NO_TIME, microseconds
 from streameval.judging.alarm import Alarm, Scope
 from streameval.judging.judge import Hearing, Judge, Names, Terms
+from streameval.judging.kinds import KINDS
 from streameval.judging.reading import Reading
 from streameval.judging.sensitivity import FALSE_ALARM_EVERY, Sensitivity
 from streameval.judging.triangle import Triangle
@@ -105,7 +106,9 @@ class DriftDetector(Saveable, kind="detector"):
     @property
     def status(self) -> dict[str, str]:
         """For each kind that is not turned off, "watching", "alarm" or "not enough data"."""
-        return self._hearing(self._flushed()).status()
+        status = self._hearing(self._flushed()).status()
+        kinds = (kind for kind in KINDS if self._sensitivity.min_change[kind] < math.inf)
+        return {kind: status.get(kind, "not enough data") for kind in kinds}
 
     def update(
         self,
@@ -188,7 +191,7 @@ class DriftDetector(Saveable, kind="detector"):
         reading = Reading(progress.triangle, progress.rows, _AMOUNT_IS_COST)
         start = progress.priced_from
         restarts = {("cost", 0): [Restart(NO_TIME, start)]}
-        terms = Terms(self._sensitivity, True, {Scope(): Names()}, restarts)
+        terms = Terms(self._sensitivity, start < FOR_EVER, {Scope(): Names()}, restarts)
         return Hearing(progress.judge, reading, terms)
 
     def __getstate__(self) -> State:

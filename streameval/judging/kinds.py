@@ -11,8 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streameval.judging.bands import band_keys, lowest_score
-from streameval.judging.cells import BUCKETS
-from streameval.judging.counts import Counts, Events, Windows
+from streameval.judging.counts import Counts, Windows
 from streameval.metrics.numeric import Floats, Mask
 
 _SLIGHT = 1e-6  # a weight, in mean rows, under which a sum is only what rounding has left
@@ -119,11 +118,10 @@ class Ranking(Kind):
             windows.by_column(events, events.weight, events.band, len(counts.keys))
             for events in (counts.positives, counts.negatives)
         )
-        weight, other_weight = positives.sum(-1), negatives.sum(-1)
-        size = weight**2 / _squares_of_positives(windows)
-        other_size = other_weight**2 / windows.total(counts.negatives, counts.negatives.squares)
-        loss, variance = misranked(positives, negatives, size, other_size)
-        return Readings.of(loss, variance, size, weight, other_weight)
+        weight = windows.positives.weight
+        size = weight**2 / windows.entity_squares
+        loss, variance = misranked(positives, negatives, size, windows.negatives.size)
+        return Readings.of(loss, variance, size, weight, windows.negatives.weight)
 
     def by_step(
         self, counts: Counts, prices: Floats, cut: float | None, reference: Mask, now: float
@@ -165,14 +163,13 @@ class MeanCost(Kind):
 
     def read(self, windows: Windows, prices: Floats, cut: float | None = None) -> Readings:
         counts = windows.counts
-        scored, (cost, squares) = _scored(counts), _costs(counts, prices)
-        weight, weight_squares = (windows.total(scored, sums) for sums in scored[4:6])
+        scored, (cost, squares) = counts.scored, _costs(counts, prices)
+        weight, weight_squares = windows.scored
         mean = windows.total(scored, cost) / weight
-        by_cards = _squares_of_positives(windows)
-        bursts = np.fmax(by_cards / windows.total(counts.positives, counts.positives.squares), 1)
+        bursts = windows.entity_squares.clip(_SLIGHT) / windows.positives.squares.clip(_SLIGHT)
         deviations = windows.total(scored, squares) - mean**2 * weight_squares
-        variance = np.where(by_cards > _SLIGHT, bursts, 1) * deviations / weight**2
-        readings = Readings.of(mean, variance, weight**2 / weight_squares, weight)
+        variance = bursts * deviations / weight**2
+        readings = Readings.of(mean, variance, windows.scored.size, weight)
         # Young windows lack their dearest misses, so a change is a share of all the cost so far.
         so_far = Windows(counts, [len(counts.starts)], windows.lag)
         base = so_far.total(scored, cost) / so_far.total(scored, scored.weight)
@@ -182,7 +179,7 @@ class MeanCost(Kind):
         self, counts: Counts, prices: Floats, cut: float | None, reference: Mask, now: float
     ) -> tuple[Floats, Floats]:
         cost, usual = counts.known_and_usual(
-            _scored(counts), _costs(counts, prices)[0], reference, now
+            counts.scored, _costs(counts, prices)[0], reference, now
         )
         gains = 2 * usual.clip(max=0)  # a usual gain is turned into a usual cost of the same size
         return cost - gains, usual - gains
@@ -210,12 +207,10 @@ class Prevalence(Kind):
     measure, unit = "the share of positives", "share"
 
     def read(self, windows: Windows, prices: Floats, cut: float | None = None) -> Readings:
-        counts, scored = windows.counts, _scored(windows.counts)
-        weight, squares = (windows.total(scored, sums) for sums in scored[4:6])
-        share = (windows.total(counts.positives, counts.positives.weight) / weight).clip(0, 1)
-        of_negatives = windows.total(counts.negatives, counts.negatives.squares)
-        deviations = _squares_of_positives(windows) * (1 - share) ** 2 + of_negatives * share**2
-        return Readings.of(share, deviations / weight**2, weight**2 / squares, weight)
+        weight = windows.scored.weight
+        share = (windows.positives.weight / weight).clip(0, 1)
+        deviations = windows.entity_squares * (1 - share) ** 2 + windows.negatives.squares * share**2
+        return Readings.of(share, deviations / weight**2, windows.scored.size, weight)
 
     def by_step(
         self, counts: Counts, prices: Floats, cut: float | None, reference: Mask, now: float
@@ -260,11 +255,11 @@ class Scores(Kind):
         keys = self._usual_keys(counts) if cut is None else np.array([_nearest_key(counts, cut)])
         passed = keys.searchsorted(counts.keys, "right")[rows.band]  # how many cuts a row reaches
         above, squares_above = (
-            windows.by_column(rows, sums, len(keys) - passed, len(keys) + 1).cumsum(-1)[..., ::-1]
+            np.moveaxis(windows.by_column(rows, sums, passed, len(keys) + 1)[::-1].cumsum(0), 0, -1)
             for sums in (rows.weight, rows.squares)
         )
-        weight, squares = above[..., :1], squares_above[..., :1]
-        share, squares_above = (above[..., 1:] / weight).clip(0, 1), squares_above[..., 1:]
+        weight, squares = above[..., -1:], squares_above[..., -1:]
+        share, squares_above = (above[..., -2::-1] / weight).clip(0, 1), squares_above[..., -2::-1]
         deviations = squares_above * (1 - share) ** 2 + (squares - squares_above) * share**2
         readings = Readings.of(share, deviations / weight**2, weight**2 / squares, weight)
         return readings._replace(
@@ -321,53 +316,31 @@ def misranked(
 ) -> tuple[Floats, Floats]:
     """Return 1 - ROC-AUC and its variance, from each class's weight in rising bands.
 
-    The bands are the last axis. The classes hold `size` and `other_size` independent rows.
+    The bands are the first axis. The classes hold `size` and `other_size` independent rows.
 
     >>> loss, _ = misranked(np.array([1.0, 3.0]), np.array([3.0, 1.0]), np.array(4), np.array(4))
     >>> float(1 - loss)
     0.75
     """
-
-    def placements(own: Floats, others: Floats) -> tuple[Floats, Floats]:
-        """Return the mean and the variance of the share of the others that lie below a row."""
-        below = others.cumsum(-1)
-        total = below[..., -1].copy()
-        below -= others / 2
-        mean = np.einsum("...b,...b->...", own, below) / (own.sum(-1) * total)
-        square = np.einsum("...b,...b,...b->...", own, below, below) / (own.sum(-1) * total**2)
-        return mean, square - mean**2
-
-    (_, spread), (loss, other_spread) = (
-        placements(positives, negatives),
-        placements(negatives, positives),
-    )
-    return loss.clip(0, 1), spread / size + other_spread / other_size
-
-
-def squares_by_entity(squares: Floats, buckets: Floats) -> Floats:
-    """Return the positives' sum of squared weights, with all those of an entity as one row.
-
-    `squares` is that sum row by row. `buckets` has their weights by bucket on its last axis. The
-    variance between buckets estimates the sum, as entities are hashed to them at random.
-    """
-    return np.asarray(np.maximum(squares, BUCKETS * buckets.var(-1, ddof=1)))
-
-
-def _squares_of_positives(windows: Windows) -> Floats:
-    positives, cards = windows.counts.positives, windows.counts.cards
-    squares = windows.total(positives, positives.squares)
-    if not len(cards.step):
-        return squares
-    return squares_by_entity(squares, windows.by_column(cards, cards.weight, cards.band, BUCKETS))
-
-
-def _scored(counts: Counts) -> Events:
-    return counts.negatives.plus(counts.positives)
+    weight, other_weight = positives.sum(0), negatives.sum(0)
+    # Each row's placement is the weight of the other class below it, with ties at one half.
+    below, other_below, loss, squares, other_squares = np.zeros((5, *weight.shape))
+    for own, others in zip(positives, negatives, strict=True):
+        placement, other_placement = other_below + others / 2, below + own / 2
+        squares = squares + own * placement * placement
+        other_placement_sum = others * other_placement
+        loss = loss + other_placement_sum
+        other_squares = other_squares + other_placement_sum * other_placement
+        below, other_below = below + own, other_below + others
+    loss = (loss / (weight * other_weight)).clip(0, 1)
+    spread = squares / (weight * other_weight**2) - (1 - loss) ** 2
+    other_spread = other_squares / (other_weight * weight**2) - loss**2
+    return loss, spread / size + other_spread / other_size
 
 
 def _costs(counts: Counts, prices: Floats) -> tuple[Floats, Floats]:
     """Return the cost of each of the scored events, and the sum of its rows' squared costs."""
-    scored = _scored(counts)
+    scored = counts.scored
     is_positive = np.arange(len(scored.step)) >= len(counts.negatives.step)
     fixed, rate = prices[2 * is_positive + scored.flagged].T
     both = scored.money * scored.squares / scored.weight

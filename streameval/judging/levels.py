@@ -9,8 +9,8 @@ import numpy as np
 from streameval.evaluation.snapshot import Record
 from streameval.judging.alarm import Scope
 from streameval.judging.cells import BUCKETS
-from streameval.judging.counts import Counts
-from streameval.judging.kinds import misranked, squares_by_entity
+from streameval.judging.counts import Counts, squares_by_entity
+from streameval.judging.kinds import misranked
 from streameval.judging.reading import Reading
 from streameval.judging.scales import WEEK
 from streameval.metrics.numeric import Floats, Mask

@@ -37,6 +37,7 @@ class Reading:
     timezone: str | tzinfo = "UTC"
     is_in_order: bool = True  # False for the parts of a table, whose rows come in any order
     _counts: dict[Scope, list[Counts]] = field(default_factory=dict)
+    _windows: dict[tuple[Counts, int], Windows] = field(default_factory=dict)
     _cells: dict[Table, dict[int, Cells]] = field(default_factory=dict)
 
     @property
@@ -99,7 +100,8 @@ class Reading:
                 lags[lag] = np.arange(steps) == steps - 1
             has_weeks = kind.has_rhythm and self.is_timed and scale.step >= HOUR
             for lag, is_due in lags.items():
-                windows = Windows(counts, [n for n in scale.lengths if 2 * n <= steps], lag)
+                lengths = [length for length in scale.lengths if 2 * length <= steps]
+                windows = self._windows.setdefault((counts, lag), Windows(counts, lengths, lag))
                 readings = kind.read(windows, self.prices, cut)
                 week = WEEK // scale.step if has_weeks else None
                 found.append(Series(kind, windows, readings, is_due, week))

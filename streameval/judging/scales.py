@@ -13,6 +13,7 @@ WEEK = 7 * DAY
 MINUTE = 60 * SECOND
 KEPT_RUNS = 3
 
+_FEW_LENGTHS = (1, 2, 4, 8, 16, 32)
 _LENGTHS = (1, 2, 3, 5, 7, 10, 14, 21, 28)
 _LONG_LENGTHS = (*_LENGTHS, 42, 56, 84, 112, 168, 364)
 
@@ -42,7 +43,7 @@ class Scale(NamedTuple):
 
 _SECONDS = Scale(SECOND, 240, 7, most_steps=1_680)
 _MINUTES = Scale(MINUTE, 240, 7, most_steps=1_680)
-_HOURS = Scale(HOUR, 168, 10)
+_HOURS = Scale(HOUR, 168, 10, _FEW_LENGTHS)
 _DAYS = Scale(DAY, 28, 73, _LONG_LENGTHS, exact_ages=1_024)
 _TIMED = (_SECONDS, _MINUTES, _HOURS, _DAYS)
 _TIMED_SEGMENTS = (
@@ -50,7 +51,8 @@ _TIMED_SEGMENTS = (
     _DAYS._replace(run=10),
 )
 _UNTIMED = (
-    *(Scale(10**power, 128, 1) for power in range(2, 6)),
+    Scale(100, 128, 1, _FEW_LENGTHS),
+    *(Scale(10**power, 128, 1) for power in range(3, 6)),
     Scale(10**6, 128, 8, _LONG_LENGTHS),
 )
 

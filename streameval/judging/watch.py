@@ -31,7 +31,8 @@ MOST_ALARMS = 250
 _LOOKS = 3.0  # pays for trying many kinds, lengths and checks within one budget of false alarms
 _ROWS_IN_A_DAY = (2_000, 20_000)  # the least and the most that a day counts for in that budget
 _PLAIN = 10
-_SURELY = 3.0  # standard errors past half way back
+_WINDOWS_SINCE = 2  # whole ones, to know where such windows have been since the onset
+_SURELY = 2.5  # standard errors past half way back
 _LONGEST_RHYTHM = 4 * DAY  # a shorter alarm may have been a weekend, so its rows stay usual
 _NEW_LEVEL_TIME, _NEW_LEVEL_ROWS = 30 * DAY, 500_000  # after which a harmless change is the norm
 
@@ -215,7 +216,7 @@ class Watch:
         """Return the evidence that each window needs. A longer one is tried less often."""
         rows = series.windows.lengths[:, None] * float(series.counts.scale.step)
         if self.is_timed:
-            rows = series.rows.clip(*(pace * rows / DAY for pace in _ROWS_IN_A_DAY))
+            rows = series.windows.rows.clip(*(pace * rows / DAY for pace in _ROWS_IN_A_DAY))
         figures = series.readings.value.shape[-1]
         return np.asarray(np.log(_LOOKS * figures * np.maximum(self.budget / rows, 10))[..., None])
 
@@ -243,26 +244,33 @@ class Watch:
         """Return which windows show that an alarm's figure has recovered."""
         value, variance, size = series.readings[:3]
         is_inside = series.is_comparable & (series.starts >= alarm.onset)
-        usual, error = comparison.usual, comparison.error * np.sqrt(comparison.dispersion)
+        usual, error = comparison.usual, comparison.error
         if not alarm.window:  # an earlier release may have kept no reference, but this level
             is_unknown = np.isnan(usual)
             usual = np.where(is_unknown, alarm.before, usual)
-            spread = variance + (alarm.after - alarm.before) ** 2 / size
-            error = np.where(is_unknown, np.sqrt(spread), error)
+            error = np.where(is_unknown, np.sqrt(variance), error)
         gap = (value - usual) * alarm.direction
-        # Late labels show less of a change in a short window, so each length has its own.
+
+        # Late labels show less of a change in a short window. So each length has its own gap to
+        # close, and its own variance, from the windows since the onset. Until there are enough of
+        # those, a window that is as long as the one that raised the alarm has that one's gap.
         weight = np.where(np.isnan(gap), 0, series.novelty(is_inside) * size)
-        total, gaps = series.earlier(np.array([weight, weight * np.nan_to_num(gap)]))
+        terms = [weight, weight * np.nan_to_num(gap), weight * (variance * size + value**2)]
+        total, gaps, squares = series.earlier(np.array(terms))
+        is_known = total >= _WINDOWS_SINCE * size
         length = series.windows.lengths[:, None, None] * series.counts.scale.step
-        at_first = np.where(
-            length >= (alarm.window or WEEK * self.is_timed), abs(alarm.after - alarm.before), 0
+        is_as_long = length >= (alarm.window or WEEK * self.is_timed)
+        to_close = np.where(is_known, gaps / total, is_as_long * abs(alarm.after - alarm.before))
+        changed = usual + alarm.direction * to_close
+        changed_variance = np.where(
+            is_known, (squares / total - changed**2) / size, error**2 * np.abs(changed / usual)
         )
-        half = np.fmax(gaps / total, at_first) / 2
-        # A share or a cost varies the more, the larger it is.
-        error = error * np.sqrt(1 + (alarm.direction * half / np.abs(usual)).clip(0, 3))
+        half_way_variance = (error**2 + np.fmax(changed_variance, error**2)) / 2
+        error = np.sqrt(half_way_variance * comparison.dispersion)
+
         change = self.kind.change(usual, value, series.readings.base) * alarm.direction
-        is_usual = (change < self.min_change) | (gap < error)
-        is_back = is_usual & (half > _SURELY * error / 2) & (gap < half - _SURELY * error)
+        is_usual = (change < self.min_change) | (gap < comparison.error)
+        is_back = is_usual & (to_close / 2 - gap.clip(0) > _SURELY * error)
         return np.asarray(is_inside & is_back[..., 0])
 
 
