@@ -2,14 +2,22 @@
 
 import warnings
 from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, fields, replace
 from inspect import signature
 from os.path import realpath
 from typing import Any
 
 from streameval.daily import DailyJob
-from streameval.errors import InputError, InputTypeError, Message, OptionError, keyword, option
+from streameval.errors import (
+    InputError,
+    InputTypeError,
+    Message,
+    OptionError,
+    keyword,
+    option,
+    show,
+)
 from streameval.evaluation.times import NO_TIME
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
@@ -44,6 +52,7 @@ def evaluate(
     skip_invalid: bool = False,
     state: StrPath | None = None,
     notify: Any = None,
+    accept: Any = None,
     **options: Any,
 ) -> Report:
     """The Report for a pandas, Polars or Arrow table, a dict of columns, or one or more paths.
@@ -60,18 +69,21 @@ def evaluate(
       `segment` (one or several, such as "amount:50,200"), `model_version` and `predicted_class`;
     - how values are read: `positive`, `negative`, `time_format`, `decimal` and `id_format`, and
       for files `separator`, `encoding`, `no_header` and `sheet`;
-    - those of Monitor, such as `threshold`, `cost` and `every`.
+    - those of Monitor, such as `threshold`, `cost`, `every` and `reference`.
 
     A named pandas index counts as a column. A bad row raises a ValueError, which counts rows from
     1, and the command's warnings are Python warnings.
 
     With `state`, a file, the run carries on from the last one and needs its options no more.
-    `notify` is then one or several Apprise URLs, which are told of alarms and findings.
+    `notify` is then one or several Apprise URLs, which are told of incidents and findings.
+
+    `accept` is the id of an incident, or several. Once the rows are read, the level of each becomes
+    the new reference.
     """
     return _evaluate(
         Monitor, data, score=score, label=label, labels=labels, label_id=label_id, join=join,
         labels_until=labels_until, since=since, skip_invalid=skip_invalid, state=state,
-        notify=notify, **options,
+        notify=notify, accept=accept, **options,
     )  # fmt: skip
 
 
@@ -100,7 +112,7 @@ def backtest(
     >>> [(it.snapshot.total_cost, it.reviewed, it.over_capacity) for it in report.models.values()]
     [(5.0, 0.0, 0.0), (102.0, 1.0, 1.0)]
     """
-    if refused := options.keys() & {"state", "notify"}:
+    if refused := options.keys() & {"state", "notify", "accept"}:
         raise InputTypeError(f"a backtest keeps no state, and takes no {min(refused)!r}")
     make, options = prepared(data, policies, options)
     return _evaluate(make, data, labels=labels, **options)
@@ -110,7 +122,7 @@ def _evaluate(
     make: Callable[..., Monitor], data: Any, /, *, score: Any = None, label: str | None = None,
     labels: Any = None, label_id: str | None = None, join: str = "id", labels_until: Any = None,
     since: Any = None, skip_invalid: bool = False, state: StrPath | None = None, notify: Any = None,
-    **options: Any,
+    accept: Any = None, **options: Any,
 ) -> Report:  # fmt: skip
     """`evaluate`, in the monitor that `make` gives for Monitor's arguments."""
     given = [name for name, value in options.items() if value is not None or name == "max_bins"]
@@ -127,7 +139,7 @@ def _evaluate(
         predictions=[] if data is None and state else inputs_in(data, "data", notices.notice),
         labels=[] if labels is None else inputs_in(labels, "labels", notices.notice),
         named=named, spelling=spelling, label_id=label_id, join=join, labels_until=labels_until,
-        since=since, skip_invalid=skip_invalid,
+        since=since, skip_invalid=skip_invalid, accept=several(accept),
     )  # fmt: skip
     told: list[str] = []
     with open_job(state, given, several(notify), told.append) as job:
@@ -172,6 +184,27 @@ def given_time(value: Any, name: str, spelling: Spelling) -> Any:
     return value
 
 
+def given_reference(value: Any, spelling: Spelling) -> Any:
+    """Return a reference with its two times read as `given_time` reads them.
+
+    The times may hold slashes themselves, so the text is cut at the one that leaves two times.
+
+    >>> [time.month for time in given_reference("31/01/2025/28/02/2025", Spelling())]
+    [1, 2]
+    """
+    if isinstance(value, list | tuple):
+        return [given_time(time, "reference", spelling) for time in value]
+    if not (isinstance(value, str) and value):
+        return value
+    for slash in (at for at, sign in enumerate(value) if sign == "/"):
+        with suppress(OptionError):
+            start, end = given_reference((value[:slash], value[slash + 1 :]), spelling)
+            if start < end:
+                return start, end
+    problem = "is not a time, a slash and a later time, such as 2025-01-01/2025-03-01"
+    raise OptionError("reference", value, problem)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Log:
     """The predictions and labels to evaluate, and how to read them."""
@@ -185,6 +218,7 @@ class Log:
     labels_until: Any = None
     since: Any = None
     skip_invalid: bool = False
+    accept: Collection[str] = ()  # the ids of incidents
     job: DailyJob | None = None  # see `resumed`
 
     def __post_init__(self) -> None:
@@ -207,8 +241,7 @@ class Log:
         `arguments` are those of Monitor. With no job, `make` gives a new one from them.
         """
         if job is None:
-            arguments = arguments | {"timezone": self.spelling.timezone}
-            return self, make(**arguments)
+            return self, make(**self._spelled(arguments))
         if self.join == "order":
             why = ", as row numbers start again in each run; join by id"
             raise InputError(option("join", "order"), " cannot be used with ", option("state"), why)
@@ -216,7 +249,12 @@ class Log:
         job.check_columns(self.named, self.label_id, has_labels=bool(self.labels))
         named, label_id = job.for_first_labels(self.named, self.label_id)
         log = replace(self, job=job, spelling=spelling, named=named, label_id=label_id)
-        return log, job.monitor(arguments | {"timezone": spelling.timezone})
+        return log, job.monitor(log._spelled(arguments))
+
+    def _spelled(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Return Monitor's arguments with this log's zone, and the reference read in it."""
+        reference = given_reference(arguments.get("reference"), self.spelling)
+        return arguments | {"timezone": self.spelling.timezone, "reference": reference}
 
     def read_into(self, monitor: Monitor, listener: Listener) -> tuple[Report, list[str]]:
         """Add every row to a monitor. Gives its report, and warnings about rows left out."""
@@ -253,12 +291,36 @@ class Log:
         control.check_silence()
         report = monitor.report(since)
         doubts = self._left_out(report, predictions)
+        if self.accept:
+            doubts += self._accept_incidents(monitor, report)
+            report = monitor.report(since)
         if until is None and control.declared_label_clock != NO_TIME:
             doubts.append(
                 f"labels are still taken to be complete only until {report.label_clock}; once "
                 "given, " + keyword("labels_until") + " is needed in every run"
             )
         return report, doubts
+
+    def _accept_incidents(self, monitor: Monitor, report: Report) -> list[str]:
+        """Accept those that are still open, and return a warning for each that has recovered.
+
+        An unknown id is refused, but only after a daily job has stored the rows of this run.
+        """
+        statuses = {incident.id: incident.status for incident in report.incidents}
+        if unknown := [id for id in self.accept if id not in statuses]:
+            open_ids = ", ".join(id for id, status in statuses.items() if status == "open")
+            problem = f" {show(unknown[0])} names no incident (open: {open_ids or 'none'})"
+            if self.job:
+                self.job.save(monitor, report)
+                problem += ". Nothing was accepted, and this run's rows are kept"
+            raise InputError(option("accept"), problem)
+        warnings = []
+        for id in dict.fromkeys(self.accept):
+            if statuses[id] == "open":
+                monitor.accept(id)
+            elif statuses[id] == "recovered":
+                warnings.append(f"incident {id} has recovered, so there is nothing to accept")
+        return warnings
 
     @property
     def _is_resumed(self) -> bool:

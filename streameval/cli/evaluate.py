@@ -64,6 +64,9 @@ def evaluate(
     state: Annotated[
         Path | None, option("Output", "FILE", "Carry on from this state if it exists; update it.")
     ] = None,
+    accept: Annotated[
+        Texts, option("Alarms", "ID", "Take this incident's level as the new reference. Repeats.")
+    ] = None,
     notify: Notify = None,
     config: Config = None,
 ) -> None:
@@ -76,12 +79,15 @@ def evaluate(
     sources = {name: context.get_parameter_source(name) for name in context.params}
     given = [name for name, source in sources.items() if source and source.name != "DEFAULT"]
     urls = notify_urls(notify) if state else notify or ()
-    run(files or [], options, file_options, outputs, state=state, given=given, urls=urls)
+    run(
+        files or [], options, file_options, outputs,
+        accept=accept or (), state=state, given=given, urls=urls,
+    )  # fmt: skip
 
 
 def run(
     files: list[str], options: Options, file_options: FileOptions, outputs: Outputs, *,
-    make: "Callable[..., Monitor] | None" = None,
+    make: "Callable[..., Monitor] | None" = None, accept: Sequence[str] = (),
     state: Path | None = None, given: Sequence[str] = (), urls: Sequence[str] = (),
 ) -> None:  # fmt: skip
     """Read the files into a Monitor, or into what `make` gives for its arguments, and report.
@@ -103,6 +109,7 @@ def run(
         labels_until=file_options.labels_until,
         since=outputs.since,
         skip_invalid=file_options.skip_invalid,
+        accept=accept,
     )
     paths = [given.name for given in log.predictions + log.labels]
     outputs.check(*paths, *filter(None, [state]))

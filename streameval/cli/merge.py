@@ -30,7 +30,10 @@ def merge(
         bool, typer.Option("--settle", help="Stop waiting for labels, so that states can merge.")
     ] = False,
 ) -> None:
-    """Merge saved states into one report. A single state is reported as it is."""
+    """Merge saved states into one report, with the alarms of all their rows.
+
+    A single state is reported as it is.
+    """
     from streameval.batch import given_time
     from streameval.monitoring.control import MonitorControl
     from streameval.monitoring.ledger import StillWaiting

@@ -9,7 +9,6 @@ from typer import Option
 
 from streameval.errors import OptionError
 from streameval.evaluation.settings import MAX_BINS
-from streameval.evaluation.times import as_period
 from streameval.metrics.cost import Cost
 from streameval.readers.fields import FIELDS, Fields, Spelling
 
@@ -35,7 +34,7 @@ _SPAN = "N|DURATION"
 Text = str | None
 Texts = list[str] | None
 Notify = Annotated[
-    Texts, _alarms("URL", "Tell this Apprise URL of alarms. Repeats. Or set STREAMEVAL_NOTIFY.")
+    Texts, _alarms("URL", "Tell this Apprise URL of incidents. Repeats. Or set STREAMEVAL_NOTIFY.")
 ]
 
 
@@ -110,6 +109,9 @@ class Options:
     min_change: Annotated[
         Texts, _alarms("KIND=X", "The least change worth an alarm: ranking=0.05. Repeats.")
     ] = None
+    reference: Annotated[
+        Text, _alarms("START/END", "When the model was as it should be; '' for the default.")
+    ] = None
     no_drift: Annotated[bool, _alarms(None, "Raise no alarms.", "--no-drift")] = False
 
     def named(self) -> Fields:
@@ -131,22 +133,18 @@ class Options:
         given = {cell: price for cell, price in prices.items() if price is not None}
         return Cost(**given) if given else None
 
-    def needing_time(self) -> list[str]:
-        """The options given that work only if the predictions have times."""
-        spans = {"window": self.window, "half_life": self.half_life, "every": self.every}
-        timed = [n for n, s in spans.items() if s not in (None, "auto") and as_period(s, n).timed]
-        return timed + [name for name in ("maturity", "retention") if getattr(self, name)]
-
     def monitor(self, **changes: Any) -> "Monitor":
         """A new Monitor. It has no label values, as the readers hand it 1 and 0."""
+        from streameval.batch import given_reference
         from streameval.monitoring.monitor import Monitor
 
-        return Monitor(**self.arguments() | changes)
+        reference = given_reference(self.reference, self.spelling())
+        return Monitor(**self.arguments() | {"reference": reference} | changes)
 
     def arguments(self) -> dict[str, Any]:
         """The arguments of Monitor."""
         same = ("at", "window", "half_life", "trace", "every", "top_k", "max_segments")
-        late = ("timezone", "silence", "maturity", "retention")
+        late = ("timezone", "silence", "maturity", "retention", "reference")
         arguments = {name: getattr(self, name) for name in same + late}
         arguments |= {"cost": self.cost(), "max_bins": self._max_bins(), "drift": self._drift()}
         arguments["threshold"] = {

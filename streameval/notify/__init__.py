@@ -1,4 +1,4 @@
-"""Notifications: one message when an alarm or a finding starts, and one when it ends.
+"""Notifications: one message when an incident or a finding starts, and one when it ends.
 
     Report --messages.py words it--> Outbox, saved with the rows --Receivers--> Apprise
 

@@ -1,10 +1,12 @@
-"""Notification: the words that tell a person of an alarm or a finding."""
+"""Notification: the words that tell a person of an incident or a finding."""
 
+import math
 import re
 from dataclasses import dataclass
 
 from streameval.errors import in_flags
-from streameval.judging import Alarm, kind_named
+from streameval.judging import kind_named
+from streameval.judging.incidents import Incident
 from streameval.monitoring.report import Finding, Report
 from streameval.render import explanations, text, wording
 
@@ -15,18 +17,16 @@ _LONGEST_TITLE, _LONGEST_BODY = 150, 850  # together under PagerDuty's 1,024 cha
 _ACTIVE = re.compile(r"[@<>\[\]*`~|&#\\]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[a-z_]+:)|(?<=www)\.")
 _TO_FULL_WIDTH = 0xFEE0
 
-_ENDINGS = {
-    "recovery": "The figure has recovered.",
-    "new level": "The figure has not recovered, but has held long enough to be the new norm.",
-    "further change": "The figure has moved further, and a new alarm has taken over.",
-    "new version": "Another version of the model was deployed.",
-    "new settings": "The settings were changed, so what is usual is learned afresh.",
+_STATUSES = {  # of an incident: Apprise's type, the title's words, and the first sentence's
+    "open": ("failure", "incident", "is open"),
+    "recovered": ("success", "incident recovered", "has recovered"),
+    "accepted": ("info", "incident accepted", "was accepted, by a person or by new settings"),
 }
 
 
 @dataclass(frozen=True)
 class Notification:
-    """One message. `subject` is an alarm's id or a finding's kind, and `type` is Apprise's."""
+    """One message. `subject` is an incident's id or a finding's kind, and `type` is Apprise's."""
 
     subject: str
     type: str  # "failure" or "warning" at a start; "success" or "info" at an end
@@ -38,19 +38,34 @@ class Notification:
         return self.type in ("success", "info")
 
 
-def of_alarm(report: Report, alarm: Alarm, source: str, *, has_ended: bool) -> Notification:
-    """`source` is the name of the state, which tells one monitor from another."""
-    what = kind_named(alarm.kind).headline(alarm.after > alarm.before, wording.cost_name(report))
-    what += "" if alarm.segment is None else f" in segment {text.name(alarm.segment)}"
-    what += "" if alarm.model is None else f" for model {text.name(alarm.model)}"
-    words = [f"Alarm {alarm.id}.", alarm.message]
-    if alarm.explanation:
-        words += explanations.sentences(report, alarm.explanation)
-    if not has_ended:
-        return _worded(alarm.id, "failure", f"{source}: alarm: {what}", words)
-    words[1:2] = [_ENDINGS.get(alarm.ended_by or "", "It has ended."), f"It was: {alarm.message}"]
-    kind = "success" if alarm.ended_by == "recovery" else "info"
-    return _worded(alarm.id, kind, f"{source}: alarm ended: {what}", words)
+def of_incident(report: Report, incident: Incident, source: str, status: str) -> Notification:
+    """Return the message that an incident has a status. `source` is the name of the state."""
+    what = kind_named(incident.kind).headline(True, wording.cost_name(report))
+    if incident.segment is not None:
+        what += f" in {text.name(incident.dimension or 'segment')} {text.name(incident.segment)}"
+    if incident.model is not None:
+        what += f" for model {text.name(incident.model)}"
+    kind, title, state = _STATUSES[status]
+    onset = wording.moment(report, incident.onset_row, incident.onset_time)
+    words = [f"Incident {incident.id} {state}.", f"{what} from about {onset}.", *_levels(incident)]
+    if incident.explanation:
+        words += explanations.sentences(report, incident.explanation)
+    return _worded(incident.id, kind, f"{source}: {title}: {what}", words)
+
+
+def _levels(incident: Incident) -> list[str]:
+    """Return a sentence for each figure that is known both before the incident and during it."""
+    before, since = incident.before, incident.since
+    estimated = "an estimated " if since.is_estimate else ""
+    figures = (
+        ("ROC-AUC", before.roc_auc, since.roc_auc.value, "{:.3f}".format),
+        ("Recall", before.recall, since.recall.value, text.percent),
+    )
+    return [
+        f"{name} went from {write(old)} to {estimated}{write(new)}."
+        for name, old, new, write in figures
+        if not math.isnan(old + new)
+    ]
 
 
 def of_finding(finding: Finding, source: str) -> Notification:
@@ -60,9 +75,9 @@ def of_finding(finding: Finding, source: str) -> Notification:
 
 
 def of_passing(subject: str, source: str, report: Report) -> Notification:
-    """For a finding, or an alarm, that the report no longer has."""
+    """Return the end of any other subject. It claims no recovery, as worse may have taken over."""
     words = [f"The report no longer has {subject}. Its health is now: {report.health.status}."]
-    return _worded(subject, "success", f"{source}: ended: {subject}", words)
+    return _worded(subject, "info", f"{source}: ended: {subject}", words)
 
 
 def inert(words: str) -> str:

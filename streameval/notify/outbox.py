@@ -4,19 +4,16 @@ A message is let go once every URL of the current run has had it, so a run with 
 of what the others still lack.
 """
 
-from collections.abc import Collection, Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
 from streameval.monitoring.report import Report
-from streameval.notify import messages
 from streameval.notify.messages import Notification
+from streameval.notify.news import News
 from streameval.state import State
 
 MOST_UNSENT = 1_000  # beyond these the oldest are dropped
-
-# Each alarm has messages of its own, and every new state begins with too little data.
-_UNTOLD = ("alarm", "not_enough_data")
 
 
 @dataclass(frozen=True)
@@ -32,24 +29,23 @@ class Unsent:
 class Outbox:
     """A value: each change gives a new one, which the caller saves.
 
-    `is_open` has each subject that was met, and whether its end is still to be told. It is None
-    until the first report.
+    `is_open` and `last_seen` are those of News. The first is None until the first report.
     """
 
     is_open: dict[str, bool] | None = None
     unsent: tuple[Unsent, ...] = ()
     count: int = 0  # of the messages ever made
+    last_seen: dict[str, int] = field(default_factory=dict)
 
     def after(self, report: Report, source: str) -> Self:
-        """With a message for all that has started or ended since the last report."""
-        is_open = {alarm.id: alarm.active for alarm in report.alarms}
-        is_open |= {it.kind: True for it in report.health.findings if it.kind not in _UNTOLD}
-        news = list(self._news(report, source, is_open))
-        unsent = (*self.unsent, *(Unsent(n, it) for n, it in enumerate(news, self.count)))
-        return type(self)(is_open, unsent[-MOST_UNSENT:], self.count + len(news))
+        """Return the outbox with a message for all that has started or ended since the last."""
+        news = News(report, source, self.is_open, self.last_seen)
+        added = [Unsent(*numbered) for numbered in enumerate(news.messages, self.count)]
+        unsent = (*self.unsent, *added)[-MOST_UNSENT:]
+        return type(self)(news.is_open, unsent, self.count + len(added), news.last_seen)
 
     def without(self, subjects: Collection[str]) -> Self:
-        """Without the starts of these acknowledged alarms. An end stays, to resolve an incident."""
+        """Without the starts of these acknowledged incidents. An end stays, to close a page."""
         unsent = tuple(
             it for it in self.unsent if it.message.is_end or it.message.subject not in subjects
         )
@@ -72,22 +68,6 @@ class Outbox:
         unsent = tuple(it for it in self.unsent if not set(receivers) <= set(it.sent_to))
         return replace(self, unsent=unsent)
 
-    def _news(self, report: Report, source: str, now: Collection[str]) -> Iterator[Notification]:
-        before = self.is_open or {}
-        for alarm in report.alarms:
-            if self.is_open is None and not alarm.active:
-                continue  # it was over before anyone listened
-            if alarm.id not in before:
-                yield messages.of_alarm(report, alarm, source, has_ended=False)
-            if before.get(alarm.id, True) and not alarm.active:
-                yield messages.of_alarm(report, alarm, source, has_ended=True)
-        for finding in {it.kind: it for it in report.health.findings}.values():
-            if finding.kind in now and finding.kind not in before:
-                yield messages.of_finding(finding, source)
-        for subject, was_open in before.items():
-            if was_open and subject not in now:
-                yield messages.of_passing(subject, source, report)
-
     def to_state(self) -> State:
         return asdict(self)
 
@@ -99,4 +79,4 @@ class Outbox:
             Unsent(it["number"], Notification(**it["message"]), tuple(it["sent_to"]))
             for it in state["unsent"]
         )
-        return cls(state["is_open"], tuple(unsent), state["count"])
+        return cls(state["is_open"], tuple(unsent), state["count"], state["last_seen"])

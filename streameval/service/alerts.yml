@@ -3,13 +3,14 @@ groups:
   - name: streameval
     rules:
       - alert: ModelDrift
-        expr: streameval_active_alarms > 0
+        expr: streameval_open_incidents > 0
         labels: {severity: warning}
         annotations:
-          summary: "A {{ $labels.kind }} alarm is active. The live page says what changed."
+          summary: "An incident is open. The live page says what changed, and what it has cost."
 
+      # below_reference is left out, as it may come and go from one reading to the next.
       - alert: ModelUnhealthy
-        expr: streameval_health_finding{kind!="alarm",status!="unknown"} == 1
+        expr: streameval_health_finding{kind!~"alarm|below_reference",status!="unknown"} == 1
         for: 15m
         labels: {severity: warning}
         annotations:

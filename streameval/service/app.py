@@ -57,6 +57,7 @@ def create_app(service: Service, access: Access) -> "FastAPI":
         app.add_route(f"/v1/{kind}", routes.guarded(partial(routes.post, kind)), ["POST"])
     app.add_route("/v1/labels-until", routes.guarded(routes.labels_until), ["POST"])
     app.add_route("/v1/alarms/{id}/acknowledge", routes.guarded(routes.acknowledge), ["POST"])
+    app.add_route("/v1/incidents/{id}/accept", routes.guarded(routes.accept), ["POST"])
     for path, route in {
         "/": routes.page,
         "/plotly.js": routes.plotly,
@@ -196,6 +197,10 @@ class _Routes:
     async def acknowledge(self, request: "Request") -> "Response":
         alarm = await asyncio.to_thread(self._service.acknowledge, request.path_params["id"])
         return _json(alarm.to_dict())
+
+    async def accept(self, request: "Request") -> "Response":
+        incident = await asyncio.wrap_future(self._service.accept(request.path_params["id"]))
+        return _json(incident.to_dict())
 
     async def mistakes(self, request: "Request") -> "Response":
         since = self._time(request, "since")

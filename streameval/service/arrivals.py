@@ -3,20 +3,21 @@
 A report's own clocks move only with the rows, so they cannot see that the rows have stopped.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from streameval.evaluation.times import SECOND
+import numpy as np
+
+from streameval.evaluation.times import DAY, SECOND
+from streameval.judging.feed import HABIT, is_stalled
 from streameval.monitoring.health import predictions_stalled
 from streameval.monitoring.report import Finding
 
-# These are a policy, not tuned. Times and lengths are in minutes.
-_DAY = 1_440
-_HABIT_DAYS = 35
-_FEWEST = 4  # minutes with predictions, before anything is usual
-_UNUSUAL = 3  # times the longest usual gap
-_SHORTEST_STALL = 15
+_MINUTE = 60 * SECOND
+_ENOUGH_GAPS = 50  # are kept however old they are, so that a monthly feed has a habit too
+_SHORTEST_STALL = 15  # minutes, so that restarting a sender is never one
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ class Feeds:
 class Arrivals:
     """The `last` minute in which a prediction came, and the `count` of such minutes.
 
-    `gaps` pairs each recent day with the longest silence that ended on it. Here a feed posts every
-    hour, so a silence of two hours is no stall, and one of four is:
+    Each of the `gaps` is a recent day, a pause in minutes that ended on it, and how often it did.
+    Here a feed posts every hour, so a silence of two hours is no stall, and one of four is:
 
     >>> arrivals = Arrivals()
     >>> for hour in range(5):
@@ -70,15 +71,25 @@ class Arrivals:
         minute = int(now // 60)
         if minute == self.last and self.count:
             return self
-        today = minute // _DAY
-        gaps = {day: gap for day, gap in self.gaps if day > today - _HABIT_DAYS}
+        today = minute * _MINUTE // DAY
+        gaps = self._counted_gaps()
         if self.count:
-            gaps[today] = max(gaps.get(today, 0), minute - self.last)
-        return type(self)(minute, self.count + 1, [list(pair) for pair in gaps.items()])
+            gaps[today, max(minute - self.last, 1)] += 1  # the machine's clock may be put back
+        kept = [
+            [day, pause, times]
+            for place, ((day, pause), times) in enumerate(gaps.items())
+            if day > today - HABIT // DAY or place >= len(gaps) - _ENOUGH_GAPS
+        ]
+        return type(self)(minute, self.count + 1, kept)
 
     def stall(self, now: float) -> Finding | None:
+        """Return the finding that the predictions have stalled, if by this time they have."""
         silence = int(now // 60) - self.last
-        usual = max((gap for _, gap in self.gaps), default=0)
-        if self.count < _FEWEST or silence <= max(_UNUSUAL * usual, _SHORTEST_STALL):
+        if silence <= _SHORTEST_STALL:
             return None
-        return predictions_stalled(silence * 60 * SECOND)
+        pauses = np.array([pause for _, pause in self._counted_gaps().elements()])
+        return predictions_stalled(silence * _MINUTE) if is_stalled(silence, pauses) else None
+
+    def _counted_gaps(self) -> Counter[tuple[int, int]]:
+        """Return how often each day had each pause. Format 2 kept a day's longest, uncounted."""
+        return Counter({(day, pause): sum(times) or 1 for day, pause, *times in self.gaps})

@@ -1,6 +1,5 @@
 """DurableMonitor: a Monitor whose accepted rows outlast a crash, and count once."""
 
-import json
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ import pyarrow as pa
 from streameval.errors import InputError, in_flags, respelled, show
 from streameval.evaluation.times import NO_TIME
 from streameval.judging import Alarm
+from streameval.judging.incidents import Incident
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.report import Report, worded_in_flags
 from streameval.monitoring.timeline import Timeline
@@ -27,6 +27,7 @@ from streameval.service import schema
 from streameval.service.access import Refusal
 from streameval.service.arrivals import Arrivals
 from streameval.service.ingest import Batch, Delivery, Kind, Origin, Post
+from streameval.service.log import log_changes
 from streameval.service.restore import replay, restore, stored_fields
 from streameval.service.settings import ServiceSettings
 from streameval.service.store import Entry, Offsets, Reject, Store
@@ -70,17 +71,14 @@ class DurableMonitor:
         """Go on under the settings given now. Nothing is written until they have been accepted.
 
         A change takes effect with one checkpoint, which covers the whole journal. The facts follow
-        it, so no batch is ever replayed under other settings than its own. An empty batch goes
-        before it, so that the checkpoint of the old settings is known to be stale.
+        it, so no batch is ever replayed under other settings than its own.
         """
         store, settings = self._store, self._settings
         changes = settings.apply_to(self._control, stored_fields(store), store.facts["layout"])
         store.facts["first_start"] = store.facts["first_start"] or int(settings.clock())
         store.start()
         if changes or settings.counts_otherwise(store.facts):
-            store.append(Entry("predictions", 0, None))
-            self._begin_checkpoint()
-            store.end_checkpoint()
+            self._save_change()
         for name, value in settings.facts.items():
             store.set_fact(name, value)
         store.commit()
@@ -191,9 +189,15 @@ class DurableMonitor:
         with self._guarded():
             report = self._monitor.report(since)
             seen = set(self._store.facts["acknowledged_alarms"])
-        alarms = tuple(replace(it, acknowledged=it.id in seen) for it in report.alarms)
+        alarms = tuple(
+            replace(alarm, acknowledged=alarm.id in seen or alarm.incident in seen)
+            for alarm in report.alarms
+        )
+        incidents = tuple(
+            replace(incident, acknowledged=incident.id in seen) for incident in report.incidents
+        )
         notes = (*self._settings.notes, *(respelled(note, _ROUTES) for note in report.notes))
-        return worded_in_flags(replace(report, alarms=alarms, notes=notes))
+        return worded_in_flags(replace(report, alarms=alarms, incidents=incidents, notes=notes))
 
     def timeline(self) -> Timeline:
         with self._guarded():
@@ -215,15 +219,32 @@ class DurableMonitor:
         return dict(self._store.facts["last_arrivals"])
 
     def acknowledge(self, report: Report, id: str) -> Alarm:
-        """Mark an alarm of a recent report as seen, and drop its unsent messages."""
+        """Mark an alarm of a recent report and its incident as seen, and drop an unsent start."""
         alarms = {alarm.id: alarm for alarm in report.alarms}
         if id not in alarms:
             raise Refusal(404, f"no alarm has the id {show(id)}; /v1/report lists them")
         with self._guarded():
-            seen = {*self._store.facts["acknowledged_alarms"], id}
+            seen = {*self._store.facts["acknowledged_alarms"], id, alarms[id].incident or id}
             self._store.set_fact("acknowledged_alarms", sorted(seen))
             self._set_outbox(self.outbox().without(seen))
         return replace(alarms[id], acknowledged=True)
+
+    def accept(self, id: str) -> Incident:
+        """Accept an incident, unless that has been done, and return it as it then stands."""
+        if (incident := self._incident(id)).status == "recovered":
+            raise Refusal(409, f"incident {id} has recovered, so there is nothing to accept")
+        if incident.status == "accepted":
+            return incident
+        with self._guarded():
+            self._monitor.accept(id)
+            self._save_change()
+        return self._incident(id)
+
+    def _incident(self, id: str) -> Incident:
+        for incident in self.report().incidents:
+            if incident.id == id:
+                return incident
+        raise Refusal(404, f"no incident has the id {show(id)}; /v1/report lists them")
 
     def outbox(self) -> Outbox:
         with self._guarded():
@@ -253,19 +274,12 @@ class DurableMonitor:
             return self._store.rejects()
 
     def log_alarms(self, report: Report) -> None:
-        """Log each alarm as it begins and as it ends, and put what is new in the outbox.
+        """Log each alarm and incident as it begins and ends, and put what is new in the outbox.
 
         A crash just then may repeat a line.
         """
         with self._guarded():
-            logged = dict(self._store.facts["logged_alarms"])
-            for alarm in report.alarms:
-                key = json.dumps([alarm.kind, alarm.model, alarm.segment, alarm.row])
-                if key not in logged:
-                    self._log("alarm", **alarm.to_dict())
-                if logged.get(key, True) and not alarm.active:
-                    self._log("alarm_ended", **alarm.to_dict())
-                logged[key] = alarm.active
+            logged = log_changes(self._log, report, self._store.facts["logged_alarms"])
             self._store.set_fact("logged_alarms", logged)
             outbox = self.outbox()
             if receivers := self._settings.receivers:
@@ -330,6 +344,15 @@ class DurableMonitor:
         work = self._work + _CHUNK_WORK * store.checkpoint.changed_chunks
         if work >= self._settings.checkpoint_every:
             self._begin_checkpoint()
+
+    def _save_change(self) -> None:
+        """Put on disk a change to the Monitor that is not in the journal, by a checkpoint.
+
+        An empty batch goes before it, so that the earlier checkpoint is known to be stale.
+        """
+        self._store.append(Entry("predictions", 0, None))
+        self._begin_checkpoint()
+        self._store.end_checkpoint()
 
     def _begin_checkpoint(self) -> None:
         """Rows wait only if the last one is still being written. If that failed, so does this."""

@@ -4,10 +4,12 @@ import json
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
+
+from streameval.monitoring.report import Report
 
 Event = dict[str, Any]
 
@@ -46,3 +48,31 @@ class Log:
         for secret in self._secrets:
             text = text.replace(secret, "[secret]")
         return text
+
+
+def log_changes(log: Log, report: Report, logged: Mapping[str, bool]) -> dict[str, bool]:
+    """Log the alarms and incidents that have begun or ended, and return the new `logged`.
+
+    That says, under keys such as "alarm ID", whether each was open when it was last logged. One
+    that the report no longer has, as when the reference is changed, ends with its id alone.
+    """
+    before = dict(logged)
+    current: dict[str, tuple[Any, bool]] = {}
+    for alarm in report.alarms:
+        current[f"alarm {alarm.id}"] = alarm, alarm.active
+        key_of_format_2 = json.dumps([alarm.kind, alarm.model, alarm.segment, alarm.row])
+        if key_of_format_2 in before:
+            before[f"alarm {alarm.id}"] = before.pop(key_of_format_2)
+    for incident in report.incidents:
+        current[f"incident {incident.id}"] = incident, incident.status == "open"
+    for key, (subject, is_open) in current.items():
+        event, was_open = key.split()[0], before.pop(key, None)
+        if was_open is None or (is_open and not was_open):
+            log(event, **subject.to_dict())
+        if was_open is not False and not is_open:
+            log(f"{event}_ended", **subject.to_dict())
+    for key, was_open in before.items():
+        event, _, id = key.partition(" ")
+        if was_open and event in ("alarm", "incident"):
+            log(f"{event}_ended", id=id)
+    return {key: is_open for key, (_, is_open) in current.items()}

@@ -1,4 +1,4 @@
-"""The Prometheus metrics. A label's values are fixed, or are the models or the segments."""
+"""The Prometheus metrics. A label's values are fixed, or name models, segments or incidents."""
 
 import math
 from collections import Counter
@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from streameval.evaluation.figures import NUMBERS
 from streameval.evaluation.snapshot import Snapshot
-from streameval.judging import KINDS, kind_named
+from streameval.judging import KINDS, Alarm, kind_named
+from streameval.judging.incidents import Incident
+from streameval.judging.levels import Level, Reference
 from streameval.monitoring.report import STATUSES, Report
 from streameval.nowcast import FIGURES, TrackRecord
 from streameval.service import ingest
@@ -21,14 +23,13 @@ TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _PREDICTIONS_LEFT_OUT = ("invalid", "repeated", "too_late")
 _LABELS_LEFT_OUT = ("invalid", "orphaned", "too_late")
-_PLACE = ("kind", "model", "segment")
 _STATUSES = (400, 401, 403, 404, 408, 409, 413, 415, 422, 429, 507)
 _FINDINGS = {  # these have a series from the start, which is 0 until they are found
     "failing": ("alarm", "no_better_than_chance"),
     "warning": (
         *("projected_decay", "labels_stalled", "predictions_stalled", "labels_unmatched"),
         *("rows_skipped", "label_delay_changed", "threshold_outside_scores", "label_is_prediction"),
-        "rows_out_of_order",
+        *("shift", "below_reference"),
     ),
     "unknown": ("not_enough_data",),
 }
@@ -37,7 +38,7 @@ Samples = Iterable[tuple[dict[str, str], float]]
 
 
 def of_report(report: Report) -> bytes:
-    parts = _health, _quality, _nowcast, _alarms, _held_rows, _clocks
+    parts = _health, _levels, _incidents, _quality, _nowcast, _alarms, _held_rows, _clocks
     return _exposition([family for part in parts for family in part(report)])
 
 
@@ -92,6 +93,47 @@ def _health(report: Report) -> Iterator["Metric"]:
     found |= {(it.kind, it.status): 1.0 for it in report.health.findings}
     samples = [({"kind": kind, "status": status}, n) for (kind, status), n in found.items()]
     yield _gauge("health_finding", "1 while the report has this finding.", samples)
+    text = "The largest fall in ROC-AUC from the reference that the newest rows do not rule out."
+    yield _one("could_miss", text, report.health.could_miss)
+
+
+def _levels(report: Report) -> Iterator["Metric"]:
+    now, reference = report.now or Level(), report.reference or Reference()
+    for name in ("roc_auc", "recall"):
+        text = f"The {name} of the newest rows, and its 95% interval."
+        yield _gauge(f"now_{name}", text, _with_interval(getattr(now, name)))
+        text = f"The {name} of the model when it is as it should be."
+        yield _one(f"reference_{name}", text, getattr(reference, name))
+    text = "1 if the newest rows' labels are still coming, so that their figures are estimates."
+    yield _one("now_is_estimate", text, float(now.is_estimate))
+
+
+def _with_interval(figure: Any) -> Samples:
+    values = zip(("value", "low", "high"), (figure.value, *figure.interval), strict=True)
+    return [({"estimate": name}, value) for name, value in values]
+
+
+def _incidents(report: Report) -> Iterator["Metric"]:
+    costs, seen = [], []
+    for incident in report.incidents:
+        if incident.status == "open":
+            labels, told = {"id": incident.id} | _place(report, incident), incident.explanation
+            costs.append((labels, told.excess_cost if told else math.nan))
+            seen.append((labels, float(incident.acknowledged)))
+    yield _one("open_incidents", "Incidents that are neither recovered nor accepted.", len(costs))
+    yield _gauge("incident_excess_cost", "What an open incident has cost so far.", costs)
+    yield _gauge("incident_acknowledged", "1 once an open incident is acknowledged.", seen)
+
+
+def _place(report: Report, subject: Alarm | Incident) -> dict[str, str]:
+    """Return the labels that say what an alarm or an incident is about."""
+    champion = next(iter(report.models), "") if kind_named(subject.kind).per_model else ""
+    return {
+        "kind": subject.kind,
+        "model": subject.model or champion,
+        "dimension": subject.dimension or "",
+        "segment": subject.segment or "",
+    }
 
 
 def _quality(report: Report) -> Iterator["Metric"]:
@@ -120,9 +162,8 @@ def _nowcast(report: Report) -> Iterator["Metric"]:
         return
     for name in FIGURES:
         estimate, metric = getattr(nowcast, name), name.removeprefix("total_")
-        values = zip(("value", "low", "high"), (estimate.value, *estimate.interval), strict=True)
         text = f"Estimate of the recent span's final {metric}, and its 95% interval."
-        yield _gauge(f"nowcast_{metric}", text, [({"estimate": k}, v) for k, v in values])
+        yield _gauge(f"nowcast_{metric}", text, _with_interval(estimate))
         readings = [({"rows": "recent"}, estimate.so_far)]
         readings.append(({"rows": "usual"}, estimate.usual_at_this_age))
         text = f"The recent span's {metric} so far, and earlier rows' at the same label age."
@@ -146,12 +187,9 @@ def _samples(figure: str, label: str, snapshots: Mapping[str, Snapshot | None]) 
 def _alarms(report: Report) -> Iterator["Metric"]:
     active = Counter(alarm.kind for alarm in report.alarms if alarm.active)
     yield _gauge("active_alarms", "Alarms not ended.", [({"kind": k}, active[k]) for k in KINDS])
-    champion = next(iter(report.models), "")
-    newest = {  # only the newest alarm of a kind, a model and a segment can be active
-        (it.kind, it.model or champion * kind_named(it.kind).per_model, it.segment or ""): it
-        for it in report.alarms
-    }
-    places = [(dict(zip(_PLACE, key, strict=True)), alarm) for key, alarm in newest.items()]
+    # Only the newest alarm in one place can be active.
+    newest = {tuple(_place(report, alarm).items()): alarm for alarm in report.alarms}
+    places = [(dict(place), alarm) for place, alarm in newest.items()]
     text = "1 while an alarm is active for this model and segment."
     yield _gauge("alarm_active", text, [(place, float(it.active)) for place, it in places])
     seen = [(place, float(it.active and it.acknowledged)) for place, it in places]

@@ -85,8 +85,7 @@ FACTS = {
     "predictions_have_times": Default(bool, False),
     # By kind, a very first row whose time no other has confirmed yet, and its batch.
     "unconfirmed_rows": Default(MapOf({"batch": int, "time": int}), {}),
-    # Whether each alarm was active when it was last logged, by the JSON of its
-    # [kind, model, segment, row].
+    # Whether each alarm and incident was open when it was last logged: see `log_changes`.
     "logged_alarms": Default(MapOf(bool), {}),
     # The ids of the alarms that a person has acknowledged.
     "acknowledged_alarms": Default([str], []),

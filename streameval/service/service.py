@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from streameval.errors import in_flags
 from streameval.judging import Alarm
+from streameval.judging.incidents import Incident
 from streameval.monitoring.report import Finding, Report
 from streameval.monitoring.timeline import Timeline
 from streameval.notify import Receiver
@@ -134,9 +135,13 @@ class Service:
         return listing(timeline, _with(report, self._stall()))
 
     def acknowledge(self, id: str) -> Alarm:
-        """Stop an alarm's notifications. It returns once that is on disk."""
+        """Mark an alarm and its incident as seen. It returns once that is on disk."""
         report = self.report().result()
         return self._writer.submit(self._acknowledge, report, id).result()
+
+    def accept(self, id: str) -> Future[Incident]:
+        """Take an incident's level as the reference. It is on disk once the future has a result."""
+        return self._writer.submit(self._accept, id)
 
     def mistakes(self, since: Any) -> Future[tuple[Any, str | None]]:
         return self._writer.submit(self._monitor.mistakes, since)
@@ -194,6 +199,15 @@ class Service:
         self._version += 1
         self.log("alarm_acknowledged", id=id)
         return alarm
+
+    def _accept(self, id: str) -> Incident:
+        try:
+            return self._monitor.accept(id)
+        except StorageError as error:
+            self._note_trouble(error)
+            raise
+        finally:
+            self._version += 1  # even a write that reports failure may have reached the disk
 
     def _labels_complete_until(self, time: int) -> None:
         try:

@@ -434,6 +434,7 @@ OUTBOX = {
         }
     ],
     "count": int,
+    "last_seen": Default(MapOf(int), {}),
 }
 
 JOB = {

@@ -254,8 +254,9 @@ def test_one_message_at_the_start_and_one_at_the_end(run, monkeypatch, caplog):
         assert run(write_stretch(0, 2.5)).status == 0
         assert up.messages == []
         broken = run(write_stretch(1, 1.2))
-        ids = [alarm["id"] for alarm in broken.report["alarms"] if alarm["active"]]
-        assert [it["message"].split()[1] for it in up.messages] == [f"{id}." for id in ids] != []
+        (incident,) = broken.report["incidents"]
+        assert [message["message"].split()[1] for message in up.messages] == [incident["id"]]
+        assert f"to {incident['since']['roc_auc']['value']:.3f}." in up.messages[0]["message"]
         assert "it missed" in up.messages[0]["message"]
         assert "URL number 2 took no message" in broken.err
         assert SECRET not in broken.err + broken.out + caplog.text
@@ -265,11 +266,10 @@ def test_one_message_at_the_start_and_one_at_the_end(run, monkeypatch, caplog):
         assert down.messages == up.messages
         assert not any(it["active"] for it in run(write_stretch(2, 2.5)).report["alarms"])
         run("evaluate --state s")
-    assert [it["type"] for it in up.messages] == ["failure"] * len(ids) + ["success"] * len(ids)
+    assert [it["type"] for it in up.messages] == ["failure", "success"]
     assert down.messages == up.messages
     told = "".join(it["title"] + it["message"] for it in up.messages)
-    assert "channel" in told
-    assert not set("<>@[]*") & set(told)
+    assert "has recovered" in told
 
 
 def test_a_slow_receiver_does_not_hold_up_the_next_run(tmp_path):

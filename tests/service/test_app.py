@@ -19,6 +19,7 @@ GETS = ["/", "/plotly.js", "/metrics", "/v1/report", "/v1/rejected", "/v1/mistak
 POSTS = ["/v1/predictions", "/v1/labels"]
 UNTIL = "/v1/labels-until"
 ACKNOWLEDGE = "/v1/alarms/{id}/acknowledge"
+ACCEPT = "/v1/incidents/{id}/accept"
 
 
 @pytest.fixture
@@ -169,9 +170,10 @@ def test_a_token_guards_all_but_the_health_check(service):
         *POSTS,
         UNTIL,
         ACKNOWLEDGE,
+        ACCEPT,
         "/healthz",
     }
-    assert client(ACKNOWLEDGE, "").status_code == client(UNTIL, "").status_code == 401
+    assert {client(route, "").status_code for route in (ACKNOWLEDGE, ACCEPT, UNTIL)} == {401}
     assert client("/healthz").status_code == 200
     for path, body in [*((path, None) for path in GETS), *((path, "[]") for path in POSTS)]:
         for wrong in ("", "Bearer", f"Bearer {TOKEN}x", f"Basic {TOKEN}", b"Bearer \xe9"):

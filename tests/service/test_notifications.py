@@ -54,18 +54,20 @@ def test_messages_outlast_a_restart_and_an_acknowledged_alarm_still_ends(start, 
         ask = Client(service)
         ask("/v1/predictions", stretch(0, 2.5) + stretch(1, 1.0))
         assert not send(service)
-        whole, web = (alarm["id"] for alarm in ask("/v1/report").json()["alarms"])
+        (incident,) = ask("/v1/report").json()["incidents"]
+        id = incident["id"]
         assert "streameval_notification_errors_total 1.0" in ask("/metrics").text
     there.status = 200
     with start() as service:
         ask = Client(service)
         assert send(service)
-        assert [it["message"].split()[1] for it in there.messages] == [f"{whole}.", f"{web}."]
+        assert [message["message"].split()[1] for message in there.messages] == [id]
         assert ask("/v1/alarms/none/acknowledge", "").status_code == 404
-        assert ask(f"/v1/alarms/{web}/acknowledge", "", origin="http://a.test").status_code == 403
-        answer = ask(f"/v1/alarms/{web}/acknowledge", "").json()
+        assert ask(f"/v1/alarms/{id}/acknowledge", "", origin="http://a.test").status_code == 403
+        answer = ask(f"/v1/alarms/{id}/acknowledge", "").json()
         assert (answer["acknowledged"], answer["active"]) == (True, True)
-        metrics, place = ask("/metrics").text, '{kind="ranking",model="score",segment="web"} 1.0'
+        metrics = ask("/metrics").text
+        place = '{dimension="segment",kind="ranking",model="score",segment="web"} 1.0'
         assert f"streameval_alarm_active{place}" in metrics
         assert f"streameval_alarm_acknowledged{place}" in metrics
         assert 'streameval_active_alarms{kind="ranking"} 2.0' in metrics
@@ -74,9 +76,11 @@ def test_messages_outlast_a_restart_and_an_acknowledged_alarm_still_ends(start, 
         ask = Client(service)
         ask("/v1/predictions", stretch(2, 2.5))
         assert send(service)
-        assert [it["acknowledged"] for it in ask("/v1/report").json()["alarms"]] == [False, True]
-    ends = [(it["type"], it["message"][6:18]) for it in there.messages[2:]]
-    assert ends == [("success", whole), ("success", web)]
+        (incident,) = ask("/v1/report").json()["incidents"]
+        assert (incident["status"], incident["acknowledged"]) == ("recovered", True)
+        assert ask(f"/v1/incidents/{id}/accept", "").status_code == 409
+    ends = [(message["type"], message["message"].split()[1]) for message in there.messages[1:]]
+    assert ends == [("success", id)]
     assert SECRET not in json.dumps(events)
     assert not any(SECRET.encode() in file.read_bytes() for file in (tmp_path / "shop").iterdir())
 
@@ -118,7 +122,25 @@ def test_a_weekly_feed_is_judged_by_its_own_habit():
     for week in range(8):
         assert arrivals.stall(week * 7 * DAY) is None
         arrivals = arrivals.plus(week * 7 * DAY)
-    assert "for 22 days" in arrivals.stall((49 + 22) * DAY).message
+    assert arrivals.stall((49 + 13) * DAY) is None
+    assert "for 15 days" in arrivals.stall((49 + 15) * DAY).message
+
+
+@pytest.mark.parametrize(
+    ("pause", "usual", "stall"), [(60, 900, 960), (30 * DAY, 59 * DAY, 61 * DAY)]
+)
+def test_a_feed_by_the_minute_or_by_the_month_has_a_habit(pause, usual, stall):
+    arrivals = Arrivals()
+    for number in range(100):
+        arrivals = arrivals.plus(number * pause)
+    assert arrivals.stall(99 * pause + usual) is None
+    assert arrivals.stall(99 * pause + stall).kind == "predictions_stalled"
+    assert len(arrivals.gaps) <= 50
+
+
+def test_the_gaps_of_format_2_are_a_habit():
+    arrivals = Arrivals(last=0, count=9, gaps=[[-2, 60], [-1, 60], [0, 60]])
+    assert [bool(arrivals.stall(hours * 3_600)) for hours in (2, 3)] == [False, True]
 
 
 def test_the_page_acknowledges_an_alarm_that_was_sent(tmp_path, there):
@@ -127,6 +149,6 @@ def test_the_page_acknowledges_an_alarm_that_was_sent(tmp_path, there):
         service.until(lambda: there.messages)
         tab = Tab(browser, f"http://{service.address}/")
         tab.drawn().locator("[data-acknowledge]").first.click()
-        tab.page.get_by_text("Acknowledged, so").wait_for()
-        assert sum(alarm["acknowledged"] for alarm in service.report()["alarms"]) == 1
+        tab.page.get_by_text("Acknowledged, so").first.wait_for()
+        assert [each["acknowledged"] for each in service.report()["incidents"]] == [True]
         assert (tab.errors, service.stop()) == ([], 0)

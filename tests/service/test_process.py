@@ -184,7 +184,7 @@ def test_the_example_rules_fire_when_they_should(tmp_path):
         }
 
     rules = [
-        ("ModelDrift", 'streameval_active_alarms{kind="cost"}', "0x90", "1x90"),
+        ("ModelDrift", "streameval_open_incidents", "0x90", "1x90"),
         (
             "ModelUnhealthy",
             'streameval_health_finding{kind="predictions_stalled",status="warning"}',
