@@ -16,6 +16,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.report import Report
 from streameval.monitoring.settings import MonitorSettings
-from streameval.notify import Outbox, Receivers
+from streameval.notify import Attempt, Outbox, Receivers
 from streameval.readers.fields import FIELDS, Fields, Spelling
 from streameval.readers.history import History, frozen, label_words
 from streameval.state import State, StrPath, lock, object_in, read, write, write_atomically
@@ -203,29 +204,28 @@ class DailyJob(ExitStack):
         check_same_settings(stored, today, self._lead, _REMEDY)
 
     def _send(self) -> None:
-        """Try each receiver until it fails. Other runs may add rows meanwhile, but not send."""
+        """Send each receiver what it lacks. Other runs may add rows meanwhile, but not send."""
         if not (self._is_saved and self._receivers and self._outbox.unsent):
             return
         with self._lock("sending"):
-            outbox, sent = self._stored()[1], []
+            outbox, attempts = self._stored()[1], []
             for receiver in self._receivers:
                 due = outbox.due_to(receiver.fingerprint)
-                for done, unsent in enumerate(due):
-                    if not receiver.send(unsent.message, self.path.name):
-                        self._tell(
-                            "Warning: " + option("notify") + f" URL number {receiver.number} took "
-                            f"no message. The next run tries again; unsent: {len(due) - done:,}"
-                        )
-                        break
-                    sent.append((unsent.number, receiver.fingerprint))
-            everyone = self._receivers.fingerprints
-            if sent or outbox.for_only(everyone) != outbox:
+                tried = list(receiver.deliver(due, self.path.name))
+                attempts += tried
+                if left := len(due) - sum(attempt.is_taken for attempt in tried):
+                    self._tell(
+                        "Warning: " + option("notify") + f" URL number {receiver.number} did not "
+                        f"take {left:,} of {len(due):,} messages. The next run tries again"
+                    )
+            if self._after(attempts, outbox) != outbox:
                 with self._lock("lock"):
                     contents, outbox = self._stored()
-                    for number, fingerprint in sent:
-                        outbox = outbox.crossed_off(number, fingerprint, everyone)
-                    contents["job"]["outbox"] = outbox.for_only(everyone).to_state()
+                    contents["job"]["outbox"] = self._after(attempts, outbox).to_state()
                     write_atomically(self.path, write(contents))
+
+    def _after(self, attempts: list[Attempt], outbox: Outbox) -> Outbox:
+        return reduce(Outbox.crossed_off, attempts, outbox).for_only(self._receivers.fingerprints)
 
     def _stored(self) -> tuple[State, Outbox]:
         contents = read(self.path.read_bytes(), str(self.path))

@@ -150,7 +150,8 @@ def monitor(serving: Serving, kafka: Kafka, options: LiveOptions, config: Config
     access, topics = Access(serving.host, serving.token()), kafka.topics()
     if topics:
         server.need_extra("kafka", "reading from Kafka")
-    urls = notify_urls(serving.notify)
+    receivers = Receivers(notify_urls(serving.notify))
+    urls = [receiver.url for receiver in receivers]
     settings = ServiceSettings(
         folder=serving.state,
         monitor=empty_monitor(options),
@@ -161,7 +162,7 @@ def monitor(serving: Serving, kafka: Kafka, options: LiveOptions, config: Config
         max_gap=as_duration(serving.max_gap, "max_gap"),
         checkpoint_every=serving.checkpoint_every,
         log=Log([access.token, *urls, *(topics.secrets if topics else ())]),
-        receivers=Receivers(urls),
+        receivers=receivers,
     )
     pipe = sys.stdin is not None and not sys.stdin.isatty()
     running = server.serving(settings, access, serving.port, topics=topics, pipe=pipe)

@@ -18,7 +18,7 @@ from streameval.judging.incidents import Incident
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.report import Report, worded_in_flags
 from streameval.monitoring.timeline import Timeline
-from streameval.notify import Outbox
+from streameval.notify import Attempt, Outbox
 from streameval.readers import feed
 from streameval.readers.convert import Fault
 from streameval.readers.history import known_words, label_words
@@ -250,11 +250,11 @@ class DurableMonitor:
         with self._guarded():
             return Outbox.from_state(self._store.facts["outbox"])
 
-    def cross_off(self, number: int, receiver: str) -> None:
-        """Note that a receiver has had a message."""
+    def cross_off(self, attempt: Attempt) -> None:
+        """Note what came of sending a message."""
         with self._guarded():
             everyone = self._settings.receivers.fingerprints
-            self._set_outbox(self.outbox().crossed_off(number, receiver, everyone))
+            self._set_outbox(self.outbox().crossed_off(attempt).for_only(everyone))
 
     def _set_outbox(self, outbox: Outbox) -> None:
         if outbox != self.outbox():

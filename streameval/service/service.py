@@ -160,21 +160,24 @@ class Service:
             pause = _ALARM_SECONDS if self.send(receiver) else min(2 * pause, _LONGEST_PAUSE)
 
     def send(self, receiver: Receiver) -> bool:
-        """Send a receiver what it lacks, in order, and say whether it took all of that."""
-        own, write = receiver.fingerprint, self._writer.submit
+        """Send a receiver what it lacks, and say whether it took all of that."""
+        write, took_all = self._writer.submit, True
         try:
-            while not self.stopping.is_set():
-                if not (due := write(self._monitor.outbox).result().due_to(own)):
-                    return True
-                if not receiver.send(due[0].message, self.settings.name):
-                    self.counts["notification_errors"] += 1
-                    words = f"--notify URL number {receiver.number} took no message; it is kept"
-                    self.log.trouble("notification_error", words)
+            due = write(self._monitor.outbox).result().due_to(receiver.fingerprint)
+            for attempt in receiver.deliver(due, self.settings.name):
+                took_all &= attempt.is_taken
+                if attempt.marks or attempt.is_setback:
+                    write(self._monitor.cross_off, attempt).result()
+                if self.stopping.is_set():
                     break
-                write(self._monitor.cross_off, due[0].number, own).result()
         except StorageError as error:
             self._note_trouble(error)
-        return False
+            return False
+        if not took_all:
+            self.counts["notification_errors"] += 1
+            words = f"--notify URL number {receiver.number} did not take a message; it is kept"
+            self.log.trouble("notification_error", words)
+        return took_all
 
     def close(self) -> None:
         self.stopping.set()

@@ -431,10 +431,13 @@ OUTBOX = {
             "number": int,
             "message": dict.fromkeys(("subject", "type", "title", "body"), str),
             "sent_to": [str],  # one-way hashes, never URLs
+            "key": Default(str, ""),
+            "setbacks": Default(MapOf(int), {}),
         }
     ],
     "count": int,
     "last_seen": Default(MapOf(int), {}),
+    "keys": Default(MapOf(str), {}),
 }
 
 JOB = {

@@ -258,7 +258,7 @@ def test_one_message_at_the_start_and_one_at_the_end(run, monkeypatch, caplog):
         assert [message["message"].split()[1] for message in up.messages] == [incident["id"]]
         assert f"to {incident['since']['roc_auc']['value']:.3f}." in up.messages[0]["message"]
         assert "it missed" in up.messages[0]["message"]
-        assert "URL number 2 took no message" in broken.err
+        assert "URL number 2 did not take 1 of 1 messages" in broken.err
         assert SECRET not in broken.err + broken.out + caplog.text
         assert SECRET.encode() not in Path("s").read_bytes()
         down.status = 200
