@@ -88,7 +88,7 @@ def test_slack_gets_no_mention_or_link(posts):
         ("firehydrant://token123", "idempotency_key", "status", "CLOSED"),
         (f"goalert://127.0.0.1/{UUID}", "dedup", "action", "close"),
         ("ilert://key123", "alertKey", "eventType", "RESOLVE"),
-        ("incidentio://token123@01GW2G3V0S59R238FAHPDS1R66", "deduplication_key", "status", "resolved"),
+        ("incidentio://SOURCE1/token123", "deduplication_key", "status", "resolved"),
         ("opsimate://token123@127.0.0.1", "id", "status", "resolved"),
         ("pagertree://int_abcdefghijk", "id", "event_type", "resolve"),
         ("signl4://secret1", "X-S4-ExternalID", "X-S4-Status", "resolved"),

@@ -185,7 +185,6 @@ def test_each_alarm_is_logged_once(rig, stream):
         if number == 17:
             assert service.events
             service.crash()
-    logged = [(e["kind"], e["row"], e["segment"]) for e in service.events if e["event"] == "alarm"]
-    raised = [(a["kind"], a["row"], a["segment"]) for a in service.report()["alarms"]]
-    assert sorted(logged, key=str) == sorted(raised, key=str)
+    logged = [event["id"] for event in service.events if event["event"] == "alarm"]
+    assert sorted(logged) == sorted(alarm["id"] for alarm in service.report()["alarms"])
     json.dumps(service.events, allow_nan=False)

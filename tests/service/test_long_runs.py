@@ -146,9 +146,9 @@ def test_a_checkpoint_rewrites_only_what_has_changed(rig):
     written = []
     service.monitor._store.checkpoint._database.connection.set_trace_callback(written.append)
     service.monitor.close()
-    assert len(before) == 101
+    assert len(before) == 103  # of which two are blocks of the triangle
     assert len({it for it in written if it.startswith("INSERT INTO pieces")}) == 3
-    assert len(stored()) == 101
+    assert len(stored()) == 103
 
 
 def test_posts_go_on_while_a_checkpoint_is_written(rig, monkeypatch):
