@@ -276,11 +276,14 @@ class DurableMonitor:
     def log_alarms(self, report: Report) -> None:
         """Log each alarm and incident as it begins and ends, and put what is new in the outbox.
 
-        A crash just then may repeat a line.
+        A crash just then may repeat a line. A new alarm is saved before anyone is told its id, as
+        replaying the journal could raise it at another row, and so under another id.
         """
         with self._guarded():
-            logged = log_changes(self._log, report, self._store.facts["logged_alarms"])
-            self._store.set_fact("logged_alarms", logged)
+            logged = self._store.facts["logged_alarms"]
+            if any(f"alarm {alarm.id}" not in logged for alarm in report.alarms):
+                self._save_change()
+            self._store.set_fact("logged_alarms", log_changes(self._log, report, logged))
             outbox = self.outbox()
             if receivers := self._settings.receivers:
                 outbox = outbox.after(report, self._settings.name).for_only(receivers.fingerprints)

@@ -147,7 +147,7 @@ def test_a_checkpoint_rewrites_only_what_has_changed(rig):
     service.monitor._store.checkpoint._database.connection.set_trace_callback(written.append)
     service.monitor.close()
     assert len(before) == 103  # of which two are blocks of the triangle
-    assert len({it for it in written if it.startswith("INSERT INTO pieces")}) == 3
+    assert len({it for it in written if it.startswith("INSERT INTO pieces")}) == 5
     assert len(stored()) == 103
 
 
