@@ -189,7 +189,8 @@ def given_reference(value: Any, spelling: Spelling) -> Any:
 
     The times may hold slashes themselves, so the text is cut at the one that leaves two times.
 
-    >>> [time.month for time in given_reference("31/01/2025/28/02/2025", Spelling())]
+    >>> spelling = Spelling(time_format="day-first")
+    >>> [time.month for time in given_reference("31/01/2025/28/02/2025", spelling)]
     [1, 2]
     """
     if isinstance(value, list | tuple):
@@ -202,7 +203,8 @@ def given_reference(value: Any, spelling: Spelling) -> Any:
             if start < end:
                 return start, end
     problem = "is not a time, a slash and a later time, such as 2025-01-01/2025-03-01"
-    raise OptionError("reference", value, problem)
+    advice = ". Times that are not in ISO may need " + keyword("time_format")
+    raise OptionError("reference", value, problem + advice)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -131,4 +131,4 @@ class Outbox:
         for saved in state["unsent"]:
             message, sent_to = Notification(**saved["message"]), tuple(saved["sent_to"])
             unsent.append(Unsent(**saved | {"message": message, "sent_to": sent_to}))
-        return cls(**state | {"unsent": tuple(unsent)})
+        return replace(cls(**state), unsent=tuple(unsent))
