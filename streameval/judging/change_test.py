@@ -29,9 +29,11 @@ from streameval.judging.counts import Counts, Windows
 from streameval.judging.kinds import Kind, Readings
 from streameval.metrics.numeric import Floats, Mask
 
-_BORROWED_WINDOWS = 4  # the weight that the next shorter length has in a length's dispersion
+_BORROWED_WINDOWS = 8  # the weight that the next shorter length has in a length's dispersion
 _FIRST_FREEDOM = 3.0  # of the belief that the shortest windows vary only by sampling
 _HIDDEN_DISPERSION = 0.3  # what windows that vary only by sampling may yet hide
+_OWN_SHARE = 0.2  # of a window's variance that is its own, and not the reference's
+_RARE_BURSTS, _MOST_RARE = 0.5, 2.0  # added to a dispersion for bursts yet unseen: a share, at most
 _MOST_UNEVEN = 0.15  # how far a window's mean age may be from its middle, as a share of its length
 _LEAST_LABELLED = 0.8  # of the usual share of rows with a label, where labels have no times
 _PLAIN_EVIDENCE = 9.0  # at which two references are compared for their sharpness
@@ -120,7 +122,13 @@ class Comparison(NamedTuple):
     @property
     def deviate(self) -> Floats:
         """The gap in standard errors, with the dispersion allowed for."""
-        return np.asarray(self.gap / (self.error * np.sqrt(self.dispersion)))
+        return np.asarray(self.gap / self.full_error)
+
+    @property
+    def full_error(self) -> Floats:
+        """The error with the dispersion. The largest bursts are rare, so that is raised a little."""
+        unseen = np.minimum(_RARE_BURSTS * (self.dispersion - 1), _MOST_RARE)
+        return np.asarray(self.error * np.sqrt(self.dispersion + unseen))
 
     @property
     def evidence(self) -> Floats:
@@ -131,7 +139,14 @@ class Comparison(NamedTuple):
     def bluntness(self) -> Floats:
         """The square of the gap that would be plain evidence."""
         errors = self.freedom * np.expm1(2 * _PLAIN_EVIDENCE / self.freedom)
-        return np.nan_to_num(self.error**2 * self.dispersion * errors, nan=np.inf)
+        return np.nan_to_num(self.full_error**2 * errors, nan=np.inf)
+
+
+class Use(NamedTuple):
+    """Which windows are the reference's level, and which show how far a window may stray."""
+
+    serves: Mask
+    shows: Mask
 
 
 class _Level(NamedTuple):
@@ -142,20 +157,21 @@ class _Level(NamedTuple):
     size: Floats
 
 
-def compare(every: Sequence[Series], serving: Sequence[Mask]) -> Iterator[Comparison]:
-    """Yield the comparison of each series, given which of its windows may serve as a reference.
+def compare(every: Sequence[Series], uses: Sequence[Use]) -> Iterator[Comparison]:
+    """Yield the comparison of each series, given the use of its windows.
 
     The finest comes first, and lends each next one its dispersion.
     """
     finer: tuple[Series, Comparison] | None = None
-    for series, serves in zip(every, serving, strict=True):
+    for series, (serves, shows) in zip(every, uses, strict=True):
         prior = _prior(series, *finer) if finer else (np.ones(1), np.full(1, _FIRST_FREEDOM))
-        novelty = series.novelty(serves & series.is_comparable)
-        plain = _level(series, novelty, 1)
+        shares = series.novelty(serves & series.is_comparable)
+        novelty = series.novelty(shows & series.is_comparable)
+        plain = _level(series, shares, 1)
         comparison = _against(series, plain, novelty, prior)
         if series.week and series.week < len(series.is_due):
             share = np.minimum(series.week / series.windows.lengths, 1)[:, None, None]
-            level = _level(series, (novelty > 0) * share, series.week)
+            level = _level(series, (shares > 0) * share, series.week)
             # A few weeks may by chance have had no positive at this hour, and so no spread.
             level = level._replace(spread=np.maximum(level.spread, plain.spread))
             weekly = _against(series, level, novelty, prior)
@@ -196,23 +212,37 @@ def _against(
     """Compare each window with a level. Earlier windows show the dispersion, by their novelty."""
     (value, variance, size), (usual, usual_spread, total) = series.readings[:3], level
     spread, gap = variance * size, value - usual
-    # A third of the variance is the window's own, as in a deviance. So one freak row, which is
-    # all of that variance, is never more than the square root of 3 errors away.
-    of_window = (2 * usual_spread + spread + gap**2) / (3 * size)
-    of_reference = (total * usual_spread + size * spread) / (total + size) / total
-    error = np.sqrt(of_window + of_reference) + 1e-9 * np.abs(usual) + 1e-100
-    strayed = gap / error
-    counted = novelty * np.isfinite(strayed)
-    # Good news says nothing of how far a window may stray the other way.
-    strayed = 2 * strayed.clip(0) ** 2 if series.kind.is_harm else strayed**2
-    windows, strays = series.earlier(np.array([counted, np.where(counted, counted * strayed, 0)]))
+    pooled = (total * usual_spread + size * spread) / (total + size)
+    # A part of the variance is the window's own, as in a deviance. So one freak row, which is all
+    # of that variance, is never more than a few errors away.
+    of_window = ((1 - _OWN_SHARE) * usual_spread + _OWN_SHARE * (spread + gap**2)) / size
+    rounding = (1e-9 * usual) ** 2 + 1e-200
+    error = np.sqrt(of_window + pooled / total + rounding)
+    pearson = gap**2 / (pooled * (1 / size + 1 / total) + gap**2 / (total + size) + rounding)
+    return Comparison(usual, gap, error, *_dispersion(series, pearson, novelty, prior))
 
-    dispersion, freedom = np.empty((2, *value.shape))
-    shorter, its_freedom = prior
-    for length, (count, stray) in enumerate(zip(windows, strays, strict=True)):
+
+def _dispersion(
+    series: Series, pearson: Floats, novelty: Floats, prior: tuple[Floats, Floats]
+) -> tuple[Floats, Floats]:
+    """Return each window's dispersion and its freedom, from earlier windows' squared residuals.
+
+    A length borrows from the next shorter one, as that stood when its own window began.
+    """
+    counted, pearson = novelty * np.isfinite(pearson), np.nan_to_num(pearson)
+    sums = series.earlier(np.array([counted, counted * pearson, counted * pearson**2]))
+    dispersion, freedom = np.empty((2, *pearson.shape))
+    lengths, checks = series.windows.lengths, np.arange(pearson.shape[1])
+    shorter, shorter_freedom = prior
+    for at, (count, squares) in enumerate(zip(sums[0], sums[1], strict=True)):
+        if at:
+            then = (checks - lengths[at] + lengths[at - 1]).clip(0)
+            shorter, shorter_freedom = dispersion[at - 1, then], freedom[at - 1, then]
         pooled = count + _BORROWED_WINDOWS
-        shorter = dispersion[length] = ((stray + _BORROWED_WINDOWS * shorter) / pooled).clip(1)
+        dispersion[at] = ((squares + _BORROWED_WINDOWS * shorter) / pooled).clip(1)
         # Only what exceeds sampling has to be estimated, as in Satterthwaite's approximation.
-        known = pooled * (shorter / (shorter - 1 + _HIDDEN_DISPERSION)) ** 2
-        its_freedom = freedom[length] = count + np.minimum(its_freedom, known)
-    return Comparison(usual, gap, error, dispersion, freedom)
+        known = pooled * (dispersion[at] / (dispersion[at] - 1 + _HIDDEN_DISPERSION)) ** 2
+        freedom[at] = count + np.minimum(shorter_freedom, known)
+    # Residuals with heavy tails are judged by the t distribution that has their kurtosis.
+    excess = np.nan_to_num(sums[2] * sums[0] / sums[1] ** 2) - 3
+    return dispersion, np.minimum(freedom, 4 + 6 / excess.clip(1e-9))

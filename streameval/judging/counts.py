@@ -180,7 +180,8 @@ class Windows:
         cell, late = events.step + column * room, np.flatnonzero(delay > 0)
 
         def at_steps(cells: Index, weights: Floats) -> Floats:
-            return np.bincount(cells, weights, width * room).reshape(width, room)[:, :steps]
+            sums = np.bincount(cells, weights, width * room).astype(float, copy=False)
+            return sums.reshape(width, room)[:, :steps]
 
         prompt = at_steps(cell, values * (delay <= 0) if len(late) else values).cumsum(1, float)
         windows = np.empty((width, len(lengths), steps))

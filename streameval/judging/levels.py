@@ -68,10 +68,6 @@ def least_recent_length(reading: Reading) -> int:
     return min(WEEK, part) if reading.is_timed else min(part, 100_000)
 
 
-def most_recent_length(reading: Reading) -> int:
-    return _LONGEST_RECENT if reading.is_timed else reading.end
-
-
 def recent_start(reading: Reading) -> int:
     """Return where the newest rows begin: far enough back to hold enough of each class."""
     least, every = least_recent_length(reading), reading.counts(Scope())
@@ -85,7 +81,7 @@ def recent_start(reading: Reading) -> int:
         is_enough &= weight**2 >= ENOUGH_POSITIVES * squares.clip(1e-9)
     length = counts.ends[-1] - counts.starts
     starts = counts.starts[
-        (is_enough & (length >= least)) | (length >= most_recent_length(reading))
+        (is_enough & (length >= least)) | (length >= (_LONGEST_RECENT if reading.is_timed else reading.end))
     ]
     return max(int(starts.max(initial=counts.starts[0])), reading.triangle.extent[0])
 

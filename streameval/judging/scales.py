@@ -15,7 +15,7 @@ KEPT_RUNS = 3
 
 _FEW_LENGTHS = (1, 2, 4, 8, 16, 32)
 _LENGTHS = (1, 2, 3, 5, 7, 10, 14, 21, 28)
-_LONG_LENGTHS = (*_LENGTHS, 42, 56, 84, 112, 168, 364)
+_LONG_LENGTHS = (*_LENGTHS, 42, 56, 84, 112)
 
 
 class Scale(NamedTuple):

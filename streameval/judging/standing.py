@@ -5,7 +5,7 @@ that raises alarms.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +14,13 @@ from streameval.evaluation.times import NO_TIME
 from streameval.judging.alarm import Scope
 from streameval.judging.judge import Hearing
 from streameval.judging.kinds import RANKING
-from streameval.judging.levels import ENOUGH_POSITIVES, least_recent_length, most_recent_length
+from streameval.judging.levels import ENOUGH_POSITIVES, least_recent_length
 from streameval.judging.watch import FOR_EVER
 
 FEWEST_POSITIVES = 15  # by which a model can be told from guessing
 
 _MOST_BURSTS = 3.0  # the dispersion that bursts may account for; more than that is wandering
-_SOME_MISSES = 0.2  # of those that a window will have, for it to say anything of them
+_MOST_GROWTH = 5  # beyond which a window has too few of its misses yet to say anything of them
 _BELOW, _BELOW_CHANGES = 2.4, 1.5  # standard errors, and times `min_change`
 _LONGEST_BELOW = 4  # times the length of the newest rows
 # In standard errors:
@@ -33,6 +33,7 @@ class Window(NamedTuple):
     `roc_auc` is as they read, and `usual` what the reference read at the same label age, or NaN.
     `error` is that of their difference from sampling, and `dispersion` as in the change test.
     `growth` is how many times the pairs in the wrong order will multiply as labels come in.
+    It is NaN without a reference.
     """
 
     start: int
@@ -76,27 +77,16 @@ class Standing(NamedTuple):
     below: Window | None = None
 
     @classmethod
-    def of(cls, hearing: Hearing, model: int = 0) -> "Standing":
-        reading = hearing.reading
-        if not reading.triangle.extent or reading.has_no_order:
-            return cls()
-        with np.errstate(all="ignore"):
-            windows = sorted(_newest_windows(hearing, model), key=lambda window: window.length)
-        compared = [window for window in windows if not math.isnan(window.usual)]
-        if compared and reading.counts(Scope(model))[-1].is_late:
-            final = 1 - compared[-1].usual
-            compared = [
-                window._replace(growth=max(final / max(1 - window.usual, 1e-9), 1))
-                for window in compared
-                if 1 - window.usual >= _SOME_MISSES * final
-            ]
-        compared = [w for w in compared if w.length <= most_recent_length(reading)] or compared[:1]
+    def of(cls, hearing: Hearing, newest: Sequence[Window], since: int) -> "Standing":
+        """Return the standing by those of the `newest_windows` that begin at a place or later."""
+        windows = [window for window in newest if window.start >= since]
+        compared = [window for window in windows if window.growth <= _MOST_GROWTH]
         if not compared:
             return cls(tuple(windows))
-        least = least_recent_length(reading)
+        least = least_recent_length(hearing.reading)
         enough = (w for w in compared if w.length >= least and w.positives >= ENOUGH_POSITIVES)
         recent = next(enough, max(compared, key=lambda window: window.positives))
-        smallest = _BELOW_CHANGES * hearing.watch(RANKING, Scope(model)).min_change
+        smallest = _BELOW_CHANGES * hearing.watch(RANKING, Scope()).min_change
         below = [
             window
             for window in compared
@@ -104,8 +94,7 @@ class Standing(NamedTuple):
             and window.fall > max(smallest, _BELOW * window.chance_error)
         ]
         worst = max(below, key=lambda window: window.fall / window.chance_error, default=None)
-        by_length = {window.length: window for window in (*windows, *compared)}
-        return cls(tuple(by_length.values()), recent, worst)
+        return cls(tuple(windows), recent, worst)
 
     @property
     def could_miss(self) -> float:
@@ -118,9 +107,8 @@ class Standing(NamedTuple):
 
     def could_miss_since(self, place: int) -> float:
         """Return the largest fall that the rows since a place do not rule out, or infinity."""
-        shortest = self.recent.length if self.recent and self.recent.growth > 1 else 0
-        since = (w for w in self.windows if w.start >= place and w.length >= shortest)
-        return min((w.could_miss for w in since if not math.isnan(w.usual)), default=math.inf)
+        since = (w for w in self.windows if w.start >= place and w.growth <= _MOST_GROWTH)
+        return min((window.could_miss for window in since), default=math.inf)
 
     def like_guessing(self) -> Window | None:
         """Return the window that has most clearly fallen to the level of guessing, if any has.
@@ -142,13 +130,27 @@ def guessing_error(positives: float) -> float:
     return math.sqrt(1 / 12 / positives) if positives else math.inf
 
 
-def _newest_windows(hearing: Hearing, model: int) -> Iterator[Window]:
-    """Yield each length's newest window that can be judged."""
-    scope = Scope(model)
+def newest_windows(hearing: Hearing) -> tuple[Window, ...]:
+    """Return the champion's newest window of each length that can be judged, the shortest first."""
+    reading = hearing.reading
+    if not reading.counts(Scope()) or reading.has_no_order:
+        return ()
+    with np.errstate(all="ignore"):
+        windows = sorted(_newest_of_each_length(hearing), key=lambda window: window.length)
+    losses = [1 - window.usual for window in windows if not math.isnan(window.usual)]
+    final = losses[-1] if losses and reading.counts(Scope())[-1].is_late else 0.0
+    return tuple(
+        window._replace(growth=float(np.maximum(final / np.maximum(1 - window.usual, 1e-9), 1)))
+        for window in windows
+    )
+
+
+def _newest_of_each_length(hearing: Hearing) -> Iterator[Window]:
+    scope = Scope()
     watch, records = hearing.watch(RANKING, scope), hearing.records(RANKING, scope)
     found: dict[int, tuple[tuple[int, int], Window]] = {}
     for series, comparison in watch.comparisons(records, FOR_EVER):
-        ends, is_open = series.counts.ends, watch.may_judge(series, records, FOR_EVER)
+        ends, is_open = series.counts.ends, series.is_comparable & series.is_due
         newest = int(ends[series.is_due].max(initial=NO_TIME))
         for at, steps in enumerate(series.windows.lengths.tolist()):
             length = steps * series.counts.scale.step

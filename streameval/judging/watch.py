@@ -19,7 +19,7 @@ import numpy as np
 from streameval.evaluation.score_table import Integers
 from streameval.evaluation.times import DAY, NO_TIME
 from streameval.judging.alarm import AlarmRecord, Scope
-from streameval.judging.change_test import Comparison, Series, compare
+from streameval.judging.change_test import Comparison, Series, Use, compare
 from streameval.judging.counts import Counts
 from streameval.judging.kinds import Kind
 from streameval.judging.scales import WEEK
@@ -28,13 +28,14 @@ from streameval.metrics.numeric import Floats, Mask
 FOR_EVER = 2**62
 MOST_ALARMS = 250
 
-_LOOKS = 3.0  # pays for trying many kinds, lengths and checks within one budget of false alarms
-_ROWS_IN_A_DAY = (2_000, 20_000)  # the least and the most that a day counts for in that budget
+_ROWS_IN_A_DAY = (200, 20_000)  # the least and the most that a day counts for in that budget
 _PLAIN = 10
 _WINDOWS_SINCE = 2  # whole ones, to know where such windows have been since the onset
 _SURELY = 2.5  # standard errors past half way back
 _LONGEST_RHYTHM = 4 * DAY  # a shorter alarm may have been a weekend, so its rows stay usual
 _NEW_LEVEL_TIME, _NEW_LEVEL_ROWS = 30 * DAY, 500_000  # after which a harmless change is the norm
+
+_Bounds = tuple[int, int, tuple[tuple[int, int], ...]]
 
 
 class Restart(NamedTuple):
@@ -94,11 +95,12 @@ class Watch:
     ) -> Iterator[tuple[Series, Comparison]]:
         """Yield each series against the reference that holds just after a place."""
         every, bounds = self.series(cut), self._bounds(alarms, place)
-        if (cut, bounds) not in self._compared:
-            serving = [_serves(series.starts, series.counts.ends, *bounds) for series in every]
+        key = cut, bounds, sum(alarm.ended_by == "recovery" for alarm in alarms)
+        if key not in self._compared:
+            uses = [self._use(series, alarms, bounds) for series in every]
             self._compared.clear()
-            self._compared[cut, bounds] = list(compare(every, serving))
-        return zip(every, self._compared[cut, bounds], strict=True)
+            self._compared[key] = list(compare(every, uses))
+        return zip(every, self._compared[key], strict=True)
 
     def reference_steps(self, counts: Counts, alarms: Sequence[AlarmRecord], place: int) -> Mask:
         """Return which steps before a place are the reference there."""
@@ -129,9 +131,7 @@ class Watch:
             restarts += [alarm.onset for alarm in alarms if alarm.ended_by == "new level"]
         return max(restarts, default=NO_TIME)
 
-    def _bounds(
-        self, alarms: Sequence[AlarmRecord], place: int
-    ) -> tuple[int, int, tuple[tuple[int, int], ...]]:
+    def _bounds(self, alarms: Sequence[AlarmRecord], place: int) -> _Bounds:
         """Return where the reference starts and ends, and the spans that are left out of it."""
         start, end = self._since(alarms, place), FOR_EVER
         if self.pinned and self.pinned[1] > start:
@@ -144,6 +144,19 @@ class Watch:
             and (alarm.kind.is_harm or alarm.ended_by != "new level")
         )
         return start, end, tuple(span for span in spans if span[1] - span[0] > shortest)
+
+    def _use(self, series: Series, alarms: Sequence[AlarmRecord], bounds: _Bounds) -> Use:
+        """Return the use of a series' windows.
+
+        Those that led up to an alarm which has recovered still show how far the stream strays.
+        Without them, each alarm would make the next one more likely.
+        """
+        ends = series.counts.ends
+        serves = _serves(series.starts, ends, *bounds)
+        led_up = np.zeros(len(ends), bool)
+        for alarm in alarms:
+            led_up |= (ends > alarm.onset) & (ends <= alarm.raised) & (alarm.ended_by == "recovery")
+        return Use(serves, serves | (led_up & (series.starts >= bounds[0])))
 
     def _first_change(
         self, alarms: Sequence[AlarmRecord], after: int, until: int
@@ -218,7 +231,7 @@ class Watch:
         if self.is_timed:
             rows = series.windows.rows.clip(*(pace * rows / DAY for pace in _ROWS_IN_A_DAY))
         figures = series.readings.value.shape[-1]
-        return np.asarray(np.log(_LOOKS * figures * np.maximum(self.budget / rows, 10))[..., None])
+        return np.asarray(np.log(figures * np.maximum(self.budget / rows, 10))[..., None])
 
     def _end(self, alarms: Sequence[AlarmRecord], after: int) -> tuple[int, str] | None:
         """Return the place at which the last alarm ends, if it has by now, and the cause."""
@@ -260,7 +273,10 @@ class Watch:
         is_known = total >= _WINDOWS_SINCE * size
         length = series.windows.lengths[:, None, None] * series.counts.scale.step
         is_as_long = length >= (alarm.window or WEEK * self.is_timed)
-        to_close = np.where(is_known, gaps / total, is_as_long * abs(alarm.after - alarm.before))
+        at_first, since = is_as_long * abs(alarm.after - alarm.before), gaps / total
+        # If they show next to none of that gap, the alarm was false, and has it to close.
+        is_known &= since > at_first / 4
+        to_close = np.where(is_known, since, at_first)
         changed = usual + alarm.direction * to_close
         changed_variance = np.where(
             is_known, (squares / total - changed**2) / size, error**2 * np.abs(changed / usual)
