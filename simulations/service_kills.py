@@ -183,7 +183,7 @@ def results(scratch, kills):
     report, whole = broken_backups(scratch / "backup", bodies, kills)
     yield "During a backup", f"{whole} backups, which the stream went on from", report == expected
     is_same, left = broken_upgrades(scratch, kills)
-    stages = {(1, 1): "not begun", (2, 1): "half done", (2, 2): "done"}
+    stages = {(1, 1): "not begun", (3, 1): "half done", (3, 3): "done"}
     words = ", ".join(f"{left[key]} {stage}" for key, stage in stages.items())
     yield "During the upgrade of format 1", words, is_same
 

@@ -21,6 +21,7 @@ from typing import Any
 
 from streameval.errors import InputError, Message, check_same_settings, keyword, option
 from streameval.metrics.cost import Cost
+from streameval.migration import read
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.report import Report
@@ -28,7 +29,7 @@ from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Outbox, Receivers
 from streameval.readers.fields import FIELDS, Fields, Spelling
 from streameval.readers.history import History, frozen, label_words
-from streameval.state import State, StrPath, lock, object_in, read, write, write_atomically
+from streameval.state import State, StrPath, lock, object_in, write, write_atomically
 
 LONGEST_WAIT = 600  # seconds, for another run
 
@@ -166,7 +167,7 @@ class DailyJob(ExitStack):
                 f"{self.path} was saved with an as-of time, or with label values of its own, so a "
                 "run cannot carry on from it; give a new ", keyword("state"), " file",
             )  # fmt: skip
-        self._monitor = object_in(contents, Monitor, str(self.path))
+        self._monitor = object_in(contents, Monitor, source=str(self.path))
         if job is None:
             self._tell(
                 f"{self.path} was not written by " + option("state") + ", so it knows neither its "

@@ -19,12 +19,13 @@ from streameval.evaluation.settings import MAX_BINS, Settings
 from streameval.evaluation.times import NO_TIME, as_time
 from streameval.judging import DriftDetector, sensitivity_of
 from streameval.metrics.cost import Cost
+from streameval.migration import read
 from streameval.monitoring.buffer import RowBuffer
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
 from streameval.monitoring.report import Report
 from streameval.monitoring.settings import MonitorSettings, split_thresholds
-from streameval.state import Saveable, State, StrPath, loads
+from streameval.state import Saveable, State, StrPath, object_in
 
 T = TypeVar("T")
 
@@ -344,4 +345,4 @@ def load(path: StrPath) -> Any:
     if Path(path).is_dir():  # the service builds on this module, so it is looked up only now
         return import_module("streameval.service.backup").load(Path(path))
     kinds: tuple[type[Any], ...] = (Evaluator, Monitor, DriftDetector)
-    return loads(Path(path).read_bytes(), *kinds, source=str(path))
+    return object_in(read(Path(path).read_bytes(), str(path)), *kinds, source=str(path))

@@ -6,11 +6,13 @@ from itertools import groupby
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from streameval.migration import read
 from streameval.service import schema
 from streameval.service.database import Database, has_table, read_only
 from streameval.service.folder import saved_batch
 from streameval.service.pending import DiskTable
-from streameval.state import Piece, State, read, with_pieces, write
+from streameval.state import Piece, State, version_of, write
+from streameval.state.schema import FORMAT
 
 _PART_BYTES = 2**22  # a saved state may be larger than SQLite lets one value be
 _FILTER_BITS = {"predictions": 23, "labels": 20}  # filters of 64 MiB and 8 MiB
@@ -31,6 +33,7 @@ class Checkpoint:
         self._reader = read_only(path)
         self._thread = ThreadPoolExecutor(1, "checkpoint")
         self._writing: Future[int] | None = None
+        self._is_current = False  # whether the saved state is in today's format
 
     def upgrade(self, folder: str) -> None:
         """Bring the database to today's format, as one of this folder's."""
@@ -49,11 +52,19 @@ class Checkpoint:
         parts = self._reader.execute("SELECT state FROM monitor ORDER BY piece")
         if not (data := b"".join(part for (part,) in parts)):
             return None
-        return with_pieces(read(data, str(self._path))["monitor"], self._read_pieces())
+        monitor: State = read(data, str(self._path), self._read_pieces())["monitor"]
+        self._is_current = version_of(data) == FORMAT
+        return monitor
 
     def note_unchanged(self, pieces: Sequence[Piece]) -> None:
-        """Take these as the pieces of the state that `rewind` gave."""
-        self._values.update((it.name, it.value) for it in pieces if it.name in self._names)
+        """Take these as the pieces of the state that `rewind` gave.
+
+        Those of an earlier format count as changed. So the next checkpoint replaces them all in its
+        one transaction, and a monitor and its pieces are always of one format.
+        """
+        if self._is_current:
+            held = (piece for piece in pieces if piece.name in self._names)
+            self._values.update((piece.name, piece.value) for piece in held)
 
     @property
     def changed_chunks(self) -> int:
@@ -119,13 +130,13 @@ class Checkpoint:
             raise
         return batch
 
-    def _read_pieces(self) -> Iterator[State]:
+    def _read_pieces(self) -> Iterator[bytes]:
         if not has_table(self._reader, "pieces"):  # format 1
             return
         rows = self._reader.execute("SELECT name, state FROM pieces ORDER BY name, part")
         for name, parts in groupby(rows, lambda row: row[0]):
             self._names.add(name)
-            yield read(b"".join(part for _, part in parts), str(self._path))["piece"]
+            yield b"".join(part for _, part in parts)
 
 
 def _parts(data: bytes) -> Iterator[memoryview]:

@@ -157,7 +157,7 @@ def verify(connection: sqlite3.Connection, path: Path) -> Seal | None:
         )
     if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
         raise Damage(path, f"is damaged: {verdict.splitlines()[-1]}")
-    if (seal := read_seal(connection)) or version == schema.FORMAT:
+    if (seal := read_seal(connection)) or version >= schema.FIRST_SEALED:
         stored = seal and connection.execute("SELECT checksum FROM seal").fetchone()[0]
         if not seal or stored != _checksum(connection, seal):
             raise Damage(path, "is damaged: its rows do not match their checksum")

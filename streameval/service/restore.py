@@ -29,7 +29,7 @@ def restore(store: Store) -> Restored:
     """
     checkpoint, fields = store.checkpoint, stored_fields(store)
     if state := checkpoint.rewind():
-        monitor = object_in({"monitor": state}, Monitor, f"the state in {store.folder}")
+        monitor = object_in({"monitor": state}, Monitor, source=f"the state in {store.folder}")
     else:
         monitor = empty_monitor(MonitorSettings.from_state(store.facts["settings"]))
     control = MonitorControl(monitor)

@@ -1,4 +1,4 @@
-"""Format 2 of the state folder: every table and fact that it holds, and how format 1 is read.
+"""Format 3 of the state folder: every table and fact that it holds, and how format 1 is read.
 
 The folder has two SQLite databases: see folder.py. Each has APPLICATION_ID, and its format as its
 `user_version`. Times are microseconds. A table may be added, as a start creates those that are
@@ -13,7 +13,8 @@ import pyarrow as pa
 from streameval.evaluation.times import as_duration
 from streameval.state.schema import COLUMNS, MONITOR_SETTINGS, OUTBOX, Default, MapOf, Maybe
 
-FORMAT = 2
+FORMAT = 3
+FIRST_SEALED = 2  # the format from which a folder has had today's tables and facts
 APPLICATION_ID = int.from_bytes(b"SEvl")
 
 SEAL = """
@@ -46,10 +47,10 @@ CREATE TABLE IF NOT EXISTS rejects (number INTEGER PRIMARY KEY, place, reason, r
 
 CHECKPOINT = """
 -- A saved Monitor, in parts, as it stood after the journal's batch of this number. It is in any
--- format that `streameval.state` reads.
+-- format that `streameval.migration` reads.
 CREATE TABLE IF NOT EXISTS monitor (piece INTEGER PRIMARY KEY, batch, state);
 
--- Its groups and periods, each a saved state that holds a "piece", in parts.
+-- Its groups, periods and blocks, each a saved state of that format that holds a "piece", in parts.
 CREATE TABLE IF NOT EXISTS pieces (name, part, state, PRIMARY KEY (name, part));
 """ + "".join(
     f"""

@@ -84,7 +84,7 @@ class Store:
         harm. A new database takes the same steps.
         """
         journal = self._journal
-        is_old = format_of(journal.connection) < schema.FORMAT
+        is_old = format_of(journal.connection) < schema.FIRST_SEALED
         journal.begin(schema.JOURNAL, secrets.token_hex(8))
         if is_old:
             journal.execute("DELETE FROM facts")
@@ -170,7 +170,7 @@ class Store:
     def read_facts(self) -> None:
         rows = self._journal.execute("SELECT name, value FROM facts")
         facts = {name: json.loads(value) for name, value in rows}
-        if format_of(self._journal.connection) < schema.FORMAT:
+        if format_of(self._journal.connection) < schema.FIRST_SEALED:
             facts = schema.facts_of_format_1(facts)
         try:
             self.facts: dict[str, Any] = conform(facts, schema.FACTS)

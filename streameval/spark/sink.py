@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from streameval.errors import InputError, check_same_settings
 from streameval.judging import DriftDetector
+from streameval.migration import read
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.report import Report
 from streameval.readers.labels import canonical
@@ -14,7 +15,7 @@ from streameval.spark.cluster import collect, need_spark
 from streameval.spark.job import Job
 from streameval.spark.partial import PartialResult
 from streameval.spark.reporting import judging_settings, report_of
-from streameval.state import StrPath, read, write, write_atomically
+from streameval.state import StrPath, write, write_atomically
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -56,6 +56,11 @@ def check(data: bytes, source: str, newest: int) -> int:
     return int(version)
 
 
+def version_of(data: bytes) -> int:
+    """Return the format version of a file that has passed `check`."""
+    return int(_HEADER.unpack_from(data, len(MAGIC))[0])
+
+
 def decode(data: bytes) -> Any:
     """The contents of a file that has passed `check`."""
     offset = data.index(b"\n", _START) + 1

@@ -27,7 +27,8 @@ def with_pieces(monitor: State, pieces: Iterable[State]) -> State:
     breakdown = monitor["breakdown"]
     for piece in pieces:
         breakdown["groups"] += piece.get("groups", ())
-        monitor["triangle"]["blocks"] += piece.get("blocks", ())
+        if blocks := piece.get("blocks"):
+            monitor["triangle"]["blocks"] += blocks
         if periods := piece.get("periods"):
             breakdown["periods"]["periods"] += periods
     return monitor

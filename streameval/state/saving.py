@@ -1,11 +1,11 @@
-"""Between objects and the contents of a file, in any format that was ever released."""
+"""Between objects and the contents of a file, in today's format."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
 from streameval.errors import InputError
-from streameval.state import codec, format1, schema
+from streameval.state import codec, schema
 
 State = dict[str, Any]
 
@@ -33,19 +33,18 @@ def dumps(thing: Saveable) -> bytes:
     return write({thing._kind: thing.__getstate__()})
 
 
-def loads(data: bytes, *classes: type[T], source: str = "the saved state") -> T:
-    """The saved object, which must be of one of the classes."""
-    contents = read(data, source)
+def loads(data: bytes, *classes: type[T]) -> T:
+    """Return the object that `dumps` gave these bytes for."""
+    return object_in(read(data), *classes)
+
+
+def object_in(contents: State, *classes: type[T], source: str = "the saved state") -> T:
+    """Return the object in a file's contents, which must be of one of the classes."""
     for cls in classes:
-        if contents[cls._kind] is not None:
-            return object_in(contents, cls, source)
+        if contents.get(cls._kind) is not None:
+            with _as_corrupt(source, LookupError, ValueError):  # it has the schema's types
+                return restore(cls, contents[cls._kind])
     raise InputError(f"{source} holds no {' or '.join(cls.__name__ for cls in classes)}")
-
-
-def object_in(contents: State, cls: type[T], source: str) -> T:
-    """The object of this class in the contents that `read` gave."""
-    with _as_corrupt(source, LookupError, ValueError):  # it has the schema's types
-        return restore(cls, contents[cls._kind])
 
 
 def restore(cls: type[T], state: State) -> T:
@@ -57,19 +56,29 @@ def restore(cls: type[T], state: State) -> T:
 
 def write(contents: State) -> bytes:
     """A file in today's format. Contents that could not be read back are a fault of ours."""
-    return codec.encode(schema.conform(contents, schema.FILE), schema.FORMAT)
+    return codec.encode(conformed(contents), schema.FORMAT)
 
 
-def read(data: bytes, source: str = "the saved state") -> State:
-    """A file's contents in today's format, with every field that the schema lists."""
+def read(data: bytes) -> State:
+    """Return the contents that `write` gave these bytes for. For a file, see `migration.read`."""
+    with opened(data, "the saved state") as (_, contents):
+        return conformed(contents)
+
+
+def conformed(contents: State) -> State:
+    """Return a file's contents with every field that the schema lists."""
+    return dict(schema.conform(contents, schema.FILE))
+
+
+@contextmanager
+def opened(data: bytes, source: str) -> Iterator[tuple[int, Any]]:
+    """Give a file's format and raw contents, and refuse it if they prove senseless meanwhile."""
     version = codec.check(data, source, schema.FORMAT)
     try:
         with _as_corrupt(
             source, LookupError, TypeError, ValueError, AttributeError, RecursionError
         ):
-            contents = codec.decode(data)
-            contents = format1.translate(contents) if version == 1 else contents
-            return dict(schema.conform(contents, schema.FILE))
+            yield version, codec.decode(data)
     except schema.UnknownField as error:
         raise InputError(
             f"{source} has the field {error}, which is newer than this release; upgrade streameval"

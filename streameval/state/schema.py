@@ -6,7 +6,7 @@ a time that is not known is the least int64.
 
 To add a field, give it a `Default`: the value that states from before the field stand for. Where
 they cannot know it, that is None, and the figure is undefined. Never rename or reuse a field of a
-released format: that takes a new FORMAT, with a translator such as format1.py.
+released format: that takes a new FORMAT, with a translator in streameval/migration.
 """
 
 from copy import deepcopy

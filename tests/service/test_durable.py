@@ -157,7 +157,7 @@ def test_a_folder_in_use_is_refused(rig, tmp_path):
 
 @pytest.mark.parametrize(
     ("pragma", "words"),
-    [("user_version = 3", "format 3, newer than"), ("application_id = 7", "not streameval's")],
+    [("user_version = 4", "format 4, newer than"), ("application_id = 7", "not streameval's")],
 )
 def test_a_store_of_another_kind_is_refused(rig, tmp_path, pragma, words):
     rig(tmp_path).monitor.close()

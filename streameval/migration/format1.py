@@ -1,7 +1,7 @@
 """Translates the contents of a format 1 file into format 2.
 
 Format 1 was the attributes of one release's objects, so the keys read here are names that the code
-no longer has. This file changes only when format 2 does.
+no longer has. Of format 2, it writes only what format2.py reads or passes on.
 """
 
 from collections.abc import Iterator
@@ -59,111 +59,44 @@ def _summary(view: Old, sealed_figures: Old = None) -> New:
     return {"cells": view["totals"], "sketch": sketch, "sealed_figures": sealed_figures}
 
 
-# Drift
-
-
-# Format 1 kept the statistics of every kind that needs labels in one array, at these places.
-_LABEL_STATISTICS = {"ranking": [0, 1, 2, 5], "prevalence": [3], "cost": [4]}
+# Alarms
 
 
 def _detector(old: Old) -> New:
     return _kept(old, "sensitivity", "rows") | {
         "label_values": _labels(old["rule"]),
-        "stream": _stream(old["lookout"], silence_is_negative=False),
+        "stream": _stream(old["lookout"]),
     }
 
 
 def _detectors(old: Old) -> New:
-    (silent_label, streams_per_row, provisional), clock = old["counts"], old["clock"]
-    coverage = _kept(
-        clock, feed_start_row="free_until", newest_row_time="newest", newest_undated_row="row",
-        newest_due_time="newest_label", final_time="sealed_time", final_row="sealed_row",
-    ) | _kept(clock["seen"], has_feed="fed", has_unlabelled="unlabelled")  # fmt: skip
-    return {
-        "label_clock": clock["time"],
-        "coverage": coverage | {"provisional_labels": provisional},
-        "streams_per_row": streams_per_row,
-        "streams": [
-            {"model": model, "segment": segment, "stream": _stream(it, silent_label == 0)}
-            for model, segment, it in old["lookouts"]
-        ],
-    }
+    streams = [
+        {"model": model, "segment": segment, "stream": _stream(lookout)}
+        for model, segment, lookout in old["lookouts"]
+    ]
+    return {"streams": streams}
 
 
-def _stream(old: Old, silence_is_negative: bool) -> New:
+def _stream(old: Old) -> New:
+    """Return a stream's alarms and its first and last times, as format2.py reads no more."""
     blocks, labels, scores = (old[name]["state"] for name in ("blocks", "labels", "scores"))
-    trackers = {it["state"]["kind"]: it["state"] for it in labels["trackers"]}
-    places = {kind: _LABEL_STATISTICS[kind] for kind in trackers}
     return {
-        "open": _kept(blocks, last_block_time="time", unit_weight="unit")
-        | {"rows": blocks["pieces"]},
+        "open": _kept(blocks, last_block_time="time", rows="pieces"),
         "labels": {
-            "detectors": {kind: _alarms_of_kind(it) for kind, it in trackers.items()},
-            "waiting": _blocks(labels["waiting"], places),
-            "late_labels": [_late_labels(it, silence_is_negative) for it in labels["late"]],
-            "history": _history(labels["history"]["state"], places),
+            "detectors": {each["state"]["kind"]: _alarms(each) for each in labels["trackers"]},
+            "history": _kept(labels["history"]["state"], start_time="start"),
         },
-        "scores": {
-            "scores": _kept(scores, "cuts", usual_shares="cut_shares")
-            | {
-                "detector": _alarms_of_kind(scores["tracker"]["state"]),
-                "waiting": _blocks(scores["waiting"], {}),
-                "history": _history(scores["history"]["state"], {"scores": slice(None)}),
-            }
-        },
+        "scores": {"scores": {"detector": _alarms(scores["tracker"])}},
     }
 
 
-def _statistics(old: Old, places: dict[str, Any]) -> New:
-    return {
-        "score_quantiles": old["points"],
-        "statistics": {kind: old["marks"][:, at] for kind, at in places.items()},
-    }
-
-
-def _blocks(old: Old, places: dict[str, Any]) -> New | None:
-    if not old:
-        return None
-    return _statistics(old, places) | _kept(
-        old, "first_row", "last_row", "first_time", "last_time", "weight", squared_weight="squares"
-    )
-
-
-def _history(old: Old, places: dict[str, Any]) -> New | None:
-    if not (entries := old["entries"]):
-        return None
-    starts = _kept(entries, "first_row", "first_time", first_block="first")
-    return _kept(old, "blocks", start_time="start") | starts | _statistics(entries, places)
-
-
-def _late_labels(old: Old, silence_is_negative: bool) -> New:
-    rows = _kept(old, "row", "score", "label", "weight", "cost") | {"time": None}
-    assumed = rows | _kept(old, label="old_label", cost="old_cost") if silence_is_negative else None
-    return _kept(old, "due_row", "due_time") | {"rows": rows, "assumed": assumed}
-
-
-def _alarms_of_kind(old: Old) -> New:
-    change = ("figure", "window", "before", "after", "blocks_to_show", "variance")
-    episode = old["normal"] and {
-        "baseline_before": _baseline(old["normal"]["state"]),
-        "first_change": dict(zip(change, old["first_change"], strict=True)),
-        "raised_at_block": old["raised_at"],
-    }
-    alarms = [_alarm(record) for record in old["records"]]
-    return {"baseline": _baseline(old["baseline"]["state"]), "episode": episode, "alarms": alarms}
-
-
-def _baseline(old: Old) -> New:
-    return _kept(
-        old, "moments", "level", "dispersion", "spread", since_block="since", until_block="until",
-        reading_sums="sums", earlier_spread="carried", borrowed_dispersion="borrowed",
-        label_span="span", is_usable="usable", is_ample="ample",
-    )  # fmt: skip
+def _alarms(tracker: Old) -> New:
+    return {"alarms": [_alarm(record) for record in tracker["state"]["records"]]}
 
 
 def _alarm(old: Old) -> New:
     end = old["end"] or {"row": None, "time": -(2**63), "by": None}
-    same = ("row", "time", "onset_row", "onset_time", "figure", "before", "after")
+    same = ("row", "time", "onset_row", "onset_time", "before", "after")
     return (
         _kept(old, *same, at_equal_label_age="late")
         | _kept(end, end_row="row", end_time="time", ended_by="by")

@@ -1,0 +1,115 @@
+"""Translates the contents of a format 2 file into format 3.
+
+Format 2 had no triangle. It judged blocks of rows, of which only the alarms are kept here. So a
+triangle begins after the newest row, with what the nowcast's history can give it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streameval.evaluation.times import NO_TIME, midnight
+from streameval.judging.alarm import AlarmRecord, Scope
+from streameval.judging.judge import Acceptance, Judge
+from streameval.judging.label_log import ByStep, LabelLog
+from streameval.judging.triangle import Triangle
+from streameval.judging.watch import FOR_EVER
+from streameval.migration.alarms import records_of
+from streameval.migration.history import inherited
+from streameval.state import State
+
+
+def translate(contents: State) -> State:
+    """Return the contents in format 3. The given ones are changed on the way."""
+    for kind, translator in (("monitor", _monitor), ("detector", _detector)):
+        if contents.get(kind):
+            translator(contents[kind])
+    return contents
+
+
+def _detector(detector: State) -> None:
+    stream = detector.pop("stream")
+    history, unjudged = stream["labels"]["history"], stream["open"]
+    times = [unjudged["last_block_time"], history["start_time"] if history else NO_TIME]
+    for rows in unjudged["rows"]:
+        times += [] if rows["time"] is None else rows["time"].tolist()
+    triangle = _begun(Triangle(0, None), detector["rows"], times)
+    records = list(records_of(stream, Scope(), None, None, is_timed=bool(triangle.is_timed)))
+    detector["triangle"] = triangle.to_state()
+    detector["judge"] = _judge(records, triangle).to_state()
+    detector["told"] = [record.id for record in records]
+    detector["priced_from"] = FOR_EVER  # until the triangle has a row with a cost
+
+
+def _monitor(monitor: State) -> None:
+    settings, breakdown = monitor["settings"], monitor["breakdown"]
+    triangle = Triangle(midnight(settings["timezone"]), settings["maturity"])
+    triangle = _begun(triangle, monitor["rows"], _times(monitor))
+    triangle = replace(triangle, labels=LabelLog(ages=_label_ages(breakdown, triangle.begins)))
+    judge = Judge()  # a merged monitor had judged nothing, so its history is judged now
+    if detectors := monitor.pop("detectors"):
+        judge = _judge(_records(detectors, breakdown, bool(triangle.is_timed)), triangle)
+    history = breakdown.get("nowcast_history")
+    if history and history["steps"]:
+        triangle, is_reference = inherited(triangle, history, monitor)
+        if not is_reference:  # as this is before every alarm, it ends none
+            judge = replace(judge, acceptances=(Acceptance(Scope(), NO_TIME, triangle.begins),))
+    blocks = [record for piece in triangle.pieces() for record in piece.records()]
+    monitor["triangle"] = triangle.to_state() | {"blocks": blocks}
+    monitor["judge"] = judge.to_state()
+    monitor.pop("score_sample", None)
+
+
+def _begun(empty: Triangle, rows: int, times: Sequence[int]) -> Triangle:
+    """Return a triangle that begins after so many rows, which reach over these times if any."""
+    if not rows:
+        return empty
+    times = [time for time in times if time != NO_TIME]
+    extent = (min(times), max(times)) if times else (0, rows - 1)
+    return replace(empty, is_timed=bool(times), extent=extent, begins=extent[1] + 1)
+
+
+def _times(monitor: State) -> list[int]:
+    """Return times that reach over a monitor's rows, or none if its places were row numbers."""
+    evidence, periods = monitor["breakdown"].get("evidence"), monitor["breakdown"]["periods"]
+    if evidence and not evidence["is_timed"]:
+        return []
+    times = [monitor["ledger"]["newest_time"]]
+    if evidence and evidence["traffic"]:
+        times += evidence["traffic"][0]["extent"]
+    if periods and isinstance(periods["length"], str):
+        times += periods["extent"]
+    return times
+
+
+def _label_ages(breakdown: State, begins: int) -> ByStep:
+    """Take the counts of label ages out of a breakdown, and return them by time.
+
+    A period's count at its newest row, so that they are mature when it is.
+    """
+    periods = breakdown["periods"]["periods"] if breakdown["periods"] else []
+    by_period = [period.pop("label_ages") for period in periods]
+    counts = np.array([*by_period, breakdown.pop("label_ages") - sum(by_period)])
+    times = np.array([*(period["newest_time"] for period in periods), begins])
+    is_held = counts.any(1)
+    return LabelLog().ages.merged(ByStep(times[is_held], counts[is_held]))
+
+
+def _records(detectors: State, breakdown: State, is_timed: bool) -> list[AlarmRecord]:
+    """Return the alarms of each model, and of each segment of the first dimension."""
+    records: list[AlarmRecord] = []
+    for saved in detectors["streams"]:
+        scope, segment = Scope(saved["model"]), None
+        if (code := saved["segment"]) >= 0:
+            scope, segment = Scope(0, 0, code), breakdown["dimensions"][0]["values"][code]
+        model = breakdown["models"][scope.model] if len(breakdown["models"]) > 1 else None
+        records += records_of(saved["stream"], scope, model, segment, is_timed=is_timed)
+    return records
+
+
+def _judge(records: Sequence[AlarmRecord], triangle: Triangle) -> Judge:
+    """Return a judge that holds these alarms, and judges only what comes after the old rows."""
+    places = (place for record in records for place in (record.raised, record.end or NO_TIME))
+    fixed_until = max([triangle.begins, *places])
+    return Judge(tuple(records), judged_until=fixed_until, fixed_until=fixed_until)
