@@ -18,7 +18,6 @@ from streameval.monitoring.ids import Ids
 from streameval.monitoring.periods import Periods
 from streameval.monitoring.report import Model, Part
 from streameval.monitoring.settings import MonitorSettings
-from streameval.nowcast import History
 from streameval.state import Piece, State
 
 UNNAMED = "score"  # the model of a bare score column
@@ -40,9 +39,6 @@ class Breakdown:
         self.groups = Groups(settings)
         self.dimensions = Dimensions(settings.max_segments)
         self.periods = None if settings.every is None else Periods(settings)
-        self.history: History | None = None  # the nowcast's
-        if settings.maturity:
-            self.history = History.empty(settings.maturity, settings.threshold, settings.timezone)
         self.evidence = Evidence(
             settings.threshold, settings.retention, midnight(settings.timezone)
         )
@@ -190,8 +186,6 @@ class Breakdown:
         elif self.periods:
             self.periods.drop(self.groups)
             self.periods = None
-        if self.history and other.history:
-            self.history = self.history.merged(other.history)
         return codes
 
     def pieces(self) -> list[Piece]:
@@ -208,7 +202,6 @@ class Breakdown:
             "unpaired_rows": self.groups.unpaired,
             "version_starts": [{"value": c, "time": t} for c, t in self.version_starts.items()],
             "evidence": self.evidence.settled(newest).to_state(),
-            "nowcast_history": self.history and self.history.to_state(),
             "paired_sample": self._sample and self._sample.to_state(),
         }
 
@@ -225,15 +218,11 @@ class Breakdown:
         new.periods = state["periods"] and Periods.from_state(state["periods"], settings)
         if state["paired_sample"]:
             new._sample = PairedSample.from_state(state["paired_sample"], models)
-        if new.history:
-            counted = new.periods.newest_time if new.periods else NO_TIME
-            new.history = new.history.restored(state["nowcast_history"], counted)
         return new
 
     def _name_models(self, models: tuple[str, ...]) -> None:
-        self.models, threshold = models, self._settings.threshold_of(models[0])
+        self.models = models
         self._sample = PairedSample(len(models)) if len(models) > 1 else None
-        self.history = self.history and replace(self.history, threshold=threshold)
 
     def _see_version(self, code: int, time: int) -> None:
         self.version_starts[code] = min(self.version_starts.get(code, time), time)
@@ -250,8 +239,6 @@ class Breakdown:
         self.groups.add(rows)
         if self.periods:
             self.periods.add(rows, self.groups)
-        if self.history and len(rows):
-            self.history = self.history.plus(rows)
 
     def _counted_as(self, group: Group, codes: list[Codes] | None = None) -> Group:
         """The group under which one's rows count, given our codes if it is another monitor's."""

@@ -263,7 +263,7 @@ class Engine:
         segments = dimensions.get(str(first.name))
         has_mature = periods and self.settings.maturity is not None
         hearing, standing, drift_status = self._hearing()
-        nowcaster = self._nowcaster(breakdown)
+        nowcaster = self._nowcaster(hearing.reading)
         verdict = Verdict(hearing, explainer, nowcaster, self._mature_until)
         now, newest_mature = verdict.now(), periods.newest_mature_time if periods else NO_TIME
         listed = periods.listed(self.ledger.horizon) if periods else (0, 0)
@@ -440,17 +440,15 @@ class Engine:
                 )  # fmt: skip
         return found
 
-    def _nowcaster(self, breakdown: Breakdown) -> Nowcaster | None:
-        if breakdown.history is None:
+    def _nowcaster(self, reading: Reading) -> Nowcaster | None:
+        if not self.settings.maturity:
             return None
+        window = self.settings.window
         return Nowcaster(
-            breakdown.history,
-            self.settings,
-            self.settings.timezone,
-            clock=self.clock.dated,
-            newest=self.ledger.newest,
-            mature_level=breakdown.groups[Group(MATURE)].champion.snapshot.roc_auc,
-            thresholds=self.changes.for_nowcasts(self.settings.silence),
+            reading,
+            window.length if window and window.timed else None,
+            self.breakdown.groups[Group(MATURE)].champion.snapshot.roc_auc,
+            self.changes.for_nowcasts(self.settings.silence),
         )
 
     def _cut_short(self, other: "Engine") -> int:

@@ -1,8 +1,7 @@
 """The nowcast: what recent rows will read once their labels are in.
 
-history.py     the state: each step's rows by score, and its positives by label age
-triangle.py    that state as arrays, in a few bands of scores
-delays.py      the share of positives that is known at each age, and whether the feed has stalled
+grid.py        the triangle's newest steps as arrays, in a few bands of scores
+delays.py      the share of positives that is known at each age
 baseline.py    the positives that each young step would have if nothing changed, and their spread
 changes.py     what may have changed lately, and how well each possibility fits the labels so far
 projection.py  draws of the positives that are still to be reported
@@ -10,14 +9,12 @@ nowcaster.py   the estimates for a span of time, when to withhold them, and the 
 results.py     what a report holds
 """
 
-from streameval.nowcast.history import History
 from streameval.nowcast.nowcaster import Measured, NewThreshold, Nowcaster
 from streameval.nowcast.results import FIGURES, Estimate, Nowcast, TrackRecord
 
 __all__ = [
     "FIGURES",
     "Estimate",
-    "History",
     "Measured",
     "NewThreshold",
     "Nowcast",

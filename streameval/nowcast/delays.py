@@ -3,11 +3,10 @@
 import numpy as np
 
 from streameval.metrics.numeric import Floats, Index
-from streameval.nowcast.triangle import Triangle, at_ages
+from streameval.nowcast.grid import Grid, at_ages
 
 _LEAST_EXPORT = 8  # positives in a delivery, below which an empty step may be chance
 _EMPTY_SHARE = 0.25  # of the steps, from which a feed is taken to come in exports
-_LEAST_OVERDUE = 12  # positives that should have come during a silence, for it to be a stall
 _UNEVEN = 4  # Pearson's statistic for each band, from which delays are taken to depend on the score
 _FEWEST_IN_BAND = 40
 _CHECKPOINTS = np.array([28, 21, 14, 10, 7, 5, 3, 2, 1, 0])  # steps before the clock
@@ -42,7 +41,6 @@ class Delays:
             and np.mean(lately == 0) >= _EMPTY_SHARE
             and np.median(lately[lately > 0]) >= _LEAST_EXPORT
         )
-        self._silent_until = self.now
         self.is_seen = np.ones(known.shape, bool)  # whether a step's age shows all that was known
         if self.is_exported:
             self.now, self._progress = int(self._deliveries[-1]), 1.0
@@ -57,11 +55,6 @@ class Delays:
     @property
     def ages(self) -> Index:
         return self.now - self._steps
-
-    @property
-    def usual_gap(self) -> int:
-        """The longest time between two deliveries, in steps."""
-        return int(np.diff(self._deliveries[-64:]).max(initial=1))
 
     def progress(self) -> Floats:
         """How much of what each step gains at its present age has come. Early labels come fast."""
@@ -100,24 +93,15 @@ class Delays:
         shares += 1e-12
         return np.asarray((counts * np.log(shares / shares.sum(1, keepdims=True))).sum(1))
 
-    def stalled_for(self, expected: Floats) -> int:
-        """The steps for which the feed has been silent, if that is far more than usual, or 0."""
-        last = int(self._deliveries[-1]) if len(self._deliveries) else -1
-        then, now = (self._shares_at(at - self._steps) for at in (last, self._silent_until - 1))
-        is_long = self._silent_until - last > 1.5 * self.usual_gap + 1
-        return (
-            self._silent_until - last if is_long and expected @ (now - then) > _LEAST_OVERDUE else 0
-        )
-
     def _shares_at(self, ages: Index, speed: float = 1.0) -> Floats:
         middles = np.arange(len(self.shares)) + 0.5  # a step's rows are half a step old at its end
         shares = np.interp((ages + 0.5) * speed, [0, *middles], [0, *self.shares])
         return np.where(ages >= len(self.shares) - 1, 1.0, shares)
 
 
-def feeds_of(triangle: Triangle, mature: Index, clock: float) -> list[Delays]:
+def feeds_of(grid: Grid, mature: Index, clock: float, phases: Floats) -> list[Delays]:
     """The delays of the passed rows and of the flagged. Each falls back on those of both."""
-    known = triangle.positives.sum(2)
+    known = grid.reported.sum(2)
     pooled = known[mature].sum((0, 1))
     pooled /= max(pooled[-1], 1e-9)
-    return [Delays(known[:, it], mature, clock, triangle.phases[it], pooled) for it in (0, 1)]
+    return [Delays(known[:, it], mature, clock, phases[it], pooled) for it in (0, 1)]

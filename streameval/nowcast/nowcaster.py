@@ -9,31 +9,32 @@ stall. The draws are seeded, so equal input gives equal output.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from streameval.evaluation.settings import Settings
 from streameval.evaluation.snapshot import Snapshot
-from streameval.evaluation.times import DAY, NO_TIME, duration_text, microseconds, moment
+from streameval.evaluation.times import DAY, NO_TIME, duration_text, moment
+from streameval.judging.alarm import Scope
+from streameval.judging.feed import label_stall
+from streameval.judging.levels import recent_start
+from streameval.judging.reading import Reading
+from streameval.judging.scales import nowcast_scale_step, nowcast_step
 from streameval.metrics.bins import Bins
-from streameval.metrics.cost import prices_by_cell
 from streameval.metrics.numeric import Floats
 from streameval.nowcast.baseline import BASELINE_STEPS
 from streameval.nowcast.delays import feeds_of
-from streameval.nowcast.history import History
+from streameval.nowcast.grid import Grid, Totals, areas, summed
 from streameval.nowcast.projection import Projection
 from streameval.nowcast.results import FIGURES, Estimate, Nowcast, PastSpan, TrackRecord
-from streameval.nowcast.triangle import Cells, Triangle, areas, summed
 
 LEAST_MATURE_STEPS = 14
 LEAST_MATURE_POSITIVES = 30
 
-_RECENT = 7 * DAY
 _DRAWS, _PAST_DRAWS = 600, 200
 _MOST_CASES = 8
 _MOST_UNDATED = 0.1  # of the positives
-_LONGEST_LAG = 9  # steps by which labels may trail the predictions: a weekly file, and some grace
 _DECAY_ERRORS = 3  # standard errors by which a span must fall short, as healthy spans vary too
 _SURE = 0.9  # the chance of a change in the delays from which the estimates are withheld
 
@@ -54,93 +55,104 @@ class NewThreshold(NamedTuple):
 
 
 class Nowcaster:
-    """The nowcasts of one moment. `clock` is the label clock, and `newest` the newest row's time.
+    """The nowcasts of one reading, whose triangle has a maturity.
 
-    `mature_level` is the ROC-AUC of the mature periods, or NaN if they have none.
+    `window` is the length of the recent span, if the user chose one. `mature_level` is the ROC-AUC
+    of the mature periods, or NaN if they have none.
     """
 
     def __init__(
         self,
-        history: History,
-        settings: Settings,
-        timezone: str,
-        *,
-        clock: int,
-        newest: int,
+        reading: Reading,
+        window: int | None,
         mature_level: float,
         thresholds: Sequence[NewThreshold] = (),
     ) -> None:
-        self._thresholds = thresholds
-        self._history, self._settings, self._timezone = history, settings, timezone
-        self._newest, self._mature_level = newest, mature_level
+        self._reading, self._window, self._thresholds = reading, window, thresholds
+        self._maturity = maturity = reading.triangle.maturity or 0
+        self._step, self._mature_level = nowcast_step(maturity), mature_level
         self._projection: Projection | None = None
         self._is_dated = False
         self._status = Nowcast(withheld=self._too_little(0, 0))
-        if not history.tables:
+        every = reading.counts(Scope()) if reading.is_timed else []
+        counts = next((c for c in every if c.scale.step == nowcast_scale_step(maturity)), None)
+        if counts is None:
             return
-        self._triangle = t = Triangle.of(history)
-        self._is_dated = clock != NO_TIME and t.undated_share <= _MOST_UNDATED
+        self._grid = grid = Grid.of(counts, reading.triangle.offset, maturity)
+        self._is_dated = (
+            reading.label_clock != NO_TIME
+            and counts.undated_positives <= _MOST_UNDATED * counts.positives.weight.sum()
+        )
         if not self._is_dated:
             why = "the labels have no times, which show how long positives take to be reported"
-            self._status = Nowcast(withheld=why if t.undated_share else "no positive is known yet")
+            why = why if counts.undated_positives else "no positive is known yet"
+            self._status = self._stalled() or Nowcast(withheld=why)
             return
-        self._clock = (clock - history.start_of(t.first_step)) / history.step
-        self._clock = min(self._clock, len(t.rows) + t.mature_age + 2)
-        if self._clock % 1 == 0 and t.reported_in(int(self._clock)) > 1e-9:
+        self._phases = np.tile(np.arange(1, 49) / 48, (2, 1))
+        if grid.step == DAY:
+            self._phases = reading.triangle.labels.daily_progress(reading.triangle.offset)
+        self._clock = (reading.label_clock - grid.start) / grid.step
+        self._clock = min(self._clock, len(grid.rows) + grid.mature_age + 2)
+        if self._clock % 1 == 0 and grid.reported_in(int(self._clock)) > 1e-9:
             self._clock += 1e-6  # labels that bear only a date: theirs is a step that has begun
-        self._projection, self._status = self._project(t, self._clock, _DRAWS)
-        self._mature = t.mature_at(self._clock)[-BASELINE_STEPS:]
-        self._feeds = feeds_of(t, self._mature, self._clock)
-        is_mature = np.isin(np.arange(len(t.rows)), self._mature).astype(float)
-        self._usual_error = t.banding_error(is_mature)
+        self._projection, self._status = self._project(grid, self._clock, _DRAWS)
+        if stalled := self._stalled():
+            self._projection, self._status = None, stalled
+        self._mature = grid.mature_at(self._clock)[-BASELINE_STEPS:]
+        self._feeds = feeds_of(grid, self._mature, self._clock, self._phases)
+        is_mature = np.isin(np.arange(len(grid.rows)), self._mature).astype(float)
+        self._usual_error = grid.banding_error(is_mature)
         if math.isnan(mature_level):  # long periods mature later than steps do
-            self._mature_level = float(t.scores.areas(is_mature)[0])
+            self._mature_level = float(grid.fine_areas(is_mature)[0])
         if moved := [it.time for it in thresholds if it.moves_scored_rows]:
-            is_mature[: max(self._step_from(max(moved)), 0)] = 0
+            is_mature[: max(self._grid.step_from(max(moved)), 0)] = 0
             is_enough = is_mature.sum() >= LEAST_MATURE_STEPS // 2
-            self._mature_level = float(t.scores.areas(is_mature)[0]) if is_enough else math.nan
+            self._mature_level = float(grid.fine_areas(is_mature)[0]) if is_enough else math.nan
 
-    @property
+    @cached_property
     def recent_start(self) -> int:
         """The time at which the span of `recent` begins."""
-        return microseconds(self.recent().start_time) if self._history.tables else self._newest
+        reading, step = self._reading, self._step
+        if not (reading.is_timed and reading.counts(Scope())):
+            return reading.end
+        end = reading.end + (reading.triangle.offset - reading.end) % step
+        length = self._window or min(end - recent_start(reading), self._maturity)
+        return end - max(round(length / step), 1) * step
 
     def recent(self) -> Nowcast:
-        """The window if it is a duration, or else 7 days or the maturity, in whole steps."""
-        history, window = self._history, self._settings.window
-        if not history.tables:
+        """Return the nowcast of the newest steps, with its track record."""
+        if not hasattr(self, "_grid"):
             return replace(self._status, track_record=TrackRecord())
-        length = window.length if window and window.timed else min(_RECENT, history.maturity)
-        steps = min(max(round(length / history.step), 1), len(self._triangle.rows))
-        end = max(history.tables) + 1
-        nowcast = self.of_span(history.start_of(end - steps), history.start_of(end))
-        return replace(nowcast, track_record=self._track_record(steps))
+        grid = self._grid
+        first, end = max(grid.step_from(self.recent_start), 0), len(grid.rows)
+        nowcast = self.of_span(grid.time_of(first), grid.time_of(end))
+        return replace(nowcast, track_record=self._track_record(end - first))
 
     def of_span(self, start: int, end: int, measured: Measured | None = None) -> Nowcast:
         """A span that is not made of whole steps needs `measured`."""
-        zone = self._timezone
+        zone = self._reading.timezone
         nowcast = replace(self._status, start_time=moment(start, zone), end_time=moment(end, zone))
         if not self._is_dated:
             return nowcast
-        t, history = self._triangle, self._history
-        begins = history.start_of(t.first_step) + history.step * np.arange(len(t.rows))
-        ends = np.minimum(begins + history.step, self._newest + 1)
+        grid = self._grid
+        begins = grid.start + grid.step * np.arange(len(grid.rows))
+        ends = np.minimum(begins + grid.step, self._reading.end)
         parts = (np.minimum(ends, end) - np.maximum(begins, start)) / np.maximum(ends - begins, 1)
         parts = parts.clip(0, 1)
-        if measured and start >= begins[0] and parts @ t.counts:
-            parts *= measured.rows / (parts @ t.counts)
-        if not parts @ t.counts:
+        if measured and start >= begins[0] and parts @ grid.counts:
+            parts *= measured.rows / (parts @ grid.counts)
+        if not parts @ grid.counts:
             return replace(nowcast, withheld=nowcast.withheld or "the span has no rows")
-        if start >= begins[-1] and 2 * (end - start) < history.step:  # its age is not its step's
+        if start >= begins[-1] and 2 * (end - start) < grid.step:  # its age is not its step's
             why = f"it is too short and too new for label ages in steps of {self._length(1)}"
             return replace(nowcast, withheld=nowcast.withheld or why)
-        own = known = t.cells(parts)
+        own = known = grid.totals(parts)
         if not measured:
-            error = t.banding_error(parts)
+            error = grid.banding_error(parts)
             so_far = self._figures(known, error)
         else:
             if start < begins[0] or not np.isin(parts, (0, 1)).all():
-                own = self._own_cells(measured)
+                own = self._own_totals(measured)
             confusion = measured.snapshot.confusion
             so_far = np.array([getattr(measured.snapshot, name) for name in FIGURES], float)
             so_far[FIGURES.index("positives")] = confusion.tp + confusion.fn
@@ -170,33 +182,27 @@ class Nowcaster:
         """
         if not (roc_auc.interval[1] < self._mature_level and positives > 0):
             return False
-        t = self._triangle
-        pos, neg = t.positives[self._mature, ..., -1].sum(1), t.negatives[self._mature].sum((0, 1))
+        grid = self._grid
+        pos, neg = (
+            grid.positives[self._mature, ..., -1].sum(1),
+            grid.latest.negatives[self._mature].sum((0, 1)),
+        )
         placements = (neg.cumsum() - neg / 2) / max(neg.sum(), 1e-9)
         gaps = pos @ (placements - np.average(placements, weights=pos.sum(0)))  # whole steps' sums
-        error = math.sqrt(gaps @ gaps / pos.sum() / (positives / t.unit))
+        error = math.sqrt(gaps @ gaps / pos.sum() / (positives / grid.unit))
         return roc_auc.value < self._mature_level - _DECAY_ERRORS * error
 
-    def _project(self, t: Triangle, clock: float, draws: int) -> tuple[Projection | None, Nowcast]:
+    def _project(self, grid: Grid, clock: float, draws: int) -> tuple[Projection | None, Nowcast]:
         """The projection at a clock, and a nowcast that says only whether it can be trusted."""
-        mature, end = t.mature_at(clock)[-BASELINE_STEPS:], len(t.rows)
-        positives = round(t.positives[mature, ..., -1].sum())
-        lag = max(math.floor(end - clock), 1)
-        why = f"the labels have stalled, {self._length(lag)} behind the newest prediction"
-        stalled = Nowcast(withheld=why, labels_stalled=True)
-        if clock < 0 and lag > _LONGEST_LAG:  # so far behind that no mature step is left
-            return None, stalled
+        mature, end = grid.mature_at(clock)[-BASELINE_STEPS:], len(grid.rows)
+        positives = round(grid.latest.positives[mature].sum())
         if len(mature) < LEAST_MATURE_STEPS or positives < LEAST_MATURE_POSITIVES:
             return None, Nowcast(withheld=self._too_little(len(mature), positives))
         if mature[-1] + 1 >= end:
             return None, Nowcast(withheld="its labels are all in")
-        projection = Projection(t, mature, clock, draws)
-        if lag > max(_LONGEST_LAG, *(1.5 * feed.usual_gap for feed in projection.feeds)):
-            return None, stalled
-        for flagged, rows in enumerate(("passed", "flagged")):
-            if silent := projection.stalled_for(flagged):
-                why = f"no {rows} row has been reported positive for {self._length(silent)}"
-                return None, Nowcast(withheld=f"{why}, so labels seem stalled", labels_stalled=True)
+        projection = Projection(
+            grid, mature, feeds_of(grid, mature, clock, self._phases), clock, draws
+        )
         if projection.delay_change > _SURE:
             why = (
                 f"the labels of {'flagged' if projection.flagged else 'passed'} rows seem to come "
@@ -211,40 +217,44 @@ class Nowcaster:
                 f"it needs {LEAST_MATURE_POSITIVES} positives in the last {self._length(steps)} "
                 f"of mature rows, and has {positives}"
             )
-        why = (
+        return (
             f"it needs {self._length(LEAST_MATURE_STEPS)} of mature rows with "
             f"{LEAST_MATURE_POSITIVES} positives, and has "
             + (f"{self._length(steps)} with {positives:,}" if steps else "none")
         )
-        is_old = self._history.first != NO_TIME
-        return why + is_old * ", as the release that saved this state kept no history of label ages"
 
-    def _step_from(self, time: int) -> int:
-        """The triangle's first step that lies wholly at or after a time."""
-        return self._history.step_of(time - 1) + 1 - self._triangle.first_step
+    def _stalled(self) -> Nowcast | None:
+        """Return a nowcast that says how the labels have stalled, if they have."""
+        if not (stall := label_stall(self._reading)):
+            return None
+        silence = self._length(max(stall.silence // self._step, 1))
+        why = f"the labels have stalled, {silence} behind the newest prediction"
+        if stall.rows:
+            why = f"no {stall.rows} row has had a label for {silence}, so labels seem stalled"
+        return Nowcast(withheld=why, labels_stalled=True)
 
     def _length(self, steps: int) -> str:
-        length = steps * self._history.step
+        length = steps * self._step
         return duration_text(length) if length % DAY or length == DAY else f"{length // DAY} days"
 
-    def _own_cells(self, measured: Measured) -> Cells:
+    def _own_totals(self, measured: Measured) -> Totals:
         """A period's exact rows. No figure needs bands and decisions together, only their sums."""
-        t, confusion = self._triangle, measured.snapshot.confusion
+        grid, confusion = self._grid, measured.snapshot.confusion
         money, weights = confusion.amounts or {}, confusion.to_dict()
         by_band, by_decision = [], []
         for bands, cells in zip(
-            t.banded(measured.bins()), (("fn", "tp"), ("tn", "fp")), strict=True
+            grid.banded(measured.bins()), (("fn", "tp"), ("tn", "fp")), strict=True
         ):
             split = np.array([weights[cell] for cell in cells])
             by_band.append(np.outer(split / (split.sum() or 1), bands))
-            by_decision.append(np.array([money.get(cell, 0) for cell in cells]) / t.unit)
-        return Cells(*by_band, *by_decision)
+            by_decision.append(np.array([money.get(cell, 0) for cell in cells]) / grid.unit)
+        return Totals(*by_band, *by_decision)
 
-    def _figures(self, cells: Cells, banding_error: Floats) -> Floats:
+    def _figures(self, cells: Totals, banding_error: Floats) -> Floats:
         """FIGURES, as the first axis."""
         pos, neg = cells.positives.sum(-1), cells.negatives.sum(-1).clip(0)
         ranking = areas(cells.positives.sum(-2), cells.negatives.sum(-2).clip(0))
-        (tn, fp, fn, tp), cost = prices_by_cell(self._settings.prices), 0
+        (tn, fp, fn, tp), cost = self._reading.prices, 0
         for prices, weight, money in (
             ((fn, tp), pos, cells.positive_money),
             ((tn, fp), neg, cells.negative_money),
@@ -253,77 +263,83 @@ class Nowcaster:
             cost += weight @ fixed + money @ rate
         with np.errstate(invalid="ignore"):
             recall = pos[..., 1] / pos.sum(-1)
-        unit = self._triangle.unit
+        unit = self._grid.unit
         ranking = (ranking.T + banding_error).T.clip(0, 1)
         return np.array([*ranking, recall, unit * pos.sum(-1), unit * cost])
 
-    def _final(self, known: Cells, more: Cells, own_error: Floats) -> Floats:
+    def _final(self, known: Totals, more: Totals, own_error: Floats) -> Floats:
         """Draws of the figures. The more is known, the more the span's own banding error counts."""
-        final = Cells(*(a + b for a, b in zip(known, more, strict=True)))
+        final = Totals(*(a + b for a, b in zip(known, more, strict=True)))
         share = np.ones(len(final.positives))
         for now, then in zip(known[:2], final[:2], strict=True):
             share *= (now.sum() / np.maximum(then.sum((1, 2)), 1e-9)).clip(0, 1)
         usual_error = self._usual_error
         return self._figures(final, usual_error + share[:, None] * (own_error - usual_error))
 
-    def _usual(self, parts: Floats, known: Cells) -> Cells:
+    def _usual(self, parts: Floats, known: Totals) -> Totals:
         """As many earlier rows, as they stood at the same label ages: the mature, if any.
 
         They are all of the span's own threshold.
         """
-        t, used, enough = self._triangle, np.flatnonzero(parts), LEAST_MATURE_STEPS // 2
-        end = min(self._history.start_of(t.first_step + int(used[-1]) + 1), self._newest + 1)
-        first = max([0, *(self._step_from(it.time) for it in self._thresholds if it.time < end)])
+        grid, used, enough = self._grid, np.flatnonzero(parts), LEAST_MATURE_STEPS // 2
+        end = min(grid.time_of(int(used[-1]) + 1), self._reading.end)
+        first = max(
+            [0, *(self._grid.step_from(it.time) for it in self._thresholds if it.time < end)]
+        )
         earlier = self._mature[(self._mature >= first) & (self._mature < used[0])]
         if len(earlier) < enough:
             earlier = np.arange(max(used[0] - BASELINE_STEPS, first), used[0])
         if first and len(earlier) < enough:
             earlier = earlier[:0]
-        volume = t.rows.sum((1, 2))
+        volume = grid.rows.sum((1, 2))
         scale = parts[used] * volume[used]
         if not volume[earlier].any():
-            return Cells(*(np.full_like(it, math.nan) for it in known))
+            return Totals(*(np.full_like(it, math.nan) for it in known))
         positives, money = np.zeros_like(known.positives), np.zeros(2)
         for it, feed in enumerate(self._feeds):
             progress = feed.progress()[used]
             for lag, part in ((0, progress), (1, 1 - progress)):
                 ages = feed.ages[used] - lag
-                at = ages.clip(0, t.mature_age + 1)
+                at = ages.clip(0, grid.mature_age + 1)
                 seen = feed.is_seen[earlier][:, at]
                 seen = seen | ~seen.any(0)
                 weights = (
                     seen * (ages >= 0) * part * scale / np.maximum(volume[earlier] @ seen, 1e-9)
                 )
-                positives[it] += np.einsum("eu,ebu->b", weights, t.positives[earlier, it][..., at])
-                money[it] += (weights * t.positive_money[earlier, it][:, at]).sum()
+                positives[it] += np.einsum(
+                    "eu,ebu->b", weights, grid.positives[earlier, it][..., at]
+                )
+                money[it] += (weights * grid.positive_money[earlier, it][:, at]).sum()
         # When negatives were labelled is not kept, so they are labelled as far as the span's are.
         ratio = scale.sum() / volume[earlier].sum()
-        rest = (t.rows[earlier].sum(0) * ratio - positives).clip(0)
-        rest_money = t.row_money[earlier].sum(0) * ratio - money
-        others = summed(parts, t.rows) - known.positives
+        rest = (grid.rows[earlier].sum(0) * ratio - positives).clip(0)
+        rest_money = grid.row_money[earlier].sum(0) * ratio - money
+        others = summed(parts, grid.rows) - known.positives
         labelled = (known.negatives.sum(1) + 1e-9) / (others.sum(1) + 1e-9)
-        return Cells(positives, rest * labelled[:, None], money, rest_money * labelled)
+        return Totals(positives, rest * labelled[:, None], money, rest_money * labelled)
 
     def _track_record(self, steps: int) -> TrackRecord:
         """Nowcast earlier spans again, each from the labels that were known as it ended."""
         if not (self._is_dated and len(self._mature)):
             return TrackRecord()
-        t, spans = self._triangle, []
+        grid, spans = self._grid, []
         for end in range(int(self._mature[-1]) + 1, steps, -steps)[:_MOST_CASES]:
-            if len(t.mature_at(end)) < LEAST_MATURE_STEPS:
+            if len(grid.mature_at(end)) < LEAST_MATURE_STEPS:
                 break
-            then = t.as_of(end)
+            then = grid.as_of(end)
             projection, _ = self._project(then, end, _PAST_DRAWS)
             if projection is None:
                 continue
-            parts = 1.0 * (np.arange(len(t.rows)) >= end - steps) * (np.arange(len(t.rows)) < end)
-            known = then.cells(parts[:end])
+            parts = (
+                1.0 * (np.arange(len(grid.rows)) >= end - steps) * (np.arange(len(grid.rows)) < end)
+            )
+            known = then.totals(parts[:end])
             draws = self._final(known, projection.to_come(parts[:end], known), self._usual_error)
             value, interval = _middle(draws[0])
-            final = float(t.scores.areas(parts)[0])
+            final = float(grid.fine_areas(parts)[0])
             if not math.isnan(value + final):
-                edges = (self._history.start_of(t.first_step + at) for at in (end - steps, end))
-                first, last = (moment(edge, self._timezone) for edge in edges)
+                edges = (grid.time_of(at) for at in (end - steps, end))
+                first, last = (moment(edge, self._reading.timezone) for edge in edges)
                 spans.append(PastSpan(first, last, value, interval, final))
         if not spans:
             return TrackRecord()

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.random import Generator
 
 from streameval.metrics.numeric import Floats, Index
-from streameval.nowcast.baseline import BASELINE_STEPS, Baseline, Dispersion, Outcomes
+from streameval.nowcast.baseline import BASELINE_STEPS, Baseline, Dispersion, MatureRows
 from streameval.nowcast.changes import SPEEDS, Posterior, weigh
-from streameval.nowcast.delays import feeds_of
-from streameval.nowcast.triangle import Cells, Triangle, at_ages, summed
+from streameval.nowcast.delays import Delays
+from streameval.nowcast.grid import Grid, Totals, at_ages, summed
 
 _CHANGE_STEPS = 28  # a change is looked for this far back, and the baseline ends there
 _TEMPER_STEPS = 14  # evidence counts half when only so many steps are mature
@@ -29,21 +29,28 @@ class Projection:
     their speed, and `faster` and `flagged` describe the likeliest such change.
     """
 
-    def __init__(self, triangle: Triangle, mature: Index, clock: float, draws: int) -> None:
-        self._triangle, end = triangle, len(triangle.rows)
+    def __init__(
+        self, grid: Grid, mature: Index, feeds: list[Delays], clock: float, draws: int
+    ) -> None:
+        self._grid, end = grid, len(grid.rows)
         self._young = young = slice(int(mature[-1]) + 1, end)
-        self.feeds = feeds = feeds_of(triangle, mature, clock)
+        self._feeds = feeds
         share = np.stack([feed.share_known() for feed in feeds], 1)
-        known = np.stack([at_ages(triangle.positives[:, it], feeds[it].ages) for it in (0, 1)], 1)
+        known = np.stack([at_ages(grid.reported[:, it], feeds[it].ages) for it in (0, 1)], 1)
         recent = max(young.start, min(int(np.ceil(clock)), end) - _CHANGE_STEPS)
         base = np.union1d(np.arange(recent)[-BASELINE_STEPS:], mature[-_TEMPER_STEPS:])
         self._known, self._recent = known[young], slice(recent - young.start, None)
-        self._dispersion = Dispersion(triangle, mature, feeds)
-        early, by_band = self._dispersion.early, triangle.positives
+        standing = np.stack(
+            [at_ages(grid.positives[:, side], feeds[side].ages) for side in (0, 1)], 1
+        )
+        self._ahead = (grid.latest.positives - standing)[young].clip(0)  # dated after the clock
+        self._withdrawals = _withdrawals_to_come(grid, mature, clock)[young]
+        self._dispersion = Dispersion(grid, mature, feeds)
+        early, by_band = self._dispersion.early, grid.reported
         offsets = np.stack([feeds[it].band_offsets(by_band[:, it], early[it]) for it in (0, 1)], 1)
         self._offsets = offsets[young]
-        self._baseline = Baseline(triangle, base, young, known, share[..., None] + offsets)
-        self._outcomes = Outcomes(triangle, mature)
+        self._baseline = Baseline(grid, base, young, known, share[..., None] + offsets)
+        self._mature_rows = MatureRows(grid, mature)
 
         # The share known by speed, young step and decision. Changes.feed says which speed is which.
         self._shares = np.repeat(share[None, young], 1 + 2 * len(SPEEDS), 0)
@@ -55,31 +62,28 @@ class Projection:
         self.delay_change, self.faster = float(by_speed.sum()), bool(SPEEDS[speed] > 1)
         self._draw(posterior, draws)
 
-    def stalled_for(self, flagged: int) -> int:
-        """The steps for which the labels of one decision have been overdue, or 0."""
-        expected = np.zeros(len(self._triangle.rows))
-        expected[self._young] = self._baseline.positives[0, :, flagged].sum(-1)
-        return self.feeds[flagged].stalled_for(expected / self._dispersion.early[flagged])
-
-    def to_come(self, parts: Floats, known: Cells) -> Cells:
+    def to_come(self, parts: Floats, known: Totals) -> Totals:
         """Draws of what labels will add to a span, which has these `parts` of each step.
 
         `known` is the span as it stands. The same span always gets the same draws.
         """
-        t, young, rng = self._triangle, self._young, np.random.default_rng(1)
-        parts, labelled = parts[young], self._outcomes.labelled
+        grid, young, rng = self._grid, self._young, np.random.default_rng(1)
+        parts, labelled = parts[young], self._mature_rows.labelled
         new = self._positives(parts, rng)
         money = new.sum(-1) * self._mean_amounts(parts, known, new.sum(-1), rng)
+        withdrawn = rng.poisson(summed(parts, self._withdrawals), new.shape)
+        withdrawn = np.minimum(withdrawn, new + summed(parts, grid.latest.positives[young]))
+        new, money = new - withdrawn, money - withdrawn.sum(-1) * self._mature_rows.mean_amount
 
         # Under silence="negative" no label is awaited, so the negatives only lose `new`.
-        others = summed(parts, t.rows[young] - t.positives[young, ..., -1])
-        other_money = summed(parts, t.row_money[young] - t.positive_money[young, ..., -1])
-        awaited = labelled * others - summed(parts, t.negatives[young])
+        others = summed(parts, grid.rows[young] - grid.latest.positives[young])
+        other_money = summed(parts, grid.row_money[young] - grid.latest.positive_money[young])
+        awaited = labelled * others - summed(parts, grid.latest.negatives[young])
         noise = np.sqrt(awaited.clip(0) * (1 - labelled)) * rng.standard_normal(new.shape)
         gained, lost = (awaited + noise).clip(0), labelled * new
         gained_money = gained.sum(-1) * other_money / np.maximum(others.sum(-1), 1e-9)
-        lost_money = lost.sum(-1) * money / np.maximum(new.sum(-1), 1e-9)
-        return Cells(new, gained - lost, money, gained_money - lost_money)
+        lost_money = money * (labelled * others).sum(-1) / np.maximum(others.sum(-1), 1e-9)
+        return Totals(new, gained - lost, money, gained_money - lost_money)
 
     def _weigh(self, clock: float, temper: float) -> Posterior:
         """Hold each change against the known positives: their bands, their number, their ages."""
@@ -92,10 +96,10 @@ class Projection:
 
         known, expected = trust[..., None] * self._known[recent], expected[:, recent] + 1e-12
         shares = (self._shares[..., None] + self._offsets)[:, recent].clip(0)
-        shares += [[0.5 / (feed.evidence + 2)] for feed in self.feeds]
+        shares += [[0.5 / (feed.evidence + 2)] for feed in self._feeds]
         by_shape = np.einsum("dfb,sdfb->sd", known, np.log(expected / expected[0]))
         by_speed = np.einsum("dfb,sdfb->sd", known, np.log(shares / shares[0]))
-        for it, feed in enumerate(self.feeds):
+        for it, feed in enumerate(self._feeds):
             if not self._offsets[:, it].any():  # or a change of scores would change the ages too
                 ages = feed.age_evidence(np.append(1, SPEEDS))[:, young][:, recent]
                 by_speed[_speeds_of(it)] += (ages[1:] - ages[0]) / (dispersion.early[it] * temper)
@@ -118,7 +122,7 @@ class Projection:
 
         # The shares known are themselves estimates, as are the baseline's rates.
         share = self._shares[after * changes.feed[kind, None], steps]
-        evidence = np.array([feed.evidence + 1 for feed in self.feeds]) / dispersion.early
+        evidence = np.array([feed.evidence + 1 for feed in self._feeds]) / dispersion.early
         share += np.sqrt(share * (1 - share).clip(0) / evidence) * rng.normal(size=(draws, 1, 2))
         counts = baseline.evidence / dispersion.whole[:, None] + 1
         level = rng.gamma(counts, 1 / counts, (draws, *counts.shape))
@@ -129,32 +133,40 @@ class Projection:
 
     def _positives(self, parts: Floats, rng: Generator) -> Floats:
         """A negative binomial count, but never more than the rows that are left to be positive."""
-        t, young, used = self._triangle, self._young, np.flatnonzero(parts)
+        grid, young, used = self._grid, self._young, np.flatnonzero(parts)
         expected = np.einsum("d,idfb->ifb", parts[used], self._unreported[:, used])
         usual = summed(parts, self._baseline.positives[0]).sum(-1) + 1e-12
         spread = self._dispersion.of_part((expected.mean(0).sum(-1) / usual).clip(0, 1))
         excess = np.maximum(spread - 1, 0.01)[:, None]
         rate = rng.gamma(expected / excess + 1e-12, excess)
-        left = summed(parts, t.rows[young] - self._known).clip(0)
+        left = summed(parts, grid.rows[young] - self._known).clip(0)
         trials = left.clip(0, 1e15) + rng.random(rate.shape)  # a part of a row is rounded at random
         chance = rate / (rate + summed(parts, self._baseline.negatives) + 1e-9)
         new = rng.binomial(trials.astype(np.int64), chance)
-        ahead = summed(parts, t.positives[young, ..., -1] - self._known)  # dated after the clock
+        ahead = summed(parts, self._ahead)
         return np.asarray((new - ahead).clip(0))
 
-    def _mean_amounts(self, parts: Floats, known: Cells, count: Floats, rng: Generator) -> Floats:
+    def _mean_amounts(self, parts: Floats, known: Totals, count: Floats, rng: Generator) -> Floats:
         """Of the new positives. Those that the model used to flag may bring their amounts along."""
-        outcomes, steps = self._outcomes, np.arange(len(parts))
+        mature_rows, steps = self._mature_rows, np.arange(len(parts))
         passed = self._baseline.positives[:, :, 0].sum(-1) + 1e-12
         strayed = (1 - passed[0] @ parts / (passed[self._shapes, steps] @ parts + 1e-12)).clip(0)
-        usual = np.tile(outcomes.mean_amount, (len(count), 1))
+        usual = np.tile(mature_rows.mean_amount, (len(count), 1))
         usual[:, 0] += strayed * rng.random(len(count)) * (usual[:, 1] - usual[:, 0])
         mean = known.positive_money + _AMOUNT_CREDIBILITY * usual
         mean /= known.positives.sum(-1) + _AMOUNT_CREDIBILITY
-        error = outcomes.amount_variation * (1 / (count + 1) + 1 / (outcomes.positives + 1))
+        error = mature_rows.amount_variation * (1 / (count + 1) + 1 / (mature_rows.positives + 1))
         variance = np.log1p(error * self._dispersion.whole)
         variance += self._is_changed[:, None] * _AMOUNT_WANDER**2
         return np.asarray(mean * rng.lognormal(-variance / 2, np.sqrt(variance)))
+
+
+def _withdrawals_to_come(grid: Grid, mature: Index, clock: float) -> Floats:
+    """Return the labels that each cell has yet to lose, at the rate of mature rows of its age."""
+    by_age = (grid.reported[mature] - grid.positives[mature]).sum(0)
+    ages = (int(np.ceil(clock)) - 1 - np.arange(len(grid.rows))).clip(0, grid.mature_age + 1)
+    later = np.moveaxis(by_age[..., -1:] - by_age[..., ages], -1, 0).clip(0)
+    return np.asarray(grid.rows * later / np.maximum(grid.rows[mature].sum(0), 1e-9))
 
 
 def _speeds_of(flagged: int) -> slice:

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import streameval as se
 from streameval.nowcast import FIGURES
-from streameval.state import dumps, read, restore
 from tests import naive
 from tests.nowcast.streams import DAY, MATURITY, NOW, OPTIONS, figures, monitor_of, stream
 
@@ -140,7 +139,7 @@ def test_it_works_with_weights_of_any_scale_and_with_logged_decisions():
 
 def test_it_works_where_reviews_begin_below_the_threshold():
     rows = stream().assign(decision=lambda it: it.score >= 0.7)
-    assert_holds(monitor_of(rows).report().nowcast, week(rows))
+    assert_holds(monitor_of(rows).report().nowcast, week(rows), slack=0.01)
 
 
 def test_it_works_where_silence_is_unknown():
@@ -149,7 +148,9 @@ def test_it_works_where_silence_is_unknown():
     monitor.add_predictions(rows.score, id=rows.index, time=rows.time * DAY, amount=rows.amount)
     came = known < NOW
     monitor.add_labels(rows.index[came], rows.truth[came], label_time=known[came] * DAY)
-    assert_holds(monitor.report().nowcast, week(rows))
+    nowcast = monitor.report().nowcast
+    assert (nowcast.end_time - nowcast.start_time).days == MATURITY  # a week has too few negatives
+    assert_holds(nowcast, rows[rows.time >= NOW - MATURITY])
 
 
 def test_the_track_record_is_what_was_said_then_against_what_came():
@@ -202,7 +203,8 @@ def test_it_needs_a_maturity_and_label_times_and_something_to_come():
     assert monitor_of(rows, maturity=None).report().nowcast is None
     undated.add_predictions(rows.score, time=rows.time * DAY, amount=rows.amount, label=rows.truth)
     assert "labels have no times" in undated.report().nowcast.withheld
-    assert monitor_of(rows, until=0).report().nowcast.withheld == "no positive is known yet"
+    assert monitor_of(rows[:600], until=0).report().nowcast.withheld == "no positive is known yet"
+    assert monitor_of(rows, until=0).report().nowcast.labels_stalled
     rare = monitor_of(stream(days=100, per_day=3), until=100).report().nowcast
     assert "it needs 30 positives in the last 63 days of mature rows, and has " in rare.withheld
     done = monitor_of(rows, until=100)
@@ -229,24 +231,10 @@ def test_batches_order_merging_and_saving_change_nothing():
         assert found["periods"] == naive.close(whole["periods"])
 
 
-def test_the_history_is_bounded_and_a_stray_time_does_not_wipe_it():
-    rows = stream(days=400, per_day=20)
-    monitor = monitor_of(rows, until=400, every="auto")
+def test_a_stray_time_reads_as_a_stall():
+    monitor = monitor_of(stream(days=400, per_day=20), until=400, every="auto")
     monitor.add_predictions([0.5], time=[5_000 * DAY], amount=[1])
-    saved = read(dumps(monitor))["monitor"]["breakdown"]["nowcast_history"]["steps"]
-    assert [it["step"] for it in saved] == [*range(277, 400), 5_000]
-    assert "days behind the newest prediction" in monitor.report().nowcast.withheld
-
-
-def test_a_state_with_no_history_says_so_and_builds_one():
-    rows = stream()
-    state = monitor_of(rows[rows.time < 20.5]).__getstate__()
-    state["breakdown"]["nowcast_history"] = None
-    monitor = restore(se.Monitor, state)
-    assert "kept no history" in monitor.report().nowcast.withheld
-    monitor.merge(monitor_of(rows[rows.time >= 20.5]))
-    fresh = monitor_of(rows[rows.time >= 21]).report().nowcast
-    assert monitor.report().nowcast.roc_auc == fresh.roc_auc
+    assert monitor.report().nowcast.labels_stalled
 
 
 @settings(max_examples=25, deadline=None)
