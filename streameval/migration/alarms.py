@@ -7,7 +7,7 @@ from streameval.judging.alarm import AlarmRecord, Scope
 from streameval.judging.kinds import kind_named
 from streameval.state import State
 
-_MOST_ALARMS = 250  # that format 2 kept of each kind
+_MOST_ALARMS, _MOST_RHYTHMS = 250, 1_000  # the records that format 2 kept of each kind
 
 
 def records_of(
@@ -60,8 +60,7 @@ def _untold(top: list[State], scores: list[State], prevalence: list[State]) -> I
 
     Format 2 watched these apart, and showed them as `scores` alarms.
     """
-    full = (alarms for alarms in (scores, prevalence) if len(alarms) >= _MOST_ALARMS)
-    remembered_from = max((alarms[0]["row"] for alarms in full), default=0)
+    remembered_from = max(map(_remembered_from, (scores, prevalence)))
     for alarm in top:
         is_told = any(
             other["end_row"] is None or other["end_row"] >= alarm["onset_row"]
@@ -76,6 +75,14 @@ def _untold(top: list[State], scores: list[State], prevalence: list[State]) -> I
             yield _taken_over(alarm, later) | {"kind": "top_scores"}
         else:
             yield alarm | {"kind": "top_scores"}
+
+
+def _remembered_from(records: list[State]) -> int:
+    """Return the row from which none of a kind's records had been dropped."""
+    alarms = [record["row"] for record in records if _is_alarm(record)]
+    rhythms = [record["row"] for record in records if not _is_alarm(record)]
+    kept = (alarms, _MOST_ALARMS), (rhythms, _MOST_RHYTHMS)
+    return max((rows[0] for rows, most in kept if len(rows) >= most), default=0)
 
 
 def _is_alarm(record: State) -> bool:

@@ -39,7 +39,8 @@ def _detector(detector: State) -> None:
     detector["triangle"] = triangle.to_state()
     detector["judge"] = _judge(records, triangle).to_state()
     detector["told"] = [record.id for record in records]
-    detector["priced_from"] = FOR_EVER  # until the triangle has a row with a cost
+    is_priced = any(record.kind.needs_cost for record in records)  # or else a new row will tell
+    detector["priced_from"] = triangle.begins if is_priced else FOR_EVER
 
 
 def _monitor(monitor: State) -> None:
@@ -50,7 +51,7 @@ def _monitor(monitor: State) -> None:
     judge = Judge()  # a merged monitor had judged nothing, so its history is judged now
     if detectors := monitor.pop("detectors"):
         judge = _judge(_records(detectors, breakdown, bool(triangle.is_timed)), triangle)
-    history = breakdown.get("nowcast_history")
+    history = breakdown.pop("nowcast_history", None)
     if history and history["steps"]:
         triangle, is_reference = inherited(triangle, history, monitor)
         if not is_reference:  # as this is before every alarm, it ends none

@@ -274,9 +274,6 @@ LEDGER = {
 # Sums by score key and tag, with a line for each quantity. The first line counts the rows.
 SCORE_TABLE = {"level": int, "keys": I8, "tags": I8, "sums": F8}
 
-# The tags and the quantities are listed in nowcast/history.py.
-NOWCAST_HISTORY = {"origin": int, "first_step": int, "steps": [{"step": int, "table": SCORE_TABLE}]}
-
 GROUP = {
     "model": int,
     "is_paired": Default(bool, False),  # then it is the champion's, on the rows of this model
@@ -358,7 +355,6 @@ BREAKDOWN = {
     "unpaired_rows": Default([[int]], []),
     "version_starts": Default([{"value": int, "time": int}], []),
     "evidence": Default(Maybe(EVIDENCE), None),
-    "nowcast_history": Default(Maybe(NOWCAST_HISTORY), None),
     # The negatives, then the positives. A row's values are each model's score, then its weight, its
     # amount, its time and its entity's cluster. The last three may be NaN; format 1 lacks them.
     "paired_sample": Maybe([{"highest_key": int, "keys": U8, "values": F8}]),

@@ -19,7 +19,8 @@ SAVED_AT, END, DAY = 30_300, 48_000, 86_400
 ROW = np.arange(END)
 TIME = 1_735_689_600 + 200 * ROW
 LABEL = ROW * 7_919 % 101 < 5
-BROKEN = (ROW >= 24_000) & (ROW < 33_000)  # positives score like negatives
+REPAIRED_AT = 33_000
+BROKEN = (ROW >= 24_000) & (ROW < REPAIRED_AT)  # positives score like negatives
 SCORE = (ROW * 6_007 % 61 + np.where(LABEL & ~BROKEN, 40, 0)) / 100
 CHALLENGER = (ROW * 4_001 % 53 + np.where(LABEL, 30, 0)) / 100
 AMOUNT = 10.0 + ROW % 7
@@ -101,6 +102,24 @@ def _reviews(monitor, first, stop):
         monitor.add_labels(due, np.where(LABEL[due], "fraud", "ok"), label_time=LABEL_TIME[due])
 
 
+def _slow_reviews(monitor, first, stop):
+    """Every row gets a label, the flagged ones first. So young rows seem to rank badly."""
+    for rows, due in _steps(first, stop, SLOW_LABEL_TIME):
+        monitor.add_predictions(SCORE[rows], id=rows, time=TIME[rows], amount=AMOUNT[rows])
+        monitor.add_labels(due, LABEL[due], label_time=SLOW_LABEL_TIME[due])
+
+
+def _weekly_chargebacks(monitor, first, stop):
+    exported = TIME[0] + -(-(LABEL_TIME - TIME[0]) // (7 * DAY)) * 7 * DAY
+    for rows, due in _steps(first, stop, exported):
+        monitor.add_predictions(SCORE[rows], id=rows, time=TIME[rows])
+        monitor.add_labels(due[LABEL[due]], label_time=exported[due[LABEL[due]]])
+
+
+def _dated(monitor, first, stop):
+    monitor.add_predictions(SCORE[first:stop], label=LABEL[first:stop], time=TIME[first:stop])
+
+
 def _labelled(monitor, first, stop):
     monitor.add_predictions(SCORE[first:stop], label=LABEL[first:stop])
 
@@ -117,6 +136,13 @@ def _merged(monitor, first, stop):
 
 def _daily():
     return se.Monitor(every="1d", maturity="1d", top_k=5, max_segments=3, window=50)
+
+
+def _sound(feed, **options):
+    def make():
+        return se.Monitor(every="7d", retention="15d", **options)
+
+    return Scenario(make, feed, 17_400, 24_000, first_format=2)
 
 
 STATES = {
@@ -155,6 +181,12 @@ STATES = {
         _slow_chargebacks,
         first_format=2,
     ),
+    "monitor-recovered": Scenario(se.Monitor, _dated, 45_000, first_format=2),
+    # These four are saved, and end, while the model is sound.
+    "sound-reviews": _sound(_slow_reviews, maturity="14d", cost=se.Cost(**COST)),
+    "sound-weekly": _sound(_weekly_chargebacks, silence="negative", maturity="9d"),
+    "sound-three-days": _sound(_slow_chargebacks, silence="negative", maturity="3d"),
+    "sound-one-day": _sound(_slow_chargebacks, silence="negative", maturity="1d"),
 }  # fmt: skip
 
 SERVICE_OPTIONS = [

@@ -6,12 +6,17 @@ from pathlib import Path
 
 import pytest
 
+from tests.compatibility.scenarios import REPAIRED_AT
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 every_format = pytest.mark.parametrize(
     "folder", sorted(FIXTURES.glob("format-*")), ids=lambda folder: folder.name
 )
 
-_WORDING = ("notes", "message")  # which may change
+# Wording may change, and what is judged may be corrected. Only what is measured must stay.
+_WORDING = ("notes", "message")
+_JUDGED = ("alarms", "drift_status", "health", "nowcast")
+_END_OF_ALARM = ("active", "end_row", "end_time", "ended_by")
 
 
 def formats_from(first):
@@ -33,8 +38,37 @@ def reports(folder, name):
     return kept["saved"], kept["later"]
 
 
+def assert_opens_as(ours, saved):
+    """A state that has just been opened has its figures and its alarms, and a like nowcast."""
+    assert_holds(ours, saved)
+    for pair in zip(ours.get("alarms", ()), saved.get("alarms", ()), strict=True):
+        _assert_same_alarm(*pair)
+    if "health" in saved:
+        assert (ours["health"]["status"] == "failing") == (saved["health"]["status"] == "failing")
+    if (nowcast := saved.get("nowcast")) and not nowcast["withheld"]:
+        assert ours["nowcast"]["withheld"] is None
+        low, high = nowcast["roc_auc"]["interval"]
+        assert low <= ours["nowcast"]["roc_auc"]["value"] <= high
+
+
+def assert_goes_on_as(ours, saved, later):
+    """After more rows it has the figures, and the stored alarms have ended as they would have."""
+    assert_holds(ours, later)
+    for index, stored in enumerate(saved.get("alarms", ())):
+        alarm, kept = ours["alarms"][index], later["alarms"][index]
+        _assert_same_alarm(alarm, stored, *(_END_OF_ALARM if stored["active"] else ()))
+        assert alarm["ended_by"] == kept["ended_by"]
+        if stored["active"] and alarm["ended_by"] == "recovery":
+            assert alarm["end_row"] >= REPAIRED_AT
+
+
+def _assert_same_alarm(ours, kept, *but_for):
+    fields = kept.keys() - {"explanation", *but_for}
+    assert_holds(ours, {field: kept[field] for field in fields}, "alarm")
+
+
 def assert_holds(ours, kept, path="report"):
-    """Every key that was kept is there, with the same value. There may be new ones."""
+    """Every measured figure that was kept is there, with the same value. There may be new ones."""
     if path.endswith(".roc_auc_interval") and isinstance(kept, list) and None not in kept:
         # Clusters may widen an interval, and so raise a p-value.
         assert ours[0] <= kept[0] + 1e-11 and kept[1] - 1e-11 <= ours[1], path
@@ -43,7 +77,8 @@ def assert_holds(ours, kept, path="report"):
     elif isinstance(kept, dict):
         for key in kept.keys() - _WORDING:
             assert key in ours, f"{path}.{key}"
-            assert_holds(ours[key], kept[key], f"{path}.{key}")
+            if key not in _JUDGED and f"{path}.{key}" != "report.status":  # a detector's
+                assert_holds(ours[key], kept[key], f"{path}.{key}")
     elif isinstance(kept, list):
         assert len(ours) == len(kept), path
         for index, pair in enumerate(zip(ours, kept, strict=True)):

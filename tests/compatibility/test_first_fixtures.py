@@ -74,7 +74,7 @@ def measured(report):
         return list(map(without, value)) if isinstance(value, list) else value
 
     unkept = ("nowcast", "explanation", "costliest", "costliest_lacks", "mean_score", "brier")
-    unkept += ("health",)  # which rests on the rows that are kept for explanations
+    unkept += ("now", "reference", "incidents")
     return without(report.to_dict())
 
 
@@ -82,16 +82,18 @@ def test_a_detector_of_format_1_opens_and_continues(load):
     resumed = load("detector")
     assert resumed.status["ranking"] == "alarm"
     detect(resumed, slice(SAVED_AT, END))
-    unbroken = detect(se.DriftDetector(), slice(END))
-    assert (resumed.alarms, resumed.status) == (unbroken.alarms, unbroken.status)
-    assert [alarm.ended_by for alarm in resumed.alarms if alarm.kind == "ranking"] == ["recovery"]
+    assert resumed.status == detect(se.DriftDetector(), slice(END)).status
+    [alarm] = (alarm for alarm in resumed.alarms if alarm.kind == "ranking")
+    assert (alarm.onset_row, alarm.row, alarm.ended_by) == (20_000, 20_999, "recovery")
+    assert 26_000 < alarm.end_row < 30_000
 
 
 def test_a_monitor_of_format_1_opens_and_continues(kernel, load):
     resumed, unbroken = load("monitor"), monitor_when_saved()
     before = resumed.report()
     assert_holds(unbroken.report().to_dict(), measured(before))
-    assert "kept no history" in before.nowcast.withheld
+    assert before.nowcast.withheld
+    assert (before.now, before.reference, before.health.status) == (None, None, "failing")
     assert before.rows.pending > 0
     assert before.rows.labels_waiting == 1
     assert before.drift_status["ranking"] == "alarm"

@@ -1,14 +1,34 @@
 """What a release stored opens for good, and carries on to the reports that it would have given."""
 
+from itertools import pairwise
+
 import pytest
 from sklearn.metrics import roc_auc_score
 
 import streameval as se
 from tests.compatibility import scenarios
-from tests.compatibility.scenarios import END, SAVED_AT, SERVICE_OPTIONS, STATES, figures, posts
-from tests.compatibility.stored import assert_holds, every_format, formats_from, reports, unpack
+from tests.compatibility.scenarios import (
+    END,
+    REPAIRED_AT,
+    SAVED_AT,
+    SERVICE_OPTIONS,
+    STATES,
+    figures,
+    posts,
+)
+from tests.compatibility.stored import (
+    assert_goes_on_as,
+    assert_holds,
+    assert_opens_as,
+    every_format,
+    formats_from,
+    reports,
+    unpack,
+)
 from tests.receiver import receiver
 from tests.service.rigs import live
+
+HARMS = ("ranking", "cost")
 
 every_state = pytest.mark.parametrize(
     ("folder", "name"),
@@ -29,9 +49,9 @@ def test_a_saved_state_opens_and_carries_on(folder, name, saved_again, tmp_path)
     if saved_again:
         thing.save(tmp_path / "again")
         thing = se.load(tmp_path / "again")
-    assert_holds(figures(thing), saved)
+    assert_opens_as(figures(thing), saved)
     scenario.feed(thing, scenario.saved_at, scenario.end)
-    assert_holds(figures(thing), later)
+    assert_goes_on_as(figures(thing), saved, later)
 
 
 @every_state
@@ -43,27 +63,83 @@ def test_an_unbroken_run_gives_the_kept_reports(folder, name):
         assert_holds(figures(thing), kept)
 
 
+def opened(folder, name, tmp_path):
+    return se.load(unpack(folder / f"{name}.state.xz", tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        pytest.param(folder, name, id=f"{name}-{folder.name}")
+        for name in (
+            "detector-alarmed",
+            "monitor-chargebacks",
+            "monitor-reviews",
+            "monitor-fortnight",
+        )
+        for folder in formats_from(STATES[name].first_format)
+    ],
+)
+def test_an_active_alarm_stays_active_until_the_model_recovers(folder, name, tmp_path):
+    thing = opened(folder, name, tmp_path)
+    harms = [alarm["id"] for alarm in figures(thing)["alarms"] if alarm["kind"] in HARMS]
+    assert harms
+    for first, stop in pairwise([SAVED_AT, SAVED_AT + 600, 32_700, END]):
+        STATES[name].feed(thing, first, stop)
+        report, is_broken = figures(thing), stop < REPAIRED_AT
+        states = {a["id"]: a["active"] for a in report["alarms"] if a["kind"] in HARMS}
+        assert states == dict.fromkeys(harms, is_broken)
+        if "health" in report:
+            assert (report["health"]["status"] == "failing") == is_broken
+            assert [incident["id"] for incident in report["incidents"]] == harms[:1]
+
+
+@every_format
+def test_a_detector_does_not_return_its_stored_alarms_again(folder, tmp_path):
+    assert opened(folder, "detector-alarmed", tmp_path).update_many([0], [0.1]) == []
+
+
 @from_format_2
-def test_an_active_alarm_stays_active_until_the_model_recovers(folder, tmp_path):
-    saved, _ = reports(folder, "monitor-fortnight")
-    (alarm_id,) = (alarm["id"] for alarm in saved["alarms"] if alarm["kind"] == "ranking")
-    monitor = se.load(unpack(folder / "monitor-fortnight.state.xz", tmp_path))
-    still_broken = 32_700
-    for first, stop, is_active in [
-        (SAVED_AT, SAVED_AT + 600, True),
-        (SAVED_AT + 600, still_broken, True),
-        (still_broken, END, False),
-    ]:
-        STATES["monitor-fortnight"].feed(monitor, first, stop)
+@pytest.mark.parametrize("name", [name for name in STATES if name.startswith("sound")])
+def test_an_upgrade_brings_no_false_alarm_or_stall(folder, name, tmp_path):
+    scenario, monitor = STATES[name], opened(folder, name, tmp_path)
+    for first in range(scenario.saved_at, scenario.end, 600):
         report = monitor.report()
-        ranking = [(alarm.id, alarm.active) for alarm in report.alarms if alarm.kind == "ranking"]
-        assert ranking == [(alarm_id, is_active)]
-        assert (report.health.status == "failing") == is_active
+        assert report.alarms == ()
+        assert {finding.kind for finding in report.health.findings} <= {"not_enough_data"}
+        scenario.feed(monitor, first, first + 600)
+
+
+@from_format_2
+@pytest.mark.parametrize("name", ["sound-reviews", "sound-weekly", "sound-three-days"])
+def test_a_break_some_days_after_an_upgrade_is_found(folder, name, tmp_path):
+    scenario, monitor = STATES[name], opened(folder, name, tmp_path)
+    scenario.feed(monitor, scenario.saved_at, REPAIRED_AT)
+    assert [incident.status for incident in monitor.report().incidents] == ["open"]
+
+
+@from_format_2
+def test_a_stall_is_known_by_the_habit_from_before_the_upgrade(folder, tmp_path):
+    monitor, start = opened(folder, "sound-weekly", tmp_path), STATES["sound-weekly"].saved_at
+    rows = scenarios.ROW[start : start + 4_500]  # ten days, and the last export was five before
+    monitor.add_predictions(scenarios.SCORE[rows], id=rows, time=scenarios.TIME[rows])
+    assert "labels_stalled" in [finding.kind for finding in monitor.report().health.findings]
+
+
+@from_format_2
+def test_an_incident_that_ended_before_the_upgrade_keeps_its_rows(folder, tmp_path):
+    scenario, monitor = STATES["monitor-recovered"], opened(folder, "monitor-recovered", tmp_path)
+    for stop in (scenario.saved_at, scenario.end):
+        scenario.feed(monitor, scenario.saved_at, stop)
+        report = monitor.report()
+        [incident] = report.incidents
+        assert (incident.status, incident.onset_row) == ("recovered", 24_000)
+        assert incident.end_row == report.alarms[0].end_row < scenario.saved_at
 
 
 @from_format_2
 def test_a_nowcast_goes_on_at_once(folder, tmp_path):
-    nowcast = se.load(unpack(folder / "monitor-fortnight.state.xz", tmp_path)).report().nowcast
+    nowcast = opened(folder, "monitor-fortnight", tmp_path).report().nowcast
     assert nowcast.withheld is None
     first, stop = scenarios.TIME.searchsorted(
         [nowcast.start_time.timestamp(), nowcast.end_time.timestamp()]
@@ -79,8 +155,8 @@ def test_a_nowcast_goes_on_at_once(folder, tmp_path):
 def test_a_daily_jobs_state_opens_and_carries_on(folder, tmp_path):
     saved, later = reports(folder, "job")
     state = unpack(folder / "job.state.xz", tmp_path)
-    assert_holds(se.evaluate(None, state=state).to_dict(), saved)
-    assert_holds(scenarios.run_daily_job(tmp_path, SAVED_AT, END, notify=None), later)
+    assert_opens_as(se.evaluate(None, state=state).to_dict(), saved)
+    assert_goes_on_as(scenarios.run_daily_job(tmp_path, SAVED_AT, END, notify=None), saved, later)
 
 
 @from_format_2
@@ -98,7 +174,6 @@ def test_a_daily_jobs_outbox_tells_an_open_alarms_start_and_end_once(folder, tmp
 @every_format
 def test_a_sinks_file_opens_as_a_monitor(folder, tmp_path):
     saved, _ = reports(folder, "sink")
-    del saved["alarms"], saved["drift_status"]  # the Sink works these out from the periods
     assert_holds(figures(se.load(unpack(folder / "sink.state.xz", tmp_path))), saved)
 
 
@@ -111,9 +186,9 @@ def test_a_killed_services_folder_opens_and_carries_on(folder, tmp_path):
         unpack(packed, tmp_path / "state")
     with live(tmp_path / "state", *SERVICE_OPTIONS) as service:
         assert service.until(lambda: service.logged("listening"))[0]["replayed_rows"] > 0
-        assert_holds(service.report(), saved)
+        assert_opens_as(service.report(), saved)
         assert service.post(*list(posts(0, SAVED_AT))[-3])["retry"]
         for kind, body in posts(SAVED_AT, END):
             service.post(kind, body)
     with live(tmp_path / "state", *SERVICE_OPTIONS) as service:
-        assert_holds(service.report(), later)
+        assert_goes_on_as(service.report(), saved, later)

@@ -11,9 +11,10 @@ import streameval as se
 from streameval.errors import InputError
 from streameval.service import schema
 from streameval.service.database import Database
+from streameval.state import version_of
 from streameval.state.schema import MONITOR_SETTINGS, Default
 from tests.compatibility.scenarios import END, SAVED_AT, posts
-from tests.compatibility.stored import FIXTURES, assert_holds, reports, unpack
+from tests.compatibility.stored import FIXTURES, assert_goes_on_as, assert_opens_as, reports, unpack
 from tests.service.rigs import DAY, START, predictions
 
 NAMES = ("journal.sqlite", "checkpoint.sqlite")
@@ -33,7 +34,11 @@ def stopped(tmp_path):
 
 @pytest.fixture
 def killed(tmp_path):
-    for packed in (FIXTURES / "format-1" / "service").iterdir():
+    return killed_folder(1, tmp_path)
+
+
+def killed_folder(version, tmp_path):
+    for packed in (FIXTURES / f"format-{version}" / "service").iterdir():
         unpack(packed, tmp_path / "killed")
     return tmp_path / "killed"
 
@@ -45,6 +50,13 @@ def query(path, *statement):
 
 def formats(folder):
     return tuple(query(folder / name, "PRAGMA user_version")[0][0] for name in NAMES)
+
+
+def formats_of_states(folder):
+    """Return the formats of a checkpoint's monitor and of its pieces."""
+    firsts = query(folder / NAMES[1], "SELECT state FROM pieces WHERE part = 0")
+    firsts += query(folder / NAMES[1], "SELECT state FROM monitor ORDER BY piece LIMIT 1")
+    return {version_of(state) for (state,) in firsts}
 
 
 def contents(folder):
@@ -104,9 +116,10 @@ def test_the_library_takes_over_the_rows_that_format_1_held(rig, killed):
         assert ours[name].snapshot.confusion == model.snapshot.confusion
 
 
-def test_a_crash_at_any_step_of_the_upgrade_loses_nothing(rig, killed, tmp_path, monkeypatch):
+@pytest.mark.parametrize("old", [1, 2])
+def test_a_crash_at_any_step_of_the_upgrade_loses_nothing(rig, old, tmp_path, monkeypatch):
     """A copy of the files, taken as a statement begins, is what kill -9 would leave then."""
-    crashes, connect = [], sqlite3.connect
+    killed, crashes, connect = killed_folder(old, tmp_path), [], sqlite3.connect
 
     def crash(statement):
         if not statement.startswith("SELECT") and "CREATE" not in statement:
@@ -124,21 +137,32 @@ def test_a_crash_at_any_step_of_the_upgrade_loses_nothing(rig, killed, tmp_path,
         tuple(it.read_bytes() for it in sorted(copy.iterdir()) if "shm" not in it.name): copy
         for copy in crashes
     }
-    saved, later = reports(FIXTURES / "format-1", "service")
+    saved, later = reports(FIXTURES / f"format-{old}", "service")
     last_stored, rest, seen = list(posts(0, SAVED_AT))[-3], list(posts(SAVED_AT, END)), set()
     for folder in distinct.values():
         left = formats(shutil.copytree(folder, folder.with_suffix(".copy")))
         service = rig(folder, **KILLED)
-        assert_holds(service.report(), saved)
+        assert_opens_as(service.report(), saved)
         assert service.post(*last_stored)["retry"]
         if left not in seen:
             for kind, body in rest:
                 service.post(kind, body)
-            assert_holds(service.report(), later)
+            assert_goes_on_as(service.report(), saved, later)
         seen.add(left)
         service.monitor.close()
-        assert formats(folder) == (2, 2)
-    assert seen == {(1, 1), (2, 1), (2, 2)}
+        assert formats(folder) == (3, 3)
+    assert seen == {(old, old), (3, old), (3, 3)}
+
+
+def test_the_first_checkpoint_replaces_every_piece_of_format_2(rig, tmp_path):
+    folder = killed_folder(2, tmp_path)
+    saved, _ = reports(FIXTURES / "format-2", "service")
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    assert_opens_as(se.load(copy).report().to_dict(), saved)
+    assert formats_of_states(copy) == {2}
+    rig(folder, **KILLED).monitor.close()
+    assert formats_of_states(folder) == {3}
+    assert_opens_as(rig(folder, **KILLED).report(), saved)
 
 
 @pytest.mark.parametrize("change", [{"window": "9"}, {"positive": ["0"]}, {"score": ["other"]}])
