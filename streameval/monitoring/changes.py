@@ -14,7 +14,6 @@ from streameval.judging.watch import Restart
 from streameval.monitoring.dimensions import VERSION, Name
 from streameval.monitoring.report import SettingChange
 from streameval.monitoring.settings import MonitorSettings
-from streameval.nowcast import NewThreshold
 from streameval.state import State
 
 
@@ -148,9 +147,11 @@ class Changes:
                     restarts[kind, model].append(Restart(place, place))
         return dict(restarts)
 
-    def for_nowcasts(self, silence: str) -> list[NewThreshold]:
-        moved = (it for it in self.all if it.moves_flags and it.time != NO_TIME)
-        return [NewThreshold(it.time + 1, it.moves_labels and silence == "unknown") for it in moved]
+    def for_nowcasts(self) -> list[int]:
+        """Return the times from which the champion has had a new threshold."""
+        return [
+            change.time + 1 for change in self.all if change.moves_flags and change.time != NO_TIME
+        ]
 
     def for_explanations(self, dimensions: Sequence[Name], *, is_timed: bool) -> Breaks:
         thresholds, starts = [], dict[Name, int]()

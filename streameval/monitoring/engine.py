@@ -1,7 +1,7 @@
 """Engine: the state of a Monitor, and the way that checked rows take through it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, Times, midnight, moment
 from streameval.evaluation.views import make_view
 from streameval.explain import Explainer
+from streameval.judging.counts import Counts
 from streameval.judging.judge import Acceptance, Hearing, Judge, Terms
 from streameval.judging.reading import Reading
 from streameval.judging.standing import Standing
@@ -245,7 +246,7 @@ class Engine:
 
     def acceptances(self, id: str) -> list[Acceptance]:
         """Return what accepting an incident comes to, or refuse an id that no open one has."""
-        verdict = Verdict(self._hearing()[0], self.explainer(), None, self._mature_until)
+        verdict = Verdict(self._hearing()[0], self.explainer(), self._nowcaster, self._mature_until)
         if not (acceptances := verdict.acceptances(id)):
             raise InputError(f"no open incident has the id {show(id)}; the report lists them")
         return acceptances
@@ -263,8 +264,8 @@ class Engine:
         segments = dimensions.get(str(first.name))
         has_mature = periods and self.settings.maturity is not None
         hearing, standing, drift_status = self._hearing()
-        nowcaster = self._nowcaster(hearing.reading)
-        verdict = Verdict(hearing, explainer, nowcaster, self._mature_until)
+        verdict = Verdict(hearing, explainer, self._nowcaster, self._mature_until)
+        nowcaster = verdict.nowcaster
         now, newest_mature = verdict.now(), periods.newest_mature_time if periods else NO_TIME
         listed = periods.listed(self.ledger.horizon) if periods else (0, 0)
         unlisted_rows = periods.rows_before(listed[0]) if periods else 0
@@ -440,16 +441,12 @@ class Engine:
                 )  # fmt: skip
         return found
 
-    def _nowcaster(self, reading: Reading) -> Nowcaster | None:
+    def _nowcaster(self, reading: Reading, reference: Callable[[Counts], Mask]) -> Nowcaster | None:
         if not self.settings.maturity:
             return None
         window = self.settings.window
-        return Nowcaster(
-            reading,
-            window.length if window and window.timed else None,
-            self.breakdown.groups[Group(MATURE)].champion.snapshot.roc_auc,
-            self.changes.for_nowcasts(self.settings.silence),
-        )
+        length = window.length if window and window.timed else None
+        return Nowcaster(reading, length, self.changes.for_nowcasts(), reference)
 
     def _cut_short(self, other: "Engine") -> int:
         """Rows that the other's label clock would make mature while some here lack labels."""

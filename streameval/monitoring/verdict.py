@@ -1,6 +1,7 @@
 """Verdict: a monitor's alarms, incidents, reference and present level, as a report holds them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -22,6 +23,7 @@ from streameval.judging.levels import (
     measured,
     recent_start,
 )
+from streameval.judging.reading import Reading
 from streameval.judging.scales import WEEK
 from streameval.judging.triangle import ALL_ROWS
 from streameval.judging.watch import FOR_EVER
@@ -35,13 +37,25 @@ class Verdict:
     """What a hearing comes to. Rows are mature if they lie before the place `mature_until`."""
 
     def __init__(
-        self, hearing: Hearing, explainer: Explainer, nowcaster: Nowcaster | None, mature_until: int
+        self,
+        hearing: Hearing,
+        explainer: Explainer,
+        nowcaster_of: Callable[[Reading, Callable[[Counts], Mask]], Nowcaster | None],
+        mature_until: int,
     ) -> None:
         self._hearing, self._reading = hearing, hearing.reading
-        self._explainer, self._nowcaster, self._mature_until = explainer, nowcaster, mature_until
+        self._explainer, self._mature_until = explainer, mature_until
+        self._nowcaster_of = nowcaster_of
         self._records = hearing.shown()
         self._causes = causes_of(self._records)
         self._spans = [self._span_of(cause) for cause in self._causes]
+
+    @cached_property
+    def nowcaster(self) -> Nowcaster | None:
+        """The nowcaster, which is told which of the champion's steps are the reference."""
+        return self._nowcaster_of(
+            self._reading, lambda counts: self._reference_steps(counts, Scope(), FOR_EVER)
+        )
 
     @cached_property
     def incidents(self) -> tuple[Incident, ...]:
@@ -80,8 +94,8 @@ class Verdict:
             if cause.by_gravity[0].scope == Scope():
                 edges += span if cause.status == "recovered" else span[:1]
         start = recent_start(self._reading)
-        if self._nowcaster and self._reading.end > self._mature_until:
-            start = min(start, self._nowcaster.recent_start)
+        if self.nowcaster and self._reading.end > self._mature_until:
+            start = min(start, self.nowcaster.recent_start)
         passed = [edge for edge in edges if edge is not None and edge < self._reading.end]
         return self._level(Scope(), max([start, *passed]), self._reading.end)
 
@@ -178,9 +192,9 @@ class Verdict:
         return replace(level, roc_auc=roc_auc, recall=recall)
 
     def _estimated(self, level: Level, scope: Scope, start: int, end: int) -> Level:
-        if not (self._nowcaster and scope == Scope()):
+        if not (self.nowcaster and scope == Scope()):
             return replace(level, is_estimate=True)
-        nowcast = self._nowcaster.of_span(start, end)
+        nowcast = self.nowcaster.of_span(start, end)
         roc_auc, recall = (
             Figure(each.value, each.interval) for each in (nowcast.roc_auc, nowcast.recall)
         )

@@ -12,9 +12,36 @@ from streameval.nowcast.delays import Delays
 from streameval.nowcast.grid import Grid, summed
 
 BASELINE_STEPS = 63
+LEAST_STEPS = 14  # from which anything is learnt
 
+_CHANGE_STEPS = 28  # a change is looked for this far back, and the baseline ends there
+_AMPLE_POSITIVES = 1_000
 _LEAST_WANDER = 0.06
 _SHIFT_ERRORS = 4  # a smaller shift of the scores, in rough standard errors, is taken as chance
+
+
+def newest_steps(grid: Grid, steps: Index) -> Index:
+    """Return the last BASELINE_STEPS of some steps, and earlier ones while positives are few."""
+    positives = grid.latest.positives[steps[::-1]].sum((1, 2)).cumsum()
+    return steps[-max(int(positives.searchsorted(_AMPLE_POSITIVES)) + 1, BASELINE_STEPS) :]
+
+
+def base_steps(grid: Grid, first_young: int, clock: float) -> tuple[Index, int]:
+    """Return the steps that show what was usual, and the step from which that may have changed.
+
+    They never mix an incident with the reference. They are those of an incident that has lasted,
+    and otherwise the reference's.
+    """
+    recent = max(first_young, min(int(np.ceil(clock)), len(grid.rows)) - _CHANGE_STEPS)
+    earlier = np.flatnonzero(grid.counts[:recent])
+    is_reference = grid.is_reference[earlier]
+    reference = earlier[is_reference]
+    since = earlier[earlier > reference.max(initial=-1)]
+    if len(since) >= LEAST_STEPS:
+        return newest_steps(grid, since), recent
+    if len(reference) >= LEAST_STEPS:
+        return newest_steps(grid, reference), max(first_young, int(since.min(initial=recent)))
+    return newest_steps(grid, earlier), recent
 
 
 class Baseline:
@@ -48,7 +75,9 @@ class Baseline:
             totals = volume[young, None, None] * usual.sum() / rows.sum()
             return np.asarray(totals * shares[:, None] * odds / odds.sum(1, keepdims=True))
 
-        self.changes = possible_changes(pos, neg, places)
+        is_broken = not grid.is_reference[base].any() and grid.reference.any()
+        repaired = _cdf(grid.reference + 2 * few_positives) if is_broken else None
+        self.changes = possible_changes(pos, neg, places, repaired)
         self.positives = np.array([expected(cdf, positives) for cdf in self.changes.cdfs])
         self.negatives = expected(neg, negatives)
 

@@ -60,8 +60,13 @@ def z_scores(positives: Floats, negatives: Floats, rows: float) -> Floats:
     return np.asarray(places)
 
 
-def possible_changes(positives: Floats, negatives: Floats, places: Floats) -> Changes:
-    """From each class's usual share below each edge, and the edges as the negatives' z-scores."""
+def possible_changes(
+    positives: Floats, negatives: Floats, places: Floats, repaired: Floats | None
+) -> Changes:
+    """Return the changes, from each class's usual share below each edge and the edges' z-scores.
+
+    During an incident, `repaired` is the positives' share below each edge if it were to end.
+    """
     size = _SIZES[:, None]
     shares = np.diff(positives, prepend=0, append=1)
     ends = np.concatenate([places[:1] - 1, places, places[-1:] + 1]) if len(places) else np.zeros(2)
@@ -89,6 +94,9 @@ def possible_changes(positives: Floats, negatives: Floats, places: Floats) -> Ch
     for chance, cdf in zip(0.07 * _SIZE_PRIOR, better, strict=True):
         kinds.append((len(cdfs), 1.0, _FIXED, 0, chance))
         cdfs.append(cdf)
+    if repaired is not None:  # as likely as all the other changes together
+        kinds += [(len(cdfs), 1.0, shape, 0, 0.5) for shape in (_FIXED, _FREE)]
+        cdfs.append(repaired)
     feeds = 2 * len(SPEEDS)
     kinds += [(0, 1.0, _FIXED, 1 + feed, _DELAY_PRIOR / feeds) for feed in range(feeds)]
     return Changes(np.array(cdfs), *map(np.array, zip(*kinds, strict=True)))

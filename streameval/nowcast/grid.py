@@ -11,11 +11,11 @@ from streameval.judging.bands import band_keys
 from streameval.judging.counts import Counts, Events
 from streameval.judging.scales import nowcast_step
 from streameval.metrics.bins import Bins
-from streameval.metrics.numeric import Floats, Index
+from streameval.metrics.numeric import Floats, Index, Mask
 
 # The shares of all rows that lie below each band's edge. The threshold is an edge too.
 _QUANTILES = (0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.998, 0.999, 0.9997)
-_SPARE_STEPS = 96  # beyond two maturities, for the baseline and the track record
+_SPARE_STEPS = 364  # beyond two maturities, for the baseline and the track record
 
 
 class Totals(NamedTuple):
@@ -51,10 +51,15 @@ class Grid:
     positive_money: Floats  # by step, decision and age
     money_squares: Floats  # by step: of the positives
     fine: Floats  # by step, class and the triangle's own bands: the positives, then the negatives
+    is_reference: Mask  # by step: whether the model was then as it should be
+    reference: Floats  # by band: the mature positives of such steps, however old
 
     @classmethod
-    def of(cls, counts: Counts, offset: int, maturity: int) -> Self:
-        """Return the grid of the counts' newest steps, which are numbered from a time `offset`."""
+    def of(cls, counts: Counts, offset: int, maturity: int, clock: int, is_reference: Mask) -> Self:
+        """Return the grid of the counts' newest steps, which are numbered from a time `offset`.
+
+        `clock` is the label clock, and `is_reference` has an item for each of the counts' steps.
+        """
         length = nowcast_step(maturity)
         mature_age = -(-maturity // length)
         steps = (counts.starts - offset) // length
@@ -97,6 +102,9 @@ class Grid:
             )
         money = total(positives, positives.money, "decision", "age").cumsum(-1)
         fine = [total(events, events.weight, "key") for events in (positives, negatives)]
+        reference = counts.by_band(
+            counts.positives, is_reference & (counts.ends + maturity <= clock)
+        )
         return cls(
             start=offset + first * length,
             step=length,
@@ -117,6 +125,8 @@ class Grid:
             positive_money=money,
             money_squares=total(positives, positives.squared_money / row_weights),
             fine=np.stack(fine, 1).clip(0),
+            is_reference=np.bincount(steps[is_kept] - first, ~is_reference[is_kept]) == 0,
+            reference=np.bincount(band, reference) / unit,
         )
 
     @property
@@ -133,6 +143,10 @@ class Grid:
     def mature_at(self, clock: float) -> Index:
         """Return the steps with rows that are mature at a clock, in steps since the first began."""
         return np.flatnonzero(self.counts[: max(math.floor(clock) - self.mature_age, 0)])
+
+    def parts_of(self, steps: Index) -> Floats:
+        """Return 1 for each of these steps, and 0 for the others."""
+        return np.bincount(steps, minlength=len(self.rows)).astype(float)
 
     def totals(self, parts: Floats) -> Totals:
         """Return these parts of each step, with every label that has come."""
@@ -157,6 +171,7 @@ class Grid:
         """Return the steps before `end`, whose `latest` labels are those known as they ended.
 
         The young steps have no negatives, as the triangle keeps their label ages only roughly.
+        No incident is known, as hindsight would flatter the track record.
         """
         ages = end - 1 - np.arange(end)
         is_mature = (ages >= self.mature_age)[:, None]
@@ -167,7 +182,12 @@ class Grid:
             self.latest.negative_money[:end] * is_mature,
         )
         by_step = "counts", "rows", "row_money", "reported", "positives", "positive_money"
-        return replace(self, latest=latest, **{name: getattr(self, name)[:end] for name in by_step})
+        return replace(
+            self,
+            latest=latest,
+            is_reference=np.ones(end, bool),
+            **{name: getattr(self, name)[:end] for name in by_step},
+        )
 
     def banded(self, bins: Bins) -> tuple[Floats, Floats]:
         """Return the positives and the negatives of some bins in each band."""

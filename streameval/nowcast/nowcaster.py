@@ -17,19 +17,21 @@ import numpy as np
 from streameval.evaluation.snapshot import Snapshot
 from streameval.evaluation.times import DAY, NO_TIME, duration_text, moment
 from streameval.judging.alarm import Scope
+from streameval.judging.counts import Counts
 from streameval.judging.feed import label_stall
-from streameval.judging.levels import recent_start
+from streameval.judging.levels import measured, recent_start
 from streameval.judging.reading import Reading
 from streameval.judging.scales import nowcast_scale_step, nowcast_step
 from streameval.metrics.bins import Bins
-from streameval.metrics.numeric import Floats
-from streameval.nowcast.baseline import BASELINE_STEPS
+from streameval.metrics.numeric import Floats, Index, Mask
+from streameval.nowcast.baseline import BASELINE_STEPS, LEAST_STEPS, newest_steps
 from streameval.nowcast.delays import feeds_of
-from streameval.nowcast.grid import Grid, Totals, areas, summed
+from streameval.nowcast.grid import Grid, Totals, areas
 from streameval.nowcast.projection import Projection
 from streameval.nowcast.results import FIGURES, Estimate, Nowcast, PastSpan, TrackRecord
+from streameval.nowcast.track_record import Case, Forecast, corrected
+from streameval.nowcast.usual import usual_totals
 
-LEAST_MATURE_STEPS = 14
 LEAST_MATURE_POSITIVES = 30
 
 _DRAWS, _PAST_DRAWS = 600, 200
@@ -47,38 +49,34 @@ class Measured(NamedTuple):
     bins: Callable[[], Bins]
 
 
-class NewThreshold(NamedTuple):
-    """When the threshold changed, and whether that changed which rows are scored in the end."""
-
-    time: int
-    moves_scored_rows: bool
-
-
 class Nowcaster:
     """The nowcasts of one reading, whose triangle has a maturity.
 
-    `window` is the length of the recent span, if the user chose one. `mature_level` is the ROC-AUC
-    of the mature periods, or NaN if they have none.
+    `window` is the length of the recent span, if the user chose one. `thresholds` are the times at
+    which the threshold changed. `reference` says which steps of some counts are the reference.
     """
 
     def __init__(
         self,
         reading: Reading,
         window: int | None,
-        mature_level: float,
-        thresholds: Sequence[NewThreshold] = (),
+        thresholds: Sequence[int],
+        reference: Callable[[Counts], Mask],
     ) -> None:
         self._reading, self._window, self._thresholds = reading, window, thresholds
         self._maturity = maturity = reading.triangle.maturity or 0
-        self._step, self._mature_level = nowcast_step(maturity), mature_level
+        self._step = nowcast_step(maturity)
         self._projection: Projection | None = None
-        self._is_dated = False
+        self._has_rows = self._is_dated = False
         self._status = Nowcast(withheld=self._too_little(0, 0))
         every = reading.counts(Scope()) if reading.is_timed else []
         counts = next((c for c in every if c.scale.step == nowcast_scale_step(maturity)), None)
         if counts is None:
             return
-        self._grid = grid = Grid.of(counts, reading.triangle.offset, maturity)
+        self._has_rows, is_reference = True, reference(counts)
+        self._grid = grid = Grid.of(
+            counts, reading.triangle.offset, maturity, reading.label_clock, is_reference
+        )
         self._is_dated = (
             reading.label_clock != NO_TIME
             and counts.undated_positives <= _MOST_UNDATED * counts.positives.weight.sum()
@@ -98,16 +96,11 @@ class Nowcaster:
         self._projection, self._status = self._project(grid, self._clock, _DRAWS)
         if stalled := self._stalled():
             self._projection, self._status = None, stalled
-        self._mature = grid.mature_at(self._clock)[-BASELINE_STEPS:]
+        self._mature = newest_steps(grid, grid.mature_at(self._clock))
         self._feeds = feeds_of(grid, self._mature, self._clock, self._phases)
-        is_mature = np.isin(np.arange(len(grid.rows)), self._mature).astype(float)
-        self._usual_error = grid.banding_error(is_mature)
-        if math.isnan(mature_level):  # long periods mature later than steps do
-            self._mature_level = float(grid.fine_areas(is_mature)[0])
-        if moved := [it.time for it in thresholds if it.moves_scored_rows]:
-            is_mature[: max(self._grid.step_from(max(moved)), 0)] = 0
-            is_enough = is_mature.sum() >= LEAST_MATURE_STEPS // 2
-            self._mature_level = float(grid.fine_areas(is_mature)[0]) if is_enough else math.nan
+        self._usual_error = grid.banding_error(grid.parts_of(self._mature))
+        is_reference = is_reference & (counts.ends + maturity <= reading.label_clock)
+        self._reference_level = measured(counts, is_reference)[0].value
 
     @cached_property
     def recent_start(self) -> int:
@@ -121,15 +114,18 @@ class Nowcaster:
 
     def recent(self) -> Nowcast:
         """Return the nowcast of the newest steps, with its track record."""
-        if not hasattr(self, "_grid"):
+        if not self._has_rows:
             return replace(self._status, track_record=TrackRecord())
         grid = self._grid
-        first, end = max(grid.step_from(self.recent_start), 0), len(grid.rows)
-        nowcast = self.of_span(grid.time_of(first), grid.time_of(end))
-        return replace(nowcast, track_record=self._track_record(end - first))
+        nowcast = self.of_span(max(self.recent_start, grid.start), grid.time_of(len(grid.rows)))
+        return replace(nowcast, track_record=self._track_record())
 
-    def of_span(self, start: int, end: int, measured: Measured | None = None) -> Nowcast:
-        """A span that is not made of whole steps needs `measured`."""
+    def of_span(self, start: int, end: int, period: Measured | None = None) -> Nowcast:
+        """Return the nowcast of the rows from one time up to another.
+
+        Unless they are given as a `period`, the span's whole steps stand for it if it has any. So
+        a span that begins with a change has no row from before it.
+        """
         zone = self._reading.timezone
         nowcast = replace(self._status, start_time=moment(start, zone), end_time=moment(end, zone))
         if not self._is_dated:
@@ -139,22 +135,24 @@ class Nowcaster:
         ends = np.minimum(begins + grid.step, self._reading.end)
         parts = (np.minimum(ends, end) - np.maximum(begins, start)) / np.maximum(ends - begins, 1)
         parts = parts.clip(0, 1)
-        if measured and start >= begins[0] and parts @ grid.counts:
-            parts *= measured.rows / (parts @ grid.counts)
+        if period and start >= begins[0] and parts @ grid.counts:
+            parts *= period.rows / (parts @ grid.counts)
+        elif not period and (parts == 1) @ grid.counts:
+            parts = np.floor(parts)
         if not parts @ grid.counts:
             return replace(nowcast, withheld=nowcast.withheld or "the span has no rows")
         if start >= begins[-1] and 2 * (end - start) < grid.step:  # its age is not its step's
             why = f"it is too short and too new for label ages in steps of {self._length(1)}"
             return replace(nowcast, withheld=nowcast.withheld or why)
         own = known = grid.totals(parts)
-        if not measured:
+        if not period:
             error = grid.banding_error(parts)
             so_far = self._figures(known, error)
         else:
             if start < begins[0] or not np.isin(parts, (0, 1)).all():
-                own = self._own_totals(measured)
-            confusion = measured.snapshot.confusion
-            so_far = np.array([getattr(measured.snapshot, name) for name in FIGURES], float)
+                own = self._own_totals(period)
+            confusion = period.snapshot.confusion
+            so_far = np.array([getattr(period.snapshot, name) for name in FIGURES], float)
             so_far[FIGURES.index("positives")] = confusion.tp + confusion.fn
             error = np.nan_to_num(so_far[:2] - self._figures(own, np.zeros(2))[:2])
         draws = np.full((len(FIGURES), 1), math.nan)
@@ -162,12 +160,17 @@ class Nowcaster:
             nowcast = replace(nowcast, withheld="its labels are all in")
         if self._projection and not nowcast.withheld:
             draws = self._final(own, self._projection.to_come(parts, known), error)
-        usual = self._figures(self._usual(parts, known), self._usual_error)
-        estimates = [
-            Estimate(*_middle(values), float(now), float(then))
-            for values, now, then in zip(draws, so_far, usual, strict=True)
-        ]
-        roc_auc, ap, recall, positives, cost = estimates
+        forecasts = [Forecast.of(values) for values in draws]
+        if self._projection and not nowcast.withheld:
+            pull = self._pull(self._projection, forecasts, own)
+            forecasts[0] = corrected(forecasts[0], pull, self._cases)
+        usual = usual_totals(grid, self._feeds, parts, self._earlier_steps(parts))
+        roc_auc, ap, recall, positives, cost = (
+            Estimate(value, (low, high), float(now), float(then))
+            for (value, low, high), now, then in zip(
+                forecasts, so_far, self._figures(usual, self._usual_error), strict=True
+            )
+        )
         return replace(
             nowcast,
             known_share=positives.so_far / positives.value if positives.value else math.nan,
@@ -176,11 +179,11 @@ class Nowcaster:
         )  # fmt: skip
 
     def _is_decay(self, roc_auc: Estimate, positives: float) -> bool:
-        """Whether a span is surely below the mature level, and further than chance would put it.
+        """Return whether a span is surely below the reference, and further than chance would put it.
 
         The interval alone will not do, as it shrinks to a point while the labels come in.
         """
-        if not (roc_auc.interval[1] < self._mature_level and positives > 0):
+        if not (roc_auc.interval[1] < self._reference_level and positives > 0):
             return False
         grid = self._grid
         pos, neg = (
@@ -190,13 +193,13 @@ class Nowcaster:
         placements = (neg.cumsum() - neg / 2) / max(neg.sum(), 1e-9)
         gaps = pos @ (placements - np.average(placements, weights=pos.sum(0)))  # whole steps' sums
         error = math.sqrt(gaps @ gaps / pos.sum() / (positives / grid.unit))
-        return roc_auc.value < self._mature_level - _DECAY_ERRORS * error
+        return roc_auc.value < self._reference_level - _DECAY_ERRORS * error
 
     def _project(self, grid: Grid, clock: float, draws: int) -> tuple[Projection | None, Nowcast]:
         """The projection at a clock, and a nowcast that says only whether it can be trusted."""
-        mature, end = grid.mature_at(clock)[-BASELINE_STEPS:], len(grid.rows)
+        mature, end = newest_steps(grid, grid.mature_at(clock)), len(grid.rows)
         positives = round(grid.latest.positives[mature].sum())
-        if len(mature) < LEAST_MATURE_STEPS or positives < LEAST_MATURE_POSITIVES:
+        if len(mature) < LEAST_STEPS or positives < LEAST_MATURE_POSITIVES:
             return None, Nowcast(withheld=self._too_little(len(mature), positives))
         if mature[-1] + 1 >= end:
             return None, Nowcast(withheld="its labels are all in")
@@ -212,13 +215,8 @@ class Nowcaster:
         return projection, Nowcast()
 
     def _too_little(self, steps: int, positives: int) -> str:
-        if steps == BASELINE_STEPS:  # more history would not help
-            return (
-                f"it needs {LEAST_MATURE_POSITIVES} positives in the last {self._length(steps)} "
-                f"of mature rows, and has {positives}"
-            )
         return (
-            f"it needs {self._length(LEAST_MATURE_STEPS)} of mature rows with "
+            f"it needs {self._length(LEAST_STEPS)} of mature rows with "
             f"{LEAST_MATURE_POSITIVES} positives, and has "
             + (f"{self._length(steps)} with {positives:,}" if steps else "none")
         )
@@ -237,13 +235,13 @@ class Nowcaster:
         length = steps * self._step
         return duration_text(length) if length % DAY or length == DAY else f"{length // DAY} days"
 
-    def _own_totals(self, measured: Measured) -> Totals:
+    def _own_totals(self, period: Measured) -> Totals:
         """A period's exact rows. No figure needs bands and decisions together, only their sums."""
-        grid, confusion = self._grid, measured.snapshot.confusion
+        grid, confusion = self._grid, period.snapshot.confusion
         money, weights = confusion.amounts or {}, confusion.to_dict()
         by_band, by_decision = [], []
         for bands, cells in zip(
-            grid.banded(measured.bins()), (("fn", "tp"), ("tn", "fp")), strict=True
+            grid.banded(period.bins()), (("fn", "tp"), ("tn", "fp")), strict=True
         ):
             split = np.array([weights[cell] for cell in cells])
             by_band.append(np.outer(split / (split.sum() or 1), bands))
@@ -276,85 +274,57 @@ class Nowcaster:
         usual_error = self._usual_error
         return self._figures(final, usual_error + share[:, None] * (own_error - usual_error))
 
-    def _usual(self, parts: Floats, known: Totals) -> Totals:
-        """As many earlier rows, as they stood at the same label ages: the mature, if any.
-
-        They are all of the span's own threshold.
-        """
-        grid, used, enough = self._grid, np.flatnonzero(parts), LEAST_MATURE_STEPS // 2
+    def _earlier_steps(self, parts: Floats) -> Index:
+        """Return the steps to compare a span with: the mature, if any, of its own threshold."""
+        grid, used, enough = self._grid, np.flatnonzero(parts), LEAST_STEPS // 2
         end = min(grid.time_of(int(used[-1]) + 1), self._reading.end)
-        first = max(
-            [0, *(self._grid.step_from(it.time) for it in self._thresholds if it.time < end)]
-        )
+        first = max([0, *(self._grid.step_from(time) for time in self._thresholds if time < end)])
         earlier = self._mature[(self._mature >= first) & (self._mature < used[0])]
         if len(earlier) < enough:
             earlier = np.arange(max(used[0] - BASELINE_STEPS, first), used[0])
-        if first and len(earlier) < enough:
-            earlier = earlier[:0]
-        volume = grid.rows.sum((1, 2))
-        scale = parts[used] * volume[used]
-        if not volume[earlier].any():
-            return Totals(*(np.full_like(it, math.nan) for it in known))
-        positives, money = np.zeros_like(known.positives), np.zeros(2)
-        for it, feed in enumerate(self._feeds):
-            progress = feed.progress()[used]
-            for lag, part in ((0, progress), (1, 1 - progress)):
-                ages = feed.ages[used] - lag
-                at = ages.clip(0, grid.mature_age + 1)
-                seen = feed.is_seen[earlier][:, at]
-                seen = seen | ~seen.any(0)
-                weights = (
-                    seen * (ages >= 0) * part * scale / np.maximum(volume[earlier] @ seen, 1e-9)
-                )
-                positives[it] += np.einsum(
-                    "eu,ebu->b", weights, grid.positives[earlier, it][..., at]
-                )
-                money[it] += (weights * grid.positive_money[earlier, it][:, at]).sum()
-        # When negatives were labelled is not kept, so they are labelled as far as the span's are.
-        ratio = scale.sum() / volume[earlier].sum()
-        rest = (grid.rows[earlier].sum(0) * ratio - positives).clip(0)
-        rest_money = grid.row_money[earlier].sum(0) * ratio - money
-        others = summed(parts, grid.rows) - known.positives
-        labelled = (known.negatives.sum(1) + 1e-9) / (others.sum(1) + 1e-9)
-        return Totals(positives, rest * labelled[:, None], money, rest_money * labelled)
+        return earlier[:0] if first and len(earlier) < enough else earlier
 
-    def _track_record(self, steps: int) -> TrackRecord:
-        """Nowcast earlier spans again, each from the labels that were known as it ended."""
+    def _pull(self, projection: Projection, forecasts: Sequence[Forecast], known: Totals) -> float:
+        """Return the way from a span's ROC-AUC to the usual level, times its unreported share."""
+        positives = forecasts[FIGURES.index("positives")].value / self._grid.unit
+        unreported = max(1 - known.positives.sum() / max(positives, 1e-9), 0)
+        return float(unreported * (projection.usual_level - forecasts[0].value))
+
+    @property
+    def _recent_steps(self) -> int:
+        return len(self._grid.rows) - max(self._grid.step_from(self.recent_start), 0)
+
+    @cached_property
+    def _cases(self) -> list[Case]:
+        """Earlier spans like the recent one, oldest first, nowcast as each of them ended."""
         if not (self._is_dated and len(self._mature)):
-            return TrackRecord()
-        grid, spans = self._grid, []
+            return []
+        grid, steps, cases = self._grid, self._recent_steps, []
         for end in range(int(self._mature[-1]) + 1, steps, -steps)[:_MOST_CASES]:
-            if len(grid.mature_at(end)) < LEAST_MATURE_STEPS:
-                break
             then = grid.as_of(end)
             projection, _ = self._project(then, end, _PAST_DRAWS)
             if projection is None:
                 continue
-            parts = (
-                1.0 * (np.arange(len(grid.rows)) >= end - steps) * (np.arange(len(grid.rows)) < end)
-            )
-            known = then.totals(parts[:end])
-            draws = self._final(known, projection.to_come(parts[:end], known), self._usual_error)
-            value, interval = _middle(draws[0])
-            final = float(grid.fine_areas(parts)[0])
-            if not math.isnan(value + final):
-                edges = (grid.time_of(at) for at in (end - steps, end))
-                first, last = (moment(edge, self._reading.timezone) for edge in edges)
-                spans.append(PastSpan(first, last, value, interval, final))
+            parts = then.parts_of(np.arange(end - steps, end))
+            known = then.totals(parts)
+            draws = self._final(known, projection.to_come(parts, known), self._usual_error)
+            forecasts = [Forecast.of(values) for values in draws]
+            pull, final = self._pull(projection, forecasts, known), grid.fine_areas(parts)[0]
+            if not math.isnan(pull + final):
+                cases.append(Case(end, forecasts[0], pull, float(final)))
+        return cases[::-1]
+
+    def _track_record(self) -> TrackRecord:
+        spans = []
+        for end, (value, low, high), _, final in self._cases:
+            times = (self._grid.time_of(step) for step in (end - self._recent_steps, end))
+            first, last = (moment(time, self._reading.timezone) for time in times)
+            spans.append(PastSpan(first, last, value, (low, high), final))
         if not spans:
             return TrackRecord()
         return TrackRecord(
             cases=len(spans),
-            coverage=float(np.mean([it.interval[0] <= it.final <= it.interval[1] for it in spans])),
-            roc_auc_error=float(np.mean([abs(it.value - it.final) for it in spans])),
-            spans=tuple(reversed(spans)),
+            coverage=float(np.mean([s.interval[0] <= s.final <= s.interval[1] for s in spans])),
+            roc_auc_error=float(np.mean([abs(span.value - span.final) for span in spans])),
+            spans=tuple(spans),
         )
-
-
-def _middle(draws: Floats) -> tuple[float, tuple[float, float]]:
-    """The median and the middle 95% of the draws in which a figure is defined, if most are."""
-    defined = np.sort(draws[~np.isnan(draws)])
-    if 2 * len(defined) <= len(draws):
-        return math.nan, (math.nan, math.nan)
-    low, value, high = (float(defined[int(q * len(defined))]) for q in (0.024, 0.5, 0.976))
-    return value, (low, high)

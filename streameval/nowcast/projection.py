@@ -10,13 +10,11 @@ import numpy as np
 from numpy.random import Generator
 
 from streameval.metrics.numeric import Floats, Index
-from streameval.nowcast.baseline import BASELINE_STEPS, Baseline, Dispersion, MatureRows
+from streameval.nowcast.baseline import LEAST_STEPS, Baseline, Dispersion, MatureRows, base_steps
 from streameval.nowcast.changes import SPEEDS, Posterior, weigh
 from streameval.nowcast.delays import Delays
 from streameval.nowcast.grid import Grid, Totals, at_ages, summed
 
-_CHANGE_STEPS = 28  # a change is looked for this far back, and the baseline ends there
-_TEMPER_STEPS = 14  # evidence counts half when only so many steps are mature
 _WANDER_STEPS = 3  # for how long counts stray the same way, which makes large ones weaker evidence
 _AMOUNT_WANDER = 0.2  # how far the positives' mean amount may move with a change
 _AMOUNT_CREDIBILITY = 20  # known positives at which their own mean amount counts half
@@ -25,7 +23,8 @@ _AMOUNT_CREDIBILITY = 20  # known positives at which their own mean amount count
 class Projection:
     """What is to be expected of the young steps, from the labels known at `clock`.
 
-    `mature` lists the steps to learn from. `delay_change` is the chance that labels have changed
+    `mature` lists the steps to learn from, and `usual_level` is the ROC-AUC of those in the baseline.
+    `delay_change` is the chance that labels have changed
     their speed, and `faster` and `flagged` describe the likeliest such change.
     """
 
@@ -37,26 +36,28 @@ class Projection:
         self._feeds = feeds
         share = np.stack([feed.share_known() for feed in feeds], 1)
         known = np.stack([at_ages(grid.reported[:, it], feeds[it].ages) for it in (0, 1)], 1)
-        recent = max(young.start, min(int(np.ceil(clock)), end) - _CHANGE_STEPS)
-        base = np.union1d(np.arange(recent)[-BASELINE_STEPS:], mature[-_TEMPER_STEPS:])
+        base, recent = base_steps(grid, young.start, clock)
         self._known, self._recent = known[young], slice(recent - young.start, None)
         standing = np.stack(
             [at_ages(grid.positives[:, side], feeds[side].ages) for side in (0, 1)], 1
         )
         self._ahead = (grid.latest.positives - standing)[young].clip(0)  # dated after the clock
         self._withdrawals = _withdrawals_to_come(grid, mature, clock)[young]
-        self._dispersion = Dispersion(grid, mature, feeds)
+        alike = np.intersect1d(mature, base)  # so that a break does not count as chance
+        alike = alike if len(alike) >= LEAST_STEPS else mature
+        self._dispersion = Dispersion(grid, alike, feeds)
         early, by_band = self._dispersion.early, grid.reported
         offsets = np.stack([feeds[it].band_offsets(by_band[:, it], early[it]) for it in (0, 1)], 1)
         self._offsets = offsets[young]
         self._baseline = Baseline(grid, base, young, known, share[..., None] + offsets)
+        self.usual_level = float(grid.fine_areas(grid.parts_of(alike))[0])
         self._mature_rows = MatureRows(grid, mature)
 
         # The share known by speed, young step and decision. Changes.feed says which speed is which.
         self._shares = np.repeat(share[None, young], 1 + 2 * len(SPEEDS), 0)
         for it, feed in enumerate(feeds):
             self._shares[_speeds_of(it), :, it] = [feed.share_known(s)[young] for s in SPEEDS]
-        posterior = self._weigh(clock, temper=1 + _TEMPER_STEPS / len(mature))
+        posterior = self._weigh(clock, temper=1 + LEAST_STEPS / len(mature))
         by_speed = np.bincount(self._baseline.changes.feed, posterior.chance.sum(1))[1:]
         self.flagged, speed = divmod(int(by_speed.argmax()), len(SPEEDS))
         self.delay_change, self.faster = float(by_speed.sum()), bool(SPEEDS[speed] > 1)
