@@ -430,6 +430,7 @@ OUTBOX = {
         }
     ],
     "count": int,
+    "last_seen": Default(MapOf(int), {}),
 }
 
 JOB = {
