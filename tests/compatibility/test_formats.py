@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import streameval as se
+from streameval import migration
 from tests.compatibility import scenarios
 from tests.compatibility.scenarios import (
     END,
@@ -29,6 +30,7 @@ from tests.receiver import receiver
 from tests.service.rigs import live
 
 HARMS = ("ranking", "cost")
+ALARMED = ("detector-alarmed", "monitor-chargebacks", "monitor-reviews", "monitor-fortnight")
 
 every_state = pytest.mark.parametrize(
     ("folder", "name"),
@@ -71,12 +73,7 @@ def opened(folder, name, tmp_path):
     ("folder", "name"),
     [
         pytest.param(folder, name, id=f"{name}-{folder.name}")
-        for name in (
-            "detector-alarmed",
-            "monitor-chargebacks",
-            "monitor-reviews",
-            "monitor-fortnight",
-        )
+        for name in ALARMED
         for folder in formats_from(STATES[name].first_format)
     ],
 )
@@ -160,7 +157,7 @@ def test_a_daily_jobs_state_opens_and_carries_on(folder, tmp_path):
 
 
 @from_format_2
-def test_a_daily_jobs_outbox_tells_an_open_alarms_start_and_end_once(folder, tmp_path):
+def test_a_daily_jobs_outbox_tells_an_open_incidents_start_once(folder, tmp_path):
     saved, _ = reports(folder, "job")
     (alarm,) = (alarm for alarm in saved["alarms"] if alarm["kind"] == "ranking")
     assert alarm["active"]
@@ -168,7 +165,26 @@ def test_a_daily_jobs_outbox_tells_an_open_alarms_start_and_end_once(folder, tmp
     with receiver() as listener:  # it has not had the messages that the outbox still holds
         scenarios.run_daily_job(tmp_path, SAVED_AT, END, listener.url)
     told = [message["type"] for message in listener.messages if alarm["id"] in message["message"]]
-    assert told == ["failure", "success"]
+    assert told == ["failure", "success", "success"]  # an end for each harm alarm that was told
+
+
+@from_format_2
+def test_a_daily_jobs_outbox_resolves_every_old_subject_and_starts_none_again(folder, tmp_path):
+    def outbox():
+        return migration.read(state.read_bytes(), "job")["job"]["outbox"]
+
+    state = unpack(folder / "job.state.xz", tmp_path)
+    before = outbox()
+    with receiver() as down, pytest.warns(UserWarning, match="took no message"):
+        down.status = 500  # so the outbox keeps every message
+        scenarios.run_daily_job(tmp_path, SAVED_AT, END, down.url)
+    after = outbox()
+    news = [each["message"] for each in after["unsent"] if each["number"] >= before["count"]]
+    assert len(before["is_open"]) == 4
+    for subject in before["is_open"]:
+        told = [message["type"] for message in news if message["subject"] == subject]
+        assert told in (["success"], ["info"]), subject
+    assert not any(after["is_open"].values())
 
 
 @every_format

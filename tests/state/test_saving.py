@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import streameval as se
+from streameval import migration
 from streameval.state import codec, dumps, read, schema
 from tests import naive
 from tests.evaluation.feeding import feed_many
@@ -38,10 +39,11 @@ def test_every_cut_is_called_truncated(file):
 
 
 def test_every_changed_byte_is_noticed(file):
+    se.Monitor().save(file)  # an evaluator is the same in two formats, so either number would do
     data = file.read_bytes()
     for index in range(len(data)):
         with pytest.raises(ValueError, match=r"corrupt|truncated|newer|not a saved"):
-            read(data[:index] + bytes([data[index] ^ 1]) + data[index + 1 :])
+            migration.read(data[:index] + bytes([data[index] ^ 1]) + data[index + 1 :], "state")
 
 
 def test_a_newer_file_asks_for_an_upgrade(file, monkeypatch):
