@@ -9,12 +9,39 @@ import numpy as np
 from streameval.metrics.numeric import Floats, Index
 from streameval.nowcast.changes import moved, possible_changes, z_scores
 from streameval.nowcast.delays import Delays
-from streameval.nowcast.triangle import Triangle, summed
+from streameval.nowcast.grid import Grid, summed
 
 BASELINE_STEPS = 63
+LEAST_STEPS = 14  # from which anything is learnt
 
+_CHANGE_STEPS = 28  # a change is looked for this far back, and the baseline ends there
+_AMPLE_POSITIVES = 1_000
 _LEAST_WANDER = 0.06
 _SHIFT_ERRORS = 4  # a smaller shift of the scores, in rough standard errors, is taken as chance
+
+
+def newest_steps(grid: Grid, steps: Index) -> Index:
+    """Return the last BASELINE_STEPS of some steps, and earlier ones while positives are few."""
+    positives = grid.latest.positives[steps[::-1]].sum((1, 2)).cumsum()
+    return steps[-max(int(positives.searchsorted(_AMPLE_POSITIVES)) + 1, BASELINE_STEPS) :]
+
+
+def base_steps(grid: Grid, first_young: int, clock: float) -> tuple[Index, int]:
+    """Return the steps that show what was usual, and the step from which that may have changed.
+
+    They never mix an incident with the reference. They are those of an incident that has lasted,
+    and otherwise the reference's.
+    """
+    recent = max(first_young, min(int(np.ceil(clock)), len(grid.rows)) - _CHANGE_STEPS)
+    earlier = np.flatnonzero(grid.counts[:recent])
+    is_reference = grid.is_reference[earlier]
+    reference = earlier[is_reference]
+    since = earlier[earlier > reference.max(initial=-1)]
+    if len(since) >= LEAST_STEPS:
+        return newest_steps(grid, since), recent
+    if len(reference) >= LEAST_STEPS:
+        return newest_steps(grid, reference), max(first_young, int(since.min(initial=recent)))
+    return newest_steps(grid, earlier), recent
 
 
 class Baseline:
@@ -26,29 +53,31 @@ class Baseline:
     - `evidence`: by decision and band, the positives on which this rests.
     """
 
-    def __init__(
-        self, t: Triangle, base: Index, young: slice, known: Floats, share: Floats
-    ) -> None:
-        volume, rows = t.rows.sum((1, 2)), t.rows[base].sum(0)
+    def __init__(self, grid: Grid, base: Index, young: slice, known: Floats, share: Floats) -> None:
+        volume, rows = grid.rows.sum((1, 2)), grid.rows[base].sum(0)
         self.evidence = known[base].sum(0)
         mean_share = summed(volume[base], share[base]).clip(1e-9) / rows.sum()
         positives = np.minimum(self.evidence / mean_share, rows)
         negatives = rows - positives
         # No band is taken to be empty for good.
-        few_positives, half_a_row = 0.5 / rows.shape[1], 0.5 * rows.sum() / t.counts[base].sum()
+        few_positives, half_a_row = 0.5 / rows.shape[1], 0.5 * rows.sum() / grid.counts[base].sum()
         pos, neg = _cdf(positives.sum(0) + few_positives), _cdf(negatives.sum(0) + half_a_row)
-        places = z_scores(pos, neg, t.counts[base].sum())
-        shifted = places - _shifts(rows.sum(0), t.rows[young].sum(1), t.counts[young])[:, None]
+        places = z_scores(pos, neg, grid.counts[base].sum())
+        shifted = (
+            places - _shifts(rows.sum(0), grid.rows[young].sum(1), grid.counts[young])[:, None]
+        )
 
         def expected(cdf: Floats, usual: Floats) -> Floats:
             """A class's share of each band, which its decisions split by their rows and rates."""
             shares = np.diff(moved(cdf, places, shifted), prepend=0, append=1).clip(1e-12)
-            odds = t.rows[young] * (usual + few_positives) / (rows + half_a_row)
+            odds = grid.rows[young] * (usual + few_positives) / (rows + half_a_row)
             odds += 1e-9 * (rows + 1e-9)
             totals = volume[young, None, None] * usual.sum() / rows.sum()
             return np.asarray(totals * shares[:, None] * odds / odds.sum(1, keepdims=True))
 
-        self.changes = possible_changes(pos, neg, places)
+        is_broken = not grid.is_reference[base].any() and grid.reference.any()
+        repaired = _cdf(grid.reference + 2 * few_positives) if is_broken else None
+        self.changes = possible_changes(pos, neg, places, repaired)
         self.positives = np.array([expected(cdf, positives) for cdf in self.changes.cdfs])
         self.negatives = expected(neg, negatives)
 
@@ -61,8 +90,8 @@ class Dispersion:
     - `wander`: the relative error that does not average out over a few steps.
     """
 
-    def __init__(self, t: Triangle, mature: Index, feeds: list[Delays]) -> None:
-        known, volume = t.positives[mature].sum(2), t.rows[mature].sum((1, 2))
+    def __init__(self, grid: Grid, mature: Index, feeds: list[Delays]) -> None:
+        known, volume = grid.reported[mature].sum(2), grid.rows[mature].sum((1, 2))
         final = known[..., -1]
         expected = volume[:, None] * final.sum(0) / volume.sum() + 1e-9
         errors = final - expected
@@ -81,23 +110,23 @@ class Dispersion:
         return np.asarray(self.early + (self.whole - self.early) * share)
 
 
-class Outcomes:
+class MatureRows:
     """What mature rows came to, besides their number of positives.
 
     - `labelled`: by decision and band, the share of the other rows that are scored as negatives;
     - `positives` and their `mean_amount`, and the squared coefficient of variation of amounts.
     """
 
-    def __init__(self, t: Triangle, mature: Index) -> None:
-        final = t.positives[mature, ..., -1]
-        others, negatives = (t.rows[mature] - final).sum(0), t.negatives[mature].sum(0)
+    def __init__(self, grid: Grid, mature: Index) -> None:
+        final = grid.latest.positives[mature]
+        others, negatives = (grid.rows[mature] - final).sum(0), grid.latest.negatives[mature].sum(0)
         overall = (negatives.sum(1) + 1e-9) / (others.sum(1) + 1e-9)
         self.labelled = ((negatives + overall[:, None]) / (others + 1)).clip(0, 1)
-        self.positives, money = final.sum((0, 2)), t.positive_money[mature, :, -1].sum(0)
+        self.positives, money = final.sum((0, 2)), grid.latest.positive_money[mature].sum(0)
         mean = money.sum() / self.positives.sum()
         self.mean_amount = (money + mean) / (self.positives + 1)
         with np.errstate(all="ignore"):
-            squares = t.money_squares[mature].sum() / self.positives.sum() / mean**2
+            squares = grid.money_squares[mature].sum() / self.positives.sum() / mean**2
         self.amount_variation = float(np.clip(np.nan_to_num(squares) - 1, 0, 100))
 
 
