@@ -124,7 +124,8 @@ def _records(columns: Columns) -> list[dict[str, str]]:
 
 
 def _tell_alarm(event: dict[str, Any]) -> None:
-    if event["event"] == "alarm":
+    """Tell of the alarm that opens an incident, and of none that joins it."""
+    if event["event"] == "alarm" and event["incident"] == event["id"]:
         _tell(f"ALARM on {event['time'][:10]}: {event['message']}")
 
 

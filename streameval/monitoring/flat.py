@@ -6,7 +6,7 @@ from typing import Any
 
 from streameval.errors import MissingExtra, OptionError
 
-_TABLES = ("periods", "segments", "versions", "models", "alarms", "trace")
+_TABLES = ("periods", "segments", "versions", "models", "incidents", "alarms", "trace")
 _OTHER_SEGMENTS = "(all others)"
 
 
@@ -44,14 +44,16 @@ def frame(report: dict[str, Any], table: str, timezone: str) -> Any:
 
 def metrics(report: dict[str, Any]) -> dict[str, float]:
     """The overall figures under their own names, and the others under dotted ones."""
-    parts = report["overall"] | {name: report[name] for name in ("mature", "window")}
+    parts = report["overall"] | {
+        name: report[name] for name in ("mature", "window", "now", "reference")
+    }
     if len(report["models"]) > 1:
         names = [re.sub(r"[^\w\- ]", "_", name) for name in report["models"]]  # as MLflow allows
         unique = (n if names.count(n) == 1 else f"{n}_{i}" for i, n in enumerate(names, 1))
         parts["models"] = dict(zip(unique, report["models"].values(), strict=True))
-    parts["active_alarms"] = (
-        sum(alarm["active"] for alarm in report["alarms"]) if report["drift_status"] else None
-    )
+    if report["drift_status"]:
+        parts["active_alarms"] = sum(alarm["active"] for alarm in report["alarms"])
+        parts["open_incidents"] = sum(each["status"] == "open" for each in report["incidents"])
     numbers = ((name, value) for name, value in _cells(parts) if isinstance(value, int | float))
     return {re.sub(r"[^\w\-. ]", "_", name): float(value) for name, value in numbers}
 
@@ -61,7 +63,9 @@ def _cells(entry: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
     for key, value in entry.items():
         if key == "undefined":  # the reasons, which are prose
             continue
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value.keys() == {"value", "interval"}:
+            yield from _cells({key: value["value"], f"{key}_interval": value["interval"]}, prefix)
+        elif isinstance(value, dict):
             yield from _cells(value, prefix if key == "confusion" else f"{prefix}{key}.")
         elif isinstance(value, list) and key.endswith(("_interval", "_bounds")):
             yield from zip((f"{prefix}{key}_low", f"{prefix}{key}_high"), value, strict=True)

@@ -396,15 +396,19 @@ class Report:
         return {"format": JSON_FORMAT} | parts | {"calibration": plain(self.curve.calibration())}
 
     def to_frame(self, table: str = "periods") -> Any:
-        """A pandas table of "periods", "segments", "versions", "models", "alarms" or "trace"."""
+        """Return one part as a pandas table.
+
+        It is "periods", "segments", "versions", "models", "incidents", "alarms" or "trace".
+        """
         return flat.frame(self.to_dict(), table, self.settings.timezone)
 
     def metrics(self) -> dict[str, float]:
         """The figures that are defined, by name, as `mlflow.log_metrics` takes them.
 
         Those of all rows have plain names, such as "roc_auc", "tp" and "roc_auc_interval_low". The
-        others begin with "window.", "mature." or, with several models, "models.NAME.", where
-        punctuation in the name becomes "_". "active_alarms" is their number.
+        others begin with "now.", "reference.", "window.", "mature." or, with several models,
+        "models.NAME.", where punctuation in the name becomes "_". "open_incidents" and
+        "active_alarms" are counts.
         """
         return flat.metrics(self.to_dict())
 
@@ -451,7 +455,7 @@ def notes_on(report: Report, unlisted_rows: int) -> Iterator[str]:
             )  # fmt: skip
     if len(report.versions) > 1 and (report.settings.maturity or report.rows.assumed_negative):
         yield (
-            "A newer version's labels are younger, so its figures flatter it. The ranking alarm "
+            "A newer version's labels are younger, so its figures may mislead. The ranking alarm "
             "compares versions at equal label age, as does an explanation since the deployment."
         )
     for name, model in report.models.items():
@@ -479,8 +483,8 @@ def _on_maturity(report: Report, lists_all: bool) -> Iterator[str]:
     if maturity is None:
         if report.rows.assumed_negative:
             yield Message(
-                "Rows with no label count as negatives, so recent figures flatter the model until "
-                "the missed positives are reported. Set ",
+                "Rows with no label count as negatives, so recent figures may mislead until their "
+                "positives are reported. Set ",
                 option("maturity"),
                 f" to mark them as provisional. {NEEDS_NEW_STATE}",
             )
@@ -500,6 +504,8 @@ def _on_maturity(report: Report, lists_all: bool) -> Iterator[str]:
             f"overall figures: labels are complete until {report.label_clock:%Y-%m-%d %H:%M %Z}, "
             f"and a period is mature {_text(maturity)} after its end."
         )
+    if young and not (report.rows.unlabelled or report.rows.assumed_negative):
+        yield "Every row has a label, so a provisional period changes only if one is overruled."
     clock, newest = report.label_clock, report.newest_time
     if clock and newest and clock - newest > maturity + _YEAR:
         yield Message(

@@ -16,7 +16,6 @@ from streameval.evaluation.times import Duration
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.learning import LearnerModel, LearningReport
 from streameval.monitoring.monitor import Monitor
-from streameval.monitoring.report import Health
 from streameval.online.models import Field
 from streameval.online.run import Examples, Run
 from streameval.online.schedule import Delay
@@ -142,7 +141,7 @@ class _Recorder:
         }
         if not self._uses_threshold:
             found = (it for it in report.health.findings if it.kind != "threshold_outside_scores")
-            report = replace(report, health=Health().plus(found))
+            report = replace(report, health=replace(report.health, findings=()).plus(found))
         notes = report.notes
         if self._left_out:
             notes += (

@@ -4,16 +4,18 @@ import math
 from collections.abc import Iterator
 
 from streameval.evaluation.snapshot import Snapshot
+from streameval.judging import kind_named
+from streameval.judging.incidents import Incident
 from streameval.metrics.curve import OperatingPoint
 from streameval.monitoring.report import NEEDS_NEW_STATE, EqualAlerts, Report
-from streameval.render import explanations, policies, text, wording
-from streameval.render.change import Change
+from streameval.render import explanations, incidents, policies, text, wording
 
 _CHALLENGERS_NAMED = 2
 _NEARLY_AS_MANY = 0.95
 _WORTH_A_TRY = 0.1  # the share of the cost that another threshold must save
 _FEWEST_MISTAKES = 30  # or the best threshold is mostly chance
-_OF_THE_MODEL = ("alarm", "projected_decay", "not_enough_data")  # findings that trust the data
+# The findings that trust the data.
+_OF_THE_MODEL = ("alarm", "shift", "below_reference", "projected_decay", "not_enough_data")
 _CHECKS = {
     "no_better_than_chance": "Check the model's scores",
     "threshold_outside_scores": "Check the threshold first",
@@ -22,9 +24,16 @@ _CHECKS = {
 _Step = tuple[str | None, str]  # a headline, if it is worth one, and a sentence
 
 
-def next_step(report: Report, change: Change | None) -> tuple[str, list[str]]:
-    """A headline, which is that of the most pressing step, and a sentence for each step."""
-    change = change if change and change.stands else None
+def next_step(report: Report, incident: Incident | None) -> tuple[str, list[str]]:
+    """Return the headline of the most pressing step, and a sentence for each step."""
+    incident = incident if incident and incident.status == "open" else None
+    headline, sentences = _steps(report, incident)
+    if incident and not wording.policies(report):
+        sentences.append(f"If this is the new normal, say so with --accept {incident.id}.")
+    return headline, sentences
+
+
+def _steps(report: Report, incident: Incident | None) -> tuple[str, list[str]]:
     if doubts := [it for it in report.health.findings if it.kind not in _OF_THE_MODEL]:
         first = _CHECKS.get(doubts[0].kind, "Check the data first")
         return first, [
@@ -35,9 +44,9 @@ def next_step(report: Report, change: Change | None) -> tuple[str, list[str]]:
         return f"The cheapest policy is {name}", sentences
     if math.isnan(report.overall.roc_auc):
         return "Wait for labels", ["It takes labelled rows of both classes to judge a model."]
-    if report.health.status == "unknown" and not change:
+    if report.health.status == "unknown":
         return "Wait for more labelled rows", ["They are too few to decide anything by."]
-    steps = [*_challenger(report, change), *_cause(report, change)]
+    steps = [*_challenger(report), *_cause(report, incident)]
     if report.rows.labels_read and report.rows.unlabelled > report.rows.scored:
         words = "Most rows have no label. If that means negative, set the silence to negative."
         steps.insert(0, ("Say what a missing label means", words))
@@ -48,17 +57,16 @@ def next_step(report: Report, change: Change | None) -> tuple[str, list[str]]:
     return headline, [text.sentence(it) for _, it in steps]
 
 
-def _cause(report: Report, change: Change | None) -> Iterator[_Step]:
-    if change:
-        told = change.told
-        where = (
-            f" in {explanations.place(told.slices[0])}"
-            if told and told.slices
-            else change.notice.place
-        )
-        yield f"Find the cause{where}", change.notice.advice
-    elif wording.has_finding(report, "projected_decay"):
+def _cause(report: Report, incident: Incident | None) -> Iterator[_Step]:
+    if incident:
+        where, told = incidents.place(report, incident), incident.explanation
+        if told and told.slices:
+            where = f" in {explanations.place(told.slices[0])}"
+        yield f"Find the cause{where}", kind_named(incident.kind).advice(True)
+    elif any(wording.has_finding(report, kind) for kind in ("projected_decay", "below_reference")):
         yield "Find the cause", "Look among the newest mistakes for a new kind of positive."
+    elif wording.has_finding(report, "shift"):
+        yield "Find what shifted", "Labels will show whether it has done any harm."
 
 
 def _maturity(report: Report) -> Iterator[_Step]:
@@ -67,19 +75,12 @@ def _maturity(report: Report) -> Iterator[_Step]:
         yield "Say how long labels take", f"{words} {NEEDS_NEW_STATE}"
 
 
-def _challenger(report: Report, change: Change | None) -> Iterator[_Step]:
+def _challenger(report: Report) -> Iterator[_Step]:
     """The one that costs least at equal alerts."""
     for name, fair in _cheapest_first(report)[:1]:
-        words, is_better = (
-            _at_equal_alerts(report, name, fair),
-            fair.cost_difference_interval[1] < 0,
-        )
-        if change and change.since and not change.since.is_estimate:
-            ours, theirs = change.since.roc_aucs(name)
-            if not math.isnan(ours + theirs):
-                words += f" Since the change its ROC-AUC is {ours:.2f}, against {theirs:.2f}."
+        is_better = fair.cost_difference_interval[1] < 0
         headline = "Try the challenger" + f" {text.name(name)}" * (name != "challenger")
-        yield headline if is_better else None, words
+        yield headline if is_better else None, _at_equal_alerts(report, name, fair)
 
 
 def _threshold(report: Report) -> Iterator[_Step]:
@@ -88,7 +89,7 @@ def _threshold(report: Report) -> Iterator[_Step]:
     in_use: Snapshot | OperatingPoint = figures
     if has_moved := bool(wording.threshold_change(report)):  # the rows' own cost is of old ones
         in_use = report.curve.at_threshold(report.settings.threshold)
-    is_young = wording.is_provisional(report) or wording.lacks_maturity(report)
+    is_young = wording.awaits_labels(report) or wording.lacks_maturity(report)
     if (
         is_young
         and figures.cheapest

@@ -3,7 +3,7 @@
 from html import escape
 
 from streameval.monitoring.report import Report
-from streameval.render import learners, policies, story, tables
+from streameval.render import incidents, learners, policies, story, tables
 
 # Jupyter would set the text between two dollar signs as a formula.
 _NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
@@ -16,6 +16,7 @@ def summary_html(report: Report) -> str:
         f"{escape(' '.join(found.sentences))}</p>"
         for found in (story.health(report), *story.cards(report))
     )
+    findings += "".join(map(_incident, incidents.entries(report)))
     table = tables.figures(report)
     rows = _row("th", table.header) + "".join(_row("td", row) for row in table.rows)
     for more in (*policies.totals(report), *learners.beside_baselines(report)):
@@ -23,6 +24,17 @@ def summary_html(report: Report) -> str:
         rows += "".join(_row("td", row) for row in more.rows)
     notes = "".join(f"<li>{escape(note)}</li>" for note in (*table.notes, *report.notes))
     return f'<div class="{_NO_FORMULAS}">{findings}<table>{rows}</table><ul>{notes}</ul></div>'
+
+
+def _incident(entry: incidents.Entry) -> str:
+    """Return an incident as one line, which unfolds to its figures and its alarms."""
+    title = f"Incident {entry.number}: {entry.title} ({entry.incident.status})"
+    alarms = "".join(
+        f"<li>{escape(f'{notice.title} ({notice.state}). {notice.when}')}</li>"
+        for notice in entry.notices
+    )
+    words = escape(" ".join(entry.sentences))
+    return f"<details><summary>{escape(title)}</summary><p>{words}</p><ul>{alarms}</ul></details>"
 
 
 def _row(tag: str, cells: list[str]) -> str:

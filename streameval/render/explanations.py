@@ -1,9 +1,7 @@
-"""An Explanation in words and as tables, for an alarm or for the time that the user asked about."""
+"""An Explanation in words and as tables, for an incident or a time that the user asked about."""
 
 import math
 from collections.abc import Callable, Iterator
-from datetime import datetime
-from functools import partial
 
 from streameval.explain import Explanation, Slice
 from streameval.monitoring.report import Report
@@ -21,12 +19,12 @@ def sentences(report: Report, told: Explanation, segment: str = "") -> list[str]
     """
     if told.withheld or not (told.before and told.after):
         return [f"There is no explanation, as {told.withheld}."]
-    words, write = f"{span(report, told)} {mistakes(told, segment)}", wording.cost_writer(report)
+    words = f"{_span(report, told)} it {mistakes(told, segment)}"
+    write = wording.cost_writer(report)
     if report.settings.cost:
         side = "more" if told.excess_cost >= 0 else "less"
-        words += f" That has cost {write(abs(told.excess_cost))} {side} than usual{_doubt(told)}."
-    caveat = filter(None, [told.caveat])
-    return [words, *caveat, *_still_to_come(report, told), *_where(report, told, segment)]
+        words += f" That has cost {write(abs(told.excess_cost))} {side} than usual{_chance(told)}."
+    return [words, *doubts(told), *_unlabelled(report, told), *_where(report, told, segment)]
 
 
 def mistakes(told: Explanation, where: str = "") -> str:
@@ -35,7 +33,7 @@ def mistakes(told: Explanation, where: str = "") -> str:
     assert before and after
     basis = " at this label age" if told.at_equal_label_age else ""
     return (
-        f"it missed {_rows(after.missed)} and wrongly flagged "
+        f"missed {_rows(after.missed)} and wrongly flagged "
         f"{_rows(after.wrong_flags)}{where}, where {_rows(before.missed)} and "
         f"{_rows(before.wrong_flags)} are usual for as many rows{basis}."
     )
@@ -92,28 +90,30 @@ def _start(report: Report, told: Explanation) -> str:
     return wording.calendar(report).spoken(told.since, with_clock=has_clock)
 
 
-def span(report: Report, told: Explanation, *, is_brief: bool = False) -> str:
-    """The start of a sentence on the later rows. If brief, as exact as the periods are."""
+def _span(report: Report, told: Explanation) -> str:
+    """Return the start of a sentence on the later rows."""
     start, end = _start(report, told), told.after and told.after.end_time
-    write: Callable[[datetime], str] = wording.calendar(report).spoken
-    if is_brief and told.since:
-        write = partial(wording.moment, report, None)
-        start = write(told.since)
     if end and report.newest_time and end < report.newest_time:
-        return f"From {start} to {write(end)}"
+        return f"From {start} to {wording.calendar(report).spoken(end)}"
     return f"Since {start}"
 
 
-def _doubt(told: Explanation) -> str:
+def _chance(told: Explanation) -> str:
     low, high = told.excess_cost_interval
     return ", which may be chance" * (low < 0 < high)
 
 
-def _still_to_come(report: Report, told: Explanation) -> Iterator[str]:
-    rows = report.rows
+def doubts(told: Explanation) -> Iterator[str]:
+    """Yield the sentences that no cost should be given without."""
+    if told.caveat:
+        yield told.caveat
     if told.known_share < _MOSTLY_KNOWN:
         share = math.ceil(100 * told.known_share)
         yield f"At most {share}% of misses are reported so soon, so more is to come."
+
+
+def _unlabelled(report: Report, told: Explanation) -> Iterator[str]:
+    rows = report.rows
     if told.at_equal_label_age and rows.unlabelled:
         yield "A flagged row with no label counts as wrongly flagged here, before and since alike."
     if not told.at_equal_label_age and (

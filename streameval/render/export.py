@@ -14,6 +14,7 @@ from typing import Any
 from streameval.errors import InputError
 from streameval.evaluation.figures import NUMBERS, PAIRS
 from streameval.evaluation.snapshot import Snapshot
+from streameval.judging.incidents import Incident
 from streameval.monitoring.report import Period, Report
 from streameval.nowcast import FIGURES, Nowcast
 from streameval.render import wording
@@ -50,7 +51,7 @@ def export_periods(report: Report, path: StrPath) -> None:
     """Write a row for each period. An undefined figure is an empty cell, or a null."""
     import pyarrow as pa
 
-    types = {"status": pa.string(), "new_versions": pa.string()}
+    types = dict.fromkeys(("status", "new_versions", "incidents"), pa.string())
     types |= dict.fromkeys(("is_exact", "partial"), pa.bool_())
     types |= dict.fromkeys(("start_time", "end_time"), pa.timestamp("us", report.settings.timezone))
     counts = [name for name, figure in Snapshot.FIGURES.items() if figure.format == "count"]
@@ -110,6 +111,8 @@ def _names(report: Report) -> list[str]:
     for label, model in list(report.models.items())[1:]:
         sides = [label, *[f"{label}.{_SAME_ROWS}"] * bool(model.champion_on_same_rows)]
         names += [f"models.{side}.{name}" for side in sides for name in _OF_MODELS]
+    if report.drift_status:
+        names.append("incidents")
     unused = [name for name in _TOP_K if all(getattr(p, name) is None for p in report.periods)]
     return [name for name in dict.fromkeys(names) if name not in unused]
 
@@ -130,12 +133,23 @@ def _cells(report: Report, period: Period) -> dict[str, Any]:
         times = wording.deployments(report)
         new = [name for name, time in times if period.start_time <= time < period.end_time]
         cells["new_versions"] = ", ".join(new) or None
+    during = [incident.id for incident in report.incidents if _overlaps(incident, period)]
+    cells["incidents"] = ", ".join(during) or None
     return (
         cells
         | _nowcast_cells(period.nowcast or Nowcast())
         | period.snapshot.confusion.to_dict()
         | {"start_time": period.start_time, "end_time": period.end_time}
     )
+
+
+def _overlaps(incident: Incident, period: Period) -> bool:
+    if period.start_time and period.end_time:
+        has_begun = incident.onset_time is not None and incident.onset_time < period.end_time
+        return has_begun and (incident.end_time is None or incident.end_time > period.start_time)
+    assert period.start_row is not None and period.end_row is not None
+    has_begun = incident.onset_row < period.end_row
+    return has_begun and (incident.end_row is None or incident.end_row >= period.start_row)
 
 
 def _nowcast_cells(nowcast: Nowcast) -> dict[str, Any]:

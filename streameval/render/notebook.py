@@ -30,7 +30,7 @@ def precision_recall(curve: Curve | Mapping[str, Curve]) -> "Figure":
 
 
 def timeline(report: Report) -> "Figure":
-    """ROC-AUC, average precision, cost and volume along the stream, with alarms and onsets."""
+    """ROC-AUC, average precision, cost and volume along the stream, with its incidents."""
     from plotly.subplots import make_subplots
 
     panels = {

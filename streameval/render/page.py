@@ -16,6 +16,7 @@ from streameval.render import (
     breakdowns,
     curves,
     explanations,
+    incidents,
     learners,
     policies,
     story,
@@ -112,7 +113,6 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
     panels = [] if is_thin else timeline_charts.panels(report)
     charts = threshold_charts.charts(slider) if slider else []
     costs = policies.charts(report)
-    alarms, alarm_hints = story.alarms(report)
     data = {
         "figures": {c.name: c.figure for c in (*panels, *charts, *rivals, *costs) if c.figure},
         "slider": slider and slider.data(),
@@ -125,8 +125,12 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
         "panels": panels,
         "is_too_thin": is_thin and bool(report.periods or report.trace),
         "timeline_caption": timeline_charts.caption(report),
-        "alarms": [(it, _explained(report, it.alarm.explanation, it.segment)) for it in alarms],
-        "alarm_hints": alarm_hints,
+        "incidents": [
+            (entry, _explained(report, entry.incident.explanation))
+            for entry in incidents.entries(report)
+        ],
+        "shifts": incidents.shifts(report),
+        "alarm_hints": incidents.hints(report),
         "explanation": _explained(report, report.explanation),
         "by_segment": list(breakdowns.by_segment(report)),
         "by_model": list(breakdowns.by_model(report)),
@@ -138,7 +142,6 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
         "by_rule": list(breakdowns.by_rule(report)),
         "rules_by_part": list(breakdowns.rules_by_part(report)),
         "calibration": list(breakdowns.calibration(report)),
-        "alarms_left_out": wording.alarms_left_out(report),
         "slider": slider,
         "cost_name": wording.cost_name(report),
         "curves": [chart for chart in charts if chart.name != "roc-log"],
@@ -150,14 +153,12 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
     }
 
 
-def _explained(
-    report: Report, told: Explanation | None, segment: str = ""
-) -> dict[str, Any] | None:
+def _explained(report: Report, told: Explanation | None) -> dict[str, Any] | None:
     if told is None:
         return None
     return {
         "title": explanations.title(report, told),
-        "words": " ".join(explanations.sentences(report, told, segment)),
+        "words": " ".join(explanations.sentences(report, told)),
         "tables": explanations.tables(report, told),
     }
 

@@ -1,4 +1,7 @@
-"""The story that every output opens with: the verdict, and four questions answered in words."""
+"""The story that every output opens with: the verdict, and four questions answered in words.
+
+It infers nothing. Each figure is one that the report holds, and so is in the JSON.
+"""
 
 import math
 from collections.abc import Iterator
@@ -6,32 +9,26 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streameval.explain import Explanation
+from streameval.judging.incidents import Incident
+from streameval.judging.levels import Level
 from streameval.monitoring.learning import LearningReport
 from streameval.monitoring.report import Report
-from streameval.nowcast import Nowcast
-from streameval.render import advice, explanations, text, wording
-from streameval.render.change import Change, Level
+from streameval.render import advice, explanations, incidents, text, wording
 from streameval.render.text import percent, plural, rough
 
 Tone = Literal["plain", "good", "caution", "alarm"]
 Answer = tuple[str, list[str], Tone]
 
 _MOST = 0.5  # of the excess cost, for a slice to be said to hold most of it
-_FLATTERED = 0.02  # how far ROC-AUC must read above its nowcast for that to be said
+_NOTICEABLE = 0.01  # a difference in ROC-AUC
 _UNSURE = 0.2  # the width of an interval of ROC-AUC from which a headline warns of it
-_TOLD_BY_CARDS = ("alarm", "projected_decay")
 _HEALTH: dict[str, tuple[str, Tone]] = {
     "ok": ("OK", "good"),
     "unknown": ("Unknown", "plain"),
     "warning": ("Warning", "caution"),
     "failing": ("Failing", "alarm"),
 }
-_ENDED = {
-    "new level": "It lasted, so the alarm has taken it as the new norm.",
-    "recovery": "It has since recovered.",
-    "new version": "A new version has since been deployed.",
-    "new settings": "New settings have since ended the alarm, which is no sign of recovery.",
-}
+_INCIDENT_TONES: dict[str, Tone] = {"open": "alarm", "accepted": "plain", "recovered": "plain"}
 
 
 @dataclass(frozen=True)
@@ -45,43 +42,38 @@ class Card:
 
 
 def health(report: Report) -> Card:
-    """The verdict, with the findings that no other card tells."""
-    active = _active(report)
-    headline, tone = _HEALTH["failing" if active else report.health.status]
-    headline += f", with {plural(active, 'active alarm')}" * bool(active)
-    found = (it for it in report.health.findings if it.kind not in _TOLD_BY_CARDS)
-    return Card("Health", headline, [text.sentence(it.message) for it in found], tone)
+    """Return the verdict, with every finding but that of an incident, which the cards tell."""
+    verdict = report.health
+    headline, tone = _HEALTH[verdict.status]
+    if count := sum(incident.status == "open" for incident in report.incidents):
+        headline += f", with {plural(count, 'open incident')}"
+    sentences = [
+        text.sentence(finding.message) for finding in verdict.findings if finding.kind != "alarm"
+    ]
+    if verdict.status == "ok" and report.reference and not math.isnan(verdict.could_miss):
+        fall = f"a fall in ROC-AUC of more than {_area(verdict.could_miss)}"
+        fall = fall if verdict.could_miss else "a fall in ROC-AUC"
+        sentences.append(f"The newest rows rule out {fall}.")
+    return Card("Health", headline, sentences, tone)
 
 
 def cards(report: Report) -> list[Card]:
-    change = Change.of(report)
-    changed, sentences, tone = _changed(report, change)
+    incident = incidents.told(report)
+    changed, sentences, tone = _changed(report, incident)
     return [
-        Card("How it does now", *_now(report, change)),
+        Card("How it does now", *_now(report, incident)),
         Card("What changed", changed, [*sentences, *_new_threshold(report)], tone),
-        Card("What it has cost", *_cost(report, change)),
-        Card("What to do", *advice.next_step(report, change)),
+        Card("What it has cost", *_cost(report, incident)),
+        Card("What to do", *advice.next_step(report, incident)),
     ]
-
-
-def alarms(report: Report) -> tuple[list[wording.Notice], list[str]]:
-    """The alarms, with the one that the cards tell of first, and how to read them."""
-    change, notices = Change.of(report), wording.notices(report)
-    notices.sort(key=lambda it: not (change and it.number == change.notice.number))
-    overlap = "Alarms of the same time often see one change, so do not add up their costs."
-    return notices, [overlap] * (len(notices) > 1) + wording.young_labels(notices)
-
-
-def _active(report: Report) -> int:
-    return sum(alarm.active for alarm in report.alarms)
 
 
 def _area(value: float, is_exact: bool = True) -> str:
     return text.area(value, is_exact, places=3)
 
 
-def _now(report: Report, change: Change | None) -> Answer:
-    overall = report.overall
+def _now(report: Report, incident: Incident | None) -> Answer:
+    overall, now = report.overall, report.now
     if not overall.n:
         why = "No row has a label yet." if report.rows.unlabelled else "No row has been scored."
         return "Nothing to measure yet", [why], "plain"
@@ -89,126 +81,120 @@ def _now(report: Report, change: Change | None) -> Answer:
         only = "positive" if overall.positives else "negative"
         why = f"Every scored row is {only}. Judging how a model ranks takes both kinds."
         return "Only one class so far", [why], "caution"
-    if report.nowcast and not math.isnan(report.nowcast.roc_auc.value):
-        headline, sentences, tone = _by_nowcast(report, report.nowcast, change)
-    elif wording.is_provisional(report):
-        is_stalled = wording.has_finding(report, "labels_stalled")
-        headline = "Not known" if is_stalled else "Too early to say"
-        sentences, tone = list(_too_young(report, change, is_stalled)), "caution"
+    if now is None or _is_told_whole(report, now):
+        headline, sentences, tone = _overall(report)
+    elif math.isnan(now.roc_auc.value):
+        headline, sentences, tone = _unknown(report, now)
     else:
-        headline, sentences, tone = _as_measured(report, change)
+        headline, sentences, tone = _level(report, now)
+    if report.rows.unlabelled and not (now and now.is_estimate):
+        sentences.append(f"Left out for want of a label: {plural(report.rows.unlabelled, 'row')}.")
+    if wording.lacks_maturity(report) and tone == "plain":
+        sentences.append("Some rows have no label yet, so this may change.")
+        headline, tone = f"{headline} so far", "caution"
     if overall.roc_auc_interval[1] < 0.5:
         return "Worse than guessing", sentences, "alarm"
     if wording.has_finding(report, "no_better_than_chance"):
         return "No better than guessing", sentences, "alarm"
-    if change and change.stands and not (change.has_recovered or change.notice.place):
-        tone = _tone(report) if change.notice.alarm.kind == "ranking" else tone
+    has_fallen = incident and (incident.kind, incident.status) == ("ranking", "open")
+    if incident and has_fallen and not incidents.place(report, incident):
+        tone = "alarm"
     return headline, sentences, tone
 
 
-def _tone(report: Report) -> Tone:
-    """Of a change that stands."""
-    return "alarm" if _active(report) else "caution"
+def _is_told_whole(report: Report, now: Level) -> bool:
+    """Return whether all rows may speak for the present, as in a small or an untimed log."""
+    if report.incidents or now.is_estimate or wording.awaits_labels(report):
+        return False
+    return not now.start_row or not (now.start_time or isinstance(report, LearningReport))
 
 
-def _by_nowcast(report: Report, nowcast: Nowcast, change: Change | None) -> Answer:
-    area, span = nowcast.roc_auc, wording.nowcast_span(report)
+def _overall(report: Report) -> Answer:
+    overall = report.overall
+    headline = f"ROC-AUC {_area(overall.roc_auc, overall.is_exact)}"
     sentences = [
-        f"That is the nowcast: what {span} will likely read once labels are in (95% interval "
-        f"{text.interval(area.interval, 2)}), with about {nowcast.recall.value:.0%} of positives "
-        "caught."
+        f"Over all rows, {_catches(report, overall.recall, overall.precision)}",
+        f"Average precision is {_area(overall.average_precision, overall.is_exact)}, against "
+        f"{text.significant(overall.prevalence, 2)} for guessing.",
     ]
-    if area.so_far > area.value + _FLATTERED:
-        sentences.append(
-            f"It reads {_area(area.so_far)} so far, which flatters, as misses are reported last."
-        )
-    usual = math.nan
-    if change and change.before and not change.before.is_estimate:
-        usual = change.before.mean("roc_auc")
-        sentences.append(_against("Before the change", usual, change.before.mean("recall")))
-    elif report.mature and not math.isnan(usual := report.mature.roc_auc):
-        sentences.append(_against("In mature periods", usual, report.mature.recall))
-    if area.interval[1] >= usual and not ((change and change.stands) or nowcast.projected_decay):
-        sentences.append("That shows no clear decay.")
-    tone: Tone = "alarm" if nowcast.projected_decay else "plain"
-    return f"ROC-AUC {_level(area.value)}, estimated", sentences, tone
-
-
-def _level(value: float) -> str:
-    return text.area(value, places=2)
-
-
-def _against(when: str, roc_auc: float, recall: float) -> str:
-    return f"{when}: ROC-AUC {_level(roc_auc)}, and {recall:.0%} caught."
-
-
-def _too_young(report: Report, change: Change | None, is_stalled: bool) -> Iterator[str]:
-    """What can be said of provisional rows that have no nowcast."""
-    young = next(it for it in report.periods if it.status == "provisional")
-    start = wording.moment(report, young.start_row, young.start_time)
-    state = "incomplete, and none is coming in" if is_stalled else "still coming"
-    yield f"From {start} on, labels are {state}. Misses are reported last, so young rows flatter."
-    if nowcast := report.nowcast:
-        now, usual = nowcast.roc_auc.so_far, nowcast.roc_auc.usual_at_this_age
-        if not math.isnan(now + usual):
-            yield (
-                f"ROC-AUC over {wording.nowcast_span(report)} is {_area(now)} so far, where "
-                f"{_area(usual)} is usual for labels so young."
-            )
-        if nowcast.withheld and not is_stalled:
-            yield f"There is no nowcast, as {nowcast.withheld}."
-    if change and change.stands and change.since and not change.since.is_estimate:
-        since = map(change.since.mean, ("roc_auc", "recall"))
-        yield _against("In mature periods since the change", *since)
-    elif report.mature and not math.isnan(report.mature.roc_auc):
-        rows = "In all mature periods" + ", which may hide the change" * bool(change)
-        yield _against(rows, report.mature.roc_auc, report.mature.recall)
-
-
-def _as_measured(report: Report, change: Change | None) -> Answer:
-    """By the window; or else by the newest rows, if the whole stream would hide a change."""
-    overall, window = report.overall, report.window
-    whole = _area(overall.roc_auc, overall.is_exact)
-    newest = Level.newest(report.periods) if len(report.periods) > 2 else None
-    lately = newest and f"the newest {plural(len(newest.periods), 'period').removeprefix('1 ')}"
-    usual = f"Over all rows, ROC-AUC is {whole}."
-    if change and change.before:
-        usual = _against("Before the change", *map(change.before.mean, ("roc_auc", "recall")))
-    told = change.told if change and change.stands and not change.notice.place else None
-    if window and not math.isnan(window.roc_auc):
-        headline = f"ROC-AUC {_area(window.roc_auc, window.is_exact)}"
-        rows = wording.recent(report)
-        rows = f"With a {rows}" if report.settings.half_life else f"Over the {rows}"
-        sentences = [f"{rows}, {_catches(report, window.recall, window.precision)}", usual]
-    elif newest and (change or isinstance(report, LearningReport)):
-        headline = f"ROC-AUC {_level(newest.mean('roc_auc'))}"
-        sentences = [f"Over {lately}, {_catches(report, newest.mean('recall'))}", usual]
-    elif told and told.before and told.after:
-        headline = f"{percent(told.after.recall)} of positives caught"
-        sentences = [
-            f"That is since the change, where {percent(told.before.recall)} is usual.",
-            f"ROC-AUC over all rows, which mixes before and since, is {whole}.",
-        ]
-    else:
-        headline = f"ROC-AUC {whole}"
-        sentences = [
-            f"Over all rows{', which mixes before and since the change' * bool(change)}, "
-            + _catches(report, overall.recall, overall.precision),
-            f"Average precision is {_area(overall.average_precision, overall.is_exact)}, against "
-            f"{text.significant(overall.prevalence, 2)} for guessing.",
-        ]
-        low, high = overall.roc_auc_interval
-        if high - low > _UNSURE:
-            headline += ", on few rows"
-            sentences.insert(0, f"Its 95% interval is {text.interval((low, high), 2)}.")
-        if newest:
-            sentences.append(f"In {lately}, ROC-AUC is {_level(newest.mean('roc_auc'))}.")
-    if unlabelled := report.rows.unlabelled:
-        sentences.append(f"Left out for want of a label: {plural(unlabelled, 'row')}.")
-    if wording.lacks_maturity(report):
-        doubt = "Labels come late, and those of misses last, so this may flatter the model."
-        return f"{headline} so far", [*sentences, doubt], "caution"
+    low, high = overall.roc_auc_interval
+    if high - low > _UNSURE:
+        headline += ", on few rows"
+        sentences.insert(0, f"Its 95% interval is {text.interval((low, high), 2)}.")
+    if (now := report.now) and now.start_row and not math.isnan(now.roc_auc.value):
+        sentences.append(f"On {_rows(report, now)}, ROC-AUC is {wording.level(now.roc_auc.value)}.")
     return headline, sentences, "plain"
+
+
+def _level(report: Report, now: Level) -> Answer:
+    headline, rows = f"ROC-AUC {wording.level(now.roc_auc.value)}", _rows(report, now)
+    interval = f"95% interval {text.interval(now.roc_auc.interval, 2)}"
+    if not now.is_estimate:
+        words = f"That is measured on {rows} ({interval}). There, "
+        return headline, [words + _catches(report, now.recall.value), *_reference(report)], "plain"
+    words = f"That is the nowcast: what {rows} will likely read once labels are in ({interval})"
+    if not math.isnan(now.recall.value):
+        words += f", with about {percent(now.recall.value)} of positives caught"
+    tone: Tone = "caution" if wording.has_finding(report, "projected_decay") else "plain"
+    return f"{headline}, estimated", [f"{words}.", *_reference(report), *_so_far(report)], tone
+
+
+def _unknown(report: Report, now: Level) -> Answer:
+    headline, rows = "Too early to say", _rows(report, now)
+    if not now.is_estimate:
+        sentences = [f"Too few of {rows} have labels of both classes."]
+    elif wording.has_finding(report, "labels_stalled"):
+        headline, sentences = "Not known", [f"The labels of {rows} have stalled."]
+    else:
+        sentences = [f"The labels of {rows} are still coming."]
+        if report.nowcast and report.nowcast.withheld:
+            sentences.append(f"There is no nowcast, as {report.nowcast.withheld}.")
+    return headline, [*sentences, *_reference(report), *_so_far(report)], "caution"
+
+
+def _rows(report: Report, now: Level) -> str:
+    """Return the rows of the present level in words, with the event that they start at."""
+    events = [
+        f"version {text.name(name)} was deployed"
+        for name, time in wording.deployments(report)
+        if time == now.start_time
+    ]
+    for incident in report.incidents:
+        if incident.onset_row == now.start_row:
+            events.append("the incident began")
+        elif incident.status == "recovered" and incident.end_row == now.start_row - 1:
+            events.append("it recovered")
+    start = wording.moment(report, now.start_row, now.start_time)
+    if events:
+        start = f"{events[0]} {'on' if now.start_time else 'at'} {start}"
+    if now.end_time and report.newest_time and now.end_time < report.newest_time:
+        return f"the mature rows since {start}, up to {wording.moment(report, None, now.end_time)}"
+    return f"the rows since {start}"
+
+
+def _reference(report: Report) -> Iterator[str]:
+    if reference := report.reference:
+        young = "" if reference.is_mature else " Its own labels are still coming."
+        yield (
+            f"The reference is ROC-AUC {wording.level(reference.roc_auc)}, with "
+            f"{percent(reference.recall)} caught.{young}"
+        )
+
+
+def _so_far(report: Report) -> Iterator[str]:
+    """Yield what the young rows read, and which way such readings have erred in this stream."""
+    if not report.nowcast:
+        return
+    area, reference = report.nowcast.roc_auc, report.reference
+    if math.isnan(area.so_far + area.usual_at_this_age):
+        return
+    yield (
+        f"ROC-AUC over {wording.nowcast_span(report)} reads {_area(area.so_far)} so far, where "
+        f"{_area(area.usual_at_this_age)} is usual for labels so young."
+    )
+    if reference and abs(area.usual_at_this_age - reference.roc_auc) > _NOTICEABLE:
+        side = "high" if area.usual_at_this_age > reference.roc_auc else "low"
+        yield f"In this stream, young rows read too {side}."
 
 
 def _catches(report: Report, recall: float, precision: float = math.nan) -> str:
@@ -219,12 +205,15 @@ def _catches(report: Report, recall: float, precision: float = math.nan) -> str:
     return f"{wording.flagging(report)} catches {percent(recall)} of positives{right}."
 
 
-def _changed(report: Report, change: Change | None) -> Answer:
-    if change and (change.stands or not _is_decaying(report)):
-        return _of_alarm(report, change)
-    if _is_decaying(report):
-        words = "No alarm is active, but the nowcast of ROC-AUC is well below the mature level."
+def _changed(report: Report, incident: Incident | None) -> Answer:
+    is_open = incident and incident.status == "open"
+    if wording.has_finding(report, "projected_decay") and not is_open:
+        words = "No incident is open, but the nowcast of ROC-AUC is well below the mature level."
         return "Decay projected", [words], "caution"
+    if incident:
+        return _of_incident(report, incident)
+    if shifts := incidents.shifts(report):
+        return _of_shift(report, shifts[0])
     if not report.drift_status:
         return "Not checked", ["Drift alarms are off for this report."], "plain"
     if "watching" not in report.drift_status.values():
@@ -245,43 +234,27 @@ def _new_threshold(report: Report) -> Iterator[str]:
         )
 
 
-def _is_decaying(report: Report) -> bool:
-    return bool(report.nowcast and report.nowcast.projected_decay)
-
-
-def _of_alarm(report: Report, change: Change) -> Answer:
-    notice, before, since, told = change.notice, change.before, change.since, change.told
-    if before and since:
-        old, new = (
-            _level(it.mean("roc_auc")) + " (estimated)" * it.is_estimate for it in (before, since)
-        )
-        new += " so far" * wording.lacks_maturity(report)
-        later = (
-            "mature ones" if wording.is_provisional(report) and not since.is_estimate else "ones"
-        )
-        when = f"in the {later} after"
-        if change.has_recovered:
-            last = since.periods[-1]
-            when = f"in those up to {wording.moment(report, last.end_row, last.end_time)}"
-        sentences = [f"ROC-AUC fell from {old} in the periods before to {new} {when}."]
-    else:
-        sentences = [notice.finding, *wording.young_labels([notice])]
-    if notice.alarm.kind == "scores":
-        sentences.append("That alone does not show that the model has got worse.")
+def _of_incident(report: Report, incident: Incident) -> Answer:
+    sentences, told = [incidents.levels(report, incident)], incident.explanation
     if told and told.slices:
         sentences.append(_blame(report, told))
-    elif told and report.dimensions and not notice.segment:
+    elif told and report.dimensions and not (incident.segment or told.withheld or told.caveat):
         sentences.append("No segment stands out as the cause.")
-    ended_by = "recovery" if change.has_recovered else notice.alarm.ended_by
-    if ended_by in _ENDED and not (ended_by == "new level" and _active(report)):
-        sentences.append(_ENDED[ended_by])
-    if change.stands and change.overlapping:
-        others = plural(change.overlapping, "other alarm")
-        sentences.append(f"The same change may be behind {others}.")
-    if change.stands or ended_by in ("new level", "new settings"):
-        tone = _tone(report) if change.stands else "plain"
-        return f"{notice.title} around {change.began}", sentences, tone
-    return f"{notice.title} for a time, from {change.began}", sentences, "plain"
+    sentences += incidents.ending(report, incident)
+    if others := len(report.incidents) - 1:
+        sentences.append(f"The report has {plural(others, 'other incident')}.")
+    return incidents.headline(report, incident), sentences, _INCIDENT_TONES[incident.status]
+
+
+def _of_shift(report: Report, shift: incidents.Notice) -> Answer:
+    alarm = shift.alarm
+    when = "for a time, from" if alarm.ended_by == "recovery" else "around"
+    headline = f"{shift.title} {when} {wording.moment(report, alarm.onset_row, alarm.onset_time)}"
+    is_in_doubt = alarm.active and wording.has_finding(report, "shift")
+    if is_in_doubt or report.drift_status.get("ranking") != "watching":
+        return headline, ["That alone does not show whether the model has got worse."], "caution"
+    harmless = "It seems harmless: no fall in ranking or rise in cost came with it."
+    return headline, [shift.finding, harmless], "plain"
 
 
 def _blame(report: Report, told: Explanation) -> str:
@@ -295,55 +268,59 @@ def _blame(report: Report, told: Explanation) -> str:
     return f"Most of the damage is in {where}, with {extra}." + beyond * (part > told.excess_cost)
 
 
-def _cost(report: Report, change: Change | None) -> Answer:
+def _cost(report: Report, incident: Incident | None) -> Answer:
     if not report.overall.n:
         return "Nothing yet", [wording.prices(report)], "plain"
     total = report.overall.total_cost
     headline = plural(total, "mistake")
     if report.settings.cost:
         headline = f"{text.money(abs(total))} {'gained' if total < 0 else 'lost'}"
-    is_open = wording.is_provisional(report) or wording.lacks_maturity(report)
-    coming = []
-    if report.nowcast and not math.isnan((cost := report.nowcast.total_cost).value):
-        write = wording.estimate_writer(report, "total_cost")
-        whole = "total cost" if report.settings.cost else "number of mistakes"
-        coming = [
-            f"The {whole} in {wording.nowcast_span(report)} will likely be about "
-            f"{write(cost.value)}, of which {write(cost.so_far)} is known."
-        ]
     if wording.has_finding(report, "labels_unmatched"):
         doubt = "Many labels match no prediction, so the true figure may be far from this."
         return "Not known", [f"{headline} so far. {doubt}"], "caution"
-    if change and change.told:
-        excess, sentences, tone = _excess(report, change, change.told)
-        rest = coming if coming and change.stands else [f"Over all rows: {headline}."]
-        return excess, [*sentences, *rest], tone
+    if incident and incident.explanation and not incident.explanation.withheld:
+        excess, sentences, tone = _excess(report, incident, incident.explanation)
+        if incident.status != "open":
+            sentences.append(f"Over all rows: {headline}.")
+        return excess, sentences, tone
     if wording.has_finding(report, "labels_stalled"):
         doubt = "With the labels stalled, that lacks misses"
-        doubt += ", and counts catches as wrong flags" * bool(report.rows.assumed_negative)
+        if report.rows.assumed_negative:
+            doubt += ", and counts catches as wrong flags"
         return "Not known", [f"{headline} so far. {doubt}."], "caution"
-    sentences = [*_outcome(report), *coming]
-    if change:
+    sentences = list(_outcome(report))
+    if report.alarms:
         headline += " in all"
-        sentences.insert(0, "This covers all rows, and is not what the change has cost.")
-    return headline + " so far" * is_open, sentences, "plain"
+        sentences.append("This covers all rows, and is not what a change has cost.")
+    if wording.awaits_labels(report) or wording.lacks_maturity(report):
+        headline += " so far"
+        sentences += _coming(report)
+    return headline, sentences, "plain"
 
 
-def _excess(report: Report, change: Change, told: Explanation) -> Answer:
-    span = explanations.span(report, told, is_brief=True)
-    mistakes = explanations.mistakes(told, change.notice.segment)
-    sentences = [f"{span} {mistakes}", *filter(None, [told.caveat])]
-    end = told.after and told.after.end_time
-    young = (it.start_time for it in report.periods if it.status == "provisional")
-    is_young = any(not (start and end) or start < end for start in young)
-    so_far = " so far" * (is_young or wording.lacks_maturity(report))
+def _coming(report: Report) -> Iterator[str]:
+    if report.nowcast and not math.isnan((cost := report.nowcast.total_cost).value):
+        write = wording.estimate_writer(report, "total_cost")
+        whole = "total cost" if report.settings.cost else "number of mistakes"
+        yield (
+            f"The {whole} in {wording.nowcast_span(report)} will likely be about "
+            f"{write(cost.value)}, of which {write(cost.so_far)} is known."
+        )
+
+
+def _excess(report: Report, incident: Incident, told: Explanation) -> Answer:
+    span = "Since it began" if incident.status == "open" else "While it lasted"
+    mistakes = explanations.mistakes(told, incidents.segment(incident))
+    sentences = [f"{span}, the model {mistakes}", *explanations.doubts(told)]
+    is_final = incident.status != "open" and not incident.since.is_estimate
+    so_far = "" if is_final and not wording.lacks_maturity(report) else " so far"
     if not told.excess_cost_interval[0] > 0:
         return f"No clear rise in {wording.cost_name(report).lower()}{so_far}", sentences, "plain"
     excess = told.excess_cost
     more = (
         f"{rough(excess)} more" if report.settings.cost else plural(round(excess), "more mistake")
     )
-    return f"{more} than usual{so_far}", sentences, _tone(report) if change.stands else "plain"
+    return f"{more} than usual{so_far}", sentences, _INCIDENT_TONES[incident.status]
 
 
 def _outcome(report: Report) -> Iterator[str]:

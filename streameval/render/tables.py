@@ -151,7 +151,7 @@ def _headline_notes(report: Report, views: dict[str, Snapshot]) -> Iterator[str]
     yield f"{recent}Rows are flagged by {wording.flagging(report)}. {wording.prices(report)}"
     if any(view.confusion.total != view.n for view in views.values()):
         yield "Rows and positives are counts. The other figures are weighted."
-    if wording.is_provisional(report):
+    if wording.awaits_labels(report):
         yield "All but the mature figures lack labels that are to come, and may mislead."
     if not all(view.is_exact for view in views.values()):
         yield (

@@ -1,6 +1,7 @@
 """The report in a terminal of any width and any encoding: its story, a timeline and tables."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,7 @@ from streameval.render import (
     advice,
     breakdowns,
     explanations,
+    incidents,
     learners,
     policies,
     story,
@@ -24,7 +26,6 @@ from streameval.render import (
     text,
     wording,
 )
-from streameval.render.change import Change
 from streameval.render.tables import TextTable
 from streameval.render.timeline_charts import TimelineAxis, is_too_thin
 
@@ -39,7 +40,7 @@ _STYLES = {"plain": "bold", "good": "bold green", "caution": "bold yellow", "ala
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _PLAIN = "_.:-=+*#"  # for an encoding that lacks the blocks
-_MARKS = {"v": "new version", "s": "new settings", "!": "alarm", "^": "onset", "?": "provisional"}
+_MARKS = {"v": "new version", "s": "new settings", "^": "shift", "?": "provisional"}
 _SPARK_NAME = 10  # this and the next two are widths, in characters
 _LEAST_SPARK = 12
 _USUAL_SPARK = 32  # a few periods are stretched to about this
@@ -75,8 +76,8 @@ def print_report(report: Report, console: Console | None = None, *, details: boo
 
 def _print_briefly(report: Report, out: "_Printer") -> None:
     """The short tables that the story does not stand in for, and the notes that fit the screen."""
-    change = Change.of(report)
-    is_placed = change and change.told and change.told.slices
+    incident = incidents.told(report)
+    is_placed = incident and incident.explanation and incident.explanation.slices
     for table in chain(
         () if is_placed else breakdowns.worst_segments(report, _WORST_SEGMENTS),
         breakdowns.by_rule(report),
@@ -142,21 +143,25 @@ def _print_breakdowns(report: Report, out: "_Printer") -> None:
 def _print_alarms(report: Report, out: "_Printer") -> None:
     if not report.alarms:
         return
-    out.heading("Alarms")
-    notices, hints = story.alarms(report)
-    for hint in hints:
-        out.prose(hint, "dim")
-    for notice in notices:
-        out.prose(
-            f"{notice.number}. {notice.title} ({notice.state})",
-            "red" if notice.alarm.active else "",
-        )
-        out.prose(f"{notice.finding} {notice.advice}", indent=3)
-        if told := notice.alarm.explanation:
-            out.prose(" ".join(explanations.sentences(report, told, notice.segment)), indent=3)
-        out.prose(notice.when, "dim", indent=3)
-    for words in filter(None, [wording.alarms_left_out(report), *wording.watching(report)]):
+    if report.incidents:
+        out.heading("Incidents")
+    for entry in incidents.entries(report):
+        incident = entry.incident
+        title = f"{entry.number}. {entry.title} ({incident.status}, id {incident.id})"
+        out.prose(title, "red" if incident.status == "open" else "")
+        out.prose(" ".join(entry.sentences), indent=3)
+        _print_notices(entry.notices, out, indent=3)
+    if shifts := incidents.shifts(report):
+        out.heading("Alarms in no incident")
+        _print_notices(shifts, out, indent=0)
+    for words in (*incidents.hints(report), *wording.watching(report)):
         out.prose(words, "dim")
+
+
+def _print_notices(notices: list[incidents.Notice], out: "_Printer", indent: int) -> None:
+    for notice in notices:
+        out.prose(f"- {notice.title} ({notice.state})", indent=indent)
+        out.prose(f"{notice.finding} {notice.when}", "dim", indent=indent + 2)
 
 
 def _starred(table: TextTable) -> TextTable:
@@ -191,7 +196,7 @@ def _blocks(table: TextTable, widths: list[int], room: int) -> list[list[int]]:
 
 
 def _sparklines(report: Report, width: int, has_blocks: bool, details: bool) -> list[str]:
-    """The timeline: a line for each figure, then marks for alarms and provisional periods."""
+    """The timeline: a line for each figure, for the incidents, and for other marks."""
     series = _series(report, details)
     known = {name: [v for v in values if not math.isnan(v)] for name, (values, _) in series.items()}
     ranges = {
@@ -209,6 +214,8 @@ def _sparklines(report: Report, width: int, has_blocks: bool, details: bool) -> 
     scales = known | {"ROC-AUC": areas, "  nowcast": areas, "Rows": [0, *known.get("Rows", [])]}
     sparks = {name: _spark(series[name][0], cells, levels, scales[name]) for name in ranges}
     drawn = [f"{name:<{_SPARK_NAME}}{sparks[name]}  {ranges[name]}" for name in ranges]
+    if report.incidents:
+        drawn.append(f"{'Incidents':<{_SPARK_NAME}}{_incident_marks(report, cells)}")
     first, last = _ends(report)
     drawn.append(" " * _SPARK_NAME + first + last.rjust(max(cells - len(first), len(last) + 2)))
     if (marks := _marks(report, cells)).strip():
@@ -268,24 +275,40 @@ def _ends(report: Report) -> tuple[str, str]:
     return f"row {report.trace[0].row:,}", f"row {report.trace[-1].row:,}"
 
 
-def _marks(report: Report, cells: int) -> str:
+def _cell_finder(report: Report, cells: int) -> Callable[[float], int]:
+    """Return the function that gives the cell of a place on the timeline's axis."""
     axis = TimelineAxis.of(report)
     if report.periods:
         ends = [axis.edges(period)[1] for period in report.periods]
     else:
         ends = [axis.place(point.row, point.time) or 0 for point in report.trace]
-    marks = [" "] * cells
+    return lambda place: min(bisect_right(ends, place), len(ends) - 1) * cells // len(ends)
+
+
+def _incident_marks(report: Report, cells: int) -> str:
+    """Return a line with "!" along each open incident, and "-" along each other one."""
+    axis, cell_of, marks = TimelineAxis.of(report), _cell_finder(report, cells), [" "] * cells
+    for incident in sorted(report.incidents, key=lambda incident: incident.status == "open"):
+        if span := axis.span(incident):
+            is_open = incident.status == "open"
+            first, last = cell_of(span[0]), cell_of(span[1] - 1)  # the end itself is outside
+            for cell in range(first, cells if is_open else max(first, last) + 1):
+                marks[cell] = "!" if is_open else "-"
+    return "".join(marks) + ("  ! open" if "!" in marks else "")
+
+
+def _marks(report: Report, cells: int) -> str:
+    axis, cell_of, marks = TimelineAxis.of(report), _cell_finder(report, cells), [" "] * cells
     for cell in range(cells if report.periods else 0):
-        if report.periods[((cell + 1) * len(ends) - 1) // cells].status == "provisional":
+        if report.periods[((cell + 1) * len(report.periods) - 1) // cells].status == "provisional":
             marks[cell] = "?"
-    places = [("v", axis.place(None, time)) for _, time in wording.deployments(report)]
-    places += [("s", axis.place(it.row, it.time)) for it in report.setting_changes]
-    places += [("^", axis.place(a.onset_row, a.onset_time)) for a in report.alarms]
-    places += [("!", axis.place(a.row, a.time)) for a in report.alarms]
+    shifts = (alarm for alarm in report.alarms if alarm.incident is None)
+    places = [("^", axis.place(alarm.onset_row, alarm.onset_time)) for alarm in shifts]
+    places += [("v", axis.place(None, time)) for _, time in wording.deployments(report)]
+    places += [("s", axis.place(change.row, change.time)) for change in report.setting_changes]
     for mark, place in places:
         if place is not None:
-            index = min(int(np.searchsorted(ends, place, side="right")), len(ends) - 1)
-            marks[index * cells // len(ends)] = mark
+            marks[cell_of(place)] = mark
     return "".join(marks)
 
 

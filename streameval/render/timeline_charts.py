@@ -1,6 +1,6 @@
 """The timeline: panels that share one axis of time, or of rows where there are no times.
 
-Provisional periods are shaded along it, and each alarm and its onset is a line.
+Provisional periods are shaded along it, each incident is a band, and each other alarm a line.
 """
 
 import math
@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from streameval.evaluation.snapshot import Reading
+from streameval.judging.incidents import Incident
 from streameval.monitoring.report import Period, Report, TracePoint
 from streameval.nowcast import Estimate
-from streameval.render import style, text, thinning, wording
-from streameval.render.change import Change
+from streameval.render import incidents, style, text, thinning, wording
 from streameval.render.style import Chart, Json, numbers
 
 _MOST_POINTS = 800
@@ -29,7 +29,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 _SHADE = "#c9a227"
 _MOST_RULES = 3
 _CHALLENGERS = (style.PINK, style.GREY)  # so many are drawn
-_LEVELS = 9  # at which the numbers of neighbouring alarms are stacked
+_HEIGHTS = 3  # at which the labels of neighbours are stacked
 
 _area = partial(text.area, places=4)
 
@@ -51,14 +51,16 @@ def is_too_thin(report: Report) -> bool:
 def caption(report: Report) -> str:
     words = [f"In periods{wording.period_length(report)}."] if report.periods else []
     if wording.is_provisional(report):
-        words.append("Shaded ones are provisional.")
+        words.append("Yellow ones are provisional.")
     if any(period.nowcast and not period.nowcast.withheld for period in report.periods):
         words.append(
             "Open diamonds are the nowcast: what they will likely read once labels are in, "
             "with its 95% interval in purple."
         )
-    if report.alarms:
-        words.append("Numbers are alarms, and dotted lines their onsets.")
+    if report.incidents:
+        words.append("Numbered bands are incidents, red while open.")
+    if incidents.shifts(report):
+        words.append("Upright dotted lines are the onsets of alarms in no incident.")
     new = ["versions"] * bool(wording.deployments(report))
     if new := new + ["settings"] * bool(report.setting_changes):
         words.append(f"Upright blue lines are new {text.listed(new)}.")
@@ -106,6 +108,12 @@ class TimelineAxis:
     def edges(self, period: Period) -> tuple[float, float]:
         start = self.place(period.start_row, period.start_time)
         return start or 0, self.place(period.end_row, period.end_time) or 0
+
+    def span(self, incident: Incident) -> tuple[float, float] | None:
+        """Return where an incident begins and ends, or None if it has no place on this axis."""
+        start = self.place(incident.onset_row, incident.onset_time)
+        end = self.place(incident.end_row, incident.end_time)
+        return None if start is None else (start, max(self.end, start) if end is None else end)
 
     def x(self, place: float) -> float | str:
         """A position for Plotly, which would move a numeric date into the reader's time zone."""
@@ -394,7 +402,7 @@ def _status(period: Period) -> str:
 
 
 def _shapes(report: Report, axis: TimelineAxis) -> list[Json]:
-    """What every panel shows: the shading, and a line for each alarm and each onset."""
+    """Return what every panel shows: the shading, the incidents' bands and the upright lines."""
     drawn = []
     for status, group in groupby(report.periods, lambda period: period.status):
         if status == "provisional":
@@ -405,27 +413,29 @@ def _shapes(report: Report, axis: TimelineAxis) -> list[Json]:
     for _, x in _deployed(report, axis):
         line = {"color": style.BLUE, "width": 1.5, "dash": "longdash"}
         drawn.append(_box(axis, x, x) | {"type": "line", "line": line})
-    for notice, x, onset in _placed(report, axis):
-        if onset is not None:
-            drawn.append(_box(axis, x, x) | _stroke(notice, "solid"))
-            drawn.append(_box(axis, onset, onset) | _stroke(notice, "dot"))
+    for entry, start, end in _bands(report, axis):
+        colour = _colour(entry.incident)
+        fill = {"type": "rect", "fillcolor": style.faint(colour, 0.1), "layer": "below"}
+        edge = {"line": {"color": style.faint(colour, 0.5), "width": 1}}
+        drawn.append(_box(axis, start, end) | fill | edge)
+    for shift in incidents.shifts(report):
+        if (onset := axis.place(shift.alarm.onset_row, shift.alarm.onset_time)) is not None:
+            line = {"color": style.GREY, "width": 1, "dash": "dot"}
+            drawn.append(_box(axis, onset, onset) | {"type": "line", "line": line})
     return drawn
 
 
 def _add_labels(figure: Json, report: Report, axis: TimelineAxis) -> None:
-    """What one panel shows for all: each alarm's number, tied to its onset, and a key."""
-    taken = [-math.inf] * _LEVELS  # how far along each level is in use
-    for notice, x, onset in _placed(report, axis):
-        start = min(x if onset is None else onset, x - (axis.end - axis.start) / 20)
-        level = next((i for i, end in enumerate(taken) if end < start), taken.index(min(taken)))
-        taken[level] = x
-        height = 0.06 + 0.1 * level
-        if onset is not None:
-            tie = _box(axis, onset, x) | {"y0": height, "y1": height}
-            figure["layout"]["shapes"].append(tie | _stroke(notice, "dot"))
-        figure["layout"]["annotations"].append(_badge(axis.x(x), height, notice))
+    """Add what one panel shows for all: each incident's number, each version's name, and a key."""
+    for entry, start, _ in _bands(report, axis)[::-1]:  # so that an open one lies on top
+        figure["layout"]["annotations"].append(_badge(axis.x(start), entry))
     for number, (name, x) in enumerate(_deployed(report, axis)):
-        place = {"xref": "x", "yref": "y domain", "x": axis.x(x), "y": 0.36 + 0.1 * (number % 3)}
+        place = {
+            "xref": "x",
+            "yref": "y domain",
+            "x": axis.x(x),
+            "y": 0.36 + 0.1 * (number % _HEIGHTS),
+        }
         words = {
             "text": f" {style.legend_names([name])[0]} ",
             "font": {"color": "white", "size": 11},
@@ -440,17 +450,24 @@ def _add_labels(figure: Json, report: Report, axis: TimelineAxis) -> None:
 
 
 def _add_levels(figure: Json, report: Report, axis: TimelineAxis) -> None:
-    """The story's two figures, each as a line across the periods that it is the mean of."""
-    if not ((change := Change.of(report)) and change.before and change.since):
+    """Add the story's two figures, each as a line across the rows that it is of."""
+    incident = incidents.told(report)
+    if not incident or incidents.place(report, incident) or not (span := axis.span(incident)):
         return
-    later = "Meanwhile" if change.has_recovered else "After"
-    for name, level in (("Before", change.before), (later, change.since)):
-        start, end = axis.edges(level.periods[0])[0], axis.edges(level.periods[-1])[1]
-        y, colour = level.mean("roc_auc"), style.PURPLE if level.is_estimate else style.BLUE
+    before, since = incident.before, incident.since
+    if math.isnan(before.roc_auc + since.roc_auc.value):
+        return
+    first = max(axis.place(0, before.start_time) or axis.start, axis.start)
+    later = "Meanwhile" if incident.status == "recovered" else "Since"
+    for name, y, is_estimate, (start, end) in (
+        ("Before", before.roc_auc, False, (first, axis.place(None, before.end_time) or span[0])),
+        (later, since.roc_auc.value, since.is_estimate, span),
+    ):
+        colour = style.PURPLE if is_estimate else style.BLUE
         line = {"color": style.faint(colour, 0.45), "width": 5}
         place = _box(axis, start, end) | {"yref": "y", "y0": y, "y1": y}
         figure["layout"]["shapes"].append(place | {"type": "line", "line": line, "layer": "below"})
-        words = f"<b>{name}: {text.area(y, places=2)}{', estimated' * level.is_estimate}</b>"
+        words = f"<b>{name}: {wording.level(y)}{', estimated' if is_estimate else ''}</b>"
         beside = {"x": axis.x(start), "xanchor": "right", "xshift": -14}
         below = {"x": axis.x((start + end) / 2), "yanchor": "top", "yshift": -8}
         label = {"y": y, "text": words, "showarrow": False, "font": {"color": colour, "size": 13}}
@@ -468,20 +485,10 @@ def _deployed(report: Report, axis: TimelineAxis) -> list[tuple[str, float]]:
     return [(name, x) for name, x in marks if x is not None]
 
 
-def _placed(report: Report, axis: TimelineAxis) -> list[tuple[wording.Notice, float, float | None]]:
-    """Each alarm that has a place on the axis, with that place and its onset's, left to right.
-
-    Beside alarms for the whole stream, a segment's or a challenger's has no onset, and so no lines.
-    """
-    placed, notices = [], wording.notices(report)
-    has_whole = any(not it.place for it in notices)
-    for notice in notices:
-        x = axis.place(notice.alarm.row, notice.alarm.time)
-        onset = axis.place(notice.alarm.onset_row, notice.alarm.onset_time)
-        if x is not None:
-            onset = x if onset is None else onset
-            placed.append((notice, x, None if notice.place and has_whole else onset))
-    return sorted(placed, key=lambda entry: entry[1])
+def _bands(report: Report, axis: TimelineAxis) -> list[tuple[incidents.Entry, float, float]]:
+    """Return each listed incident that has a place on the axis, with its start and its end."""
+    spans = ((entry, axis.span(entry.incident)) for entry in incidents.entries(report))
+    return [(entry, *span) for entry, span in spans if span]
 
 
 def _box(axis: TimelineAxis, start: float, end: float) -> Json:
@@ -489,24 +496,23 @@ def _box(axis: TimelineAxis, start: float, end: float) -> Json:
     return {"xref": "x", "yref": "y domain", **ends}
 
 
-def _colour(notice: wording.Notice) -> str:
-    return style.RED if notice.alarm.active else style.GREY
+def _colour(incident: Incident) -> str:
+    return style.RED if incident.status == "open" else style.GREY
 
 
-def _stroke(notice: wording.Notice, dash: str) -> Json:
-    return {"type": "line", "line": {"color": _colour(notice), "width": 1, "dash": dash}}
-
-
-def _badge(x: float | str, height: float, notice: wording.Notice) -> Json:
+def _badge(x: float | str, entry: incidents.Entry) -> Json:
+    """Return an incident's number, which names the incident and its alarms under the pointer."""
+    lines = [f"{entry.title} ({entry.incident.status})"]
+    lines += [f"- {notice.title} ({notice.state})" for notice in entry.notices]
     return {
         "xref": "x",
         "yref": "y domain",
         "x": x,
-        "y": height,
+        "y": 0.06 + 0.1 * ((entry.number - 1) % _HEIGHTS),
         "yanchor": "middle",
-        "text": f"<b> {notice.number} </b>",
-        "hovertext": style.label(f"{notice.title} ({notice.state})"),
+        "text": f"<b> {entry.number} </b>",
+        "hovertext": "<br>".join(map(style.label, lines)),
         "showarrow": False,
-        "bgcolor": _colour(notice),
+        "bgcolor": _colour(entry.incident),
         "font": {"color": "white", "size": 11},
     }

@@ -1,12 +1,10 @@
-"""What the outputs call a report's parts: its window, its prices, its periods and its alarms."""
+"""What the outputs call a report's parts: its window, its prices and its periods."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from streameval.errors import InputTypeError
-from streameval.judging import Alarm, kind_named
 from streameval.metrics.curve import Curve, bins_of, highest_passed
 from streameval.monitoring.report import Months, Period, Report, SettingChange
 from streameval.nowcast import Nowcast
@@ -14,16 +12,8 @@ from streameval.render import text
 from streameval.render.thinning import Indexes
 from streameval.replay.results import PolicyModel
 
-MOST_ALARMS = 100
-
+_MOST_DEPLOYMENTS = 100
 _OUTCOMES = {"fp": "a wrong flag", "fn": "a miss", "tp": "a catch", "tn": "a right pass"}
-_ENDINGS = {
-    "recovery": "recovered",
-    "new level": "now the norm",
-    "further change": "replaced",
-    "new version": "ended by a new version",
-    "new settings": "ended by new settings",
-}
 
 
 def as_report(value: Report) -> Report:
@@ -54,6 +44,11 @@ def cost_name(report: Report) -> str:
 
 def cost_writer(report: Report) -> Callable[[float], str]:
     return text.money if report.settings.cost else text.count
+
+
+def level(roc_auc: float) -> str:
+    """Return the ROC-AUC of a level or a reference, with no more digits than those can tell."""
+    return text.area(roc_auc, places=2)
 
 
 def prices(report: Report) -> str:
@@ -107,6 +102,11 @@ def recent(report: Report) -> str:
 
 def is_provisional(report: Report) -> bool:
     return any(period.status == "provisional" for period in report.periods)
+
+
+def awaits_labels(report: Report) -> bool:
+    """Return whether some periods are provisional, and some rows have no label."""
+    return is_provisional(report) and bool(report.rows.unlabelled or report.rows.assumed_negative)
 
 
 def lacks_maturity(report: Report) -> bool:
@@ -211,7 +211,7 @@ def period_length(report: Report) -> str:
 def deployments(report: Report) -> list[tuple[str, datetime]]:
     """Each version after the first, with the time of its first row."""
     dated = [(name, it.first_time) for name, it in report.versions.items() if it.first_time]
-    return dated[1:][-MOST_ALARMS:]
+    return dated[1:][-_MOST_DEPLOYMENTS:]
 
 
 def scope(report: Report) -> str:
@@ -237,69 +237,3 @@ def moment(report: Report, row: int | None, time: datetime | None) -> str:
     every = report.settings.every
     is_daily = isinstance(every, Months) or (isinstance(every, timedelta) and every.days > 0)
     return calendar(report).spoken(time, with_clock=not is_daily)
-
-
-@dataclass(frozen=True)
-class Notice:
-    """An alarm in words. Its number is its place in the report, from 1."""
-
-    number: int
-    alarm: Alarm
-    state: str
-    change: str
-    place: str  # empty for the champion's whole stream
-    finding: str
-    advice: str
-    when: str
-
-    @property
-    def title(self) -> str:
-        return self.change + self.place
-
-    @property
-    def segment(self) -> str:
-        """The `place`, if that is some of the rows."""
-        return "" if self.alarm.segment is None else self.place
-
-
-def notices(report: Report) -> list[Notice]:
-    """The active alarms, then the others, each oldest first. Of too many, the newest are kept."""
-    numbered = sorted(enumerate(report.alarms, 1), key=lambda pair: pair[1].active)[-MOST_ALARMS:]
-    numbered.sort(key=lambda pair: not pair[1].active)
-    return [_notice(report, number, alarm) for number, alarm in numbered]
-
-
-def young_labels(shown: Sequence[Notice]) -> list[str]:
-    """How to read these alarms' own figures, if that needs saying."""
-    words = "Figures at equal label age lack the misses reported later, so they differ from others."
-    return [words] * any("equal age" in it.finding for it in shown)
-
-
-def alarms_left_out(report: Report) -> str:
-    more = len(report.alarms) - MOST_ALARMS
-    return f"The JSON report has {text.plural(more, 'more alarm')}." if more > 0 else ""
-
-
-def _notice(report: Report, number: int, alarm: Alarm) -> Notice:
-    def at(row: int, time: datetime | None) -> str:
-        return calendar(report).spoken(time) if time else f"row {row:,}"
-
-    kind, rose = kind_named(alarm.kind), alarm.after > alarm.before
-    dimension = text.name(next(iter(report.dimensions), "segment"))
-    place = "" if alarm.segment is None else f" in {dimension} {text.name(alarm.segment)}"
-    if alarm.model is not None and alarm.model != next(iter(report.models), None):
-        place += f" for model {text.name(alarm.model)}"
-    when = f"{alarm.kind.capitalize()} alarm, raised at {at(alarm.row, alarm.time)}"
-    if alarm.end_row is not None:
-        when += f" and ended at {at(alarm.end_row, alarm.end_time)}"
-        when += ", as the change had lasted and became the norm" * (alarm.ended_by == "new level")
-    return Notice(
-        number=number,
-        alarm=alarm,
-        state="active" if alarm.active else _ENDINGS.get(alarm.ended_by or "", "ended"),
-        change=kind.headline(rose, cost_name(report)),
-        place=place,
-        finding=text.sentence(alarm.message.removesuffix(kind.advice(rose)).strip()),
-        advice=kind.advice(rose),
-        when=f"{when}.",
-    )

@@ -11,6 +11,7 @@ import pyarrow as pa
 from streameval.errors import InputError, Message, MissingExtra, keyword, option, show
 from streameval.evaluation.rows import Rows, require
 from streameval.evaluation.times import NO_TIME, Span
+from streameval.judging.levels import Figure, Level
 from streameval.metrics.numeric import Floats, Mask
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.intake import COLUMNS, Labels, Predictions, read_labels, read_predictions
@@ -196,11 +197,20 @@ class Backtest(Monitor):
         return replace(log, models=tuple(self.decisions), rows=rows)
 
     def _without_nowcast(self, report: Report) -> Report:
-        """A nowcast knows nothing of reviews, so a champion that has them gets none."""
+        """Return the report without the estimates that a champion's reviews would make wrong.
+
+        A nowcast knows nothing of reviews. Only its ROC-AUC, which they do not move, is kept in
+        `now` and in the incidents.
+        """
         if next(iter(self._policies.values())).review is None:
             return report
         periods = tuple(replace(period, nowcast=None) for period in report.periods)
-        return replace(report, nowcast=None, periods=periods)
+        incidents = tuple(
+            replace(incident, since=_without_estimated_recall(incident.since))
+            for incident in report.incidents
+        )
+        now = report.now and _without_estimated_recall(report.now)
+        return replace(report, nowcast=None, periods=periods, now=now, incidents=incidents)
 
     def _on_unknown(self, rows: Rows, unknown: Mask) -> Iterator[str]:
         if rows.decision is None and self._engine.settings.silence == "negative":
@@ -246,6 +256,10 @@ class Backtest(Monitor):
             )
             if report.rows.unlabelled:
                 yield "A row with no label takes up capacity, but is in no count and no cost."
+
+
+def _without_estimated_recall(level: Level) -> Level:
+    return replace(level, recall=Figure()) if level.is_estimate else level
 
 
 def _joined(parts: list[Any]) -> Any:

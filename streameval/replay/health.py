@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from streameval.errors import Message, keyword, show
 from streameval.judging import Alarm
+from streameval.judging.incidents import Incident
 from streameval.metrics.numeric import Floats
 from streameval.monitoring.health import alarm_findings
-from streameval.monitoring.report import Finding, Health, Report
+from streameval.monitoring.report import Finding, Report
 from streameval.replay.decisions import ALLOW, BLOCK, Decisions
 from streameval.replay.policy import Policy
 
@@ -23,22 +24,46 @@ def with_health(
     decisions: Mapping[str, Decisions],
 ) -> Report:
     """The report with each policy's thresholds checked. `columns` are the scores in the log."""
-    alarms = _once_each(report.alarms, next(iter(policies)))
-    findings = list(alarm_findings(alarms))
+    report = _once_each(report)
+    findings = list(alarm_findings(report.alarms))
     findings += (it for it in report.health.findings if it.kind not in ("alarm", _OUTSIDE))
     for name, policy in policies.items() if report.overall.n >= _SOME_ROWS else ():
         doubts = _doubts(name, policy, columns[name], decisions[name], report.settings.threshold)
         findings += (Finding(_OUTSIDE, "warning", words) for words in doubts)
-    return replace(report, alarms=alarms, health=Health().plus(findings))
+    return replace(report, health=replace(report.health, findings=()).plus(findings))
 
 
-def _once_each(alarms: tuple[Alarm, ...], first: str) -> tuple[Alarm, ...]:
-    """Policies that share a score raise the same alarm. It is kept once, as the first's if any."""
-    kept: dict[object, Alarm] = {}
-    for it in sorted(alarms, key=lambda it: it.model not in (None, first)):
-        facts = it.kind, it.segment, it.row, it.onset_row, it.end_row, it.before, it.after
-        kept.setdefault(facts, it)
-    return tuple(it for it in alarms if it in kept.values())
+def _once_each(report: Report) -> Report:
+    """Return the report without the alarms and incidents that policies of one score repeat.
+
+    Each is kept as that of the earliest such policy. The other alarms of a repeated incident, such
+    as that of its own cost, join the one that is kept. An open one never joins one that has ended.
+    """
+    order = {name: at for at, name in enumerate([None, *report.models])}
+    firsts: dict[object, Alarm] = {}
+    original_of = {}
+    for alarm in sorted(report.alarms, key=lambda alarm: order[alarm.model]):
+        span = alarm.onset_row, alarm.row, alarm.end_row
+        facts = alarm.kind, alarm.dimension, alarm.segment, span, alarm.before, alarm.after
+        original_of[alarm.id] = firsts.setdefault(facts, alarm)
+
+    kept: dict[str | None, Incident] = {}
+    for incident in sorted(report.incidents, key=lambda incident: order[incident.model]):
+        own = tuple(id for id in incident.alarms if original_of[id].id == id)
+        host = kept.get(original_of[incident.alarms[0]].incident)
+        if host and (host.status == "open" or incident.status != "open"):
+            kept[host.id] = replace(host, alarms=host.alarms + own)
+        elif own:
+            kept[incident.id] = replace(incident, alarms=own)
+
+    incident_of = {id: incident.id for incident in kept.values() for id in incident.alarms}
+    alarms = (
+        replace(alarm, incident=incident_of.get(alarm.id))
+        for alarm in report.alarms
+        if original_of[alarm.id] is alarm
+    )
+    incidents = (kept[incident.id] for incident in report.incidents if incident.id in kept)
+    return replace(report, alarms=tuple(alarms), incidents=tuple(incidents))
 
 
 def _doubts(

@@ -7,6 +7,9 @@ from functools import cache
 import numpy as np
 
 import streameval as se
+from streameval.judging.incidents import Incident
+from streameval.judging.levels import Figure, Level, Reference
+from streameval.monitoring.health import alarm_findings
 
 START = datetime(2025, 3, 3, tzinfo=UTC)
 DAY = 86_400
@@ -46,7 +49,37 @@ def alarm(kind="ranking", day=12, **fields):
     time = START + timedelta(days=day)
     defaults = {"row": 300 * day, "onset_row": 300 * (day - 2), "before": 0.95, "after": 0.8}
     defaults |= {"time": time, "onset_time": time - timedelta(days=2), "message": "Look into it."}
-    return se.Alarm(kind=kind, **defaults | fields)
+    return se.Alarm(kind=kind, **defaults | {"id": f"{kind}{day}"} | fields)
+
+
+def level(roc_auc, recall=0.25, **fields):
+    """A level whose intervals reach 0.05 to each side."""
+    area, caught = (Figure(value, (value - 0.05, value + 0.05)) for value in (roc_auc, recall))
+    return Level(roc_auc=area, recall=caught, **fields)
+
+
+def incident(*alarms, until=None, **fields):
+    """The incident of some alarms, the gravest first, which recovered on the day `until` if any."""
+    lead = alarms[0]
+    shared = ("id", "kind", "model", "dimension", "segment", "onset_time", "onset_row")
+    defaults = {name: getattr(lead, name) for name in shared} | {
+        "status": "recovered" if until else "open",
+        "end_time": until and START + timedelta(days=until),
+        "end_row": until and 300 * until - 1,
+        "alarms": tuple(each.id for each in alarms),
+        "before": Reference(roc_auc=0.96, recall=0.5),
+        "since": level(0.71),
+    }
+    return Incident(**defaults | fields)
+
+
+def with_alarms(report, alarms, *incidents):
+    """The report with other alarms and incidents, and the finding that those give."""
+    incident_of = {id: each.id for each in incidents for id in each.alarms}
+    alarms = tuple(replace(each, incident=incident_of.get(each.id)) for each in alarms)
+    others = (finding for finding in report.health.findings if finding.kind != "alarm")
+    health = replace(report.health, findings=()).plus([*alarm_findings(alarms), *others])
+    return replace(report, alarms=alarms, incidents=incidents, health=health)
 
 
 def full_rows():
@@ -65,9 +98,15 @@ def full():
     monitor = se.Monitor(**settings, trace=500, drift=False)
     monitor.add_predictions(**full_rows())
     monitor.labels_complete_until(START + timedelta(days=20))
-    alarms = alarm("cost", 6, active=False, ended_by="recovery"), alarm()
+    over, lead, joined = alarm("cost", 6, active=False), alarm(), alarm("scores", 13)
+    shift = alarm("prevalence", 3, active=False)
     status = {"ranking": "alarm", "cost": "watching", "scores": "not enough data"}
-    return replace(monitor.report(), alarms=alarms, drift_status=status)
+    return with_alarms(
+        replace(monitor.report(), drift_status=status),
+        [shift, over, lead, joined],
+        incident(over, until=7),
+        incident(lead, joined),
+    )
 
 
 @cache
@@ -75,8 +114,16 @@ def marked_up():
     rows = columns(2_000)
     rows["score"] = {name: rows["score"] ** (1 + i) for i, name in enumerate(MARKUP)}
     report = report_of(rows | {"segment": MARKUP * 250}, every="2d")
-    alarms = tuple(alarm(segment=name, model=name, message=name) for name in MARKUP)
-    return replace(report, alarms=alarms, notes=tuple(MARKUP))
+    return with_names(replace(report, notes=tuple(MARKUP)), MARKUP)
+
+
+def with_names(report, names):
+    """The report with an incident for each name, whose every text is that name."""
+    alarms = [
+        alarm(id=f"a{at}", dimension=name, segment=name, model=name, message=name)
+        for at, name in enumerate(names)
+    ]
+    return with_alarms(report, alarms, *map(incident, alarms))
 
 
 def _scored(change, **settings):

@@ -62,3 +62,21 @@ def test_an_unknown_format_is_refused_and_nothing_written(tmp_path):
     with pytest.raises(ValueError, match=r"end its name in \.csv"):
         export_periods(full(), tmp_path / "periods.xlsx")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_export_names_the_incidents_of_each_period(tmp_path):
+    export_periods(full(), tmp_path / "periods.csv")
+    named = pd.read_csv(tmp_path / "periods.csv").incidents.fillna("")
+    assert list(named) == [""] * 4 + ["cost6"] * 3 + [""] * 3 + ["ranking12"] * 10
+
+
+def test_incidents_make_a_frame_and_levels_make_metrics():
+    table, figures = full().to_frame("incidents"), full().metrics()
+    assert list(table.status) == ["recovered", "open"]
+    assert table.onset_time[1] == full().incidents[1].onset_time
+    assert (table["before.roc_auc"][1], table["since.roc_auc"][1]) == (0.96, 0.71)
+    assert table["since.roc_auc_interval_low"][1] == close(0.66)
+    assert (figures["open_incidents"], figures["active_alarms"]) == (1, 2)
+    assert figures["now.roc_auc"] == full().now.roc_auc.value
+    assert figures["now.recall_interval_high"] == full().now.recall.interval[1]
+    assert figures["reference.roc_auc"] == full().reference.roc_auc

@@ -5,7 +5,6 @@ import socket
 import subprocess
 import threading
 from contextlib import ExitStack, closing
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from streameval.service.access import Access
 from streameval.service.app import create_app
 from streameval.service.service import Service
 from tests.needs import need_module, need_program
-from tests.render.streams import MARKUP, alarm, columns
+from tests.render.streams import MARKUP, alarm, columns, incident, with_alarms
 from tests.service.rigs import DAY, TOKEN, predictions
 from tests.service.test_feeds import Running
 
@@ -217,12 +216,12 @@ def test_the_title_of_a_hidden_tab_tells_of_an_alarm(tab, serve, monkeypatch):
     service.send(rows, slice(1_400))
     page = tab.go(service.address).drawn()
     assert page.title() == "Model report: score"
-    report = replace(service.service._monitor.report(), alarms=(alarm(),))
+    report = with_alarms(service.service._monitor.report(), [alarm()], incident(alarm()))
     monkeypatch.setattr(service.service._monitor, "report", lambda since: report)
     service.send(rows, slice(1_400, None))
     page.evaluate("Object.defineProperty(document, 'hidden', {value: true}) && 0")
     refresh(page)
-    assert page.title() == "▲ Failing, with 1 active alarm · Model report: score"
+    assert page.title() == "▲ Failing, with 1 open incident · Model report: score"
 
 
 def test_a_bad_token_is_refused_and_asked_for_again(tab, serve):

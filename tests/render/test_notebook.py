@@ -41,7 +41,21 @@ def test_the_timeline_shows_the_reports_figures():
     assert first["Last 5 days"].y[-1] == pytest.approx(report.window.roc_auc)
     shapes = [shape for shape in figure.layout.shapes if shape.xref == "x"]
     spans = {(shape.type, shape.x0[:10], shape.x1[:10]) for shape in shapes}
-    assert {("rect", "2025-03-19", "2025-03-23"), ("line", "2025-03-13", "2025-03-15")} <= spans
+    assert spans == {
+        ("rect", "2025-03-19", "2025-03-23"),  # provisional
+        ("rect", "2025-03-07", "2025-03-10"),  # the incident that recovered
+        ("rect", "2025-03-13", "2025-03-23"),  # the open one, whose levels follow
+        ("line", "2025-03-03", "2025-03-13"),
+        ("line", "2025-03-13", "2025-03-23"),
+        ("line", "2025-03-04", "2025-03-04"),  # the alarm in no incident
+    }
+    assert [shape.y0 for shape in shapes if shape.yref == "y"] == [0.96, 0.71]
+
+
+def test_a_cell_lists_each_incident_with_its_alarms():
+    newer, older = full()._repr_html_().split("<details>")[1:]
+    assert "Incident 2: Ranking got worse around 13 Mar 2025 (open)" in newer
+    assert "Scores shifted (active)" in newer and "Cost rose (ended)" in older
 
 
 def test_awkward_reports_make_valid_figures(awkward):

@@ -16,12 +16,12 @@ from tests.render.streams import (
     AWKWARD,
     COST,
     MARKUP,
-    alarm,
     columns,
     full,
     full_rows,
     marked_up,
     report_of,
+    with_names,
 )
 
 ON_THRESHOLD = ("roc", "pr", "costs", "scores", "calibration")
@@ -242,6 +242,5 @@ def test_the_page_stays_under_8_mb_for_the_largest_report():
         trace=tuple(replace(base.trace[i % 2], time=t) for i, t in enumerate(hours)),
         dimensions=dict.fromkeys(names[:3], dimension),
         models=dict.fromkeys(names, replace(full().models["new"], curve=base.curve)),
-        alarms=tuple(alarm(segment=name, model=name, message=name) for name in names),
     )
-    assert len(render.html(report).encode()) < 8_000_000
+    assert len(render.html(with_names(report, names)).encode()) < 8_000_000

@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 from datetime import timedelta
 from functools import cache
@@ -9,9 +10,22 @@ from sklearn.metrics import roc_auc_score
 import streameval as se
 from streameval import render, simulate
 from streameval.monitoring.report import NEEDS_NEW_STATE, Finding, Health
-from streameval.render import advice, story, style
+from streameval.nowcast import Estimate
+from streameval.render import advice, incidents, story, style
 from tests.monitoring.test_changes import change
-from tests.render.streams import AWKWARD, COST, DAY, START, alarm, columns, full, report_of
+from tests.render.streams import (
+    AWKWARD,
+    COST,
+    DAY,
+    START,
+    alarm,
+    columns,
+    full,
+    incident,
+    level,
+    report_of,
+    with_alarms,
+)
 
 ROWS = {"score": [0.9, 0.7, 0.4, 0.2], "label": [1, 0, 1, 0], "amount": [10, 20, 300, 40]}
 NOW, CHANGED, COSTS, NEXT = range(4)
@@ -28,7 +42,7 @@ def words(report, number):
 
 def broken_rows(until=20):
     """Half of the positives look negative from day 10 until another."""
-    rows = columns(12_000)
+    rows = columns(30_000)
     day = (rows["time"] - START.timestamp()) // DAY
     hidden = rows["label"] & (day >= 10) & (day < until) & (np.arange(len(day)) % 2 == 0)
     rows["score"][hidden] = rows["score"][~rows["label"]][: hidden.sum()]
@@ -37,67 +51,130 @@ def broken_rows(until=20):
 
 @cache
 def broken(until=20):
-    return report_of(broken_rows(until)[0], every="1d", cost=COST)
+    return report_of(broken_rows(until)[0], every="1d", cost=COST, drift=True)
 
 
-def mean_auc(days):
-    rows, day = broken_rows()
-    parts = [(rows["label"][day == it], rows["score"][day == it]) for it in days]
-    return np.average([roc_auc_score(*it) for it in parts], weights=[y.sum() for y, _ in parts])
+@cache
+def sound():
+    return report_of(columns(30_000), every="1d", cost=COST, drift=True)
 
 
-def test_a_break_is_told_in_the_figures_of_the_timeline_and_not_the_alarms_own():
-    report = replace(broken(), alarms=(alarm(before=0.999, after=0.901),))
-    before, after, now = (f"{mean_auc(range(*it)):.2f}" for it in ((10,), (10, 20), (16, 20)))
-    assert words(report, CHANGED) == (
-        f"Ranking got worse around 13 Mar 2025 ROC-AUC fell from {before} in the periods before "
-        f"to {after} in the ones after."
-    )
-    assert (card(report, NOW).headline, card(report, NOW).tone) == (f"ROC-AUC {now}", "alarm")
-    labels = {it.text for it in render.timeline(report).layout.annotations}
-    assert {f"<b>Before: {before}</b>", f"<b>After: {after}</b>"} <= labels
+def warned(report, kind):
+    return replace(report, health=report.health.plus([Finding(kind, "warning", "Look here.")]))
 
 
-def test_a_change_began_with_the_first_alarm_that_another_took_over_from():
-    alarms = alarm(day=12, active=False, ended_by="further change"), alarm(day=17)
-    assert card(replace(broken(), alarms=alarms), CHANGED).headline.endswith("13 Mar 2025")
+def labels(report):
+    return {label.text for label in render.timeline(report).layout.annotations}
 
 
-@pytest.mark.parametrize(
-    ("until", "when", "step"),
-    [(20, "worse around", "Find the cause"), (15, "for a time, from", "Consider a")],
-)
-def test_a_fall_that_became_the_norm_stands_until_the_periods_are_back(until, when, step):
-    end = {"end_row": 4_500, "end_time": START + timedelta(days=15), "ended_by": "new level"}
-    report = replace(broken(until), alarms=(alarm(active=False, **end),))
-    assert card(report, CHANGED).headline.endswith(f"{when} 13 Mar 2025")
-    assert card(report, NEXT).headline.startswith(step)
-    assert ("recovered" in words(report, CHANGED)) == (until == 15)
+def test_a_break_is_told_in_the_figures_of_the_json():
+    report, (rows, _) = broken(), broken_rows()
+    data = report.to_dict()
+    [found] = data["incidents"]
+    before, since = found["before"]["roc_auc"], found["since"]["roc_auc"]["value"]
+    now, newest = data["now"]["roc_auc"]["value"], slice(data["now"]["start_row"], None)
+    truth = roc_auc_score(rows["label"][newest], rows["score"][newest])
+    assert now == pytest.approx(truth, abs=0.005)
+    assert story.health(report).headline == "Failing, with 1 open incident"
+    assert (card(report, NOW).headline, card(report, NOW).tone) == (f"ROC-AUC {now:.2f}", "alarm")
+    assert f"The reference is ROC-AUC {data['reference']['roc_auc']:.2f}" in words(report, NOW)
+    assert card(report, CHANGED).headline.startswith("Ranking got worse around 1")
+    assert f"ROC-AUC went from {before:.2f} to {since:.2f}," in words(report, CHANGED)
+    excess = found["explanation"]["excess_cost"]
+    assert card(report, COSTS).headline == f"{excess:,.0f} more than usual so far"
+    assert words(report, NEXT).endswith(f"--accept {found['id']}.")
+    assert {f"<b>Before: {before:.2f}</b>", f"<b>Since: {since:.2f}</b>"} <= labels(report)
 
 
-def test_without_periods_a_break_is_not_told_by_the_whole_streams_figures():
+def test_without_periods_a_break_is_told_all_the_same():
+    report = report_of(broken_rows()[0], cost=COST, drift=True)
+    for number in (NOW, COSTS):
+        assert card(report, number).headline == card(broken(), number).headline
+
+
+def test_the_present_starts_at_a_break_of_the_last_days():
     rows, _ = broken_rows()
-    report = report_of(rows, cost=COST, drift=True)
-    told = next(it for it in report.alarms if it.kind == "ranking").explanation
-    since = rows["label"] & (rows["time"] >= told.since.timestamp())
-    assert (
-        card(report, NOW).headline
-        == f"{(rows['score'][since] >= 0.5).mean():.1%} of positives caught"
+    report = report_of({name: column[:18_000] for name, column in rows.items()}, drift=True)
+    assert report.now.roc_auc.value < 0.8 < 0.9 < report.overall.roc_auc
+    assert card(report, NOW).headline == f"ROC-AUC {report.now.roc_auc.value:.2f}"
+    assert "the rows since the incident began on 1" in words(report, NOW)
+
+
+def test_the_present_starts_at_the_version_that_replaced_a_bad_one():
+    rows, day = broken_rows(until=18)
+    versions = np.select([day < 10, day < 18], ["good", "bad"], "mended")
+    report = report_of(rows | {"model_version": versions}, every="1d", drift=True)
+    assert report.now.roc_auc.value == pytest.approx(0.97, abs=0.02)
+    assert "since version mended was deployed on 21 Mar 2025" in words(report, NOW)
+
+
+def test_a_recovered_incident_is_told_as_over_and_starts_the_present():
+    over = alarm(active=False, ended_by="recovery")
+    now = level(0.95, start_row=4_500, start_time=START + timedelta(days=15))
+    report = replace(with_alarms(sound(), [over], incident(over, until=15)), now=now)
+    assert words(report, CHANGED) == (
+        "Ranking got worse for a time, from 13 Mar 2025 ROC-AUC went from 0.96 to 0.71, and the "
+        "share caught from 50.0% to 25.0%. It recovered around 18 Mar 2025."
     )
-    assert card(report, COSTS).headline == f"{told.excess_cost:,.0f} more than usual"
+    assert "since it recovered on 18 Mar 2025" in words(report, NOW)
+    assert "--accept" not in words(report, NEXT)
+    assert "<b>Meanwhile: 0.71</b>" in labels(report)
 
 
-def test_the_gravest_change_leads():
-    alarms = alarm("scores", 3), alarm("ranking", 5, segment="web"), alarm("ranking", 12)
-    assert card(replace(full(), alarms=alarms), CHANGED).headline.endswith(
-        "worse around 13 Mar 2025"
+def test_an_accepted_incident_is_not_called_recovered():
+    monitor = se.Monitor(every="1d")
+    monitor.add_predictions(**broken_rows()[0])
+    monitor.accept(monitor.report().incidents[0].id)
+    report = monitor.report()
+    assert "It was accepted as the new normal" in words(report, CHANGED)
+    assert "recovered" not in words(report, CHANGED) and "--accept" not in words(report, NEXT)
+
+
+def test_an_open_incident_of_all_rows_leads_and_otherwise_the_newest():
+    whole, later = alarm(day=5), alarm("cost", 17, active=False)
+    part, shift = alarm(day=12, dimension="channel", segment="web"), alarm("scores", 19)
+    found = incident(whole), incident(part), incident(later, until=18)
+    report = with_alarms(sound(), [whole, part, later, shift], *found)
+    assert card(report, CHANGED).headline == "Ranking got worse around 6 Mar 2025"
+    assert words(report, CHANGED).endswith("The report has 2 other incidents.")
+    report = replace(report, incidents=found[1:])
+    assert card(report, CHANGED).headline == "Ranking got worse in channel web around 13 Mar 2025"
+    report = replace(report, incidents=(incident(whole, until=8), found[2]))
+    assert card(report, CHANGED).headline == "Cost rose for a time, from 18 Mar 2025"
+
+
+def test_an_unknown_level_falls_back_on_the_alarms_own_and_is_not_drawn():
+    unknown = incident(alarm(), since=level(math.nan, is_estimate=True))
+    report = with_alarms(sound(), [alarm()], unknown)
+    assert "from 0.950 to 0.800, as it read when the alarm was raised" in words(report, CHANGED)
+    assert "of young labels" in words(report, CHANGED)
+    assert labels(report) == {"<b> 1 </b>"}
+
+
+def test_a_shift_alone_is_no_failure_and_is_harmless_once_labels_show_it():
+    report = with_alarms(sound(), [alarm("scores", message="The share fell.")])
+    assert story.health(report).headline == "OK"
+    assert words(report, CHANGED).startswith(
+        "Scores shifted around 13 Mar 2025 The share fell. It seems harmless"
     )
+    report = warned(report, "shift")
+    assert (story.health(report).headline, story.health(report).sentences) == (
+        "Warning",
+        ["Look here."],
+    )
+    assert "harmless" not in words(report, CHANGED)
+    assert card(report, NEXT).headline == "Find what shifted"
 
 
-def test_a_shift_of_the_scores_names_its_cut_and_claims_no_harm():
-    message = "The share of scores above 0.0007 fell from 85% to 36%."
-    said = words(replace(full(), alarms=(alarm("scores", message=message),)), CHANGED)
-    assert said.endswith(f"{message} That alone does not show that the model has got worse.")
+def test_ok_says_what_fall_it_rules_out():
+    report = replace(sound(), health=Health("ok", (), 0.0312))
+    assert story.health(report).sentences == [
+        "The newest rows rule out a fall in ROC-AUC of more than 0.031."
+    ]
+
+
+def test_a_level_below_the_reference_does_not_blame_the_data():
+    assert card(warned(sound(), "below_reference"), NEXT).headline == "Find the cause"
 
 
 def test_money_by_hand():
@@ -128,7 +205,7 @@ def test_young_rows_never_advise_flagging_less():
     monitor.add_labels(np.flatnonzero(rows["label"][:3_000]))
     report = monitor.report()
     assert report.overall.cheapest.threshold > 0.05 and "hindsight" not in words(report, NEXT)
-    assert card(report, NOW).headline.endswith("so far") and "may flatter" in words(report, NOW)
+    assert card(report, NOW).headline.endswith("so far") and "may change" in words(report, NOW)
 
 
 def test_without_prices_there_are_mistakes_and_no_money():
@@ -159,18 +236,21 @@ def test_quality_is_not_claimed_where_there_is_none(stream, headline, step):
     ],
 )
 def test_no_alarm_is_good_news_only_if_something_was_watching(status, headline):
-    assert card(replace(full(), alarms=(), drift_status=status), CHANGED).headline == headline
+    assert card(replace(with_alarms(full(), []), drift_status=status), CHANGED).headline == headline
 
 
-def test_provisional_periods_without_a_nowcast_are_dated_and_not_judged():
-    assert words(full(), NOW).startswith("Too early to say From 19 Mar 2025 on")
+def test_an_estimate_that_is_withheld_is_too_early_to_say():
+    now = level(math.nan, is_estimate=True, start_time=START + timedelta(days=16))
+    assert words(replace(full(), now=now), NOW).startswith(
+        "Too early to say The labels of the rows since 19 Mar 2025 are still coming."
+    )
 
 
-def test_the_periods_before_a_break_do_not_stand_for_the_present():
-    report = report_of(broken_rows()[0], every="1d", maturity="3d")
-    mature = sum(it.status != "provisional" for it in report.periods)
-    said = words(replace(report, alarms=(alarm(),)), NOW)
-    assert f"since the change: ROC-AUC {mean_auc(range(10, mature)):.2f}, and" in said
+def test_labels_on_every_row_are_measured_whatever_the_maturity():
+    report = report_of(columns(), every="7d", maturity="0s")
+    assert report.periods[-1].status == "provisional"
+    assert card(report, NOW).headline == f"ROC-AUC {report.now.roc_auc.value:.2f}"
+    assert "measured" in words(report, NOW) and "so far" not in words(report, COSTS)
 
 
 def test_savings_name_their_baseline_when_it_is_flagging_everything():
@@ -224,25 +304,15 @@ def test_the_cost_of_a_break_says_if_a_new_threshold_has_a_part_in_it():
 
 
 def test_the_whole_streams_cost_is_not_taken_for_that_of_a_change():
-    report = replace(broken(), alarms=(alarm("scores"),))
+    report = with_alarms(sound(), [alarm("scores")])
     assert card(report, COSTS).headline.endswith("lost in all")
-    assert card(report, COSTS).sentences[0].endswith("is not what the change has cost.")
+    assert words(report, COSTS).endswith("is not what a change has cost.")
 
 
 def test_a_figure_of_few_rows_comes_with_its_interval():
     report = report_of(ROWS)
     assert "on few rows Its 95% interval is 0." in words(report, NOW)
     assert "few rows" not in words(report_of(columns()), NOW)
-
-
-def test_the_good_periods_before_an_alarm_ends_do_not_dilute_a_break():
-    end = {"end_row": 10_800, "end_time": START + timedelta(days=18), "ended_by": "recovery"}
-    report = replace(broken(14), alarms=(alarm(active=False, **end),))
-    low = f"{mean_auc(range(10, 14)):.2f}"
-    assert f"to {low} in those up to 17 Mar 2025. It has since recovered." in words(report, CHANGED)
-    labels = {it.text for it in render.timeline(report).layout.annotations}
-    assert f"<b>Meanwhile: {low}</b>" in labels
-    assert words(report, NOW).startswith("ROC-AUC 0.9") and "Over the newest" in words(report, NOW)
 
 
 @cache
@@ -254,64 +324,21 @@ def simulated(scenario):
     return monitor.report()
 
 
-def with_cost(found, excess_cost, **fields):
-    return replace(found, explanation=replace(found.explanation, excess_cost=excess_cost), **fields)
+@pytest.mark.parametrize(("gap", "said"), [(0.03, "too high."), (-0.03, "too low."), (0, "young.")])
+def test_which_way_young_rows_err_is_what_this_stream_has_shown(gap, said):
+    report = simulated("none")
+    area = Estimate(so_far=0.9, usual_at_this_age=report.reference.roc_auc + gap)
+    report = replace(report, nowcast=replace(report.nowcast, roc_auc=area))
+    assert card(report, NOW).headline == f"ROC-AUC {report.now.roc_auc.value:.2f}, estimated"
+    assert words(report, NOW).endswith(said)
 
 
-def ranking_alarm(report):
-    return next(it for it in report.alarms if it.kind == "ranking" and not it.segment)
-
-
-def test_a_break_that_is_over_has_its_own_alarms_cost_and_no_more_to_come():
+def test_the_alarms_of_one_break_have_one_cost():
     report = simulated("takeover")
-    lead = ranking_alarm(report)
-    end, after = lead.time + timedelta(days=2), lead.explanation.after
-    brief = replace(lead.explanation, after=replace(after, end_time=end, rows=after.rows / 3))
-    over = {"active": False, "ended_by": "recovery", "end_row": lead.row + 3_000, "end_time": end}
-    slower = with_cost(lead, 1_000, kind="cost", **over)
-    report = replace(report, alarms=(replace(lead, explanation=brief, **over), slower))
-    assert card(report, COSTS).headline == f"{brief.excess_cost:,.0f} more than usual"
-    assert "Before the change: ROC-AUC 0.9" in words(report, NOW)
-
-
-def test_the_one_mature_period_of_a_young_break_does_not_speak_for_it():
-    report = simulated("takeover")
-    last = [it for it in report.periods if it.status == "mature"][-1]
-    young = replace(ranking_alarm(report), onset_time=last.start_time)
-    casts = [it.nowcast for it in report.periods if it.nowcast]
-    level = np.average(
-        [it.roc_auc.value for it in casts], weights=[it.positives.value for it in casts]
-    )
-    report = replace(report, alarms=(young,))
-    assert f"to {level:.2f} (estimated) in the ones after" in words(report, CHANGED)
-
-
-def test_no_levels_are_drawn_where_the_periods_show_no_fall():
-    report = replace(broken(14), alarms=(alarm(day=16),))
-    assert card(report, CHANGED).sentences[0] == "Look into it."
-    assert not any("After" in it.text for it in render.timeline(report).layout.annotations)
-
-
-def test_the_cost_of_a_break_that_goes_on_runs_to_the_present():
-    report = simulated("takeover")
-    lead = ranking_alarm(report)
-    over = {"active": False, "ended_by": "new level", "end_row": 59_000}
-    alarms = with_cost(lead, 1_000, **over), with_cost(lead, 2_000, kind="cost")
-    report = replace(report, alarms=alarms)
-    assert card(report, COSTS).headline == "2,000 more than usual so far"
-    assert "That is over the total, as other rows did better" in words(report, CHANGED)
-    assert words(report, CHANGED).endswith("The same change may be behind 1 other alarm.")
-    assert [it.state for it in story.alarms(report)[0]] == ["now the norm", "active"]
-
-
-def test_alarms_of_one_break_are_explained_once():
-    report = simulated("takeover")
-    lead = replace(ranking_alarm(report), message="It fell, comparing labels of equal age.")
-    within = replace(lead, segment="app", explanation=replace(lead.explanation, slices=()))
-    page = render.html(replace(report, alarms=(lead, within)))
-    assert "so do not add up their costs" in page
-    assert page.count("lack the misses reported later") == 1
-    assert " in channel app, where " in page and "no slice stands out" not in page
+    [entry] = incidents.entries(report)
+    titles = {notice.title for notice in entry.notices}
+    assert {"Ranking got worse", "Ranking got worse in channel app"} <= titles
+    assert render.html(report).count("That has cost") == 1
 
 
 def test_a_break_in_all_segments_blames_none():
@@ -321,7 +348,8 @@ def test_a_break_in_all_segments_blames_none():
 
 def test_stalled_labels_leave_the_present_and_the_cost_unknown():
     stall = Health().plus([Finding("labels_stalled", "warning", "Stalled.")])
-    report = replace(simulated("none"), health=stall, nowcast=None)
+    now = replace(simulated("none").now, roc_auc=level(math.nan).roc_auc)
+    report = replace(simulated("none"), health=stall, nowcast=None, now=now)
     assert [card(report, it).headline for it in (NOW, COSTS)] == ["Not known"] * 2
     assert words(report, COSTS).endswith("lacks misses, and counts catches as wrong flags.")
 

@@ -40,7 +40,14 @@ def test_every_part_is_there():
         assert part in output
     assert re.findall(r"^(\S+) \* ", output, re.M) == [f"2025-03-{day}" for day in (22, 21, 20, 19)]
     assert output.split("Segments, worst first\n")[1].splitlines()[1].startswith("web ")
-    assert re.findall(r"^\d\. .*\)$", output, re.M)[0] == "2. Ranking got worse (active)"
+    assert re.findall(r"^(?:\d\.| *-) .*\)$", output, re.M) == [
+        "2. Ranking got worse around 13 Mar 2025 (open, id ranking12)",
+        "   - Ranking got worse (active)",
+        "   - Scores shifted (active)",
+        "1. Cost rose for a time, from 7 Mar 2025 (recovered, id cost6)",
+        "   - Cost rose (ended)",
+        "- Fewer positives (ended)",
+    ]
     assert "\x1b" not in output
 
 
@@ -61,9 +68,10 @@ def test_thin_segments_are_set_apart_and_long_names_told_apart():
     assert "-north-" in ranked and "-south-" in ranked and "\nthin" not in ranked
 
 
-def test_the_timeline_marks_alarms_under_their_periods():
+def test_the_timeline_marks_incidents_under_their_periods():
     lines = printed(full(), width=60).split("Timeline, in periods of 1 day\n")[1].splitlines()
-    assert lines[4][10:30] == "    ^ !   ^ !   ????"
+    assert lines[4][:30] == "Incidents     ---   !!!!!!!!!!"
+    assert lines[5][:30] == "           ^              ????"
 
 
 @pytest.mark.parametrize("width", [20, 50, 80, 200])

@@ -1,6 +1,7 @@
 """Backtests equal a plain loop, see no label early, and say what they cannot know."""
 
 import json
+import math
 import random
 
 import numpy as np
@@ -9,8 +10,9 @@ import pytest
 from pytest import approx
 
 import streameval as se
-from streameval import render
+from streameval import render, simulate
 from streameval.cli.main import main
+from streameval.render import story
 from streameval.render.policies import verdict
 from streameval.replay.backtest import Backtest
 from tests.replay import loop
@@ -257,5 +259,30 @@ def test_policies_that_share_a_score_share_its_alarm():
     named = {"a": se.Policy(block=0.5), "b": se.Policy(block=0.7)}
     report = se.backtest(log, named | {"c": se.Policy(block=0.5, score="other")})
     assert {it.model for it in report.alarms if it.kind == "ranking"} == {"a", "c"}
-    active = sum(it.active for it in report.alarms)
-    assert f"{active} alarms are active" in report.health.findings[0].message
+    assert sorted(incident.model for incident in report.incidents) == ["a", "c"]
+    assert "2 incidents are open" in report.health.findings[0].message
+    listed = [(id, incident.id) for incident in report.incidents for id in incident.alarms]
+    in_incidents = [(alarm.id, alarm.incident) for alarm in report.alarms if alarm.incident]
+    assert sorted(listed) == sorted(in_incidents)
+
+
+def test_health_keeps_what_it_could_miss():
+    log = steady_log(6_000)
+    could_miss = se.evaluate(log).health.could_miss
+    assert se.backtest(log, se.Policy(block=0.5)).health.could_miss == could_miss < 0.1
+
+
+def test_a_warning_has_its_cause_with_reviews_and_no_alarms():
+    stream = simulate.transactions(
+        days=50, per_day=1_500, fraud_rate=0.03, label_days=8, scenario="sudden-decay",
+        change_day=42, strength=0.8,
+    )  # fmt: skip
+    report = se.backtest(
+        stream.predictions, se.Policy(block=0.8, review=0.3), labels=stream.labels,
+        silence="negative", maturity="10d", drift=False,
+    )  # fmt: skip
+    health = story.health(report)
+    assert health.headline == "Warning"
+    assert health.sentences == [finding.message for finding in report.health.findings] != []
+    assert report.now.roc_auc.value < report.reference.roc_auc - 0.1
+    assert math.isnan(report.now.recall.value)  # as a nowcast knows nothing of reviews

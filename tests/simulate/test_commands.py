@@ -123,6 +123,9 @@ def test_the_demo_finds_the_change_and_says_that_it_is_simulated(run):
     assert {("ranking", None), ("ranking", "app")} <= {
         (alarm["kind"], alarm["segment"]) for alarm in report["alarms"]
     }
+    [incident] = report["incidents"]
+    assert sorted(incident["alarms"]) == sorted(alarm["id"] for alarm in report["alarms"])
+    assert abs(datetime.fromisoformat(incident["onset_time"]) - change) <= timedelta(days=2)
     delays = [datetime.fromisoformat(alarm["time"]) - change for alarm in report["alarms"]]
     assert timedelta(0) < min(delays) < timedelta(days=10)
     assert "simulated" in printed.err
@@ -134,9 +137,7 @@ def test_the_demo_tells_its_story_on_one_screen(run, monkeypatch):
     printed, stream = run("demo"), demo_stream()
     assert len((printed.out + printed.err).splitlines()) <= 50
     words, week = " ".join(printed.out.split()), slice(-21_000, None)
-    estimate, so_far = re.search(
-        r"ROC-AUC (\S+), estimated.* It reads (\S+) so far", words
-    ).groups()
+    estimate, so_far = re.search(r"ROC-AUC (\S+), estimated.* reads (\S+) so far", words).groups()
     truth = roc_auc_score(stream.truth[week], stream.predictions["score"][week])
     assert abs(float(estimate) - truth) < 0.03 and float(so_far) > truth + 0.07
     for told in (
