@@ -29,7 +29,7 @@ def next_step(report: Report, incident: Incident | None) -> tuple[str, list[str]
     incident = incident if incident and incident.status == "open" else None
     headline, sentences = _steps(report, incident)
     if incident and not wording.policies(report):
-        sentences.append(f"If this is the new normal, say so with --accept {incident.id}.")
+        sentences.append(f"--accept {incident.id} makes this level the new normal.")
     return headline, sentences
 
 

@@ -134,8 +134,9 @@ def levels(report: Report, incident: Incident) -> str:
         words = f"ROC-AUC went from {wording.level(before.roc_auc)} to {estimated}"
         words += f"{wording.level(since.roc_auc.value)}{so_far}"
         if not math.isnan(since.recall.value):
-            words += f", and the share caught from {text.percent(before.recall)} to {estimated}"
-            words += text.percent(since.recall.value)
+            caught = text.percent(since.recall.value)
+            words += f", and the share caught from {text.percent(before.recall)} to "
+            words += f"about {caught}" if since.is_estimate else caught
         return f"{words}."
     lead = next(alarm for alarm in report.alarms if alarm.id == incident.alarms[0])
     kind = kind_named(lead.kind)

@@ -188,13 +188,14 @@ def _so_far(report: Report) -> Iterator[str]:
     area, reference = report.nowcast.roc_auc, report.reference
     if math.isnan(area.so_far + area.usual_at_this_age):
         return
-    yield (
+    words = (
         f"ROC-AUC over {wording.nowcast_span(report)} reads {_area(area.so_far)} so far, where "
-        f"{_area(area.usual_at_this_age)} is usual for labels so young."
+        f"{_area(area.usual_at_this_age)} is usual for labels so young"
     )
     if reference and abs(area.usual_at_this_age - reference.roc_auc) > _NOTICEABLE:
         side = "high" if area.usual_at_this_age > reference.roc_auc else "low"
-        yield f"In this stream, young rows read too {side}."
+        words += f": here they read too {side}"
+    yield f"{words}."
 
 
 def _catches(report: Report, recall: float, precision: float = math.nan) -> str:

@@ -471,6 +471,7 @@ def _add_levels(figure: Json, report: Report, axis: TimelineAxis) -> None:
         beside = {"x": axis.x(start), "xanchor": "right", "xshift": -14}
         below = {"x": axis.x((start + end) / 2), "yanchor": "top", "yshift": -8}
         label = {"y": y, "text": words, "showarrow": False, "font": {"color": colour, "size": 13}}
+        label["bgcolor"] = "rgba(255, 255, 255, 0.8)"  # or many periods make it hard to read
         figure["layout"]["annotations"].append(label | (beside if name == later else below))
 
 

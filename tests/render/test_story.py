@@ -82,7 +82,7 @@ def test_a_break_is_told_in_the_figures_of_the_json():
     assert f"ROC-AUC went from {before:.2f} to {since:.2f}," in words(report, CHANGED)
     excess = found["explanation"]["excess_cost"]
     assert card(report, COSTS).headline == f"{excess:,.0f} more than usual so far"
-    assert words(report, NEXT).endswith(f"--accept {found['id']}.")
+    assert words(report, NEXT).count(f"--accept {found['id']} ") == 1
     assert {f"<b>Before: {before:.2f}</b>", f"<b>Since: {since:.2f}</b>"} <= labels(report)
 
 
@@ -319,6 +319,8 @@ def test_a_figure_of_few_rows_comes_with_its_interval():
 def simulated(scenario):
     monitor = se.Monitor(cost=COST, every="2d", silence="negative", maturity="8d")
     options = {"days": 40, "per_day": 1_500, "fraud_rate": 0.03, "label_days": 6}
+    if scenario != "none":
+        options |= {"days": 50, "change_day": 35, "strength": 0.8}
     for day in simulate.transactions(scenario=scenario, **options).replay("2d"):
         day.feed(monitor, dimension="channel")
     return monitor.report()
