@@ -12,14 +12,15 @@ _MOSTLY_KNOWN = 0.9
 _SLICES_NAMED = 3
 
 
-def sentences(report: Report, told: Explanation, segment: str = "") -> list[str]:
+def sentences(report: Report, told: Explanation, segment: str = "", opening: str = "") -> list[str]:
     """What the change has cost, how much of that is known yet, and where it is.
 
-    `segment` is such as " in channel app", if only those rows are explained.
+    `segment` is such as " in channel app", if only those rows are explained. `opening` takes the
+    place of the first words, which say when it was.
     """
     if told.withheld or not (told.before and told.after):
         return [f"There is no explanation, as {told.withheld}."]
-    words = f"{_span(report, told)} it {mistakes(told, segment)}"
+    words = f"{opening or _span(report, told)} {mistakes(told, segment)}"
     write = wording.cost_writer(report)
     if report.settings.cost:
         side = "more" if told.excess_cost >= 0 else "less"
@@ -94,8 +95,8 @@ def _span(report: Report, told: Explanation) -> str:
     """Return the start of a sentence on the later rows."""
     start, end = _start(report, told), told.after and told.after.end_time
     if end and report.newest_time and end < report.newest_time:
-        return f"From {start} to {wording.calendar(report).spoken(end)}"
-    return f"Since {start}"
+        return f"From {start} to {wording.calendar(report).spoken(end)} it"
+    return f"Since {start} it"
 
 
 def _chance(told: Explanation) -> str:

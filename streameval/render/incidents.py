@@ -157,6 +157,11 @@ def ending(report: Report, incident: Incident) -> list[str]:
     return [f"It was accepted as the new normal at {when}, which is no sign of recovery."]
 
 
+def opening(incident: Incident) -> str:
+    """Return the first words of a sentence on what the model did during an incident."""
+    return f"{'Since it began' if incident.status == 'open' else 'While it lasted'}, the model"
+
+
 def place(report: Report, found: Alarm | Incident) -> str:
     """Return words such as " in channel app", or none for the champion's whole stream."""
     if found.model is not None and _of_challenger(report, found):
@@ -179,5 +184,7 @@ def _sentences(report: Report, incident: Incident) -> list[str]:
     """Return an incident's levels, its end, and its cost if that is known."""
     sentences = [levels(report, incident), *ending(report, incident)]
     if incident.explanation:
-        sentences += explanations.sentences(report, incident.explanation, segment(incident))
+        sentences += explanations.sentences(
+            report, incident.explanation, segment(incident), opening(incident)
+        )
     return sentences

@@ -310,9 +310,8 @@ def _coming(report: Report) -> Iterator[str]:
 
 
 def _excess(report: Report, incident: Incident, told: Explanation) -> Answer:
-    span = "Since it began" if incident.status == "open" else "While it lasted"
     mistakes = explanations.mistakes(told, incidents.segment(incident))
-    sentences = [f"{span}, the model {mistakes}", *explanations.doubts(told)]
+    sentences = [f"{incidents.opening(incident)} {mistakes}", *explanations.doubts(told)]
     is_final = incident.status != "open" and not incident.since.is_estimate
     so_far = "" if is_final and not wording.lacks_maturity(report) else " so far"
     if not told.excess_cost_interval[0] > 0:

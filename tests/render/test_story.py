@@ -121,6 +121,13 @@ def test_a_recovered_incident_is_told_as_over_and_starts_the_present():
     assert "<b>Meanwhile: 0.71</b>" in labels(report)
 
 
+def test_the_cost_of_an_untimed_incident_that_is_over_does_not_run_to_the_present():
+    report = report_of(broken_rows(until=15)[0] | {"time": None}, drift=True)
+    [entry] = incidents.entries(report)
+    assert entry.incident.status == "recovered"
+    assert entry.sentences[2].startswith("While it lasted, the model missed")
+
+
 def test_an_accepted_incident_is_not_called_recovered():
     monitor = se.Monitor(every="1d")
     monitor.add_predictions(**broken_rows()[0])

@@ -96,7 +96,7 @@ def test_a_range_of_old_periods_is_not_taken_for_now(tmp_path):
         it.now += 100 * DAY
         table = zip(*(rows[name].tolist() for name in ("score", "label", "time")), strict=True)
         it.ask("/v1/predictions", [{"score": s, "label": y, "time": t} for s, y, t in table])
-        assert "newest" in story("/")
+        assert "the rows since 16 Mar 2025" in story("/")
         assert story("/?from=2025-03-04&to=2025-03-10") == story("/")
 
 
