@@ -60,7 +60,7 @@ def label_stall(reading: Reading) -> Stall | None:
     ]:
         arrivals = triangle.labels.arrival_places(flagged)
         first = max(triangle.extent[0], triangle.begins)
-        last = int(arrivals.max(initial=first))
+        last = int(arrivals[-1]) if len(arrivals) else first
         silence = now - (last if rows else max(last, reading.label_clock))
         if reading.is_timed and silence < _SHORTEST_LABEL_STALL:
             continue

@@ -152,6 +152,9 @@ class Verdict:
         reading, records = self._reading, cause.by_gravity
         lead = records[0]
         names = self._hearing.terms.scopes[lead.scope]
+        end_row = next((record.rows[2] for record in records if end and record.end == end), None)
+        if end is not None and end_row is None:
+            end_row = reading.rows_before(end) - 1
         return Incident(
             id=cause.harms[0].id,
             status=cause.status,
@@ -160,7 +163,7 @@ class Verdict:
             onset_time=reading.time_of(onset),
             onset_row=reading.rows_before(onset) if lead.window else lead.rows[0],
             end_time=None if end is None else reading.time_of(end),
-            end_row=None if end is None else reading.rows_before(end) - 1,
+            end_row=end_row,
             alarms=tuple(record.id for record in records),
             before=self._reference(lead.scope, onset, onset),
             since=self._level(lead.scope, onset, min(end or FOR_EVER, reading.end)),
