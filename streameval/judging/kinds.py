@@ -209,7 +209,9 @@ class Prevalence(Kind):
     def read(self, windows: Windows, prices: Floats, cut: float | None = None) -> Readings:
         weight = windows.scored.weight
         share = (windows.positives.weight / weight).clip(0, 1)
-        deviations = windows.entity_squares * (1 - share) ** 2 + windows.negatives.squares * share**2
+        deviations = (
+            windows.entity_squares * (1 - share) ** 2 + windows.negatives.squares * share**2
+        )
         return Readings.of(share, deviations / weight**2, windows.scored.size, weight)
 
     def by_step(

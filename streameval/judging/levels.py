@@ -81,7 +81,8 @@ def recent_start(reading: Reading) -> int:
         is_enough &= weight**2 >= ENOUGH_POSITIVES * squares.clip(1e-9)
     length = counts.ends[-1] - counts.starts
     starts = counts.starts[
-        (is_enough & (length >= least)) | (length >= (_LONGEST_RECENT if reading.is_timed else reading.end))
+        (is_enough & (length >= least))
+        | (length >= (_LONGEST_RECENT if reading.is_timed else reading.end))
     ]
     return max(int(starts.max(initial=counts.starts[0])), reading.triangle.extent[0])
 

@@ -1,7 +1,7 @@
 """Engine: the state of a Monitor, and the way that checked rows take through it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import fields, replace
 from typing import NamedTuple
 
@@ -10,14 +10,12 @@ import numpy as np
 from streameval.errors import InputError, option, show
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import Rows
-from streameval.evaluation.times import NO_TIME, Times, midnight, moment
+from streameval.evaluation.times import NO_TIME, Times, moment
 from streameval.evaluation.views import make_view
 from streameval.explain import Explainer
 from streameval.judging.counts import Counts
-from streameval.judging.judge import Acceptance, Hearing, Judge, Terms
+from streameval.judging.judge import Acceptance
 from streameval.judging.reading import Reading
-from streameval.judging.standing import Standing
-from streameval.judging.triangle import Triangle
 from streameval.judging.watch import FOR_EVER
 from streameval.metrics.cost import prices_by_cell
 from streameval.metrics.numeric import Mask
@@ -28,6 +26,7 @@ from streameval.monitoring.groups import MATURE, Group
 from streameval.monitoring.health import health_of
 from streameval.monitoring.ids import Ids
 from streameval.monitoring.intake import Labels, Predictions
+from streameval.monitoring.judging import Judging
 from streameval.monitoring.ledger import Ledger
 from streameval.monitoring.recent_counts import RecentCounts
 from streameval.monitoring.report import Report, ReportSettings, RowCounts, Segments, notes_on
@@ -38,9 +37,6 @@ from streameval.monitoring.verdict import Verdict
 from streameval.nowcast import Nowcaster
 from streameval.state import Piece, State, with_pieces
 
-_MOST_UNCOUNTED = 2**16  # rows that wait for the triangle
-_ROWS_PER_CALL = 64  # the room that a call takes there, beyond that of its rows
-
 
 class Screened(NamedTuple):
     """The predictions of a call that will count, and what the others leave behind."""
@@ -50,24 +46,6 @@ class Screened(NamedTuple):
     newest: int  # repeated ids move the clock too
     counts: dict[str, int]
     too_late: Times  # the newest prediction's time as each such row came
-
-
-class _Counted(NamedTuple):
-    """A triangle, and the rows that it has yet to be given, with the room that they take."""
-
-    triangle: Triangle
-    waiting: list[Rows]
-    size: int
-
-
-class _Heard(NamedTuple):
-    """What the last hearing found, with the ends of the newest steps that it could judge."""
-
-    judge: Judge | None = None
-    terms: Terms | None = None
-    checks: Sequence[int] = ()
-    standing: Standing = Standing()
-    status: Mapping[str, str] = {}
 
 
 class Engine:
@@ -91,9 +69,7 @@ class Engine:
         self.clock, self.changes = LabelClock(), Changes()
         self.window = make_view(settings) if settings.recent else None
         self.trace = Trace(settings) if settings.trace else None
-        self.judge = Judge()
-        self._counted = _Counted(Triangle(midnight(settings.timezone), settings.maturity), [], 0)
-        self._heard = _Heard()
+        self.judging = Judging(settings)
         self.rows = 0
         self.counts: Counter[str] = Counter()
         self.recent = RecentCounts()  # of the predictions
@@ -109,22 +85,6 @@ class Engine:
         self.ledger.waiting = other.ledger.waiting
         if self.breakdown.periods and other.breakdown.periods:
             self.breakdown.periods.archive = other.breakdown.periods.archive
-
-    @property
-    def triangle(self) -> Triangle:
-        """The triangle, with every row counted. An interrupted read loses nothing."""
-        triangle, waiting, _ = self._counted
-        if waiting:
-            rows = self.breakdown.dimensions.counted(Rows.join(waiting))
-            triangle = triangle.plus(rows, self.settings.threshold)
-            self._counted = _Counted(triangle, [], 0)
-        return triangle
-
-    def widen(self, models: tuple[str, ...], dimensions: Collection[str | None]) -> list[int]:
-        """Take further models and dimensions. Returns the new place of each earlier dimension."""
-        triangle, places = self.triangle, self.breakdown.widen(models, dimensions)
-        self._counted = _Counted(triangle.widened(places), [], 0)
-        return places
 
     def screen(self, new: Predictions) -> Screened:
         """Set aside the rows that cannot count, and say how many go for each reason."""
@@ -180,10 +140,7 @@ class Engine:
         self.counts["silent"] += int(np.count_nonzero(rows.label < 0))
         self.clock.see_rows(rows)
         self._score(self._without_silence(rows), new.ids)
-        places = self.breakdown.evidence.places(rows)
-        self._count(rows, places)
-        if places.min() < max(self._heard.checks, default=NO_TIME):
-            self._heard = _Heard()
+        self.judging.add(self._for_judging(rows), self.breakdown.evidence.places(rows))
         self._move_on()
 
     def add_labels(self, new: Labels) -> None:
@@ -246,13 +203,12 @@ class Engine:
 
     def acceptances(self, id: str) -> list[Acceptance]:
         """Return what accepting an incident comes to, or refuse an id that no open one has."""
-        verdict = Verdict(self._hearing()[0], self.explainer(), self._nowcaster, self._mature_until)
-        if not (acceptances := verdict.acceptances(id)):
+        if not (acceptances := self._verdict(self.explainer()).acceptances(id)):
             raise InputError(f"no open incident has the id {show(id)}; the report lists them")
         return acceptances
 
     def accept(self, acceptances: Sequence[Acceptance]) -> None:
-        self.judge = self.judge.accepting(acceptances)
+        self.judging.judge = self.judging.judge.accepting(acceptances)
 
     def report(self, since: int | None = None) -> Report:
         explainer, breakdown = self.explainer(), self.breakdown
@@ -263,8 +219,7 @@ class Engine:
         dimensions = self._dimensions(explainer)
         segments = dimensions.get(str(first.name))
         has_mature = periods and self.settings.maturity is not None
-        hearing, standing, drift_status = self._hearing()
-        verdict = Verdict(hearing, explainer, self._nowcaster, self._mature_until)
+        verdict = self._verdict(explainer)
         nowcaster = verdict.nowcaster
         now, newest_mature = verdict.now(), periods.newest_mature_time if periods else NO_TIME
         listed = periods.listed(self.ledger.horizon) if periods else (0, 0)
@@ -289,8 +244,8 @@ class Engine:
             versions=breakdown.version_results(),
             models=models if breakdown.models else {},
             alarms=verdict.alarms,
-            drift_status=drift_status,
-            label_ages=self.triangle.labels.label_ages(newest_mature),
+            drift_status=verdict.status,
+            label_ages=self.judging.triangle.labels.label_ages(newest_mature),
             nowcast=nowcaster.recent() if nowcaster else None,
             explanation=None if since is None else verdict.explanation(since),
             rows=self.row_counts(),
@@ -303,7 +258,7 @@ class Engine:
         recent = {"predictions": self.recent.newest(), "labels": self.ledger.recent.newest()}
         return replace(
             report,
-            health=health_of(report, hearing.reading, standing, recent),
+            health=health_of(report, verdict.reading, verdict.standing(), recent),
             notes=(*notes_on(report, unlisted_rows), *self._notes_on_losses(explainer)),
         )
 
@@ -328,12 +283,10 @@ class Engine:
         """Take in the rows of an engine that has just passed `check_mergeable`."""
         self.counts["cut_short"] += self._cut_short(other) + other._cut_short(self)
         had = {*self._parts(), *other._parts(), *self._lost_in_merge, *other._lost_in_merge}
-        ours, theirs = self.triangle, other.triangle
         codes = self.breakdown.merge(other.breakdown, self.rows)
         dimensions = zip(self.breakdown.dimensions, codes, strict=False)
         counted = [dimension.counted_as(own) for dimension, own in dimensions]
-        self._counted = _Counted(ours.merged(theirs, self.rows, counted), [], 0)
-        self.judge = self.judge.touched(NO_TIME)
+        self.judging.merge(other.judging, self.rows, counted)
         self.ledger.dimensions = len(self.breakdown.dimensions.all)
         self.ledger.merge(other.ledger, self.rows, codes)
         self.clock.merge(other.clock)
@@ -349,7 +302,7 @@ class Engine:
         return with_pieces(state, [piece.to_state() for piece in self.pieces()])
 
     def pieces(self) -> list[Piece]:
-        return [*self.breakdown.pieces(), *self.triangle.pieces()]
+        return [*self.breakdown.pieces(), *self.judging.triangle.pieces()]
 
     def state_without_pieces(self) -> State:
         """All but the `pieces`, which a service writes only when they have changed."""
@@ -366,8 +319,7 @@ class Engine:
             "breakdown": self.flush().to_state(self.ledger.newest),
             "window": self.window and self.window.to_state(),
             "trace": self.trace and self.trace.to_state(),
-            "triangle": self.triangle.to_state(),
-            "judge": self.judge.to_state(),
+            **self.judging.to_state(),
             "lost_in_merge": self._lost_in_merge,
         }
 
@@ -384,8 +336,7 @@ class Engine:
         engine.ledger.dimensions = len(engine.breakdown.dimensions.all)
         engine.window = state["window"] and make_view(settings, state["window"])
         engine.trace = state["trace"] and Trace(settings, state["trace"])
-        engine._counted = _Counted(Triangle.from_state(state["triangle"], settings.maturity), [], 0)
-        engine.judge = Judge.from_state(state["judge"])
+        engine.judging = Judging.from_state(state, settings)
         engine._lost_in_merge = list(state["lost_in_merge"])
         rows = engine.row_counts()
         engine.recent = RecentCounts.from_state(
@@ -400,35 +351,18 @@ class Engine:
         )  # fmt: skip
         return engine
 
-    @property
-    def _mature_until(self) -> int:
-        """The place before which rows have all their labels."""
-        if not self.settings.maturity:
-            return FOR_EVER
-        return max(self.clock.time - self.settings.maturity, NO_TIME)
-
-    def _hearing(self) -> tuple[Hearing, Standing, Mapping[str, str]]:
-        """Return the hearing of this moment, the champion's standing, and each kind's status.
-
-        The stream is judged again only if a check has been added or changed.
-        """
-        settings, triangle = self.settings, self.triangle
+    def _verdict(self, explainer: Explainer) -> Verdict:
+        settings, triangle = self.settings, self.judging.triangle
         reading = Reading(
             triangle, self.rows, np.array(prices_by_cell(settings.prices), float),
             settings.silence == "negative", self.clock.dated, settings.timezone,
             is_in_order=self.ledger.expires,
         )  # fmt: skip
         terms = terms_of(settings, self.breakdown, self.changes, triangle)
-        hearing = Hearing(self.judge, reading, terms)
-        checks = [
-            reading.judged_until(scale, needs_labels)
-            for scale in (triangle.scales() if triangle.extent else ())
-            for needs_labels in (False, True)
-        ]
-        if self._heard[:3] != (self.judge, terms, checks):
-            self.judge = hearing.rejudge()
-            self._heard = _Heard(self.judge, terms, checks, Standing.of(hearing), hearing.status())
-        return hearing, self._heard.standing, self._heard.status
+        mature_until = FOR_EVER
+        if settings.maturity:
+            mature_until = max(self.clock.time - settings.maturity, NO_TIME)
+        return Verdict(*self.judging.hear(reading, terms), explainer, self._nowcaster, mature_until)
 
     def _dimensions(self, explainer: Explainer) -> dict[str, Segments]:
         found = {}
@@ -501,26 +435,17 @@ class Engine:
     def _restate(self, old: Rows, new: Rows, ids: Ids) -> None:
         self.counts["silent"] -= int(np.count_nonzero(old.label < 0))
         self.clock.see_rows(new)
-        is_timed = self.breakdown.evidence.is_timed
-        for rows in (old.undoing(), new):
-            own = rows.column("time" if is_timed else "row")
-            known = np.maximum(rows.column("label_time"), own) if is_timed else own
-            self._count(rows, known[rows.label >= 0])
+        places = self.breakdown.evidence.places(new)
+        self.judging.restate(self._for_judging(old), self._for_judging(new), places)
         old = self._without_silence(old)
         changed = (old.label != new.label) | (new.label == 1)  # a positive's age may have changed
         if changed.any():
             self.recount(old.take(changed), new.take(changed), ids.take(changed))
 
-    def _count(self, rows: Rows, places: Times) -> None:
-        """Give rows to the triangle. They change what was known from these places on."""
-        triangle, waiting, size = self._counted
-        if self.breakdown.evidence.is_timed is False:
-            rows = replace(rows, time=None)
-        waiting.append(Rows.join([replace(rows, key=None)]))  # a copy of the caller's columns
-        self._counted = _Counted(triangle, waiting, size + len(rows) + _ROWS_PER_CALL)
-        self.judge = self.judge.touched(int(places.min(initial=FOR_EVER, where=places != NO_TIME)))
-        if self._counted.size >= _MOST_UNCOUNTED:
-            self._counted = _Counted(self.triangle, [], 0)
+    def _for_judging(self, rows: Rows) -> Rows:
+        """Return rows with the segments that they count in, and no times if the first had none."""
+        rows = self.breakdown.dimensions.counted(rows)
+        return rows if self.breakdown.evidence.is_timed else replace(rows, time=None)
 
     def _move_on(self) -> None:
         if self.breakdown.is_due:

@@ -5,6 +5,7 @@ rule out a large fall, and nothing casts doubt on that. Advice names only option
 `evaluate` and `monitor` have, and says if a state cannot take one.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -31,14 +32,15 @@ def health_of(
 ) -> Health:
     """Return a report's health. `recent` counts what became of the newest rows and labels."""
     findings = [*alarm_findings(report.alarms), *_of_skill(report, standing)]
+    could_miss = _could_miss(report, standing)
     if not findings:  # or else they say more
-        findings += _of_standing(reading, standing)
+        findings += _of_standing(report, reading, standing, could_miss)
     if not any(finding.status == "failing" for finding in findings):
         findings += _of_nowcast(report)
     findings += _of_shifts(report, standing)
     findings += [*_of_delays(report), *_of_rows(report, recent), *_of_set_up(report)]
     findings += _of_feeds(report, reading)
-    return Health(could_miss=standing.could_miss).plus(findings)
+    return Health(could_miss=could_miss).plus(findings)
 
 
 def health_of_totals(report: Report) -> Health:
@@ -78,7 +80,24 @@ def _onset(alarm: Alarm) -> int:
     return microseconds(alarm.onset_time) if alarm.onset_time else alarm.onset_row
 
 
-def _of_standing(reading: Reading, standing: Standing) -> Iterator[Finding]:
+def _could_miss(report: Report, standing: Standing) -> float:
+    """Return the largest fall that the newest rows allow: by `now`, or else by equal label age.
+
+    A span that a deployment has cut short of the recent window says too little.
+    """
+    now, reference, recent = report.now, report.reference, standing.recent
+    if not (now and reference and reference.is_mature) or math.isnan(now.roc_auc.value):
+        return standing.could_miss
+    if recent and now.start_time and now.end_time:
+        length = microseconds(now.end_time) - microseconds(now.start_time)
+        if 2 * length < recent.length:
+            return standing.could_miss
+    return max(reference.roc_auc - now.roc_auc.interval[0], 0.0)
+
+
+def _of_standing(
+    report: Report, reading: Reading, standing: Standing, could_miss: float
+) -> Iterator[Finding]:
     if window := standing.below:
         basis = " at this label age" if window.growth > 1 else ""
         yield Finding(
@@ -87,12 +106,12 @@ def _of_standing(reading: Reading, standing: Standing) -> Iterator[Finding]:
             f"against {window.usual:.3f} for the reference{basis}. That is beyond chance, but not "
             "yet beyond how far this stream may wander. Look at the newest mistakes.",
         )  # fmt: skip
-    elif standing.recent and standing.could_miss > MOST_MISSED:
-        words = (
-            f"The newest {_length(reading, standing.recent.length)} do not rule out a fall in "
-            f"ROC-AUC of {standing.could_miss:.2f}. Wait for more labelled rows."
-        )
-        yield Finding("not_enough_data", "unknown", words)
+    elif could_miss > MOST_MISSED:
+        words = f"The newest rows do not rule out a fall in ROC-AUC of {could_miss:.2f}."
+        yield Finding("not_enough_data", "unknown", f"{words} Wait for more labelled rows.")
+    elif math.isnan(could_miss) and (report.now is None or report.now.start_row):
+        words = "The newest rows cannot be held against earlier ones yet."
+        yield Finding("not_enough_data", "unknown", f"{words} Wait for more labelled rows.")
 
 
 def _of_skill(report: Report, standing: Standing) -> Iterator[Finding]:

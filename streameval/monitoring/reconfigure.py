@@ -69,7 +69,7 @@ def reconfigured(engine: Engine, change: Change) -> Engine:
     new = Engine.from_state(state)
     new.take_over(engine)
     if (settings.alarms, settings.reference) != (old.settings.alarms, old.settings.reference):
-        new.judge = new.judge.touched(NO_TIME)
+        new.judging.judge_anew()
     if settings.prices != old.settings.prices:
         new.breakdown.reprice()
         if new.trace:
@@ -118,7 +118,8 @@ def _has_amounts(engine: Engine) -> bool:
 
 def _widen(engine: Engine, setup: Setup) -> None:
     """Make room for further models and dimensions, which the earlier rows lack."""
-    places = engine.widen(setup.models, setup.dimensions)
+    places = engine.breakdown.widen(setup.models, setup.dimensions)
+    engine.judging.widen(places)
     engine.ledger.widen(len(setup.models), places, len(engine.breakdown.dimensions.all))
 
 

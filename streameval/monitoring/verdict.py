@@ -25,9 +25,11 @@ from streameval.judging.levels import (
 )
 from streameval.judging.reading import Reading
 from streameval.judging.scales import WEEK
+from streameval.judging.standing import Standing
 from streameval.judging.triangle import ALL_ROWS
 from streameval.judging.watch import FOR_EVER
 from streameval.metrics.numeric import Mask
+from streameval.monitoring.judging import Heard
 from streameval.nowcast import Nowcaster
 
 _MOST_SLICED = 50  # of the incidents and alarms that have ended
@@ -39,13 +41,14 @@ class Verdict:
     def __init__(
         self,
         hearing: Hearing,
+        heard: Heard,
         explainer: Explainer,
         nowcaster_of: Callable[[Reading, Callable[[Counts], Mask]], Nowcaster | None],
         mature_until: int,
     ) -> None:
-        self._hearing, self._reading = hearing, hearing.reading
+        self._hearing, self.reading = hearing, hearing.reading
         self._explainer, self._mature_until = explainer, mature_until
-        self._nowcaster_of = nowcaster_of
+        self._nowcaster_of, self._windows, self.status = nowcaster_of, heard.windows, heard.status
         self._records = hearing.shown()
         self._causes = causes_of(self._records)
         self._spans = [self._span_of(cause) for cause in self._causes]
@@ -54,7 +57,7 @@ class Verdict:
     def nowcaster(self) -> Nowcaster | None:
         """The nowcaster, which is told which of the champion's steps are the reference."""
         return self._nowcaster_of(
-            self._reading, lambda counts: self._reference_steps(counts, Scope(), FOR_EVER)
+            self.reading, lambda counts: self._reference_steps(counts, Scope(), FOR_EVER)
         )
 
     @cached_property
@@ -85,19 +88,28 @@ class Verdict:
 
     def now(self) -> Level | None:
         """Return the champion's level on its newest rows, since whatever changed it last."""
-        if not self._reading.counts(Scope()):
+        if not self.reading.counts(Scope()):
             return None
-        if self._reading.has_no_order:
-            return self._level(Scope(), 0, self._reading.end)
+        if self.reading.has_no_order:
+            return self._level(Scope(), 0, self.reading.end)
         edges: list[int | None] = [restart.since for restart in self._hearing.terms.deployments]
         for cause, span in zip(self._causes, self._spans, strict=True):
             if cause.by_gravity[0].scope == Scope():
                 edges += span if cause.status == "recovered" else span[:1]
-        start = recent_start(self._reading)
-        if self.nowcaster and self._reading.end > self._mature_until:
+        start = recent_start(self.reading)
+        if self.nowcaster and self.reading.end > self._mature_until:
             start = min(start, self.nowcaster.recent_start)
-        passed = [edge for edge in edges if edge is not None and edge < self._reading.end]
-        return self._level(Scope(), max([start, *passed]), self._reading.end)
+        passed = [edge for edge in edges if edge is not None and edge < self.reading.end]
+        return self._level(Scope(), max([start, *passed]), self.reading.end)
+
+    def standing(self) -> Standing:
+        """Return how the champion's newest rows stand, since the last incident that recovered."""
+        ends = [
+            end or NO_TIME
+            for cause, (_, end) in zip(self._causes, self._spans, strict=True)
+            if cause.status == "recovered" and cause.by_gravity[0].scope == Scope()
+        ]
+        return Standing.of(self._hearing, self._windows, max(ends, default=NO_TIME))
 
     def reference(self, now: Level | None) -> Reference | None:
         """Return the champion's reference, without the rows that are the level `now`."""
@@ -120,7 +132,7 @@ class Verdict:
         """Return what accepting an open incident comes to, or None if none has this id."""
         for cause, (onset, _) in zip(self._causes, self._spans, strict=True):
             if cause.harms[0].id == id and cause.status == "open":
-                place = max(self._reading.end, *(record.raised for record in cause.records))
+                place = max(self.reading.end, *(record.raised for record in cause.records))
                 scopes = dict.fromkeys(record.scope for record in cause.harms)
                 return [Acceptance(scope, place, onset) for scope in scopes]
         return None
@@ -135,21 +147,19 @@ class Verdict:
             r for r in self._hearing.records(lead.kind, lead.scope) if r.raised < lead.raised
         ]
         earliest = max([earliest, *(record.end or earliest for record in earlier)])
-        every = self._reading.counts(lead.scope)
-        usable = (
-            c for c in every if c.scale.step >= lead.step and self._reading.holds(c, earliest)
-        )
+        every = self.reading.counts(lead.scope)
+        usable = (c for c in every if c.scale.step >= lead.step and self.reading.holds(c, earliest))
         if not (lead.window and (counts := next(usable, None))):
             return lead.onset, end
         is_over = cause.status == "recovered"
         with np.errstate(all="ignore"):
             onset, last = self._hearing.watch(lead.kind, lead.scope).span_of(
-                whole, counts, earlier, earliest, self._reading.steps_now(counts), is_over=is_over
+                whole, counts, earlier, earliest, self.reading.steps_now(counts), is_over=is_over
             )
         return onset, last if is_over else end
 
     def _incident(self, cause: Cause, onset: int, end: int | None, *, is_sliced: bool) -> Incident:
-        reading, records = self._reading, cause.by_gravity
+        reading, records = self.reading, cause.by_gravity
         lead = records[0]
         names = self._hearing.terms.scopes[lead.scope]
         end_row = next((record.rows[2] for record in records if end and record.end == end), None)
@@ -172,7 +182,7 @@ class Verdict:
 
     def _level(self, scope: Scope, start: int, end: int) -> Level:
         """Return a span's level: measured on its mature rows if those are most, or else nowcast."""
-        reading = self._reading
+        reading = self.reading
         level = Level(
             start_time=reading.time_of(start),
             end_time=reading.time_of(end),
@@ -205,9 +215,9 @@ class Verdict:
 
     def _reference(self, scope: Scope, place: int, until: int) -> Reference:
         """Return the reference that held at a place, of the rows before another."""
-        if not self._reading.counts(scope):
+        if not self.reading.counts(scope):
             return Reference()
-        counts = finest_from(self._reading, scope, NO_TIME)
+        counts = finest_from(self.reading, scope, NO_TIME)
         steps = self._reference_steps(counts, scope, place) & (counts.row_counts > 0)
         if not self._hearing.terms.pinned:
             steps &= counts.ends <= until
@@ -217,8 +227,8 @@ class Verdict:
             return Reference()
         roc_auc, recall = measured(counts, steps)
         return Reference(
-            start_time=self._reading.time_of(int(counts.starts[steps][0])),
-            end_time=self._reading.time_of(int(counts.ends[steps][-1])),
+            start_time=self.reading.time_of(int(counts.starts[steps][0])),
+            end_time=self.reading.time_of(int(counts.ends[steps][-1])),
             roc_auc=roc_auc.value,
             recall=recall.value,
             is_mature=bool(mature.any()),
@@ -245,8 +255,8 @@ class Verdict:
             return None
         within = None if lead.scope.dimension == ALL_ROWS else lead.scope[1:]
         exact = Explanation(
-            since=self._reading.time_of(onset),
-            since_row=None if self._reading.is_timed else onset,
+            since=self.reading.time_of(onset),
+            since_row=None if self.reading.is_timed else onset,
             withheld=f"only the newest {_MOST_SLICED} are searched",
         )
         if is_sliced:
@@ -257,7 +267,7 @@ class Verdict:
         self, scope: Scope, since: int, end: int | None, exact: Explanation
     ) -> Explanation:
         """Return the triangle's totals for a span, with the slices that the kept rows show."""
-        reading = self._reading
+        reading = self.reading
         if not (every := reading.counts(scope)) or since < every[-1].starts[0]:
             return exact
         counts = finest_from(reading, scope, NO_TIME)
