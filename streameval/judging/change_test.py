@@ -25,8 +25,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.evaluation.score_table import Integers
+from streameval.evaluation.times import HOUR
 from streameval.judging.counts import Counts, Windows
 from streameval.judging.kinds import Kind, Readings
+from streameval.judging.scales import WEEK
 from streameval.metrics.numeric import Floats, Mask
 
 _BORROWED_WINDOWS = 8  # the weight that the next shorter length has in a length's dispersion
@@ -44,14 +46,20 @@ class Series:
     """One kind's readings on one scale, and which of the windows can be judged.
 
     A *check* is the end of a step. Only those in `is_due` are judged, as the others are not over
-    or still lack their labels. `week` is the number of steps in one, if the kind has a rhythm.
+    or still lack their labels.
     """
 
     kind: Kind
     windows: Windows
     readings: Readings
     is_due: Mask
-    week: int | None
+    is_timed: bool
+
+    @property
+    def week(self) -> int | None:
+        """The number of steps in a week, if the kind has a rhythm that this scale can show."""
+        step = self.counts.scale.step
+        return WEEK // step if self.kind.has_rhythm and self.is_timed and step >= HOUR else None
 
     @property
     def counts(self) -> Counts:
@@ -126,7 +134,7 @@ class Comparison(NamedTuple):
 
     @property
     def full_error(self) -> Floats:
-        """The error with the dispersion. The largest bursts are rare, so that is raised a little."""
+        """The error with the dispersion, which is raised a little as large bursts are rare."""
         unseen = np.minimum(_RARE_BURSTS * (self.dispersion - 1), _MOST_RARE)
         return np.asarray(self.error * np.sqrt(self.dispersion + unseen))
 
@@ -189,7 +197,7 @@ def _prior(series: Series, finer: Series, comparison: Comparison) -> tuple[Float
     That is the longest that is no longer than one step here.
     """
     ratio = series.counts.scale.step // finer.counts.scale.step
-    length = finer.windows.lengths.searchsorted(ratio, "right") - 1
+    length = max(finer.windows.lengths.searchsorted(ratio, "right") - 1, 0)
     check = finer.counts.ends.searchsorted(series.counts.ends, "right") - 1
     is_held = (check >= 0)[:, None]
     dispersion = comparison.dispersion[length, check].max(-1, keepdims=True)
@@ -218,8 +226,22 @@ def _against(
     of_window = ((1 - _OWN_SHARE) * usual_spread + _OWN_SHARE * (spread + gap**2)) / size
     rounding = (1e-9 * usual) ** 2 + 1e-200
     error = np.sqrt(of_window + pooled / total + rounding)
-    pearson = gap**2 / (pooled * (1 / size + 1 / total) + gap**2 / (total + size) + rounding)
+    pearson = _pearson(gap, pooled + rounding, size, total)
+    # A window of a week or more is held against the one before it, so that a slow decay does not
+    # pass for the stream's usual spread.
+    for at, length in enumerate(series.windows.lengths.tolist()):
+        if series.is_timed and length * series.counts.scale.step >= WEEK:
+            new, old = np.s_[at, length:], np.s_[at, :-length]
+            between = _pearson(
+                value[new] - value[old], (pooled + rounding)[new], size[new], size[old]
+            )
+            pearson[new] = np.where(novelty[old] > 0, between, np.nan)
     return Comparison(usual, gap, error, *_dispersion(series, pearson, novelty, prior))
+
+
+def _pearson(gap: Floats, spread: Floats, size: Floats, other_size: Floats) -> Floats:
+    """Return the squared gap between two means over its variance, were they of the same rows."""
+    return gap**2 / (spread * (1 / size + 1 / other_size) + gap**2 / (size + other_size))
 
 
 def _dispersion(

@@ -76,6 +76,7 @@ class Counts:
         called_positive = (status >= statuses.POSITIVE) & (status <= statuses.DISPUTED)
         withdrawn = events.take(status == statuses.WITHDRAWN)
         self.positives = events.take(called_positive).minus(withdrawn)
+        self.positive_count = float(count[called_positive].sum())
         self.undated_positives = float(weight[status == statuses.UNDATED].sum())
         if silence_is_negative:
             self.negatives = self.rows.minus(self.positives)

@@ -73,17 +73,15 @@ def recent_start(reading: Reading) -> int:
     least, every = least_recent_length(reading), reading.counts(Scope())
     counts = next((each for each in every[::-1] if each.scale.step * 4 <= least), every[0])
     is_enough = np.ones(len(counts.starts), bool)
-    for events in (counts.positives, counts.negatives):
+    for events in (counts.positives, counts.rows.minus(counts.positives)):
         weight, squares = (
             counts.by_step(events, sums)[::-1].cumsum()[::-1]
             for sums in (events.weight, events.squares)
         )
         is_enough &= weight**2 >= ENOUGH_POSITIVES * squares.clip(1e-9)
     length = counts.ends[-1] - counts.starts
-    starts = counts.starts[
-        (is_enough & (length >= least))
-        | (length >= (_LONGEST_RECENT if reading.is_timed else reading.end))
-    ]
+    is_too_long = reading.is_timed & (length >= _LONGEST_RECENT)
+    starts = counts.starts[(is_enough & (length >= least)) | is_too_long]
     return max(int(starts.max(initial=counts.starts[0])), reading.triangle.extent[0])
 
 

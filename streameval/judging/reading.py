@@ -13,11 +13,13 @@ from streameval.judging.cells import Cells
 from streameval.judging.change_test import Series
 from streameval.judging.counts import Counts, Windows
 from streameval.judging.kinds import Kind
-from streameval.judging.scales import WEEK, Scale
+from streameval.judging.scales import Scale
 from streameval.judging.triangle import Table, Triangle
 from streameval.metrics.numeric import Floats
 
 _NEARLY_ALL = 0.95  # of a step, or of the labels that it usually brings, for it to be over
+_FEWEST_IN_WINDOW = 4  # positives, on average, for a length to be worth trying
+_ROWS_FOR_A_POSITIVE = 10  # for a kind that needs no labels
 _FEWEST_POSITIVES = 15  # that all come together, for rows to seem sorted by label
 
 
@@ -37,7 +39,7 @@ class Reading:
     timezone: str | tzinfo = "UTC"
     is_in_order: bool = True  # False for the parts of a table, whose rows come in any order
     _counts: dict[Scope, list[Counts]] = field(default_factory=dict)
-    _windows: dict[tuple[Counts, int], Windows] = field(default_factory=dict)
+    _windows: dict[tuple[Counts, int, int], Windows] = field(default_factory=dict)
     _cells: dict[Table, dict[int, Cells]] = field(default_factory=dict)
 
     @property
@@ -83,7 +85,7 @@ class Reading:
         return list(self._by_segment(Table(0, dimension, step)))
 
     def series(self, kind: Kind, scope: Scope, cut: float | None = None) -> list[Series]:
-        """Return a kind's series on each scale that has two steps, the finest first.
+        """Return a kind's series on each scale that has windows worth trying, the finest first.
 
         If labels have gone on after the last row, a further series reads the newest windows with
         those labels, against earlier windows at that same age.
@@ -91,20 +93,22 @@ class Reading:
         found = []
         for counts in self.counts(scope):
             scale, steps = counts.scale, len(counts.starts)
-            if steps < 2:
+            pace = counts.row_counts.sum() / steps / _ROWS_FOR_A_POSITIVE
+            if kind.needs_labels:
+                pace = counts.positive_count / steps
+            lengths = [n for n in scale.lengths if 2 * n <= steps and n * pace >= _FEWEST_IN_WINDOW]
+            if not lengths:
                 continue
             until = self.judged_until(scale, kind.needs_labels)
             lags = {0: counts.ends <= min(until, self.judged_until(scale, False))}
             lag = (until - int(counts.ends[-1])) // scale.step
             if kind.needs_labels and counts.is_late and lag > 0:
                 lags[lag] = np.arange(steps) == steps - 1
-            has_weeks = kind.has_rhythm and self.is_timed and scale.step >= HOUR
             for lag, is_due in lags.items():
-                lengths = [length for length in scale.lengths if 2 * length <= steps]
-                windows = self._windows.setdefault((counts, lag), Windows(counts, lengths, lag))
+                key = counts, lengths[0], lag
+                windows = self._windows.setdefault(key, Windows(counts, lengths, lag))
                 readings = kind.read(windows, self.prices, cut)
-                week = WEEK // scale.step if has_weeks else None
-                found.append(Series(kind, windows, readings, is_due, week))
+                found.append(Series(kind, windows, readings, is_due, self.is_timed))
         return found
 
     def judged_until(self, scale: Scale, needs_labels: bool) -> int:

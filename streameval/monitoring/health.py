@@ -158,7 +158,7 @@ def _of_nowcast(report: Report) -> Iterator[Finding]:
             "projected_decay", "warning",
             "Once their labels are in, the recent rows are likely to read ROC-AUC "
             f"{area.value:.2f} ({area.interval[0]:.2f} to {area.interval[1]:.2f}), well under the "
-            "mature level. Look among the newest mistakes for a new kind of positive.",
+            "reference. Look among the newest mistakes for a new kind of positive.",
         )  # fmt: skip
 
 
