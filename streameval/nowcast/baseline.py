@@ -17,7 +17,7 @@ LEAST_STEPS = 14  # from which anything is learnt
 _CHANGE_STEPS = 28  # a change is looked for this far back, and the baseline ends there
 _AMPLE_POSITIVES = 1_000
 _LEAST_WANDER = 0.06
-_SHIFT_ERRORS = 4  # a smaller shift of the scores, in rough standard errors, is taken as chance
+_SHIFT_ERRORS = 4  # a smaller shift of the scores, in standard errors, is taken as chance
 
 
 def newest_steps(grid: Grid, steps: Index) -> Index:
@@ -64,7 +64,7 @@ class Baseline:
         pos, neg = _cdf(positives.sum(0) + few_positives), _cdf(negatives.sum(0) + half_a_row)
         places = z_scores(pos, neg, grid.counts[base].sum())
         shifted = (
-            places - _shifts(rows.sum(0), grid.rows[young].sum(1), grid.counts[young])[:, None]
+            places - _shifts(grid, base)[young, None]
         )
 
         def expected(cdf: Floats, usual: Floats) -> Floats:
@@ -130,15 +130,21 @@ class MatureRows:
         self.amount_variation = float(np.clip(np.nan_to_num(squares) - 1, 0, 100))
 
 
-def _shifts(usual: Floats, by_step: Floats, counts: Floats) -> Floats:
-    """How far each step's scores have all moved, as a z-score. This needs no labels."""
+def _shifts(grid: Grid, base: Index) -> Floats:
+    """Return how far each step's scores have all moved, as a z-score. This needs no labels.
+
+    A shift is 0 unless it is far beyond chance, and beyond those of the `base` steps themselves.
+    """
     from scipy.special import ndtri
 
-    below = _cdf(usual + 1e-9)
+    by_step = grid.rows.sum(1)
+    below = _cdf(by_step[base].sum(0) + 1e-9)
     middle = (below > 0.05) & (below < 0.95)
     gaps = ndtri(below[middle]) - ndtri(_cdf(by_step + 1e-9)[:, middle].clip(1e-6, 1 - 1e-6))
     shifts = gaps.sum(1) / max(middle.sum(), 1)
-    return np.where(np.abs(shifts) * np.sqrt(counts) > _SHIFT_ERRORS, shifts, 0.0)
+    errors = np.abs(shifts) * np.sqrt(grid.counts)
+    spread = max(np.sqrt(np.mean(errors[base] ** 2)), 1)
+    return np.where(errors > _SHIFT_ERRORS * spread, shifts, 0.0)
 
 
 def _cdf(weights: Floats) -> Floats:
