@@ -63,9 +63,7 @@ class Baseline:
         few_positives, half_a_row = 0.5 / rows.shape[1], 0.5 * rows.sum() / grid.counts[base].sum()
         pos, neg = _cdf(positives.sum(0) + few_positives), _cdf(negatives.sum(0) + half_a_row)
         places = z_scores(pos, neg, grid.counts[base].sum())
-        shifted = (
-            places - _shifts(grid, base)[young, None]
-        )
+        shifted = places - _shifts(grid, base)[young, None]
 
         def expected(cdf: Floats, usual: Floats) -> Floats:
             """A class's share of each band, which its decisions split by their rows and rates."""
@@ -99,11 +97,11 @@ class Dispersion:
         lagged = sum((errors[lag:] * errors[:-lag]).mean(0) for lag in (1, 2, 3)) / 3
         self.wander = np.sqrt(_LEAST_WANDER**2 + (lagged / expected.mean(0) ** 2).clip(0, 1))
         self.early = np.ones(2)
-        for it, feed in enumerate(feeds):
-            seen, due = feed.is_seen[mature], final[:, it, None] * feed.shares
-            squares = (seen * (known[:, it] - due) ** 2).sum()
+        for side, feed in enumerate(feeds):
+            seen, due = feed.is_seen[mature], final[:, side, None] * feed.shares
+            squares = (seen * (known[:, side] - due) ** 2).sum()
             binomial = (seen * due * (1 - feed.shares)).sum() + 1e-9
-            self.early[it] = np.clip(squares / binomial, 1, self.whole[it])
+            self.early[side] = np.clip(squares / binomial, 1, self.whole[side])
 
     def of_part(self, share: Floats) -> Floats:
         """For a random share of a step's positives."""

@@ -104,4 +104,4 @@ def feeds_of(grid: Grid, mature: Index, clock: float, phases: Floats) -> list[De
     known = grid.reported.sum(2)
     pooled = known[mature].sum((0, 1))
     pooled /= max(pooled[-1], 1e-9)
-    return [Delays(known[:, it], mature, clock, phases[it], pooled) for it in (0, 1)]
+    return [Delays(known[:, side], mature, clock, phases[side], pooled) for side in (0, 1)]

@@ -89,7 +89,8 @@ class Grid:
                 "age": (events.age, mature_age + 2),
                 "key": (events.band, len(band)),
             }
-            places, shape = zip((events.step, size), *map(known_axes.get, axes), strict=True)
+            chosen = [(events.step, size), *(known_axes[axis] for axis in axes)]
+            places, shape = zip(*chosen, strict=True)
             cells = np.ravel_multi_index(places, shape)
             return np.bincount(cells, values, math.prod(shape)).reshape(shape) / unit
 
@@ -207,7 +208,7 @@ def _cuts(rows: Events, keys: int) -> Index:
     below = (passed + flagged).cumsum() / rows.weight.sum()
     threshold = (passed - flagged).cumsum().argmax()
     cuts = np.unique(np.append(below.searchsorted(_QUANTILES), threshold)) + 1
-    return cuts[cuts < keys]
+    return np.asarray(cuts[cuts < keys])
 
 
 def summed(parts: Floats, by_step: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Nowcaster: the estimates for any span of one history, or the reason to withhold them.
+"""Nowcaster: the estimates for any span of one stream, or the reason to withhold them.
 
 Estimates are withheld with too little mature history, without label times, when the labels have
 stalled, and when their delays have very likely changed; a lesser doubt widens the interval. One
@@ -179,7 +179,7 @@ class Nowcaster:
         )  # fmt: skip
 
     def _is_decay(self, roc_auc: Estimate, positives: float) -> bool:
-        """Return whether a span is surely below the reference, and further than chance would put it.
+        """Return whether a span is surely below the reference, by more than chance would give.
 
         The interval alone will not do, as it shrinks to a point while the labels come in.
         """
@@ -282,7 +282,7 @@ class Nowcaster:
         earlier = self._mature[(self._mature >= first) & (self._mature < used[0])]
         if len(earlier) < enough:
             earlier = np.arange(max(used[0] - BASELINE_STEPS, first), used[0])
-        return earlier[:0] if first and len(earlier) < enough else earlier
+        return np.asarray(earlier[:0] if first and len(earlier) < enough else earlier)
 
     def _pull(self, projection: Projection, forecasts: Sequence[Forecast], known: Totals) -> float:
         """Return the way from a span's ROC-AUC to the usual level, times its unreported share."""

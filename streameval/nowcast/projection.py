@@ -23,9 +23,9 @@ _AMOUNT_CREDIBILITY = 20  # known positives at which their own mean amount count
 class Projection:
     """What is to be expected of the young steps, from the labels known at `clock`.
 
-    `mature` lists the steps to learn from, and `usual_level` is the ROC-AUC of those in the baseline.
-    `delay_change` is the chance that labels have changed
-    their speed, and `faster` and `flagged` describe the likeliest such change.
+    `mature` lists the steps to learn from, and `usual_level` is the ROC-AUC of those that are in
+    the baseline. `delay_change` is the chance that labels have changed their speed, and `faster`
+    and `flagged` describe the likeliest such change.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class Projection:
         self._young = young = slice(int(mature[-1]) + 1, end)
         self._feeds = feeds
         share = np.stack([feed.share_known() for feed in feeds], 1)
-        known = np.stack([at_ages(grid.reported[:, it], feeds[it].ages) for it in (0, 1)], 1)
+        known = np.stack([at_ages(grid.reported[:, side], feeds[side].ages) for side in (0, 1)], 1)
         base, recent = base_steps(grid, young.start, clock)
         self._known, self._recent = known[young], slice(recent - young.start, None)
         standing = np.stack(
@@ -47,7 +47,9 @@ class Projection:
         alike = alike if len(alike) >= LEAST_STEPS else mature
         self._dispersion = Dispersion(grid, alike, feeds)
         early, by_band = self._dispersion.early, grid.reported
-        offsets = np.stack([feeds[it].band_offsets(by_band[:, it], early[it]) for it in (0, 1)], 1)
+        offsets = np.stack(
+            [feeds[side].band_offsets(by_band[:, side], early[side]) for side in (0, 1)], 1
+        )
         self._offsets = offsets[young]
         self._baseline = Baseline(grid, base, young, known, share[..., None] + offsets)
         self.usual_level = float(grid.fine_areas(grid.parts_of(alike))[0])
@@ -55,8 +57,8 @@ class Projection:
 
         # The share known by speed, young step and decision. Changes.feed says which speed is which.
         self._shares = np.repeat(share[None, young], 1 + 2 * len(SPEEDS), 0)
-        for it, feed in enumerate(feeds):
-            self._shares[_speeds_of(it), :, it] = [feed.share_known(s)[young] for s in SPEEDS]
+        for side, feed in enumerate(feeds):
+            self._shares[_speeds_of(side), :, side] = [feed.share_known(s)[young] for s in SPEEDS]
         posterior = self._weigh(clock, temper=1 + LEAST_STEPS / len(mature))
         by_speed = np.bincount(self._baseline.changes.feed, posterior.chance.sum(1))[1:]
         self.flagged, speed = divmod(int(by_speed.argmax()), len(SPEEDS))
@@ -100,10 +102,12 @@ class Projection:
         shares += [[0.5 / (feed.evidence + 2)] for feed in self._feeds]
         by_shape = np.einsum("dfb,sdfb->sd", known, np.log(expected / expected[0]))
         by_speed = np.einsum("dfb,sdfb->sd", known, np.log(shares / shares[0]))
-        for it, feed in enumerate(self._feeds):
-            if not self._offsets[:, it].any():  # or a change of scores would change the ages too
+        for side, feed in enumerate(self._feeds):
+            if not self._offsets[:, side].any():  # or a change of scores would change the ages too
                 ages = feed.age_evidence(np.append(1, SPEEDS))[:, young][:, recent]
-                by_speed[_speeds_of(it)] += (ages[1:] - ages[0]) / (dispersion.early[it] * temper)
+                by_speed[_speeds_of(side)] += (ages[1:] - ages[0]) / (
+                    dispersion.early[side] * temper
+                )
         trusted = (trust[..., None] * shares)[changes.feed]
         due = np.einsum("kdfb,kdfb->kd", expected[changes.shape], trusted)
         fit = by_shape[changes.shape] + by_speed[changes.feed] + due[0]

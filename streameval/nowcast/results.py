@@ -39,6 +39,7 @@ class TrackRecord(Record):
     """How the nowcast of ROC-AUC would have done on `cases` earlier spans that are now mature.
 
     `coverage` is the share of intervals that held, and `roc_auc_error` the mean absolute error.
+    The spans' figures are those from before the correction that they give to the present nowcast.
     """
 
     cases: int = 0
@@ -53,16 +54,16 @@ class Nowcast(Record):
 
     `known_share` is the share of their positives that has been reported. If the estimates are
     `withheld`, that says why, and they are NaN. `projected_decay` is whether ROC-AUC's interval
-    lies wholly below the mature level, and its estimate further below than a healthy span's would
+    lies wholly below the reference, and its estimate further below than a healthy span's would
     be by chance. Only the recent span has a `track_record`.
 
-    The recent span is the window if that is a duration, or else 7 days or a shorter maturity. It is
-    made of whole steps, most often days, of which the last may still be filling. Its areas come
-    from rounded scores, so `so_far` may differ slightly from the exact figure. Periods by rows,
-    segments and challengers have no nowcast.
+    The recent span is the window if that is a duration. Otherwise it is a week, or longer if that
+    has too few positives, but never more than the maturity. It is made of whole steps, most often
+    days, of which the last may still be filling. Its areas come from rounded scores, so `so_far`
+    may differ slightly from the exact figure. Periods by rows, segments and challengers have none.
 
-    When negatives were labelled is not kept. So under `silence="unknown"`, the span's are taken to
-    end up labelled as far as the mature ones did.
+    Under `silence="unknown"`, the span's negatives are taken to end up labelled as far as the
+    mature ones did.
     """
 
     start_time: datetime | None = None

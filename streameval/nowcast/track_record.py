@@ -9,6 +9,7 @@ import numpy as np
 from streameval.metrics.numeric import Floats
 
 _TRUSTED_CASES = 4  # the interval counts as right in so many cases, besides the stream's own
+_WILDEST = 4  # the z-score at which an error is cut off, so that one break does not set the width
 
 
 class Forecast(NamedTuple):
@@ -60,7 +61,7 @@ def corrected(forecast: Forecast, pull: float, cases: Sequence[Case]) -> Forecas
     errors = errors - values
     weight = np.clip(pulls @ errors / (pulls @ pulls + pull**2 + 1e-12), 0, 1)
     margins = np.where(errors > 0, highs - values, values - lows)
-    z_scores = (1.96 * np.abs(errors - weight * pulls) / (margins + 1e-9)).clip(0, 4)
+    z_scores = (1.96 * np.abs(errors - weight * pulls) / (margins + 1e-9)).clip(0, _WILDEST)
     stretch = max(
         math.sqrt((z_scores @ z_scores + _TRUSTED_CASES) / (len(cases) + _TRUSTED_CASES)), 1
     )

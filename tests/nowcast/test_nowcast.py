@@ -205,8 +205,6 @@ def test_it_needs_a_maturity_and_label_times_and_something_to_come():
     assert "labels have no times" in undated.report().nowcast.withheld
     assert monitor_of(rows[:600], until=0).report().nowcast.withheld == "no positive is known yet"
     assert monitor_of(rows, until=0).report().nowcast.labels_stalled
-    rare = monitor_of(stream(days=100, per_day=3), until=100).report().nowcast
-    assert "it needs 30 positives in the last 63 days of mature rows, and has " in rare.withheld
     done = monitor_of(rows, until=100)
     done.labels_complete_until(100 * DAY)
     assert done.report().nowcast.withheld == "its labels are all in"
@@ -229,6 +227,48 @@ def test_batches_order_merging_and_saving_change_nothing():
         found = monitor.report().to_dict()
         assert found["nowcast"] == naive.close(whole["nowcast"])
         assert found["periods"] == naive.close(whole["periods"])
+
+
+def days_in(nowcast):
+    return (nowcast.end_time - nowcast.start_time).days
+
+
+def test_the_recent_span_grows_to_hold_enough_positives_unless_there_is_a_window():
+    rows = stream(per_day=130)
+    assert days_in(monitor_of(stream()).report().nowcast) == 7
+    nowcast = monitor_of(rows).report().nowcast
+    assert 7 < days_in(nowcast) < MATURITY and 100 <= nowcast.positives.so_far < 120
+    assert days_in(monitor_of(stream(per_day=20)).report().nowcast) == MATURITY
+    assert days_in(monitor_of(rows, window="3d").report().nowcast) == 3
+
+
+def test_labels_that_will_be_withdrawn_are_expected_to_be():
+    rows, monitor = stream(), se.Monitor(**OPTIONS)
+    monitor.add_predictions(rows.score, id=rows.index, time=rows.time * DAY, amount=rows.amount)
+    came = rows[rows.truth & (rows.known < NOW)]
+    monitor.add_labels(came.index, label_time=came.known * DAY)
+    honest = rows[~rows.truth].sample(frac=0.02, random_state=0)
+    for label, delay in ((1, 1), (0, 10)):
+        due = honest[honest.time + delay < NOW]
+        monitor.add_labels(due.index, [label] * len(due), label_time=(due.time + delay) * DAY)
+    nowcast = monitor.report().nowcast
+    assert_holds(nowcast, week(rows))
+    assert nowcast.roc_auc.so_far < nowcast.roc_auc.interval[0]
+    assert not nowcast.projected_decay
+
+
+@pytest.mark.parametrize(("repair_day", "days"), [(None, 110), (80, 90), (80, 110)])
+def test_it_follows_a_long_break_and_its_repair(repair_day, days):
+    rows = stream(days=days).copy()
+    is_broken = rows.truth & rows.time.between(35, repair_day or days) & (rows.index % 2 == 0)
+    rows.loc[is_broken, "score"] = rows.score[~rows.truth].to_numpy()[: is_broken.sum()]
+    rows.loc[is_broken, "known"] = rows.time + MATURITY * np.random.default_rng(0).beta(
+        2, 3, len(rows)
+    )
+    nowcast = monitor_of(rows, until=days, drift=True, every="100d").report().nowcast
+    truth = figures(rows[rows.time >= days - days_in(nowcast)])["roc_auc"]
+    assert nowcast.roc_auc.value == pytest.approx(truth, abs=0.025)
+    assert nowcast.projected_decay == (repair_day is None)
 
 
 def test_a_stray_time_reads_as_a_stall():
