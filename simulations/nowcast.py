@@ -1,4 +1,4 @@
-"""How near the nowcast comes to what the last 7 days go on to read, and whether intervals hold.
+"""How near the nowcast comes to what the recent rows go on to read, and whether intervals hold.
 
     python -m simulations.nowcast [PART...] [--tuning] [--seeds N]
 
@@ -6,7 +6,7 @@ Every label delay here is simulated. The constants in streameval/nowcast/ were s
 --tuning, and the manual's figures come from the others. The part "real" needs the public data
 sets in the folder that STREAMEVAL_TEST_DATA names.
 
-Each run nowcasts the last 7 days, some days after a change on day 90, and is held against what
+Each run nowcasts the recent span, some days after a change on day 90, and is held against what
 those rows read once every label is in. A wrong flag costs 5, and a miss its amount. Errors and
 coverage are of the runs that were not withheld. There are three sources of rows:
 
