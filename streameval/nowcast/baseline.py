@@ -17,7 +17,7 @@ LEAST_STEPS = 14  # from which anything is learnt
 _CHANGE_STEPS = 28  # a change is looked for this far back, and the baseline ends there
 _AMPLE_POSITIVES = 1_000
 _LEAST_WANDER = 0.06
-_SHIFT_ERRORS = 4  # a smaller shift of the scores, in rough standard errors, is taken as chance
+_SHIFT_ERRORS = 4  # a smaller shift of the scores, in standard errors, is taken as chance
 
 
 def newest_steps(grid: Grid, steps: Index) -> Index:
@@ -63,9 +63,7 @@ class Baseline:
         few_positives, half_a_row = 0.5 / rows.shape[1], 0.5 * rows.sum() / grid.counts[base].sum()
         pos, neg = _cdf(positives.sum(0) + few_positives), _cdf(negatives.sum(0) + half_a_row)
         places = z_scores(pos, neg, grid.counts[base].sum())
-        shifted = (
-            places - _shifts(rows.sum(0), grid.rows[young].sum(1), grid.counts[young])[:, None]
-        )
+        shifted = places - _shifts(grid, base)[young, None]
 
         def expected(cdf: Floats, usual: Floats) -> Floats:
             """A class's share of each band, which its decisions split by their rows and rates."""
@@ -99,11 +97,11 @@ class Dispersion:
         lagged = sum((errors[lag:] * errors[:-lag]).mean(0) for lag in (1, 2, 3)) / 3
         self.wander = np.sqrt(_LEAST_WANDER**2 + (lagged / expected.mean(0) ** 2).clip(0, 1))
         self.early = np.ones(2)
-        for it, feed in enumerate(feeds):
-            seen, due = feed.is_seen[mature], final[:, it, None] * feed.shares
-            squares = (seen * (known[:, it] - due) ** 2).sum()
+        for side, feed in enumerate(feeds):
+            seen, due = feed.is_seen[mature], final[:, side, None] * feed.shares
+            squares = (seen * (known[:, side] - due) ** 2).sum()
             binomial = (seen * due * (1 - feed.shares)).sum() + 1e-9
-            self.early[it] = np.clip(squares / binomial, 1, self.whole[it])
+            self.early[side] = np.clip(squares / binomial, 1, self.whole[side])
 
     def of_part(self, share: Floats) -> Floats:
         """For a random share of a step's positives."""
@@ -130,15 +128,21 @@ class MatureRows:
         self.amount_variation = float(np.clip(np.nan_to_num(squares) - 1, 0, 100))
 
 
-def _shifts(usual: Floats, by_step: Floats, counts: Floats) -> Floats:
-    """How far each step's scores have all moved, as a z-score. This needs no labels."""
+def _shifts(grid: Grid, base: Index) -> Floats:
+    """Return how far each step's scores have all moved, as a z-score. This needs no labels.
+
+    A shift is 0 unless it is far beyond chance, and beyond those of the `base` steps themselves.
+    """
     from scipy.special import ndtri
 
-    below = _cdf(usual + 1e-9)
+    by_step = grid.rows.sum(1)
+    below = _cdf(by_step[base].sum(0) + 1e-9)
     middle = (below > 0.05) & (below < 0.95)
     gaps = ndtri(below[middle]) - ndtri(_cdf(by_step + 1e-9)[:, middle].clip(1e-6, 1 - 1e-6))
     shifts = gaps.sum(1) / max(middle.sum(), 1)
-    return np.where(np.abs(shifts) * np.sqrt(counts) > _SHIFT_ERRORS, shifts, 0.0)
+    errors = np.abs(shifts) * np.sqrt(grid.counts)
+    spread = max(np.sqrt(np.mean(errors[base] ** 2)), 1)
+    return np.where(errors > _SHIFT_ERRORS * spread, shifts, 0.0)
 
 
 def _cdf(weights: Floats) -> Floats:
