@@ -26,6 +26,7 @@ PARTS = [
     "replay",
     "render",
     "notify",
+    "store",
     "daily",
     "batch",
     "service",

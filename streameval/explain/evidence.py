@@ -139,6 +139,7 @@ class Evidence:
         rows, places = kept.rows, self.places(kept.rows)
         order = np.lexsort((rows.column("row"), places))  # stable, so versions stay in order
         is_last = np.diff(rows.column("row")[order], append=-1) != 0
+        is_last[:-1] |= places[order][1:] != places[order][:-1]  # a row that was given a new time
         counts = ((rows.label == 1) | (rows.decision == 1)) & (places >= new.start)
         order = order[is_last & counts[order]]
         if len(order) > MOST_KEPT:

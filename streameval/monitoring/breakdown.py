@@ -80,6 +80,14 @@ class Breakdown:
         self._buffer(old, undo=True)  # first, as the paired sample knows both by one key
         self._buffer(new, undo=False)
 
+    def vacate(self, old: Rows, new: Rows, ids: Ids) -> None:
+        """Get ready to `restate` rows whose times and scores may change too."""
+        nothing = np.zeros(len(old), np.int8)
+        harmless = replace(old, label=nothing, decision=nothing)  # so no longer evidence
+        self.evidence = self.evidence.keeping(harmless, ids.text, restated=True)
+        if self.periods:
+            self.periods.cover(new, self.groups)
+
     def reprice(self) -> None:
         """Put the figures that are no longer worked out from rows at the settings' prices."""
         self.groups.reprice()

@@ -8,17 +8,18 @@ import numpy as np
 
 from streameval.errors import InputError, Unfinished
 from streameval.evaluation.labels import LabelRule
-from streameval.evaluation.times import NO_TIME, Times
+from streameval.evaluation.times import NO_TIME, Span, Times
 from streameval.monitoring import reconfigure
 from streameval.monitoring.changes import Setup
 from streameval.monitoring.dimensions import Name
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.groups import Group
+from streameval.monitoring.ids import Ids
 from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
-from streameval.monitoring.ledger_table import LedgerTable
+from streameval.monitoring.ledger_table import LedgerTable, MemoryTable
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.periods import Archive
-from streameval.monitoring.report import RowCounts, SettingChange, has_only_positives
+from streameval.monitoring.report import Report, RowCounts, SettingChange, has_only_positives
 from streameval.monitoring.settings import SILENCE_ADVICE, MonitorSettings
 from streameval.monitoring.timeline import Timeline
 from streameval.state import Piece, State, restore
@@ -47,6 +48,17 @@ class MonitorControl:
     def newest_time(self) -> int:
         """The time of the newest prediction."""
         return self._engine.ledger.newest
+
+    @property
+    def oldest_time(self) -> int:
+        """The time of the oldest prediction."""
+        triangle = self._engine.judging.triangle
+        return triangle.extent[0] if triangle.is_timed and triangle.extent else NO_TIME
+
+    @property
+    def rows(self) -> int:
+        """How many predictions have been accepted."""
+        return self._engine.rows
 
     @property
     def label_clock(self) -> int:
@@ -83,6 +95,10 @@ class MonitorControl:
     def row_counts(self) -> RowCounts:
         """The report's counts alone, which cost next to nothing."""
         return self._engine.row_counts()
+
+    def report(self, since: Any, every: Span | None) -> Report:
+        """What `Monitor.report` gives, with the periods joined into longer ones if asked."""
+        return self._engine.report(self._monitor._since(since), every)
 
     def mistakes(self, since: Any) -> tuple[Any, str | None]:
         """What `Monitor.mistakes` gives, and in place of a warning, which rows it lacks."""
@@ -175,14 +191,33 @@ class MonitorControl:
         ledger = self._engine.ledger
         ledger.predictions, ledger.waiting = predictions, waiting_labels
 
-    def use_archive(self, archive: Archive) -> None:
-        """Let old periods retire, and find their figures there. Call again after a load."""
-        if periods := self._engine.breakdown.periods:
-            periods.archive = archive
+    def move_rows_on_hold(self, predictions: LedgerTable, waiting_labels: LedgerTable) -> None:
+        """Do as `use_tables` does with empty tables, and give them the rows that are held now."""
+        self._engine.ledger.move_to(predictions, waiting_labels)
+
+    def use_archive(self, archive: Archive) -> Mapping[int, State]:
+        """Let old periods retire, and find their figures there. Call again after a load.
+
+        It returns the figures that the archive lacks, if the monitor was once taken out of another.
+        """
+        periods = self._engine.breakdown.periods
+        return periods.use_archive(archive) if periods else {}
+
+    def ignore_times_of_repeats(self) -> None:
+        """For a service, where a row that is sent again may get a new time of arrival."""
+        self._engine.ledger.times_tell_rows_apart = False
+
+    def replace_repeats(self) -> None:
+        """From now on, let a row whose id is on hold take the place of the one that holds it."""
+        self._engine.replaces = True
+
+    def forget_labels(self, id: Any) -> None:
+        """Take back every label that these ids have had, so that others can take their place."""
+        self._monitor._change("forget_labels", self._engine.forget_labels, Ids.read(id))
 
     def hold_in_memory(self) -> None:
         """Undo `use_tables` and `use_archive`, and take in all that those hold."""
-        self._engine.ledger.hold_in_memory()
+        self._engine.ledger.move_to(MemoryTable(), MemoryTable())
         if periods := self._engine.breakdown.periods:
             periods.take_back_archive()
 

@@ -10,7 +10,7 @@ import numpy as np
 from streameval.errors import InputError, option, show
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import Rows
-from streameval.evaluation.times import NO_TIME, Times, moment
+from streameval.evaluation.times import NO_TIME, Span, Times, moment
 from streameval.evaluation.views import make_view
 from streameval.explain import Explainer
 from streameval.judging.counts import Counts
@@ -27,7 +27,7 @@ from streameval.monitoring.health import health_of
 from streameval.monitoring.ids import Ids
 from streameval.monitoring.intake import Labels, Predictions
 from streameval.monitoring.judging import Judging
-from streameval.monitoring.ledger import Ledger
+from streameval.monitoring.ledger import Ledger, Restatement
 from streameval.monitoring.recent_counts import RecentCounts
 from streameval.monitoring.report import Report, ReportSettings, RowCounts, Segments, notes_on
 from streameval.monitoring.settings import AUTO, MonitorSettings
@@ -46,6 +46,8 @@ class Screened(NamedTuple):
     newest: int  # repeated ids move the clock too
     counts: dict[str, int]
     too_late: Times  # the newest prediction's time as each such row came
+    repeats: Predictions | None  # those whose ids are on hold, but for the reused
+    reused: Times  # the times of those that are other rows than the ones that hold their ids
 
 
 class Engine:
@@ -71,6 +73,7 @@ class Engine:
         self.trace = Trace(settings) if settings.trace else None
         self.judging = Judging(settings)
         self.rows = 0
+        self.replaces = False  # whether a repeated row takes the place of the one on hold
         self.counts: Counter[str] = Counter()
         self.recent = RecentCounts()  # of the predictions
         self._lost_in_merge: list[str] = []
@@ -83,6 +86,7 @@ class Engine:
         """Take another engine's tables and archive, wherever they are kept."""
         self.ledger.predictions = other.ledger.predictions
         self.ledger.waiting = other.ledger.waiting
+        self.ledger.times_tell_rows_apart = other.ledger.times_tell_rows_apart
         if self.breakdown.periods and other.breakdown.periods:
             self.breakdown.periods.archive = other.breakdown.periods.archive
 
@@ -115,9 +119,15 @@ class Engine:
             self.breakdown.periods.check(new.rows, self.rows + len(new.rows))
         horizons = self.ledger.horizons(new.rows)
         newest = NO_TIME if new.rows.time is None else int(new.rows.time.max(initial=NO_TIME))
-        if new.ids and (repeated := self.ledger.repeated(new.ids, new.rows)).any():
-            new, horizons = without("repeated", repeated), horizons[~repeated]
-        return Screened(new, horizons, newest, counts, too_late)
+        repeats, reused = None, np.empty(0, np.int64)
+        if new.ids:
+            repeated, is_other = self.ledger.repeated(new.ids, new.rows)
+            if repeated.any():
+                is_reused = is_other & (not self.replaces)
+                repeats = new.without(is_reused | ~repeated)
+                reused = new.rows.column("time")[is_reused]
+                new, horizons = without("repeated", repeated), horizons[~repeated]
+        return Screened(new, horizons, newest, counts, too_late, repeats, reused)
 
     def name(self, models: tuple[str, ...], dimensions: Collection[str | None]) -> None:
         """Take the names of the models and dimensions, once they have been checked."""
@@ -125,14 +135,20 @@ class Engine:
         self.ledger.dimensions = len(self.breakdown.dimensions.all)
 
     def add_predictions(self, screened: Screened) -> None:
-        new, horizons, newest, counts, too_late = screened
+        new, horizons, newest, counts, too_late, repeats, reused = screened
         self.rule = new.rule
-        self.counts.update(counts)
+        self.counts.update(counts, reused=len(reused))
+        self.recent.add(reused, "read", "reused")
         self.recent.add(new.rows.column("time"), "read")
         self.recent.add(too_late, "read", "too_late")
-        if not len(new.rows):
+        if len(new.rows):
+            self._admit(new, horizons, newest)
+        else:
             self.ledger.advance(newest)
-            return
+        if repeats and len(repeats.rows):
+            (self._replace if self.replaces else self._take_labels_of)(repeats)
+
+    def _admit(self, new: Predictions, horizons: Times, newest: int) -> None:
         self.name(new.models, new.segments)
         rows = replace(self._known_labels(new.rows), row=np.arange(len(new.rows)) + self.rows)
         rows = replace(rows, segments=self.breakdown.dimensions.encode(new.segments, len(rows)))
@@ -141,6 +157,44 @@ class Engine:
         self.clock.see_rows(rows)
         self._score(self._without_silence(rows), new.ids)
         self.judging.add(self._for_judging(rows), self.breakdown.evidence.places(rows))
+        self._move_on()
+
+    def _take_labels_of(self, repeats: Predictions) -> None:
+        """A label on a repeated row is a label, unless it only says what is known."""
+        ids, label, time = repeats.ids, repeats.rows.label, repeats.rows.column("label_time")
+        assert ids
+        if len(undated := np.flatnonzero((label >= 0) & (time == NO_TIME))):
+            self._exchange(self.ledger.relabel(ids.take(undated), label[undated]))
+        if len(dated := np.flatnonzero((label >= 0) & (time != NO_TIME))):
+            news = dated[self.ledger.labels_of(ids.take(dated)) != label[dated]]
+            self.add_labels(Labels(ids.take(news), label[news], time[news], self.rule))
+
+    def _replace(self, repeats: Predictions) -> None:
+        assert repeats.ids
+        segments = self.breakdown.dimensions.encode(repeats.segments, len(repeats.rows))
+        rows = replace(self._known_labels(repeats.rows), segments=segments)
+        self.counts["replaced"] += len(rows)
+        self.recent.clear(rows.column("time"), "reused")
+        self._exchange(self.ledger.replace_rows(repeats.ids, rows))
+
+    def forget_labels(self, ids: Ids) -> None:
+        self._exchange(self.ledger.forget_labels(ids))
+
+    def _exchange(self, change: Restatement | None) -> None:
+        """Take rows out of every figure, and count others that may differ in all but the id."""
+        if not change:
+            return
+        old, new = map(self.changes.decided, (change.old, change.new))
+        self.counts["silent"] += int((new.label < 0).sum() - (old.label < 0).sum())
+        self.clock.see_rows(new)
+        for rows in (old.undoing(), new):
+            self.judging.add(self._for_judging(rows), self.breakdown.evidence.places(rows))
+        old, new = self._without_silence(old), self._without_silence(new)
+        self.breakdown.vacate(old, new, change.ids)
+        if self.window and new.time is not None and new.time.max() > old.column("time").max():
+            newest = new.of_model(0).take(new.time.argmax(keepdims=True))
+            self.window.add(replace(newest, label=np.full(1, -1, np.int8)))  # only moves it on
+        self.recount(old, new, change.ids)
         self._move_on()
 
     def add_labels(self, new: Labels) -> None:
@@ -210,18 +264,23 @@ class Engine:
     def accept(self, acceptances: Sequence[Acceptance]) -> None:
         self.judging.judge = self.judging.judge.accepting(acceptances)
 
-    def report(self, since: int | None = None) -> Report:
+    def report(self, since: int | None = None, every: Span | None = None) -> Report:
+        """Return the report, with its periods joined into those of `every` if that is given."""
         explainer, breakdown = self.explainer(), self.breakdown
         timezone, names = self.settings.timezone, breakdown.models
         periods, groups, models = breakdown.periods, breakdown.groups, breakdown.model_results()
         periods, groups = periods.joined_if_thin(groups) if periods else (None, groups)
+        mature = groups[Group(MATURE)].champion
+        newest_mature = periods.newest_mature_time if periods else NO_TIME
+        if periods and every:
+            periods, groups = periods.joined(every, self.clock.time, groups)
         champion, first = next(iter(models.values())), breakdown.dimensions.first
         dimensions = self._dimensions(explainer)
         segments = dimensions.get(str(first.name))
         has_mature = periods and self.settings.maturity is not None
         verdict = self._verdict(explainer)
         nowcaster = verdict.nowcaster
-        now, newest_mature = verdict.now(), periods.newest_mature_time if periods else NO_TIME
+        now = verdict.now()
         listed = periods.listed(self.ledger.horizon) if periods else (0, 0)
         unlisted_rows = periods.rows_before(listed[0]) if periods else 0
         report = Report(
@@ -230,7 +289,7 @@ class Engine:
             incidents=verdict.incidents,
             overall=champion.snapshot,
             curve=champion.curve,
-            mature=groups[Group(MATURE)].champion.snapshot if has_mature else None,
+            mature=mature.snapshot if has_mature else None,
             window=groups[Group()].champion.lend_to(self.window.snapshot())
             if self.window
             else None,

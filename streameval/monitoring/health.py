@@ -182,7 +182,9 @@ def _of_rows(report: Report, recent: Mapping[str, Counter[str]]) -> Iterator[Fin
     invalid = "invalid. Mend them at their source."
     late = "past the retention. Send them in time order, or lengthen " + option("retention")
     late += f". {NEEDS_NEW_STATE}"
-    for cause, why in (("invalid", invalid), ("too_late", late)):
+    reused = "their ids had been used for rows with other scores or times. Give each row an id of "
+    reused += "its own. If they are corrections, give them to a daily job with " + option("replace")
+    for cause, why in (("invalid", invalid), ("too_late", late), ("reused", reused + ".")):
         for noun, counts in recent.items():
             if counts[cause] > MOST_SKIPPED * counts["read"]:
                 skipped = f"{counts[cause]:,} of the newest {counts['read']:,} {noun} were skipped"

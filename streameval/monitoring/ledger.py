@@ -27,7 +27,7 @@ from numpy.typing import NDArray
 
 from streameval.errors import InputError
 from streameval.evaluation.rows import ABSENT, Rows
-from streameval.evaluation.times import NO_TIME, Times
+from streameval.evaluation.times import NO_TIME, SECOND, Times
 from streameval.metrics.numeric import Index, Mask
 from streameval.monitoring.ids import Ids
 from streameval.monitoring.ledger_table import Layout, LedgerTable, MemoryTable, Records
@@ -49,9 +49,14 @@ _FIELDS |= {"segments": "segment", "challenger_decisions": "challenger_decisions
 # The fields with a column for each model or dimension, and what a row holds for one that it lacks.
 _BY_NAME = {"score": np.nan, "segment": ABSENT["segments"], "challenger_decisions": -1}
 
+# The fields that say how a held prediction was labelled, and what they hold if it was not.
+_OF_LABELS = {"label": -1, "label_time": NO_TIME, "first_positive": NEVER, "votes": 0}
+
+_SAME_SCORE = 1e-5  # relative: another export may have rounded a score, or a time to the second
+
 
 class Restatement(NamedTuple):
-    """The held rows that some labels changed, before and after."""
+    """The held rows that changed, before and after."""
 
     old: Rows
     new: Rows
@@ -78,6 +83,7 @@ class Ledger:
 
     def __init__(self, retention: int | None) -> None:
         self.expires = True  # False for a part of a table, which has no order or clock of its own
+        self.times_tell_rows_apart = True  # whether a repeated id with another time is another row
         self.predictions: LedgerTable = MemoryTable()
         self.waiting: LedgerTable = MemoryTable()
         self.newest = NO_TIME
@@ -125,25 +131,95 @@ class Ledger:
             return np.broadcast_to(np.int64(NO_TIME), len(rows))
         return np.maximum(np.maximum.accumulate(rows.column("time")), self.newest) - self._retention
 
-    def repeated(self, ids: Ids, rows: Rows) -> Mask:
-        """Which predictions have an id that is on hold as they come. Changes nothing."""
+    def repeated(self, ids: Ids, rows: Rows) -> tuple[Mask, Mask]:
+        """Return which predictions have an id that is on hold as they come, and which of those
+        are other rows than the one that holds it. Changes nothing."""
         times, horizons = rows.column("time"), self.horizons(rows)
         repeated = np.zeros(len(ids), bool)
+        held_time, held_score = times.copy(), rows.score.copy()  # of the row that holds each id
         first, group = ids.groups()
         if self.models and len(ids):
             found, held = self.predictions.find(ids.take(first), self._layout)
             if len(found):
-                is_held, since = np.zeros(len(first), bool), np.zeros(len(first), np.int64)
-                is_held[found], since[found] = True, held["time"]
-                repeated = is_held[group] & (since[group] >= horizons)
+                place = np.full(len(first), -1)
+                place[found] = np.arange(len(found))
+                held_time, held_score = held["time"][place[group]], held["score"][place[group], 0]
+                repeated = (place[group] >= 0) & (held_time >= horizons)
         rest = np.flatnonzero(~repeated) if len(first) < len(ids) else first[:0]
         while len(rest):  # more than once only if an id is used again after it has expired
             first, group = ids.take(rest).groups()
             holder = rest[first][group]
             rest, holder = rest[holder != rest], holder[holder != rest]
             repeated[rest] = times[holder] >= horizons[rest]
+            held_time[rest], held_score[rest] = times[holder], rows.score[holder]
             rest = rest[~repeated[rest]]
-        return repeated
+        if not repeated.any():
+            return repeated, repeated
+        differs = ~np.isclose(held_score, rows.score, rtol=_SAME_SCORE, atol=0)
+        if self.times_tell_rows_apart:
+            differs |= abs(held_time // SECOND - times // SECOND) > 1
+        return repeated, repeated & differs
+
+    def labels_of(self, ids: Ids) -> NDArray[np.int8]:
+        """Return the label that stands for each id, or -1."""
+        first, group = ids.groups()
+        found, held = self.predictions.find(ids.take(first), self._layout)
+        labels = np.full(len(first), -1, np.int8)
+        labels[found] = held["label"]
+        return labels[group]
+
+    def relabel(self, ids: Ids, label: NDArray[np.int8]) -> Restatement | None:
+        """Take undated labels from repeated rows. Each overrules only an earlier one like it."""
+        rows, old = self._last_of_each(ids)
+        new = old.copy()
+        new["label"] = np.where(old["label_time"] == NO_TIME, label[rows], old["label"])
+        return self._rewrite(ids.take(rows), old, new)
+
+    def replace_rows(self, ids: Ids, rows: Rows) -> Restatement | None:
+        """Put rows in place of those with their ids, which hand on the labels that came apart."""
+        places, old = self._last_of_each(ids)
+        new = _to_records(rows.take(places), self._layout)
+        new["row"], was_labelled = old["row"], old["votes"].any(axis=1)
+        for field in _OF_LABELS:
+            new[field][was_labelled] = old[field][was_labelled]
+        return self._rewrite(ids.take(places), old, new)
+
+    def forget_labels(self, ids: Ids) -> Restatement | None:
+        """Take back every label that these ids have had. Those count as overruled."""
+        if self._may_hold_labels:
+            _, labels = self._collect(ids, ids.groups()[0], np.full(len(ids), NO_TIME))
+            self.counts["labels_overruled"] += len(labels)
+        if not self.models:
+            return None
+        rows, old = self._last_of_each(ids)
+        new = old.copy()
+        for field, nothing in _OF_LABELS.items():
+            new[field] = nothing
+        self.counts.subtract(_count_votes(old))
+        self.counts["labels_overruled"] += int(old["votes"].sum())
+        return self._rewrite(ids.take(rows), old, new)
+
+    def _last_of_each(self, ids: Ids) -> tuple[Index, Records]:
+        """Return the last place of each of these ids that is on hold, and its record."""
+        first, group = ids.groups()
+        found, held = self.predictions.find(ids.take(first), self._layout)
+        last = np.zeros(len(first), np.intp)
+        np.maximum.at(last, group, np.arange(len(ids)))
+        return last[found], held
+
+    def _rewrite(self, ids: Ids, old: Records, new: Records) -> Restatement | None:
+        """Store new records in place of the old ones, and return those that differ."""
+        as_bytes = f"V{old.itemsize}"
+        if not len(changed := np.flatnonzero(old.view(as_bytes) != new.view(as_bytes))):
+            return None
+        ids, old, new = ids.take(changed), old[changed], new[changed]
+        if (old["time"] == new["time"]).all():
+            self.predictions.update(ids, new)
+        else:
+            self.predictions.delete(ids)
+            self.predictions.insert(ids, new)
+        self.counts["pending"] += _count(new["label"] < 0) - _count(old["label"] < 0)
+        return Restatement(_to_rows(ids, old), _to_rows(ids, new), ids)
 
     def admit(self, ids: Ids | None, rows: Rows, horizons: Times, newest: int) -> Rows:
         """Take predictions that are neither too late nor repeated, and give them their labels.
@@ -224,12 +300,12 @@ class Ledger:
         self.predictions, self.waiting = MemoryTable(), MemoryTable()
         self._given_up += self.unsettled
 
-    def hold_in_memory(self) -> None:
-        """Move the rows of tables that are kept elsewhere into tables in memory."""
+    def move_to(self, predictions: LedgerTable, waiting_labels: LedgerTable) -> None:
+        """Move the rows on hold into these empty tables, which take the place of ours."""
         self.widen(self.models, list(range(self.dimensions)), self.dimensions)  # if of format 1
         held = self.predictions.contents(self._layout)
         waiting = self.waiting.contents(WAITING_LABEL)
-        self.predictions, self.waiting = MemoryTable(), MemoryTable()
+        self.predictions, self.waiting = predictions, waiting_labels
         for ids, records in held if self.models else ():
             self.predictions.insert(ids, records)
         for ids, labels in waiting:

@@ -25,7 +25,7 @@ from streameval.monitoring.engine import Engine
 from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
 from streameval.monitoring.report import Report
 from streameval.monitoring.settings import MonitorSettings, split_thresholds
-from streameval.state import Saveable, State, StrPath, object_in
+from streameval.state import Saveable, State, StrPath, is_database, object_in
 
 T = TypeVar("T")
 
@@ -184,7 +184,7 @@ class Monitor(Saveable, kind="monitor"):
     ) -> None:
         """Add columns of predictions. `score` may be {model: column}, with the champion first.
 
-        Rows with an `id` are held for `add_labels`, and one whose id is on hold is ignored.
+        Rows with an `id` are held for `add_labels`, and one whose id is on hold gives only its label.
         A `label` of None is not known yet. `entity` is the card, for intervals and card precision.
         A challenger's score may be None, and `decision` may be {model: column} too. `segment` is a
         column or {dimension: column}, where a name such as "amount:50,200" cuts numbers into bands.
@@ -340,9 +340,11 @@ def load(path: StrPath) -> Any:
     """The Evaluator, Monitor or DriftDetector that was saved at `path`, ready to go on.
 
     The file is plain data, never code. One that is cut short, corrupt or from a newer release
-    raises ValueError. A service's state folder, or a backup of it, gives its Monitor.
+    raises ValueError. A daily job's state, or a service's folder, gives its Monitor.
     """
     if Path(path).is_dir():  # the service builds on this module, so it is looked up only now
         return import_module("streameval.service.backup").load(Path(path))
+    if is_database(Path(path)):
+        return import_module("streameval.store.file").load(Path(path))
     kinds: tuple[type[Any], ...] = (Evaluator, Monitor, DriftDetector)
     return object_in(read(Path(path).read_bytes(), str(path)), *kinds, source=str(path))

@@ -4,7 +4,7 @@
     mature        the label clock is one maturity past its end, and it joins the mature figures
     sealed        it is past the retention, so no row can change it: it keeps its exact figures,
                   but only a small sketch and no cards
-    retired       only in a service, RETIRED_AFTER periods later still: its figures go to the disk,
+    retired       only in a store, RETIRED_AFTER periods later still: its figures go to the disk,
                   and its summaries are pooled with those of the periods before it
 
 A period's summaries are in the monitor's Groups, under the place at which it starts. A row's place
@@ -180,6 +180,29 @@ class Periods:
         if periods.span != self.span:
             periods._states, groups = {}, groups.copy()
             periods._absorb(self._states, groups, groups)
+        return periods, groups
+
+    def joined(self, span: Span, label_clock: int, groups: Groups) -> tuple[Self, Groups]:
+        """For a report: copies with longer periods, each made of whole ones of ours.
+
+        Retired periods have no scores left to join, so they are left out.
+        """
+        periods, groups = self.copy(), groups.copy()
+        periods.span, periods._states = span, {}
+        states = {at: state for at, state in self._states.items() if at >= self._retired_until}
+        if self.span and self._extent:
+            first, last = max(self._extent[0], self._retired_until), self._extent[1]
+            edges = periods._edges(first, last)
+            if span.timed != self.span.timed or len(
+                np.setdiff1d(edges, self._edges(int(edges[0]), int(edges[-1])))
+            ):
+                problem = f" {span} is not made of whole periods of {self.span}, which the state has"
+                raise InputError(option("every"), problem)
+            periods._extent = first, last
+        periods._retired_until, periods._retired_figures, periods.archive = NO_TIME, {}, None
+        periods.lost_cards |= any(state.is_sealed for state in states.values())
+        periods._absorb(states, groups, groups)
+        periods.age(label_clock, NO_TIME, groups)
         return periods, groups
 
     def copy(self) -> Self:
@@ -369,6 +392,11 @@ class Periods:
     def reprice(self) -> None:
         """The archive is not rewritten: its figures are put at the new prices as they are read."""
         self._repriced_until = self._retired_until
+
+    def use_archive(self, archive: Archive) -> Mapping[int, State]:
+        """Find the retired periods' figures there, and return those that were held here."""
+        held, self._retired_figures, self.archive = self._retired_figures, {}, archive
+        return held
 
     def take_back_archive(self) -> None:
         """Hold the retired periods' figures here, so that the monitor is whole by itself."""

@@ -34,6 +34,11 @@ class RecentCounts:
         for day, count in zip(distinct[-_MOST_DAYS:], counts[-_MOST_DAYS:], strict=True):
             self._add(int(day), dict.fromkeys(names, int(count)))
 
+    def clear(self, times: Times, name: str) -> None:
+        """Drop the counts under a name on the days of these times."""
+        for day in self._days.keys() & np.unique(times // DAY).tolist():
+            del self._days[day][name]
+
     def merge(self, other: "RecentCounts") -> None:
         for day, counts in other._days.items():
             self._add(day, counts)

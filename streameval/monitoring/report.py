@@ -295,6 +295,8 @@ class RowCounts:
     late: int = 0  # older than the window when it came, so left out of the window only
     assumed_negative: int = 0  # scored as negative because no label came
     pending: int = 0  # held by id, with no label yet
+    reused: int = 0  # repeated, but with another score or time than the row that holds its id
+    replaced: int = 0  # repeated, and put in the place of that row
 
     def to_dict(self) -> dict[str, int]:
         return asdict(self)
@@ -528,8 +530,11 @@ def _on_rows(report: Report, unlisted_rows: int) -> Iterator[str]:
             f"Predictions left out as older than the retention when they came: {rows.too_late:,}. "
             "Sort them by time, or lengthen the retention."
         )
-    if rows.repeated:
-        yield f"Predictions left out as their id had been seen: {rows.repeated:,}."
+    if repeated := rows.repeated - rows.replaced:
+        others = f" Of these, {rows.reused:,} have another score or time." if rows.reused else ""
+        yield f"Predictions left out as their id had been seen: {repeated:,}.{others}"
+    if rows.replaced:
+        yield f"Predictions that replaced earlier ones with their ids: {rows.replaced:,}."
     counted = rows.scored + rows.unlabelled - unlisted_rows
     if report.periods and (timeless := counted - sum(p.rows for p in report.periods)):
         yield f"Rows that have no time, and so are in no period: {timeless:,}."

@@ -28,7 +28,7 @@ from streameval.errors import InputError, Message, keyword, show
 from streameval.readers import limits
 from streameval.readers.fields import Spelling
 from streameval.readers.limits import MAX_WORKBOOK
-from streameval.state.codec import MAGIC
+from streameval.state.codec import APPLICATION_ID, MAGIC
 
 T = TypeVar("T")
 
@@ -108,7 +108,9 @@ class Source(ExitStack):
             if self._stream.head.startswith(b"PK\x03\x04"):
                 self._unzip(self.seekable())
         self.is_workbook |= self._stream.head.startswith(b"\xd0\xcf\x11\xe0")
-        if self._stream.head.startswith(MAGIC):
+        head = self._stream.head
+        is_job = head.startswith(b"SQLite format 3\0") and head[68:72] == APPLICATION_ID
+        if is_job or head.startswith(MAGIC):
             raise InputError(
                 f"{self.name} is a saved state, not a log; open it with ",
                 Message("se.load", flags="streameval merge"),

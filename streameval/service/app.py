@@ -186,11 +186,15 @@ class _Routes:
 
     async def report(self, request: "Request") -> "Response":
         ranged = self._range(request)
-        if (since := self._time(request, "since")) is None:
+        since, length = self._time(request, "since"), request.query_params.get("every")
+        every = None if length is None else as_period(length, "every")
+        if every and ranged:
+            raise Refusal(422, "every cannot be used with from or to")
+        if since is None and every is None:
             key, listing = None if ranged else "json", ranged or Timeline.whole
             text = await asyncio.wrap_future(self._service.present(key, _report_json, listing))
         else:
-            explain = partial(self._service.report_since, since, ranged or Timeline.whole)
+            explain = partial(self._service.special_report, since, every, ranged or Timeline.whole)
             text = await asyncio.to_thread(lambda: _report_json(explain()))
         return _response(text, "application/json")
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from streameval.errors import InputError
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
-from streameval.service.database import Database
+from streameval.store.database import Database
 from streameval.service.folder import JOURNAL, verified
 from streameval.service.restore import restore
 from streameval.service.store import Store

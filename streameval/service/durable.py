@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError, in_flags, respelled, show
-from streameval.evaluation.times import NO_TIME
+from streameval.evaluation.times import NO_TIME, Span
 from streameval.judging import Alarm
 from streameval.judging.incidents import Incident
 from streameval.monitoring.control import MonitorControl
@@ -23,7 +23,7 @@ from streameval.readers import feed
 from streameval.readers.convert import Fault
 from streameval.readers.history import known_words, label_words
 from streameval.readers.text import Table
-from streameval.service import schema
+from streameval.store import schema
 from streameval.service.access import Refusal
 from streameval.service.arrivals import Arrivals
 from streameval.service.ingest import Batch, Delivery, Kind, Origin, Post
@@ -185,9 +185,9 @@ class DurableMonitor:
         with self._guarded():
             return self._control.mistakes(since)
 
-    def report(self, since: Any = None) -> Report:
+    def report(self, since: Any = None, every: Span | None = None) -> Report:
         with self._guarded():
-            report = self._monitor.report(since)
+            report = self._control.report(since, every)
             seen = set(self._store.facts["acknowledged_alarms"])
         alarms = tuple(
             replace(alarm, acknowledged=alarm.id in seen or alarm.incident in seen)
@@ -344,7 +344,7 @@ class DurableMonitor:
             store.commit()
         if store.checkpoint.is_written:
             store.end_checkpoint()
-        work = self._work + _CHUNK_WORK * store.checkpoint.changed_chunks
+        work = self._work + _CHUNK_WORK * store.checkpoint.saved.changed_chunks
         if work >= self._settings.checkpoint_every:
             self._begin_checkpoint()
 
@@ -362,9 +362,7 @@ class DurableMonitor:
         self._store.end_checkpoint()
         self._store.set_fact("unconfirmed_rows", {})  # only a row in the journal can be taken back
         self._store.commit()
-        state = self._control.state_without_pieces()
-        writing = self._store.begin_checkpoint(state, self._control.pieces())
-        writing.add_done_callback(self._log_failure)
+        self._store.begin_checkpoint(self._control).add_done_callback(self._log_failure)
         self._work = 0
 
     def _log_failure(self, writing: Future[int]) -> None:
@@ -463,7 +461,8 @@ class DurableMonitor:
             raise _NotTogether()
         self._take_back_contradicted(batch, table, bad)
         self._words = words  # taking a row back loads them too
-        faults += timestamps.absurd(batch, table, bad, self._control, self._is_confirmed)
+        last = self.last_arrivals.get("predictions")
+        faults += timestamps.absurd(batch, table, bad, self._control, self._is_confirmed, last)
         return timestamps.stamp_labels(batch, table, self._control), faults, is_stamped
 
     def _add_if_all_count(self, table: Table) -> bool:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streameval.errors import InputError
-from streameval.service.database import Damage, Seal, has_table, read_only, verify
+from streameval.store.database import Seal, has_table, read_only, verify
 from streameval.state import write_atomically
 
 JOURNAL, CHECKPOINT, ACKNOWLEDGED, LOCK = (
@@ -26,6 +26,16 @@ JOURNAL, CHECKPOINT, ACKNOWLEDGED, LOCK = (
 
 _TRIES = 5  # at a view, while a service empties the journal just between the two databases
 _SALVAGE = ". If there is none, `streameval backup --accept-loss` saves what is left"
+
+
+class Damage(InputError):
+    """A file of a state folder that is missing, stale or damaged."""
+
+    def __init__(self, path: Path, problem: str, other_way: str = "") -> None:
+        super().__init__(
+            f"{path} {problem}. Restore the whole folder, with any -wal files, from one copy "
+            f"into an empty place{other_way}"
+        )
 
 
 class Acknowledged:

@@ -10,7 +10,6 @@ from streameval.readers import feed
 from streameval.readers.fields import Fields
 from streameval.readers.history import frozen
 from streameval.service.store import Entry, Store
-from streameval.state import object_in
 
 
 class Restored(NamedTuple):
@@ -28,13 +27,11 @@ def restore(store: Store) -> Restored:
     journal then has no batch to replay.
     """
     checkpoint, fields = store.checkpoint, stored_fields(store)
-    if state := checkpoint.rewind():
-        monitor = object_in({"monitor": state}, Monitor, source=f"the state in {store.folder}")
-    else:
-        monitor = empty_monitor(MonitorSettings.from_state(store.facts["settings"]))
+    settings = MonitorSettings.from_state(store.facts["settings"])
+    monitor = checkpoint.rewind() or empty_monitor(settings)
     control = MonitorControl(monitor)
-    checkpoint.note_unchanged(control.pieces())
-    control.use_tables(*checkpoint.tables)
+    control.use_tables(*checkpoint.saved.tables)
+    control.ignore_times_of_repeats()
     control.use_archive(store.retired_periods)
     if any(fields.segment):
         control.rename_dimension(fields.segment[0])

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from streameval.errors import in_flags
+from streameval.evaluation.times import Span
 from streameval.judging import Alarm
 from streameval.judging.incidents import Incident
 from streameval.monitoring.report import Finding, Report
@@ -130,9 +131,11 @@ class Service:
     def rejects(self) -> Future[list[Reject]]:
         return self._writer.submit(self._monitor.rejects)
 
-    def report_since(self, since: Any, listing: Listing) -> Report:
-        _, report, timeline = self._writer.submit(self._read, since).result()
-        return listing(timeline, _with(report, self._stall()))
+    def special_report(self, since: Any, every: Span | None, listing: Listing) -> Report:
+        """Return a report of its own, which explains a change or has longer periods."""
+        _, report, timeline = self._writer.submit(self._read, since, every).result()
+        report = _with(report, self._stall())
+        return report if every else listing(timeline, report)
 
     def acknowledge(self, id: str) -> Alarm:
         """Mark an alarm and its incident as seen. It returns once that is on disk."""
@@ -268,9 +271,9 @@ class Service:
         shown: T = self._shown[key]
         return shown
 
-    def _read(self, since: Any = None) -> tuple[int, Report, Timeline]:
+    def _read(self, since: Any = None, every: Span | None = None) -> tuple[int, Report, Timeline]:
         start = time.thread_time()
-        report = self._monitor.report(since)
+        report = self._monitor.report(since, every)
         self._report_seconds = time.thread_time() - start
         return self._version, report, self._monitor.timeline()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from streameval.errors import check_same_settings
-from streameval.evaluation.times import DAY, SECOND
+from streameval.evaluation.times import SECOND
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.dimensions import UNNAMED
 from streameval.monitoring.monitor import Monitor
@@ -18,9 +18,11 @@ from streameval.readers.fields import Fields
 from streameval.service.ingest import RecordReader
 from streameval.service.log import Log
 from streameval.state.schema import COLUMNS, conform
+from streameval.store.guard import Limits
+from streameval.store.options import state_of_spelling
 
 _REMEDY = (
-    "give the same options as before, or a new --state folder. The old figures stay readable: "
+    "leave it out to use the stored one, or give a new --state folder. The old figures stay readable: "
     "`streameval backup {} DESTINATION` copies them, and streameval.load opens either folder"
 )
 
@@ -34,8 +36,7 @@ class ServiceSettings:
     reader: RecordReader
     max_body: int = 8 * 2**20  # bytes
     max_queue: int = 32  # posts that have begun and have not been answered
-    max_ahead: int = 600 * SECOND
-    max_gap: int = 90 * DAY
+    limits: Limits = Limits(600 * SECOND)
     checkpoint_every: int = 200_000  # rows, or other work that takes as long to do again
     notes: tuple[str, ...] = ()  # put before each report's own
     log: Log = field(default_factory=Log)
@@ -62,6 +63,7 @@ class ServiceSettings:
             "settings": self.counting.to_state(),
             "models": list(self.reader.models),
             "fields": conform(asdict(self.reader.fields), COLUMNS),
+            "spelling": state_of_spelling(self.reader.spelling),
             "layout": self.reader.layout(),
         }
 

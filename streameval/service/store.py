@@ -7,7 +7,7 @@ lacks, and drops a batch only once the checkpoint has it.
 
 import json
 import secrets
-import zlib
+import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
@@ -18,9 +18,9 @@ import pyarrow as pa
 
 from streameval.errors import InputError
 from streameval.readers.text import Table
-from streameval.service import schema
+from streameval.store import schema
 from streameval.service.checkpoint import Checkpoint
-from streameval.service.database import Database, format_of, read_only
+from streameval.store.database import Database, format_of, read_only
 from streameval.service.folder import (
     CHECKPOINT,
     JOURNAL,
@@ -30,7 +30,9 @@ from streameval.service.folder import (
     last_batch,
     verified,
 )
-from streameval.state import Piece, State, lock
+from streameval.state import State, lock
+from streameval.monitoring.control import MonitorControl
+from streameval.store.archive import add_periods, read_periods
 from streameval.state.schema import UnknownField, conform
 
 KEPT_RECEIPTS = 100_000
@@ -136,9 +138,9 @@ class Store:
         """Drop what has not been committed to the journal, and say if there was any."""
         return self._journal.rollback()
 
-    def begin_checkpoint(self, state: State, pieces: Sequence[Piece]) -> Future[int]:
+    def begin_checkpoint(self, control: MonitorControl) -> Future[int]:
         """Start to save the Monitor as it stands after the last batch, which must be committed."""
-        return self.checkpoint.begin(last_batch(self._journal.connection), state, pieces)
+        return self.checkpoint.begin(last_batch(self._journal.connection), control)
 
     def end_checkpoint(self) -> None:
         """Wait for the checkpoint that was begun, if any, and drop the batches that it covers."""
@@ -147,16 +149,12 @@ class Store:
             self.commit()
 
     def add_retired_periods(self, figures: Mapping[int, State]) -> None:
-        """After a crash, a period may retire again. Its figures are then the same."""
-        rows = [(start, zlib.compress(json.dumps(it).encode())) for start, it in figures.items()]
-        self._journal.executemany("REPLACE INTO periods VALUES (?, ?)", rows)
+        add_periods(self._journal, figures)
 
     def retired_periods(self, low: int, high: int) -> dict[int, State]:
         """The figures of those that start in [low, high). Any thread may call this."""
-        query = "SELECT start, figures FROM periods WHERE start >= ? AND start < ?"
         with closing(read_only(self.folder / JOURNAL)) as journal:
-            rows = journal.execute(query, (low, high)).fetchall()
-        return {start: json.loads(zlib.decompress(figures)) for start, figures in rows}
+            return read_periods(journal, low, high)
 
     def set_fact(self, name: str, value: Any) -> None:
         if self.facts[name] != value:
@@ -168,17 +166,7 @@ class Store:
         self._journal.execute("REPLACE INTO facts VALUES (?, ?)", (name, text))
 
     def read_facts(self) -> None:
-        rows = self._journal.execute("SELECT name, value FROM facts")
-        facts = {name: json.loads(value) for name, value in rows}
-        if format_of(self._journal.connection) < schema.FIRST_SEALED:
-            facts = schema.facts_of_format_1(facts)
-        try:
-            self.facts: dict[str, Any] = conform(facts, schema.FACTS)
-        except UnknownField as error:
-            raise InputError(
-                f"{self.folder} has the fact {error}, which is newer than this release; "
-                "upgrade streameval"
-            ) from None
+        self.facts = _read_facts(self._journal.connection, self.folder)
 
     def offsets(self) -> Offsets:
         rows = self._journal.execute("SELECT topic, partition, next FROM offsets")
@@ -213,3 +201,25 @@ class Store:
         self._journal.execute(
             f"DELETE FROM {table} WHERE number <= (SELECT max(number) FROM {table}) - {kept}"
         )
+
+
+def peek_at_facts(folder: Path) -> dict[str, Any] | None:
+    """Return a folder's facts, unchecked. If they cannot be read, opening its Store says why."""
+    try:
+        with closing(read_only(folder / JOURNAL)) as journal:
+            return _read_facts(journal, folder)
+    except (sqlite3.Error, ValueError, TypeError, LookupError):
+        return None
+
+
+def _read_facts(journal: sqlite3.Connection, folder: Path) -> dict[str, Any]:
+    rows = journal.execute("SELECT name, value FROM facts")
+    facts = {name: json.loads(value) for name, value in rows}
+    if format_of(journal) < schema.FIRST_SEALED:
+        facts = schema.facts_of_format_1(facts)
+    try:
+        return dict(conform(facts, schema.FACTS))
+    except UnknownField as error:
+        raise InputError(
+            f"{folder} has the fact {error}, which is newer than this release; upgrade streameval"
+        ) from None

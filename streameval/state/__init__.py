@@ -7,7 +7,7 @@ The classes choose what to write, and `schema` says what a file holds. Neither a
 attribute's appears in a file. Files of earlier formats are read by `streameval.migration`.
 """
 
-from streameval.state.codec import StrPath, sync_folder, version_of, write_atomically
+from streameval.state.codec import StrPath, remove_leftovers, sync_folder, version_of, write_atomically
 from streameval.state.locking import lock
 from streameval.state.names import SavedNames
 from streameval.state.pieces import Piece, with_pieces
@@ -23,6 +23,7 @@ from streameval.state.saving import (
     restore,
     write,
 )
+from streameval.state.sqlite import is_database
 
 __all__ = [
     "Piece",
@@ -32,11 +33,13 @@ __all__ = [
     "StrPath",
     "conformed",
     "dumps",
+    "is_database",
     "loads",
     "lock",
     "object_in",
     "opened",
     "read",
+    "remove_leftovers",
     "restore",
     "sync_folder",
     "version_of",

@@ -5,19 +5,23 @@ body, and the body. The body is a line of JSON followed by the bytes of the arra
 Numbers are little-endian. Nothing in it is code, and nothing depends on the kernel.
 """
 
+import glob
 import hashlib
 import json
 import math
 import os
 import struct
+import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from streameval.errors import InputError
 
 MAGIC = b"streameval state\n"
+APPLICATION_ID = b"SEvl"  # bytes 68 to 71 of a state that is an SQLite file
 
 _HEADER = struct.Struct("<IQ32s")
 _START = len(MAGIC) + _HEADER.size
@@ -121,19 +125,45 @@ def write_atomically(path: StrPath, data: bytes) -> None:
         return
     target = Path(path).resolve()
     scratch = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}")
+    remove_leftovers(target)
     try:
         with scratch.open("xb") as file:
+            with suppress(OSError):  # some file systems have no locks
+                _lock(file)
             if target.exists():
                 scratch.chmod(target.stat().st_mode)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        scratch.replace(target)
+            if sys.platform == "win32":  # which renames no open file
+                file.close()
+            scratch.replace(target)
         sync_folder(target.parent)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_leftovers(target: Path) -> None:
+    """Remove what `write_atomically` had written towards a file when its process was killed.
+
+    A file that is still being written is locked, or else empty.
+    """
+    for scratch in target.parent.glob(f".{glob.escape(target.name[:100])}.{'[0-9a-f]' * 12}"):
+        with suppress(OSError):
+            if scratch.stat().st_size:
+                with scratch.open("rb") as file:
+                    _lock(file)
+                scratch.unlink()
+
+
+def _lock(file: BinaryIO) -> None:
+    """Lock a file until it is closed, or raise OSError. On Windows, being open is lock enough."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def sync_folder(folder: Path) -> None:

@@ -367,7 +367,8 @@ TRACE = {
     "points": [{"row": int, "time": int, "overall": FIGURES, "window": Maybe(FIGURES)}],
 }
 
-# Days count from 1970 in UTC. The counts are "read", "invalid", "too_late" and "unmatched".
+# Days count from 1970 in UTC. The counts are "read", "invalid", "too_late", "reused" and
+# "unmatched".
 RECENT_COUNTS = Default(Maybe([{"day": int, "counts": MapOf(int)}]), None)
 
 MONITOR = {
@@ -378,7 +379,7 @@ MONITOR = {
     "counts": _counts(
         *("read", "zero_weight", "repeated", "too_late", "after_as_of", "invalid", "silent"),
         *("labels_read", "labels_too_late", "labels_empty", "labels_after_as_of"),
-        *("labels_invalid", "undated", "negatives_read", "cut_short"),
+        *("labels_invalid", "undated", "negatives_read", "cut_short", "reused", "replaced"),
     ),
     **dict.fromkeys(("recent_predictions", "recent_labels"), RECENT_COUNTS),
     "label_clock": {"declared": int, "newest_label": int, "newest_labelled_row": int},
@@ -442,6 +443,8 @@ JOB = {
     "predictions": FILES_READ,
     "labels": FILES_READ,
     "outbox": OUTBOX,
+    # When the newest predictions came, by the machine's clock and the labels'. See Freshness.
+    "freshness": Default(Maybe({"machine": int, "labels": int, "pauses": [int]}), None),
 }
 
 # Spark

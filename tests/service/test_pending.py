@@ -7,9 +7,9 @@ import pytest
 
 from streameval.monitoring.ids import Ids
 from streameval.monitoring.ledger_table import MemoryTable
-from streameval.service.database import Database, read_only, verify
-from streameval.service.pending import ChunkIndex, DiskTable
-from streameval.service.schema import CHECKPOINT
+from streameval.store.database import Database, read_only, verify
+from streameval.store.pending import ChunkIndex, DiskTable
+from streameval.store.schema import CHECKPOINT
 
 LAYOUT = np.dtype([("time", "<i8"), ("value", "<f8", (20,))])
 

@@ -9,8 +9,8 @@ import pytest
 
 import streameval as se
 from streameval.errors import InputError
-from streameval.service import schema
-from streameval.service.database import Database
+from streameval.store import schema
+from streameval.store.database import Database
 from streameval.state import version_of
 from streameval.state.schema import MONITOR_SETTINGS, Default
 from tests.compatibility.scenarios import END, SAVED_AT, posts

@@ -1,6 +1,7 @@
-"""Format 3 of the state folder: every table and fact that it holds, and how format 1 is read.
+"""Format 3 of the store: every table and fact that it holds, and how format 1 is read.
 
-The folder has two SQLite databases: see folder.py. Each has APPLICATION_ID, and its format as its
+A daily job has one SQLite database, JOB, and a service's folder two, JOURNAL and CHECKPOINT.
+Each has APPLICATION_ID, and its format as its
 `user_version`. Times are microseconds. A table may be added, as a start creates those that are
 missing, and so may a fact with a `Default`.
 Any other change to a released format takes a new FORMAT.
@@ -11,18 +12,24 @@ from typing import Any
 import pyarrow as pa
 
 from streameval.evaluation.times import as_duration
-from streameval.state.schema import COLUMNS, MONITOR_SETTINGS, OUTBOX, Default, MapOf, Maybe
+from streameval.state import codec
+from streameval.state.schema import COLUMNS, MONITOR_SETTINGS, OUTBOX, SPELLING, Default, MapOf, Maybe
 
 FORMAT = 3
 FIRST_SEALED = 2  # the format from which a folder has had today's tables and facts
-APPLICATION_ID = int.from_bytes(b"SEvl")
+APPLICATION_ID = int.from_bytes(codec.APPLICATION_ID)
 
 SEAL = """
--- In both databases, one row: see Seal. The checksum is a sum of CRC-32s: see database.py.
+-- In each database, one row: see Seal. The checksum is a sum of CRC-32s: see database.py.
 CREATE TABLE IF NOT EXISTS seal (folder, commits, is_open, checksum);
 """
 
-JOURNAL = """
+_PERIODS = """
+-- The retired periods that have rows, each as its JSON in a report, compressed by zlib.
+CREATE TABLE IF NOT EXISTS periods (start INTEGER PRIMARY KEY, figures);
+"""
+
+JOURNAL = f"""{_PERIODS}
 -- What was accepted since the checkpoint. `kind` is 'predictions' or 'labels'. `rows` is an Arrow
 -- IPC stream of ROW_COLUMNS, or NULL, and `invalid` counts the rows that were set aside.
 -- A batch of the kind 'labels_until' has one row, whose `label_time` is the label feed's clock.
@@ -37,9 +44,6 @@ CREATE TABLE IF NOT EXISTS offsets (topic, partition, next, PRIMARY KEY (topic, 
 
 -- The newest posts: hashes of what a retry is known by and of the body, and the answer as JSON.
 CREATE TABLE IF NOT EXISTS receipts (number INTEGER PRIMARY KEY, key UNIQUE, digest, answer);
-
--- The retired periods that have rows, each as its JSON in a report, compressed by zlib.
-CREATE TABLE IF NOT EXISTS periods (start INTEGER PRIMARY KEY, figures);
 
 -- The newest messages that were set aside.
 CREATE TABLE IF NOT EXISTS rejects (number INTEGER PRIMARY KEY, place, reason, record);
@@ -56,6 +60,7 @@ CREATE TABLE IF NOT EXISTS pieces (name, part, state, PRIMARY KEY (name, part));
     f"""
 -- The rows on hold, in chunks. A record is the two halves of its id's hash, and then a
 -- `held_prediction` or a WAITING_LABEL of streameval.state.schema. `oldest` is the least time.
+-- Since format 3, `records` and `entries` end with their CRC-32.
 CREATE TABLE IF NOT EXISTS {name} (chunk INTEGER PRIMARY KEY, oldest INTEGER, records);
 CREATE INDEX IF NOT EXISTS {name}_by_age ON {name} (oldest);
 
@@ -64,6 +69,11 @@ CREATE TABLE IF NOT EXISTS {name}_index (place INTEGER PRIMARY KEY, entries);
 """
     for name in ("predictions", "labels")
 )
+
+JOB = f"""{CHECKPOINT}{_PERIODS}
+-- One row: a saved state that holds a "job".
+CREATE TABLE IF NOT EXISTS job (number INTEGER PRIMARY KEY, state);
+"""
 
 # The columns that a journalled batch may have. Each is the Monitor's argument of that name, and
 # "score" comes once for each of the models, in their order; so may "segment" and "decision".
@@ -78,6 +88,7 @@ FACTS = {
     "settings": Default(Maybe(MONITOR_SETTINGS), None),
     "models": Default([str], []),
     "fields": Default(Maybe(COLUMNS), None),
+    "spelling": Default(Maybe(SPELLING), None),
     # Which dimensions, whose decisions, how ids are read and so on: see RecordReader.layout.
     "layout": Default(dict, {}),
     # The class, 1 or 0, of each label value that was named or has been met.

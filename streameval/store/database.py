@@ -1,4 +1,4 @@
-"""Database: one of the state folder's SQLite files, with a checksum over all of its rows.
+"""Database: one of the store's SQLite files, with a checksum over all of its rows.
 
 SQLite notices a broken page, but not a flipped bit in a value, nor a row that is gone. So each
 commit stores a *seal*: the sum of every row's CRC-32. Triggers keep that sum as rows come and go,
@@ -7,12 +7,12 @@ at a cost in proportion to the change, and `verify` adds it up afresh.
 
 import sqlite3
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from streameval.errors import InputError
-from streameval.service import schema
+from streameval.store import schema
 
 
 class Seal(NamedTuple):
@@ -23,16 +23,6 @@ class Seal(NamedTuple):
     is_open: bool = False  # a service has it, or did not stop in good order
 
 
-class Damage(InputError):
-    """A file of a state folder that is missing, stale or damaged."""
-
-    def __init__(self, path: Path, problem: str, other_way: str = "") -> None:
-        super().__init__(
-            f"{path} {problem}. Restore the whole folder, with any -wal files, from one copy "
-            f"into an empty place{other_way}"
-        )
-
-
 class Database:
     """A connection that writes. Changes last once `commit` returns.
 
@@ -40,10 +30,10 @@ class Database:
     format 1.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, journal: str = "WAL", timeout: float = 5) -> None:
         try:
-            self.connection = sqlite3.connect(path, check_same_thread=False)
-            self.execute("PRAGMA journal_mode = WAL")
+            self.connection = sqlite3.connect(path, timeout=timeout, check_same_thread=False)
+            self.execute(f"PRAGMA journal_mode = {journal}")
         except sqlite3.Error as error:
             raise OSError(f"{path} cannot be opened: {error}") from None
         # With recursive triggers, REPLACE too reports the row that it deletes.
@@ -123,6 +113,9 @@ class Database:
         self._change += sign * _crc(*row)
 
 
+Write = Callable[[Database], None]  # some changes, for any thread to make
+
+
 def read_only(path: Path) -> sqlite3.Connection:
     """A connection that changes nothing: not even a damaged -wal file, as closing another would."""
     address = f"{path.resolve().as_uri()}?mode=ro"
@@ -145,8 +138,8 @@ def read_seal(connection: sqlite3.Connection) -> Seal | None:
     return row and Seal(row[0], row[1], bool(row[2]))
 
 
-def verify(connection: sqlite3.Connection, path: Path) -> Seal | None:
-    """Read a whole database, and refuse it unless it is ours and undamaged."""
+def check_format(connection: sqlite3.Connection, path: Path) -> int:
+    """Return a database's format, or refuse one that is not ours or is too new."""
     (application,) = connection.execute("PRAGMA application_id").fetchone()
     if application != schema.APPLICATION_ID and _tables(connection):
         raise InputError(f"{path} is not streameval's; give --state a folder of its own")
@@ -155,12 +148,21 @@ def verify(connection: sqlite3.Connection, path: Path) -> Seal | None:
             f"{path} has format {version}, newer than the {schema.FORMAT} that this release "
             "reads; upgrade streameval"
         )
+    return version
+
+
+def verify(connection: sqlite3.Connection, path: Path) -> Seal | None:
+    """Read a whole database, and refuse it unless it is ours and undamaged.
+
+    Damage raises `sqlite3.DatabaseError`, as it does when SQLite finds it.
+    """
+    version = check_format(connection, path)
     if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-        raise Damage(path, f"is damaged: {verdict.splitlines()[-1]}")
+        raise sqlite3.DatabaseError(verdict.splitlines()[-1])
     if (seal := read_seal(connection)) or version >= schema.FIRST_SEALED:
         stored = seal and connection.execute("SELECT checksum FROM seal").fetchone()[0]
         if not seal or stored != _checksum(connection, seal):
-            raise Damage(path, "is damaged: its rows do not match their checksum")
+            raise sqlite3.DatabaseError("its rows do not match their checksum")
     return seal
 
 

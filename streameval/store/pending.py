@@ -6,13 +6,15 @@ time. A ChunkIndex says which chunks to read for an id:
     id's hash --> Bloom filter --> its bucket's entries --> chunk --> record
                   in memory        in `NAME_index`          in `NAME`
 
-Nearly every new id stops at the filter, and costs no read.
+Nearly every new id stops at the filter, and costs no read. A daily job asks for many ids at once,
+and only a few times, so it reads the buckets and does without the filter.
 """
 
 import heapq
 import json
 import sqlite3
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -24,7 +26,7 @@ from streameval.evaluation.times import NO_TIME
 from streameval.metrics.numeric import Index
 from streameval.monitoring.ids import Hashes, Ids, scramble
 from streameval.monitoring.ledger_table import Layout, MemoryTable, Records
-from streameval.service.database import Database
+from streameval.store.database import Database, Write
 
 _CHUNK_BYTES = 4_000  # one page of the database
 _CHUNKS_AT_ONCE = 1_000  # read into memory as they expire
@@ -38,6 +40,7 @@ _CHUNK_MASK = 2**_CHUNK_BITS - 1
 _FRAGMENTS = 2**32  # a fragment's row is its bucket times this, plus the number of its turn
 _AT_ONCE = 16  # buckets in memory
 _TURNS = 16  # each bucket is tidied once in so many
+_FILTER_COST = 16 * _BUCKETS  # reading so many buckets takes about as long as building the filter
 
 
 class _Chunk(NamedTuple):
@@ -56,7 +59,7 @@ class DiskTable:
 
     def __init__(self, database: sqlite3.Connection, name: str, filter_bits: int) -> None:
         self._database, self._name = database, name
-        self._index = ChunkIndex(database, f"{name}_index", filter_bits)
+        self.index = ChunkIndex(database, f"{name}_index", filter_bits)
         self._recent = MemoryTable()  # the records that are in no chunk yet
         self._changed: dict[int, _Chunk] = {}
         self._frozen: dict[int, _Chunk] = {}
@@ -70,10 +73,14 @@ class DiskTable:
     def changed_chunks(self) -> int:
         return len(self._changed)
 
+    @property
+    def recent_rows(self) -> int:
+        return len(self._recent)
+
     def find(self, ids: Ids, layout: Layout) -> tuple[Index, Records]:
         self._layout = layout
         rows, records = self._recent.find(ids, layout)
-        chunks = self._found = self._read(self._index.chunks(ids.high), layout)
+        chunks = self._found = self._read(self.index.chunks(ids.high), layout)
         stored_rows, places = chunks.locate(ids)
         if not len(places):
             return rows, records
@@ -122,7 +129,7 @@ class DiskTable:
         old_keyed, new_keyed = _keyed(layout), _keyed(self._layout)
 
         def converted(chunk: bytes) -> bytes:
-            old = np.frombuffer(chunk, old_keyed)
+            old = np.frombuffer(_checked(chunk, old_keyed.itemsize), old_keyed)
             new = np.empty(len(old), new_keyed)
             new["high"], new["low"], new["record"] = old["high"], old["low"], change(old["record"])
             return new.tobytes()
@@ -132,10 +139,10 @@ class DiskTable:
             self._changed[number] = it._replace(records=converted(it.records))
         self._convert, self._found = converted, None
 
-    def freeze(self) -> Callable[[Database], None]:
+    def freeze(self) -> Write:
         """Gives the work of writing every change so far, which any thread may do."""
         assert not self._frozen
-        write_index = self._index.add(*self._chunk_recent()) if len(self._recent) else None
+        write_index = self.index.add(*self._chunk_recent()) if len(self._recent) else None
         self._frozen, self._changed = self._changed, {}
         return partial(self._write_frozen, self._frozen, write_index)
 
@@ -143,7 +150,7 @@ class DiskTable:
         """Let go of what was frozen, now that it has been committed."""
         self._frozen, self._expired, self._convert = {}, NO_TIME, None
         self._by_age = sorted((it.oldest, n) for n, it in self._changed.items() if it.records)
-        self._index.thaw()
+        self.index.thaw()
 
     def _chunk_recent(self) -> tuple[Hashes, Hashes]:
         """Put the newest records into chunks. Gives each one's fingerprint and its chunk."""
@@ -170,15 +177,19 @@ class DiskTable:
         write_index: Callable[[Database, int], None] | None,
         database: Database,
     ) -> None:
-        if self._convert:  # a statement for each chunk, or SQLite would keep them all in memory
-            database.connection.create_function("converted", 1, self._convert)
+        if convert := self._convert:  # a statement for each chunk, or SQLite keeps all in memory
+            database.connection.create_function("converted", 1, lambda old: _signed(convert(old)))
             database.executemany(
                 f"UPDATE {self._name} SET records = converted(records) WHERE chunk = ?",
                 database.execute(f"SELECT chunk FROM {self._name}").fetchall(),
             )
         gone = ([number] for number, it in chunks.items() if not it.records)
         database.executemany(f"DELETE FROM {self._name} WHERE chunk = ?", gone)
-        kept = ((number, *it) for number, it in chunks.items() if it.records)
+        kept = (
+            (number, oldest, _signed(records))
+            for number, (oldest, records) in chunks.items()
+            if records
+        )
         database.executemany(f"REPLACE INTO {self._name} VALUES (?, ?, ?)", kept)
         if write_index:
             write_index(database, _chunk_number(database.connection, "min", self._name))
@@ -193,7 +204,7 @@ class DiskTable:
         assert self._layout is not None
         chunks, self._found = self._found, None
         if chunks is None or not chunks.covers(ids):
-            chunks = self._read(self._index.chunks(ids.high), self._layout)
+            chunks = self._read(self.index.chunks(ids.high), self._layout)
         return chunks, *chunks.locate(ids)
 
     def _read(self, numbers: list[int], layout: Layout) -> "_Chunks":
@@ -227,6 +238,19 @@ class DiskTable:
             heapq.heappush(self._by_age, (chunk.oldest, number))
 
 
+def _signed(data: bytes) -> bytes:
+    return data + zlib.crc32(data).to_bytes(4)
+
+
+def _checked(blob: bytes, item_bytes: int) -> bytes:
+    """Return a blob of items without its CRC-32. One from before format 3 has none."""
+    if not len(blob) % item_bytes:
+        return blob
+    if zlib.crc32(data := blob[:-4]).to_bytes(4) != blob[-4:]:
+        raise sqlite3.DatabaseError("some rows on hold do not match their checksum")
+    return data
+
+
 def _chunk_number(database: sqlite3.Connection, end: str, table: str) -> int:
     return int(database.execute(f"SELECT {end}(chunk) FROM {table}").fetchone()[0] or 0)
 
@@ -236,6 +260,7 @@ class _Chunks:
 
     def __init__(self, rows: list[tuple[int, bytes]], layout: Layout) -> None:
         size = _keyed(layout).itemsize
+        rows = [(number, _checked(blob, size)) for number, blob in rows]
         self.numbers = [number for number, _ in rows]
         self.edges = np.cumsum([0, *(len(blob) // size for _, blob in rows)])
         self.entries = np.frombuffer(bytearray().join(blob for _, blob in rows), f"V{size}")
@@ -277,30 +302,41 @@ class ChunkIndex:
     def __init__(self, database: sqlite3.Connection, name: str, filter_bits: int) -> None:
         self._database, self._name = database, name
         self._shift = _KEY_BITS - filter_bits
-        self._filter = np.zeros(2**filter_bits, np.uint64)
+        self._filter = np.empty(0, np.uint64)  # until it is built
+        self._buckets_read = 0
         (last,) = database.execute(f"SELECT max(place % {_FRAGMENTS}) FROM {name}").fetchone()
         self._turn: int = last or 0
         self.thaw()
-        for first in range(0, _BUCKETS if last else 0, _AT_ONCE):
-            _remember(self._filter, self._read(database, first)[0], self._shift)
+
+    def build_filter(self) -> None:
+        """Read the whole index into the filter. No turn may be under way."""
+        self._filter = np.zeros(2 ** (_KEY_BITS - self._shift), np.uint64)
+        for first in range(0, _BUCKETS if self._turn else 0, _AT_ONCE):
+            _remember(self._filter, self._read(self._database, first)[0], self._shift)
 
     def chunks(self, high: Hashes) -> list[int]:
         """The chunks that may hold these fingerprints."""
+        if not self._turn:
+            return []
+        if self._buckets_read > _FILTER_COST and not len(self._filter):
+            self.build_filter()
         keys = high >> np.uint64(64 - _KEY_BITS)
-        bits = _bits(keys)
-        keys = np.unique(keys[self._filter[keys >> self._shift] & bits == bits])
+        if len(self._filter):
+            bits = _bits(keys)
+            keys = keys[self._filter[keys >> self._shift] & bits == bits]
+        keys = np.sort(keys)
         new_keys, new_chunks = self._frozen
-        starts, ends = (new_keys.searchsorted(keys, side).tolist() for side in ("left", "right"))
-        found = {int(it) for run in map(slice, starts, ends) for it in new_chunks[run]}
+        starts, ends = (new_keys.searchsorted(keys, side) for side in ("left", "right"))
+        runs = map(slice, starts[starts < ends], ends[starts < ends])
+        found = {int(chunk) for run in runs for chunk in new_chunks[run]}
         query = f"SELECT entries FROM {self._name} WHERE place >= ? AND place < ?"
-        bucket, entries = -1, np.empty(0, np.uint64)
-        for key in keys.tolist():
-            if key >> _TAG_BITS != bucket:
-                bucket = key >> _TAG_BITS
-                edges = bucket * _FRAGMENTS, (bucket + 1) * _FRAGMENTS
-                blobs = [blob for (blob,) in self._database.execute(query, edges)]
-                entries = np.frombuffer(b"".join(blobs), "<u8")
-            found.update(entries[entries >> _CHUNK_BITS == key % 2**_TAG_BITS].tolist())
+        for bucket, part in _by_bucket(keys):
+            rows = self._database.execute(query, (bucket * _FRAGMENTS, (bucket + 1) * _FRAGMENTS))
+            entries = _entries(blob for (blob,) in rows)
+            held, sought = entries >> _CHUNK_BITS, keys[part] % 2**_TAG_BITS
+            nearest = sought.take(sought.searchsorted(held), mode="clip") if len(sought) > 1 else sought
+            found.update(entries[held == nearest].tolist())
+            self._buckets_read += 1
         return sorted({entry & _CHUNK_MASK for entry in found})
 
     def add(self, high: Hashes, chunks: Hashes) -> Callable[[Database, int], None]:
@@ -312,7 +348,8 @@ class ChunkIndex:
         keys = high >> np.uint64(64 - _KEY_BITS)
         order = np.argsort(keys)
         self._frozen = keys[order], chunks[order]
-        _remember(self._filter, self._frozen[0], self._shift)
+        if len(self._filter):
+            _remember(self._filter, self._frozen[0], self._shift)
         return partial(self._write_turn, *self._frozen)
 
     def thaw(self) -> None:
@@ -336,7 +373,7 @@ class ChunkIndex:
         database.execute(f"DELETE FROM {self._name} WHERE place >= ? AND place < ?", edges)
         kept = chunks >= first_chunk
         self._write(database, keys[kept], chunks[kept])
-        if not kept.all():
+        if len(self._filter) and not kept.all():
             # Made apart, as the filter is being read: no bit of a key that is kept is ever clear.
             words = np.zeros(len(self._filter) // _BUCKETS * _AT_ONCE, np.uint64)
             start = first // _AT_ONCE * len(words)
@@ -349,22 +386,29 @@ class ChunkIndex:
             f"SELECT place, entries FROM {self._name} WHERE place >= ? AND place < ? ORDER BY 1",
             (first * _FRAGMENTS, (first + _AT_ONCE) * _FRAGMENTS),
         ).fetchall()
-        entries = np.frombuffer(b"".join(blob for _, blob in rows), "<u8")
+        entries = _entries(blob for _, blob in rows)
         buckets = np.array([place // _FRAGMENTS for place, _ in rows], np.uint64)
         buckets = buckets.repeat([len(blob) // 8 for _, blob in rows])
         return buckets << _TAG_BITS | entries >> _CHUNK_BITS, entries & _CHUNK_MASK
 
     def _write(self, database: Database, keys: Hashes, chunks: Hashes) -> None:
         entries = (keys << _CHUNK_BITS | chunks).astype("<u8")
-        buckets = (keys >> _TAG_BITS).astype(np.int64)
-        starts = np.flatnonzero(np.diff(buckets, prepend=-1, append=-1)).tolist()
-        database.executemany(
-            f"INSERT INTO {self._name} VALUES (?, ?)",
-            (
-                (int(buckets[start]) * _FRAGMENTS + self._turn, entries[start:end].tobytes())
-                for start, end in pairwise(starts)
-            ),
+        rows = (
+            (bucket * _FRAGMENTS + self._turn, _signed(entries[part].tobytes()))
+            for bucket, part in _by_bucket(keys)
         )
+        database.executemany(f"INSERT INTO {self._name} VALUES (?, ?)", rows)
+
+
+def _by_bucket(keys: Hashes) -> Iterator[tuple[int, slice]]:
+    """Yield each bucket of keys that are in order of bucket, and where its keys are."""
+    buckets = (keys >> _TAG_BITS).astype(np.int64)
+    starts = np.flatnonzero(np.diff(buckets, prepend=-1, append=-1)).tolist()
+    return ((int(buckets[start]), slice(start, end)) for start, end in pairwise(starts))
+
+
+def _entries(blobs: Iterable[bytes]) -> Hashes:
+    return np.frombuffer(b"".join(_checked(blob, 8) for blob in blobs), "<u8")
 
 
 def _remember(words: Hashes, keys: Hashes, shift: int, start: int = 0) -> None:

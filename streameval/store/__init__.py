@@ -1,0 +1,13 @@
+"""The store: a Monitor kept in SQLite between the runs of a daily job or of a service.
+
+    database   a file whose rows carry a checksum
+    schema     what the files hold
+    pending    the predictions and labels on hold, which stay on the disk
+    saved      the Monitor itself, of which only the changed pieces are written
+    archive    the figures of retired periods
+    file       a daily job's one file, in which a run is one transaction
+    guard      refuses the times that cannot be true
+    options    what is left out of a later run or start is kept
+
+A service has the same tables in a folder, beside a journal: see `streameval.service`.
+"""

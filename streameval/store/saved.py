@@ -1,0 +1,105 @@
+"""SavedMonitor: a Monitor in a database, of which each save writes only what has changed."""
+
+import sqlite3
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from streameval.migration import read
+from streameval.monitoring.control import MonitorControl
+from streameval.monitoring.monitor import Monitor
+from streameval.state import Piece, object_in, version_of, write
+from streameval.state.schema import FORMAT
+from streameval.store.database import Database, Write, has_table
+from streameval.store.pending import DiskTable
+
+_PART_BYTES = 2**22  # a saved state may be larger than SQLite lets one value be
+_FILTER_BITS = {"predictions": 23, "labels": 20}  # filters of 64 MiB and 8 MiB
+
+
+class SavedMonitor:
+    """The tables of `schema.CHECKPOINT`, as `reader` sees them.
+
+    A save has three steps: `freeze` takes what has changed, any thread writes that, and `thaw` lets
+    go of its memory. Rows may be added between them. After a failure, make a new SavedMonitor.
+    """
+
+    def __init__(self, reader: sqlite3.Connection, path: Path) -> None:
+        self._reader, self._path = reader, path
+        self.tables = [DiskTable(reader, *table) for table in _FILTER_BITS.items()]
+        self._names: set[str] = set()  # of the pieces on the disk
+        self._values: WeakValueDictionary[str, object] = WeakValueDictionary()
+
+    def read(self) -> Monitor | None:
+        """Return the Monitor, whose rows on hold stay on the disk, or None if none was saved.
+
+        The pieces of an earlier format count as changed. So the next save replaces them all, and a
+        monitor and its pieces are always of one format.
+        """
+        parts = self._reader.execute("SELECT state FROM monitor ORDER BY piece")
+        if not (data := b"".join(part for (part,) in parts)):
+            return None
+        contents = read(data, str(self._path), self._read_pieces())
+        monitor = object_in(contents, Monitor, source=str(self._path))
+        control = MonitorControl(monitor)
+        if version_of(data) == FORMAT:
+            held = (piece for piece in control.pieces() if piece.name in self._names)
+            self._values.update((piece.name, piece.value) for piece in held)
+        control.use_tables(*self.tables)
+        return monitor
+
+    @property
+    def changed_chunks(self) -> int:
+        """How many chunks of rows on hold have changed since the last `freeze`."""
+        return sum(table.changed_chunks for table in self.tables)
+
+    def freeze(self, control: MonitorControl, batch: int = 0) -> Write:
+        """Return the work of saving a Monitor as it stands now, after this batch of a journal."""
+        data = write({"monitor": control.state_without_pieces()})  # later rows change its arrays
+        pieces = control.pieces()
+        changed = [piece for piece in pieces if self._values.get(piece.name) is not piece.value]
+        names = {piece.name for piece in pieces}
+        gone, self._names = self._names - names, names
+        self._values = WeakValueDictionary((piece.name, piece.value) for piece in pieces)
+        return partial(_write, batch, data, changed, gone, [each.freeze() for each in self.tables])
+
+    def thaw(self) -> None:
+        """Let go of what was frozen, now that `reader` finds it in the database."""
+        for table in self.tables:
+            table.thaw()
+
+    def _read_pieces(self) -> Iterator[bytes]:
+        if not has_table(self._reader, "pieces"):  # format 1
+            return
+        rows = self._reader.execute("SELECT name, state FROM pieces ORDER BY name, part")
+        for name, parts in groupby(rows, lambda row: row[0]):
+            self._names.add(name)
+            yield b"".join(part for _, part in parts)
+
+
+def _write(
+    batch: int,
+    state: bytes,
+    changed: list[Piece],
+    gone: set[str],
+    tables: list[Write],
+    database: Database,
+) -> None:
+    for write_table in tables:
+        write_table(database)
+    names = ([name] for name in (*gone, *(piece.name for piece in changed)))
+    database.executemany("DELETE FROM pieces WHERE name = ?", names)
+    while changed:
+        piece = changed.pop()
+        parts = enumerate(_parts(write({"piece": piece.to_state()})))
+        rows = ((piece.name, *part) for part in parts)
+        database.executemany("INSERT INTO pieces VALUES (?, ?, ?)", rows)
+    database.execute("DELETE FROM monitor")
+    query = "INSERT INTO monitor VALUES (NULL, ?, ?)"
+    database.executemany(query, ((batch, part) for part in _parts(state)))
+
+
+def _parts(data: bytes) -> Iterator[memoryview]:
+    return (memoryview(data)[at : at + _PART_BYTES] for at in range(0, len(data), _PART_BYTES))
