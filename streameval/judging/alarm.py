@@ -12,6 +12,7 @@ from streameval.judging.kinds import Kind, kind_named
 from streameval.judging.triangle import ALL_ROWS
 from streameval.state import State
 
+FOR_EVER = 2**62  # as a place
 DIGITS = 6  # more than the data can tell, and few enough to hide the order of the sums
 
 
@@ -101,6 +102,10 @@ class AlarmRecord:
     def direction(self) -> int:
         return 1 if self.after > self.before else -1
 
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.onset, FOR_EVER if self.end is None else self.end
+
     def ended(self, place: int, cause: str) -> Self:
         return replace(self, end=place, ended_by=cause)
 
@@ -108,9 +113,7 @@ class AlarmRecord:
         return replace(self, end=None, ended_by=None, rows=self.rows[:2])
 
     def overlaps(self, other: "AlarmRecord") -> bool:
-        return (self.end is None or other.onset <= self.end) and (
-            other.end is None or self.onset <= other.end
-        )
+        return other.onset <= self.span[1] and self.onset <= other.span[1]
 
     def to_alarm(
         self,

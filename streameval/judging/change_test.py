@@ -36,6 +36,7 @@ _FIRST_FREEDOM = 3.0  # of the belief that the shortest windows vary only by sam
 _HIDDEN_DISPERSION = 0.3  # what windows that vary only by sampling may yet hide
 _OWN_SHARE = 0.2  # of a window's variance that is its own, and not the reference's
 _RARE_BURSTS, _MOST_RARE = 0.5, 2.0  # added to a dispersion for bursts yet unseen: a share, at most
+_MOST_LED_UP = 16.0  # a squared residual, so that one outage does not excuse the next
 _MOST_UNEVEN = 0.15  # how far a window's mean age may be from its middle, as a share of its length
 _LEAST_LABELLED = 0.8  # of the usual share of rows with a label, where labels have no times
 _PLAIN_EVIDENCE = 9.0  # at which two references are compared for their sharpness
@@ -83,7 +84,7 @@ class Series:
             middles = windows.total(rows, rows.weight * rows.step) / windows.rows
             is_comparable &= np.abs((checks - middles + 0.5) / lengths - 0.5) <= _MOST_UNEVEN
             if not windows.lag:  # between two exports, or in a stall, the labels are overdue
-                is_comparable &= np.isin(checks, labels.step + labels.age)
+                is_comparable &= np.isin(checks, counts.arrivals)
         elif self.kind.needs_labels and not counts.silence_is_negative:
             # The first rows to get a label, such as the reviewed ones, are not like the rest.
             so_far = counts.by_step(labels, labels.weight).cumsum() / counts.volume.cumsum()
@@ -151,10 +152,10 @@ class Comparison(NamedTuple):
 
 
 class Use(NamedTuple):
-    """Which windows are the reference's level, and which show how far a window may stray."""
+    """Which windows are the reference's level, and which others led up to a recovered alarm."""
 
     serves: Mask
-    shows: Mask
+    led_up: Mask
 
 
 class _Level(NamedTuple):
@@ -171,18 +172,17 @@ def compare(every: Sequence[Series], uses: Sequence[Use]) -> Iterator[Comparison
     The finest comes first, and lends each next one its dispersion.
     """
     finer: tuple[Series, Comparison] | None = None
-    for series, (serves, shows) in zip(every, uses, strict=True):
+    for series, use in zip(every, uses, strict=True):
         prior = _prior(series, *finer) if finer else (np.ones(1), np.full(1, _FIRST_FREEDOM))
-        shares = series.novelty(serves & series.is_comparable)
-        novelty = series.novelty(shows & series.is_comparable)
+        shares = series.novelty(use.serves & series.is_comparable)
         plain = _level(series, shares, 1)
-        comparison = _against(series, plain, novelty, prior)
+        comparison = _against(series, plain, use, prior)
         if series.week and series.week < len(series.is_due):
             share = np.minimum(series.week / series.windows.lengths, 1)[:, None, None]
             level = _level(series, (shares > 0) * share, series.week)
             # A few weeks may by chance have had no positive at this hour, and so no spread.
             level = level._replace(spread=np.maximum(level.spread, plain.spread))
-            weekly = _against(series, level, novelty, prior)
+            weekly = _against(series, level, use, prior)
             is_sharper = weekly.bluntness < comparison.bluntness
             pairs = zip(weekly, comparison, strict=True)
             comparison = Comparison._make(np.where(is_sharper, *pair) for pair in pairs)
@@ -197,7 +197,7 @@ def _prior(series: Series, finer: Series, comparison: Comparison) -> tuple[Float
     That is the longest that is no longer than one step here.
     """
     ratio = series.counts.scale.step // finer.counts.scale.step
-    length = max(finer.windows.lengths.searchsorted(ratio, "right") - 1, 0)
+    length = max(int(finer.windows.lengths.searchsorted(ratio, "right")) - 1, 0)
     check = finer.counts.ends.searchsorted(series.counts.ends, "right") - 1
     is_held = (check >= 0)[:, None]
     dispersion = comparison.dispersion[length, check].max(-1, keepdims=True)
@@ -214,10 +214,8 @@ def _level(series: Series, shares: Floats, stride: int) -> _Level:
     return _Level(sums / total, (squares / total - (sums / total) ** 2).clip(0), total)
 
 
-def _against(
-    series: Series, level: _Level, novelty: Floats, prior: tuple[Floats, Floats]
-) -> Comparison:
-    """Compare each window with a level. Earlier windows show the dispersion, by their novelty."""
+def _against(series: Series, level: _Level, use: Use, prior: tuple[Floats, Floats]) -> Comparison:
+    """Compare each window with a level. How far earlier ones strayed gives the dispersion."""
     (value, variance, size), (usual, usual_spread, total) = series.readings[:3], level
     spread, gap = variance * size, value - usual
     pooled = (total * usual_spread + size * spread) / (total + size)
@@ -226,6 +224,7 @@ def _against(
     of_window = ((1 - _OWN_SHARE) * usual_spread + _OWN_SHARE * (spread + gap**2)) / size
     rounding = (1e-9 * usual) ** 2 + 1e-200
     error = np.sqrt(of_window + pooled / total + rounding)
+    novelty = series.novelty((use.serves | use.led_up) & series.is_comparable)
     pearson = _pearson(gap, pooled + rounding, size, total)
     # A window of a week or more is held against the one before it, so that a slow decay does not
     # pass for the stream's usual spread.
@@ -236,6 +235,7 @@ def _against(
                 value[new] - value[old], (pooled + rounding)[new], size[new], size[old]
             )
             pearson[new] = np.where(novelty[old] > 0, between, np.nan)
+    pearson = np.minimum(pearson, np.where(use.led_up, _MOST_LED_UP, np.inf)[..., None])
     return Comparison(usual, gap, error, *_dispersion(series, pearson, novelty, prior))
 
 

@@ -49,6 +49,7 @@ class Counts:
     - `keys` are those of the bands, at `level`.
     - Weights are in `unit`s, the mean weight of a row, so that their scale is of no account.
     - `rows` has every row at age 0, and `labels` every label at the age at which it came.
+    - `arrivals` are steps in which some label is known to have come.
     - `cards` has the positives with an entity, with its bucket in place of the band.
     """
 
@@ -72,6 +73,9 @@ class Counts:
 
         self.rows = events.take(is_row)._replace(age=np.zeros(is_row.sum(), np.int64))
         self.labels = events.take(is_row & (status != statuses.UNLABELLED))
+        exact = np.where(status == statuses.NEGATIVE, 1, scale.exact_ages)
+        has_come = is_row & (status != statuses.UNLABELLED) & (cells.age <= exact)
+        self.arrivals = (step + cells.age)[has_come]
         self.cards = events.take(is_card)
         called_positive = (status >= statuses.POSITIVE) & (status <= statuses.DISPUTED)
         withdrawn = events.take(status == statuses.WITHDRAWN)

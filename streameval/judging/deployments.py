@@ -1,22 +1,37 @@
 """Deployments: when the versions that score a stream changed, by their shares of its rows."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
-from streameval.judging.cells import COUNT, UNDATED
+from streameval.judging.cells import COUNT, UNDATED, Cells
 from streameval.judging.triangle import Table, Triangle
-from streameval.judging.watch import Restart
+
+LEAST_JUMP = 0.2  # of the rows, past some score, for the scores to be on another scale
 
 _LEAST_MOVE = 0.1  # of the rows, from one version to others
 _ERRORS = 4  # by which such a move must exceed chance
 
 
-def deployments(triangle: Triangle, dimension: int, first_times: Collection[int]) -> list[Restart]:
-    """Return a restart for each roll-out or roll-back, given the dimension of the versions.
+class Deployment(NamedTuple):
+    """A roll-out or a roll-back, in the step that begins at `start`. The rows from `since` are new.
 
-    It takes effect as the step of the change begins. The new reference starts at a version's
-    `first_times` if one is in that step, and otherwise with the first step that is all new.
+    It `rescales` if the versions of that time score clearly unlike each other.
+    """
+
+    start: int
+    since: int
+    rescales: bool
+
+
+def deployments(
+    triangle: Triangle, dimension: int, first_times: Collection[int]
+) -> list[Deployment]:
+    """Return the deployments, the oldest first, given the dimension of the versions.
+
+    The new rows begin at a version's `first_times` if one is in that step, and otherwise with the
+    first step that is all new.
     """
     scale = triangle.scales(dimension)[0]
     table = Table(0, dimension, scale.step)
@@ -35,12 +50,23 @@ def deployments(triangle: Triangle, dimension: int, first_times: Collection[int]
     error = np.sqrt((both * (1 - both)).max(1) * (1 / rows[1:] + 1 / rows[:-1]))
     is_new = (counts > 0) & (counts.cumsum(0) == counts)
     has_moved = (moved > np.maximum(_LEAST_MOVE, _ERRORS * error)) | (moved == 1)
-    restarts: list[Restart] = []
+    found: list[Deployment] = []
     for at in np.flatnonzero(has_moved | is_new[1:].any(1)) + 1:
         start = int(steps[at]) * scale.step + triangle.offset
         firsts = [time for time in first_times if start <= time < start + scale.step]
         is_whole = counts[at].max() == rows[at]
-        if not (restarts and is_whole and restarts[-1].place == start - scale.step and not firsts):
+        if not (found and is_whole and found[-1].start == start - scale.step and not firsts):
             since = max(firsts, default=start if is_whole else start + scale.step)
-            restarts.append(Restart(start, since, "new version"))
-    return restarts
+            found.append(
+                Deployment(start, since, _are_unlike(cells.take(np.isin(step, [at - 1, at]))))
+            )
+    return found
+
+
+def _are_unlike(cells: Cells) -> bool:
+    """Return whether the versions in some cells differ in their share of rows past some score."""
+    version, band = (np.unique(each, return_inverse=True)[1] for each in (cells.segment, cells.key))
+    counts = np.zeros((version.max() + 1, band.max() + 1))
+    np.add.at(counts, (version, band), cells.sums[COUNT])
+    below = counts.cumsum(1) / counts.sum(1, keepdims=True).clip(1)
+    return bool(np.ptp(below, axis=0).max() >= LEAST_JUMP)

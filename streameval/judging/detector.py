@@ -14,13 +14,13 @@ from streameval.evaluation.labels import UNKNOWN, LabelRule
 from streameval.evaluation.rows import Rows, check_lengths, read_rows
 from streameval.evaluation.settings import Settings
 from streameval.evaluation.times import NO_TIME, microseconds
-from streameval.judging.alarm import Alarm, Scope
+from streameval.judging.alarm import FOR_EVER, Alarm, Scope
 from streameval.judging.judge import Hearing, Judge, Names, Terms
 from streameval.judging.kinds import KINDS
 from streameval.judging.reading import Reading
 from streameval.judging.sensitivity import FALSE_ALARM_EVERY, Sensitivity
 from streameval.judging.triangle import Triangle
-from streameval.judging.watch import FOR_EVER, Restart
+from streameval.judging.watch import Restart
 from streameval.metrics.numeric import Floats
 from streameval.sketch.kernel import kernel
 from streameval.state import Saveable, State

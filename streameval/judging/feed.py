@@ -55,23 +55,23 @@ def label_stall(reading: Reading) -> Stall | None:
     is_dated = reading.is_timed and reading.label_clock != NO_TIME
     if not is_dated:  # such labels may each take as long as the maturity
         now -= maturity
-    for rows, flagged in ((None, None), ("passed", False), ("flagged", True))[
-        : 3 if is_dated else 1
-    ]:
-        arrivals = triangle.labels.arrival_places(flagged)
-        first = max(triangle.extent[0], triangle.begins)
-        last = int(arrivals[-1]) if len(arrivals) else first
-        silence = now - (last if rows else max(last, reading.label_clock))
-        if reading.is_timed and silence < _SHORTEST_LABEL_STALL:
-            continue
-        pauses = recent_pauses(arrivals)
-        if len(pauses) < _FEWEST_PAUSES and reading.is_timed and not rows:
-            is_overdue = silence + (not is_dated) * maturity >= max(_PATIENCE, maturity)
-            waits = np.diff([first, *arrivals])
-            if is_overdue and silence > _UNUSUAL * waits.max(initial=0):
-                return Stall(silence)
-        elif is_stalled(silence, pauses):
-            return Stall(silence, rows)
+    first = max(triangle.extent[0], triangle.begins)
+    arrivals = triangle.labels.arrival_places()
+    last = int(arrivals[-1]) if len(arrivals) else first
+    silence, pauses = now - max(last, reading.label_clock), recent_pauses(arrivals)
+    shortest = _SHORTEST_LABEL_STALL if reading.is_timed else 0
+    if silence >= shortest and is_stalled(silence, pauses):
+        return Stall(silence)
+    if len(pauses) < _FEWEST_PAUSES and reading.is_timed:
+        is_overdue = silence + (0 if is_dated else maturity) >= max(_PATIENCE, maturity)
+        waits = np.diff([first, *arrivals])
+        return Stall(silence) if is_overdue and silence > _UNUSUAL * waits.max(initial=0) else None
+    # Reviews may go on while the chargebacks have stopped, or the other way round.
+    for rows, flagged in (("passed", False), ("flagged", True)) if is_dated else ():
+        own = triangle.labels.arrival_places(flagged)
+        silence = now - int(own[-1]) if len(own) else 0
+        if silence >= shortest and is_stalled(silence, recent_pauses(own)):
+            return Stall(silence, rows if 2 * (now - last) < silence else None)
     return None
 
 

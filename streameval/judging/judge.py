@@ -17,12 +17,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streameval.evaluation.times import NO_TIME
-from streameval.judging.alarm import Alarm, AlarmRecord, Scope
-from streameval.judging.kinds import KINDS, RANKING, Kind, kind_named
+from streameval.judging.alarm import FOR_EVER, Alarm, AlarmRecord, Scope
+from streameval.judging.deployments import LEAST_JUMP, Deployment
+from streameval.judging.kinds import KINDS, RANKING, SCORES, Kind, kind_named
 from streameval.judging.reading import Reading
 from streameval.judging.sensitivity import Sensitivity
 from streameval.judging.triangle import ALL_ROWS
-from streameval.judging.watch import FOR_EVER, Restart, Watch
+from streameval.judging.watch import Restart, Watch
 from streameval.state import State
 
 _SEGMENTS_SHARING = 100  # each segment has one part in so many of its dimension's false alarms
@@ -52,7 +53,7 @@ class Terms:
     is_priced: bool
     scopes: Mapping[Scope, Names]
     restarts: Mapping[tuple[str, int], Sequence[Restart]] = field(default_factory=dict)
-    deployments: Sequence[Restart] = ()
+    deployments: Sequence[Deployment] = ()
     pinned: tuple[int, int] | None = None
 
     def kinds(self, scope: Scope) -> list[Kind]:
@@ -68,10 +69,12 @@ class Terms:
         ]
 
     def watched(self) -> Iterator[tuple[Kind, Scope]]:
-        """Yield each kind and scope that is judged, after all those that are graver."""
-        if RANKING not in self.kinds(Scope()):
-            yield RANKING, Scope()
-        yield from ((kind, scope) for scope in self.scopes for kind in self.kinds(scope))
+        """Yield each kind and scope that is judged, after all those whose alarms it heeds."""
+        for scope in self.scopes:
+            kinds = self.kinds(scope)
+            if scope == Scope() and RANKING not in kinds:
+                kinds = [RANKING, *kinds]
+            yield from ((kind, scope) for kind in sorted(kinds, key=lambda kind: kind.needs_labels))
 
 
 class Acceptance(NamedTuple):
@@ -199,7 +202,11 @@ class Hearing:
             for acceptance in self.judge.acceptances
             if acceptance.scope in (scope, whole)
         ]
-        deployed = () if kind.needs_labels or scope.model else terms.deployments
+        deployed = [
+            Restart(deployment.start, deployment.since, "new version")
+            for deployment in terms.deployments
+            if kind is SCORES and not scope.model
+        ]
         watch = Watch(
             kind=kind,
             scope=scope,
@@ -210,11 +217,41 @@ class Hearing:
             budget=sensitivity.false_alarm_every * sharing,
             restarts=(*terms.restarts.get((kind.name, scope.model), ()), *deployed, *accepted),
             graver=self._graver(kind, scope),
+            blind=self._blind(kind, scope),
             pinned=terms.pinned,
         )
         if scope == Scope():  # which is asked for again; the others would only take up memory
             self._watches[kind, scope] = watch
         return watch
+
+    def seams(self, model: int) -> list[tuple[int, int]]:
+        """Return the spans in which a model's scores jumped to another scale, or back.
+
+        Rows from both sides of a seam rank badly together, however well each side does.
+        """
+        deployments = () if model else self.terms.deployments
+        seams = [
+            (each.start, max(each.since, each.start + 1)) for each in deployments if each.rescales
+        ]
+        for record in self._records[SCORES, Scope(model)]:
+            if abs(record.after - record.before) >= LEAST_JUMP:
+                seams.append((record.onset, record.onset + max(record.step, 1)))
+                if record.end and record.ended_by == "recovery":
+                    seams.append((record.end - 2 * max(record.window, 1), record.end))
+        return sorted(seams)
+
+    def _blind(self, kind: Kind, scope: Scope) -> list[tuple[int, int]]:
+        """Return the spans of places across which a kind cannot be judged in a scope."""
+        spans = self.seams(scope.model) if kind is RANKING else []
+        # The champion's alerts are the rows that get their labels first. While it is broken, a
+        # challenger's young rows read differently, though the challenger is as it was.
+        if (
+            scope.model
+            and kind.needs_labels
+            and any(c.is_late for c in self.reading.counts(Scope()))
+        ):
+            spans += [record.span for record in self._records[RANKING, Scope()]]
+        return spans
 
     def _graver(self, kind: Kind, scope: Scope) -> list[AlarmRecord]:
         """Return the alarms that one of this kind and scope may be a mere symptom of."""

@@ -119,6 +119,8 @@ class Ranking(Kind):
             for events in (counts.positives, counts.negatives)
         )
         weight = windows.positives.weight
+        if counts.silence_is_negative and counts.is_late:
+            negatives = (negatives - _unreported(windows)[..., None] * positives).clip(0)
         size = weight**2 / windows.entity_squares
         loss, variance = misranked(positives, negatives, size, windows.negatives.size)
         return Readings.of(loss, variance, size, weight, windows.negatives.weight)
@@ -302,9 +304,9 @@ class Scores(Kind):
         return np.unique(keys + (self._QUANTILES > 0.5))
 
 
-RANKING = Ranking()
+RANKING, SCORES = Ranking(), Scores()
 _BY_NAME: dict[str, Kind] = {
-    kind.name: kind for kind in (RANKING, MeanCost(), Prevalence(), Scores())
+    kind.name: kind for kind in (RANKING, MeanCost(), Prevalence(), SCORES)
 }
 KINDS = list(_BY_NAME)  # the gravest first
 
@@ -338,6 +340,21 @@ def misranked(
     spread = squares / (weight * other_weight**2) - (1 - loss) ** 2
     other_spread = other_squares / (other_weight * weight**2) - loss**2
     return loss, spread / size + other_spread / other_size
+
+
+def _unreported(windows: Windows) -> Floats:
+    """Return, by band and length, the positives that a window lacks for each one that it has.
+
+    They pass for negatives until they are reported. Where positives are common, more of them would
+    then look like a worse ranking.
+    """
+    counts, positives = windows.counts, windows.counts.positives
+    lacking = ((positives.age - windows.lag) / windows.lengths[:, None]).clip(0, 1)
+    to_come, known = (
+        np.transpose([np.bincount(positives.band, line, len(counts.keys)) for line in weights])
+        for weights in (lacking * positives.weight, (1 - lacking) * positives.weight)
+    )
+    return np.asarray(to_come.clip(0) / (known.clip(0) + 1))
 
 
 def _costs(counts: Counts, prices: Floats) -> tuple[Floats, Floats]:

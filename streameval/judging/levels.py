@@ -1,6 +1,7 @@
 """Levels: ROC-AUC and recall of some steps of a triangle, taken together."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -13,7 +14,7 @@ from streameval.judging.counts import Counts, squares_by_entity
 from streameval.judging.kinds import misranked
 from streameval.judging.reading import Reading
 from streameval.judging.scales import WEEK
-from streameval.metrics.numeric import Floats, Mask
+from streameval.metrics.numeric import Floats, Mask, ratio
 
 ENOUGH_POSITIVES = 100  # for a span to stand for the present
 
@@ -121,6 +122,16 @@ def measured(counts: Counts, steps: Mask) -> tuple[Figure, Figure]:
     _, variance = misranked(by_band[0], by_band[1], size, other_size)
     placements = (by_band[1].cumsum() - by_band[1] / 2) / other_weight
     return figure(placements[positives.band], float(variance)), recall
+
+
+def mean_roc_auc(counts: Counts, steps: Mask, seams: Sequence[int]) -> float:
+    """Return the ROC-AUC of some steps, in which no row is ranked against one across a seam."""
+    stretch = np.searchsorted(seams, counts.starts, "right")
+    positives = counts.by_step(counts.positives, counts.positives.weight)
+    parts = [steps & (stretch == number) for number in np.unique(stretch[steps])]
+    areas = np.array([measured(counts, part)[0].value for part in parts])
+    weights = np.array([positives[part].sum() for part in parts]) * ~np.isnan(areas)
+    return ratio(float(weights @ np.nan_to_num(areas)), float(weights.sum()))
 
 
 def _with_interval(share: float, variance: float, size: float) -> Figure:

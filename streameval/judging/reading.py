@@ -96,7 +96,7 @@ class Reading:
             pace = counts.row_counts.sum() / steps / _ROWS_FOR_A_POSITIVE
             if kind.needs_labels:
                 pace = counts.positive_count / steps
-            lengths = [n for n in scale.lengths if 2 * n <= steps and n * pace >= _FEWEST_IN_WINDOW]
+            lengths = [n for n in scale.lengths if n < steps and n * pace >= _FEWEST_IN_WINDOW]
             if not lengths:
                 continue
             until = self.judged_until(scale, kind.needs_labels)

@@ -11,17 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.evaluation.times import NO_TIME
-from streameval.judging.alarm import Scope
+from streameval.judging.alarm import FOR_EVER, Scope
+from streameval.judging.change_test import Series
 from streameval.judging.judge import Hearing
 from streameval.judging.kinds import RANKING
-from streameval.judging.levels import ENOUGH_POSITIVES, least_recent_length
-from streameval.judging.watch import FOR_EVER
+from streameval.judging.levels import ENOUGH_POSITIVES, least_recent_length, measured
 
 FEWEST_POSITIVES = 15  # by which a model can be told from guessing
 
 _MOST_BURSTS = 3.0  # the dispersion that bursts may account for; more than that is wandering
 _MOST_GROWTH = 5  # beyond which a window has too few of its misses yet to say anything of them
-_BELOW, _BELOW_CHANGES = 2.4, 1.5  # standard errors, and times `min_change`
+_BELOW, _BELOW_CHANGES = 3.0, 1.5  # standard errors, and times `min_change`
 _LONGEST_BELOW = 4  # times the length of the newest rows
 # In standard errors:
 _LIKE_CHANCE, _FALLEN, BETTER, _MENDED = 2.33, 3.5, 3.0, 4.0
@@ -103,7 +103,7 @@ class Standing(NamedTuple):
     @property
     def beats_guessing(self) -> bool:
         """Whether some of the newest rows clearly do."""
-        return any(window.lead > _MENDED for window in self.windows)
+        return any(w.lead > _MENDED and w.positives >= FEWEST_POSITIVES for w in self.windows)
 
     def could_miss_since(self, place: int) -> float:
         """Return the largest fall that the rows since a place do not rule out, or infinity."""
@@ -165,7 +165,17 @@ def _newest_of_each_length(hearing: Hearing) -> Iterator[Window]:
                     error=float(comparison.error[cell]),
                     dispersion=float(comparison.dispersion[cell]),
                 )
+                if math.isnan(window.usual) and not series.counts.is_late:
+                    window = _against_all_before(window, series, cell)
                 age = int(ends[check]), series.windows.lag
                 if length not in found or age > found[length][0]:
                     found[length] = age, window
     return (window for _, window in found.values())
+
+
+def _against_all_before(window: Window, series: Series, cell: tuple[int, int, int]) -> Window:
+    """Return a window that is longer than all the rows before it, with those as its reference."""
+    before, _ = measured(series.counts, series.counts.ends <= window.start)
+    its_error = (before.interval[1] - before.interval[0]) / 4
+    error = math.sqrt(series.readings.variance[cell] + its_error**2)
+    return window._replace(usual=before.value, error=error)

@@ -18,14 +18,13 @@ import numpy as np
 
 from streameval.evaluation.score_table import Integers
 from streameval.evaluation.times import DAY, NO_TIME
-from streameval.judging.alarm import AlarmRecord, Scope
+from streameval.judging.alarm import FOR_EVER, AlarmRecord, Scope
 from streameval.judging.change_test import Comparison, Series, Use, compare
 from streameval.judging.counts import Counts
 from streameval.judging.kinds import Kind
 from streameval.judging.scales import WEEK
 from streameval.metrics.numeric import Floats, Mask
 
-FOR_EVER = 2**62
 MOST_ALARMS = 250
 
 _ROWS_IN_A_DAY = (200, 20_000)  # the least and the most that a day counts for in that budget
@@ -57,6 +56,7 @@ class Watch:
     - `budget` is the least mean number of rows between its false alarms.
     - `graver` are the alarms that this kind's may be a symptom of. Their rows are no reference
       here either, and their recovery ends an alarm that was raised during them.
+    - `blind` are spans of places. A window that touches one is neither judged nor a reference.
     - `pinned`, if given, is the span of places that the user chose as the reference.
     """
 
@@ -69,6 +69,7 @@ class Watch:
     budget: float
     restarts: Sequence[Restart] = ()
     graver: Sequence[AlarmRecord] = ()
+    blind: Sequence[tuple[int, int]] = ()
     pinned: tuple[int, int] | None = None
     _compared: dict[object, list[Comparison]] = field(default_factory=dict)
 
@@ -116,7 +117,10 @@ class Watch:
         if self.kind.is_harm and self.kind.has_rhythm and self.is_timed:  # it must know a weekend
             first = self.series(None)[-1].counts.starts[0]
             floor = np.maximum(floor, max(since, first) + WEEK)
-        return np.asarray(series.is_comparable & series.is_due & (series.starts >= floor))
+        is_clear = _serves(series.starts, ends, NO_TIME, FOR_EVER, self.blind)
+        return np.asarray(
+            series.is_comparable & series.is_due & is_clear & (series.starts >= floor)
+        )
 
     def is_telling(self, series: Series, comparison: Comparison) -> Mask:
         """Return which windows would show a plain change, of ten times the default `min_change`."""
@@ -135,15 +139,15 @@ class Watch:
         """Return where the reference starts and ends, and the spans that are left out of it."""
         start, end = self._since(alarms, place), FOR_EVER
         if self.pinned and self.pinned[1] > start:
-            return max(start, self.pinned[0]), self.pinned[1], ()
+            return max(start, self.pinned[0]), self.pinned[1], tuple(self.blind)
         shortest = _LONGEST_RHYTHM if self.kind.has_rhythm and self.is_timed else 0
         spans = (
-            (alarm.onset, FOR_EVER if alarm.end is None else alarm.end)
+            alarm.span
             for alarm in (*alarms, *self.graver)
             if alarm.ended_by != "accepted"
             and (alarm.kind.is_harm or alarm.ended_by != "new level")
         )
-        return start, end, tuple(span for span in spans if span[1] - span[0] > shortest)
+        return start, end, (*self.blind, *(span for span in spans if span[1] - span[0] > shortest))
 
     def _use(self, series: Series, alarms: Sequence[AlarmRecord], bounds: _Bounds) -> Use:
         """Return the use of a series' windows.
@@ -156,7 +160,7 @@ class Watch:
         led_up = np.zeros(len(ends), bool)
         for alarm in alarms:
             led_up |= (ends > alarm.onset) & (ends <= alarm.raised) & (alarm.ended_by == "recovery")
-        return Use(serves, serves | (led_up & (series.starts >= bounds[0])))
+        return Use(serves, led_up & ~serves & (series.starts >= bounds[0]))
 
     def _first_change(
         self, alarms: Sequence[AlarmRecord], after: int, until: int
@@ -275,7 +279,10 @@ class Watch:
         is_as_long = length >= (alarm.window or WEEK * self.is_timed)
         at_first, since = is_as_long * abs(alarm.after - alarm.before), gaps / total
         # If they show next to none of that gap, the alarm was false, and has it to close.
-        is_known &= since > at_first / 4
+        change_since = self.kind.change(
+            usual, usual + alarm.direction * since, series.readings.base
+        )
+        is_known &= (since > at_first / 4) & (change_since * alarm.direction > self.min_change / 2)
         to_close = np.where(is_known, since, at_first)
         changed = usual + alarm.direction * to_close
         changed_variance = np.where(

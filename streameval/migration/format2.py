@@ -10,11 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from streameval.evaluation.times import NO_TIME, midnight
-from streameval.judging.alarm import AlarmRecord, Scope
+from streameval.judging.alarm import FOR_EVER, AlarmRecord, Scope
 from streameval.judging.judge import Acceptance, Judge
 from streameval.judging.label_log import ByStep, LabelLog
 from streameval.judging.triangle import Triangle
-from streameval.judging.watch import FOR_EVER
 from streameval.migration.alarms import records_of
 from streameval.migration.history import inherited
 from streameval.state import State

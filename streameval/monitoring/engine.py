@@ -13,10 +13,10 @@ from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, Times, moment
 from streameval.evaluation.views import make_view
 from streameval.explain import Explainer
+from streameval.judging.alarm import FOR_EVER
 from streameval.judging.counts import Counts
 from streameval.judging.judge import Acceptance
 from streameval.judging.reading import Reading
-from streameval.judging.watch import FOR_EVER
 from streameval.metrics.cost import prices_by_cell
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.breakdown import Breakdown

@@ -121,7 +121,7 @@ def _of_skill(report: Report, standing: Standing) -> Iterator[Finding]:
     # A rare negative limits what a ranking can show as much as a rare positive does.
     rarer = overall.positives * negatives / max(overall.n, 1)
     error = guessing_error(rarer)
-    is_shown = overall.roc_auc > 0.5 + BETTER * error
+    is_shown = rarer >= _SOME_OF_EACH_CLASS and overall.roc_auc > 0.5 + BETTER * error
     if window := standing.like_guessing():
         before = f", against {window.usual:.2f} before them"
         yield _like_guessing("The newest rows", window.roc_auc, before)

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, Times, midnight
+from streameval.judging.alarm import FOR_EVER
 from streameval.judging.judge import Hearing, Judge, Terms
 from streameval.judging.reading import Reading
 from streameval.judging.standing import Window, newest_windows
 from streameval.judging.triangle import Triangle
-from streameval.judging.watch import FOR_EVER
 from streameval.monitoring.settings import MonitorSettings
 from streameval.state import State
 

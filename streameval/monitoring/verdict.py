@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.evaluation.times import NO_TIME, microseconds
 from streameval.explain import Explainer, Explanation
-from streameval.judging.alarm import Alarm, AlarmRecord, Scope
+from streameval.judging.alarm import FOR_EVER, Alarm, AlarmRecord, Scope
 from streameval.judging.counts import Counts
 from streameval.judging.excess import excess_of
 from streameval.judging.incidents import Cause, Incident, causes_of
@@ -20,6 +20,7 @@ from streameval.judging.levels import (
     Level,
     Reference,
     finest_from,
+    mean_roc_auc,
     measured,
     recent_start,
 )
@@ -27,7 +28,6 @@ from streameval.judging.reading import Reading
 from streameval.judging.scales import WEEK
 from streameval.judging.standing import Standing
 from streameval.judging.triangle import ALL_ROWS
-from streameval.judging.watch import FOR_EVER
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.judging import Heard
 from streameval.nowcast import Nowcaster
@@ -50,7 +50,9 @@ class Verdict:
         self._explainer, self._mature_until = explainer, mature_until
         self._nowcaster_of, self._windows, self.status = nowcaster_of, heard.windows, heard.status
         self._records = hearing.shown()
-        self._causes = causes_of(self._records)
+        # With no alarms wanted there are no incidents, but `now` must still not span a break.
+        is_wanted = hearing.terms.sensitivity is not None
+        self._causes = causes_of(self._records if is_wanted else hearing.records(RANKING, Scope()))
         self._spans = [self._span_of(cause) for cause in self._causes]
 
     @cached_property
@@ -63,6 +65,8 @@ class Verdict:
     @cached_property
     def incidents(self) -> tuple[Incident, ...]:
         """Every incident, the oldest first."""
+        if not self._records:
+            return ()
         sliced_from = len(self._causes) - _MOST_SLICED
         return tuple(
             self._incident(cause, *span, is_sliced=at >= sliced_from or cause.status == "open")
@@ -93,6 +97,7 @@ class Verdict:
         if self.reading.has_no_order:
             return self._level(Scope(), 0, self.reading.end)
         edges: list[int | None] = [restart.since for restart in self._hearing.terms.deployments]
+        edges += [end for _, end in self._hearing.seams(0)]
         for cause, span in zip(self._causes, self._spans, strict=True):
             if cause.by_gravity[0].scope == Scope():
                 edges += span if cause.status == "recovered" else span[:1]
@@ -103,12 +108,11 @@ class Verdict:
         return self._level(Scope(), max([start, *passed]), self.reading.end)
 
     def standing(self) -> Standing:
-        """Return how the champion's newest rows stand, since the last incident that recovered."""
-        ends = [
-            end or NO_TIME
-            for cause, (_, end) in zip(self._causes, self._spans, strict=True)
-            if cause.status == "recovered" and cause.by_gravity[0].scope == Scope()
-        ]
+        """Return how the champion's newest rows stand, since the last recovery or seam."""
+        ends = [end for _, end in self._hearing.seams(0)]
+        for cause, (_, end) in zip(self._causes, self._spans, strict=True):
+            if end and cause.status == "recovered" and cause.by_gravity[0].scope == Scope():
+                ends.append(end)
         return Standing.of(self._hearing, self._windows, max(ends, default=NO_TIME))
 
     def reference(self, now: Level | None) -> Reference | None:
@@ -131,7 +135,7 @@ class Verdict:
     def acceptances(self, id: str) -> list[Acceptance] | None:
         """Return what accepting an open incident comes to, or None if none has this id."""
         for cause, (onset, _) in zip(self._causes, self._spans, strict=True):
-            if cause.harms[0].id == id and cause.status == "open":
+            if self._records and cause.harms[0].id == id and cause.status == "open":
                 place = max(self.reading.end, *(record.raised for record in cause.records))
                 scopes = dict.fromkeys(record.scope for record in cause.harms)
                 return [Acceptance(scope, place, onset) for scope in scopes]
@@ -225,12 +229,12 @@ class Verdict:
         steps = mature if mature.any() else steps
         if not steps.any():
             return Reference()
-        roc_auc, recall = measured(counts, steps)
+        seams = [start for start, _ in self._hearing.seams(scope.model)]
         return Reference(
             start_time=self.reading.time_of(int(counts.starts[steps][0])),
             end_time=self.reading.time_of(int(counts.ends[steps][-1])),
-            roc_auc=roc_auc.value,
-            recall=recall.value,
+            roc_auc=mean_roc_auc(counts, steps, seams),
+            recall=measured(counts, steps)[1].value,
             is_mature=bool(mature.any()),
         )
 

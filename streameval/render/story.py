@@ -209,7 +209,7 @@ def _catches(report: Report, recall: float, precision: float = math.nan) -> str:
 def _changed(report: Report, incident: Incident | None) -> Answer:
     is_open = incident and incident.status == "open"
     if wording.has_finding(report, "projected_decay") and not is_open:
-        words = "No incident is open, but the nowcast of ROC-AUC is well below the mature level."
+        words = "No incident is open, but the nowcast of ROC-AUC is well below the reference."
         return "Decay projected", [words], "caution"
     if incident:
         return _of_incident(report, incident)

@@ -16,7 +16,7 @@ from streameval.monitoring import buffer
 from streameval.monitoring.buffer import MOST_BUFFERED
 from tests import interrupts
 from tests.compatibility import scenarios
-from tests.drift.streams import stream
+from tests.judging.streams import stream
 from tests.service.rigs import assert_alike
 
 OPTIONS = [

@@ -6,7 +6,7 @@ import pytest
 import streameval as se
 from streameval.drift.blocks import OpenRows
 from streameval.evaluation.rows import Rows
-from tests.drift.streams import DAY, START, kinds, stream
+from tests.judging.streams import DAY, START, kinds, stream
 
 
 def sizes(days):

@@ -6,7 +6,7 @@ import pytest
 import streameval as se
 from streameval.simulate import transactions
 from streameval.state import dumps, loads
-from tests.drift.streams import DAY, START, kinds, stream
+from tests.judging.streams import DAY, START, kinds, stream
 
 PER_DAY = 2_000
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import streameval as se
-from tests.drift.streams import DAY, START, kinds, stream
+from tests.judging.streams import DAY, START, kinds, stream
 
 PER_DAY = 10_000
 

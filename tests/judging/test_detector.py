@@ -14,7 +14,7 @@ import streameval as se
 from streameval.drift.alarm import AlarmRecord
 from streameval.evaluation.times import NO_TIME
 from streameval.state import dumps, loads
-from tests.drift.streams import DAY, START, kinds, stream
+from tests.judging.streams import DAY, START, kinds, stream
 
 
 def alarms_of(*columns, detector=None, **named):
