@@ -10,7 +10,8 @@
 - watch.py is the life of an alarm, and judge.py runs a watch for each kind, model and segment.
 - incidents.py joins alarms with one cause, and levels.py and excess.py measure what happened.
 - standing.py says what the newest rows rule out, and feed.py when a silence is a stall.
-- detector.py is the public DriftDetector, which has all this for one stream.
+- detector.py is the public DriftDetector, which has all this for one stream, and lookout.py
+  tells it when to judge.
 """
 
 from streameval.judging.alarm import Alarm

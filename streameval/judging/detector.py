@@ -13,10 +13,11 @@ from streameval.evaluation.columns import as_amounts, as_array
 from streameval.evaluation.labels import UNKNOWN, LabelRule
 from streameval.evaluation.rows import Rows, check_lengths, read_rows
 from streameval.evaluation.settings import Settings
-from streameval.evaluation.times import NO_TIME, microseconds
+from streameval.evaluation.times import DAY, NO_TIME, microseconds
 from streameval.judging.alarm import FOR_EVER, Alarm, Scope
 from streameval.judging.judge import Hearing, Judge, Names, Terms
 from streameval.judging.kinds import KINDS
+from streameval.judging.lookout import GLANCE, Lookout
 from streameval.judging.reading import Reading
 from streameval.judging.sensitivity import FALSE_ALARM_EVERY, Sensitivity
 from streameval.judging.triangle import Triangle
@@ -29,9 +30,7 @@ _SINGLE = np.dtype(
     [("score", "f8"), ("label", "i1"), ("weight", "f8"), ("time", "i8"), ("amount", "f8")]
 )
 _AMOUNT_IS_COST = np.tile([0.0, 1.0], (4, 1))  # as prices: each row's cost is kept as its amount
-_MOST_SINGLES = 5_000
-_LEAST_SINGLES = 100
-_SLOW_ROWS = 2 * 86_400 * 10**6  # single rows are judged at least every two days
+_LONGEST_UNJUDGED = DAY  # in a slow stream
 
 
 @dataclass(eq=False)
@@ -79,7 +78,7 @@ class DriftDetector(Saveable, kind="detector"):
     >>> detector = DriftDetector()
     >>> [alarm] = detector.update_many(fraud, rng.normal(size=200_000) + signal * fraud)
     >>> alarm.kind, alarm.onset_row, alarm.row
-    ('ranking', 150000, 151999)
+    ('ranking', 150500, 151599)
     """
 
     def __init__(
@@ -92,6 +91,7 @@ class DriftDetector(Saveable, kind="detector"):
     ) -> None:
         self._sensitivity = Sensitivity.parse(false_alarm_every, min_change)
         self._progress = _Progress(LabelRule(positive, negative))
+        self._lookout = Lookout()
 
     def __repr__(self) -> str:
         rows = self._progress.rows + len(self._progress.singles)
@@ -122,16 +122,20 @@ class DriftDetector(Saveable, kind="detector"):
         """Add one row, and return the alarms that have been raised since the last were returned.
 
         `y_true` is None if the label is not known, and `cost` is what the row's decision cost.
-        Single rows are gathered and judged together, so an alarm may be returned some rows after
-        its own `row`. Reading `alarms` judges them all at once.
+        Single rows are gathered and judged together, at once if they look unusual. So an alarm
+        may be returned some rows after its own `row`, though at most 10,000 or a day.
+        Reading `alarms` judges them all at once.
         """
         progress = self._progress
         moment = progress.check(y_true, score, weight, cost, time, None)
-        if moment is None or not weight:
+        if moment is None:
             return self.update_many([y_true], [score], [weight], time=[time], cost=[cost])
         label, singles = progress.classes[y_true], progress.singles
         singles.append((score, label, weight, moment, math.nan if cost is None else cost))
-        if len(singles) >= _MOST_SINGLES or moment - singles[0][3] >= _SLOW_ROWS:
+        is_due = moment - singles[0][3] >= _LONGEST_UNJUDGED
+        if not len(singles) % GLANCE:
+            is_due |= self._lookout.calls_for_judging(_as_rows(singles[-GLANCE:]), len(singles))
+        if is_due:
             return self._move_to(self._flushed())
         return []
 
@@ -158,9 +162,7 @@ class DriftDetector(Saveable, kind="detector"):
         """Return the progress with the single rows counted and judged."""
         if not (progress := self._progress).singles:
             return progress
-        singles = np.array(progress.singles, _SINGLE)
-        score, label, weight, time, cost = (singles[name] for name in _SINGLE.names or ())
-        return self._added(progress, Rows(score, label, weight, cost, time))
+        return self._added(progress, _as_rows(progress.singles))
 
     def _added(self, progress: _Progress, rows: Rows) -> _Progress:
         """Return the progress with these rows in place of the singles, and every check judged."""
@@ -184,7 +186,8 @@ class DriftDetector(Saveable, kind="detector"):
                 rows=int(part.column("row")[-1]) + 1,
                 priced_from=int(priced.min(initial=progress.priced_from)),
             )
-            progress = replace(new, judge=self._hearing(new).rejudge())
+            hearing = self._hearing(new)
+            progress = new if hearing.is_up_to_date else replace(new, judge=hearing.rejudge())
         return replace(progress, rows=end)
 
     def _hearing(self, progress: _Progress) -> Hearing:
@@ -209,7 +212,7 @@ class DriftDetector(Saveable, kind="detector"):
         }
 
     def __setstate__(self, state: State) -> None:
-        self._sensitivity = Sensitivity.from_state(state["sensitivity"])
+        self._sensitivity, self._lookout = Sensitivity.from_state(state["sensitivity"]), Lookout()
         self._progress = _Progress(
             rule=LabelRule.from_state(state["label_values"]),
             triangle=Triangle.from_state(state["triangle"], None),
@@ -227,6 +230,12 @@ def sensitivity_of(drift: bool | DriftDetector) -> Sensitivity | None:
     if not isinstance(drift, bool):
         raise InputTypeError(f"drift must be True, False or a DriftDetector, not {show(drift)}")
     return Sensitivity.parse() if drift else None
+
+
+def _as_rows(singles: list[tuple[float, int, float, int, float]]) -> Rows:
+    columns = np.array(singles, _SINGLE)
+    score, label, weight, time, cost = (columns[name] for name in _SINGLE.names or ())
+    return Rows(score, label, weight, cost, time)
 
 
 def _by_run(triangle: Triangle, rows: Rows) -> Iterator[Rows]:

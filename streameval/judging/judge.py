@@ -141,6 +141,16 @@ class Hearing:
             self._records[record.kind, record.scope].append(record)
         self._watches: dict[tuple[Kind, Scope], Watch] = {}
 
+    @property
+    def is_up_to_date(self) -> bool:
+        """Whether no check has been added or changed, of those that all kinds can judge."""
+        return not self.reading.triangle.extent or self.judge.judged_until == self._newest_check - 1
+
+    @property
+    def _newest_check(self) -> int:
+        finest = self.reading.triangle.scales()[0]
+        return min(self.reading.judged_until(finest, needs) for needs in (False, True))
+
     def rejudge(self) -> Judge:
         """Judge every check that may have changed, and return the judge that remembers it."""
         reading, earlier, self._records = self.reading, self._records, defaultdict(list)
@@ -158,11 +168,10 @@ class Hearing:
                 records = self.watch(kind, scope).run(kept, resume)
             dropped = [record for record in old if record.raised > resume]
             self._records[kind, scope] = [self._completed(record, dropped) for record in records]
-        finest = reading.triangle.scales()[0]
         self.judge = replace(
             self.judge,
             records=tuple(record for records in self._records.values() for record in records),
-            judged_until=min(reading.judged_until(finest, needs) for needs in (False, True)) - 1,
+            judged_until=self._newest_check - 1,
         )
         return self.judge
 

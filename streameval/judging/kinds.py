@@ -49,6 +49,8 @@ class Kind(ABC):
     is_harm: bool  # if so, only a rise counts, and an alarm lasts until it recovers or is accepted
     min_change: float  # the default, in the terms of `change`
     unreachable_change = math.inf  # a min_change from this up is refused
+    # An alarm needs so many times smaller a chance. That pays for trying both ways, and figures.
+    strictness = 1.0
     needs_labels = True
     needs_cost = False
     per_model = True  # False if every model would show the same
@@ -120,7 +122,7 @@ class Ranking(Kind):
         )
         weight = windows.positives.weight
         if counts.silence_is_negative and counts.is_late:
-            negatives = (negatives - _unreported(windows)[..., None] * positives).clip(0)
+            negatives = negatives - _unreported(windows)[..., None] * positives
         size = weight**2 / windows.entity_squares
         loss, variance = misranked(positives, negatives, size, windows.negatives.size)
         return Readings.of(loss, variance, size, weight, windows.negatives.weight)
@@ -187,7 +189,8 @@ class MeanCost(Kind):
         return cost - gains, usual - gains
 
     def change(self, usual: Floats, value: Floats, base: Floats | float) -> Floats:
-        return (value - usual) / np.maximum(np.abs(usual), base)
+        """More flags may spare misses that are not known yet, so what is unseen counts twice."""
+        return (value - usual) / np.maximum(np.abs(usual), 2 * base - np.abs(usual))
 
     def format(self, value: float, more_digits: int) -> str:
         return f"{value:,.{more_digits}f}" if abs(value) > 99 else f"{value:.{3 + more_digits}g}"
@@ -205,6 +208,7 @@ class Prevalence(Kind):
     name = "prevalence"
     is_harm = False
     per_model = False
+    strictness = 16.0
     min_change = 0.5
     measure, unit = "the share of positives", "share"
 
@@ -247,12 +251,13 @@ class Scores(Kind):
     name = "scores"
     is_harm = False
     needs_labels = False
+    strictness = 200.0
     min_change = 0.1
     unreachable_change = 1.0
     measure, unit = "the share of high scores", "share"
 
     _QUANTILES = np.array([0.15, 0.4, 0.6, 0.85, 0.99])
-    _TOP_RISE = 0.7  # the relative rise of a small share that counts as the default `min_change`
+    _TOP_RISE = 1.5  # the relative rise of a small share that counts as the default `min_change`
 
     def read(self, windows: Windows, prices: Floats, cut: float | None = None) -> Readings:
         counts, rows = windows.counts, windows.counts.rows

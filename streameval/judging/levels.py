@@ -104,8 +104,7 @@ def measured(counts: Counts, steps: Mask) -> tuple[Figure, Figure]:
     weight, other_weight = (float(weights.sum()) for weights in by_band)
     if weight < 1e-6:
         return Figure(), Figure()
-    cards = np.bincount(counts.cards.band, counts.cards.weight * steps[counts.cards.step], BUCKETS)
-    size = weight**2 / squares_by_entity(positives.squares.sum(), cards.astype(float))
+    size = np.array(weight**2 / positives.squares.sum() / rows_per_entity(counts, steps))
     stretch = (steps.cumsum() - 1)[positives.step] * min(_STRETCHES, steps.sum()) // steps.sum()
 
     def figure(values: Floats, variance: float) -> Figure:
@@ -122,6 +121,13 @@ def measured(counts: Counts, steps: Mask) -> tuple[Figure, Figure]:
     _, variance = misranked(by_band[0], by_band[1], size, other_size)
     placements = (by_band[1].cumsum() - by_band[1] / 2) / other_weight
     return figure(placements[positives.band], float(variance)), recall
+
+
+def rows_per_entity(counts: Counts, steps: Mask) -> float:
+    """Return how many times fewer the positives of some steps tell, as an entity counts once."""
+    squares = max(counts.positives.squares @ steps[counts.positives.step], 1e-9)
+    cards = np.bincount(counts.cards.band, counts.cards.weight * steps[counts.cards.step], BUCKETS)
+    return float(squares_by_entity(np.array(squares), cards.astype(float)) / squares)
 
 
 def mean_roc_auc(counts: Counts, steps: Mask, seams: Sequence[int]) -> float:

@@ -28,7 +28,8 @@ from streameval.metrics.numeric import Floats, Mask
 MOST_ALARMS = 250
 
 _ROWS_IN_A_DAY = (200, 20_000)  # the least and the most that a day counts for in that budget
-_PLAIN = 10
+_FEWEST_TRIES = 50  # of a window of any length, for each false alarm
+_PLAIN = 10  # times the default `min_change`
 _WINDOWS_SINCE = 2  # whole ones, to know where such windows have been since the onset
 _SURELY = 2.5  # standard errors past half way back
 _LONGEST_RHYTHM = 4 * DAY  # a shorter alarm may have been a weekend, so its rows stay usual
@@ -177,23 +178,43 @@ class Watch:
             surplus = np.where(is_large, comparison.evidence - self._needed(series), -1)
             if (passes := (surplus > 0).any((0, 2))).any():
                 check = int(passes.argmax())
-                best = np.nanargmax(surplus[:, check])
-                length, figure = divmod(int(best), surplus.shape[2])
+                length, figure = divmod(int(np.nanargmax(surplus[:, check])), surplus.shape[2])
                 found.append((ends[check], series, comparison, (length, check, figure)))
         if not found:
             return None
-        raised, series, comparison, at = min(found, key=lambda each: each[0])
-        start, counts = int(series.starts[at[:2]]), series.counts
+        _, series, comparison, cell = min(found, key=lambda each: each[0])
+        return self._raised(series, comparison, cell, alarms, self._since(alarms, after))
+
+    def _raised(
+        self,
+        series: Series,
+        comparison: Comparison,
+        cell: tuple[int, int, int],
+        earlier: Sequence[AlarmRecord],
+        since: int,
+    ) -> AlarmRecord:
+        """Return the alarm that a window raises, given its length, its check and its figure."""
+        (_, check, figure), counts, value = cell, series.counts, series.readings.value
+        start, raised = int(series.starts[cell[:2]]), int(counts.ends[check])
         alarm = AlarmRecord(
-            kind=self.kind, scope=self.scope, onset=start, raised=int(raised),
-            window=int(raised) - start, step=counts.scale.step, cut=series.readings.cuts[at[2]],
-            before=float(comparison.usual[at]), after=float(series.readings.value[at]),
+            kind=self.kind, scope=self.scope, onset=start, raised=raised, window=raised - start,
+            step=counts.scale.step, cut=series.readings.cuts[figure],
+            before=float(comparison.usual[cell]), after=float(value[cell]),
             at_equal_age=self.kind.needs_labels and counts.is_late,
         )  # fmt: skip
-        ended = [other.end for other in (*alarms, *self.graver) if other.end and other.end <= start]
-        earliest = max([start - alarm.window, self._since(alarms, after), *ended])
-        now = at[1] + 1 + series.windows.lag
-        onset, _ = self.span_of(alarm, counts, alarms, earliest, now, is_over=False)
+        ended = [other.end for other in (*earlier, *self.graver) if other.end]
+        earliest = max([start - alarm.window, since, *(end for end in ended if end <= start)])
+        now = check + 1 + series.windows.lag
+        onset, _ = self.span_of(alarm, counts, earlier, earliest, now, is_over=False)
+        # The rows before the onset dilute a change. A harm keeps that margin, as it recovers by it.
+        for length in (
+            () if self.kind.is_harm else np.flatnonzero(series.starts[:, check] >= onset)[-1:]
+        ):
+            cell = length, check, figure
+            if comparison.gap[cell] * alarm.direction > abs(alarm.after - alarm.before):
+                alarm = replace(
+                    alarm, before=float(comparison.usual[cell]), after=float(value[cell])
+                )
         return replace(alarm, onset=onset)
 
     def span_of(
@@ -234,8 +255,8 @@ class Watch:
         rows = series.windows.lengths[:, None] * float(series.counts.scale.step)
         if self.is_timed:
             rows = series.windows.rows.clip(*(pace * rows / DAY for pace in _ROWS_IN_A_DAY))
-        figures = series.readings.value.shape[-1]
-        return np.asarray(np.log(figures * np.maximum(self.budget / rows, 10))[..., None])
+        tries = np.maximum(self.budget / rows, _FEWEST_TRIES)
+        return np.asarray(np.log(self.kind.strictness * tries)[..., None])
 
     def _end(self, alarms: Sequence[AlarmRecord], after: int) -> tuple[int, str] | None:
         """Return the place at which the last alarm ends, if it has by now, and the cause."""

@@ -81,7 +81,7 @@ def _onset(alarm: Alarm) -> int:
 
 
 def _could_miss(report: Report, standing: Standing) -> float:
-    """Return the largest fall that the newest rows allow: by `now`, or else by equal label age.
+    """Return the largest fall that the newest rows allow: by `now`, or at equal label age.
 
     A span that a deployment has cut short of the recent window says too little.
     """
@@ -92,7 +92,7 @@ def _could_miss(report: Report, standing: Standing) -> float:
         length = microseconds(now.end_time) - microseconds(now.start_time)
         if 2 * length < recent.length:
             return standing.could_miss
-    return max(reference.roc_auc - now.roc_auc.interval[0], 0.0)
+    return max(reference.roc_auc - now.roc_auc.interval[0], standing.could_miss if recent else 0.0)
 
 
 def _of_standing(

@@ -19,7 +19,7 @@ from streameval.evaluation.times import DAY, NO_TIME, duration_text, moment
 from streameval.judging.alarm import Scope
 from streameval.judging.counts import Counts
 from streameval.judging.feed import label_stall
-from streameval.judging.levels import measured, recent_start
+from streameval.judging.levels import measured, recent_start, rows_per_entity
 from streameval.judging.reading import Reading
 from streameval.judging.scales import nowcast_scale_step, nowcast_step
 from streameval.metrics.bins import Bins
@@ -73,7 +73,7 @@ class Nowcaster:
         counts = next((c for c in every if c.scale.step == nowcast_scale_step(maturity)), None)
         if counts is None:
             return
-        self._has_rows, is_reference = True, reference(counts)
+        self._has_rows, self._counts, is_reference = True, counts, reference(counts)
         self._grid = grid = Grid.of(
             counts, reading.triangle.offset, maturity, reading.label_clock, is_reference
         )
@@ -175,10 +175,10 @@ class Nowcaster:
             nowcast,
             known_share=positives.so_far / positives.value if positives.value else math.nan,
             roc_auc=roc_auc, average_precision=ap, recall=recall, positives=positives,
-            total_cost=cost, projected_decay=self._is_decay(roc_auc, positives.value),
+            total_cost=cost, projected_decay=self._is_decay(roc_auc, positives.value, start, end),
         )  # fmt: skip
 
-    def _is_decay(self, roc_auc: Estimate, positives: float) -> bool:
+    def _is_decay(self, roc_auc: Estimate, positives: float, start: int, end: int) -> bool:
         """Return whether a span is surely below the reference, by more than chance would give.
 
         The interval alone will not do, as it shrinks to a point while the labels come in.
@@ -192,6 +192,8 @@ class Nowcaster:
         )
         placements = (neg.cumsum() - neg / 2) / max(neg.sum(), 1e-9)
         gaps = pos @ (placements - np.average(placements, weights=pos.sum(0)))  # whole steps' sums
+        counts = self._counts
+        positives /= rows_per_entity(counts, (counts.ends > start) & (counts.starts < end))
         error = math.sqrt(gaps @ gaps / pos.sum() / (positives / grid.unit))
         return roc_auc.value < self._reference_level - _DECAY_ERRORS * error
 

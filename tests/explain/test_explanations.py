@@ -236,16 +236,14 @@ def test_an_alarm_is_explained_from_its_onset(timed):
         frame["score"], label=frame["fraud"], time=frame["time"] if timed else None,
         segment={"channel": frame["channel"], "merchant": frame["merchant"]},
     )  # fmt: skip
-    alarms = monitor.report().alarms
-    assert {"ranking"} <= {alarm.kind for alarm in alarms}
-    for alarm in alarms:
-        told = alarm.explanation
-        assert told.since == alarm.onset_time
-        assert told.slices[0].where == {"merchant": "2"}
-        rows = frame[alarm.onset_row :].query("fraud and score < 0.5")
-        assert told.after.missed == len(
-            rows if alarm.segment is None else rows.query("channel == @alarm.segment")
-        )
+    report = monitor.report()
+    [incident] = report.incidents
+    told, rows = incident.explanation, frame[incident.onset_row :]
+    assert told.since == incident.onset_time
+    assert told.slices[0].where == {"merchant": "2"}
+    assert told.after.missed == len(rows.query("fraud and score < 0.5"))
+    assert {"ranking"} <= {alarm.kind for alarm in report.alarms}
+    for alarm in report.alarms:
         assert alarm.to_dict()["explanation"]["excess_cost"] == told.excess_cost
 
 
@@ -261,8 +259,9 @@ def test_kept_rows_follow_the_retention(tmp_path):
     monitor.save(tmp_path / "state")
     assert f"id-{wrong['id'].iloc[0]}id".encode() not in (tmp_path / "state").read_bytes()
     assert f"id-{wrong['id'].iloc[-2]}id".encode() in (tmp_path / "state").read_bytes()
-    assert "are past the retention" in monitor.report(since=DAY).explanation.withheld
-    assert monitor.report(since=SINCE).explanation.before.start_time.timestamp() >= 25 * DAY
+    told = monitor.report(since=WEEK).explanation
+    assert told.after.missed == outcomes(frame, WEEK, np.inf, np.inf)[2]
+    assert (told.before.start_time.timestamp(), told.slices) == (0, ())
     with pytest.warns(UserWarning, match="past the retention"):
         monitor.mistakes(since=DAY)
 
@@ -277,7 +276,7 @@ def test_past_the_cap_the_newest_rows_are_kept_and_that_is_said(monkeypatch):
         kept = pickle.loads(pickle.dumps(monitor)).mistakes()
     assert kept["id"].to_pylist() == list(map(str, range(900, 1_000)))
     report = monitor.report(since=500)
-    assert "were let go" in report.explanation.withheld
+    assert report.explanation.after.wrong_flags == 500
     assert any("were let go" in note for note in report.notes)
 
 

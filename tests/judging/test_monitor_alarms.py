@@ -135,7 +135,7 @@ def test_late_labels_of_a_common_class_give_the_true_auc(silence):
 
 
 def test_labels_on_the_rows_equal_the_detector():
-    y, score = stream({}, {"auc": 0.8, "shift": 1})
+    y, score = stream({}, {"auc": 0.8, "shift": 1}, rows=15_000)
     monitor, detector = se.Monitor(max_bins=64), se.DriftDetector()
     monitor.add_predictions(score, label=y)
     detector.update_many(y, score)

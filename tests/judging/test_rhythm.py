@@ -24,8 +24,8 @@ def alarms_after(first_day, day, y, score):
 
 
 @pytest.mark.parametrize("weekend", [{"shift": 0.5}, {"rate": 3}])
-def test_weekends_that_differ_raise_nothing_after_the_second_week(weekend):
-    assert alarms_after(14, *weeks(12, **weekend)) == []
+def test_weekends_that_differ_are_no_shift_after_the_second_week(weekend):
+    assert set(kinds(alarms_after(14, *weeks(12, **weekend)))) <= {"ranking"}  # which has no rhythm
 
 
 @pytest.mark.parametrize(

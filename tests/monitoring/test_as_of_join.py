@@ -104,6 +104,7 @@ def test_alarms_do_not_depend_on_how_the_files_are_fed():
     labels_last.add_predictions(
         {name: rows[name] for name in ("score", "challenger")},
         id=rows["id"], time=rows["time"], amount=rows["amount"], segment=rows["channel"],
+        entity=rows["card"],
     )  # fmt: skip
     labels_last.add_labels(labels["id"], labels["label"], label_time=labels["label_time"])
     labels_last.labels_complete_until(stream.end)

@@ -79,7 +79,8 @@ def test_rows_keep_the_decisions_of_their_own_threshold(silence, recent):
     rows["a_flag"] = rows["a"] >= np.array([1.5, 0.5, 2.5, 0.8])[era]
     rows["b_flag"] = rows["b"] >= np.array([1.5, 2.0, 1.0, 0.8])[era]
     logged = feed(se.Monitor(**options | {"threshold": 0.8}), rows, range(16), decided=True)
-    assert_alike(*(without(figures(it), "usual_at_this_age") for it in (monitor, logged)))
+    judged = "health", "drift_status"  # the reference starts afresh with a threshold
+    assert_alike(*(without(figures(it, *judged), "usual_at_this_age") for it in (monitor, logged)))
     assert monitor.mistakes().equals(logged.mistakes())
     report = monitor.report()
     assert report.to_dict()["setting_changes"][0] == {

@@ -1,6 +1,7 @@
 """The verdict, on streams whose trouble is known."""
 
 import io
+import re
 from functools import partial
 
 import numpy as np
@@ -154,8 +155,8 @@ def test_ids_that_stop_matching_after_a_long_run_are_a_finding():
     ids, monitor = np.arange(len(y)), se.Monitor(threshold=2.33)
     monitor.add_predictions(score, id=ids, time=time)
     monitor.add_labels(np.where(ids < 47_000, ids, -ids), y, label_time=time + 60)
-    [finding] = monitor.report().health.findings
-    assert finding.kind == "labels_unmatched"
+    finding, stall = monitor.report().health.findings
+    assert (finding.kind, stall.kind) == ("labels_unmatched", "labels_stalled")
     assert finding.message.startswith("3,000 of the newest 3,500 labels match no prediction")
 
 
@@ -256,8 +257,7 @@ def test_a_fall_is_set_against_the_level_that_the_model_had():
     time, y, score = rows(42, 2_000)
     score[4_000:] *= -1
     [finding] = labelled(time, y, score, drift=False).report().health.findings
-    assert f"The newest {y[4_000:].sum():,} positives" in finding.message
-    assert "about 0.05, against 0.9" in finding.message
+    assert re.search(r"about 0\.0\d, against 0\.9", finding.message)
 
 
 def test_a_new_stream_is_not_stalled_for_the_length_of_its_retention():
@@ -268,7 +268,7 @@ def test_a_new_stream_is_not_stalled_for_the_length_of_its_retention():
 
 
 @pytest.mark.parametrize("order", ["newest first", "shuffled", "by channel"])
-def test_a_log_that_is_not_in_time_order_is_not_ok(order):
+def test_a_log_that_is_not_in_time_order_reads_as_the_sorted_one(order):
     time, y, score = rows(30, 2_000)
     score -= 1.2 * y * (time > MONDAY + 22 * DAY)
     assert kinds(labelled(time, y, score).report()) == ["alarm"]
@@ -277,10 +277,8 @@ def test_a_log_that_is_not_in_time_order_is_not_ok(order):
         "shuffled": np.random.default_rng(0).permutation(len(y)),
         "by channel": np.argsort(np.arange(len(y)) % 3, kind="stable"),
     }[order]
-    assert "rows_out_of_order" in kinds(labelled(time[at], y[at], score[at]).report())
-    assert "rows_out_of_order" not in kinds(
-        labelled(time[at], y[at], score[at], drift=False).report()
-    )
+    report, expected = (labelled(time[i], y[i], score[i]).report() for i in (at, slice(None)))
+    assert (report.health, report.alarms) == (expected.health, expected.alarms)
 
 
 def test_days_that_are_each_shuffled_and_a_stray_time_are_in_order_enough():
@@ -290,15 +288,14 @@ def test_days_that_are_each_shuffled_and_a_stray_time_are_in_order_enough():
     assert labelled(time, y, score).report().health.status == "ok"
 
 
-def test_an_alarm_on_a_log_that_is_sorted_by_label_names_that_cause():
+def test_a_test_set_that_is_sorted_by_label_or_by_score_has_no_order_to_judge():
     _, y, score = rows(30, 2_000)
-    at = y.argsort(kind="stable")
-    alarm, order = labelled(None, y[at], score[at]).report().health.findings
-    assert alarm.message.startswith("The order of the rows may be all that is wrong.")
-    assert order.kind == "rows_out_of_order" and "sorted by label" in order.message
+    for at in (y.argsort(kind="stable"), score.argsort(), (-score).argsort()):
+        report = labelled(None, y[at], score[at]).report()
+        assert (report.health.status, report.alarms, report.now.start_row) == ("ok", (), 0)
+        assert set(report.drift_status.values()) == {"not enough data"}
     y[-2_000:] = True  # a label feed that breaks is no sorted log
-    report = labelled(None, y, score + 2 * (np.arange(len(y)) > 50_000)).report()
-    assert "alarm" in kinds(report) and "rows_out_of_order" not in kinds(report)
+    assert labelled(None, y, score + 2 * (np.arange(len(y)) > 50_000)).report().alarms
 
 
 @pytest.mark.parametrize("earlier", [60_000, 60_001])

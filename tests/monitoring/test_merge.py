@@ -65,7 +65,7 @@ def test_what_depends_on_order_is_dropped_and_the_report_says_so():
     ours.merge(ours)
     report = ours.report()
     assert (report.overall.n, report.window, report.trace, report.periods) == (4, None, (), ())
-    assert report.notes[-1].endswith("left out: alarms, periods, trace, window.")
+    assert report.notes[-1].endswith("left out: periods, trace, window.")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import streameval as se
 from streameval.errors import RowError
 from streameval.evaluation.times import as_time
-from streameval.monitoring.control import MonitorControl
+from streameval.monitoring.groups import Group
 from streameval.state import dumps, loads
 from tests.monitoring import worlds
 from tests.monitoring.worlds import DAY, HOUR, check, same, seeds, silences
@@ -196,7 +196,8 @@ def test_periods_past_the_retention_keep_exact_figures_in_little_room(every):
     assert all(period.snapshot.is_exact for period in sealing.report().periods)
     starts = [period.start_time or period.start_row for period in sealing.report().periods]
     places = [start if isinstance(start, int) else as_time(start) for start in starts]
-    bins = [len(MonitorControl(sealing).period_bins(place).low) for place in places]
+    groups = sealing._engine.flush().groups
+    bins = [len(groups[Group(place)].champion.bins().low) for place in places]
     assert max(bins[:26]) <= 128 < min(bins[-2:])
 
 

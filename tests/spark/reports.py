@@ -2,12 +2,13 @@
 
 import math
 
-ORDERED = ("health", "alarms", "drift_status", "notes")
+JUDGED = ("health", "now", "reference", "incidents", "alarms", "drift_status")
 
 
 def assert_same(report, expected):
     """Every count equal, and every other figure to 1e-12. Both are reports as JSON data."""
-    for part in expected.keys() - ORDERED:
+    has_order = expected["newest_time"] is not None
+    for part in expected.keys() - {"notes", *(() if has_order else JUDGED)}:
         _assert_close(report[part], expected[part], part)
 
 

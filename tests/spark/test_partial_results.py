@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import streameval as se
 from streameval.simulate import transactions
 from streameval.spark import executor
-from streameval.spark.alarms import with_alarms
 from streameval.spark.job import Job
+from streameval.spark.reporting import judging_settings, report_of
 from tests.explain.test_explanations import SINCE, hide, log
 from tests.spark.reports import assert_same
 
@@ -150,61 +150,29 @@ def test_without_the_extra_the_module_imports_and_names_the_install_command():
     assert "the spark extra: pip install 'streameval[spark]'" in result.stderr
 
 
-def alarms_of(scenario, *, late=False, **options):
-    """If `late`, the last 10 days have labels only for their alerts."""
-    change = {} if scenario == "none" else {"change_day": 30}
-    stream = transactions(50, 2_000, fraud_rate=0.08, scenario=scenario, **change)
-    monitor, rows = se.Monitor(every="1d", drift=False, **options), stream.predictions
-    unknown = late & (rows["time"] >= np.datetime64("2025-02-15")) & (rows["score"] < 0.5)
-    label = np.where(unknown, np.nan, stream.truth)
-    monitor.add_predictions(rows["score"], time=rows["time"], label=label)
-    return stream, with_alarms(monitor, True)
+def reported(job, *tables, drift=True, since=None):
+    return report_of(
+        job, of_tables(job, *tables).monitor, judging_settings(job, drift, None), since
+    )
 
 
 @pytest.mark.parametrize("scenario", ["sudden-decay", "fraud-wave", "score-shift"])
-def test_merged_periods_raise_the_right_alarm(scenario):
-    stream, report = alarms_of(scenario)
-    (change,), (alarm,) = stream.changes, report.alarms
-    assert alarm.kind == change.kind
-    assert abs((alarm.onset_time - change.time).days) <= 2
-    assert 0 <= (alarm.time - change.time).days <= 10
-    times = stream.predictions["time"]
-    assert alarm.row == times.searchsorted(np.datetime64(alarm.time.replace(tzinfo=None))) - 1
+def test_merged_partitions_raise_the_alarms_of_one_ordered_run(scenario):
+    stream = transactions(50, 1_000, fraud_rate=0.08, scenario=scenario, change_day=30)
+    columns = {name: stream.predictions[name] for name in ("score", "time", "channel")}
+    table = pa.table(columns | {"label": stream.truth})
+    options = {"time": "time", "segment": "channel", "timezone": "Asia/Tokyo", "max_bins": 64}
+    order = np.random.default_rng(0).permutation(len(table))
+    shares = (table.take(part).to_pydict() for part in np.array_split(order, 3))
+    report, expected = reported(job_for(**options), *shares), se.evaluate(table, **options)
+    assert report.alarms == expected.alarms and report.alarms[0].kind == stream.changes[0].kind
+    assert_same(report.to_dict(), expected.to_dict())
 
 
-@pytest.mark.parametrize("silence", ["negative", "unknown"])
-def test_labels_still_to_come_raise_no_alarm(silence):
-    _, report = alarms_of("none", late=True, silence=silence, maturity="10d", cost=se.Cost(fn=20))
-    assert report.alarms == ()
-    assert report.drift_status["ranking"] == "watching"
-
-
-def test_late_labels_with_no_maturity_turn_alarms_off_and_say_so():
-    _, report = alarms_of("sudden-decay", late=True, silence="negative")
-    assert report.alarms == ()
-    assert "No alarms are raised" in report.notes[-1]
-
-
-@pytest.mark.parametrize(("hours", "kinds"), [(3, []), (23, ["prevalence"])])
-def test_the_newest_period_is_judged_only_when_nearly_over(hours, kinds):
-    rng, monitor = np.random.default_rng(0), se.Monitor(every="1d", drift=False)
-    for day in range(31):
-        share, length = (0.02, 24) if day < 30 else (0.2, hours)
-        label, time = rng.random(2_000) < share, 3_600 * np.linspace(0, length - 0.1, 2_000)
-        score = rng.normal(size=2_000) + 0.5 * label
-        monitor.add_predictions(score, label=label, time=86_400 * day + time)
-    assert [alarm.kind for alarm in with_alarms(monitor, True).alarms] == kinds
-
-
-def test_an_alarm_is_worded_in_the_reports_time_zone():
-    [alarm] = alarms_of("sudden-decay", timezone="Asia/Tokyo")[1].alarms
-    assert f"since about {alarm.onset_time:%Y-%m-%d %H:%M} JST." in alarm.message
-
-
-def test_without_periods_a_note_says_how_to_get_alarms():
-    monitor = of_tables(job_for(), {"score": [0.1, 0.9], "label": [0, 1]}).monitor
-    assert "pass time= and every=" in with_alarms(monitor, True).notes[-1]
-    assert with_alarms(monitor, False).notes == ()
+def test_without_times_a_note_says_how_to_get_alarms():
+    table = {"score": [0.1, 0.9], "label": [0, 1]}
+    assert "without time=" in reported(job_for(), table).notes[-1]
+    assert reported(job_for(), table, drift=False).notes == ()
 
 
 def test_dimensions_versions_and_explanations_equal_one_machines():
@@ -218,7 +186,7 @@ def test_dimensions_versions_and_explanations_equal_one_machines():
     options |= {"at": "fpr=0.01", "threshold": {"rival": 390}, "every": "7d", "max_segments": 300}
     options |= {"time_format": "s"}
     shares = (pa.table(frame[part::3]).to_pydict() for part in range(3))
-    report = with_alarms(of_tables(job_for(**options), *shares).monitor, False, since=SINCE)
+    report = reported(job_for(**options), *shares, drift=False, since=SINCE)
     expected = se.evaluate(frame, since=SINCE, drift=False, **options)
     assert report.explanation.slices[0].where == {"merchant": "3"}
     assert_same(report.to_dict(), expected.to_dict())
@@ -230,5 +198,5 @@ def test_a_deployment_is_no_drift_of_scores(version, kinds):
     frame["version"] = frame["time"] >= 45.5 * 86_400
     frame["score"] += 2 * frame["version"]
     job = job_for(label="fraud", time="time", time_format="s", every="1d", model_version=version)
-    report = with_alarms(of_tables(job, frame).monitor, True)
+    report = reported(job, frame)
     assert sorted({alarm.kind for alarm in report.alarms}) == kinds

@@ -1,0 +1,292 @@
+"""Incidents, the reference and the present level, on simulated streams whose story is known."""
+
+import math
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import streameval as se
+from streameval.simulate import transactions
+from streameval.state import dumps, loads
+from tests.judging.streams import DAY, START, kinds
+
+COST = se.Cost(fp=5, fn=100)
+
+
+def log(days, per_day=1_000, *, broken=(math.inf, math.inf), signal=1.0, prevalence=0.05, seed=0):
+    """Labelled rows with an ROC-AUC of 0.95, but for a weaker signal on the `broken` days."""
+    rng, day = np.random.default_rng(seed), np.arange(round(days * per_day)) / per_day
+    label = rng.random(len(day)) < prevalence
+    lead = np.where((day >= broken[0]) & (day < broken[1]), signal, 2.3)
+    return pd.DataFrame(
+        {"day": day, "time": START + day * DAY, "label": label}
+        | {"score": rng.normal(size=len(day)) + lead * label}
+        | {"shop": rng.choice(list("abc"), len(day)), "city": rng.choice(list("vwxyz"), len(day))}
+    )
+
+
+def fed(rows, monitor=None, *, columns=None, **options):
+    monitor = monitor or se.Monitor(**{"threshold": 1.5, "cost": COST, "max_bins": 64} | options)
+    more = columns(rows) if columns else {}
+    monitor.add_predictions(rows["score"], label=rows["label"], time=rows["time"], **more)
+    return monitor
+
+
+def day_of(time):
+    return (time.timestamp() - START) / DAY
+
+
+def on_day(day):
+    return datetime.fromtimestamp(START + day * DAY, UTC)
+
+
+def area(rows):
+    return pytest.approx(roc_auc_score(rows["label"], rows["score"]), abs=0.003)
+
+
+def cost_of(rows):
+    flagged = rows["score"] >= 1.5
+    return 5 * (flagged & ~rows["label"]).sum() + 100 * (~flagged & rows["label"]).sum()
+
+
+def findings(report):
+    return [finding.kind for finding in report.health.findings]
+
+
+def test_a_lasting_break_is_one_open_incident_for_good():
+    rows = log(330, broken=(30, math.inf))
+    report = fed(rows).report()
+    [incident] = report.incidents
+    assert (report.health.status, incident.status, incident.kind) == ("failing", "open", "ranking")
+    assert day_of(incident.onset_time) == pytest.approx(30, abs=1)
+    assert set(incident.alarms) == {alarm.id for alarm in report.alarms}
+    assert incident.before.roc_auc == report.reference.roc_auc == area(rows.query("day < 30"))
+    assert incident.since.roc_auc.value == area(rows.query("day >= 30"))
+    excess = cost_of(rows) - cost_of(log(330))
+    assert incident.explanation.excess_cost == pytest.approx(excess, rel=0.1)
+    assert {alarm.explanation for alarm in report.alarms} - {None} == {incident.explanation}
+
+
+def test_a_slow_decay_does_not_drag_the_reference_along():
+    rows = log(200)
+    rows["score"] -= rows["label"] * np.interp(rows["day"], [60, 200], [0, 0.84])  # to 0.85
+    report = fed(rows).report()
+    assert report.health.status == "failing" and day_of(report.alarms[0].time) < 130
+    assert report.reference.roc_auc > 0.935
+
+
+@pytest.mark.parametrize("retention", [None, "20d"])
+def test_a_repaired_break_is_one_incident_whose_cost_is_kept(retention):
+    def stream(**scenario):
+        return transactions(130, 1_000, fraud_rate=0.04, label_days=15, **scenario)
+
+    def cost(of):
+        flagged, fraud = of.predictions["score"] >= 0.5, of.truth == 1
+        return 5 * (flagged & ~fraud).sum() + 100 * (~flagged & fraud).sum()
+
+    broken = stream(scenario="sudden-decay", strength=0.8, change_day=40, repair_day=70)
+    monitor = se.Monitor(
+        silence="negative", maturity="15d", retention=retention, cost=COST, max_bins=64
+    )
+    broken.feed(monitor)
+    report = monitor.report()
+    [incident] = report.incidents
+    assert (incident.status, incident.model) == ("recovered", "score")
+    assert report.health.status != "failing"
+    assert max((alarm.end_time - broken.start).days for alarm in report.alarms) <= 84
+    assert (incident.end_time - broken.start).days == pytest.approx(70, abs=2)
+    assert incident.explanation.excess_cost == pytest.approx(cost(broken) - cost(stream()), rel=0.2)
+    since = monitor.report(since=incident.onset_time).explanation
+    assert since.excess_cost == pytest.approx(incident.explanation.excess_cost, rel=0.3)
+
+
+def test_now_reaches_back_over_no_onset_recovery_or_deployment():
+    rows = log(60, broken=(57, math.inf))
+    assert fed(rows).report().now.roc_auc.value == area(rows.query("day >= 57"))
+    rows = log(60, broken=(40, 56))
+    report = fed(rows).report()
+    assert report.incidents[0].status == "recovered" and report.health.status == "ok"
+    assert day_of(report.now.start_time) == pytest.approx(56, abs=0.2)
+    rows = log(60)
+    now = fed(rows, columns=lambda rows: {"model_version": rows["day"] >= 57.5}).report().now
+    assert (day_of(now.start_time), now.start_row, now.is_estimate) == (57.5, 57_500, False)
+
+
+def test_a_new_version_is_judged_against_the_reference():
+    rows = log(60, broken=(45, math.inf))
+    report = fed(rows, columns=lambda rows: {"model_version": rows["day"] >= 45}).report()
+    assert [incident.status for incident in report.incidents] == ["open"]
+
+
+@pytest.mark.parametrize("has_versions", [False, True])
+@pytest.mark.parametrize("jump", [1, 5])
+def test_a_jump_of_all_scores_is_no_fall_in_ranking(has_versions, jump):
+    rows = log(70)
+    is_new = rows["day"] >= 40.3
+    rows["score"] += jump * is_new
+    versions = {"model_version": is_new} if has_versions else {}
+    report = fed(rows, columns=lambda rows: versions, cost=None).report()
+    assert (report.incidents, report.health.status) == ((), "ok")
+    assert kinds(report.alarms) == ([] if has_versions else ["scores"])
+    assert report.reference.roc_auc == pytest.approx(0.948, abs=0.01)
+
+
+def test_a_shift_is_a_warning_until_labels_show_that_the_model_held():
+    rows = log(50)
+    rows["score"] += 0.5 * (rows["day"] >= 40)
+    rows["label"] = rows["label"].astype(float)
+    waiting = fed(rows.assign(label=rows["label"].where(rows["day"] < 40))[:41_500], cost=None)
+    assert (waiting.report().health.status, findings(waiting.report())[0]) == ("warning", "shift")
+    report = fed(rows, cost=None).report()
+    assert report.alarms[0].active and report.alarms[0].incident is None
+    assert report.health.status == "ok"
+
+
+def test_an_accepted_level_is_the_new_reference_and_a_further_fall_is_found():
+    rows = log(120, broken=(30, math.inf), signal=1.5)
+    rows["score"] -= rows["label"] * (rows["day"] >= 100)
+    monitor = fed(rows.query("day < 60"))
+    [incident] = monitor.report().incidents
+    monitor.accept(incident.id)
+    monitor = fed(rows.query("60 <= day < 100"), loads(dumps(monitor), se.Monitor))
+    report = monitor.report()
+    assert [(each.id, each.status) for each in report.incidents] == [(incident.id, "accepted")]
+    assert report.alarms[0].ended_by == "accepted" and report.health.status == "ok"
+    assert report.reference.roc_auc == area(rows.query("30 <= day < 93"))
+    assert report.incidents[0].explanation.excess_cost == pytest.approx(
+        incident.explanation.excess_cost, rel=0.01
+    )
+    with pytest.raises(ValueError, match="no open incident has the id"):
+        monitor.accept(incident.id)
+    later = fed(rows.query("day >= 100"), monitor).report().incidents[1]
+    assert later.status == "open" and day_of(later.onset_time) == pytest.approx(100, abs=1)
+
+
+def test_a_pinned_reference_is_those_rows_alone():
+    rows = log(90, broken=(0, 40), signal=1.5)
+    rows["score"] -= 0.8 * rows["label"] * (rows["day"] >= 60)
+    report = fed(rows, reference=(on_day(40), on_day(60))).report()
+    assert report.reference.roc_auc == area(rows.query("40 <= day < 60"))
+    assert report.incidents[0].status == "open"
+    assert fed(rows, reference="2025-01-01/2025-02-01").report().health.status == "ok"
+
+
+@pytest.mark.parametrize("span", ["2025-01-01", "2025-02-01/2025-01-01", "soon/later", 7])
+def test_a_reference_that_is_no_span_is_refused(span):
+    with pytest.raises(ValueError, match="reference"):
+        se.Monitor(reference=span)
+
+
+def test_a_shuffled_log_merged_parts_and_daily_runs_tell_the_same_story():
+    rows = log(50, broken=(25, 38))
+
+    def columns(rows):
+        return {"segment": {"shop": rows["shop"]}}
+
+    def story(monitor):
+        report = monitor.report().to_dict()
+        return [report[key] for key in ("alarms", "incidents", "now", "reference", "health")]
+
+    shuffled = rows.sample(frac=1, random_state=0)
+    merged = fed(shuffled[:20_000], columns=columns)
+    merged.merge(fed(shuffled[20_000:], columns=columns))
+    daily = None
+    for _, part in rows.groupby(rows["day"] // 5):
+        daily = fed(part, daily and loads(dumps(daily), se.Monitor), columns=columns)
+        daily.report()
+    expected = story(fed(rows, columns=columns))
+    assert len(expected[0]) > 1 and len(expected[1]) == 1
+    assert story(fed(shuffled, columns=columns)) == story(merged) == story(daily) == expected
+
+
+def test_an_alarm_keeps_its_id_when_late_rows_move_it():
+    rows = log(40, broken=(30, math.inf))
+    monitor = fed(rows[::3], cost=None)
+    first = monitor.report().incidents[0]
+    raised = monitor.report().alarms[0].time
+    report = fed(rows.drop(rows.index[::3]), monitor).report()
+    assert report.alarms[0].time != raised and report.incidents[0].id == first.id
+
+
+def test_a_fault_in_a_later_dimension_has_its_alarm():
+    rows = log(60, 2_000)
+    rows["score"] -= 1.0 * (rows["label"] & (rows["city"] == "z") & (rows["day"] >= 45))
+    detector = se.DriftDetector(min_change={"ranking": 0.07})
+    report = fed(
+        rows, columns=lambda rows: {"segment": dict(rows[["shop", "city"]])}, cost=None,
+        drift=detector,
+    ).report()  # fmt: skip
+    [incident] = report.incidents
+    assert (incident.dimension, incident.segment) == ("city", "z")
+    assert incident.since.roc_auc.value == pytest.approx(0.82, abs=0.03)
+
+
+def test_a_plain_break_of_a_busy_stream_is_found_within_the_hour():
+    rows = log(3, 100_000, broken=(2.5, math.inf), signal=0, prevalence=0.01)
+    [alarm] = [alarm for alarm in fed(rows).report().alarms if alarm.kind == "ranking"]
+    assert (alarm.onset_time, alarm.time) == (on_day(2.5), on_day(2.5 + 1 / 24))
+
+
+def test_a_break_is_found_at_five_rows_a_day_and_in_rows_dated_by_month():
+    rows = log(900, 5, broken=(700, math.inf), signal=0.3, prevalence=0.5)
+    assert [each.status for each in fed(rows, cost=None).report().incidents] == ["open"]
+    rows = log(900, 20, broken=(730, math.inf), prevalence=0.2)
+    rows["time"] = pd.to_datetime(rows["time"], unit="s").dt.to_period("M").dt.start_time
+    [incident] = fed(rows, cost=None).report().incidents
+    assert incident.status == "open" and abs(day_of(incident.onset_time) - 730) <= 31
+
+
+def test_one_invoice_with_many_lines_counts_once():
+    rows = log(60, 3_000, prevalence=0.005).assign(invoice=lambda rows: rows.index)
+    invoice = rows.index[-400:-370]
+    rows.loc[invoice, ["label", "invoice"]] = True, -1
+    assert fed(rows, cost=None).report().health.status == "failing"
+    report = fed(rows, columns=lambda rows: {"entity": rows["invoice"]}, cost=None).report()
+    assert report.incidents == () and report.health.status != "failing"
+
+
+def test_a_break_in_the_last_days_of_an_old_log_shows_once_its_labels_are_in():
+    rows = log(60)
+    rows["score"] -= 2.3 * (rows["label"] & (rows["day"] >= 56) & (rows.index % 2 == 0))
+    reported = rows["time"] + np.where(rows["score"] >= 1.5, 0.1, 10) * DAY
+
+    def status(day):
+        options = {"silence": "negative", "maturity": "11d", "as_of": on_day(day), "cost": None}
+        positives = rows.assign(label=rows["label"].where(rows["label"]).astype(float))
+        monitor = fed(positives, columns=lambda _: {"label_time": reported}, **options)
+        return monitor.report().drift_status["ranking"]
+
+    assert (status(60), status(72)) == ("watching", "alarm")
+
+
+def test_ok_says_what_it_could_miss_and_too_few_positives_are_unknown():
+    report = fed(log(40)).report()
+    assert report.health.status == "ok"
+    assert (
+        report.reference.roc_auc - report.now.roc_auc.interval[0] <= report.health.could_miss < 0.03
+    )
+    sparse = fed(log(500, 10, prevalence=0.01, broken=(0, 500), signal=1.4, seed=1)).report()
+    assert (sparse.health.status, findings(sparse)) == ("unknown", ["not_enough_data"])
+    assert sparse.health.could_miss > 0.1
+
+
+def test_a_fall_within_the_streams_wandering_is_a_warning():
+    rows = log(100, 2_000)
+    strength = np.append(np.resize([0, 0.6, -0.3, 0.3], 13), [0.6, 0.6])
+    rows["score"] -= rows["label"] * strength[((rows["day"] + 5) // 7).astype(int)]
+    report = fed(rows, cost=None).report()
+    assert (report.health.status, findings(report)) == ("warning", ["below_reference"])
+
+
+@pytest.mark.parametrize("maturity", [None, "10d"])
+@pytest.mark.parametrize(("silent_days", "found"), [(13, False), (16, True)])
+def test_one_rule_says_when_a_weekly_export_has_stalled(maturity, silent_days, found):
+    rows = log(56 + silent_days, 300)
+    monitor = se.Monitor(silence="negative", maturity=maturity, threshold=1.5)
+    monitor.add_predictions(rows["score"], id=rows.index, time=rows["time"])
+    positives = rows.query("label and day < 56")
+    monitor.add_labels(positives.index, label_time=START + (positives["day"] // 7 + 1) * 7 * DAY)
+    assert ("labels_stalled" in findings(monitor.report())) == found
