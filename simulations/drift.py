@@ -1,6 +1,6 @@
 """How soon and how rarely drift alarms fire, beside river's detectors.
 
-Run all parts, which takes about ten minutes, or name some: `python -m simulations.drift real`.
+Run all parts, which takes about half an hour, or name some: `python -m simulations.drift real`.
 The part `real` needs STREAMEVAL_TEST_DATA.
 
 Our detector has its default settings. So have river's, but for Page-Hinkley on missed positives and
@@ -9,14 +9,12 @@ day 45 and is followed for 25 days; only `ranking` alarms count, and river's det
 positives as their labels arrive.
 
 The real data is card payments from Worldline and the ULB Machine Learning Group, shuffled, and
-Harries' electricity prices in their own order. Both were scored by untuned river models.
+scored by an untuned river model.
 """
 
 import copy
 import os
-import sys
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from statistics import NormalDist
 
@@ -25,14 +23,10 @@ from pyarrow import csv
 from river import drift
 
 import streameval as se
-from simulations.common import outcome, print_table
-from streameval.drift import Detectors, sensitivity_of
-from streameval.evaluation.rows import Rows
-from streameval.evaluation.settings import Settings
-from streameval.evaluation.times import DAY
+from simulations.common import outcome, parts_and_seeds, print_table
+from simulations.real_streams import QUICK_TO_READ
 from streameval.simulate import transactions
 
-SEEDS = range(50_000, 50_050)  # settings were chosen on seeds below 2,000
 CHANGE = 150_000
 THRESHOLD = 2.33  # flags 1% of negatives and, before the change, half of the positives
 AUC_WINDOW, AUC_STEP = 10_000, 100
@@ -117,8 +111,8 @@ def one_seed(seed):
     return found, false
 
 
-def independent():
-    found, false = zip(*map(one_seed, SEEDS), strict=True)
+def independent(seeds):
+    found, false = zip(*map(one_seed, seeds), strict=True)
 
     def row(title, key):
         delays = ([run[key, name] + 1 for run in found] for name in CHANGES)
@@ -133,7 +127,7 @@ def independent():
         ]
     ]
     rows += [row(" on ".join(key), key) for key in peers()]
-    steady = f"No change: alarms in {len(SEEDS) * 2 * CHANGE / 1e6:g}M rows"
+    steady = f"No change: alarms in {len(seeds) * 2 * CHANGE / 1e6:g}M rows"
     print_table(["Detector", steady, *CHANGES], rows)
 
 
@@ -151,12 +145,12 @@ def with_bursts(seed, size, gap, rows=1_000_000):
     return y, score
 
 
-def steady():
+def steady(seeds):
     """False alarms on longer streams, with costs, and with bursts that break the assumptions."""
 
     def count(stream, **settings):
         total = 0
-        for seed in SEEDS:
+        for seed in seeds:
             y, score = stream(seed)
             amount = np.random.default_rng([seed, 1]).lognormal(4, 1, len(y))
             cost = np.where(score >= THRESHOLD, 5.0 * ~y, amount * y)
@@ -178,35 +172,27 @@ def steady():
         "Bursts of 10, 2,000 rows apart": (lambda seed: with_bursts(seed, 10, 2_000), {}),
     }
     print_table(
-        ["Steady stream", f"Alarms in {len(SEEDS)}M rows", "Allowed"],
+        ["Steady stream", f"Alarms in {len(seeds)}M rows", "Allowed"],
         (
             [
                 name,
                 count(stream, **given),
-                round(len(SEEDS) * 1e6 / given.get("false_alarm_every", 1e7)),
+                round(len(seeds) * 1e6 / given.get("false_alarm_every", 1e7)),
             ]
             for name, (stream, given) in runs.items()
         ),
     )
 
 
-def watched(rows, labels):
-    """The alarms of a Monitor with a cost and segments, without the time its figures would take."""
-    names, segment = np.unique(rows["channel"], return_inverse=True)
-    time, label_time = rows["time"].view(np.int64), labels["label_time"].view(np.int64)
-    unknown, at = np.full(len(time), -1, np.int8), labels["id"]
-    segments = segment[:, None].astype(np.int16)
-    batch = Rows(
-        rows["score"], unknown, None, rows["amount"], time, row=rows["id"], segments=segments
-    )
-    first = np.sort(np.unique(at, return_index=True)[1])  # a second label is a withdrawal
-    settings = Settings(cost=se.Cost(fp=5, fn="amount"))
-    watch = Detectors(sensitivity_of(True), settings, "negative", 45 * DAY)
-    watch.add_predictions(batch)
-    labelled = replace(batch.take(at), label=labels["label"], label_time=label_time)
-    watch.add_labels(labelled.take(first))
-    watch.advance(label_time[-1])
-    return watch.alarms(["score"], names.tolist())
+def watched(stream):
+    """The alarms of a Monitor with a cost and segments."""
+    rows, labels = stream.predictions, stream.labels
+    cost = se.Cost(fp=5, fn="amount")
+    monitor = se.Monitor(silence="negative", maturity="45d", cost=cost, **QUICK_TO_READ)
+    monitor.add_labels(labels["id"], labels["label"], label_time=labels["label_time"])
+    columns = {name: rows[name] for name in ("id", "time", "amount")}
+    monitor.add_predictions(rows["score"], segment=rows["channel"], **columns)
+    return monitor.report().alarms
 
 
 def late_run(seed, scenario):
@@ -218,7 +204,7 @@ def late_run(seed, scenario):
     def day(time):
         return (time - rows["time"][0]) / np.timedelta64(1, "D") - 45
 
-    alarms = [a for a in watched(rows, labels) if scenario == "none" or a.kind == "ranking"]
+    alarms = [a for a in watched(stream) if scenario == "none" or a.kind == "ranking"]
     fired = {
         "**streameval**, overall": [day(rows["time"][a.row]) for a in alarms if not a.segment],
         "**streameval**, overall or in a segment": [day(rows["time"][a.row]) for a in alarms],
@@ -232,9 +218,9 @@ def late_run(seed, scenario):
     return fired
 
 
-def late():
-    healthy = [late_run(seed, "none") for seed in SEEDS]
-    broken = [late_run(seed, "new-pattern") for seed in SEEDS]
+def late(seeds):
+    healthy = [late_run(seed, "none") for seed in seeds]
+    broken = [late_run(seed, "new-pattern") for seed in seeds]
 
     def row(name):
         delays = [min((day for day in run[name] if day >= 0), default=np.inf) for run in broken]
@@ -244,11 +230,11 @@ def late():
     print_table(header, map(row, healthy[0]))
 
 
-def real():
+def real(seeds):
     folder = Path(os.environ["STREAMEVAL_TEST_DATA"])
     cards = csv.read_csv(folder / "ulb_creditcard.csv.gz")
     false, delays = 0, []
-    for seed in SEEDS:
+    for seed in seeds:
         rng = np.random.default_rng(seed)
         order = rng.permutation(len(cards))
         y, score = cards["label"].to_numpy()[order] == 1, cards["score"].to_numpy()[order]
@@ -261,34 +247,11 @@ def real():
     header = ["Data", "Runs with an alarm", "Half the later frauds hidden: `ranking`"]
     print_table(header, [["ULB, shuffled", false, outcome(delays)]])
 
-    power, detector = csv.read_csv(folder / "elec2.csv.gz"), se.DriftDetector()
-    detector.update_many(power["label"], power["score"], time=power["time"])
-    print_table(
-        ["Elec2: kind", "Onset", "Raised", "Ended", "Before", "After"],
-        (
-            [
-                a.kind,
-                f"{a.onset_row:,}",
-                f"{a.row:,}",
-                f"{a.end_row:,}" if a.end_row else "active",
-                f"{a.before:.2f}",
-                f"{a.after:.2f}",
-            ]
-            for a in detector.alarms
-        ),
-    )
-    monitor = se.Monitor(every=4_000, drift=False)
-    monitor.add_predictions(power["score"], label=power["label"])
-    periods = monitor.report().periods
-    print_table(
-        ["From row", *(f"{period.start_row // 1000}k" for period in periods)],
-        [["ROC-AUC", *(f"{period.snapshot.roc_auc:.2f}" for period in periods)]],
-    )
-
 
 PARTS = {part.__name__: part for part in (independent, steady, late, real)}
 
 if __name__ == "__main__":
-    print(f"{len(SEEDS)} streams each. A cell such as '48; 6,000' is: fired in; median delay.\n")
-    for name in sys.argv[1:] or PARTS:
-        PARTS[name]()
+    names, seeds = parts_and_seeds(__doc__, list(PARTS), 50, first=50_000)
+    print(f"{len(seeds)} streams each. A cell such as '48; 6,000' is: fired in; median delay.\n")
+    for name in names:
+        PARTS[name](seeds)

@@ -178,7 +178,9 @@ class Watch:
             surplus = np.where(is_large, comparison.evidence - self._needed(series), -1)
             if (passes := (surplus > 0).any((0, 2))).any():
                 check = int(passes.argmax())
-                length, figure = divmod(int(np.nanargmax(surplus[:, check])), surplus.shape[2])
+                length = int(np.nanargmax(surplus[:, check])) // surplus.shape[2]
+                gaps = np.where(is_large[length, check], np.abs(comparison.gap[length, check]), 0)
+                figure = int(gaps.argmax())
                 found.append((ends[check], series, comparison, (length, check, figure)))
         if not found:
             return None
@@ -236,8 +238,8 @@ class Watch:
         end = alarm.end or FOR_EVER
         reference = self.reference_steps(counts, earlier, alarm.onset)
         seen, usual = self.kind.by_step(counts, self.prices, alarm.cut, reference, now)
-        is_open = (counts.starts >= earliest) & (counts.starts < end)
-        is_since = is_open & (counts.starts >= alarm.onset) & (np.arange(len(seen)) < now)
+        is_open = (counts.ends > earliest) & (counts.starts < end)
+        is_since = is_open & (counts.ends > alarm.onset) & (np.arange(len(seen)) < now)
         total, expected = seen[is_since].sum(), usual[is_since].sum()
         if not (reference.any() and (total - expected) * alarm.direction > 0):
             return alarm.onset, end
@@ -247,8 +249,8 @@ class Watch:
         candidates = running[:-1][starts < alarm.raised]
         first = len(candidates) - 1 - int(candidates[::-1].argmin())
         if is_over:
-            end = int(counts.ends[is_open][first + running[first + 1 :].argmax()])
-        return int(starts[first]), end
+            end = min(int(counts.ends[is_open][first + running[first + 1 :].argmax()]), end)
+        return max(int(starts[first]), earliest), end
 
     def _needed(self, series: Series) -> Floats:
         """Return the evidence that each window needs. A longer one is tried less often."""

@@ -20,6 +20,7 @@ from streameval.judging.levels import (
     Level,
     Reference,
     finest_from,
+    least_recent_length,
     mean_roc_auc,
     measured,
     recent_start,
@@ -146,21 +147,25 @@ class Verdict:
         lead = cause.by_gravity[0]
         alike = [r for r in cause.harms if (r.kind, r.scope) == (lead.kind, lead.scope)]
         end = None if cause.status == "open" else alike[-1].end
-        whole, earliest = replace(lead, end=end), lead.onset - 2 * max(lead.window, lead.step)
+        whole, earliest = replace(lead, end=end), lead.onset - 2 * lead.window
         earlier = [
             r for r in self._hearing.records(lead.kind, lead.scope) if r.raised < lead.raised
         ]
         earliest = max([earliest, *(record.end or earliest for record in earlier)])
-        every = self.reading.counts(lead.scope)
-        usable = (c for c in every if c.scale.step >= lead.step and self.reading.holds(c, earliest))
-        if not (lead.window and (counts := next(usable, None))):
+        if not (lead.window and self.reading.counts(lead.scope)):
             return lead.onset, end
+        counts = self._counts_around(lead.scope, lead.onset, end)
         is_over = cause.status == "recovered"
         with np.errstate(all="ignore"):
             onset, last = self._hearing.watch(lead.kind, lead.scope).span_of(
                 whole, counts, earlier, earliest, self.reading.steps_now(counts), is_over=is_over
             )
         return onset, last if is_over else end
+
+    def _counts_around(self, scope: Scope, start: int, end: int | None) -> Counts:
+        """Return the finest counts that have a span, and enough rows before it to compare."""
+        length = max((end or self.reading.end) - start, least_recent_length(self.reading))
+        return finest_from(self.reading, scope, start - 2 * length)
 
     def _incident(self, cause: Cause, onset: int, end: int | None, *, is_sliced: bool) -> Incident:
         reading, records = self.reading, cause.by_gravity
@@ -274,7 +279,7 @@ class Verdict:
         reading = self.reading
         if not (every := reading.counts(scope)) or since < every[-1].starts[0]:
             return exact
-        counts = finest_from(reading, scope, NO_TIME)
+        counts = self._counts_around(scope, since, end)
         if counts.is_late and reading.end - since > counts.scale.step * counts.scale.exact_ages:
             counts = every[-1]
         span = (counts.ends > since) & (counts.starts < (end or FOR_EVER))

@@ -268,7 +268,7 @@ def test_ok_says_what_it_could_miss_and_too_few_positives_are_unknown():
     assert (
         report.reference.roc_auc - report.now.roc_auc.interval[0] <= report.health.could_miss < 0.03
     )
-    sparse = fed(log(500, 10, prevalence=0.01, broken=(0, 500), signal=1.4, seed=1)).report()
+    sparse = fed(log(500, 5, prevalence=0.01, broken=(0, 500), signal=1.4)).report()
     assert (sparse.health.status, findings(sparse)) == ("unknown", ["not_enough_data"])
     assert sparse.health.could_miss > 0.1
 

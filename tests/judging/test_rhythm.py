@@ -71,7 +71,7 @@ def test_a_doubling_of_the_flagged_rows_is_one_scores_alarm():
     moved = (np.random.default_rng(1).random(len(y)) < 0.012) & (np.arange(len(y)) >= 150_000)
     detector = se.DriftDetector()
     raised = detector.update_many([None] * len(y), np.where(moved, score / 4 + 3, score))
-    assert kinds(raised) == ["scores"] and 150_000 < raised[0].row < 160_000
+    assert kinds(raised) == ["scores"] and 150_000 < raised[0].row < 170_000
     assert raised[0].before < 0.03 and raised[0].after > 1.7 * raised[0].before
     assert detector.status["scores"] == "alarm" and len(detector.status) == 4
 

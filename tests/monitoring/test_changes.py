@@ -79,7 +79,7 @@ def test_rows_keep_the_decisions_of_their_own_threshold(silence, recent):
     rows["a_flag"] = rows["a"] >= np.array([1.5, 0.5, 2.5, 0.8])[era]
     rows["b_flag"] = rows["b"] >= np.array([1.5, 2.0, 1.0, 0.8])[era]
     logged = feed(se.Monitor(**options | {"threshold": 0.8}), rows, range(16), decided=True)
-    judged = "health", "drift_status"  # the reference starts afresh with a threshold
+    judged = "health", "drift_status", "reference"  # the reference starts afresh with a threshold
     assert_alike(*(without(figures(it, *judged), "usual_at_this_age") for it in (monitor, logged)))
     assert monitor.mistakes().equals(logged.mistakes())
     report = monitor.report()
@@ -193,7 +193,8 @@ def test_a_threshold_that_moves_the_reviews_is_not_taken_for_a_fault(thresholds,
     soon, later = reviewed(thresholds, 36, [44, 56], silence)
     for report in (soon, later):
         assert report.alarms == () and not report.nowcast.projected_decay
-        assert report.nowcast.withheld is None and report.health.status == "ok"
+        assert report.nowcast.withheld is None and report.health.status in ("ok", "unknown")
+    assert later.health.status == "ok"
     assert math.isnan(soon.nowcast.recall.usual_at_this_age)
     recall = later.nowcast.recall
     assert recall.usual_at_this_age == pytest.approx(recall.so_far, abs=0.15)

@@ -78,7 +78,7 @@ def test_a_join_is_the_same_wherever_batches_cut_an_id(
         parts = [table.filter(keys % partitions == part) for part in range(partitions)]
         result = merged(job, [part.to_batches(at_once) for part in parts])
 
-    monitor = se.Monitor(**options)
+    monitor = se.Monitor(drift=False, **options)
     id, time, score = zip(*sorted(predictions), strict=True)
     monitor.add_predictions(score, id=id, time=time)
     id, label, label_time = zip(*labels, strict=True)
