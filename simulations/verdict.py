@@ -350,9 +350,7 @@ def repair(seeds: range) -> None:
             len(reports[last_day].alarms),
             f"{true_cost:,.0f}",
         ]
-        incidents = getattr(reports[last_day], "incidents", None)
-        if incidents is None:
-            return [*cells, "n/a", "n/a"]
+        incidents = reports[last_day].incidents
         cost = cost_of_the_break(incidents, stream)
         return [*cells, len(incidents), f"{cost:,.0f} ({cost / true_cost - 1:+.0%})"]
 

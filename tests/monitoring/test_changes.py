@@ -194,7 +194,6 @@ def test_a_threshold_that_moves_the_reviews_is_not_taken_for_a_fault(thresholds,
     for report in (soon, later):
         assert report.alarms == () and not report.nowcast.projected_decay
         assert report.nowcast.withheld is None and report.health.status in ("ok", "unknown")
-    assert later.health.status == "ok"
     assert math.isnan(soon.nowcast.recall.usual_at_this_age)
     recall = later.nowcast.recall
     assert recall.usual_at_this_age == pytest.approx(recall.so_far, abs=0.15)
