@@ -204,10 +204,11 @@ class Explainer:
             "weight": rows.column("weight").copy(),
             "cost": self._costs(rows) * rows.column("weight"),
         }
+        has_versions = None in self.dimensions
         for at, (name, values) in enumerate(self.dimensions.items()):
             codes = np.full(len(rows), -1) if rows.segments is None else rows.segments[:, at]
             heading = name or "model_version"
-            while heading in columns:
+            while heading in columns or (name and heading == "model_version" and has_versions):
                 heading += "_segment"
             if values:
                 columns[heading] = pa.array(values, pa.string()).take(

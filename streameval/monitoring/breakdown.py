@@ -145,11 +145,13 @@ class Breakdown:
         parts, others = self.segment_results(len(self.dimensions.all) - 1)
         codes = enumerate(versions.values)
         starts = {it: self.version_starts.get(code, NO_TIME) for code, it in codes if it in parts}
-        zone = self._settings.timezone
+        zone, others_name = self._settings.timezone, _OTHER_VERSIONS
+        while others_name in parts:
+            others_name = f"({others_name})"
         return {
             it: replace(parts[it], first_time=moment(starts[it], zone))
             for it in sorted(starts, key=starts.__getitem__)
-        } | ({_OTHER_VERSIONS: others} if others else {})
+        } | ({others_name: others} if others else {})
 
     def check_mergeable(self, other: Self) -> None:
         ours, theirs = self.models, other.models

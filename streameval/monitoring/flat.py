@@ -63,7 +63,10 @@ def _cells(entry: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
     for key, value in entry.items():
         if key == "undefined":  # the reasons, which are prose
             continue
-        if isinstance(value, dict) and value.keys() == {"value", "interval"}:
+        if key == "models":  # whose keys are users' names, and mean nothing here
+            for name, model in value.items():
+                yield from _cells(model, f"{prefix}models.{name}.")
+        elif isinstance(value, dict) and value.keys() == {"value", "interval"}:
             yield from _cells({key: value["value"], f"{key}_interval": value["interval"]}, prefix)
         elif isinstance(value, dict):
             yield from _cells(value, prefix if key == "confusion" else f"{prefix}{key}.")

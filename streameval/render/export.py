@@ -1,6 +1,7 @@
 """A report's periods, and its mistakes, as tables in CSV or Parquet.
 
-In CSV, text that a spreadsheet would run as a formula gets an apostrophe before it.
+In CSV, text that a spreadsheet would run as a formula gets an apostrophe before it, and a
+control character other than a tab or a line end is spelled out. Parquet holds text as it is.
 """
 
 import csv
@@ -17,13 +18,15 @@ from streameval.evaluation.snapshot import Snapshot
 from streameval.judging.incidents import Incident
 from streameval.monitoring.report import Period, Report
 from streameval.nowcast import FIGURES, Nowcast
-from streameval.render import wording
+from streameval.render import text, wording
 from streameval.state import StrPath, write_atomically
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _PARQUET = (".parquet", ".pq")
 
 _FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r])")  # a plain number is none
+# The control characters but for tabs and line ends, and those that reorder the text after them.
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _OF_POINTS = ("threshold", "precision", "recall", "amount_recall", "fpr", "total_cost")
 _OF_MODELS = ("n", "roc_auc", "average_precision", "precision", "recall", "total_cost")
 _SAME_ROWS = "champion_on_same_rows"
@@ -91,7 +94,8 @@ def delimited(table: Any, separator: str = ",") -> bytes:
 
 def _written(value: Any) -> Any:
     if isinstance(value, str):
-        return "'" * bool(_FORMULA.match(value)) + value
+        inert = _CONTROL.sub(lambda found: text.visible(found[0]), value)
+        return f"'{inert}" if _FORMULA.match(inert) else inert
     return value.isoformat() if isinstance(value, datetime) else value
 
 

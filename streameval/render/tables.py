@@ -67,6 +67,7 @@ class TextTable:
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
     spare: dict[str, int] = field(default_factory=dict)  # `Column.gives_way`, by heading
+    has_statuses: bool = False  # whether the last column is that of the periods' statuses
 
     def add_column(self, name: str, cells: list[str]) -> None:
         for row, cell in zip([self.header, *self.rows], [name, *cells], strict=True):
@@ -220,6 +221,7 @@ def periods(report: Report) -> TextTable:
     _add_nowcasts(table, [p.nowcast.roc_auc if p.nowcast else Estimate() for p in shown])
     if any(period.status for period in shown):
         table.add_column("Status", [period.status or "" for period in shown])
+        table = replace(table, has_statuses=True)
     if len(shown) < len(report.periods):
         table.notes.append(capped("newest", len(shown), len(report.periods)))
     return table

@@ -166,7 +166,7 @@ def _print_notices(notices: list[incidents.Notice], out: "_Printer", indent: int
 
 def _starred(table: TextTable) -> TextTable:
     """The table with a star in place of its wide column of statuses."""
-    if table.header[-1] != "Status":
+    if not table.has_statuses:
         return table
     rows = [
         [f"{name} *" if status == "provisional" else name, *cells]
