@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 from streameval.errors import InputError, InputTypeError, Unfinished, counting_from, show
 from streameval.evaluation.columns import one
+from streameval.evaluation.exclusive import InUse, exclusive
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import Rows, read_rows
 from streameval.evaluation.settings import MAX_BINS, Settings
@@ -41,6 +42,8 @@ class Evaluator(Saveable, kind="evaluator"):
 
     A figure that is undefined is NaN. A refused call changes nothing, nor does an interrupted
     read. After a change that was interrupted half way, every call raises RuntimeError.
+
+    Threads may use it in turn. A call that overlaps another raises RuntimeError, and does nothing.
     """
 
     def __init__(
@@ -57,6 +60,7 @@ class Evaluator(Saveable, kind="evaluator"):
         settings = Settings.parse(
             threshold=threshold, cost=cost, window=window, half_life=half_life, max_bins=max_bins
         )
+        self._is_in_use = False
         self._attach(make_view(settings), LabelRule(positive, negative))
 
     def update(
@@ -77,10 +81,20 @@ class Evaluator(Saveable, kind="evaluator"):
         A float32 counts by its exact value, so its 0.7 is under a threshold of 0.7. To flag it, use
         `threshold=float(np.float32(0.7))`.
         """
-        if not self._view.log.push(y_true, score, weight, amount, time, decision):
-            row, rule = self._read_one(y_true, score, weight, amount, time, decision)
-            self._change("update", self._view.add, row, rule)
+        # `exclusive` is written out here and in three reads, as one more call would add a tenth.
+        if self._is_in_use:
+            raise InUse
+        try:
+            self._is_in_use = True
+            if not self._view.log.push(y_true, score, weight, amount, time, decision):
+                row, rule = self._read_one(y_true, score, weight, amount, time, decision)
+                self._change("update", self._view.add, row, rule)
+            self._is_in_use = False
+        except BaseException:
+            self._is_in_use = False
+            raise
 
+    @exclusive
     def update_many(
         self,
         y_true: Any,
@@ -99,6 +113,7 @@ class Evaluator(Saveable, kind="evaluator"):
         rows, rule = read_rows(self._view.settings, self._rule, *columns)
         self._change("update_many", self._view.add, rows, rule)
 
+    @exclusive
     def revert(
         self,
         y_true: Any,
@@ -142,16 +157,19 @@ class Evaluator(Saveable, kind="evaluator"):
         """
         if not isinstance(other, Evaluator):
             raise InputTypeError(f"can only merge another Evaluator, not {show(other)}")
-        rule = self._rule.merge(other._rule)
-        self._view.check_mergeable(other._view)
-        self._change("merge", self._view.merge, other._view, rule)
+        if other is self:
+            self._merge(other)
+        else:
+            other._lend_to(self._merge)
 
     @property
+    @exclusive
     def n(self) -> int:
         """The number of rows that are in."""
         return self._view.n
 
     @property
+    @exclusive
     def late(self) -> int:
         """How many rows came too late for a time window, and stayed out."""
         return self._view.late
@@ -159,33 +177,57 @@ class Evaluator(Saveable, kind="evaluator"):
     @property
     def roc_auc(self) -> float:
         """The chance that a positive outscores a negative, ties counting one half. O(log n)."""
-        tree = self._view.tree  # asked directly, as one more call would add a tenth to the time
-        value = tree.roc_auc() if tree else None
-        return self._view.roc_auc() if value is None else value
+        if self._is_in_use:
+            raise InUse
+        try:
+            self._is_in_use = True
+            tree = self._view.tree
+            value = tree.roc_auc() if tree else None
+            if value is None:
+                value = self._view.roc_auc()
+            self._is_in_use = False
+        except BaseException:
+            self._is_in_use = False
+            raise
+        return value
 
     @property
     def average_precision(self) -> float:
         """The mean precision at the positives' scores. O(sqrt(distinct positive scores))."""
-        return self._view.average_precision()
+        if self._is_in_use:
+            raise InUse
+        try:
+            self._is_in_use = True
+            value = self._view.average_precision()
+            self._is_in_use = False
+        except BaseException:
+            self._is_in_use = False
+            raise
+        return value
 
     @property
+    @exclusive
     def is_exact(self) -> bool:
         """False once there have been more than `max_bins` distinct scores."""
         return self._view.is_exact
 
     @property
+    @exclusive
     def roc_auc_bounds(self) -> tuple[float, float]:
         """Proved limits on the true AUC. They are equal while the sketch is exact."""
-        return (self.roc_auc,) * 2 if self.is_exact else self._view.summary().bins().roc_auc_bounds
+        view = self._view
+        return (view.roc_auc(),) * 2 if view.is_exact else view.summary().bins().roc_auc_bounds
 
     @property
+    @exclusive
     def average_precision_bounds(self) -> tuple[float, float]:
         """Proved limits on the true AP. They are equal while the sketch is exact."""
-        if self.is_exact:
-            return (self.average_precision,) * 2
+        if self._view.is_exact:
+            return (self._view.average_precision(),) * 2
         return self._view.summary().bins().average_precision_bounds
 
     @property
+    @exclusive
     def confusion(self) -> Confusion:
         """The weight in each cell. Always exact, as are the costs."""
         return self._view.confusion()
@@ -193,20 +235,33 @@ class Evaluator(Saveable, kind="evaluator"):
     @property
     def total_cost(self) -> float:
         """What the decisions have cost in all. O(1)."""
-        matrix = self._view.matrix
-        value = matrix.total_cost() if matrix else None
-        return self._view.total_cost() if value is None else value
+        if self._is_in_use:
+            raise InUse
+        try:
+            self._is_in_use = True
+            matrix = self._view.matrix
+            value = matrix.total_cost() if matrix else None
+            if value is None:
+                value = self._view.total_cost()
+            self._is_in_use = False
+        except BaseException:
+            self._is_in_use = False
+            raise
+        return value
 
     @property
+    @exclusive
     def mean_cost(self) -> float:
         """The total cost divided by the total weight."""
-        return self._view.settings.prices.mean(self.confusion)
+        return self._view.settings.prices.mean(self._view.confusion())
 
     @property
+    @exclusive
     def savings(self) -> float:
         """The share of cost saved against the cheaper of flagging nothing and flagging all."""
-        return self._view.settings.prices.savings(self.confusion)
+        return self._view.settings.prices.savings(self._view.confusion())
 
+    @exclusive
     def at_threshold(self, threshold: float) -> OperatingPoint:
         """What flagging the scores from `threshold` up would do.
 
@@ -223,39 +278,47 @@ class Evaluator(Saveable, kind="evaluator"):
         """
         return self._view.point("at_threshold", as_threshold(threshold))
 
+    @exclusive
     def at_top(self, k: int) -> OperatingPoint:
         """Flag as many top rows as fit in `k`. Tied rows go together, so it may be fewer."""
         return self._view.point("at_top", as_top(k))
 
+    @exclusive
     def at_fpr(self, max: float) -> OperatingPoint:
         """The most recall with an FPR of at most `max`."""
         return self._view.point("at_fpr", as_fpr(max))
 
+    @exclusive
     def at_recall(self, min: float) -> OperatingPoint:
         """The highest threshold with a recall of at least `min`."""
         return self._view.point("at_recall", as_recall(min))
 
+    @exclusive
     def cheapest(self) -> OperatingPoint:
         """The threshold of least total cost. Of equally cheap ones, the highest."""
         return self._view.point("cheapest")
 
+    @exclusive
     def curve(self) -> Curve:
         """What every threshold would do with the rows that are in now. O(bins)."""
         return self._view.curve()
 
+    @exclusive
     def snapshot(self) -> Snapshot:
         """Every headline figure as it stands now, frozen. O(bins)."""
         return self._view.snapshot()
 
+    @exclusive
     def __repr__(self) -> str:
-        settings = self._view.settings
+        view, settings = self._view, self._view.settings
         kind = "window" if settings.window else "half-life"
         recent = f", {kind} {settings.recent}" if settings.recent else ""
         return (
-            f"<Evaluator of {self.n:,} rows{recent}: "
-            f"roc_auc={self.roc_auc:.6f}, average_precision={self.average_precision:.6f}>"
+            f"<Evaluator of {view.n:,} rows{recent}: "
+            f"roc_auc={view.roc_auc():.6f}, average_precision={view.average_precision():.6f}>"
         )
 
+    @exclusive
     def __getstate__(self) -> State:
         return {
             "settings": self._view.settings.to_state(),
@@ -264,8 +327,20 @@ class Evaluator(Saveable, kind="evaluator"):
         }
 
     def __setstate__(self, state: State) -> None:
+        self._is_in_use = False
         view = make_view(Settings.from_state(state["settings"]), state["view"])
         self._attach(view, LabelRule.from_state(state["label_values"]))
+
+    @exclusive
+    def _lend_to(self, use: Callable[["Evaluator"], None]) -> None:
+        """Keep every other call out while another evaluator reads this one."""
+        use(self)
+
+    @exclusive
+    def _merge(self, other: "Evaluator") -> None:
+        rule = self._rule.merge(other._rule)
+        self._view.check_mergeable(other._view)
+        self._change("merge", self._view.merge, other._view, rule)
 
     def _attach(self, view: View, rule: LabelRule) -> None:
         view.log.classes = rule.classes()

@@ -17,6 +17,7 @@ from streameval.sketch.kernel import kernel
 from streameval.sketch.packed import FIRST_TIME, LAST_TIME
 
 MOST_BUFFERED = 8_192  # calls; `python -m simulations.read_speed` gains little from more
+MOST_DURING_READ = 2**18  # calls that can be taken while another thread reads the engine
 
 
 class RowBuffer:
@@ -24,9 +25,11 @@ class RowBuffer:
 
     It takes only a row that a batch is sure to accept. It declines any other, which must then go
     as a batch of one, so that an error is raised by the call that caused it.
+
+    Taking a row does not touch the engine, which another thread may be reading.
     """
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, room: int = MOST_BUFFERED) -> None:
         settings, periods = engine.settings, engine.breakdown.periods
         # Row after row: its scores, and then COLUMNS. Tuples would keep the collector busy.
         self._predictions: list[Any] = []
@@ -40,10 +43,10 @@ class RowBuffer:
         self._deciders = self._models if engine.ledger.holds_challenger_decisions else ()
         self._may_be_undated, self._can_join = settings.as_of is None, engine.ledger.models
         self._clock = partial(microseconds, zone=as_zone(settings.timezone))
-        self._first, self._last, most = FIRST_TIME, LAST_TIME, MOST_BUFFERED
+        self._first, self._last, most = FIRST_TIME, LAST_TIME, room
         if periods:
             self._first, self._last, most = periods.sure_to_fit(engine.rows)
-        self.room = min(most, MOST_BUFFERED) if self._models else 0  # the first row names them
+        self.room = min(most, room) if self._models else 0  # the first row names them
         log = kernel().Log()
         log.classes, log.clock = engine.rule.classes() | {None: 0}, self._clock
         log.needs_amount, log.timed = settings.prices.needs_amount, bool(settings.needing_time)

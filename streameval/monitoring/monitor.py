@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
+from functools import wraps
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
@@ -20,14 +21,16 @@ from streameval.evaluation.times import NO_TIME, as_time
 from streameval.judging import DriftDetector, sensitivity_of
 from streameval.metrics.cost import Cost
 from streameval.migration import read
-from streameval.monitoring.buffer import RowBuffer
+from streameval.monitoring.buffer import MOST_DURING_READ, RowBuffer
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
 from streameval.monitoring.report import Report
 from streameval.monitoring.settings import MonitorSettings, split_thresholds
-from streameval.state import Saveable, State, StrPath, object_in
+from streameval.monitoring.turns import Turns
+from streameval.state import Saveable, State, StrPath, object_in, write, write_atomically
 
 T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class _Positive:
@@ -38,6 +41,20 @@ class _Positive:
 
 
 _POSITIVE = _Positive()
+
+
+def _alone(method: Method) -> Method:
+    """Return a Monitor's method that waits for its turn, and keeps out single rows as it runs."""
+
+    @wraps(method)
+    def in_turn(self: "Monitor", *arguments: Any, **keywords: Any) -> Any:
+        def work() -> Any:
+            with self._intake:
+                return method(self, *arguments, **keywords)
+
+        return self._turns.run(work)
+
+    return cast(Method, in_turn)
 
 
 class Monitor(Saveable, kind="monitor"):
@@ -81,6 +98,9 @@ class Monitor(Saveable, kind="monitor"):
 
     A refused call changes nothing, nor does an interrupted `report` or `save`. After a change that
     was interrupted half way, every call raises RuntimeError.
+
+    Threads can share it. Single predictions and labels go on being taken while another thread
+    reports or saves, and count from the next report on. All other calls take turns.
     """
 
     def __init__(
@@ -146,27 +166,26 @@ class Monitor(Saveable, kind="monitor"):
         1.0
         """
         row = score, id, time, label, label_time, amount, weight, decision, entity, segment
-        if (buffer := self._buffer) is not None and buffer.add_prediction(*row, model_version):
-            return
-        if self._new_buffer().add_prediction(*row, model_version):
-            return
-        engine = self._engine
-        columns = dict(zip(COLUMNS, map(_column, (*row[1:], model_version)), strict=True))
-        columns |= engine.breakdown.dimensions.filled(columns["segment"], columns["model_version"])
-        with counting_from(engine.counts["read"]):
-            self.add_predictions([None] if score is None else _column(score), **columns)
+        with self._intake:
+            if (buffer := self._buffer) is not None and buffer.add_prediction(*row, model_version):
+                return
+            if self._fresh_buffer().add_prediction(*row, model_version):
+                return
+        self._add_as_batch(*row, model_version)
 
     def add_label(self, id: Any, label: Any = _POSITIVE, *, label_time: Any = None) -> None:
         """Add one label, before or after its prediction. Unless it is given, it is positive."""
         is_true = label is True or label is np.True_
         if label is _POSITIVE or (is_true and isinstance(self._positive, str)):
             label = self._positive
-        if (buffer := self._buffer) is not None and buffer.add_label(id, label, label_time):
-            return
-        if not self._new_buffer().add_label(id, label, label_time):
-            with counting_from(self._engine.counts["labels_read"]):
-                self.add_labels([one(id)], [one(label)], label_time=_column(label_time))
+        with self._intake:
+            if (buffer := self._buffer) is not None and buffer.add_label(id, label, label_time):
+                return
+            if self._fresh_buffer().add_label(id, label, label_time):
+                return
+        self._add_label_as_batch(id, label, label_time)
 
+    @_alone
     def add_predictions(
         self,
         score: Any,
@@ -202,6 +221,7 @@ class Monitor(Saveable, kind="monitor"):
         )  # fmt: skip
         self._change("add_predictions", engine.add_predictions, engine.screen(new))
 
+    @_alone
     def add_labels(self, id: Any, label: Any = None, *, label_time: Any = None) -> None:
         """Add columns of labels, before or after their predictions. Without `label`, all are 1.
 
@@ -220,6 +240,7 @@ class Monitor(Saveable, kind="monitor"):
             )
         self._change("add_labels", engine.add_labels, new)
 
+    @_alone
     def labels_complete_until(self, time: Any) -> None:
         """Set the label feed's clock, which from then on no longer follows the label times."""
         until = as_time(time, self._engine.settings.timezone)
@@ -227,11 +248,11 @@ class Monitor(Saveable, kind="monitor"):
 
     def report(self, since: Any = None) -> Report:
         """Every figure as it stands now, and an explanation of what changed `since` a time."""
-        return self._engine.report(self._since(since))
+        return self._read(lambda engine: engine.report(_since(engine, since)))
 
     def accept(self, id: str) -> None:
         """Take an open incident's level as the new reference, which ends the incident."""
-        self._change("accept", self._engine.accept, self._engine.acceptances(id))
+        self._read(lambda engine: engine.accept(engine.acceptances(id)))  # it sets one attribute
 
     def mistakes(self, since: Any = None) -> Any:
         """An Arrow table of the champion's missed positives and wrong flags, the oldest first.
@@ -258,42 +279,85 @@ class Monitor(Saveable, kind="monitor"):
         """
         if not isinstance(other, Monitor):
             raise InputTypeError(f"cannot merge a Monitor with {type(other).__name__}")
-        theirs = (copy.deepcopy(other) if other is self else other)._engine
-        self._engine.check_mergeable(theirs)
-        self._change("merge", self._engine.merge, theirs)
+        source = copy.deepcopy(other) if other is self else other
+        first, second = sorted((self, source), key=id)  # in one order, or two merges could deadlock
+        first._turns.run(lambda: second._turns.run(lambda: self._merge(source)))
+
+    def save(self, path: StrPath) -> None:
+        """Write the whole state, atomically. `streameval.load` reads it back."""
+        self._read(lambda engine: write_atomically(path, write({self._kind: engine.to_state()})))
 
     def __repr__(self) -> str:
-        rows = self._engine.row_counts()
+        rows = self._read(Engine.row_counts)
         return f"<Monitor of {rows.read:,} predictions, {rows.pending:,} waiting for a label>"
 
     def __getstate__(self) -> State:
-        return self._engine.to_state()
+        # A copy, as the state has the engine's own arrays, and pickle reads it after our turn.
+        return self._read(lambda engine: copy.deepcopy(engine.to_state()))
 
     def __setstate__(self, state: State) -> None:
         self._attach(Engine.from_state(state))
 
-    def _mistakes(self, since: Any) -> tuple[Any, str | None]:
-        start, explainer = self._since(since), self._engine.explainer()
-        evidence = explainer.evidence
-        is_cut = evidence.cut_by != "retention" if start is None else start < evidence.start
-        table = explainer.mistakes(NO_TIME if start is None else start)
-        return table, explainer.gap if is_cut else None
+    @_alone
+    def _add_as_batch(self, score: Any, *others: Any) -> None:
+        engine = self._engine
+        columns = dict(zip(COLUMNS, map(_column, others), strict=True))
+        columns |= engine.breakdown.dimensions.filled(columns["segment"], columns["model_version"])
+        with counting_from(engine.counts["read"]):
+            self.add_predictions([None] if score is None else _column(score), **columns)
 
-    def _since(self, since: Any) -> int | None:
-        if since is None:
-            return None
-        if self._engine.breakdown.evidence.is_timed is False:
-            raise InputError(option("since"), " needs rows with times; pass ", keyword("time"))
-        return as_time(since, self._engine.settings.timezone, "since")
+    @_alone
+    def _add_label_as_batch(self, id: Any, label: Any, label_time: Any) -> None:
+        with counting_from(self._engine.counts["labels_read"]):
+            self.add_labels([one(id)], [one(label)], label_time=_column(label_time))
+
+    @_alone
+    def _merge(self, other: "Monitor") -> None:
+        def take_in(theirs: Engine) -> None:
+            self._engine.check_mergeable(theirs)
+            self._change("merge", self._engine.merge, theirs)
+
+        other._read(take_in)
+
+    def _mistakes(self, since: Any) -> tuple[Any, str | None]:
+        return self._read(lambda engine: _mistakes(engine, _since(engine, since)))
 
     def _attach(self, engine: Engine) -> None:
+        """Take an engine, and make the locks. One who needs both takes `_turns` first.
+
+        A change holds both. A read holds `_turns`, and a single row holds `_intake`.
+        """
         self._state, self._flushing = engine, threading.Lock()
+        self._turns, self._intake = Turns(), threading.RLock()
         self._buffer: RowBuffer | None = None
+        self._buffer_of_read: RowBuffer | None = None  # while a read has the engine
         self._positive = next(value for value, it in engine.rule.classes().items() if it)
 
+    def _read(self, read: Callable[[Engine], T]) -> T:
+        """Return what a read of the engine gives. Single rows gather in a buffer meanwhile."""
+
+        def work() -> T:
+            try:
+                with self._intake:
+                    engine = self._flushed()
+                    self._buffer = self._buffer_of_read = RowBuffer(engine, MOST_DURING_READ)
+                return read(engine)
+            finally:
+                with self._intake:
+                    if self._buffer_of_read is not None:
+                        self._buffer_of_read.room = 0  # the next row starts one of the usual size
+                    self._buffer_of_read = None
+
+        return self._turns.run(work)
+
     @property
+    @_alone
     def _engine(self) -> Engine:
-        """The engine, once it has had the single rows.
+        """The engine, with every row. Where threads share the monitor, use it only `_alone`."""
+        return self._flushed()
+
+    def _flushed(self) -> Engine:
+        """Return the engine, once it has had the single rows. The caller holds `_intake`.
 
         A read must lose nothing to Ctrl+C, yet giving it those rows is a change. So that is done
         on a thread of its own, which Ctrl+C does not reach.
@@ -318,8 +382,10 @@ class Monitor(Saveable, kind="monitor"):
                 finally:
                     self._buffer = None
 
-    def _new_buffer(self) -> RowBuffer:
-        self._buffer = RowBuffer(self._engine)
+    def _fresh_buffer(self) -> RowBuffer:
+        """Return an empty buffer or, while a read has the engine, the one that it left."""
+        if self._buffer is None or self._buffer is not self._buffer_of_read:
+            self._buffer = RowBuffer(self._flushed())
         return self._buffer
 
     def _change(self, call: str, change: Callable[[T], None], argument: T) -> None:
@@ -327,6 +393,23 @@ class Monitor(Saveable, kind="monitor"):
         engine, self._state = self._state, cast(Engine, Unfinished(call))
         change(argument)
         self._state = engine
+
+
+def _mistakes(engine: Engine, start: int | None) -> tuple[Any, str | None]:
+    """Return the table of mistakes, and why it lacks some, if it does."""
+    explainer = engine.explainer()
+    evidence = explainer.evidence
+    is_cut = evidence.cut_by != "retention" if start is None else start < evidence.start
+    table = explainer.mistakes(NO_TIME if start is None else start)
+    return table, explainer.gap if is_cut else None
+
+
+def _since(engine: Engine, since: Any) -> int | None:
+    if since is None:
+        return None
+    if engine.breakdown.evidence.is_timed is False:
+        raise InputError(option("since"), " needs rows with times; pass ", keyword("time"))
+    return as_time(since, engine.settings.timezone, "since")
 
 
 def _column(value: Any) -> Any:
