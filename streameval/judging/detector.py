@@ -1,6 +1,7 @@
 """DriftDetector: the alarms on their own, for one stream whose labels come with its rows."""
 
 import math
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -70,7 +71,7 @@ class DriftDetector(Saveable, kind="detector"):
     Rows are judged by their times, at the end of each hour, or else in the order given, at every
     hundredth. Batching changes no alarm. Without times no rhythm is learned, so a night or a
     weekend can raise an alarm. For labels that come after their rows, use a Monitor, and give it a
-    detector as `drift=` to lend it these settings.
+    detector as `drift=` to lend it these settings. Threads can share it.
 
     >>> import numpy as np
     >>> rng = np.random.default_rng(0)
@@ -90,6 +91,7 @@ class DriftDetector(Saveable, kind="detector"):
         positive: Any = None,
         negative: Any = None,
     ) -> None:
+        self._lock = threading.RLock()
         self._sensitivity = Sensitivity.parse(false_alarm_every, min_change)
         self._progress = _Progress(LabelRule(positive, negative))
 
@@ -125,26 +127,34 @@ class DriftDetector(Saveable, kind="detector"):
         Single rows are gathered and judged together, so an alarm may be returned some rows after
         its own `row`. Reading `alarms` judges them all at once.
         """
-        progress = self._progress
-        moment = progress.check(y_true, score, weight, cost, time, None)
-        if moment is None or not weight:
-            return self.update_many([y_true], [score], [weight], time=[time], cost=[cost])
-        label, singles = progress.classes[y_true], progress.singles
-        singles.append((score, label, weight, moment, math.nan if cost is None else cost))
-        if len(singles) >= _MOST_SINGLES or moment - singles[0][3] >= _SLOW_ROWS:
-            return self._move_to(self._flushed())
-        return []
+        with self._lock:
+            progress = self._progress
+            moment = progress.check(y_true, score, weight, cost, time, None)
+            if moment is None or not weight:
+                return self.update_many([y_true], [score], [weight], time=[time], cost=[cost])
+            label, singles = progress.classes[y_true], progress.singles
+            singles.append((score, label, weight, moment, math.nan if cost is None else cost))
+            if len(singles) >= _MOST_SINGLES or moment - singles[0][3] >= _SLOW_ROWS:
+                return self._move_to(self._flushed())
+            return []
 
     def update_many(
         self, y_true: Any, score: Any, weight: Any = None, *, time: Any = None, cost: Any = None
     ) -> list[Alarm]:
         """Add columns of rows, and return the alarms that they raise, each as when raised."""
-        rows, rule = read_rows(
-            Settings(), self._progress.rule, y_true, score, weight, time=time, allow_unlabelled=True
-        )
-        if cost is not None:
-            rows = replace(rows, amount=_as_costs(cost, rows))
-        return self._move_to(self._added(replace(self._flushed(), rule=rule), rows))
+        with self._lock:
+            rows, rule = read_rows(
+                Settings(),
+                self._progress.rule,
+                y_true,
+                score,
+                weight,
+                time=time,
+                allow_unlabelled=True,
+            )
+            if cost is not None:
+                rows = replace(rows, amount=_as_costs(cost, rows))
+            return self._move_to(self._added(replace(self._flushed(), rule=rule), rows))
 
     def _move_to(self, new: _Progress) -> list[Alarm]:
         """Take on the new progress, and return the alarms that have not been told yet."""
@@ -156,11 +166,12 @@ class DriftDetector(Saveable, kind="detector"):
 
     def _flushed(self) -> _Progress:
         """Return the progress with the single rows counted and judged."""
-        if not (progress := self._progress).singles:
-            return progress
-        singles = np.array(progress.singles, _SINGLE)
-        score, label, weight, time, cost = (singles[name] for name in _SINGLE.names or ())
-        return self._added(progress, Rows(score, label, weight, cost, time))
+        with self._lock:
+            if not (progress := self._progress).singles:
+                return progress
+            singles = np.array(progress.singles, _SINGLE)
+            score, label, weight, time, cost = (singles[name] for name in _SINGLE.names or ())
+            return self._added(progress, Rows(score, label, weight, cost, time))
 
     def _added(self, progress: _Progress, rows: Rows) -> _Progress:
         """Return the progress with these rows in place of the singles, and every check judged."""
@@ -209,6 +220,7 @@ class DriftDetector(Saveable, kind="detector"):
         }
 
     def __setstate__(self, state: State) -> None:
+        self._lock = threading.RLock()
         self._sensitivity = Sensitivity.from_state(state["sensitivity"])
         self._progress = _Progress(
             rule=LabelRule.from_state(state["label_values"]),

@@ -248,11 +248,12 @@ class Monitor(Saveable, kind="monitor"):
 
     def report(self, since: Any = None) -> Report:
         """Every figure as it stands now, and an explanation of what changed `since` a time."""
-        return self._read(lambda engine: engine.report(_since(engine, since)))
+        return self._read_engine(lambda engine: engine.report(_since(engine, since)))
 
     def accept(self, id: str) -> None:
         """Take an open incident's level as the new reference, which ends the incident."""
-        self._read(lambda engine: engine.accept(engine.acceptances(id)))  # it sets one attribute
+        # It counts as a read, as it changes only the judge, and that in one step.
+        self._read_engine(lambda engine: engine.accept(engine.acceptances(id)))
 
     def mistakes(self, since: Any = None) -> Any:
         """An Arrow table of the champion's missed positives and wrong flags, the oldest first.
@@ -285,15 +286,17 @@ class Monitor(Saveable, kind="monitor"):
 
     def save(self, path: StrPath) -> None:
         """Write the whole state, atomically. `streameval.load` reads it back."""
-        self._read(lambda engine: write_atomically(path, write({self._kind: engine.to_state()})))
+        self._read_engine(
+            lambda engine: write_atomically(path, write({self._kind: engine.to_state()}))
+        )
 
     def __repr__(self) -> str:
-        rows = self._read(Engine.row_counts)
+        rows = self._read_engine(Engine.row_counts)
         return f"<Monitor of {rows.read:,} predictions, {rows.pending:,} waiting for a label>"
 
     def __getstate__(self) -> State:
         # A copy, as the state has the engine's own arrays, and pickle reads it after our turn.
-        return self._read(lambda engine: copy.deepcopy(engine.to_state()))
+        return self._read_engine(lambda engine: copy.deepcopy(engine.to_state()))
 
     def __setstate__(self, state: State) -> None:
         self._attach(Engine.from_state(state))
@@ -317,10 +320,10 @@ class Monitor(Saveable, kind="monitor"):
             self._engine.check_mergeable(theirs)
             self._change("merge", self._engine.merge, theirs)
 
-        other._read(take_in)
+        other._read_engine(take_in)
 
     def _mistakes(self, since: Any) -> tuple[Any, str | None]:
-        return self._read(lambda engine: _mistakes(engine, _since(engine, since)))
+        return self._read_engine(lambda engine: _mistakes(engine, _since(engine, since)))
 
     def _attach(self, engine: Engine) -> None:
         """Take an engine, and make the locks. One who needs both takes `_turns` first.
@@ -333,7 +336,7 @@ class Monitor(Saveable, kind="monitor"):
         self._buffer_of_read: RowBuffer | None = None  # while a read has the engine
         self._positive = next(value for value, it in engine.rule.classes().items() if it)
 
-    def _read(self, read: Callable[[Engine], T]) -> T:
+    def _read_engine(self, read: Callable[[Engine], T]) -> T:
         """Return what a read of the engine gives. Single rows gather in a buffer meanwhile."""
 
         def work() -> T:

@@ -259,3 +259,20 @@ def test_an_evaluator_counts_every_row_that_it_does_not_refuse(kernel):
     together(*(partial(add, range(part, count, 3)) for part in range(3)))
     assert evaluator.n == count
     assert evaluator.roc_auc == pytest.approx(roc_auc_score(LABELS[:count], SCORES[:count]))
+
+
+def test_a_detector_that_threads_share_loses_no_row():
+    detector = se.DriftDetector()
+
+    def add_singly(rows):
+        for row in rows:
+            detector.update(LABELS[row], SCORES[row])
+
+    def add_in_batches(rows):
+        for batch in np.array_split(rows, 10):
+            detector.update_many(np.take(LABELS, batch), np.take(SCORES, batch))
+            assert copy.copy(detector).status.keys() == detector.status.keys()
+
+    adders = enumerate([add_singly, add_in_batches] * 2)
+    together(*(partial(add, range(part, ROWS, 4)) for part, add in adders))
+    assert detector.__getstate__()["rows"] == ROWS
