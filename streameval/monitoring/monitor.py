@@ -295,7 +295,7 @@ class Monitor(Saveable, kind="monitor"):
         return f"<Monitor of {rows.read:,} predictions, {rows.pending:,} waiting for a label>"
 
     def __getstate__(self) -> State:
-        # A copy, as the state has the engine's own arrays, and pickle reads it after our turn.
+        # A copy, as the state may share the engine's arrays, and is pickled after our turn.
         return self._read_engine(lambda engine: copy.deepcopy(engine.to_state()))
 
     def __setstate__(self, state: State) -> None:

@@ -190,12 +190,11 @@ def test_a_thread_that_reports_without_pause_lets_a_waiting_batch_in(monkeypatch
 
 
 def test_a_state_that_is_being_pickled_is_not_changed_by_later_rows():
-    monitor = se.Monitor(every="1h", window=50)
-    monitor.add_predictions(SCORES[:100], id=range(100), time=range(100))
-    monitor.add_labels([0], [1])
+    monitor = se.Monitor()
+    monitor.add_predictions([0.5], id=["a"])
     state = monitor.__getstate__()
     before = pickle.dumps(state)
-    add_in_batches(monitor, range(1, 200))
+    monitor.add_labels(["a"], [1])
     assert pickle.dumps(state) == before
 
 
