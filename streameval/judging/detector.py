@@ -1,6 +1,7 @@
 """DriftDetector: the alarms on their own, for one stream whose labels come with its rows."""
 
 import math
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -69,7 +70,7 @@ class DriftDetector(Saveable, kind="detector"):
     Rows are judged by their times, at the end of each hour, or else in the order given, at every
     hundredth. Batching changes no alarm. Without times no rhythm is learned, so a night or a
     weekend can raise an alarm. For labels that come after their rows, use a Monitor, and give it a
-    detector as `drift=` to lend it these settings.
+    detector as `drift=` to lend it these settings. Threads can share it.
 
     >>> import numpy as np
     >>> rng = np.random.default_rng(0)
@@ -89,6 +90,7 @@ class DriftDetector(Saveable, kind="detector"):
         positive: Any = None,
         negative: Any = None,
     ) -> None:
+        self._lock = threading.RLock()
         self._sensitivity = Sensitivity.parse(false_alarm_every, min_change)
         self._progress = _Progress(LabelRule(positive, negative))
         self._lookout = Lookout()
@@ -126,29 +128,37 @@ class DriftDetector(Saveable, kind="detector"):
         may be returned some rows after its own `row`, though at most 10,000 or a day.
         Reading `alarms` judges them all at once.
         """
-        progress = self._progress
-        moment = progress.check(y_true, score, weight, cost, time, None)
-        if moment is None:
-            return self.update_many([y_true], [score], [weight], time=[time], cost=[cost])
-        label, singles = progress.classes[y_true], progress.singles
-        singles.append((score, label, weight, moment, math.nan if cost is None else cost))
-        is_due = moment - singles[0][3] >= _LONGEST_UNJUDGED
-        if not len(singles) % GLANCE:
-            is_due |= self._lookout.calls_for_judging(_as_rows(singles[-GLANCE:]), len(singles))
-        if is_due:
-            return self._move_to(self._flushed())
-        return []
+        with self._lock:
+            progress = self._progress
+            moment = progress.check(y_true, score, weight, cost, time, None)
+            if moment is None:
+                return self.update_many([y_true], [score], [weight], time=[time], cost=[cost])
+            label, singles = progress.classes[y_true], progress.singles
+            singles.append((score, label, weight, moment, math.nan if cost is None else cost))
+            is_due = moment - singles[0][3] >= _LONGEST_UNJUDGED
+            if not len(singles) % GLANCE:
+                is_due |= self._lookout.calls_for_judging(_as_rows(singles[-GLANCE:]), len(singles))
+            if is_due:
+                return self._move_to(self._flushed())
+            return []
 
     def update_many(
         self, y_true: Any, score: Any, weight: Any = None, *, time: Any = None, cost: Any = None
     ) -> list[Alarm]:
         """Add columns of rows, and return the alarms that they raise, each as when raised."""
-        rows, rule = read_rows(
-            Settings(), self._progress.rule, y_true, score, weight, time=time, allow_unlabelled=True
-        )
-        if cost is not None:
-            rows = replace(rows, amount=_as_costs(cost, rows))
-        return self._move_to(self._added(replace(self._flushed(), rule=rule), rows))
+        with self._lock:
+            rows, rule = read_rows(
+                Settings(),
+                self._progress.rule,
+                y_true,
+                score,
+                weight,
+                time=time,
+                allow_unlabelled=True,
+            )
+            if cost is not None:
+                rows = replace(rows, amount=_as_costs(cost, rows))
+            return self._move_to(self._added(replace(self._flushed(), rule=rule), rows))
 
     def _move_to(self, new: _Progress) -> list[Alarm]:
         """Take on the new progress, and return the alarms that have not been told yet."""
@@ -160,9 +170,10 @@ class DriftDetector(Saveable, kind="detector"):
 
     def _flushed(self) -> _Progress:
         """Return the progress with the single rows counted and judged."""
-        if not (progress := self._progress).singles:
-            return progress
-        return self._added(progress, _as_rows(progress.singles))
+        with self._lock:
+            if not (progress := self._progress).singles:
+                return progress
+            return self._added(progress, _as_rows(progress.singles))
 
     def _added(self, progress: _Progress, rows: Rows) -> _Progress:
         """Return the progress with these rows in place of the singles, and every check judged."""
@@ -212,6 +223,7 @@ class DriftDetector(Saveable, kind="detector"):
         }
 
     def __setstate__(self, state: State) -> None:
+        self._lock = threading.RLock()
         self._sensitivity, self._lookout = Sensitivity.from_state(state["sensitivity"]), Lookout()
         self._progress = _Progress(
             rule=LabelRule.from_state(state["label_values"]),
