@@ -1,7 +1,7 @@
 """Cluster: what Kafka's brokers say about their topics, apart from the messages."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
@@ -23,7 +23,10 @@ class Topic(NamedTuple):
 class Cluster:
     """A client of its own, as a consumer's questions would wait behind its long fetches."""
 
-    def __init__(self, settings: Mapping[str, str], logger: logging.Logger) -> None:
+    def __init__(
+        self, settings: Mapping[str, str], logger: logging.Logger, on_error: Callable[[Any], None]
+    ) -> None:
+        """`on_error` is told why a connection failed, which a question's own error does not say."""
         import confluent_kafka.admin
 
         self._kafka: Any = confluent_kafka
@@ -31,7 +34,7 @@ class Cluster:
         # It is handed the consumer's settings, and would warn of each that it has no use for.
         logger.addFilter(lambda record: "CONFWARN" not in record.getMessage())
         own = {**settings, "allow.auto.create.topics": False}
-        self._admin = self._kafka.admin.AdminClient(own, logger=logger)
+        self._admin = self._kafka.admin.AdminClient(own, logger=logger, error_cb=on_error)
 
     def topic(self, name: str) -> Topic:
         """Raises KafkaException if no broker answers."""

@@ -40,7 +40,14 @@ _FRAMES = {b"\0": 5, b"\1": 17}  # a Schema Registry's first byte, and the lengt
 _NOT_JSON = "the record has a Schema Registry's frame, but no JSON; Avro and Protobuf are not read"
 _UNKNOWN = Origin(None, None, {})
 _SECRET = re.compile(r"password|passphrase|secret|token|jaas|key\.pem|oauthbearer\.config")
-_OURS = {"enable.auto.commit": False, "enable.partition.eof": True, "auto.offset.reset": "error"}
+_OURS = {
+    "enable.auto.commit": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+    # No group is joined, so a session only limits how long a stop waits to tell one its offsets.
+    "group.protocol": "classic",
+    "session.timeout.ms": 3_000,
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,19 @@ class Topics:
     def secrets(self) -> list[str]:
         return [value for name, value in self.settings.items() if _SECRET.search(name)]
 
+    @property
+    def client_settings(self) -> dict[str, str]:
+        """Return the settings, with one spelling for those that are also read here.
+
+        librdkafka takes a choice in any case and after spaces, and "topic." before some names.
+        """
+        settings = {}
+        for name, value in self.settings.items():
+            if name in ("auto.offset.reset", "topic.auto.offset.reset", "isolation.level"):
+                name, value = name.removeprefix("topic."), value.strip().lower()
+            settings[name] = value
+        return settings
+
 
 class KafkaSource:
     """A consumer of every partition of some topics. Making one checks the client's settings."""
@@ -62,12 +82,13 @@ class KafkaSource:
         import confluent_kafka
 
         self._kafka: Any = confluent_kafka
-        self._topics, self._log = topics, log
+        self._kinds, self._settings, self._log = topics.kinds, topics.client_settings, log
+        self._group = self._settings.get("group.id", "").strip()
         self._backlogs: dict[Partition, Backlog] = {}
         self._look_at = 0.0
         try:
             self._consumer = self._new_consumer()
-            self._cluster = Cluster(topics.settings, _logger(log))
+            self._cluster = Cluster(self._settings, _logger(log), self._error)
         except self._kafka.KafkaException as error:
             problem = log.hide(error.args[0].str())
             raise InputError(f"the Kafka settings are refused: {problem}") from None
@@ -106,7 +127,8 @@ class KafkaSource:
                 self._learn_ids(name, topic)
         partitions = {partition for topic in found.values() for partition in topic.partitions}
         self._start(partitions - set(self._backlogs))
-        is_whole = partitions <= set(self._backlogs) and not any(it.error for it in found.values())
+        has_error = any(topic.error for topic in found.values())
+        is_whole = partitions <= set(self._backlogs) and not has_error
         self._look_at = time.monotonic() + (_LOOK_AGAIN if is_whole else _LOOK_SOON)
         return is_same
 
@@ -114,7 +136,7 @@ class KafkaSource:
         """Asks until the brokers answer, or the service stops."""
         while True:
             try:
-                return {name: self._cluster.topic(name) for name in self._topics.kinds}
+                return {name: self._cluster.topic(name) for name in self._kinds}
             except self._kafka.KafkaException as error:
                 self._error(error.args[0])
                 if self._service.stopping.wait(_LOOK_SOON):
@@ -134,7 +156,7 @@ class KafkaSource:
 
     def _start_anew(self, name: str, topic: Topic) -> None:
         """Store what is held of the old topic, and go to the start of the new one."""
-        old = [(it, self._backlogs.pop(it)) for it in list(self._backlogs) if it[0] == name]
+        old = [(key, self._backlogs.pop(key)) for key in list(self._backlogs) if key[0] == name]
         for _, backlog in old:
             backlog.is_drained = True
         while self._store(old):
@@ -156,7 +178,7 @@ class KafkaSource:
         if not partitions:
             return
         stored = self._service.offsets()
-        if self._topics.settings.get("auto.offset.reset") in ("latest", "largest", "end"):
+        if self._settings.get("auto.offset.reset") in ("latest", "largest", "end"):
             known = {topic for topic, _ in stored}
             new = {partition for partition in partitions if partition[0] not in known}
             if (ends := self._cluster.offsets(new, "latest")).keys() != new:
@@ -172,7 +194,7 @@ class KafkaSource:
         self._log("kafka_reading", partitions=len(self._backlogs))
 
     def _stored(self, topic: str) -> Offsets:
-        return {it: offset for it, offset in self._service.offsets().items() if it[0] == topic}
+        return {key: offset for key, offset in self._service.offsets().items() if key[0] == topic}
 
     # The place in a partition
 
@@ -236,7 +258,11 @@ class KafkaSource:
     def _unread(self, partition: Partition, fetched: Sequence[Any]) -> Sequence[Any]:
         """The messages that are new, unless more of them may lie before the first."""
         backlog = self._backlogs[partition]
-        new = list(dropwhile(lambda it: backlog.has_read(it.offset(), it.leader_epoch()), fetched))
+
+        def was_read(message: Any) -> bool:
+            return backlog.has_read(message.offset(), message.leader_epoch())
+
+        new = list(dropwhile(was_read, fetched))
         backlog.is_matched |= len(new) < len(fetched)
         if new and new[0].offset() < backlog.next and not backlog.is_matched:
             backlog.is_lost, backlog.overlap = True, 16 * backlog.overlap
@@ -245,12 +271,13 @@ class KafkaSource:
 
     def _hold(self, partition: Partition, fetched: Sequence[Any]) -> None:
         """Tombstones, which have no value, are passed over."""
-        backlog, kind = self._backlogs[partition], self._topics.kinds[partition[0]]
+        backlog, kind = self._backlogs[partition], self._kinds[partition[0]]
         self._cut(partition, fetched[0].offset())
         if valued := [message for message in fetched if message.value() is not None]:
             messages = [_parsed(kind, partition, message) for message in valued]
             times = self._service.settings.reader.times(kind, messages).tolist()
-            backlog.held.extend(zip(times, (it.offset() for it in valued), messages, strict=True))
+            offsets = [message.offset() for message in valued]
+            backlog.held.extend(zip(times, offsets, messages, strict=True))
         backlog.next, backlog.epoch = fetched[-1].offset() + 1, fetched[-1].leader_epoch()
         backlog.silence = 0.0
 
@@ -307,12 +334,13 @@ class KafkaSource:
     # The client
 
     def _new_consumer(self) -> Any:
-        settings = {"group.id": "streameval", **self._topics.settings, **_OURS}
+        """Return a consumer. The client insists on a group's name, even if the user has none."""
+        settings = {**self._settings, "group.id": self._group or "streameval", **_OURS}
         return self._kafka.Consumer(settings, logger=_logger(self._log), error_cb=self._error)
 
     def _tell_group(self, offsets: Mapping[Partition, int]) -> None:
         """For the user's own lag monitoring. These offsets are never read back."""
-        if "group.id" in self._topics.settings:
+        if self._group:
             with suppress(self._kafka.KafkaException):
                 self._consumer.commit(offsets=[self._at(*item) for item in offsets.items()])
 
@@ -320,6 +348,8 @@ class KafkaSource:
         return self._kafka.TopicPartition(*partition, *offset)
 
     def _error(self, error: Any, where: str = "") -> None:
+        if error.code() == self._kafka.KafkaError.GROUP_AUTHORIZATION_FAILED and not self._group:
+            return  # the client looks up the stand-in group, which is never used
         self._service.counts["kafka_errors"] += 1
         if error.fatal():
             raise OSError(f"Kafka failed for good: {self._log.hide(error.str())}")
