@@ -36,9 +36,13 @@ class Cluster:
         own = {**settings, "allow.auto.create.topics": False}
         self._admin = self._kafka.admin.AdminClient(own, logger=logger, error_cb=on_error)
 
+    def report_errors(self) -> None:
+        """Pass on what the client has met. Call it often, or an outage is told once it is over."""
+        self._admin.poll(0)
+
     def topic(self, name: str) -> Topic:
         """Raises KafkaException if no broker answers."""
-        self._admin.poll(0)
+        self.report_errors()
         metadata = self._admin.list_topics(name, timeout=_TIMEOUT)
         topic, topic_id = metadata.topics[name], None
         if not topic.error and metadata.controller_id in metadata.brokers:  # which is asked

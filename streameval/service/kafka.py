@@ -101,6 +101,7 @@ class KafkaSource:
             while not service.stopping.is_set():
                 start = time.monotonic()
                 fetched = self._consumer.consume(_BATCH, wait)
+                self._cluster.report_errors()
                 # The ids are checked after the fetch, which may have been from a new topic.
                 if (fetched or start >= self._look_at) and self._look_at_topics():
                     self._take(fetched)
