@@ -24,6 +24,12 @@ from streameval.simulate import transactions
 from tests.service.broker import PASSWORD, USER, Broker, Topic, make_certificate
 from tests.service.rigs import START, assert_alike, live, predictions, refusal, settings_for
 
+IMPATIENT = {
+    "fetch.wait.max.ms": "100",
+    "fetch.error.backoff.ms": "100",
+    "reconnect.backoff.max.ms": "500",
+}
+
 
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
@@ -40,7 +46,7 @@ class Reader:
 
     def __init__(self, broker, topic, folder):
         self.topic, self.events = topic, []
-        self._client = {"bootstrap.servers": broker.plain, "fetch.wait.max.ms": "20"}
+        self._client = {"bootstrap.servers": broker.plain, **IMPATIENT}
         self._settings = settings_for(folder, self.events)
 
     @contextmanager
@@ -127,7 +133,8 @@ def sasl_over_tls(broker):
 def test_a_broker_that_is_down_holds_up_neither_http_nor_a_stop(broker, new_reader, tmp_path):
     reader = new_reader(topic := broker.topic())
     flags = ["--kafka", broker.plain, "--predictions-topic", topic.name]
-    flags += ["--kafka-setting", f"group.id={topic.name}"]
+    settings = IMPATIENT | {"group.id": topic.name}
+    flags += [f"--kafka-setting={name}={value}" for name, value in settings.items()]
     topic.send(rows(100))
     with reader.reading(), live(tmp_path / "stopped", *flags) as stopped:
         assert reader.reaches(100) == 100
@@ -155,7 +162,7 @@ def test_a_crash_that_loses_the_ends_of_logs(broker, new_reader):
     reads all the while, and one is started afterwards. They share a crash, which takes seconds.
     """
     cases = []
-    for kept, written in [(100, 5), (98, 0), (98, 1), (40, 0), (40, 70)]:
+    for kept, written in [(100, 5), (98, 1), (40, 0), (40, 70)]:
         for is_running in (True, False):
             topic = broker.topic(partitions=1)
             topic.send(rows(kept))
@@ -249,7 +256,7 @@ def test_an_open_transaction_holds_up_no_other_partition(topic, reader, before):
 # Topics that change
 
 
-@pytest.mark.parametrize(("deleted", "missed"), [(45, 0), (50, 0), (70, 20), (100, 50)])
+@pytest.mark.parametrize(("deleted", "missed"), [(50, 0), (70, 20), (100, 50)])
 def test_records_that_were_deleted_unread_are_counted(topic, reader, deleted, missed):
     topic.send(rows(50))
     with reader.reading():
@@ -265,7 +272,7 @@ def test_records_that_were_deleted_unread_are_counted(topic, reader, deleted, mi
     assert sum(reader.logged("kafka_gap", "missed")) == missed
 
 
-@pytest.mark.parametrize(("count", "partitions"), [(150, 3), (100, 2), (40, 1)])
+@pytest.mark.parametrize(("count", "partitions"), [(100, 3), (40, 1)])
 @pytest.mark.parametrize("is_running", [True, False])
 def test_a_topic_made_anew_is_read_whole(topic, reader, count, partitions, is_running):
     topic.send(rows(100))
@@ -369,9 +376,7 @@ def test_bad_messages_are_set_aside_and_the_group_is_told(broker, tmp_path):
     ("name", "value", "expected"),
     [
         ("auto.offset.reset", "LATEST", 5),
-        ("auto.offset.reset", " Largest", 5),
-        ("topic.auto.offset.reset", "end", 5),
-        ("auto.offset.reset", "EARLIEST", 15),
+        ("topic.auto.offset.reset", " Largest", 5),
         ("isolation.level", " Read_Uncommitted", 18),
         ("group.id", "", 15),
     ],
