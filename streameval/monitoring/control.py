@@ -98,7 +98,7 @@ class MonitorControl:
 
     def report(self, since: Any, every: Span | None) -> Report:
         """What `Monitor.report` gives, with the periods joined into longer ones if asked."""
-        return self._engine.report(self._monitor._since(since), every)
+        return self._monitor._report(since, every)
 
     def mistakes(self, since: Any) -> tuple[Any, str | None]:
         """What `Monitor.mistakes` gives, and in place of a warning, which rows it lacks."""
