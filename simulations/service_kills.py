@@ -19,9 +19,9 @@ from pathlib import Path
 
 from simulations.common import machine, print_table
 from simulations.live import MONITOR, Live, posts
-from streameval.store.database import format_of, read_only
 from streameval.service.folder import CHECKPOINT, JOURNAL, LOCK
 from streameval.simulate import transactions
+from streameval.store.database import format_of, read_only
 from tests.compatibility import scenarios
 from tests.compatibility.stored import FIXTURES, unpack
 

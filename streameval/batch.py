@@ -8,7 +8,7 @@ from inspect import signature
 from os.path import realpath
 from typing import Any
 
-from streameval.daily import DailyJob
+from streameval.daily import DailyJob, RunOptions
 from streameval.errors import (
     InputError,
     InputTypeError,
@@ -18,12 +18,11 @@ from streameval.errors import (
     option,
     show,
 )
-from streameval.evaluation.times import NO_TIME
+from streameval.evaluation.times import NO_TIME, as_time
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.report import Report
 from streameval.monitoring.settings import MonitorSettings
-from streameval.notify import Receivers
 from streameval.readers import replay
 from streameval.readers.doubts import doubts_about
 from streameval.readers.fields import FIELDS, ROW_NUMBER, Fields, Spelling, several
@@ -35,7 +34,13 @@ from streameval.readers.times import read_time
 from streameval.replay.backtest import prepared
 from streameval.replay.policy import Policy
 from streameval.state import StrPath
+from streameval.store.guard import Limits
+from streameval.store.held_files import HeldFiles
+from streameval.store.options import given_names
 
+OF_A_JOB = ("replace", "reset", "max_ahead", "max_gap")  # options that need a state
+
+_MAX_AHEAD = "1d"  # which allows for a time zone that was not given
 _WHY_ID = Message(", which joins the labels unless you pass ", option("join", "order"))
 
 
@@ -79,6 +84,10 @@ def evaluate(
 
     `accept` is the id of an incident, or several. Once the rows are read, the level of each becomes
     the new reference.
+
+    These too need a `state`. With `replace=True`, rows and labels take the place of earlier ones
+    with their ids. `reset` names one or several options that go back to their defaults. A time may
+    be `max_ahead` (a day) in the future, and `max_gap` is the longest true pause.
     """
     return _evaluate(
         Monitor, data, score=score, label=label, labels=labels, label_id=label_id, join=join,
@@ -112,7 +121,7 @@ def backtest(
     >>> [(it.snapshot.total_cost, it.reviewed, it.over_capacity) for it in report.models.values()]
     [(5.0, 0.0, 0.0), (102.0, 1.0, 1.0)]
     """
-    if refused := options.keys() & {"state", "notify", "accept"}:
+    if refused := options.keys() & {"state", "notify", "accept", *OF_A_JOB}:
         raise InputTypeError(f"a backtest keeps no state, and takes no {min(refused)!r}")
     make, options = prepared(data, policies, options)
     return _evaluate(make, data, labels=labels, **options)
@@ -125,7 +134,8 @@ def _evaluate(
     accept: Any = None, **options: Any,
 ) -> Report:  # fmt: skip
     """`evaluate`, in the monitor that `make` gives for Monitor's arguments."""
-    given = [name for name, value in options.items() if value is not None or name == "max_bins"]
+    of_job = {name: options.pop(name, None) for name in OF_A_JOB}
+    given = {name: it for name, it in options.items() if it is not None or name == "max_bins"}
     names = {field: options.pop(field, None) for field in FIELDS}
     named = Fields.named(**names | {"score": score, "label": label})
     written = {f.name: options.pop(f.name) for f in fields(Spelling) if f.name in options}
@@ -142,7 +152,7 @@ def _evaluate(
         since=since, skip_invalid=skip_invalid, accept=several(accept),
     )  # fmt: skip
     told: list[str] = []
-    with open_job(state, given, several(notify), told.append) as job:
+    with open_job(state, given, several(notify), told.append, **of_job) as job:
         log, monitor = log.resumed(job, options, make)
         report, doubts = log.read_into(monitor, notices)
         if job:
@@ -154,16 +164,28 @@ def _evaluate(
 
 def open_job(
     state: StrPath | None,
-    given: Collection[str],
+    given: Mapping[str, Any],
     urls: Collection[Any],
     tell: Callable[[str], None],
+    **of_job: Any,
 ) -> AbstractContextManager[DailyJob | None]:
-    """The job of a run that has a state. `given` names the options that the user gave."""
+    """Return the job of a run that has a state.
+
+    `given` has the options that the user gave, and `of_job` has all those of OF_A_JOB.
+    """
     if state is not None:
-        return DailyJob(state, given, Receivers(urls), tell)
+        options = RunOptions(
+            given=given_names(given, several(of_job["reset"])),
+            urls=urls,
+            limits=Limits.parse(of_job["max_ahead"] or _MAX_AHEAD, of_job["max_gap"]),
+            replaces=bool(of_job["replace"]),
+        )
+        return DailyJob(state, options, tell)
     if urls:
         why = ", which remembers what has been sent"
         raise InputError(keyword("notify"), " needs ", keyword("state"), why)
+    if name := next((name for name, value in of_job.items() if value), None):
+        raise InputError(keyword(name), " needs ", keyword("state"))
     return nullcontext()
 
 
@@ -269,7 +291,7 @@ class Log:
         since = given_time(self.since, "since", self.spelling)
 
         def files(inputs: list[Input], request: Request, history: History | None) -> Files:
-            return Files(
+            return (HeldFiles if job else Files)(
                 inputs, request, self.spelling,
                 skip_invalid=self.skip_invalid, listener=listener, history=history,
             )  # fmt: skip
@@ -280,6 +302,13 @@ class Log:
         if self.labels:
             wanted = self._wanted_of_labels(settings)
             labels = files(self.labels, wanted, job.labels if job else None)
+        if job:
+            assert isinstance(predictions, HeldFiles) and isinstance(labels, HeldFiles | None)
+            if until is not None:
+                job.options.limits.check_not_ahead(
+                    as_time(until, settings.timezone), "labels_until"
+                )
+            job.admit(monitor, predictions, labels)
         is_traced = isinstance(settings.trace, int)
         if is_together := self._is_resumed and not is_traced:
             replay.labels_together(monitor, labels)
@@ -290,13 +319,15 @@ class Log:
         else:
             replay.labels_first(monitor, predictions, None if is_together else labels)
         self._check_read(predictions, labels, listener)
+        if job and not self.skip_invalid:
+            job.check_ids(monitor)
         control.check_silence()
-        report = monitor.report(since)
+        report = job.report(monitor, since) if job else monitor.report(since)
         doubts = self._left_out(report, predictions)
         if self.accept:
             doubts += self._accept_incidents(monitor, report)
-            report = monitor.report(since)
-        if until is None and control.declared_label_clock != NO_TIME:
+            report = job.report(monitor, since) if job else monitor.report(since)
+        if until is None and control.clocks.declared != NO_TIME:
             doubts.append(
                 f"labels are still taken to be complete only until {report.label_clock}; once "
                 "given, " + keyword("labels_until") + " is needed in every run"
@@ -331,7 +362,8 @@ class Log:
     def _wanted_of_predictions(self, settings: MonitorSettings) -> Request:
         """The score and the label are found by name, and so is any column that an option needs.
 
-        Of the others only the time is taken unasked: the rest would change the figures.
+        Of the others only the time is taken unasked, and in a daily job the id, by which a row that
+        comes again is known. The rest would change the figures.
         """
         named, needed = self.named, {"score": ""}
         if self.labels or (self.job and self.job.labels.fields):
@@ -348,7 +380,9 @@ class Log:
         uses = settings.as_of, settings.maturity, self.since
         is_joined = "id" in needed
         dated = not is_joined and any(it is not None for it in uses)
-        welcome = ("label_time", "time") if dated else ("time",)
+        welcome: tuple[str, ...] = ("label_time", "time") if dated else ("time",)
+        if self.job and not is_joined:
+            welcome += ("id",)
         return Request(named, needed, welcome if is_joined else ("label", *welcome))
 
     def _wanted_of_labels(self, settings: MonitorSettings) -> Request:

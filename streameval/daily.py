@@ -1,8 +1,8 @@
 """DailyJob: the file behind `--state`, which lets each run carry on from the last.
 
-It holds the Monitor, the options that the first run was given, a History of the predictions and of
-the labels, and the Outbox. A run holds a lock from reading the file to writing it, and writes it
-once, whole. So a run that fails changes nothing, and two at once take turns.
+It holds the Monitor, the options that earlier runs were given, a History of the predictions and of
+the labels, and the Outbox. A run holds a lock, and is one transaction of a StateFile. So a run that
+fails changes nothing, and two at once take turns.
 
 The report is that of one run over all the files, with two exceptions. A label with no time counts
 as having come in the run that brought it, so alarms and traces can differ. And a label that comes
@@ -13,57 +13,74 @@ write the monitor alone, without the columns and the files that were read.
 """
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from streameval.errors import InputError, Message, check_same_settings, keyword, option
-from streameval.metrics.cost import Cost
-from streameval.migration import read
+from streameval.evaluation.times import NO_TIME, Span
 from streameval.monitoring.control import MonitorControl
+from streameval.monitoring.health import MOST_SKIPPED
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.report import Report
-from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
-from streameval.readers.fields import FIELDS, Fields, Spelling
-from streameval.readers.history import History, frozen, label_words
-from streameval.state import State, StrPath, lock, object_in, write, write_atomically
-
-LONGEST_WAIT = 600  # seconds, for another run
+from streameval.readers.fields import Fields, Spelling
+from streameval.readers.history import History, label_words
+from streameval.readers.text import plain
+from streameval.state import State, StrPath, lock
+from streameval.state.sqlite import LONGEST_WAIT, storage_errors
+from streameval.store import guard
+from streameval.store.file import StateFile
+from streameval.store.freshness import Freshness
+from streameval.store.held_files import HeldFiles
+from streameval.store.options import (
+    MAX_BINS,
+    as_options,
+    kept_settings,
+    kept_spelling,
+    spelling_from,
+    state_of_spelling,
+)
 
 _REMEDY = Message(
     "leave it out to use the stored one, or give a new ", keyword("state"),
     " file and keep this one, which streameval.load opens",
 )  # fmt: skip
-_CLASSES = ("positive", "negative")  # values may be added to these
 _FIXED_SPELLING = ("timezone", "id_format")  # the rest describes only the files at hand
 _OF_LABELS = ("label", "label_time")
-_CELLS = ("fp", "fn", "tp", "tn")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """What holds for one run of a job. `given` names the other options that the user gave."""
+
+    given: Collection[str]
+    urls: Collection[Any]
+    limits: guard.Limits
+    replaces: bool
 
 
 class DailyJob(ExitStack):
-    """A state file that is open for one run. Ask for the spelling, the columns and the monitor,
-    add the rows, and `save`. Messages go out on leaving, once the lock has been let go.
+    """A state file that is open for one run.
 
-    `given` names the options that the user gave this time. The others are as they were stored.
+    Ask for the spelling, the columns and the monitor, `admit` the files, add their rows, `report`
+    and `save`. Messages go out on leaving, once the lock has been let go.
     """
 
-    def __init__(
-        self,
-        path: StrPath,
-        given: Collection[str],
-        receivers: Receivers,
-        tell: Callable[[str], None],
-    ) -> None:
+    def __init__(self, path: StrPath, options: RunOptions, tell: Callable[[str], None]) -> None:
         super().__init__()
-        self.path, self._given, self._receivers, self._tell = Path(path), given, receivers, tell
+        self.path, self.options, self._tell = Path(path), options, tell
         self.predictions, self.labels = History(), History()
+        self._receivers = Receivers(options.urls)
         self._monitor: Monitor | None = None
         self._spelling: State | None = None
         self._named: dict[str, list[str]] = {}
+        self._freshness: Freshness | None = None
+        self._every: Span | None = None  # of this run's report, if its periods are to be joined
         self._outbox, self._is_saved = Outbox(), False
 
     def __enter__(self) -> "DailyJob":
@@ -74,9 +91,9 @@ class DailyJob(ExitStack):
             raise InputError(option("state"), f" {self.path}: there is no folder {folder}")
         with ExitStack() as opening:
             opening.callback(self._send)
-            opening.enter_context(self._lock("lock"))
-            if self.path.exists():
-                self._load(read(self.path.read_bytes(), str(self.path)))
+            self._file = opening.enter_context(self._opened())
+            if monitor := self._file.read_monitor():
+                self._load(monitor, self._file.job)
             self.push(opening.pop_all())
         return self
 
@@ -87,18 +104,12 @@ class DailyJob(ExitStack):
     def spelling(self, today: Spelling) -> Spelling:
         """How to read the values: as before, but for what was given."""
         if self._monitor is not None:
-            zone = MonitorControl(self._monitor).settings.timezone
-            stored = replace(Spelling(**frozen(self._spelling or {})), timezone=zone)
-            given = {name: it for name, it in vars(today).items() if name in self._given}
-            for name in _CLASSES:
-                values = map(str, (*getattr(stored, name), *given.get(name, ())))
-                given[name] = tuple(dict.fromkeys(values))
-            today = replace(stored, **given)
+            stored = spelling_from(self._spelling, MonitorControl(self._monitor).settings.timezone)
+            today = kept_spelling(stored, today, self.options.given)
             self._check(*({n: str(vars(it)[n]) for n in _FIXED_SPELLING} for it in (stored, today)))
             for history in (self.predictions, self.labels):
                 label_words(history.label_words, today)
-        self._spelling = asdict(today) | {"timezone": str(today.timezone)}
-        self._spelling |= {name: list(map(str, getattr(today, name))) for name in _CLASSES}
+        self._spelling = state_of_spelling(today)
         return today
 
     def check_columns(self, named: Fields, label_id: str | None, *, has_labels: bool) -> None:
@@ -107,9 +118,9 @@ class DailyJob(ExitStack):
         Further scores and segments, and a first model version, are read from now on.
         """
         self._add_columns(named)
-        today = _as_options(named) | ({"label_id": [label_id]} if label_id else {})
-        read = _as_options(self.predictions.fields or Fields())
-        of_labels = _as_options(self.labels.fields or Fields())
+        today = as_options(named) | ({"label_id": [label_id]} if label_id else {})
+        read = as_options(self.predictions.fields or Fields())
+        of_labels = as_options(self.labels.fields or Fields())
         read |= {name: of_labels[name] for name in _OF_LABELS if name in of_labels}
         read |= {"label_id": of_labels["id"]} if of_labels else {}
         for name, columns in today.items():
@@ -131,44 +142,111 @@ class DailyJob(ExitStack):
                 option("as_of"), " would leave later rows out for good, so it cannot be used with ",
                 option("state"),
             )  # fmt: skip
+        given = self.options.given
         if self._monitor is None:
-            return Monitor(**arguments)
-        control, fields = MonitorControl(self._monitor), self.predictions.fields
-        stored = control.settings
-        if "every" not in self._given:  # top_k is checked against it
-            arguments = arguments | {"every": stored.described()["every"]}
-        today = MonitorControl(Monitor(**arguments)).settings
-        settings = _overlaid(stored, today, self._given, arguments.get("threshold"))
-        names = (fields.score, fields.dimensions) if fields and self.predictions.added else ()
-        for change in control.change_settings(settings, *names, lead=self._lead, remedy=_REMEDY):
-            self._tell(f"{self.path}: " + change.message)
-        return self._monitor
+            if arguments.get("retention") is not None and "max_bins" not in given:
+                arguments = arguments | {"max_bins": MAX_BINS}
+            monitor = Monitor(**arguments)
+        else:
+            monitor = self._monitor
+        self._file.keep(monitor)
+        control, fields = MonitorControl(monitor), self.predictions.fields
+        if self._monitor is not None:
+            stored = control.settings
+            settings = kept_settings(stored, arguments, given)
+            is_report_only = isinstance(stored.every, Span) and isinstance(settings.every, Span)
+            if is_report_only and settings.every != stored.every:
+                assert isinstance(settings.every, Span)
+                self._every, settings = settings.every, replace(settings, every=stored.every)
+            names = (fields.score, fields.dimensions) if fields and self.predictions.added else ()
+            changes = control.change_settings(settings, *names, lead=self._lead, remedy=_REMEDY)
+            for change in changes:
+                self._tell(f"{self.path}: " + change.message)
+        self._before, self._counts_before = control.clocks, control.row_counts()
+        return monitor
+
+    def admit(self, monitor: Monitor, predictions: HeldFiles, labels: HeldFiles | None) -> None:
+        """Read this run's files, and hold their times against the stream's."""
+        for files, history in ((predictions, self.predictions), (labels, self.labels)):
+            if files:
+                with history.rereading(self.options.replaces):
+                    files.hold(self.enter_context(TemporaryFile()), self._file.spill)  # noqa: SIM115
+        control, limits = MonitorControl(monitor), self.options.limits
+        clocks, check = control.clocks, guard.TimeGuard(limits, in_order=False)
+        idle = guard.now() - self._freshness.machine if self._freshness else 0
+        stream = guard.Stream(clocks.newest, clocks.rows, control.settings.retention, idle)
+        of_predictions = stream._replace(oldest=clocks.oldest)
+        newest = predictions.check_times("time", check, of_predictions, limits.long_pause)
+        newest = max(newest, clocks.newest)
+        stream = stream._replace(
+            clock=max(newest, clocks.newest_label),
+            rows=clocks.rows + predictions.rows,
+            newest_prediction=newest,
+        )
+        for files in filter(None, (predictions, labels)):
+            files.check_times("label_time", guard.TimeGuard(limits, in_order=False), stream)
+        if self.options.replaces:
+            if not (predictions.fields.id or labels):
+                raise InputError(option("replace"), f" needs ids, and {self.path} has none")
+            control.replace_repeats()
+            for table in labels.tables() if labels else ():
+                control.forget_labels(plain(table["id"]))
+
+    def check_ids(self, monitor: Monitor) -> None:
+        """Refuse the run if many of its rows were left out, as other rows hold their ids."""
+        rows, before = MonitorControl(monitor).row_counts(), self._counts_before
+        reused, read = rows.reused - before.reused, rows.read - before.read
+        if reused > MOST_SKIPPED * read:
+            raise InputError(
+                f"{reused:,} of {read:,} rows have the id of an earlier row, but another score or "
+                "time. If they correct those rows, pass ", option("replace", True),
+                ". To leave them out, pass ", option("skip_invalid", True),
+                ". If the ids are not unique, mend them, or begin a new state with ",
+                option("id", ""),
+            )  # fmt: skip
+
+    def report(self, monitor: Monitor, since: Any) -> Report:
+        """Return the report, with its retired periods, and a finding if the rows are stale."""
+        control = MonitorControl(monitor)
+        report = control.report(since, self._every)
+        if not self._every:
+            report = control.timeline().whole(report)
+        if stall := self._renewed(control).stall(guard.now(), control.clocks.latest):
+            report = replace(report, health=report.health.plus([stall]))
+        return report
 
     def save(self, monitor: Monitor, report: Report) -> None:
-        """Store the rows and, in the same write, the messages that they call for."""
+        """Store the rows and, in the same transaction, the messages that they call for."""
+        control = MonitorControl(monitor)
         if self._receivers:
             self._outbox = self._outbox.after(report, self.path.name)
+        self.predictions.newest_time = min(self.predictions.newest_time, control.clocks.newest)
         job = {
             "spelling": self._spelling,
             "named": self._named,
             "predictions": self.predictions.to_state(),
             "labels": self.labels.to_state(),
             "outbox": self._outbox.to_state(),
+            "freshness": self._renewed(control)._asdict(),
         }
-        write_atomically(self.path, write({"monitor": monitor.__getstate__(), "job": job}))
+        self._file.write_monitor(monitor)
+        self._file.commit(job)
         self._is_saved = True
 
-    def _load(self, contents: State) -> None:
-        saved, job = contents["monitor"], contents["job"]
-        if not saved or contents["spark"]:
-            raise InputError(f"{self.path} holds no Monitor that a run can carry on from")
-        classes = (saved["label_values"][name] for name in _CLASSES)
-        if saved["settings"]["as_of"] is not None or any(classes):
-            raise InputError(
-                f"{self.path} was saved with an as-of time, or with label values of its own, so a "
-                "run cannot carry on from it; give a new ", keyword("state"), " file",
-            )  # fmt: skip
-        self._monitor = object_in(contents, Monitor, source=str(self.path))
+    def _renewed(self, control: MonitorControl) -> Freshness:
+        """Return the freshness after this run. Only rows that move the clock on are new."""
+        clocks, before = control.clocks, self._before
+        if self._freshness is None:
+            return Freshness(guard.now(), clocks.latest, [])
+        is_untimed = clocks.newest == NO_TIME
+        if clocks.rows > before.rows and (is_untimed or clocks.newest > before.newest):
+            return self._freshness.renewed(guard.now(), clocks.latest)
+        return self._freshness
+
+    def _load(self, monitor: Monitor, job: State | None) -> None:
+        self._monitor = monitor
+        last_written = self.path.stat().st_mtime_ns // 1_000
+        self._freshness = Freshness(last_written, MonitorControl(monitor).clocks.latest, [])
         if job is None:
             self._tell(
                 f"{self.path} was not written by " + option("state") + ", so it knows neither its "
@@ -178,13 +256,15 @@ class DailyJob(ExitStack):
         self._spelling, self._named = job["spelling"], job["named"]
         self.predictions, self.labels = map(History.from_state, (job["predictions"], job["labels"]))
         self._outbox = Outbox.from_state(job["outbox"])
+        if job["freshness"]:
+            self._freshness = Freshness(**job["freshness"])
 
     def _add_columns(self, named: Fields) -> None:
         if (read := self.predictions.fields) is None:
             return
-        today, new = _as_options(named), read
+        today, new = as_options(named), read
         for name in ("score", "segment", "model_version"):
-            before, given = _as_options(read).get(name, []), today.get(name, [])
+            before, given = as_options(read).get(name, []), today.get(name, [])
             is_same = given[: len(before)] in (before, self._named.get(name))
             if not (is_same and len(given) > len(before) and all(given)):
                 continue
@@ -209,7 +289,8 @@ class DailyJob(ExitStack):
         if not (self._is_saved and self._receivers and self._outbox.unsent):
             return
         with self._lock("sending"):
-            outbox, attempts = self._stored()[1], []
+            with self._opened() as file:
+                outbox, attempts = Outbox.from_state(file.job and file.job["outbox"]), []
             for receiver in self._receivers:
                 due = outbox.due_to(receiver.fingerprint)
                 tried = list(receiver.deliver(due, self.path.name))
@@ -220,17 +301,18 @@ class DailyJob(ExitStack):
                         f"take {left:,} of {len(due):,} messages. The next run tries again"
                     )
             if self._after(attempts, outbox) != outbox:
-                with self._lock("lock"):
-                    contents, outbox = self._stored()
-                    contents["job"]["outbox"] = self._after(attempts, outbox).to_state()
-                    write_atomically(self.path, write(contents))
+                with self._opened() as file:
+                    if file.job:
+                        outbox = self._after(attempts, Outbox.from_state(file.job["outbox"]))
+                        file.commit(file.job | {"outbox": outbox.to_state()})
 
     def _after(self, attempts: list[Attempt], outbox: Outbox) -> Outbox:
         return reduce(Outbox.crossed_off, attempts, outbox).for_only(self._receivers.fingerprints)
 
-    def _stored(self) -> tuple[State, Outbox]:
-        contents = read(self.path.read_bytes(), str(self.path))
-        return contents, Outbox.from_state(contents["job"]["outbox"])
+    @contextmanager
+    def _opened(self) -> Iterator[StateFile]:
+        with self._lock("lock"), storage_errors(self.path), closing(StateFile(self.path)) as file:
+            yield file
 
     @contextmanager
     def _lock(self, suffix: str) -> Iterator[None]:
@@ -246,40 +328,6 @@ class DailyJob(ExitStack):
                 raise InputError(f"{self.path} is in use by another run; try again when it ends")
         with closing(held):
             yield
-
-
-def _overlaid(
-    stored: MonitorSettings, today: MonitorSettings, given: Collection[str], threshold: Any
-) -> MonitorSettings:
-    """The stored settings, with today's value for each option that was given.
-
-    A flag gives one price, one model's threshold or one setting of the alarms, and leaves the rest.
-    """
-    values = {name: it for name, it in vars(today).items() if name in given}
-    if "threshold" in given:
-        values["thresholds"] = stored.thresholds | today.thresholds
-        if isinstance(threshold, Mapping) and None not in threshold:
-            del values["threshold"]
-    if cells := [cell for cell in _CELLS if f"cost_{cell}" in given]:
-        prices = {cell: getattr(today.prices, cell) for cell in cells}
-        values["cost"] = Cost(**stored.prices.to_dict() | prices)
-    parts = [name for name in ("false_alarm_every", "min_change") if name in given]
-    if parts or "drift" in given or "no_drift" in given:
-        values["alarms"] = today.alarms
-    if parts and stored.alarms and today.alarms:
-        values["alarms"] = replace(stored.alarms, **{it: vars(today.alarms)[it] for it in parts})
-    return replace(stored, **values)
-
-
-def _as_options(fields: Fields) -> dict[str, list[str]]:
-    """Each field that has a column, as its option is written."""
-    values = {name: getattr(fields, name) for name in FIELDS}
-    found = {n: list(it) if isinstance(it, tuple) else [it] for n, it in values.items()}
-    found["segment"] = fields.layout()["segment"] or found["segment"]
-    for at, model in enumerate(fields.deciders):
-        if model:
-            found["decision"][at] = f"{fields.score[model]}={fields.decision[at]}"
-    return {name: columns for name, columns in found.items() if columns not in ([], [None])}
 
 
 def _shown(columns: list[str]) -> str:

@@ -1,6 +1,6 @@
 """`streameval evaluate`: replay files of predictions and labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,16 @@ import typer
 
 from streameval.cli.groups import Config, with_groups
 from streameval.cli.messages import progress, say
-from streameval.cli.options import Notify, Options, Text, Texts, notify_urls, option
+from streameval.cli.options import (
+    Notify,
+    Options,
+    Reset,
+    Text,
+    Texts,
+    given_in,
+    notify_urls,
+    option,
+)
 from streameval.cli.output import Outputs
 from streameval.errors import InputError
 
@@ -18,6 +27,7 @@ if TYPE_CHECKING:
     from streameval.monitoring.monitor import Monitor
 
 _late = partial(option, "Late labels")
+_job = partial(option, "Daily job")
 _files = partial(option, "Files")
 
 
@@ -47,6 +57,20 @@ class FileOptions:
     )
 
 
+@dataclass(frozen=True, kw_only=True)
+class JobOptions:
+    """The options that need `--state`, and hold for one run."""
+
+    replace: Annotated[
+        bool, _job(None, "These rows take the place of earlier ones with their ids.", "--replace")
+    ] = False
+    reset: Reset = None
+    max_ahead: Annotated[
+        Text, _job("DURATION", "How far a time may be in the future. Default: 1d.")
+    ] = None
+    max_gap: Annotated[Text, _job("DURATION", "The longest true pause. Default: found.")] = None
+
+
 @with_groups
 def evaluate(
     context: typer.Context,
@@ -62,8 +86,9 @@ def evaluate(
     file_options: FileOptions,
     outputs: Outputs,
     state: Annotated[
-        Path | None, option("Output", "FILE", "Carry on from this state if it exists; update it.")
+        Path | None, _job("FILE", "Carry on from this state if it exists; update it.")
     ] = None,
+    job_options: JobOptions,
     accept: Annotated[
         Texts, option("Alarms", "ID", "Take this incident's level as the new reference. Repeats.")
     ] = None,
@@ -76,23 +101,23 @@ def evaluate(
         raise InputError(lead, "name a FILE to evaluate, or - for standard input")
     if notify and any("://" in name for name in files or ()):  # "no such file" would show it
         raise InputError("a FILE looks like a URL; give each URL its own --notify")
-    sources = {name: context.get_parameter_source(name) for name in context.params}
-    given = [name for name, source in sources.items() if source and source.name != "DEFAULT"]
     urls = notify_urls(notify) if state else notify or ()
     run(
         files or [], options, file_options, outputs,
-        accept=accept or (), state=state, given=given, urls=urls,
+        accept=accept or (), state=state, job_options=job_options, given=given_in(context),
+        urls=urls,
     )  # fmt: skip
 
 
 def run(
     files: list[str], options: Options, file_options: FileOptions, outputs: Outputs, *,
     make: "Callable[..., Monitor] | None" = None, accept: Sequence[str] = (),
-    state: Path | None = None, given: Sequence[str] = (), urls: Sequence[str] = (),
+    state: Path | None = None, job_options: JobOptions | None = None,
+    given: Mapping[str, Any] | None = None, urls: Sequence[str] = (),
 ) -> None:  # fmt: skip
     """Read the files into a Monitor, or into what `make` gives for its arguments, and report.
 
-    With a `state`, `given` names the options that the user gave, and `urls` are notified.
+    With a `state`, `given` has the options that the user gave, and `urls` are notified.
     """
     from streameval.batch import Log, given_time, open_job
     from streameval.monitoring.monitor import Monitor
@@ -118,7 +143,7 @@ def run(
         changes["every"] = "auto"
     if options.trace is None and outputs.html and make is None:
         changes["trace"] = "auto"
-    with open_job(state, given, urls, say) as job:
+    with open_job(state, given or {}, urls, say, **vars(job_options or JobOptions())) as job:
         log, monitor = log.resumed(job, options.arguments() | changes, make or Monitor)
         with progress(paths) as display:
             report, warnings = log.read_into(monitor, display)
@@ -126,4 +151,4 @@ def run(
             warnings.append(f"{state} was begun without --every, so it has no periods to show")
         for warning in warnings:
             say("Warning: " + warning)
-        outputs.write(report, monitor, partial(job.save, monitor, report) if job else None)
+        outputs.write(report, monitor, job)

@@ -3,16 +3,29 @@
 import os
 import re
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import typer
+
 from streameval.cli.groups import Config, with_groups
 from streameval.cli.messages import say
-from streameval.cli.options import Notify, Options, Text, Texts, notify_urls, option
+from streameval.cli.options import (
+    Notify,
+    Options,
+    Reset,
+    Text,
+    Texts,
+    given_in,
+    notify_urls,
+    option,
+)
 from streameval.errors import InputError
 from streameval.evaluation.times import DAY, as_duration, duration_text
+from streameval.readers.fields import Fields, Spelling
 
 if TYPE_CHECKING:
     from streameval.monitoring.monitor import Monitor
@@ -48,13 +61,12 @@ class Serving:
     max_ahead: Annotated[
         str, _service("DURATION", "How far a time may be in the future. Default: 10m.")
     ] = "10m"
-    max_gap: Annotated[
-        str, _service("DURATION", "How far one row may move the clock. Default: 90d.")
-    ] = "90d"
+    max_gap: Annotated[Text, _service("DURATION", "The longest true pause. Default: found.")] = None
     checkpoint_every: Annotated[
         int, _service("N", "About the most rows that a restart replays. Default: 200000.")
     ] = 200_000
     notify: Notify = None
+    reset: Reset = None
 
     def check(self) -> None:
         if not 0 <= self.port < 2**16:
@@ -130,7 +142,13 @@ class Kafka:
 
 
 @with_groups
-def monitor(serving: Serving, kafka: Kafka, options: LiveOptions, config: Config = None) -> None:
+def monitor(
+    context: typer.Context,
+    serving: Serving,
+    kafka: Kafka,
+    options: LiveOptions,
+    config: Config = None,
+) -> None:
     """Monitor a live model: rows in by HTTP, a pipe or Kafka; a page, JSON and Prometheus out.
 
     Fields are read under their own names (id, score, time, label, ...) unless named here.
@@ -144,6 +162,8 @@ def monitor(serving: Serving, kafka: Kafka, options: LiveOptions, config: Config
     from streameval.service.access import Access
     from streameval.service.log import Log
     from streameval.service.settings import ServiceSettings
+    from streameval.store.guard import Limits
+    from streameval.store.options import given_names
 
     server.need_extra("serve", "the live service")
     serving.check()
@@ -152,14 +172,15 @@ def monitor(serving: Serving, kafka: Kafka, options: LiveOptions, config: Config
         server.need_extra("kafka", "reading from Kafka")
     receivers = Receivers(notify_urls(serving.notify))
     urls = [receiver.url for receiver in receivers]
+    given = given_names(given_in(context), serving.reset or ())
+    empty, reader = resumed(options, serving.state, given)
     settings = ServiceSettings(
         folder=serving.state,
-        monitor=empty_monitor(options),
-        reader=record_reader(options),
+        monitor=empty,
+        reader=reader,
         max_body=serving.max_body,
         max_queue=serving.max_queue,
-        max_ahead=as_duration(serving.max_ahead, "max_ahead", allow_zero=True),
-        max_gap=as_duration(serving.max_gap, "max_gap"),
+        limits=Limits.parse(serving.max_ahead, serving.max_gap),
         checkpoint_every=serving.checkpoint_every,
         log=Log([access.token, *urls, *(topics.secrets if topics else ())]),
         receivers=receivers,
@@ -169,6 +190,31 @@ def monitor(serving: Serving, kafka: Kafka, options: LiveOptions, config: Config
     with running as (service, address):
         say(f"The live page is at {address}/ and the state in {serving.state}. Ctrl+C stops it.")
         server.wait(service)
+
+
+def resumed(
+    options: Options, folder: Path, given: Collection[str]
+) -> "tuple[Monitor, RecordReader]":
+    """Return an empty monitor and a reader: as the folder's were, but for what was given."""
+    from streameval.batch import given_reference
+    from streameval.monitoring import control
+    from streameval.monitoring.settings import MonitorSettings
+    from streameval.service.store import peek_at_facts, stored_fields
+    from streameval.store.options import kept_fields, kept_settings, kept_spelling, spelling_from
+
+    facts = peek_at_facts(folder)
+    if not (facts and facts["settings"]):
+        return empty_monitor(options), record_reader(options)
+    stored, fields = MonitorSettings.from_state(facts["settings"]), stored_fields(facts)
+    spelling = spelling_from(facts["spelling"], stored.timezone)
+    spelling = replace(spelling, id_format=facts["layout"].get("id_format") or "text")
+    spelling = kept_spelling(spelling, options.spelling(), given)
+    reference = given_reference(options.reference, spelling)
+    arguments = options.arguments() | {"timezone": spelling.timezone, "reference": reference}
+    settings = kept_settings(stored, arguments, given)
+    named = replace(options, score=options.score or list(fields.score)).named()
+    reader = _checked_reader(options, kept_fields(fields, named, given), spelling, settings.silence)
+    return control.empty_monitor(settings), reader
 
 
 def empty_monitor(options: Options) -> "Monitor":
@@ -181,12 +227,18 @@ def empty_monitor(options: Options) -> "Monitor":
 
 
 def record_reader(options: Options) -> "RecordReader":
+    return _checked_reader(options, options.named(), options.spelling(), options.silence)
+
+
+def _checked_reader(
+    options: Options, named: Fields, spelling: Spelling, silence: str
+) -> "RecordReader":
     from streameval.readers.convert import Converter
     from streameval.service.ingest import RecordReader
 
-    if options.label == "" and options.silence != "negative" and options.id != "":
+    if named.label == "" and silence != "negative" and named.id != "":
         raise InputError("with --label '' every label is a positive; pass --silence negative")
     if len(set(options.score or ())) < len(options.score or ()):
         raise InputError("--score names one field twice")
-    Converter(options.named(), options.spelling())  # refuses a bad spelling now, not at a post
-    return RecordReader(options.named(), options.spelling(), options.silence)
+    Converter(named, spelling)  # refuses a bad spelling now, not at a post
+    return RecordReader(named, spelling, silence)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import Context, Option
 
 from streameval.errors import OptionError
 from streameval.evaluation.settings import MAX_BINS
@@ -35,6 +35,9 @@ Text = str | None
 Texts = list[str] | None
 Notify = Annotated[
     Texts, _alarms("URL", "Tell this Apprise URL of incidents. Repeats. Or set STREAMEVAL_NOTIFY.")
+]
+Reset = Annotated[
+    Texts, Option(metavar="OPTION", help="Put a stored option back to its default. Repeats.")
 ]
 
 
@@ -170,6 +173,15 @@ class Options:
                 raise OptionError("min_change", text, "must be KIND=X, as in ranking=0.05")
             settings.setdefault("min_change", {})[kind.strip()] = _number(change, "min_change")
         return False if self.no_drift else DriftDetector(**settings)
+
+
+def given_in(context: Context) -> dict[str, Any]:
+    """Return the options that a flag or the file of `--config` gave, with their values."""
+    return {
+        name: value
+        for name, value in context.params.items()
+        if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"
+    }
 
 
 def notify_urls(given: Texts) -> list[str]:

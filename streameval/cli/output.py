@@ -19,6 +19,7 @@ from streameval.errors import InputError, in_flags
 from streameval.state import write_atomically
 
 if TYPE_CHECKING:
+    from streameval.daily import DailyJob
     from streameval.monitoring.report import Report
 
 _output = partial(option, "Output")
@@ -80,23 +81,33 @@ class Outputs:
         self,
         report: "Report",
         state: Any = None,
-        commit: Callable[[], None] | None = None,
+        job: "DailyJob | None" = None,
         wording: Callable[[str], str] = in_flags,
     ) -> None:
         """Write the files, print the report, and exit with status 1 if a gate calls for it.
 
-        `state` is the Monitor or Evaluator behind the report. `commit` is called once nothing is
-        left that could refuse the run. `wording` spells the options that advice names.
+        `state` is the Monitor or Evaluator behind the report. A `job` is saved once nothing is
+        left that could refuse its rows, which no gate does. `wording` spells the options that advice names.
         """
+        from streameval.monitoring.monitor import load
         from streameval.monitoring.report import worded_in_flags
         from streameval.readers.doubts import doubts_about
 
-        report = worded_in_flags(report, wording)
+        unworded, report = report, worded_in_flags(report, wording)
         figures = report.to_dict() if self.json or self.require else {}
-        failures = list(filter(None, [it.failure(figures) for it in self._requirements()]))
+        try:
+            failures = list(filter(None, [it.failure(figures) for it in self._requirements()]))
+        except InputError as error:
+            if not job:
+                raise
+            job.save(state, unworded)
+            raise InputError(error.message, ". This run's rows are kept") from None
         self._write_files(report, state)
-        if commit:
-            commit()
+        if job:
+            failures += self._failures_if_stale(report)
+            job.save(state, unworded)
+        if self.save:
+            (load(job.path) if job else state).save(self.save)  # a job's rows on hold are on disk
         if self.json:
             print(json.dumps(figures, indent=2, allow_nan=False), flush=True)
         else:
@@ -114,9 +125,15 @@ class Outputs:
         if failures or (self.fail_on_alarm and any(alarm.active for alarm in report.alarms)):
             raise typer.Exit(1)
 
+    def _failures_if_stale(self, report: "Report") -> list[str]:
+        """No gate passes on stale rows, but one on the health, which says for itself what may."""
+        paths = [requirement.path for requirement in self._requirements()]
+        is_on_health = all(path.startswith(("health.status", "health.findings")) for path in paths)
+        if is_on_health and not self.fail_on_alarm:
+            return []
+        return [it.message for it in report.health.findings if it.kind == "predictions_stalled"]
+
     def _write_files(self, report: "Report", state: Any) -> None:
-        if self.save:
-            state.save(self.save)
         if self.html:
             from streameval.render import html
 

@@ -3,9 +3,8 @@
 The text is split into a path, a comparison and a value. Nothing in it is ever run.
 
 A list counts from 0, or from -1 at its end. Numbers take >=, <=, >, <, = and !=, and words, true
-and false take the last two. An undefined figure fails every comparison. A path that names nothing
-is a usage error, even for a segment that has had no row yet, and a daily job then keeps none of
-that run's rows.
+and false take the last two. An undefined figure fails every comparison, as does one of a
+segment or a version that has had no row yet. Any other path that names nothing is a usage error.
 
 >>> Requirement.parse("overall.roc_auc>=0.9").failure({"overall": {"roc_auc": 0.75}})
 'overall.roc_auc>=0.9, as it is 0.75'
@@ -29,6 +28,7 @@ _COMPARISONS |= _EQUALITIES
 _FORM = re.compile(rf"(.*?[^<>=!\s])\s*({'|'.join(_COMPARISONS)})\s*([^<>=!]+)")
 _INDEX = re.compile(r"(-?[0-9]{1,9})(?:\.(.+))?")
 _LIKE_OVERALL = ("mature", "window")  # null unless they were asked for
+_KEYED_BY_VALUE = (".segments.", ".versions.")
 _MOST_NAMED = 5
 
 
@@ -77,6 +77,8 @@ class Requirement:
             return self._find(item, index[2] or "", f"{above}{index[1]}.")
         # A key may hold dots itself, so the longest that fits is taken.
         keys = [it for it in node if f"{rest}.".startswith(f"{it}.")] if type(node) is dict else []
+        if not keys and f".{above}".endswith(_KEYED_BY_VALUE):
+            return None, f"no row has that value in {above[:-1]}" + self._near(node, rest, above)
         if not keys:
             self._refuse("names nothing in the report" + self._near(node, rest, above))
         key = max(keys, key=len)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -25,6 +25,20 @@ from streameval.monitoring.timeline import Timeline
 from streameval.state import Piece, State, restore
 
 
+class Clocks(NamedTuple):
+    """How far a monitor's stream has come."""
+
+    rows: int  # the predictions that have been accepted
+    oldest: int  # the times of the predictions
+    newest: int
+    newest_label: int  # what the label feed's clock would be if it had never been declared
+    declared: int  # the time that `labels_complete_until` was last given
+
+    @property
+    def latest(self) -> int:
+        return max(self.newest, self.newest_label, self.declared)
+
+
 class MonitorControl:
     """The calls on a monitor that serve this package's own front ends, and are not public.
 
@@ -45,35 +59,16 @@ class MonitorControl:
         return self._engine.setup.dimensions
 
     @property
-    def newest_time(self) -> int:
-        """The time of the newest prediction."""
-        return self._engine.ledger.newest
-
-    @property
-    def oldest_time(self) -> int:
-        """The time of the oldest prediction."""
-        triangle = self._engine.judging.triangle
-        return triangle.extent[0] if triangle.is_timed and triangle.extent else NO_TIME
-
-    @property
-    def rows(self) -> int:
-        """How many predictions have been accepted."""
-        return self._engine.rows
-
-    @property
-    def label_clock(self) -> int:
-        """The time until which the labels are taken to be complete."""
-        return self._engine.clock.time
-
-    @property
-    def newest_label_time(self) -> int:
-        """What the label feed's clock would be if it had never been declared."""
-        return replace(self._engine.clock, declared=NO_TIME).time
-
-    @property
-    def declared_label_clock(self) -> int:
-        """The time that `labels_complete_until` was last given."""
-        return self._engine.clock.declared
+    def clocks(self) -> Clocks:
+        engine = self._engine
+        triangle = engine.judging.triangle
+        return Clocks(
+            rows=engine.rows,
+            oldest=triangle.extent[0] if triangle.is_timed and triangle.extent else NO_TIME,
+            newest=engine.ledger.newest,
+            newest_label=replace(engine.clock, declared=NO_TIME).time,
+            declared=engine.clock.declared,
+        )
 
     @property
     def segments(self) -> list[list[str]]:

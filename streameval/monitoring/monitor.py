@@ -27,7 +27,15 @@ from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
 from streameval.monitoring.report import Report
 from streameval.monitoring.settings import MonitorSettings, split_thresholds
 from streameval.monitoring.turns import Turns
-from streameval.state import Saveable, State, StrPath, is_database, object_in, write, write_atomically
+from streameval.state import (
+    Saveable,
+    State,
+    StrPath,
+    is_database,
+    object_in,
+    write,
+    write_atomically,
+)
 
 T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -203,7 +211,7 @@ class Monitor(Saveable, kind="monitor"):
     ) -> None:
         """Add columns of predictions. `score` may be {model: column}, with the champion first.
 
-        Rows with an `id` are held for `add_labels`, and one whose id is on hold gives only its label.
+        Rows with an `id` are held for `add_labels`, and a repeated one gives only its label.
         A `label` of None is not known yet. `entity` is the card, for intervals and card precision.
         A challenger's score may be None, and `decision` may be {model: column} too. `segment` is a
         column or {dimension: column}, where a name such as "amount:50,200" cuts numbers into bands.

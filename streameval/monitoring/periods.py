@@ -196,7 +196,7 @@ class Periods:
             if span.timed != self.span.timed or len(
                 np.setdiff1d(edges, self._edges(int(edges[0]), int(edges[-1])))
             ):
-                problem = f" {span} is not made of whole periods of {self.span}, which the state has"
+                problem = f" {span} is not made of whole periods of the stored {self.span}"
                 raise InputError(option("every"), problem)
             periods._extent = first, last
         periods._retired_until, periods._retired_figures, periods.archive = NO_TIME, {}, None

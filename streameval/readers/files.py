@@ -32,6 +32,7 @@ from streameval.readers.history import History, label_words
 from streameval.readers.inputs import Input
 from streameval.readers.limits import MAX_LINE, SAMPLE_ROWS
 from streameval.readers.names import Request, no_such_column, show_names, usual
+from streameval.readers.overlaps import Overlaps
 from streameval.readers.records import JsonFile, is_json_lines
 from streameval.readers.source import Source
 from streameval.readers.text import Table
@@ -81,6 +82,7 @@ class Files:
         self._uncounted: list[Times] = []  # of skipped rows that no monitor has been told of yet
         self._time_is_unasked = earlier.time_is_unasked  # then a bad time does not stop the run
         self._lost_a_time = False
+        self._overlaps = Overlaps()
 
     def tables(self) -> Iterator[Table]:
         """The valid rows as a Converter gives them, with their file and place for messages."""
@@ -126,7 +128,9 @@ class Files:
             self._history.teach(converter)
         rows_before, unseen = self.rows, set(fields.columns()) - set(columns.names)
         ahead: Any = source.prefetched if source else iter  # parsing and converting overlap
-        chunks = ahead(self._counted(columns.chunks(fields.columns()), source))
+        overlaps = self._overlaps if self._may_overlap else None
+        wanted = fields.columns() + (overlaps.begin(given, columns.names) if overlaps else [])
+        chunks = ahead(self._counted(columns.chunks(list(dict.fromkeys(wanted))), source))
         chunks = _settled(chunks, converter, file.separator == ";")
         converted = ((chunk, *converter.convert(chunk.table)) for chunk in chunks)
         pieces, is_new, older = ahead(converted), False, 0
@@ -135,10 +139,14 @@ class Files:
         for chunk, table, faults in pieces:
             is_new = is_new or len(table) > 0
             unseen = {n for n in unseen if chunk.table[n].null_count == len(chunk.table)}
+            if overlaps:
+                overlaps.see(chunk.table, table)
             valid = self._valid_rows(chunk, table, faults, fields)
             if self._history and not fields.id:
                 older += self._count_older(self._history, times_in(valid, "time"))
             yield valid
+        if overlaps:
+            overlaps.end()
         if older:
             self._listener.notice(
                 f"{name}: {older:,} of its rows are older than the newest of an earlier run. They "
@@ -154,6 +162,12 @@ class Files:
         if len(signs := set().union(*(rule.currencies for rule in converter.numbers))) > 1:
             mixed = show_names(sorted(signs))
             self._listener.notice(f"{name}: amounts in {mixed} are added up unconverted")
+
+    @property
+    def _may_overlap(self) -> bool:
+        """Whether several files of predictions are read with no ids, nor a word to do without."""
+        has_no_ids = self._request.named.id is None and not self.fields.id
+        return has_no_ids and len(self._inputs) > 1 and not self._history
 
     def _count_older(self, history: History, times: Times) -> int:
         """How many of these rows an earlier run may have had. The history notes the newest."""

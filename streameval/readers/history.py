@@ -10,6 +10,7 @@ one. Two files with the very same values count once.
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -63,6 +64,14 @@ class History:
         assert self.fields
         self.added += [list(pair) for pair in fields.pairs() if pair not in self.fields.pairs()]
         self.fields = fields
+
+    @contextmanager
+    def rereading(self, is_wanted: bool) -> Iterator[None]:
+        """Meanwhile, if it is wanted, take no input for one that earlier runs have read."""
+        hidden = self.inputs if is_wanted else []
+        self.inputs = self.inputs[len(hidden) :]
+        yield
+        self.inputs = hidden + [seen for seen in self.inputs if seen not in hidden]
 
     def teach(self, converter: Converter) -> None:
         """Tell a file's converter what earlier files proved, unless an option says otherwise."""

@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from streameval.errors import InputError, Message, OptionError, show
-from streameval.evaluation.times import as_time, iso
+from streameval.evaluation.times import as_period, as_time, iso
 from streameval.monitoring.report import Report
 from streameval.monitoring.timeline import Timeline
 from streameval.readers.convert import Fault
@@ -25,7 +25,6 @@ from streameval.service.durable import Answer, StorageError
 from streameval.service.ingest import KINDS, Kind, Post
 from streameval.service.panel import is_empty, panel
 from streameval.service.service import Listing, Service
-from streameval.service.timestamps import check_not_ahead
 from streameval.service.uploads import ReadToEnd, Uploads
 
 if TYPE_CHECKING:
@@ -178,7 +177,7 @@ class _Routes:
         spelling = self._settings.reader.spelling
         try:
             until = as_time(read_time(str(text), "time", spelling.time_format, spelling.timezone))
-            check_not_ahead(until, self._settings)
+            self._settings.limits.check_not_ahead(until, "time")
         except OptionError as error:
             problem = Message(f"the time {show(text)} ", error.problem)
             raise Refusal(422, problem, row=0, field="time") from None

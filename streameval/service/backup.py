@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 from streameval.errors import InputError
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
-from streameval.store.database import Database
 from streameval.service.folder import JOURNAL, verified
 from streameval.service.restore import restore
 from streameval.service.store import Store
 from streameval.state import sync_folder
+from streameval.store.database import Database
 
 
 def back_up(folder: Path, destination: Path, *, accept_loss: bool = False) -> int | None:

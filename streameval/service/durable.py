@@ -23,15 +23,15 @@ from streameval.readers import feed
 from streameval.readers.convert import Fault
 from streameval.readers.history import known_words, label_words
 from streameval.readers.text import Table
-from streameval.store import schema
 from streameval.service.access import Refusal
 from streameval.service.arrivals import Arrivals
 from streameval.service.ingest import Batch, Delivery, Kind, Origin, Post
 from streameval.service.log import log_changes
-from streameval.service.restore import replay, restore, stored_fields
+from streameval.service.restore import replay, restore
 from streameval.service.settings import ServiceSettings
-from streameval.service.store import Entry, Offsets, Reject, Store
+from streameval.service.store import Entry, Offsets, Reject, Store, stored_fields
 from streameval.service.timestamps import Timestamps, reference_time, untimed
+from streameval.store import schema
 
 Answer = dict[str, Any]
 
@@ -74,7 +74,9 @@ class DurableMonitor:
         it, so no batch is ever replayed under other settings than its own.
         """
         store, settings = self._store, self._settings
-        changes = settings.apply_to(self._control, stored_fields(store), store.facts["layout"])
+        changes = settings.apply_to(
+            self._control, stored_fields(store.facts), store.facts["layout"]
+        )
         store.facts["first_start"] = store.facts["first_start"] or int(settings.clock())
         store.start()
         if changes or settings.counts_otherwise(store.facts):
@@ -160,7 +162,7 @@ class DurableMonitor:
         """Set the label feed's clock."""
         clock = pa.table({"label_time": pa.array([time], schema.ROW_COLUMNS["label_time"])})
         with self._guarded():
-            if time != self._control.declared_label_clock:
+            if time != self._control.clocks.declared:
                 entry = Entry("labels_until", 0, clock)
                 replay(self._monitor, self._settings.reader.fields, entry)
                 self._append(entry)
@@ -450,7 +452,7 @@ class DurableMonitor:
             on_fault(fault)
         bad = [row for fault in faults for row in fault.rows.tolist()]
         has_own_clock = self._is_confirmed and self._store.facts["predictions_have_times"]
-        clock = self._control.newest_time if has_own_clock else NO_TIME
+        clock = self._control.clocks.newest if has_own_clock else NO_TIME
         for fault in timestamps.cannot_stamp(batch, table, bad, clock):
             on_fault(fault)
             faults.append(fault)
@@ -482,7 +484,7 @@ class DurableMonitor:
     @property
     def _is_confirmed(self) -> bool:
         """Whether the predictions' clock rests on more than one row."""
-        return self._control.newest_time != NO_TIME and "predictions" not in self._unconfirmed
+        return self._control.clocks.newest != NO_TIME and "predictions" not in self._unconfirmed
 
     @property
     def _is_settled(self) -> bool:

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streameval.errors import InputError
-from streameval.store.database import Seal, has_table, read_only, verify
 from streameval.state import write_atomically
+from streameval.store.database import Seal, has_table, read_only, verify
 
 JOURNAL, CHECKPOINT, ACKNOWLEDGED, LOCK = (
     "journal.sqlite", "checkpoint.sqlite", "acknowledged", "lock",

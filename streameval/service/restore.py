@@ -8,8 +8,7 @@ from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.settings import MonitorSettings
 from streameval.readers import feed
 from streameval.readers.fields import Fields
-from streameval.readers.history import frozen
-from streameval.service.store import Entry, Store
+from streameval.service.store import Entry, Store, stored_fields
 
 
 class Restored(NamedTuple):
@@ -26,7 +25,7 @@ def restore(store: Store) -> Restored:
     A checkpoint has its own. They are newer than the facts' if a crash cut a change short, and the
     journal then has no batch to replay.
     """
-    checkpoint, fields = store.checkpoint, stored_fields(store)
+    checkpoint, fields = store.checkpoint, stored_fields(store.facts)
     settings = MonitorSettings.from_state(store.facts["settings"])
     monitor = checkpoint.rewind() or empty_monitor(settings)
     control = MonitorControl(monitor)
@@ -40,11 +39,6 @@ def restore(store: Store) -> Restored:
         replay(monitor, fields, entry)
         batches, rows = batches + 1, rows + len(entry.rows or ())
     return Restored(monitor, batches, rows)
-
-
-def stored_fields(store: Store) -> Fields:
-    """Those that the journal's batches were read by. Format 1 had no more than the models."""
-    return Fields(**frozen(store.facts["fields"] or {"score": store.facts["models"]}))
 
 
 def replay(monitor: Monitor, fields: Fields, entry: Entry) -> None:

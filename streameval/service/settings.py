@@ -21,9 +21,11 @@ from streameval.state.schema import COLUMNS, conform
 from streameval.store.guard import Limits
 from streameval.store.options import state_of_spelling
 
+_LIMITS = Limits(max_ahead=600 * SECOND)
 _REMEDY = (
-    "leave it out to use the stored one, or give a new --state folder. The old figures stay readable: "
-    "`streameval backup {} DESTINATION` copies them, and streameval.load opens either folder"
+    "leave it out to use the stored one, or give a new --state folder. The old figures stay "
+    "readable: `streameval backup {} DESTINATION` copies them, and streameval.load opens either "
+    "folder"
 )
 
 
@@ -36,7 +38,7 @@ class ServiceSettings:
     reader: RecordReader
     max_body: int = 8 * 2**20  # bytes
     max_queue: int = 32  # posts that have begun and have not been answered
-    limits: Limits = Limits(600 * SECOND)
+    limits: Limits = _LIMITS
     checkpoint_every: int = 200_000  # rows, or other work that takes as long to do again
     notes: tuple[str, ...] = ()  # put before each report's own
     log: Log = field(default_factory=Log)

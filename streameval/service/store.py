@@ -17,10 +17,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from streameval.errors import InputError
+from streameval.monitoring.control import MonitorControl
+from streameval.readers.fields import Fields
+from streameval.readers.history import frozen
 from streameval.readers.text import Table
-from streameval.store import schema
 from streameval.service.checkpoint import Checkpoint
-from streameval.store.database import Database, format_of, read_only
 from streameval.service.folder import (
     CHECKPOINT,
     JOURNAL,
@@ -31,9 +32,10 @@ from streameval.service.folder import (
     verified,
 )
 from streameval.state import State, lock
-from streameval.monitoring.control import MonitorControl
-from streameval.store.archive import add_periods, read_periods
 from streameval.state.schema import UnknownField, conform
+from streameval.store import schema
+from streameval.store.archive import add_periods, read_periods
+from streameval.store.database import Database, format_of, read_only
 
 KEPT_RECEIPTS = 100_000
 KEPT_REJECTS = 1_000
@@ -201,6 +203,11 @@ class Store:
         self._journal.execute(
             f"DELETE FROM {table} WHERE number <= (SELECT max(number) FROM {table}) - {kept}"
         )
+
+
+def stored_fields(facts: dict[str, Any]) -> Fields:
+    """Return those that the journal's batches were read by."""
+    return Fields(**frozen(facts["fields"] or {"score": facts["models"]}))
 
 
 def peek_at_facts(folder: Path) -> dict[str, Any] | None:

@@ -13,8 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from streameval.errors import OptionError
-from streameval.evaluation.times import HOUR, NO_TIME, SECOND, Times, iso
+from streameval.evaluation.times import HOUR, NO_TIME, SECOND, Times
 from streameval.metrics.numeric import Index
 from streameval.monitoring.control import MonitorControl
 from streameval.readers.convert import Fault
@@ -31,13 +30,8 @@ _TOO_OLD_TO_STAMP = (
 
 def reference_time(kind: Kind, control: MonitorControl) -> int:
     """The time that new rows of this kind are held against, or NO_TIME."""
-    newest = control.newest_time
-    return newest if kind == "predictions" else max(newest, control.newest_label_time)
-
-
-def check_not_ahead(time: int, settings: ServiceSettings) -> None:
-    if time > settings.limits.latest:
-        raise OptionError("time", iso(time), settings.limits.too_far_ahead)
+    newest = control.clocks.newest
+    return newest if kind == "predictions" else max(newest, control.clocks.newest_label)
 
 
 def untimed(table: Table, bad: Sequence[int]) -> Index:
@@ -57,7 +51,9 @@ class Timestamps:
 
     def __init__(self, settings: ServiceSettings) -> None:
         self._settings, self._has_stamped = settings, False
-        self._checks = {name: guard.TimeGuard(settings.limits, in_order=True) for name in TIME_FIELD.values()}
+        self._checks = {
+            name: guard.TimeGuard(settings.limits, in_order=True) for name in TIME_FIELD.values()
+        }
 
     def cannot_stamp(
         self, batch: Batch, table: Table, bad: Sequence[int], clock: int
@@ -92,10 +88,10 @@ class Timestamps:
 
     def stamp_labels(self, batch: Batch, table: Table, control: MonitorControl) -> Table:
         """With the stream's own clock, which suits old logs too, so that the later label stands."""
-        newest = control.newest_time
+        newest = control.clocks.newest
         if batch.kind != "labels" or newest == NO_TIME or not table["label_time"].null_count:
             return table
-        first = max(newest, control.newest_label_time + 1)
+        first = max(newest, control.clocks.newest_label + 1)
         return _stamped(table, "label_time", first + np.arange(len(table)))
 
     def absurd(
@@ -109,16 +105,16 @@ class Timestamps:
     ) -> list[Fault]:
         """Times too far ahead and, until the predictions' clock `is_confirmed`, too far behind."""
         faults: list[Fault] = []
-        settings, newest = self._settings, control.newest_time
+        settings, newest = self._settings, control.clocks.newest
         idle = 0 if last_arrival is None else int((settings.clock() - last_arrival) * SECOND)
         clock = reference_time(batch.kind, control)
-        stream = guard.Stream(clock, control.rows, settings.retention, idle)
+        stream = guard.Stream(clock, control.clocks.rows, settings.retention, idle)
         if batch.kind == "labels":
             stream = stream._replace(newest_prediction=newest)
         for name, check in self._checks.items():
             if column := getattr(batch.fields, name):
                 times = times_of(table, name, [*bad, *(r for f in faults for r in f.rows)])
-                behind = self._long_pause if name == "time" and not is_confirmed else None
+                behind = settings.limits.long_pause if name == "time" and not is_confirmed else None
                 faults += check.faults(column, times, stream, behind)
                 if name == "time":  # for the labels that come with their rows
                     times[[row for fault in faults for row in fault.rows]] = NO_TIME
@@ -138,14 +134,10 @@ class Timestamps:
         name, settings = TIME_FIELD[batch.kind], self._settings
         times = times_of(table, name, bad)
         times = times[(times != NO_TIME) & (times <= settings.limits.latest)]
-        reach = max(settings.retention, self._long_pause)
+        reach = max(settings.retention, settings.limits.long_pause)
         if not len(times) or (abs(times - first) <= reach).any():
             return False
         return self._checks[name].witnesses(times) > 1
-
-    @property
-    def _long_pause(self) -> int:
-        return self._settings.limits.max_gap or guard.LONG_PAUSE
 
 
 def _arrivals(batch: Batch) -> Times:

@@ -7,7 +7,13 @@ The classes choose what to write, and `schema` says what a file holds. Neither a
 attribute's appears in a file. Files of earlier formats are read by `streameval.migration`.
 """
 
-from streameval.state.codec import StrPath, remove_leftovers, sync_folder, version_of, write_atomically
+from streameval.state.codec import (
+    StrPath,
+    remove_leftovers,
+    sync_folder,
+    version_of,
+    write_atomically,
+)
 from streameval.state.locking import lock
 from streameval.state.names import SavedNames
 from streameval.state.pieces import Piece, with_pieces

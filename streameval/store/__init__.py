@@ -7,6 +7,8 @@
     archive    the figures of retired periods
     file       a daily job's one file, in which a run is one transaction
     guard      refuses the times that cannot be true
+    held_files a run's files, which wait until the guard has seen all their times
+    freshness  whether a daily job's predictions have stopped
     options    what is left out of a later run or start is kept
 
 A service has the same tables in a folder, beside a journal: see `streameval.service`.

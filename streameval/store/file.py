@@ -14,7 +14,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from streameval.errors import InputError
+from streameval.errors import InputError, keyword
 from streameval.migration import read
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
@@ -69,7 +69,13 @@ class StateFile:
         contents = read(self._path.read_bytes(), str(self._path))
         if not contents["monitor"] or contents["spark"]:
             raise InputError(f"{self._path} holds no Monitor that a run can carry on from")
-        self.job = contents["job"]
+        saved, self.job = contents["monitor"], contents["job"]
+        classes = (saved["label_values"][name] for name in ("positive", "negative"))
+        if saved["settings"]["as_of"] is not None or any(classes):
+            raise InputError(
+                f"{self._path} was saved with an as-of time, or with label values of its own, so a "
+                "run cannot carry on from it; give a new ", keyword("state"), " file",
+            )  # fmt: skip
         return object_in(contents, Monitor, source=str(self._path))
 
     def keep(self, monitor: Monitor) -> None:

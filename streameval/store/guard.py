@@ -15,17 +15,16 @@ A leap needs no witnesses if as much time has passed on the machine's clock sinc
 
 import math
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streameval.errors import Message, option
-from streameval.evaluation.times import DAY, NO_TIME, Times, duration_text, iso
+from streameval.errors import Message, OptionError, option
+from streameval.evaluation.times import DAY, NO_TIME, Times, as_duration, duration_text, iso
 from streameval.metrics.numeric import Mask
 from streameval.readers.convert import Fault
 
-LONG_PAUSE = 90 * DAY  # one row alone never moves a clock further
-
+_LONG_PAUSE = 90 * DAY  # one row alone never moves a clock further
 _SHORTEST_LEAP, _LONGEST_FREE_PAUSE = 7 * DAY, 45 * DAY
 _MOST_WITNESSES = 100
 _LEAST_SHARE = 0.05  # of a run's rows, that must lie beyond a long pause
@@ -36,6 +35,20 @@ class Limits(NamedTuple):
 
     max_ahead: int
     max_gap: int | None = None
+
+    @classmethod
+    def parse(cls, max_ahead: Any, max_gap: Any) -> Self:
+        ahead = as_duration(max_ahead, "max_ahead", allow_zero=True)
+        return cls(ahead, None if max_gap is None else as_duration(max_gap, "max_gap"))
+
+    def check_not_ahead(self, time: int, name: str) -> None:
+        """Refuse a time that was given for an option, if it has yet to come."""
+        if time > self.latest:
+            raise OptionError(name, iso(time), self.too_far_ahead)
+
+    @property
+    def long_pause(self) -> int:
+        return self.max_gap or _LONG_PAUSE
 
     @property
     def latest(self) -> int:
@@ -73,14 +86,14 @@ class TimeGuard:
     """
 
     def __init__(self, limits: Limits, *, in_order: bool) -> None:
-        self._limits, self._in_order = limits, in_order
+        self.limits, self._in_order = limits, in_order
         self._doubted: set[int] = set()
 
     def faults(
         self, column: str, times: Times, stream: Stream, behind: int | None = None
     ) -> list[Fault]:
         """Return the rows whose times cannot be true, which may lie over `behind` in the past."""
-        future = times > self._limits.latest
+        future = times > self.limits.latest
         rows = np.flatnonzero((times != NO_TIME) & ~future)
         far = np.zeros(len(times), bool)
         if len(rows):
@@ -94,19 +107,19 @@ class TimeGuard:
         )
         return [
             Fault(column, np.flatnonzero(bad), iso(times[bad][0]), problem)
-            for bad, problem in ((future, self._limits.too_far_ahead), (far, too_far))
+            for bad, problem in ((future, self.limits.too_far_ahead), (far, too_far))
             if bad.any()
         ]
 
     def witnesses(self, times: Times) -> int:
         """Return how many rows bear these times out. The very same time again is a retry."""
         others = self._doubted - set(times.tolist()) if self._doubted else ()
-        reach = self._limits.max_gap or LONG_PAUSE
+        reach = self.limits.long_pause
         return len(times) + sum(abs(other - int(times[-1])) <= reach for other in others)
 
     def _far(self, times: Times, stream: Stream, behind: int | None) -> Mask:
         """Return the times beyond a leap from the clock or, with none, from their own median."""
-        far, shortest = np.zeros(len(times), bool), self._limits.shortest_leap
+        far, shortest = np.zeros(len(times), bool), self.limits.shortest_leap
         if stream.clock != NO_TIME and behind is None and times.max() <= stream.clock + shortest:
             return far
         anchor = stream.clock if stream.clock != NO_TIME else np.sort(times)[len(times) // 2]
@@ -126,16 +139,16 @@ class TimeGuard:
 
     def _is_false_leap(self, times: Times, edge: int, gap: int, pace: int, stream: Stream) -> bool:
         """Judge the `gap` after the time `edge`. The rows just before it took as long as `pace`."""
-        if edge + gap <= stream.clock + stream.idle + self._limits.shortest_leap:
+        if edge + gap <= stream.clock + stream.idle + self.limits.shortest_leap:
             return False
-        beyond, given = times > edge, self._limits.max_gap
+        beyond, given = times > edge, self.limits.max_gap
         if not given and stream.newest_prediction != NO_TIME:
             pace = max(pace, trailing := edge - stream.newest_prediction)
             if gap <= trailing:
                 return False
         stays = beyond[-1] if self._in_order else 2 * beyond.sum() >= len(times)
         is_few = self._are_few(times, beyond, gap, stream)
-        if gap > (given or LONG_PAUSE) and self._in_order and not stays:
+        if gap > self.limits.long_pause and self._in_order and not stays:
             return True
         if given or gap > min(_LONGEST_FREE_PAUSE, stream.retention or _LONGEST_FREE_PAUSE):
             return is_few  # for then later rows may be lost as too late
@@ -144,7 +157,7 @@ class TimeGuard:
     def _are_few(self, times: Times, beyond: Mask, gap: int, stream: Stream) -> bool:
         """A long stream needs more witnesses than a short one: the square root of its rows."""
         needed = min(math.isqrt(stream.rows + len(times)) - 1, _MOST_WITNESSES)
-        if gap > (self._limits.max_gap or LONG_PAUSE):
+        if gap > self.limits.long_pause:
             needed = max(needed, 2, 0 if self._in_order else int(_LEAST_SHARE * len(times)))
         return self.witnesses(times[beyond]) < needed
 

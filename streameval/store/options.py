@@ -11,14 +11,17 @@ from typing import Any
 
 from streameval.errors import InputError, OptionError, option
 from streameval.metrics.cost import Cost
+from streameval.monitoring.control import MonitorControl
+from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.settings import MonitorSettings
 from streameval.readers.fields import FIELDS, Fields, Spelling
 from streameval.readers.history import frozen
 from streameval.state import State
 
-MAX_BINS = 2**14  # the default where there is a sketch for every period or segment of a long run
+MAX_BINS = 2**14  # the default of a store with a retention, which has a sketch for every period
 
 _CLASSES = ("positive", "negative")  # values may be added to these
+_PARTS_OF_FIELDS = {"deciders": "decision", "bands": "segment"}
 _CELLS = ("fp", "fn", "tp", "tn")
 RESETTABLE = (
     "threshold", *(f"cost_{cell}" for cell in _CELLS), "silence", "false_alarm_every",
@@ -54,9 +57,12 @@ def given_names(values: Mapping[str, Any], reset: Iterable[str]) -> set[str]:
 
 
 def kept_settings(
-    stored: MonitorSettings, today: MonitorSettings, given: Collection[str]
+    stored: MonitorSettings, arguments: dict[str, Any], given: Collection[str]
 ) -> MonitorSettings:
-    """Return the stored settings, with today's value for each option that was given."""
+    """Return the stored settings, with those of Monitor's arguments that were given."""
+    if "every" not in given:  # top_k is checked against it
+        arguments = arguments | {"every": stored.described()["every"]}
+    today = MonitorControl(Monitor(**arguments)).settings
     values = {name: value for name, value in vars(today).items() if name in given}
     values["thresholds"] = ({} if "threshold" in given else stored.thresholds) | today.thresholds
     if "threshold=" in given:
@@ -83,6 +89,13 @@ def kept_spelling(stored: Spelling, today: Spelling, given: Collection[str]) -> 
         words = map(str, (*getattr(stored, name), *values.get(name, ())))
         values[name] = tuple(dict.fromkeys(words))
     return replace(stored, **values)
+
+
+def kept_fields(stored: Fields, today: Fields, given: Collection[str]) -> Fields:
+    """Return a service's stored fields, with those that were named today."""
+    names = [name for name in FIELDS if name in given]
+    names += [part for part, name in _PARTS_OF_FIELDS.items() if name in given]
+    return replace(stored, **{name: getattr(today, name) for name in names})
 
 
 def spelling_from(state: State | None, timezone: str) -> Spelling:

@@ -334,7 +334,9 @@ class ChunkIndex:
             rows = self._database.execute(query, (bucket * _FRAGMENTS, (bucket + 1) * _FRAGMENTS))
             entries = _entries(blob for (blob,) in rows)
             held, sought = entries >> _CHUNK_BITS, keys[part] % 2**_TAG_BITS
-            nearest = sought.take(sought.searchsorted(held), mode="clip") if len(sought) > 1 else sought
+            nearest = (
+                sought.take(sought.searchsorted(held), mode="clip") if len(sought) > 1 else sought
+            )
             found.update(entries[held == nearest].tolist())
             self._buckets_read += 1
         return sorted({entry & _CHUNK_MASK for entry in found})

@@ -13,7 +13,15 @@ import pyarrow as pa
 
 from streameval.evaluation.times import as_duration
 from streameval.state import codec
-from streameval.state.schema import COLUMNS, MONITOR_SETTINGS, OUTBOX, SPELLING, Default, MapOf, Maybe
+from streameval.state.schema import (
+    COLUMNS,
+    MONITOR_SETTINGS,
+    OUTBOX,
+    SPELLING,
+    Default,
+    MapOf,
+    Maybe,
+)
 
 FORMAT = 3
 FIRST_SEALED = 2  # the format from which a folder has had today's tables and facts

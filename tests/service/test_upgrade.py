@@ -9,10 +9,10 @@ import pytest
 
 import streameval as se
 from streameval.errors import InputError
-from streameval.store import schema
-from streameval.store.database import Database
 from streameval.state import version_of
 from streameval.state.schema import MONITOR_SETTINGS, Default
+from streameval.store import schema
+from streameval.store.database import Database
 from tests.compatibility.scenarios import END, SAVED_AT, posts
 from tests.compatibility.stored import FIXTURES, assert_goes_on_as, assert_opens_as, reports, unpack
 from tests.service.rigs import DAY, START, predictions
