@@ -188,7 +188,7 @@ class DailyJob(ExitStack):
         if self.options.replaces:
             if not (predictions.fields.id or labels):
                 raise InputError(option("replace"), f" needs ids, and {self.path} has none")
-            control.replace_repeats()
+            control.treat_repeats(replace=True)
             for table in labels.tables() if labels else ():
                 control.forget_labels(plain(table["id"]))
 

@@ -87,7 +87,8 @@ class Outputs:
         """Write the files, print the report, and exit with status 1 if a gate calls for it.
 
         `state` is the Monitor or Evaluator behind the report. A `job` is saved once nothing is
-        left that could refuse its rows, which no gate does. `wording` spells the options that advice names.
+        left that could refuse its rows, which no gate does. `wording` spells the options that
+        advice names.
         """
         from streameval.monitoring.monitor import load
         from streameval.monitoring.report import worded_in_flags

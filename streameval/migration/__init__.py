@@ -2,9 +2,11 @@
 
     bytes -> format1.py -> format2.py -> today's schema
                             +- alarms.py: the alarms that were stored
+                            +- wild_times.py: the clocks that a wild time had moved
                             +- history.py: the nowcast's history, as cells of the triangle
 
 Each translator gives the contents of the next format, so an old file passes through all of them.
+folder.py has the rest of a service's folder.
 """
 
 from collections.abc import Iterable

@@ -5,7 +5,10 @@ no longer has. Of format 2, it writes only what format2.py reads or passes on.
 """
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
+
+import numpy as np
 
 Old = Any
 New = dict[str, Any]
@@ -137,7 +140,7 @@ def _breakdown(old: Old, rows: int) -> New:
     dimension = _kept(segments, joined_to_others="_demoted", has_uncoded="_is_full")
     return {
         "models": old["models"]["names"],
-        "groups": list(_groups(old)),
+        "groups": list(_with_challengers(_groups(old), len(old["models"]["names"]))),
         "dimensions": [dimension | {"values": list(segments["_codes"])}],
         "unpaired_rows": [[0, rows]] if sample else [],
         "periods": old["periods"] and _periods(old["periods"]),
@@ -168,6 +171,21 @@ def _groups(old: Old) -> Iterator[New]:
             yield group(_summary(slot["figures"], slot["snapshot"]), period=start)
         if periods["mature"]:
             yield group(_summary(periods["mature"]), period="mature")
+
+
+def _with_challengers(groups: Iterator[New], models: int) -> Iterator[New]:
+    """Yield the groups, and for each period and segment an empty pair for each challenger."""
+    bins = dict.fromkeys(("high", "weight", "squares", "amount"))
+    bins |= {"low": np.empty(0), "rows": np.empty(0, np.int64)}
+    for group in groups:
+        yield group
+        if group["period"] is None and group["dimension"] is None:
+            continue
+        summary = group["summary"]
+        sketch = summary["sketch"] | {"dropped_bits": 0, "negatives": bins, "positives": bins}
+        empty = {"cells": {name: [0] * 4 for name in summary["cells"]}, "sketch": sketch}
+        for model, is_paired in product(range(1, models), (False, True)):
+            yield group | {"model": model, "is_paired": is_paired, "summary": empty}
 
 
 def _periods(old: Old) -> New:

@@ -16,6 +16,7 @@ from streameval.judging.label_log import ByStep, LabelLog
 from streameval.judging.triangle import Triangle
 from streameval.migration.alarms import records_of
 from streameval.migration.history import inherited
+from streameval.migration.wild_times import repair
 from streameval.state import State
 
 
@@ -43,9 +44,11 @@ def _detector(detector: State) -> None:
 
 
 def _monitor(monitor: State) -> None:
+    times = repair(monitor) or _times(monitor)
+    _make_room_for_decisions(monitor["ledger"])
     settings, breakdown = monitor["settings"], monitor["breakdown"]
     triangle = Triangle(midnight(settings["timezone"]), settings["maturity"])
-    triangle = _begun(triangle, monitor["rows"], _times(monitor))
+    triangle = _begun(triangle, monitor["rows"], times)
     triangle = replace(triangle, labels=LabelLog(ages=_label_ages(breakdown, triangle.begins)))
     judge = Judge()  # a merged monitor had judged nothing, so its history is judged now
     if detectors := monitor.pop("detectors"):
@@ -59,6 +62,14 @@ def _monitor(monitor: State) -> None:
     monitor["triangle"] = triangle.to_state() | {"blocks": blocks}
     monitor["judge"] = judge.to_state()
     monitor.pop("score_sample", None)
+
+
+def _make_room_for_decisions(ledger: State) -> None:
+    """Give the rows on hold their challengers' decisions. For those on disk, see folder.py."""
+    ledger.setdefault("holds_challenger_decisions", False)
+    for run in ledger["predictions"] if ledger["models"] > 1 else ():
+        if run.get("challenger_decisions") is None:
+            run["challenger_decisions"] = np.full((1, ledger["models"] - 1), -1, np.int8)
 
 
 def _begun(empty: Triangle, rows: int, times: Sequence[int]) -> Triangle:

@@ -40,7 +40,7 @@ class Inherited(NamedTuple):
 def inherited(triangle: Triangle, history: State, monitor: State) -> Inherited:
     """Return an empty triangle filled with a monitor's history, on the nowcast's scale."""
     maturity = monitor["settings"]["maturity"]
-    step, table = _step_for(maturity), Table(0, ALL_ROWS, nowcast_scale_step(maturity))
+    step, table = step_for(maturity), Table(0, ALL_ROWS, nowcast_scale_step(maturity))
     # A history counted a row with no label as a negative, where silence meant that.
     is_silent = monitor["settings"]["silence"] == "negative" and monitor["counts"]["silent"] > 0
     parts, arrivals = [], triangle.labels.arrivals
@@ -74,7 +74,7 @@ def inherited(triangle: Triangle, history: State, monitor: State) -> Inherited:
     return Inherited(new, step == scale.step and not (lacks_ages or lacks_labels))
 
 
-def _step_for(maturity: int) -> int:
+def step_for(maturity: int) -> int:
     """Return the length of a history's steps: a round one that cut the maturity into 7 to 100."""
     longest = max(maturity // 7, 1)
     steps = -(-maturity // (100 * DAY)) * DAY, *(int(each * SECOND) for each in _ROUND_SECONDS)

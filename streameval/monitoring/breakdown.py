@@ -221,7 +221,7 @@ class Breakdown:
         new, models = cls(settings), len(state["models"])
         if models:
             new._name_models(tuple(state["models"]))
-        new.groups.restore(state["groups"], state["unpaired_rows"], models)
+        new.groups.restore(state["groups"], state["unpaired_rows"])
         new.dimensions.restore(state["dimensions"], is_settled=rows > 0)
         new.evidence = new.evidence.restored(state["evidence"], rows, newest)
         new.version_starts = {it["value"]: it["time"] for it in state["version_starts"]}

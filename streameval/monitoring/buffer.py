@@ -40,7 +40,6 @@ class RowBuffer:
         dimensions = engine.breakdown.dimensions
         self._dimensions = [it.name for it in dimensions if it.name and dimensions.first.is_used]
         self._has_versions = bool(dimensions.versions)
-        self._deciders = self._models if engine.ledger.holds_challenger_decisions else ()
         self._may_be_undated, self._can_join = settings.as_of is None, engine.ledger.models
         self._clock = partial(microseconds, zone=as_zone(settings.timezone))
         self._first, self._last, most = FIRST_TIME, LAST_TIME, room
@@ -129,7 +128,7 @@ class RowBuffer:
 
     def _is_decision(self, model: Any, decision: Any) -> bool:
         is_plain = self._check(None, 0.0, 1.0, 0.0, 0.0, decision) is not None
-        return is_plain and model in self._deciders
+        return is_plain and model in self._models
 
     def _segment_values(self, segment: Any) -> tuple[str, ...] | None:
         """The text of each dimension's value, if all are given and sure to be accepted."""

@@ -183,11 +183,6 @@ class MonitorControl:
 
     def use_tables(self, predictions: LedgerTable, waiting_labels: LedgerTable) -> None:
         """Keep the ledger's rows elsewhere, and out of saved states. Call again after a load."""
-        ledger = self._engine.ledger
-        ledger.predictions, ledger.waiting = predictions, waiting_labels
-
-    def move_rows_on_hold(self, predictions: LedgerTable, waiting_labels: LedgerTable) -> None:
-        """Do as `use_tables` does with empty tables, and give them the rows that are held now."""
         self._engine.ledger.move_to(predictions, waiting_labels)
 
     def use_archive(self, archive: Archive) -> Mapping[int, State]:
@@ -198,13 +193,13 @@ class MonitorControl:
         periods = self._engine.breakdown.periods
         return periods.use_archive(archive) if periods else {}
 
-    def ignore_times_of_repeats(self) -> None:
-        """For a service, where a row that is sent again may get a new time of arrival."""
-        self._engine.ledger.times_tell_rows_apart = False
+    def treat_repeats(self, *, replace: bool = False, compare_times: bool = True) -> None:
+        """Say what becomes of a row whose id is on hold, until the monitor is loaded again.
 
-    def replace_repeats(self) -> None:
-        """From now on, let a row whose id is on hold take the place of the one that holds it."""
-        self._engine.replaces = True
+        It may `replace` the row that holds the id. A service does not `compare_times`, as a row
+        that is sent again may get a new time of arrival.
+        """
+        self._engine.replaces, self._engine.ledger.times_tell_rows_apart = replace, compare_times
 
     def forget_labels(self, id: Any) -> None:
         """Take back every label that these ids have had, so that others can take their place."""

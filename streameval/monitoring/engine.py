@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.errors import InputError, option, show
+from streameval.errors import InputError, show
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, Span, Times, moment
@@ -93,11 +93,6 @@ class Engine:
     def screen(self, new: Predictions) -> Screened:
         """Set aside the rows that cannot count, and say how many go for each reason."""
         self.breakdown.dimensions.check(new.segments)
-        if new.rows.challenger_decisions is not None and not self.ledger.holds_challenger_decisions:
-            raise InputError(
-                "this folder was begun by a release that held no decisions of challengers; give ",
-                option("decision"), " for the champion alone, or use a new folder",
-            )  # fmt: skip
         negatives = int(np.count_nonzero(new.rows.label == 0))
         counts = {"read": len(new.rows), "negatives_read": negatives}
 
@@ -192,7 +187,7 @@ class Engine:
         old, new = self._without_silence(old), self._without_silence(new)
         self.breakdown.vacate(old, new, change.ids)
         if self.window and new.time is not None and new.time.max() > old.column("time").max():
-            newest = new.of_model(0).take(new.time.argmax(keepdims=True))
+            newest = new.of_model(0).take(np.array([new.time.argmax()]))
             self.window.add(replace(newest, label=np.full(1, -1, np.int8)))  # only moves it on
         self.recount(old, new, change.ids)
         self._move_on()

@@ -112,8 +112,8 @@ class Groups:
     Summaries are values, so `copy` costs one reference for each period, and a change to the copy
     leaves the original as it was.
 
-    `unpaired` has runs of row numbers, [start, end). A state of format 1 counted those rows for its
-    challengers only overall, so in every other group the challengers are taken to lack them.
+    `unpaired` has runs of row numbers, [start, end). Those rows count for the challengers only
+    overall. In every other group the challengers lack them, also when they are restated.
     """
 
     def __init__(self, settings: MonitorSettings) -> None:
@@ -189,7 +189,7 @@ class Groups:
             for group, it in groups.items()
         ]
 
-    def restore(self, state: list[State], unpaired: list[list[int]], models: int) -> None:
+    def restore(self, state: list[State], unpaired: list[list[int]]) -> None:
         for saved in sorted(state, key=lambda saved: saved["model"]):
             group = Group(saved["period"], saved["dimension"], saved["value"])
             summary = ClusteredSummary.from_state(saved["summary"], self._settings_of(group))
@@ -198,9 +198,6 @@ class Groups:
             if saved["model"]:
                 (it.paired if saved["is_paired"] else it.challengers)[saved["model"]] = summary
         self.unpaired = unpaired
-        if unpaired:
-            every = set(range(1, models))
-            self._change(self._by_period, lambda it: it.lacking(every - it.challengers.keys()))
 
     def _change(
         self, periods: Iterable[PeriodKey], change: Callable[[Summaries], Summaries]

@@ -92,7 +92,6 @@ class Ledger:
         self.counts: Counter[str] = Counter()
         self.recent = RecentCounts()  # of the labels; the engine saves it
         self._retention = retention
-        self._is_format_1 = False  # whether its first rows were held by the release of that format
         self._given_up = 0
 
     @property
@@ -112,18 +111,12 @@ class Ledger:
         return 0 if self._given_up else self.counts["pending"]
 
     @property
-    def holds_challenger_decisions(self) -> bool:
-        """A table of format 1 on disk has no room for them."""
-        return not self._is_format_1 or isinstance(self.predictions, MemoryTable)
-
-    @property
     def _may_hold_labels(self) -> bool:
         return bool(self.counts["labels_waiting"] or self.counts["labels_too_late"])
 
     @property
     def _layout(self) -> Layout:
-        challengers = max(self.models - 1, 0) * self.holds_challenger_decisions
-        return held_prediction(self.models, self.dimensions, challengers)
+        return held_prediction(self.models, self.dimensions, max(self.models - 1, 0))
 
     def horizons(self, rows: Rows) -> Times:
         """The horizon as each row comes, so that batch boundaries change nothing."""
@@ -301,8 +294,7 @@ class Ledger:
         self._given_up += self.unsettled
 
     def move_to(self, predictions: LedgerTable, waiting_labels: LedgerTable) -> None:
-        """Move the rows on hold into these empty tables, which take the place of ours."""
-        self.widen(self.models, list(range(self.dimensions)), self.dimensions)  # if of format 1
+        """Move the rows on hold into these tables, which take the place of ours."""
         held = self.predictions.contents(self._layout)
         waiting = self.waiting.contents(WAITING_LABEL)
         self.predictions, self.waiting = predictions, waiting_labels
@@ -319,7 +311,7 @@ class Ledger:
 
     def widen(self, models: int, places: list[int], dimensions: int) -> None:
         """Give each record room for so many models and dimensions, with its codes at `places`."""
-        old, self.dimensions, self._is_format_1 = self._layout, dimensions, False
+        old, self.dimensions = self._layout, dimensions
         self.models = self.models and models
         layout = self._layout
 
@@ -448,7 +440,6 @@ class Ledger:
             "newest_time": self.newest,
             "models": self.models,
             "expires": self.expires,
-            "holds_challenger_decisions": not self._is_format_1,
             "given_up": self._given_up,
             "counts": dict(self.counts),
             "predictions": predictions,
@@ -460,11 +451,8 @@ class Ledger:
         self.newest, self.models = state["newest_time"], state["models"]
         self.expires, self._given_up = state["expires"], state["given_up"]
         self.counts = Counter(state["counts"])
-        self._is_format_1 = self.models > 1 and not state["holds_challenger_decisions"]
-        for run in state["predictions"]:
-            if (decisions := run.pop("challenger_decisions", None)) is None:
-                decisions = np.full((1, self.models - 1), -1, np.int8)
-            run |= {"challenger_decisions": decisions} if self.models > 1 else {}
+        for run in state["predictions"] if self.models == 1 else ():
+            run.pop("challenger_decisions", None)
         self.predictions = MemoryTable.from_state(state["predictions"])
         self.waiting = MemoryTable.from_state(state["waiting_labels"])
 

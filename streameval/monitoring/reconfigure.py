@@ -76,7 +76,7 @@ def reconfigured(engine: Engine, change: Change) -> Engine:
             new.trace.reprice(settings.prices)
     if not new.rows:
         return new
-    if setup[1:] != old[1:] or not new.ledger.holds_challenger_decisions:
+    if setup[1:] != old[1:]:
         _widen(new, setup)
     if settings.silence != old.settings.silence:
         _count_silence_anew(new)

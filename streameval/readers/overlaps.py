@@ -45,7 +45,8 @@ class Overlaps:
         """Take some rows, as they were written and as they were converted."""
         scores, times = np.asarray(table.column(0), float), times_in(table, "time")
         self._rows += len(table)
-        self._checksum = zlib.crc32(np.stack([scores.view(np.int64), times], 1), self._checksum)
+        rows_as_bytes = np.stack([scores.view(np.int64), times], axis=1).tobytes()
+        self._checksum = zlib.crc32(rows_as_bytes, self._checksum)
         if not (self._id and len(table)) or pa.types.is_nested(raw[self._id[0]].type):
             return
         ids = plain(raw[self._id[0]])
@@ -59,7 +60,7 @@ class Overlaps:
         for row in np.flatnonzero(pc.is_in(ids, self._noted_ids)).tolist():
             if earlier := self._noted.get(key(row)):
                 raise InputError(
-                    f"{self._given.name} overlaps {earlier}: both have the row {show(key(row)[0])}. "
+                    f"{self._given.name} overlaps {earlier}: both have {show(key(row)[0])}. "
                     "To count such rows once, pass ", option("id", self._id[0]), _OTHERWISE,
                 )  # fmt: skip
         rows = np.linspace(0, len(table) - 1, _NOTED_OF_A_PIECE).round().astype(int).tolist()

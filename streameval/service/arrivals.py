@@ -91,5 +91,5 @@ class Arrivals:
         return predictions_stalled(silence * _MINUTE) if is_stalled(silence, pauses) else None
 
     def _counted_gaps(self) -> Counter[tuple[int, int]]:
-        """Return how often each day had each pause. Format 2 kept a day's longest, uncounted."""
-        return Counter({(day, pause): sum(times) or 1 for day, pause, *times in self.gaps})
+        """Return how often each day had each pause."""
+        return Counter({(day, pause): times for day, pause, times in self.gaps})

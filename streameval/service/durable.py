@@ -15,6 +15,7 @@ from streameval.errors import InputError, in_flags, respelled, show
 from streameval.evaluation.times import NO_TIME, Span
 from streameval.judging import Alarm
 from streameval.judging.incidents import Incident
+from streameval.migration.folder import logged_by_id
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.report import Report, worded_in_flags
 from streameval.monitoring.timeline import Timeline
@@ -79,7 +80,7 @@ class DurableMonitor:
         )
         store.facts["first_start"] = store.facts["first_start"] or int(settings.clock())
         store.start()
-        if changes or settings.counts_otherwise(store.facts):
+        if changes or settings.counts_otherwise(store.facts) or store.checkpoint.saved.is_converted:
             self._save_change()
         for name, value in settings.facts.items():
             store.set_fact(name, value)
@@ -285,6 +286,7 @@ class DurableMonitor:
             logged = self._store.facts["logged_alarms"]
             if any(f"alarm {alarm.id}" not in logged for alarm in report.alarms):
                 self._save_change()
+                logged = logged_by_id(logged, report.alarms)
             self._store.set_fact("logged_alarms", log_changes(self._log, report, logged))
             outbox = self.outbox()
             if receivers := self._settings.receivers:

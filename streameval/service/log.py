@@ -60,9 +60,6 @@ def log_changes(log: Log, report: Report, logged: Mapping[str, bool]) -> dict[st
     current: dict[str, tuple[Any, bool]] = {}
     for alarm in report.alarms:
         current[f"alarm {alarm.id}"] = alarm, alarm.active
-        key_of_format_2 = json.dumps([alarm.kind, alarm.model, alarm.segment, alarm.row])
-        if key_of_format_2 in before:
-            before[f"alarm {alarm.id}"] = before.pop(key_of_format_2)
     for incident in report.incidents:
         current[f"incident {incident.id}"] = incident, incident.status == "open"
     for key, (subject, is_open) in current.items():

@@ -30,7 +30,7 @@ def restore(store: Store) -> Restored:
     monitor = checkpoint.rewind() or empty_monitor(settings)
     control = MonitorControl(monitor)
     control.use_tables(*checkpoint.saved.tables)
-    control.ignore_times_of_repeats()
+    control.treat_repeats(compare_times=False)
     control.use_archive(store.retired_periods)
     if any(fields.segment):
         control.rename_dimension(fields.segment[0])

@@ -93,11 +93,13 @@ class ServiceSettings:
             _fixed(it, stored.score, is_recut) for it in (layout, self.reader.layout())
         )
         check_same_settings(before, after, lead, remedy)
-        dimensions, is_format_1 = given.dimensions, not layout  # which kept no segment's name
+        dimensions = given.dimensions
         old, new = ([name for name in it if name] for it in (control.dimensions, dimensions))
         if len(old) == 1 and not new:  # a lone segment's field may have any name, or its own
             dimensions = [*old, *dimensions]
-        elif len(old) == len(new) == 1 or (new and is_format_1 and old == [UNNAMED]):
+        elif len(old) == len(new) == 1 or (
+            new and not layout and old == [UNNAMED]
+        ):  # no name was kept
             control.rename_dimension(new[0])
         return control.change_settings(
             self.counting, given.score, dimensions, lead=lead, remedy=remedy

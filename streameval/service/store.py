@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from streameval.errors import InputError
+from streameval.migration.folder import translated_facts
 from streameval.monitoring.control import MonitorControl
 from streameval.readers.fields import Fields
 from streameval.readers.history import frozen
@@ -88,10 +89,8 @@ class Store:
         harm. A new database takes the same steps.
         """
         journal = self._journal
-        is_old = format_of(journal.connection) < schema.FIRST_SEALED
         journal.begin(schema.JOURNAL, secrets.token_hex(8))
-        if is_old:
-            journal.execute("DELETE FROM facts")
+        journal.execute("DELETE FROM facts")
         for name, value in self.facts.items():
             self._write_fact(name, value)
         journal.mark(is_open=False)
@@ -222,8 +221,7 @@ def peek_at_facts(folder: Path) -> dict[str, Any] | None:
 def _read_facts(journal: sqlite3.Connection, folder: Path) -> dict[str, Any]:
     rows = journal.execute("SELECT name, value FROM facts")
     facts = {name: json.loads(value) for name, value in rows}
-    if format_of(journal) < schema.FIRST_SEALED:
-        facts = schema.facts_of_format_1(facts)
+    facts = translated_facts(facts, format_of(journal))
     try:
         return dict(conform(facts, schema.FACTS))
     except UnknownField as error:

@@ -143,7 +143,7 @@ def _newest(job: Job, df: "DataFrame") -> int:
             "timezone": job.spelling.timezone,
         },
     )
-    return MonitorControl(_run(survey, df, None).monitor).newest_time
+    return MonitorControl(_run(survey, df, None).monitor).clocks.newest
 
 
 def _largest_segments(job: Job, df: "DataFrame", dimension: str | None, count: int) -> list[str]:

@@ -261,7 +261,7 @@ LEDGER = {
     "newest_time": int,
     "models": int,  # 0 until a prediction has been held
     "expires": bool,
-    "holds_challenger_decisions": Default(bool, False),  # in a table that is kept elsewhere
+    "holds_challenger_decisions": Default(bool, True),  # on disk: see migration/folder.py
     "given_up": int,  # rows and labels whose ids were forgotten while they waited
     "counts": _counts(
         *("pending", "labels_matched", "labels_repeated", "labels_overruled", "labels_waiting"),
@@ -469,7 +469,7 @@ FILE = {
     "detector": Default(Maybe(DETECTOR), None),
     "spark": Default(Maybe(SPARK), None),
     "job": Default(Maybe(JOB), None),
-    # In a service's checkpoint, records that belong in the monitor's breakdown: see pieces.py.
+    # In a store, records that belong in the monitor's breakdown: see pieces.py.
     "piece": Default(
         Maybe(
             {

@@ -81,8 +81,7 @@ class StateFile:
     def keep(self, monitor: Monitor) -> None:
         """From now on, keep this monitor's rows on hold and its retired periods in the file."""
         control = MonitorControl(monitor)
-        if not self._is_in_place:
-            control.move_rows_on_hold(*self._saved.tables)
+        control.use_tables(*self._saved.tables)
         archive = partial(read_periods, self._database.connection)
         add_periods(self._database, control.use_archive(archive))
 
@@ -128,9 +127,10 @@ def load(path: Path) -> Monitor:
     with storage_errors(path), closing(connect(path)) as connection:
         connection.execute("BEGIN")
         _check(connection, path, whole=True)
-        monitor = SavedMonitor(connection, path).read()
+        monitor = (saved := SavedMonitor(connection, path)).read()
         assert monitor, "a file gets its name only once it has a monitor"
         control = MonitorControl(monitor)
+        control.use_tables(*saved.tables)
         control.use_archive(partial(read_periods, connection))
         control.hold_in_memory()
     return monitor

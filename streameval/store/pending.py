@@ -77,6 +77,10 @@ class DiskTable:
     def recent_rows(self) -> int:
         return len(self._recent)
 
+    @property
+    def is_converted(self) -> bool:
+        return self._convert is not None
+
     def find(self, ids: Ids, layout: Layout) -> tuple[Index, Records]:
         self._layout = layout
         rows, records = self._recent.find(ids, layout)
@@ -124,7 +128,7 @@ class DiskTable:
 
     def convert(self, layout: Layout, change: Callable[[Records], Records]) -> None:
         """The next checkpoint rewrites the chunks on disk. Read nothing between it and `thaw`."""
-        assert not (self._frozen or self._convert)
+        assert not self._frozen
         self._layout = change(np.empty(0, layout)).dtype
         old_keyed, new_keyed = _keyed(layout), _keyed(self._layout)
 
@@ -137,7 +141,8 @@ class DiskTable:
         self._recent.convert(layout, change)
         for number, it in self._changed.items():
             self._changed[number] = it._replace(records=converted(it.records))
-        self._convert, self._found = converted, None
+        earlier, self._found = self._convert, None
+        self._convert = (lambda chunk: converted(earlier(chunk))) if earlier else converted
 
     def freeze(self) -> Write:
         """Gives the work of writing every change so far, which any thread may do."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from streameval.migration import read
+from streameval.migration.folder import widening_of_rows_on_hold
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
 from streameval.state import Piece, object_in, version_of, write
@@ -33,7 +34,7 @@ class SavedMonitor:
         self._values: WeakValueDictionary[str, object] = WeakValueDictionary()
 
     def read(self) -> Monitor | None:
-        """Return the Monitor, whose rows on hold stay on the disk, or None if none was saved.
+        """Return the Monitor, which must then be given the `tables`, or None if none was saved.
 
         The pieces of an earlier format count as changed. So the next save replaces them all, and a
         monitor and its pieces are always of one format.
@@ -42,18 +43,24 @@ class SavedMonitor:
         if not (data := b"".join(part for (part,) in parts)):
             return None
         contents = read(data, str(self._path), self._read_pieces())
+        if widening := widening_of_rows_on_hold(contents["monitor"]):
+            self.tables[0].convert(*widening)
         monitor = object_in(contents, Monitor, source=str(self._path))
         control = MonitorControl(monitor)
         if version_of(data) == FORMAT:
             held = (piece for piece in control.pieces() if piece.name in self._names)
             self._values.update((piece.name, piece.value) for piece in held)
-        control.use_tables(*self.tables)
         return monitor
 
     @property
     def changed_chunks(self) -> int:
         """How many chunks of rows on hold have changed since the last `freeze`."""
         return sum(table.changed_chunks for table in self.tables)
+
+    @property
+    def is_converted(self) -> bool:
+        """Whether the next save rewrites the rows on hold, so that none may be read meanwhile."""
+        return self.tables[0].is_converted
 
     def freeze(self, control: MonitorControl, batch: int = 0) -> Write:
         """Return the work of saving a Monitor as it stands now, after this batch of a journal."""

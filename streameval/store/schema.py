@@ -1,17 +1,14 @@
-"""Format 3 of the store: every table and fact that it holds, and how format 1 is read.
+"""Format 3 of the store: every table and fact that it holds.
 
 A daily job has one SQLite database, JOB, and a service's folder two, JOURNAL and CHECKPOINT.
-Each has APPLICATION_ID, and its format as its
-`user_version`. Times are microseconds. A table may be added, as a start creates those that are
-missing, and so may a fact with a `Default`.
-Any other change to a released format takes a new FORMAT.
-"""
+Each has APPLICATION_ID, and its format as its `user_version`. Times are microseconds.
 
-from typing import Any
+A table may be added, as a start creates those that are missing, and so may a fact with a `Default`.
+Any other change to a released format takes a new FORMAT, and a translation in migration/folder.py.
+"""
 
 import pyarrow as pa
 
-from streameval.evaluation.times import as_duration
 from streameval.state import codec
 from streameval.state.schema import (
     COLUMNS,
@@ -125,24 +122,3 @@ FACTS = {
     # By Prometheus series, its total and the count that it was last raised by: see `tally`.
     "counters": Default(MapOf({"total": int, "count": int}), {}),
 }
-
-
-def facts_of_format_1(old: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had other facts, and no seal, pieces or periods. A cleared fact was None."""
-    first_rows = (old.get("lone") or {}).items()
-    facts = {
-        "label_words": old.get("words") or {},
-        "predictions_have_times": bool(old.get("own_times")),
-        "unconfirmed_rows": {kind: {"batch": n, "time": time} for kind, (n, time) in first_rows},
-        "logged_alarms": old.get("alarms") or {},
-    }
-    if "settings" not in old:
-        return facts
-    settings = dict(old["settings"])
-    prices = [name for name in settings if name.startswith("cost_")]
-    settings["cost"] = {name.removeprefix("cost_"): settings.pop(name) for name in prices} or None
-    for name in ("maturity", "retention"):
-        settings[name] = settings[name] and as_duration(settings[name], name)
-    alarms = {name: settings.pop(name, None) for name in ("false_alarm_every", "min_change")}
-    settings["alarms"] = None if settings.pop("no_drift") else alarms
-    return facts | {"models": settings.pop("score"), "settings": settings}

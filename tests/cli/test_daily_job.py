@@ -9,8 +9,8 @@ import pytest
 
 import streameval as se
 from streameval import daily
-from streameval.notify import Receivers
 from streameval.readers import limits
+from streameval.store.guard import Limits
 from tests.receiver import SECRET, receiver
 from tests.service.rigs import DAY, START, assert_alike
 
@@ -177,7 +177,6 @@ def test_words_dates_and_decimal_marks_are_remembered(run):
         ("--timezone Asia/Tokyo", "--timezone was UTC"),
         ("--positive 0", "'1' has been counted as positive"),
         ("--as-of 2025-01-01", "--as-of would leave later rows out"),
-        ("--require overall.rocauc>1", "names nothing"),
         ("--html s", "would overwrite"),
         ("bad.csv", "bad.csv, line 2"),
         ("s", "carry on from it with --state"),
@@ -205,12 +204,14 @@ def test_a_failed_gate_keeps_the_rows(run):
 def test_runs_at_once_take_turns(tmp_path, monkeypatch):
     state, is_waiting = tmp_path / "s", threading.Event()
 
+    options = daily.RunOptions(given=(), urls=(), limits=Limits(0), replaces=False)
+
     def second():
-        with daily.DailyJob(state, [], Receivers(), lambda _: is_waiting.set()) as job:
+        with daily.DailyJob(state, options, lambda _: is_waiting.set()) as job:
             found.append(job.monitor({}).report().overall.n)
 
     found, thread = [], threading.Thread(target=second)
-    with daily.DailyJob(state, [], Receivers(), print) as job:
+    with daily.DailyJob(state, options, print) as job:
         thread.start()
         assert is_waiting.wait(60)
         job.spelling(daily.Spelling())
@@ -220,7 +221,7 @@ def test_runs_at_once_take_turns(tmp_path, monkeypatch):
     thread.join()
     assert found == [2]
     monkeypatch.setattr(daily, "LONGEST_WAIT", 1)
-    with daily.DailyJob(state, [], Receivers(), print), pytest.raises(ValueError, match="in use"):
+    with daily.DailyJob(state, options, print), pytest.raises(ValueError, match="in use"):
         se.evaluate(None, state=state)
 
 

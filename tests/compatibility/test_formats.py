@@ -175,7 +175,7 @@ def test_a_daily_jobs_outbox_resolves_every_old_subject_and_starts_none_again(fo
 
     state = unpack(folder / "job.state.xz", tmp_path)
     before = outbox()
-    with receiver() as down, pytest.warns(UserWarning, match="took no message"):
+    with receiver() as down, pytest.warns(UserWarning, match="did not take"):
         down.status = 500  # so the outbox keeps every message
         scenarios.run_daily_job(tmp_path, SAVED_AT, END, down.url)
     after = outbox()
