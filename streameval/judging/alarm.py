@@ -99,6 +99,11 @@ class AlarmRecord:
     rows: tuple[int, ...] = ()
 
     @property
+    def is_inherited(self) -> bool:
+        """Whether an earlier release raised it."""
+        return not self.window
+
+    @property
     def direction(self) -> int:
         return 1 if self.after > self.before else -1
 
@@ -108,6 +113,17 @@ class AlarmRecord:
 
     def ended(self, place: int, cause: str) -> Self:
         return replace(self, end=place, ended_by=cause)
+
+    def moved(self, scope: Scope, places: int, rows: int) -> Self:
+        """Return the record in another scope, and so many places and rows later."""
+        return replace(
+            self,
+            scope=scope,
+            onset=self.onset + places,
+            raised=self.raised + places,
+            end=None if self.end is None else self.end + places,
+            rows=tuple(row + rows for row in self.rows),
+        )
 
     def reopened(self) -> Self:
         return replace(self, end=None, ended_by=None, rows=self.rows[:2])

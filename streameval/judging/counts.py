@@ -10,7 +10,7 @@ from streameval.evaluation.score_table import Integers, ranks
 from streameval.judging import cells as statuses
 from streameval.judging.cells import BUCKETS, Cells
 from streameval.judging.scales import Scale
-from streameval.metrics.numeric import Floats, Index, Mask
+from streameval.metrics.numeric import Floats, Index, Mask, ratio
 
 _LATE_SHARE = 0.1  # of the labels; if more come after their own step, labels are late
 
@@ -106,6 +106,11 @@ class Counts:
         """Return the events' weight in each band, in the chosen steps."""
         weight = events.weight * steps[events.step]
         return np.bincount(events.band, weight, len(self.keys)).astype(float).clip(0)
+
+    def labelled_share(self, steps: Mask) -> float:
+        """Return the share of the chosen steps' rows that have a label, or NaN with no rows."""
+        labelled = self.by_step(self.labels, self.labels.weight)
+        return ratio(float(labelled[steps].sum()), float(self.volume[steps].sum()))
 
     def known_and_usual(
         self,

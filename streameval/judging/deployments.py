@@ -7,9 +7,9 @@ import numpy as np
 
 from streameval.judging.cells import COUNT, UNDATED, Cells
 from streameval.judging.triangle import Table, Triangle
+from streameval.metrics.numeric import Floats
 
-LEAST_JUMP = 0.2  # of the rows, past some score, for the scores to be on another scale
-
+_LEAST_JUMP = 0.2  # of the rows, past some score, for the scores to be on another scale
 _LEAST_MOVE = 0.1  # of the rows, from one version to others
 _ERRORS = 4  # by which such a move must exceed chance
 
@@ -64,9 +64,18 @@ def deployments(
 
 
 def _are_unlike(cells: Cells) -> bool:
-    """Return whether the versions in some cells differ in their share of rows past some score."""
+    """Return whether the versions in some cells score on other scales."""
     version, band = (np.unique(each, return_inverse=True)[1] for each in (cells.segment, cells.key))
     counts = np.zeros((version.max() + 1, band.max() + 1))
     np.add.at(counts, (version, band), cells.sums[COUNT])
-    below = counts.cumsum(1) / counts.sum(1, keepdims=True).clip(1)
-    return bool(np.ptp(below, axis=0).max() >= LEAST_JUMP)
+    return are_on_other_scales(counts)
+
+
+def are_on_other_scales(weights: Floats) -> bool:
+    """Return whether groups of rows differ much in their share of rows past some score.
+
+    `weights` has a line for each group, and a column for each band of scores, in rising order.
+    """
+    weights = weights[weights.sum(1) > 0]
+    below = weights.cumsum(1) / weights.sum(1, keepdims=True)
+    return len(below) > 1 and bool(np.ptp(below, axis=0).max() >= _LEAST_JUMP)

@@ -80,6 +80,6 @@ def prediction_stall(reading: Reading, now: int) -> int:
     every, silence = reading.counts(Scope()), now - reading.end
     if not (reading.is_timed and every):
         return 0
-    counts = next((each for each in every if reading.holds(each, reading.end - HABIT)), every[-1])
+    counts = reading.finest_from(Scope(), reading.end - HABIT)
     pauses = recent_pauses(counts.starts[counts.row_counts > 0])
     return silence if silence > DAY // 24 and is_stalled(silence, pauses) else 0

@@ -4,6 +4,7 @@ Only harm opens an incident: a `ranking` or a `cost` alarm. Any other alarm of t
 the same time joins it.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,8 +12,8 @@ from typing import Literal
 
 from streameval.evaluation.snapshot import Record
 from streameval.explain import Explanation
-from streameval.judging.alarm import AlarmRecord
-from streameval.judging.kinds import KINDS
+from streameval.judging.alarm import AlarmRecord, Scope
+from streameval.judging.kinds import KINDS, Kind
 from streameval.judging.levels import Level, Reference
 from streameval.judging.triangle import ALL_ROWS
 
@@ -63,11 +64,20 @@ class Cause:
 
     @property
     def by_gravity(self) -> list[AlarmRecord]:
-        """Harm first, then the alarms on all rows, then by kind."""
+        """The records, with the one that tells the incident first.
 
-        def gravity(record: AlarmRecord) -> tuple[bool, bool, int]:
+        That is a harm which has lasted at least half as long as the longest: while any is active,
+        an active one. Among those, the alarms on all rows come first, and then the gravest kind.
+        """
+        lengths: Counter[tuple[Kind, Scope]] = Counter()
+        for record in self.harms:
+            lengths[record.kind, record.scope] += record.span[1] - record.span[0]
+        longest = max(lengths.values())
+
+        def gravity(record: AlarmRecord) -> tuple[bool, bool, bool, int]:
+            is_brief = 2 * lengths[record.kind, record.scope] < longest
             is_segment = record.scope.dimension != ALL_ROWS
-            return not record.kind.is_harm, is_segment, KINDS.index(record.kind.name)
+            return not record.kind.is_harm, is_brief, is_segment, KINDS.index(record.kind.name)
 
         return sorted(self.records, key=gravity)
 

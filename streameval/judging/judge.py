@@ -3,7 +3,7 @@
 The alarms are a function of the triangle: at each reading the stream is judged again, check by
 check, as it stood then. So neither the order of the rows nor earlier readings change them. The
 judge remembers two things only. One is the alarms from before the steps that the finest scale
-still has. The other is their ids, which hold even if a late row moves an alarm.
+can still judge. The other is their ids, which hold even if a late row moves an alarm.
 """
 
 import hashlib
@@ -15,10 +15,11 @@ from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.evaluation.times import NO_TIME
 from streameval.judging.alarm import FOR_EVER, Alarm, AlarmRecord, Scope
-from streameval.judging.deployments import LEAST_JUMP, Deployment
+from streameval.judging.deployments import Deployment, are_on_other_scales
 from streameval.judging.kinds import KINDS, RANKING, SCORES, Kind, kind_named
 from streameval.judging.reading import Reading
 from streameval.judging.sensitivity import Sensitivity
@@ -109,6 +110,37 @@ class Judge:
         new = replace(self, acceptances=(*self.acceptances, *acceptances))
         return new.touched(min(acceptance.place for acceptance in acceptances) - 1)
 
+    def merged(
+        self, other: Self, places: int, rows: int, codes: Sequence[NDArray[np.int16]]
+    ) -> Self:
+        """Return the judge of both streams, which has all of them to judge again.
+
+        The other's rows come so many `places` and `rows` later. `codes` has, for each dimension,
+        our code at each of the other's, or a negative one for a segment with no figures of its own.
+        """
+
+        def ours(scope: Scope) -> Scope:
+            if scope.dimension == ALL_ROWS:
+                return scope
+            return scope._replace(segment=int(codes[scope.dimension][scope.segment]))
+
+        records: list[AlarmRecord] = []
+        theirs = (record.moved(ours(record.scope), places, rows) for record in other.records)
+        for record in sorted([*self.records, *theirs], key=lambda record: record.raised):
+            alike = (old for old in records if (old.kind, old.scope) == (record.kind, record.scope))
+            if not any(old.span[1] > record.raised for old in alike):  # both raised that one
+                records.append(record)
+        acceptances = [
+            Acceptance(ours(scope), place + places, since + places)
+            for scope, place, since in other.acceptances
+        ]
+        fixed_until = NO_TIME if other.fixed_until == NO_TIME else other.fixed_until + places
+        return type(self)(
+            records=tuple(records),
+            acceptances=(*self.acceptances, *acceptances),
+            fixed_until=max(self.fixed_until, fixed_until),
+        )
+
     def to_state(self) -> State:
         return vars(self) | {
             "records": [record.to_state() for record in self.records],
@@ -140,6 +172,7 @@ class Hearing:
         for record in judge.records:
             self._records[record.kind, record.scope].append(record)
         self._watches: dict[tuple[Kind, Scope], Watch] = {}
+        self._is_jump: dict[AlarmRecord, bool] = {}
 
     @property
     def is_up_to_date(self) -> bool:
@@ -158,7 +191,8 @@ class Hearing:
             self._records = earlier
             return self.judge
         for kind, scope in () if reading.has_no_order else self.terms.watched():
-            resume, old = self._resume(scope), earlier[kind, scope]
+            old = earlier[kind, scope]
+            resume = self._resume(scope, old)
             kept = [
                 record.reopened() if (record.end or NO_TIME) > resume else record
                 for record in old
@@ -227,11 +261,20 @@ class Hearing:
             restarts=(*terms.restarts.get((kind.name, scope.model), ()), *deployed, *accepted),
             graver=self._graver(kind, scope),
             blind=self._blind(kind, scope),
-            pinned=terms.pinned,
+            pinned=self.pinned(scope),
         )
         if scope == Scope():  # which is asked for again; the others would only take up memory
             self._watches[kind, scope] = watch
         return watch
+
+    def pinned(self, scope: Scope) -> tuple[int, int] | None:
+        """Return the span that the user chose as the reference, if a scope has positives in it."""
+        if not (self.terms.pinned and self.reading.counts(scope)):
+            return None
+        start, end = self.terms.pinned
+        counts = self.reading.finest_from(scope, start)
+        steps = (counts.starts >= start) & (counts.ends <= end)
+        return (start, end) if counts.by_band(counts.positives, steps).any() else None
 
     def seams(self, model: int) -> list[tuple[int, int]]:
         """Return the spans in which a model's scores jumped to another scale, or back.
@@ -243,11 +286,27 @@ class Hearing:
             (each.start, max(each.since, each.start + 1)) for each in deployments if each.rescales
         ]
         for record in self._records[SCORES, Scope(model)]:
-            if abs(record.after - record.before) >= LEAST_JUMP:
+            if record not in self._is_jump:
+                self._is_jump[record] = self._has_jumped(record)
+            if self._is_jump[record]:
                 seams.append((record.onset, record.onset + max(record.step, 1)))
                 if record.end and record.ended_by == "recovery":
                     seams.append((record.end - 2 * max(record.window, 1), record.end))
         return sorted(seams)
+
+    def _has_jumped(self, record: AlarmRecord) -> bool:
+        """Return whether the scores moved to another scale at an alarm's onset."""
+        if not self.reading.counts(record.scope):
+            return False
+        length = max(record.raised - record.onset, record.window)
+        counts = self.reading.finest_from(record.scope, record.onset - length)
+        length = max(length, 2 * counts.scale.step)
+        before = (counts.ends <= record.onset) & (counts.ends > record.onset - length)
+        since = (counts.starts >= record.onset) & (counts.starts < record.onset + length)
+        since &= counts.starts < record.span[1]
+        return are_on_other_scales(
+            np.array([counts.by_band(counts.rows, steps) for steps in (before, since)])
+        )
 
     def _blind(self, kind: Kind, scope: Scope) -> list[tuple[int, int]]:
         """Return the spans of places across which a kind cannot be judged in a scope."""
@@ -273,20 +332,28 @@ class Hearing:
             causes += [(other, whole) for other in kinds if other is kind or other in harms]
         return [record for cause in causes for record in self._records[cause]]
 
-    def _resume(self, scope: Scope) -> int:
+    def _resume(self, scope: Scope, records: Sequence[AlarmRecord]) -> int:
         """Return the place after which a scope's checks are judged again.
 
-        That is all of them, until a scale drops steps. Its older steps then lack their reference.
+        That is all of them, until a scale drops steps. Its older steps then lack their reference,
+        so they are judged again only if they have changed. Even then, an alarm that was raised
+        among them stays, as it could not be found a second time.
         """
-        reading, offset = self.reading, self.reading.triangle.offset
-        runs = (
-            reading.end - 1 - (reading.end - 1 - offset) % counts.scale.run_length
+        reading, offset, newest = self.reading, self.reading.triangle.offset, self.reading.end - 1
+        newest_runs = {
+            counts.scale.step: newest - (newest - offset) % counts.scale.run_length
             for counts in reading.counts(scope)
             if counts.scale.run_length * 2 < reading.end - reading.triangle.extent[0]
             and not reading.holds(counts, NO_TIME)
-        )
-        resume = min(max(runs, default=NO_TIME), self.judge.judged_until)
-        return max(resume, self.judge.fixed_until)
+        }
+        settled = [
+            place
+            for record in records
+            for place in (record.raised, record.end)
+            if place is not None and place <= newest_runs.get(record.step, NO_TIME)
+        ]
+        resume = min(max(newest_runs.values(), default=NO_TIME), self.judge.judged_until)
+        return max(resume, self.judge.fixed_until, *settled)
 
     def _completed(self, record: AlarmRecord, dropped: list[AlarmRecord]) -> AlarmRecord:
         """Return a record with its rows' numbers and its id.

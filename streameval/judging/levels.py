@@ -86,12 +86,6 @@ def recent_start(reading: Reading) -> int:
     return max(int(starts.max(initial=counts.starts[0])), reading.triangle.extent[0])
 
 
-def finest_from(reading: Reading, scope: Scope, place: int) -> Counts:
-    """Return a scope's counts on the finest scale that still has every row from a place on."""
-    every = reading.counts(scope)
-    return next((counts for counts in every if reading.holds(counts, place)), every[-1])
-
-
 def measured(counts: Counts, steps: Mask) -> tuple[Figure, Figure]:
     """Return ROC-AUC and recall of some steps, with every label that has come.
 

@@ -58,13 +58,17 @@ class Reading:
         """Return how many rows come before a place, as exactly as the steps there can tell."""
         if not self.is_timed:
             return min(place, self.rows)
-        every = self.counts(Scope())
-        counts = next((each for each in every if self.holds(each, place)), every[-1])
+        counts = self.finest_from(Scope(), place)
         return self.rows - int(counts.row_counts[counts.ends > place].sum())
 
     def holds(self, counts: Counts, place: int) -> bool:
         """Return whether a scale still has every row from a place on."""
         return bool(counts.starts[0] <= max(place, self.triangle.extent[0]))
+
+    def finest_from(self, scope: Scope, place: int) -> Counts:
+        """Return a scope's counts on the finest scale that still has every row from a place on."""
+        every = self.counts(scope)
+        return next((counts for counts in every if self.holds(counts, place)), every[-1])
 
     def counts(self, scope: Scope) -> list[Counts]:
         """Return a scope's counts on each scale that has rows, the finest first."""
@@ -119,8 +123,8 @@ class Reading:
         if needs_labels and self.has_label_times:
             place = self.label_clock - offset
             is_over = step == DAY and self._share_of_daily_labels(place) >= _NEARLY_ALL
-        elif needs_labels and self.triangle.maturity:  # each label may take as long as that
-            place, is_over = max(newest, self.label_clock) - self.triangle.maturity - offset, False
+        elif needs_labels and self._undated_wait:
+            place, is_over = max(newest, self.label_clock) - self._undated_wait - offset, False
         else:
             place = max(newest, self.label_clock) - offset
             is_over = (newest - offset) % step == 0 and newest >= self.label_clock  # it is a date
@@ -162,18 +166,24 @@ class Reading:
         is_telling = min(positives.sum(), negatives.sum()) >= _FEWEST_POSITIVES
         return bool((is_by_score and len(counts.keys) > 2) or (is_by_label and is_telling))
 
+    @cached_property
+    def _undated_wait(self) -> int:
+        """How long labels with no times may take: the maturity, unless the young rows have them."""
+        maturity = self.triangle.maturity
+        if not (maturity and self.counts(Scope())):
+            return maturity or 0
+        counts = self.finest_from(Scope(), self.end - maturity)
+        share = counts.labelled_share(counts.ends > self.end - maturity)
+        return 0 if share >= _NEARLY_ALL else maturity
+
     def _share_of_daily_labels(self, place: int) -> float:
         """Return the share of a day's labels that have usually come in the hours up to a place."""
         progress = self.triangle.labels.daily_progress(self.triangle.offset)
         counts = self.triangle.labels.arrivals.counts.sum(0).clip(0) + 1e-9
-        is_midnight = place % DAY == 0 and place + self.triangle.offset not in self._arrivals
-        return (
-            0.0 if is_midnight else float(counts @ progress[:, place % DAY // HOUR] / counts.sum())
-        )
-
-    @property
-    def _arrivals(self) -> np.ndarray:
-        return self.triangle.labels.arrival_places()
+        arrivals = self.triangle.labels.arrival_places()
+        if place % DAY == 0 and place + self.triangle.offset not in arrivals:
+            return 0.0  # the day has only just begun
+        return float(counts @ progress[:, place % DAY // HOUR] / counts.sum())
 
     def _by_segment(self, table: Table) -> dict[int, Cells]:
         if table not in self._cells:

@@ -16,8 +16,10 @@ from streameval.judging.change_test import Series
 from streameval.judging.judge import Hearing
 from streameval.judging.kinds import RANKING
 from streameval.judging.levels import ENOUGH_POSITIVES, least_recent_length, measured
+from streameval.metrics.numeric import Mask
 
 FEWEST_POSITIVES = 15  # by which a model can be told from guessing
+NEAR_CHANCE = 0.6  # a ROC-AUC must be under this to be called no better than guessing
 
 _MOST_BURSTS = 3.0  # the dispersion that bursts may account for; more than that is wandering
 _MOST_GROWTH = 5  # beyond which a window has too few of its misses yet to say anything of them
@@ -69,12 +71,14 @@ class Standing(NamedTuple):
     """The newest window of each length, the shortest first.
 
     `recent` is the one that stands for the present, if any has a reference. `below` is the one
-    that lies furthest below the reference beyond chance, if any does.
+    that lies furthest below the reference beyond chance, if any does. It `lacks_pinned_rows` if the
+    user chose a span as the reference that cannot serve.
     """
 
     windows: tuple[Window, ...] = ()
     recent: Window | None = None
     below: Window | None = None
+    lacks_pinned_rows: bool = False
 
     @classmethod
     def of(cls, hearing: Hearing, newest: Sequence[Window], since: int) -> "Standing":
@@ -120,7 +124,7 @@ class Standing(NamedTuple):
             if window.lead > _MENDED:
                 break
             deviate = window.fall / (window.error * math.sqrt(window.dispersion))
-            if window.lead < _LIKE_CHANCE and deviate > _FALLEN:
+            if window.lead < _LIKE_CHANCE and window.roc_auc < NEAR_CHANCE and deviate > _FALLEN:
                 fallen.append((deviate, window))
         return max(fallen)[1] if fallen else None
 
@@ -166,16 +170,19 @@ def _newest_of_each_length(hearing: Hearing) -> Iterator[Window]:
                     dispersion=float(comparison.dispersion[cell]),
                 )
                 if math.isnan(window.usual) and not series.counts.is_late:
-                    window = _against_all_before(window, series, cell)
+                    steps = watch.reference_steps(series.counts, records, FOR_EVER)
+                    window = _against_steps(window, series, cell, steps)
                 age = int(ends[check]), series.windows.lag
                 if length not in found or age > found[length][0]:
                     found[length] = age, window
     return (window for _, window in found.values())
 
 
-def _against_all_before(window: Window, series: Series, cell: tuple[int, int, int]) -> Window:
-    """Return a window that is longer than all the rows before it, with those as its reference."""
-    before, _ = measured(series.counts, series.counts.ends <= window.start)
+def _against_steps(
+    window: Window, series: Series, cell: tuple[int, int, int], reference: Mask
+) -> Window:
+    """Return a window that is longer than the reference before it, held against those steps."""
+    before, _ = measured(series.counts, reference & (series.counts.ends <= window.start))
     its_error = (before.interval[1] - before.interval[0]) / 4
     error = math.sqrt(series.readings.variance[cell] + its_error**2)
     return window._replace(usual=before.value, error=error)

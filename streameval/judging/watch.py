@@ -285,7 +285,8 @@ class Watch:
         value, variance, size = series.readings[:3]
         is_inside = series.is_comparable & (series.starts >= alarm.onset)
         usual, error = comparison.usual, comparison.error
-        if not alarm.window:  # an earlier release may have kept no reference, but this level
+        # If the rows before the onset are gone, the alarm itself still knows their level.
+        if alarm.is_inherited or self.series(alarm.cut)[-1].counts.starts[0] >= alarm.onset:
             is_unknown = np.isnan(usual)
             usual = np.where(is_unknown, alarm.before, usual)
             error = np.where(is_unknown, np.sqrt(variance), error)

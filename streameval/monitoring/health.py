@@ -13,8 +13,15 @@ from streameval.errors import Message, keyword, option
 from streameval.evaluation.times import DAY, HOUR, NO_TIME, SECOND, duration_text, microseconds
 from streameval.judging import KINDS, Alarm, kind_named
 from streameval.judging.feed import label_stall, prediction_stall
+from streameval.judging.levels import Level
 from streameval.judging.reading import Reading
-from streameval.judging.standing import BETTER, FEWEST_POSITIVES, Standing, guessing_error
+from streameval.judging.standing import (
+    BETTER,
+    FEWEST_POSITIVES,
+    NEAR_CHANCE,
+    Standing,
+    guessing_error,
+)
 from streameval.metrics.curve import bins_of
 from streameval.monitoring.report import NEEDS_NEW_STATE, Finding, Health, Report
 
@@ -23,8 +30,17 @@ MOST_SKIPPED = 0.05  # of the newest predictions, or labels
 MOST_MISSED = 0.1  # the fall in ROC-AUC that the newest rows must rule out, for "ok"
 HELD = 0.05  # and the one that the rows since a shift must, to show that the model held
 
-_NEAR_CHANCE = 0.6  # a ROC-AUC that is surely under this is no better than guessing
 _SOME_ROWS, _SOME_OF_EACH_CLASS = 100, 10  # fewer may well be ranked without a fault
+_EMPTY_REFERENCE = Finding(
+    "reference_empty",
+    "warning",
+    Message(
+        "No row in the span of ",
+        option("reference"),
+        " is known to be positive, so the history outside incidents serves in its place. Check "
+        "its dates.",
+    ),
+)
 
 
 def health_of(
@@ -40,6 +56,8 @@ def health_of(
     findings += _of_shifts(report, standing)
     findings += [*_of_delays(report), *_of_rows(report, recent), *_of_set_up(report)]
     findings += _of_feeds(report, reading)
+    if standing.lacks_pinned_rows and report.overall.n:
+        findings.append(_EMPTY_REFERENCE)
     return Health(could_miss=could_miss).plus(findings)
 
 
@@ -109,9 +127,16 @@ def _of_standing(
     elif could_miss > MOST_MISSED:
         words = f"The newest rows do not rule out a fall in ROC-AUC of {could_miss:.2f}."
         yield Finding("not_enough_data", "unknown", f"{words} Wait for more labelled rows.")
-    elif math.isnan(could_miss) and (report.now is None or report.now.start_row):
+    elif math.isnan(could_miss) and not _is_one_measured_span(report.now):
         words = "The newest rows cannot be held against earlier ones yet."
         yield Finding("not_enough_data", "unknown", f"{words} Wait for more labelled rows.")
+
+
+def _is_one_measured_span(now: Level | None) -> bool:
+    """Return whether the newest rows are all the rows, so that there are none to compare with."""
+    if now is None or now.start_row:
+        return False
+    return now.is_estimate or not math.isnan(now.roc_auc.value)
 
 
 def _of_skill(report: Report, standing: Standing) -> Iterator[Finding]:
@@ -127,7 +152,7 @@ def _of_skill(report: Report, standing: Standing) -> Iterator[Finding]:
         yield _like_guessing("The newest rows", window.roc_auc, before)
     elif is_shown or standing.beats_guessing:
         return
-    elif rarer >= FEWEST_POSITIVES and overall.roc_auc + 2 * error < _NEAR_CHANCE:
+    elif rarer >= FEWEST_POSITIVES and overall.roc_auc + 2 * error < NEAR_CHANCE:
         yield _like_guessing(f"The {overall.positives:,} positives", overall.roc_auc)
     else:
         words = f"With {overall.positives:,} positives and {negatives:,} negatives scored, it is "

@@ -96,8 +96,14 @@ class Judging:
 
     def merge(self, other: Self, rows: int, codes: Sequence[NDArray[np.int16]]) -> None:
         """Take the other's rows as coming after our `rows`, given our code at each of its own."""
-        self._counted = _Counted(self.triangle.merged(other.triangle, rows, codes), [])
-        self.judge_anew()
+        triangle = self.triangle.merged(other.triangle, rows, codes)
+        # If only one side has times, the other side's rows have no place, and nor have its alarms.
+        ours, theirs = (
+            side.judge if side.triangle.is_timed == triangle.is_timed else Judge()
+            for side in (self, other)
+        )
+        self.judge = ours.merged(theirs, 0 if triangle.is_timed else rows, rows, codes)
+        self._counted, self._heard = _Counted(triangle, []), Heard()
 
     def to_state(self) -> State:
         """Return all but the triangle's pieces."""

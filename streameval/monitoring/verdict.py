@@ -19,7 +19,6 @@ from streameval.judging.levels import (
     Figure,
     Level,
     Reference,
-    finest_from,
     least_recent_length,
     mean_roc_auc,
     measured,
@@ -114,7 +113,9 @@ class Verdict:
         for cause, (_, end) in zip(self._causes, self._spans, strict=True):
             if end and cause.status == "recovered" and cause.by_gravity[0].scope == Scope():
                 ends.append(end)
-        return Standing.of(self._hearing, self._windows, max(ends, default=NO_TIME))
+        standing = Standing.of(self._hearing, self._windows, max(ends, default=NO_TIME))
+        is_empty = bool(self._hearing.terms.pinned and not self._hearing.pinned(Scope()))
+        return standing._replace(lacks_pinned_rows=is_empty)
 
     def reference(self, now: Level | None) -> Reference | None:
         """Return the champion's reference, without the rows that are the level `now`."""
@@ -152,7 +153,7 @@ class Verdict:
             r for r in self._hearing.records(lead.kind, lead.scope) if r.raised < lead.raised
         ]
         earliest = max([earliest, *(record.end or earliest for record in earlier)])
-        if not (lead.window and self.reading.counts(lead.scope)):
+        if lead.is_inherited or not self.reading.counts(lead.scope):
             return lead.onset, end
         counts = self._counts_around(lead.scope, lead.onset, end)
         is_over = cause.status == "recovered"
@@ -165,7 +166,7 @@ class Verdict:
     def _counts_around(self, scope: Scope, start: int, end: int | None) -> Counts:
         """Return the finest counts that have a span, and enough rows before it to compare."""
         length = max((end or self.reading.end) - start, least_recent_length(self.reading))
-        return finest_from(self.reading, scope, start - 2 * length)
+        return self.reading.finest_from(scope, start - 2 * length)
 
     def _incident(self, cause: Cause, onset: int, end: int | None, *, is_sliced: bool) -> Incident:
         reading, records = self.reading, cause.by_gravity
@@ -180,7 +181,7 @@ class Verdict:
             kind=lead.kind.name,
             **names._asdict(),
             onset_time=reading.time_of(onset),
-            onset_row=reading.rows_before(onset) if lead.window else lead.rows[0],
+            onset_row=lead.rows[0] if lead.is_inherited else reading.rows_before(onset),
             end_time=None if end is None else reading.time_of(end),
             end_row=end_row,
             alarms=tuple(record.id for record in records),
@@ -199,19 +200,28 @@ class Verdict:
         )
         if not reading.counts(scope):
             return level
-        counts = finest_from(reading, scope, start)
+        counts = reading.finest_from(scope, start)
         steps = (counts.starts >= start) & (counts.starts < end)
         if start <= reading.triangle.extent[0] or not steps.any():
             steps = (counts.ends > start) & (counts.starts < end)
-        labelled = counts.by_step(counts.labels, counts.labels.weight)[steps].sum()
-        if end > self._mature_until and labelled < counts.volume[steps].sum() * (1 - 1e-9):
+        if end > self._mature_until and counts.labelled_share(steps) < 1 - 1e-9:
             if 2 * self._mature_until < start + end:
                 return self._estimated(level, scope, start, end)
             steps &= counts.ends <= self._mature_until
             last = int(counts.ends[steps].max(initial=start))
             level = replace(level, end_time=reading.time_of(last))
-        roc_auc, recall = measured(counts, steps)
-        return replace(level, roc_auc=roc_auc, recall=recall)
+        recall = self._recall(scope, counts, steps, end)
+        return replace(level, roc_auc=measured(counts, steps)[0], recall=recall)
+
+    def _recall(self, scope: Scope, counts: Counts, steps: Mask, place: int) -> Figure:
+        """Return the recall of those of some steps that had the threshold in use before a place."""
+        restarts = self._hearing.terms.restarts.get(("cost", scope.model), ())
+        since = max(
+            (new.place for new in restarts if new.cause and new.place < place), default=None
+        )
+        if since is not None:  # a threshold moves between two rows, so maybe early in a step
+            steps = steps & (counts.starts + counts.scale.step // 2 >= since)
+        return measured(counts, steps)[1]
 
     def _estimated(self, level: Level, scope: Scope, start: int, end: int) -> Level:
         if not (self.nowcaster and scope == Scope()):
@@ -226,9 +236,9 @@ class Verdict:
         """Return the reference that held at a place, of the rows before another."""
         if not self.reading.counts(scope):
             return Reference()
-        counts = finest_from(self.reading, scope, NO_TIME)
+        counts = self.reading.finest_from(scope, NO_TIME)
         steps = self._reference_steps(counts, scope, place) & (counts.row_counts > 0)
-        if not self._hearing.terms.pinned:
+        if not self._hearing.pinned(scope):
             steps &= counts.ends <= until
         mature = steps & (counts.ends <= self._mature_until)
         steps = mature if mature.any() else steps
@@ -239,7 +249,7 @@ class Verdict:
             start_time=self.reading.time_of(int(counts.starts[steps][0])),
             end_time=self.reading.time_of(int(counts.ends[steps][-1])),
             roc_auc=mean_roc_auc(counts, steps, seams),
-            recall=measured(counts, steps)[1].value,
+            recall=self._recall(scope, counts, steps, place).value,
             is_mature=bool(mature.any()),
         )
 

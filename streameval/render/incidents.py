@@ -133,7 +133,7 @@ def levels(report: Report, incident: Incident) -> str:
         so_far = " so far" if wording.lacks_maturity(report) else ""
         words = f"ROC-AUC went from {wording.level(before.roc_auc)} to {estimated}"
         words += f"{wording.level(since.roc_auc.value)}{so_far}"
-        if not math.isnan(since.recall.value):
+        if not math.isnan(before.recall + since.recall.value):
             caught = text.percent(since.recall.value)
             words += f", and the share caught from {text.percent(before.recall)} to "
             words += f"about {caught}" if since.is_estimate else caught

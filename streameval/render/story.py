@@ -93,9 +93,11 @@ def _now(report: Report, incident: Incident | None) -> Answer:
         sentences.append("Some rows have no label yet, so this may change.")
         headline, tone = f"{headline} so far", "caution"
     if overall.roc_auc_interval[1] < 0.5:
-        return "Worse than guessing", sentences, "alarm"
+        return "Worse than guessing", [f"{headline}.", *sentences], "alarm"
     if wording.has_finding(report, "no_better_than_chance"):
-        return "No better than guessing", sentences, "alarm"
+        if now and now.roc_auc.interval[0] > 0.5:  # only the very newest rows guess
+            return headline, sentences, "alarm"
+        return "No better than guessing", [f"{headline}.", *sentences], "alarm"
     has_fallen = incident and (incident.kind, incident.status) == ("ranking", "open")
     if incident and has_fallen and not incidents.place(report, incident):
         tone = "alarm"
@@ -175,10 +177,10 @@ def _rows(report: Report, now: Level) -> str:
 def _reference(report: Report) -> Iterator[str]:
     if reference := report.reference:
         young = "" if reference.is_mature else " Its own labels are still coming."
-        yield (
-            f"The reference is ROC-AUC {wording.level(reference.roc_auc)}, with "
-            f"{percent(reference.recall)} caught.{young}"
+        caught = (
+            "" if math.isnan(reference.recall) else f", with {percent(reference.recall)} caught"
         )
+        yield f"The reference is ROC-AUC {wording.level(reference.roc_auc)}{caught}.{young}"
 
 
 def _so_far(report: Report) -> Iterator[str]:

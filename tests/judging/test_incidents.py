@@ -9,9 +9,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import streameval as se
+from streameval.judging.alarm import AlarmRecord, Scope
+from streameval.judging.incidents import causes_of
+from streameval.judging.kinds import RANKING
 from streameval.simulate import transactions
 from streameval.state import dumps, loads
 from tests.judging.streams import DAY, START, kinds
+from tests.monitoring.test_changes import change
 
 COST = se.Cost(fp=5, fn=100)
 
@@ -290,3 +294,95 @@ def test_one_rule_says_when_a_weekly_export_has_stalled(maturity, silent_days, f
     positives = rows.query("label and day < 56")
     monitor.add_labels(positives.index, label_time=START + (positives["day"] // 7 + 1) * 7 * DAY)
     assert ("labels_stalled" in findings(monitor.report())) == found
+
+
+def by_shop(rows):
+    return {"segment": rows["shop"]}
+
+
+def test_an_old_label_or_a_merge_erases_no_incident_that_the_fine_scale_has_dropped():
+    rows = log(300, 600, broken=(30, 30.125), signal=-2, prevalence=0.2)
+    monitor = se.Monitor(threshold=1.5, max_bins=64)
+    monitor.add_predictions([0.0], id=["old"], time=[START])
+    for _, part in rows.groupby(rows["day"] // 60):
+        incidents = fed(part, monitor).report().incidents
+    [before] = incidents
+    monitor.add_labels(["old"], [1])
+    monitor.merge(se.Monitor(threshold=1.5, max_bins=64))
+    [after] = monitor.report().incidents
+    assert (after.id, after.status, after.end_time) == (before.id, "recovered", before.end_time)
+    assert after.explanation.excess_cost == pytest.approx(before.explanation.excess_cost, abs=2)
+
+
+def test_a_segment_stays_broken_once_its_reference_is_gone_and_can_still_recover():
+    rows = log(1_300, 300, prevalence=0.1)
+    rows["shop"] = np.where(np.arange(len(rows)) % 25, "large", "small")
+    is_hit = (rows["shop"] == "small") & rows["day"].between(200, 1_200)
+    rows.loc[is_hit, "score"] -= 1.3 * rows["label"]
+    monitor = se.Monitor(threshold=1.5, max_bins=64, every="1mo")
+    for _, part in rows[rows["day"] < 1_200].groupby(rows["day"] // 200):
+        fed(part, monitor, columns=by_shop).report()
+    report = fed(rows[:1], monitor, columns=by_shop).report()
+    assert (report.health.status, report.incidents[-1].segment) == ("failing", "small")
+    report = fed(rows[rows["day"] >= 1_200], monitor, columns=by_shop).report()
+    assert (report.health.status, report.incidents[-1].status) == ("ok", "recovered")
+
+
+def test_a_maturity_does_not_hold_up_rows_that_all_have_their_labels():
+    report = fed(log(60, 300, broken=(40, 60)), maturity="30d").report()
+    assert report.health.status == "failing"
+    assert day_of(report.incidents[0].onset_time) == pytest.approx(40, abs=1)
+
+
+@pytest.mark.parametrize("span", ["2024-01-01/2024-02-01", "2026-01-01/2026-02-01"])
+def test_a_pinned_span_with_no_rows_is_named_and_turns_off_no_alarm(span):
+    report = fed(log(60, 300, broken=(40, 60)), reference=span).report()
+    assert findings(report) == ["alarm", "reference_empty"]
+    assert report.reference.roc_auc == pytest.approx(0.95, abs=0.01)
+
+
+def test_an_acceptance_holds_against_the_old_level_and_through_a_merge():
+    rows = log(70, 300, broken=(40, 70))
+    monitor = fed(rows[rows["day"] < 60], columns=by_shop)
+    monitor.accept(monitor.report().incidents[0].id)
+    for _, part in rows[rows["day"] >= 60].groupby(rows["day"] // 2):
+        assert "below_reference" not in findings(fed(part, monitor, columns=by_shop).report())
+    merged = se.Monitor(threshold=1.5, cost=COST, max_bins=64)
+    merged.merge(monitor)
+    assert [incident.status for incident in merged.report().incidents] == ["accepted"]
+    assert merged.report().alarms == monitor.report().alarms
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rescale_stays_harmless_however_long_it_lasts(seed):
+    rows = log(100, 300, seed=seed)
+    rows["score"] = 1 / (1 + np.exp(-rows["score"])) / np.where(rows["day"] >= 40, 10, 1)
+    for days in (50, 60, 75, 100):
+        report = fed(rows[rows["day"] < days], cost=None).report()
+        assert not report.incidents
+        assert report.reference.roc_auc == pytest.approx(0.95, abs=0.015)
+
+
+@pytest.mark.parametrize(("end", "leader"), [(None, "segment"), (90, "segment"), (52, "whole")])
+def test_an_incident_is_told_by_a_harm_that_lasts_and_not_by_a_brief_one(end, leader):
+    def record(id, scope, onset, end):
+        return AlarmRecord(
+            kind=RANKING, scope=scope, onset=onset, raised=onset + 2, window=2, step=1, before=0.05,
+            after=0.2, cut=None, at_equal_age=False, end=end, ended_by=end and "recovery", id=id,
+        )  # fmt: skip
+
+    [cause] = causes_of(
+        [record("segment", Scope(0, 0, 1), 40, end), record("whole", Scope(), 41, 50)]
+    )
+    assert cause.by_gravity[0].id == leader
+
+
+def test_no_recall_mixes_two_thresholds():
+    rows = log(60)
+    monitor = fed(rows[rows["day"] < 30])
+    monitor = change(monitor, threshold=3.0, cost=COST, max_bins=64)
+    report = fed(rows[(rows["day"] >= 30) & (rows["day"] < 33)], monitor).report()
+    assert math.isnan(report.reference.recall)
+    assert report.now.recall.value == pytest.approx(0.24, abs=0.07)
+    report = fed(rows[rows["day"] >= 33], monitor).report()
+    assert report.reference.recall == pytest.approx(0.24, abs=0.03)
