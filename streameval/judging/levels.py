@@ -119,7 +119,7 @@ def measured(counts: Counts, steps: Mask) -> tuple[Figure, Figure]:
 
 def rows_per_entity(counts: Counts, steps: Mask) -> float:
     """Return how many times fewer the positives of some steps tell, as an entity counts once."""
-    squares = max(counts.positives.squares @ steps[counts.positives.step], 1e-9)
+    squares = max(float(counts.positives.squares @ steps[counts.positives.step]), 1e-9)
     cards = np.bincount(counts.cards.band, counts.cards.weight * steps[counts.cards.step], BUCKETS)
     return float(squares_by_entity(np.array(squares), cards.astype(float)) / squares)
 
