@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streameval.evaluation.score_table import ranks
 from streameval.judging.cells import COUNT, UNDATED, Cells
 from streameval.judging.triangle import Table, Triangle
 from streameval.metrics.numeric import Floats
@@ -65,7 +66,7 @@ def deployments(
 
 def _are_unlike(cells: Cells) -> bool:
     """Return whether the versions in some cells score on other scales."""
-    version, band = (np.unique(each, return_inverse=True)[1] for each in (cells.segment, cells.key))
+    version, band = (ranks(codes)[1] for codes in (cells.segment, cells.key))
     counts = np.zeros((version.max() + 1, band.max() + 1))
     np.add.at(counts, (version, band), cells.sums[COUNT])
     return are_on_other_scales(counts)

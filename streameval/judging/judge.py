@@ -237,9 +237,10 @@ class Hearing:
         terms, whole = self.terms, Scope(scope.model)
         sensitivity = terms.sensitivity if kind in terms.kinds(scope) else None
         sensitivity = sensitivity or Sensitivity.parse()
-        dimensions = {each.dimension for each in terms.scopes if each.dimension != ALL_ROWS}
-        sharing = sum(each.dimension == ALL_ROWS for each in terms.scopes) + len(dimensions)
-        sharing *= 1 if scope == whole else _SEGMENTS_SHARING
+        # Each model, and each dimension, has an equal part of the false alarms that are allowed.
+        sharing = len({(judged.model, judged.dimension) for judged in terms.scopes})
+        if scope != whole:
+            sharing *= _SEGMENTS_SHARING
         accepted = [
             Restart(acceptance.place, acceptance.since, "accepted")
             for acceptance in self.judge.acceptances
@@ -283,7 +284,7 @@ class Hearing:
         """
         deployments = () if model else self.terms.deployments
         seams = [
-            (each.start, max(each.since, each.start + 1)) for each in deployments if each.rescales
+            (start, max(since, start + 1)) for start, since, rescales in deployments if rescales
         ]
         for record in self._records[SCORES, Scope(model)]:
             if record not in self._is_jump:

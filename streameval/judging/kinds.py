@@ -37,7 +37,7 @@ class Readings(NamedTuple):
         is_read = np.isfinite(value + variance + size) & (size > 0)
         for weight in weights:
             is_read &= weight > _SLIGHT
-        columns = (np.where(is_read, each, 0.0) for each in (value, variance.clip(0), size))
+        columns = (np.where(is_read, sums, 0.0) for sums in (value, variance.clip(0), size))
         value, variance, size = (np.atleast_3d(column) for column in columns)
         return cls(value, variance, size)
 

@@ -72,7 +72,7 @@ def least_recent_length(reading: Reading) -> int:
 def recent_start(reading: Reading) -> int:
     """Return where the newest rows begin: far enough back to hold enough of each class."""
     least, every = least_recent_length(reading), reading.counts(Scope())
-    counts = next((each for each in every[::-1] if each.scale.step * 4 <= least), every[0])
+    counts = next((fine for fine in every[::-1] if fine.scale.step * 4 <= least), every[0])
     is_enough = np.ones(len(counts.starts), bool)
     for events in (counts.positives, counts.rows.minus(counts.positives)):
         weight, squares = (

@@ -120,7 +120,9 @@ class Standing(NamedTuple):
         None has if a shorter one clearly beats guessing.
         """
         fallen = []
-        for window in (each for each in self.windows if each.positives >= FEWEST_POSITIVES):
+        for window in self.windows:
+            if window.positives < FEWEST_POSITIVES:
+                continue
             if window.lead > _MENDED:
                 break
             deviate = window.fall / (window.error * math.sqrt(window.dispersion))

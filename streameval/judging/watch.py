@@ -184,7 +184,7 @@ class Watch:
                 found.append((ends[check], series, comparison, (length, check, figure)))
         if not found:
             return None
-        _, series, comparison, cell = min(found, key=lambda each: each[0])
+        _, series, comparison, cell = min(found, key=lambda candidate: candidate[0])
         return self._raised(series, comparison, cell, alarms, self._since(alarms, after))
 
     def _raised(

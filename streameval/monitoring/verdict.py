@@ -228,7 +228,7 @@ class Verdict:
             return replace(level, is_estimate=True)
         nowcast = self.nowcaster.of_span(start, end)
         roc_auc, recall = (
-            Figure(each.value, each.interval) for each in (nowcast.roc_auc, nowcast.recall)
+            Figure(guess.value, guess.interval) for guess in (nowcast.roc_auc, nowcast.recall)
         )
         return replace(level, is_estimate=True, roc_auc=roc_auc, recall=recall)
 

@@ -15,7 +15,7 @@ def usual_totals(grid: Grid, feeds: list[Delays], parts: Floats, earlier: Index)
     volume = grid.rows.sum((1, 2))
     scale = parts[used] * volume[used]
     if not volume[earlier].any():
-        return Totals(*(np.full_like(each, math.nan) for each in known))
+        return Totals(*(np.full_like(sums, math.nan) for sums in known))
     positives, money = np.zeros_like(known.positives), np.zeros(2)
     for side, feed in enumerate(feeds):
         progress = feed.progress()[used]
