@@ -1,6 +1,6 @@
 """MonitorControl: what the command line, the service and Spark need of a Monitor."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -231,6 +231,10 @@ class MonitorControl:
 
     def pieces(self) -> list[Piece]:
         return self._engine.pieces()
+
+    def leave_on_disk(self, names: Collection[str], read: Callable[[str], list[State]]) -> None:
+        """Say that these pieces were loaded as outlines, and how to read each one whole."""
+        self._engine.breakdown.groups.leave_on_disk(names, read)
 
     def take_any_order(self, segments: Mapping[Name, Iterable[str]]) -> None:
         """For a part of an unordered table: let nothing expire, and keep these segments apart."""

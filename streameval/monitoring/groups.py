@@ -1,10 +1,10 @@
 """Groups: one store for the summaries of every model, period and segment."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
-from typing import Final, Literal, NamedTuple, Self
+from functools import cache, cached_property, partial, reduce
+from typing import Any, Final, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -33,6 +33,28 @@ class Group(NamedTuple):
     period: PeriodKey = None
     dimension: int | None = None
     value: int | None = None
+
+
+class _SummaryOnDisk(ClusteredSummary):
+    """A summary that knows its totals and figures, and reads its scores only if they are needed."""
+
+    _read: Callable[[], ClusteredSummary]
+
+    @classmethod
+    def of(cls, outline: ClusteredSummary, read: Callable[[], ClusteredSummary]) -> Self:
+        summary = cls.__new__(cls)
+        vars(summary).update(
+            settings=outline.settings, totals=outline.totals, snapshot=outline.snapshot, _read=read
+        )
+        return summary
+
+    @cached_property
+    def sketch(self) -> Any:  # type: ignore[override]
+        return self._read().sketch
+
+    @cached_property
+    def tables(self) -> Any:  # type: ignore[override]
+        return self._read().tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +118,30 @@ class Summaries:
             same = paired.snapshot if paired and paired.totals != self.champion.totals else None
             parts[name] = Part.extend(self.of(model).snapshot, champion_on_same_rows=same)
         return parts
+
+    def outline(self, group: Group) -> list[State]:
+        """Return the records of `to_state`, with their figures in place of their scores."""
+
+        def outlined(summary: ClusteredSummary) -> ClusteredSummary:
+            empty = ClusteredSummary.empty(summary.settings)
+            return replace(empty, totals=summary.totals, sealed_figures=summary.snapshot)
+
+        return self.each(outlined).to_state(group)
+
+    def on_disk(self, read: Callable[[], "Summaries"]) -> "Summaries":
+        """Return summaries that stand for those which `read` gives, of which these are outlines."""
+
+        def challenger(model: int) -> ClusteredSummary:
+            return _SummaryOnDisk.of(self.of(model), lambda: read().of(model))
+
+        def paired(model: int) -> ClusteredSummary:
+            return _SummaryOnDisk.of(self.paired[model], lambda: read().paired[model])
+
+        return Summaries(
+            _SummaryOnDisk.of(self.champion, lambda: read().champion),
+            {model: challenger(model) for model in self.challengers},
+            {model: paired(model) for model in self.paired},
+        )
 
     def to_state(self, group: Group) -> list[State]:
         own = {0: self.champion} | self.challengers
@@ -183,11 +229,27 @@ class Groups:
         self._change(self._by_period, lambda it: it.lacking(models))
 
     def pieces(self) -> list[Piece]:
-        return [
-            Piece(f"group {tuple(group)}", it, "groups", partial(it.to_state, group))
-            for groups in self._by_period.values()
-            for group, it in groups.items()
-        ]
+        pieces = []
+        for period, groups in self._by_period.items():
+            for group, summaries in groups.items():
+                piece = Piece(_name(group), summaries, "groups", partial(summaries.to_state, group))
+                if isinstance(period, int) and not summaries.champion.sealed_figures:
+                    piece = piece._replace(outline=partial(summaries.outline, group))
+                pieces.append(piece)
+        return pieces
+
+    def leave_on_disk(self, names: Collection[str], read: Callable[[str], list[State]]) -> None:
+        """Take the pieces of these names for outlines, whose records `read` gives when needed."""
+
+        def whole(group: Group) -> Summaries:
+            groups = Groups(self._settings)
+            groups._period_settings = self._period_settings
+            groups.restore(read(_name(group)), [])
+            return groups[group]
+
+        for groups in self._by_period.values():
+            for group in (group for group in list(groups) if _name(group) in names):
+                groups[group] = groups[group].on_disk(cache(partial(whole, group)))
 
     def restore(self, state: list[State], unpaired: list[list[int]]) -> None:
         for saved in sorted(state, key=lambda saved: saved["model"]):
@@ -240,3 +302,7 @@ class Groups:
 
     def _store(self, period: PeriodKey, groups: dict[Group, Summaries]) -> None:
         self._by_period[period] = self.of_period(period) | groups  # copies share the old dict
+
+
+def _name(group: Group) -> str:
+    return f"group {tuple(group)}"

@@ -11,12 +11,16 @@ class Piece(NamedTuple):
 
     They are those of `value`, which never changes. So a piece is as it was for as long as the same
     object stands under its name, and any thread may write it.
+
+    A large piece that a report seldom needs whole has an `outline`: the same records, with their
+    figures in place of their scores.
     """
 
     name: str
     value: object
     field: Literal["groups", "periods", "blocks"]
     records: Callable[[], list[State]]
+    outline: Callable[[], list[State]] | None = None
 
     def to_state(self) -> State:
         return {self.field: self.records()}

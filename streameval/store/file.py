@@ -56,7 +56,7 @@ class StateFile:
             _check(connection, self._path, whole=self._target.stat().st_size <= _MOST_VERIFIED)
         database.create(schema.JOB, unless="job")
         database.begin(schema.JOB, secrets.token_hex(8))
-        self._saved = SavedMonitor(connection, self._path)
+        self._saved = SavedMonitor(connection, self._path, in_outline=True)
         for (data,) in connection.execute("SELECT state FROM job").fetchall():
             self.job = read(data, str(self._path))["job"]
 

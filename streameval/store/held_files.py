@@ -18,6 +18,8 @@ from streameval.readers.files import Files
 from streameval.readers.text import Table
 from streameval.store.guard import Stream, TimeGuard
 
+_ROWS_AT_ONCE = 2**17  # as each call may read the whole index of the ids on hold
+
 
 class HeldFiles(Files):
     """Call `hold`, then `check_times` for each field of times, and only then `tables`."""
@@ -29,7 +31,7 @@ class HeldFiles(Files):
         """
         self._spill = spill
         self._spool, self._sizes, summaries = spool, list[int](), []
-        for table in super().tables():
+        for table in _joined(super().tables()):
             buffer = pa.BufferOutputStream()
             with pa.ipc.new_stream(buffer, table.schema) as writer:
                 writer.write_table(table)
@@ -66,3 +68,15 @@ class HeldFiles(Files):
             is_good = self._is_good[start : start + len(table)]
             start += len(table)
             yield table if is_good.all() else table.filter(is_good)
+
+
+def _joined(tables: Iterator[Table]) -> Iterator[Table]:
+    """Yield the same rows in fewer tables."""
+    held: list[Table] = []
+    for table in tables:
+        if held and (table.schema != held[0].schema or sum(map(len, held)) >= _ROWS_AT_ONCE):
+            yield pa.concat_tables(held)
+            held = []
+        held.append(table)
+    if held:
+        yield pa.concat_tables(held)

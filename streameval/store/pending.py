@@ -338,11 +338,8 @@ class ChunkIndex:
         for bucket, part in _by_bucket(keys):
             rows = self._database.execute(query, (bucket * _FRAGMENTS, (bucket + 1) * _FRAGMENTS))
             entries = _entries(blob for (blob,) in rows)
-            held, sought = entries >> _CHUNK_BITS, keys[part] % 2**_TAG_BITS
-            nearest = (
-                sought.take(sought.searchsorted(held), mode="clip") if len(sought) > 1 else sought
-            )
-            found.update(entries[held == nearest].tolist())
+            sought = keys[part] % 2**_TAG_BITS
+            found.update(entries[_is_among(entries >> _CHUNK_BITS, sought)].tolist())
             self._buckets_read += 1
         return sorted({entry & _CHUNK_MASK for entry in found})
 
@@ -412,6 +409,15 @@ def _by_bucket(keys: Hashes) -> Iterator[tuple[int, slice]]:
     buckets = (keys >> _TAG_BITS).astype(np.int64)
     starts = np.flatnonzero(np.diff(buckets, prepend=-1, append=-1)).tolist()
     return ((int(buckets[start]), slice(start, end)) for start, end in pairwise(starts))
+
+
+def _is_among(tags: Hashes, sought: Hashes) -> Index:
+    """Return the places of the tags that are sought, of which there are few, in rising order."""
+    may_be = np.zeros(2**16, bool)  # by a tag's last bits, which is quicker than a search
+    may_be[sought.astype(np.uint16)] = True
+    places = np.flatnonzero(may_be.take(tags.astype(np.uint16)))
+    nearest = sought.take(sought.searchsorted(tags[places]), mode="clip")
+    return places.compress(nearest == tags[places])
 
 
 def _entries(blobs: Iterable[bytes]) -> Hashes:

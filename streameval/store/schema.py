@@ -76,6 +76,9 @@ CREATE TABLE IF NOT EXISTS {name}_index (place INTEGER PRIMARY KEY, entries);
 )
 
 JOB = f"""{CHECKPOINT}{_PERIODS}
+-- The outline of each piece that has one, as a saved state that holds a "piece".
+CREATE TABLE IF NOT EXISTS outlines (name PRIMARY KEY, state);
+
 -- One row: a saved state that holds a "job".
 CREATE TABLE IF NOT EXISTS job (number INTEGER PRIMARY KEY, state);
 """
