@@ -12,11 +12,12 @@ from streameval.cli.monitor import empty_monitor, record_reader
 from streameval.cli.options import Options
 from streameval.service.log import Log
 from streameval.service.settings import ServiceSettings
+from streameval.store.guard import Limits
 
 MONITOR = ("-m", "streameval", "monitor")
 
 
-def settings_for(folder, events=None, checkpoint_every=200_000, **options):
+def settings_for(folder, events=None, checkpoint_every=200_000, max_gap=None, **options):
     """For a service in this process, from the options of `streameval monitor`."""
     repeated = {n: [str(options[n])] for n in ("segment", "decision", "threshold") if n in options}
     options = Options(
@@ -26,6 +27,7 @@ def settings_for(folder, events=None, checkpoint_every=200_000, **options):
         folder=folder,
         monitor=empty_monitor(options),
         reader=record_reader(options),
+        limits=Limits.parse("10m", max_gap),
         checkpoint_every=checkpoint_every,
         log=Log(write=([] if events is None else events).append),
     )

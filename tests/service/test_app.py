@@ -142,7 +142,7 @@ def test_the_queue_has_a_limit(service):
 
 def test_readers_share_one_report(service, monkeypatch):
     made, report = [], service._monitor.report
-    monkeypatch.setattr(service._monitor, "report", lambda since: made.append(1) or report(since))
+    monkeypatch.setattr(service._monitor, "report", lambda *asked: made.append(1) or report(*asked))
     client = Client(service)
     client("/v1/predictions", predictions(5))
     for path in ("/v1/report", "/metrics", "/") * 3:
@@ -219,7 +219,9 @@ def test_the_number_of_series_is_bounded(service):
 
 def test_the_report_and_the_page_take_a_range_of_time(tmp_path):
     need_serve()
-    with closing(Service(settings_for(tmp_path, every="1h", retention="1h"))) as service:
+    with closing(
+        Service(settings_for(tmp_path, every="1h", retention="1h", max_gap="30d"))
+    ) as service:
         client = Client(service)
         client("/v1/predictions", predictions(200))
         client("/v1/predictions", predictions(1, 30_000))
@@ -234,3 +236,13 @@ def test_the_report_and_the_page_take_a_range_of_time(tmp_path):
         refused = client("/v1/report?to=soon")
         assert refused.status_code == 400 and "--time-format" in refused.json()["error"]
         assert client("/?from=2025-02-01&to=2025-01-01").status_code == 400
+
+
+def test_the_report_joins_periods_into_longer_ones(tmp_path):
+    need_serve()
+    with closing(Service(settings_for(tmp_path, every="1h"))) as service:
+        client = Client(service)
+        client("/v1/predictions", predictions(200))
+        periods = client("/v1/report?every=2h").json()["periods"]
+        assert [period["rows"] for period in periods] == [120, 80]
+        assert client("/v1/report?every=90m").status_code == 400

@@ -14,7 +14,7 @@ from streameval.render.page import html
 from tests.compatibility.scenarios import END, SAVED_AT, posts
 from tests.compatibility.stored import FIXTURES, reports, unpack
 from tests.monitoring.test_changes import START, feed, log
-from tests.service.rigs import DAY, assert_alike
+from tests.service.rigs import DAY, assert_alike, live
 from tests.service.test_upgrade import KILLED, contents
 
 OLD = {
@@ -220,3 +220,19 @@ def test_the_rows_held_in_format_1_keep_their_decisions(rig, tmp_path):
                 service.post(kind, body)
         found.append([it.snapshot.confusion for it in service.monitor.report().models.values()])
     assert found[0] == found[1] and found[1][0].fn > before.fn
+
+
+def test_a_restart_keeps_what_it_leaves_out(tmp_path):
+    def restarted(flags, rows=()):
+        with live(tmp_path, *flags.split()) as service:
+            if rows:
+                service.post("predictions", json.dumps(rows))
+            return service.report()
+
+    first = "--score risk --silence negative --threshold 0.3 --cost-fp 5 --every 1h --positive bad"
+    rows = [{"id": n, "risk": n / 10, "time": START + n} for n in range(6)]
+    restarted(first, rows)
+    report = restarted("--cost-fn 7", [rows[0] | {"id": "late", "label": "bad"}])
+    assert (report["overall"]["n"], report["overall"]["total_cost"]) == (7, 3 * 5 + 7)
+    assert [change["setting"] for change in report["setting_changes"]] == ["cost_fn"]
+    assert restarted("--reset threshold")["settings"]["threshold"] == 0.5

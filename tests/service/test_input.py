@@ -185,11 +185,31 @@ def test_a_stream_may_resume_after_a_long_pause(rig):
     service.post("predictions", predictions(2, first=3, start=START + 100 * DAY))
     assert service.report()["rows"]["pending"] == 5
     first, second = predictions(2, first=5, start=START + 200 * DAY)
-    with pytest.raises(Fault, match="--max-gap"):
+    with pytest.raises(Fault, match="too few rows bear it out"):
         service.post("predictions", [first])
     service.post("predictions", [second])
     service.post("predictions", [first])
     assert service.report()["rows"]["read"] == 7
+
+
+def test_no_few_rows_move_a_clock_past_a_replay(rig):
+    service = rig(every="1d", maturity="7d", silence="negative")
+    service.post("predictions", predictions(400))
+    with pytest.raises(Fault, match="too few rows bear it out"):
+        service.post("predictions", predictions(2, first=400, start=START + YEAR))
+    with pytest.raises(Fault, match="too few rows bear it out"):
+        service.post("labels", [{"id": "p1", "label_time": START + 80 * DAY}])
+    assert service.post("predictions", predictions(100, first=400)) == {"rows": 100}
+    assert service.post("predictions", predictions(1, 500, START + 30 * DAY)) == {"rows": 1}
+    assert {period["status"] for period in service.report()["periods"]} == {"provisional"}
+
+
+def test_a_label_on_a_repeated_prediction_counts_after_a_crash_too(rig):
+    service = rig()
+    service.post("predictions", predictions(2))
+    service.post("predictions", [row | {"label": 1} for row in predictions(3)])
+    service.crash()
+    assert service.report()["overall"]["positives"] == 3
 
 
 def test_a_refused_post_does_not_undo_the_first_row(rig):
@@ -221,7 +241,7 @@ def test_a_live_stream_may_mix_rows_with_times_and_without(rig, monkeypatch):
     service, now = rig(silence="negative"), int(time.time())
     service.post("predictions", predictions(3, start=now - 600))
     service.post("predictions", [{"id": 1, "score": 0.5}])
-    monkeypatch.setattr("streameval.service.timestamps._now", lambda: (now + DAY) * 10**6)
+    monkeypatch.setattr("streameval.store.guard.now", lambda: (now + DAY) * 10**6)
     service.post("predictions", [{"id": 2, "score": 0.5}])
     assert service.report()["overall"]["n"] == 5
 

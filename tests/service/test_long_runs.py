@@ -119,7 +119,7 @@ def test_a_range_of_time_and_the_newest_periods(rig):
 def test_there_is_no_last_period(rig, monkeypatch):
     for module in (periods, timeline):
         monkeypatch.setattr(module, "MAX_PERIODS", 500)
-    service = rig(every="1m", retention="1h", checkpoint_every=1_000)
+    service = rig(every="1m", retention="1h", checkpoint_every=1_000, max_gap="90d")
     for day in range(0, 400, 40):
         rows = predictions(3, first=3 * day, start=START + day * DAY - 180 * day)
         assert service.post("predictions", rows) == {"rows": 3}

@@ -92,6 +92,7 @@ def test_any_mix_of_calls(unique, connections):
 def test_the_index_forgets_chunks_that_are_gone(connections):
     rng, (database, reader) = np.random.default_rng(0), connections
     index, sizes = ChunkIndex(reader, "labels_index", 14), []
+    index.build_filter()
     for turn in range(1, 61):
         high = rng.integers(0, 2**64, 500, np.uint64)
         index.add(high, np.full(500, turn, np.uint64))(database, turn - 4)
