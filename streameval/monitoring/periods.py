@@ -23,7 +23,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streameval.errors import InputError, RowError, option
+from streameval.errors import InputError, OptionError, RowError, option
 from streameval.evaluation.rows import Rows, split
 from streameval.evaluation.times import (
     DAY,
@@ -196,8 +196,8 @@ class Periods:
             if span.timed != self.span.timed or len(
                 np.setdiff1d(edges, self._edges(int(edges[0]), int(edges[-1])))
             ):
-                problem = f" {span} is not made of whole periods of the stored {self.span}"
-                raise InputError(option("every"), problem)
+                problem = f"is not made of whole periods of the stored {self.span}"
+                raise OptionError("every", str(span), problem)
             periods._extent = first, last
         periods._retired_until, periods._retired_figures, periods.archive = NO_TIME, {}, None
         periods.lost_cards |= any(state.is_sealed for state in states.values())

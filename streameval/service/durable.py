@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streameval.errors import InputError, in_flags, respelled, show
+from streameval.errors import InputError, OptionError, in_flags, respelled, show
 from streameval.evaluation.times import NO_TIME, Span
 from streameval.judging import Alarm
 from streameval.judging.incidents import Incident
@@ -190,7 +190,10 @@ class DurableMonitor:
 
     def report(self, since: Any = None, every: Span | None = None) -> Report:
         with self._guarded():
-            report = self._control.report(since, every)
+            try:
+                report = self._control.report(since, every)
+            except OptionError as error:
+                raise Refusal(400, in_flags(error.message)) from None
             seen = set(self._store.facts["acknowledged_alarms"])
         alarms = tuple(
             replace(alarm, acknowledged=alarm.id in seen or alarm.incident in seen)

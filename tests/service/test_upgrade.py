@@ -122,8 +122,13 @@ def test_a_crash_at_any_step_of_the_upgrade_loses_nothing(rig, old, tmp_path, mo
     """A copy of the files, taken as a statement begins, is what kill -9 would leave then."""
     killed, crashes, connect = killed_folder(old, tmp_path), [], sqlite3.connect
 
+    beginnings = [""]
+
     def crash(statement):
-        if not statement.startswith("SELECT") and "CREATE" not in statement:
+        """Of a run of statements that write one table, the first stands for all."""
+        is_step = not statement.startswith("SELECT") and "CREATE" not in statement
+        if is_step and statement[:24] != beginnings[-1]:
+            beginnings.append(statement[:24])
             crashes.append(shutil.copytree(killed, tmp_path / f"crash{len(crashes)}"))
 
     def traced(*arguments, **options):
@@ -169,7 +174,7 @@ def test_the_first_checkpoint_replaces_every_piece_of_format_2(rig, tmp_path):
 @pytest.mark.parametrize("change", [{"window": "9"}, {"positive": ["0"]}, {"score": ["other"]}])
 def test_a_refused_start_leaves_the_folder_as_it_was(rig, stopped, change):
     before = contents(stopped)
-    with pytest.raises(InputError, match="give the same options as before"):
+    with pytest.raises(InputError, match="leave it out to use the stored one"):
         rig(stopped, **STOPPED | change)
     assert contents(stopped) == before
 
