@@ -3,10 +3,11 @@
 Nearly all cost comes from the rows that are flagged or positive, about one in a hundred. Those are
 kept whole, so any slice can be priced exactly, however many merchants there are.
 
-    evidence.py    the state: those rows, and the `traffic` of all rows
-    explainer.py   the rows since some moment, against earlier ones at the same label age
-    slices.py      the few slices that account for the difference, unless chance does
-    results.py     what a report holds
+    evidence.py    keeps the flagged and positive rows
+    traffic.py     counts all rows, by step of time and by segment
+    explainer.py   compares the rows since some moment with earlier ones at the same label age
+    slices.py      finds the few slices that account for the difference, unless chance does
+    results.py     defines the results that a report holds
 """
 
 from streameval.explain.evidence import Evidence

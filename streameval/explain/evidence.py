@@ -1,4 +1,9 @@
-"""Evidence: the champion's flagged and positive rows, and the traffic that they came from."""
+"""Evidence: the champion's flagged and positive rows, and the traffic that they came from.
+
+Only a row that is flagged or positive can be a mistake or cost more than any other, so only those
+are kept. New rows are appended as pieces, which is cheap. Before the rows are read or saved,
+`Evidence.settled` joins the pieces, sorts them, and drops what is outdated or over the limits.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +18,10 @@ from streameval.explain.traffic import Places, Traffic
 from streameval.metrics.numeric import Index
 from streameval.state import SavedNames, State
 
-MOST_KEPT = 200_000
+MOST_KEPT = 200_000  # rows; the oldest are let go first
 
-_STEPS_IN_ALL, _STEPS_BY_VALUE = 2**14, 2**7  # the most that a Traffic has
+# The most steps in the traffic of all rows, and in that of one dimension.
+_STEPS_IN_ALL, _STEPS_BY_VALUE = 2**14, 2**7
 _MOST_PIECES = 256
 _SAVED_ROWS = SavedNames(
     "row", "score", "label", "decision", "time", "label_time", "entity", "weight", "amount",
@@ -29,8 +35,8 @@ class Kept(NamedTuple):
     rows: Rows
     ids: Any = None
 
-    def take(self, at: Index) -> "Kept":
-        return Kept(self.rows.take(at), None if self.ids is None else self.ids.take(at))
+    def take(self, indexes: Index) -> "Kept":
+        return Kept(self.rows.take(indexes), None if self.ids is None else self.ids.take(indexes))
 
     @staticmethod
     def join(pieces: "Sequence[Kept]") -> "Kept":
@@ -39,24 +45,26 @@ class Kept(NamedTuple):
             return Kept(rows)
         import pyarrow as pa
 
-        ids = (pa.nulls(len(r), pa.large_string()) if it is None else it for r, it in pieces)
-        return Kept(rows, pa.concat_arrays(list(ids)))
+        ids = [piece.ids or pa.nulls(len(piece.rows), pa.large_string()) for piece in pieces]
+        return Kept(rows, pa.concat_arrays(ids))
 
 
-NOTHING = Kept(Rows(np.empty(0), np.empty(0, np.int8), None, None, None, np.empty(0, np.int8),
-                    np.empty(0, np.int64)))  # fmt: skip
+NOTHING = Kept(
+    Rows(np.empty(0), np.empty(0, np.int8), decision=np.empty(0, np.int8), row=np.empty(0, "int64"))
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What a change is explained from. It is a value: a change gives a new one.
+    """What a change is explained from. It is immutable: each method returns a new one.
 
     A row's *place* is its time or, if the first rows had none, its number. Every flagged or
     positive row from the place `start` on is kept, and `cut_by` says why no earlier one is: the
-    "retention", the "cap", a "merge", or the "release" that saved the state.
+    "retention", the "cap" of MOST_KEPT rows, a "merge", or the "release" that saved the state.
 
-    A restated row is appended again. Read `pieces[0]` of what `settled` gives, which has only the
-    last version of each row, in order of place.
+    A row is *restated* when its label comes or changes, and is then appended again. To read the
+    rows, take `pieces[0]` of what `settled` returns, which has only the last version of each row,
+    in order of place.
     """
 
     threshold: float
@@ -72,37 +80,42 @@ class Evidence:
         return rows.column("time" if self.is_timed else "row")
 
     def keeping(self, rows: Rows, ids: Any, *, restated: bool) -> Self:
-        """With new or restated rows. `ids`, if they have any, gives the text of chosen ones."""
+        """Return the evidence with the flagged and positive ones among these rows.
+
+        Restated rows are all kept until `settled`, as each must displace its earlier version.
+        `ids` is None, or a function that gives the ids of the rows at some indexes as Arrow text.
+        """
         flagged = rows.flagged(self.threshold)
-        chosen = np.flatnonzero(flagged | (rows.label == 1) | restated)
-        lean = replace(Rows(**_SAVED_ROWS.state_of(rows)), decision=flagged.view(np.int8))
-        kept = Kept(lean.take(chosen), ids and ids(chosen))
+        chosen = np.arange(len(rows)) if restated else np.flatnonzero(flagged | (rows.label == 1))
+        saved_columns = replace(Rows(**_SAVED_ROWS.state_of(rows)), decision=flagged.view(np.int8))
+        kept = Kept(saved_columns.take(chosen), ids and ids(chosen))
         is_timed = rows.time is not None if self.is_timed is None else self.is_timed
         pieces = (*self.pieces, kept) if len(chosen) else self.pieces
         if len(pieces) > _MOST_PIECES:
             pieces = pieces[0], Kept.join(pieces[1:])
         new = replace(self, is_timed=is_timed, pieces=pieces)
-        return new.settled(NO_TIME) if sum(len(it.rows) for it in pieces) > 2 * MOST_KEPT else new
+        size = sum(len(piece.rows) for piece in pieces)
+        return new.settled(NO_TIME) if size > 2 * MOST_KEPT else new
 
     def relabelled(self, rows: Rows) -> Self:
-        """With these rows' labels, none of which is positive or was so."""
+        """Return the evidence with these rows' labels copied to those of them that are kept.
+
+        None of them may be positive or have been so, as that would change which rows are kept.
+        """
         new = self.settled(NO_TIME)
-        (kept,), order = new.pieces, rows.column("row").argsort()
-        at = order.take(
-            rows.column("row").searchsorted(kept.rows.column("row"), sorter=order), mode="clip"
-        )
-        label = np.where(rows.column("row")[at] == kept.rows.row, rows.label[at], kept.rows.label)
+        kept, numbers = new.pieces[0], rows.column("row")
+        order = numbers.argsort()
+        match = order.take(numbers.searchsorted(kept.rows.column("row"), sorter=order), mode="clip")
+        label = np.where(numbers[match] == kept.rows.row, rows.label[match], kept.rows.label)
         return replace(new, pieces=(kept._replace(rows=replace(kept.rows, label=label)),))
 
     def widened(self, places: list[int], dimensions: int) -> Self:
-        """With so many dimensions, of which the earlier ones are at `places`."""
+        """Return the evidence with more dimensions. The present ones move to the given `places`."""
         new = self.settled(NO_TIME)
-        (kept,), traffic = (
-            new.pieces,
-            replace(self, traffic=self.traffic[:1])._traffic(1 + dimensions),
-        )
-        for place, it in zip(places, self.traffic[1:], strict=False):
-            traffic[1 + place] = it
+        kept = new.pieces[0]
+        traffic = replace(self, traffic=self.traffic[:1])._traffic(1 + dimensions)
+        for place, of_dimension in zip(places, self.traffic[1:], strict=False):
+            traffic[1 + place] = of_dimension
         if kept.rows.segments is not None:
             segments = np.full((len(kept.rows), dimensions), NO_SEGMENT, np.int16)
             segments[:, places] = kept.rows.segments
@@ -110,7 +123,11 @@ class Evidence:
         return replace(new, pieces=(kept,), traffic=tuple(traffic) if self.traffic else ())
 
     def counting(self, rows: Rows) -> Self:
-        """With more traffic, of rows that `keeping` has seen. A negative weight takes one back."""
+        """Return the evidence with these rows added to its traffic.
+
+        Call `keeping` first, which decides whether places are times. A negative weight takes a row
+        back.
+        """
         if self.places(rows).min() == NO_TIME:
             rows = rows.take(self.places(rows) != NO_TIME)
         if not len(rows):
@@ -118,17 +135,20 @@ class Evidence:
         places = self.places(rows) - self.offset
         columns = [None, *(() if rows.segments is None else rows.segments.T)]
         traffic = self._traffic(len(columns))
-        for at, codes in enumerate(columns):
-            traffic[at] = traffic[at].plus(places, codes, rows.weight)
+        for index, codes in enumerate(columns):
+            traffic[index] = traffic[index].plus(places, codes, rows.weight)
         return replace(self, traffic=tuple(traffic))
 
     @property
     def offset(self) -> int:
-        """What the traffic's places are counted from."""
+        """The place from which the traffic counts, so that its days begin at local midnight."""
         return self.origin if self.is_timed else 0
 
     def settled(self, newest: int) -> Self:
-        """With one piece, which follows the cap and the retention at the `newest` row's time."""
+        """Return the evidence with its rows in one sorted piece, within the cap and the retention.
+
+        `newest` is the time from which the retention counts back, or NO_TIME to apply only the cap.
+        """
         new = self
         if self.retention and newest != NO_TIME and newest - self.retention > self.start:
             new = replace(self, start=newest - self.retention, cut_by="retention")
@@ -138,30 +158,34 @@ class Evidence:
         kept = Kept.join(self.pieces)
         rows, places = kept.rows, self.places(kept.rows)
         order = np.lexsort((rows.column("row"), places))  # stable, so versions stay in order
-        is_last = np.diff(rows.column("row")[order], append=-1) != 0
-        counts = ((rows.label == 1) | (rows.decision == 1)) & (places >= new.start)
-        order = order[is_last & counts[order]]
+        is_last_version = np.diff(rows.column("row")[order], append=-1) != 0
+        is_wanted = ((rows.label == 1) | (rows.decision == 1)) & (places >= new.start)
+        order = order[is_last_version & is_wanted[order]]
         if len(order) > MOST_KEPT:
             new = replace(new, start=int(places[order[-MOST_KEPT - 1]]) + 1, cut_by="cap")
             order = order[places[order] >= new.start]
         return replace(new, pieces=(kept.take(order),))
 
     def merged(self, other: Self, rows: int, codes: Sequence[NDArray[np.int16]]) -> Self:
-        """With another's rows, as coming after our `rows`, given our codes at its own."""
+        """Return the evidence of both streams, with the other's rows numbered after our `rows`.
+
+        `codes[d][c]` is our code for the other's code `c` in the dimension `d`.
+        """
         if other.is_timed is None:
             return self
-        pieces = tuple(it._replace(rows=_renumbered(it.rows, rows, codes)) for it in other.pieces)
+        pieces = [Kept(_renumbered(piece.rows, rows, codes), piece.ids) for piece in other.pieces]
         new = replace(self, is_timed=other.is_timed, pieces=(*self.pieces, *pieces))
-        if self.is_timed not in (None, other.is_timed):
+        if self.is_timed not in (None, other.is_timed):  # times and row numbers cannot be compared
             return replace(new, is_timed=True, traffic=(), start=2**62, cut_by="merge")
-        start = other.start + rows * (not other.is_timed and other.cut_by is not None)
+        is_row_number = not other.is_timed and other.cut_by is not None
+        start = other.start + rows if is_row_number else other.start
         if start > self.start:
             new = replace(new, start=start, cut_by=other.cut_by)
         if not other.is_timed:  # only an alarm could be explained, and a merge keeps none
             return new
         traffic = self._traffic(len(other.traffic))
-        for at, theirs in enumerate(other.traffic):
-            traffic[at] = traffic[at].merged(theirs, codes[at - 1] if at else None)
+        for index, theirs in enumerate(other.traffic):
+            traffic[index] = traffic[index].merged(theirs, codes[index - 1] if index else None)
         return replace(new, traffic=tuple(traffic))
 
     def to_state(self) -> State:
@@ -172,11 +196,11 @@ class Evidence:
             "cut_by": self.cut_by,
             "rows": _SAVED_ROWS.state_of(rows),
             "ids": None if ids is None else _packed(ids),
-            "traffic": [it.to_state() for it in self.traffic],
+            "traffic": [table.to_state() for table in self.traffic],
         }
 
     def restored(self, state: State | None, rows: int, newest: int) -> Self:
-        """What was saved or, if nothing was, evidence that begins after those `rows`."""
+        """Return what was saved or, failing that, evidence that begins after `rows` rows."""
         if state is None:
             is_timed = newest != NO_TIME
             start = newest + 1 if is_timed else rows
@@ -193,13 +217,14 @@ class Evidence:
         )
 
     def _traffic(self, count: int) -> list[Traffic]:
-        """What there is, and empty ones to make up so many."""
-        more = range(len(self.traffic), count)
-        steps = (_STEPS_BY_VALUE if at else _STEPS_IN_ALL for at in more)
+        """Return the traffic tables, with empty ones appended until there are `count`."""
+        lacking = range(len(self.traffic), count)
+        steps = (_STEPS_BY_VALUE if index else _STEPS_IN_ALL for index in lacking)
         return [*self.traffic, *(Traffic(most, self.retention) for most in steps)]
 
 
 def _renumbered(rows: Rows, shift: int, codes: Sequence[NDArray[np.int16]]) -> Rows:
+    """Return the rows with `shift` added to their numbers, and their segments in our `codes`."""
     rows = replace(rows, row=rows.column("row") + shift)
     if rows.segments is None:
         return rows
@@ -208,7 +233,7 @@ def _renumbered(rows: Rows, shift: int, codes: Sequence[NDArray[np.int16]]) -> R
 
 
 def _packed(ids: Any) -> State:
-    """Ids as their bytes end to end, and their lengths. A row with no id has the length 0."""
+    """Return ids as their bytes end to end, and their lengths. A missing id has the length 0."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

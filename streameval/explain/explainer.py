@@ -1,4 +1,4 @@
-"""Explainer: the rows since some moment against earlier ones, and the mistakes themselves.
+"""Explainer: compares the rows since some moment with earlier ones, and lists the mistakes.
 
 Young rows lack most of their labels, so they cannot be held against old rows as those read now.
 Earlier weeks are therefore laid over the later span, each with only the labels that it would have
@@ -28,7 +28,7 @@ from streameval.evaluation.score_table import ranks
 from streameval.evaluation.times import DAY, HOUR, NO_TIME, SECOND, moment
 from streameval.explain.evidence import MOST_KEPT, Evidence
 from streameval.explain.results import Costly, Explanation, Outcomes, Slice
-from streameval.explain.slices import Measure, Search, at_later_traffic
+from streameval.explain.slices import Measure, Search
 from streameval.explain.traffic import LEAST_CODE, Places
 from streameval.metrics.cost import Cost, prices_by_cell, row_costs
 from streameval.metrics.numeric import Floats, Mask, ratio
@@ -37,6 +37,8 @@ MOST_COSTLY = 20
 
 _CYCLES = (7 * DAY, DAY, HOUR, 60 * SECOND, SECOND, *(10**power for power in range(5, -1, -1)))
 _LEAST_CYCLES, _LONGEST_BEFORE = 12, 4  # look back so many cycles, or so many times the later span
+_GRACE = 0.05  # the share of a cycle that may lie before the stream's first row
+_NEVER = 2**62  # a place after every row
 _UNLIKE_SHARES = 0.1  # how far the shares of the flags that have a label may differ, beyond chance
 _UNLIKE_LABELS = "the rows before and since are not labelled alike, and the labels have no times"
 _MOVED = "The threshold was changed at {}, which may account for some or all of this."
@@ -66,10 +68,22 @@ class _Harms(NamedTuple):
     cost: Floats
 
 
-class _Overlay(NamedTuple):
-    """Earlier rows, laid over a later span that has so many `rows`."""
+class _Spans(NamedTuple):
+    """The places of two spans to compare: [first, since) and [since, end).
 
-    rows: float
+    The earlier span is a whole number of cycles, each `cycle` long.
+    """
+
+    first: int
+    since: int
+    end: int
+    cycle: int
+
+
+class _Overlay(NamedTuple):
+    """How often each kept row counts, once the earlier span is laid over the later one."""
+
+    later_rows: float  # the weight of all rows in the later span, kept or not
     repeats: Floats  # how often each kept row counts: a later one, once
     known: Floats  # how often it does so as a known positive
     usual_repeats: float  # of an earlier row, on average; 0 if there is nothing to compare
@@ -77,9 +91,11 @@ class _Overlay(NamedTuple):
 
 @dataclass(frozen=True)
 class Explainer:
-    """The explanations of one moment. `evidence` is settled, and `clock` is the label clock.
+    """Explains changes from the evidence as it stands now.
 
-    `dimensions` has the values of each by its name. One called None is the model's version.
+    `evidence` must be settled. `clock` is the label clock: the time up to which labels have come.
+    `dimensions` has each dimension's values by its name, and the one called None is the model's
+    version. A *place* is a time, or a row number if the rows have no times.
     """
 
     evidence: Evidence
@@ -91,10 +107,12 @@ class Explainer:
 
     @property
     def gap(self) -> str | None:
-        """Which rows are not kept, and why, if there are any such."""
+        """A clause that says which rows are not kept and why, or None if all are."""
         evidence, start = self.evidence, self.evidence.start
-        if evidence.cut_by in (None, "merge"):
-            return evidence.cut_by and f"the rows {_CAUSES['merge']}"
+        if evidence.cut_by is None:
+            return None
+        if evidence.cut_by == "merge":
+            return f"the rows {_CAUSES['merge']}"
         if evidence.cut_by == "retention" and self._extent and start <= self._extent[0]:
             return None
         if start == NO_TIME + 1:
@@ -102,64 +120,60 @@ class Explainer:
         return f"the rows before {self._written(start)} {_CAUSES[evidence.cut_by]}"
 
     def explain(self, since: int, end: int | None, within: Segment | None = None) -> Explanation:
-        """The rows at the places [since, end), perhaps of just one segment."""
+        """Return how the rows at the places [since, end) differ from those before them.
+
+        With `within`, only the rows of that segment count. If the rows cannot be compared, the
+        result's `withheld` says why.
+        """
         evidence = self.evidence
-        told = Explanation(since=self._time(since), since_row=None if evidence.is_timed else since)
+        result = Explanation(
+            since=self._time(since), since_row=None if evidence.is_timed else since
+        )
         if since < evidence.start:
-            return replace(told, withheld=self.gap)
+            return replace(result, withheld=self.gap)
         if not self._extent or since > self._extent[1]:
-            return replace(told, withheld="no row has come since then")
-        end = min(end or 2**62, self._extent[1] + 1, self._labelled_end)
+            return replace(result, withheld="no row has come since then")
+        end = min(end or _NEVER, self._extent[1] + 1, self._labelled_end)
         if end <= since:
-            return replace(told, withheld="the rows since then have no labels yet")
-        reach = end + (self._extent[1] + self._grain - end) % self._grain
-        cycle, cycles = self._cycles(since, reach)
-        first = since - cycles * cycle
-        if moved := [it for it in self.breaks.thresholds if first < it < end]:
-            told = replace(told, caveat=_MOVED.format(self._written(max(moved))))
-        rows = self._between(first, end, within)
+            return replace(result, withheld="the rows since then have no labels yet")
+        spans = self._spans(since, end)
+        if moved := [place for place in self.breaks.thresholds if spans.first < place < end]:
+            result = replace(result, caveat=_MOVED.format(self._written(max(moved))))
+        rows = self._between(spans.first, end, within)
         is_alike = self._has_ages or _are_labelled_alike(rows, evidence.places(rows) >= since)
         rows = rows if self._has_ages else rows.labelled()
-        places = evidence.places(rows)
-        is_after = places >= since
-        traffic, repeats, known, usual = self._overlay(rows, since, reach, cycle, cycles, within)
-        harms = self._harms(rows, repeats, known)
-        after = self._outcomes(harms, is_after, traffic, since, end)
-        if not usual:
+        is_after = evidence.places(rows) >= since
+        overlay = self._overlay(rows, spans, within)
+        harms = self._harms(rows, overlay.repeats, overlay.known)
+        after = self._outcomes(harms, is_after, overlay.later_rows, since, end)
+        if not overlay.usual_repeats:
             why = self.gap if evidence.start > self._extent[0] else None
-            return replace(told, after=after, withheld=why or "there are no rows to compare")
+            return replace(result, after=after, withheld=why or "there are no rows to compare")
         if not is_alike:
-            return replace(told, after=after, withheld=_UNLIKE_LABELS)
-        before = self._outcomes(harms, ~is_after, traffic, first, since)
+            return replace(result, after=after, withheld=_UNLIKE_LABELS)
 
-        in_full = self._harms(rows, repeats, repeats * (rows.label == 1)).missed[~is_after].sum()
-        entity = rows.column("entity")
-        _, bursts = ranks(np.where(entity < 0, -1 - rows.column("row"), entity))
-        search = Search(
-            codes=np.empty((len(rows), 0), np.int16) if rows.segments is None else rows.segments,
-            is_after=is_after,
-            usual_repeats=usual,
-            steps=(places - since) // max(min(reach - since, cycle) // 7, 1),
-            bursts=bursts,
-            shares={} if rows.segments is None else self._shares([first, since, reach], within),
-        )
+        before = self._outcomes(harms, ~is_after, overlay.later_rows, spans.first, since)
+        search = self._search(rows, spans, overlay.usual_repeats, within)
         excess, margin = after.total_cost - before.total_cost, 2 * search.error(harms.cost)
         is_aged = self._has_ages and NO_TIME not in rows.column("label_time")[rows.label == 1]
+        # The earlier misses with every label that has come by now, however long it took.
+        is_earlier_miss = ~is_after & (rows.label == 1) & (rows.decision == 0)
+        missed_in_the_end = float((rows.column("weight") * overlay.repeats)[is_earlier_miss].sum())
         return replace(
-            told,
+            result,
             before=before,
             after=after,
             excess_missed=after.missed - before.missed,
             excess_wrong_flags=after.wrong_flags - before.wrong_flags,
             excess_cost=excess,
             excess_cost_interval=(excess - margin, excess + margin),
-            known_share=ratio(before.missed, float(in_full)) if is_aged else math.nan,
+            known_share=ratio(before.missed, missed_in_the_end) if is_aged else math.nan,
             at_equal_label_age=is_aged,
-            slices=self._slices(search, self._measures(rows, repeats, known), harms),
+            slices=self._slices(search, self._measures(rows, overlay), harms),
         )
 
     def costliest(self, dimension: int) -> tuple[Costly, ...]:
-        """The values whose mistakes have cost most, among all of the dimension's."""
+        """Return the values of a dimension whose mistakes have cost most, the costliest first."""
         rows = self._rows.take(self._is_mistake)
         if rows.segments is None:
             return ()
@@ -170,50 +184,45 @@ class Explainer:
         )
         values = list(self.dimensions.values())[dimension]
         found = np.flatnonzero(missed + wrong_flags).tolist()
-        found.sort(key=lambda at: (-cost[at], values[at]))
+        found.sort(key=lambda code: (-cost[code], values[code]))
         return tuple(
             Costly(
-                value=values[at], missed=float(missed[at]), wrong_flags=float(wrong_flags[at]),
-                cost=float(cost[at]),
+                value=values[code], missed=float(missed[code]),
+                wrong_flags=float(wrong_flags[code]), cost=float(cost[code]),
             )
-            for at in found[:MOST_COSTLY]
+            for code in found[:MOST_COSTLY]
         )  # fmt: skip
 
     def mistakes(self, since: int) -> Any:
-        """An Arrow table of the missed positives and the wrong flags from a place on."""
+        """Return an Arrow table of the missed positives and the wrong flags from a place on."""
         import pyarrow as pa
+
+        def timestamps(times: Places) -> Any:
+            return pa.array(times, pa.timestamp("us", self.timezone), mask=times == NO_TIME)
 
         is_since = self.evidence.places(self._rows) >= since
         rows, ids = self.evidence.pieces[0].take(np.flatnonzero(self._is_mistake & is_since))
-        time, label_time = (
-            pa.array(it, pa.timestamp("us", self.timezone), mask=it == NO_TIME)
-            for it in (
-                rows.column("time"),
-                np.where(rows.label, rows.column("label_time"), NO_TIME),
-            )
-        )
         columns = {
             "id": pa.nulls(len(rows), pa.string()) if ids is None else ids.cast(pa.string()),
             "row": rows.row,
-            "time": time,
+            "time": timestamps(rows.column("time")),
             "mistake": pa.array(["wrong flag", "missed positive"]).take(rows.label),
             "label": rows.label,
-            "label_time": label_time,
+            "label_time": timestamps(np.where(rows.label == 1, rows.column("label_time"), NO_TIME)),
             "score": rows.score,
             "amount": pa.array(rows.column("amount").copy(), from_pandas=True),
             "weight": rows.column("weight").copy(),
             "cost": self._costs(rows) * rows.column("weight"),
         }
         has_versions = None in self.dimensions
-        for at, (name, values) in enumerate(self.dimensions.items()):
-            codes = np.full(len(rows), -1) if rows.segments is None else rows.segments[:, at]
+        for index, (name, values) in enumerate(self.dimensions.items()):
+            codes = np.full(len(rows), -1) if rows.segments is None else rows.segments[:, index]
             heading = name or "model_version"
-            while heading in columns or (name and heading == "model_version" and has_versions):
+            while heading in columns or (name == heading == "model_version" and has_versions):
                 heading += "_segment"
             if values:
-                columns[heading] = pa.array(values, pa.string()).take(
-                    pa.array(codes, mask=codes < 0)
-                )
+                known_codes = pa.array(codes, mask=codes < 0)
+                columns[heading] = pa.array(values, pa.string()).take(known_codes)
         return pa.table(columns)
 
     @property
@@ -233,15 +242,18 @@ class Explainer:
 
     @cached_property
     def _labelled_end(self) -> int:
-        """Without ages, where the newest rows begin that all wait for their labels."""
+        """The place at which a comparison must end for want of labels.
+
+        If label ages are unknown, that is just after the newest labelled row.
+        """
         places, is_labelled = self.evidence.places(self._rows), self._rows.label >= 0
         if self._has_ages or is_labelled[-1:].all():
-            return 2**62
+            return _NEVER
         return int(places[is_labelled].max(initial=NO_TIME)) + 1
 
     @cached_property
     def _grain(self) -> int:
-        """How finely the times are given. A row that has only a date stands for its whole day."""
+        """The step in which places are given, such as a second, or a day for plain dates."""
         if not self.evidence.is_timed:
             return 1
         first, last = self._extent
@@ -252,7 +264,7 @@ class Explainer:
 
     @property
     def _extent(self) -> list[int]:
-        """The first and the last place of any row, or nothing."""
+        """The first and the last place of any row, kept or not, or nothing without rows."""
         traffic, offset = self.evidence.traffic, self.evidence.offset
         return [place + offset for place in traffic[0].extent] if traffic else []
 
@@ -266,22 +278,30 @@ class Explainer:
     def _costs(self, rows: Rows) -> Floats:
         return row_costs(self.prices, rows.label, rows.column("decision"), rows.column("amount"))
 
-    def _cycles(self, since: int, end: int) -> tuple[int, int]:
-        """A cycle's length, and how many whole ones lie before. The first may lack a little.
+    def _spans(self, since: int, end: int) -> _Spans:
+        """Choose the cycle, and how many cycles before `since` to compare the later rows with.
 
-        They keep to one threshold, if that leaves two weeks or as much as the later span.
+        The cycle is the longest of which two fit in the history, and half of one in the later span.
+        The earlier span does not reach back over a change of threshold, as long as that leaves it
+        two weeks or the length of the later span.
         """
-        enough = min(end - since, 2 * _CYCLES[0])
-        moved = max((it for it in self.breaks.thresholds if it <= since - enough), default=NO_TIME)
-        start = max(self.evidence.start, moved)
-        room = since - max(self._extent[0], start)
-        grace = 0.05 * (start <= self._extent[0])
-        longest = max(min(room / (2 - grace), 2 * (end - since)), 1)
+        first_row, last_row = self._extent
+        # A row that has only a date stands for its whole day, so the span ends when that day does.
+        end += (last_row + self._grain - end) % self._grain
+        length = end - since
+        enough = min(length, 2 * _CYCLES[0])
+        changes = [place for place in self.breaks.thresholds if place <= since - enough]
+        start = max([self.evidence.start, *changes])
+        history = since - max(first_row, start)
+        grace = _GRACE if start <= first_row else 0.0
+        longest = max(min(history / (2 - grace), 2 * length), 1)
         cycle = next(cycle for cycle in _CYCLES if cycle <= longest)
-        most = max(_LEAST_CYCLES, _LONGEST_BEFORE * (end - since) // cycle)
-        return cycle, min(max(int(room / cycle + grace), 0), most)
+        most = max(_LEAST_CYCLES, _LONGEST_BEFORE * length // cycle)
+        cycles = min(max(int(history / cycle + grace), 0), most)
+        return _Spans(since - cycles * cycle, since, end, cycle)
 
     def _between(self, first: int, end: int, within: Segment | None) -> Rows:
+        """Return the kept rows at the places [first, end), of one segment if `within` is given."""
         ends = self.evidence.places(self._rows).searchsorted([first, end])
         rows = self._rows.take(slice(*ends))
         if within is None:
@@ -290,79 +310,111 @@ class Explainer:
             return rows.take(slice(0))
         return rows.take(rows.segments[:, within[0]] == within[1])
 
-    def _overlay(
-        self, rows: Rows, since: int, end: int, cycle: int, cycles: int, within: Segment | None
-    ) -> _Overlay:
-        """The later span is some `whole` cycles and a `part` of one more, each scaled by itself."""
+    def _overlay(self, rows: Rows, spans: _Spans, within: Segment | None) -> _Overlay:
+        """Return how often each row counts, so that the earlier span stands for the later one.
+
+        The later span is some `whole` cycles and a `part` of one more. Every earlier row stands for
+        the whole cycles. It stands for the part too if it falls in that part of its own cycle.
+        Each of the two is scaled to its own traffic.
+        """
+        first, since, end, cycle = spans
         whole, part = divmod(end - since, cycle)
-        starts = since - cycle * np.arange(cycles + 1)
-        at_starts, at_parts = (self._before(it, within) for it in (starts, starts[1:] + part))
-        wholes_rows, later_rows = self._before(np.array([end - part, end]), within) - at_starts[0]
-        parts_rows = later_rows - wholes_rows
-        # How often an earlier row counts: in the part, if it falls there, and in the whole cycles.
-        in_part = _share(parts_rows, (at_parts - at_starts[1:]).sum())
-        in_wholes = _share(wholes_rows, at_starts[0] - at_starts[-1])
-        if not in_part:  # then they stand for it too
-            in_wholes *= _share(later_rows, wholes_rows)
-        usual = in_wholes + (in_wholes + in_part) * _share(parts_rows, later_rows) * bool(in_part)
+        starts = np.arange(since, first - 1, -cycle)  # of the cycles, from the later span backwards
+        up_to_starts = self._before(starts, within)
+        up_to_since = up_to_starts[0]
+        earlier_parts = self._before(starts[1:] + part, within) - up_to_starts[1:]
+        wholes_rows, later_rows = self._before(np.array([end - part, end]), within) - up_to_since
+        part_rows = later_rows - wholes_rows
+        for_wholes = _share(wholes_rows, up_to_since - up_to_starts[-1])
+        if for_part := _share(part_rows, earlier_parts.sum()):
+            usual_repeats = for_wholes + (for_wholes + for_part) * _share(part_rows, later_rows)
+        else:  # no earlier row falls in the part, so all of them stand for it
+            usual_repeats = for_wholes = for_wholes * _share(later_rows, wholes_rows)
 
         places, reported = self.evidence.places(rows), rows.column("label_time")
         own_cycle, phase = np.divmod(places - since, cycle)
         is_dated = (reported != NO_TIME) & self._has_ages
-        waited = (self.clock - np.where(is_dated, reported, self.clock)) // cycle
-        # In how many of the later cycles, from the first on, would its label have come by now?
-        known_in = np.where(is_dated, own_cycle + waited + 1, whole + 1)
-        counts, at = ranks(known_in.clip(0, whole))
-        known_rows = (self._before(since + cycle * counts, within) - at_starts[0])[at]
-        extra = in_part * (phase < part)
-        known = known_rows * _share(in_wholes, wholes_rows) + extra * (known_in > whole)
+        cycles_known = (self.clock - np.where(is_dated, reported, self.clock)) // cycle
+        # In how many of the later cycles, from the first on, would a row's label have come by now?
+        known_in = np.where(is_dated, own_cycle + cycles_known + 1, whole + 1)
+        counts, count_of_row = ranks(known_in.clip(0, whole))
+        known_rows = (self._before(since + cycle * counts, within) - up_to_since)[count_of_row]
+        in_part = np.where(phase < part, for_part, 0)
+        known_in_part = np.where(known_in > whole, in_part, 0)
+        known = known_rows * _share(for_wholes, wholes_rows) + known_in_part
         is_after = places >= since
-        repeats = np.where(is_after, 1.0, in_wholes + extra)
-        known = np.where(is_after, waited >= 0, np.minimum(known, repeats)) * (rows.label == 1)
-        return _Overlay(float(later_rows), repeats, known, usual)
+        repeats = np.where(is_after, 1.0, for_wholes + in_part)
+        known = np.where(is_after, cycles_known >= 0, np.minimum(known, repeats))
+        known = np.where(rows.label == 1, known, 0)
+        return _Overlay(float(later_rows), repeats, known, usual_repeats)
 
     def _before(self, places: Places, within: Segment | None) -> Floats:
+        """Return the weight of all rows, or of one segment's, that came before each place."""
         dimension, code = within or (-1, LEAST_CODE)
         weights = self.evidence.traffic[dimension + 1].before(places - self.evidence.offset)
         return weights[:, code - LEAST_CODE]
 
-    def _shares(self, places: list[int], within: Segment | None) -> dict[int, Floats]:
-        """For each dimension to search, its values' shares of the traffic before and after."""
+    def _search(self, rows: Rows, spans: _Spans, repeats: float, within: Segment | None) -> Search:
+        """Return the search for slices among these rows. `repeats` is its `usual_repeats`."""
+        places, entity = self.evidence.places(rows), rows.column("entity")
+        step = max(min(spans.end - spans.since, spans.cycle) // 7, 1)  # a day, if cycles are weeks
+        return Search(
+            codes=np.empty((len(rows), 0), np.int16) if rows.segments is None else rows.segments,
+            is_after=places >= spans.since,
+            usual_repeats=repeats,
+            steps=(places - spans.since) // step,
+            bursts=ranks(np.where(entity < 0, -1 - rows.column("row"), entity))[1],
+            shares={} if rows.segments is None else self._shares(spans, within),
+        )
+
+    def _shares(self, spans: _Spans, within: Segment | None) -> dict[int, Floats]:
+        """Return, for each dimension to search, its values' shares of the traffic before and after.
+
+        A dimension is searched if it has several values and was there all through both spans. The
+        model's version is not, nor is the dimension of `within`.
+        """
+        edges = np.array([spans.first, spans.since, spans.end]) - self.evidence.offset
         shares = {}
-        for at, (name, values) in enumerate(self.dimensions.items()):
-            is_whole = name is not None and self.breaks.dimensions.get(name, NO_TIME) <= places[0]
-            if is_whole and len(values) > 1 and at != (within and within[0]):
-                traffic = self.evidence.traffic[at + 1]
-                weights = np.diff(traffic.before(np.array(places) - self.evidence.offset), axis=0)
-                shares[at] = weights.clip(0) / np.maximum(weights.sum(1, keepdims=True), 1e-300)
+        for index, (name, values) in enumerate(self.dimensions.items()):
+            if name is None or len(values) < 2 or (within and within[0] == index):
+                continue
+            if self.breaks.dimensions.get(name, NO_TIME) <= spans.first:
+                weights = np.diff(self.evidence.traffic[index + 1].before(edges), axis=0)
+                shares[index] = weights.clip(0) / np.maximum(weights.sum(1, keepdims=True), 1e-300)
         return shares
 
     def _harms(self, rows: Rows, repeats: Floats, known: Floats) -> _Harms:
-        """Of rows that each count so many times, of which so many as a known positive."""
+        """Return what each row adds, if it counts `repeats` times, `known` of them as positive."""
         weight, flagged = rows.column("weight"), rows.decision == 1
-        positives, wrong_flags = weight * known, weight * (repeats - known) * flagged
+        positives = weight * known
+        wrong_flags = np.where(flagged, weight * (repeats - known), 0)
         tn, fp, fn, tp = self._prices(rows)
         cost = positives * (np.where(flagged, tp, fn) - tn) + wrong_flags * (fp - tn)
-        return _Harms(positives, positives * ~flagged, wrong_flags, cost)
+        return _Harms(positives, np.where(flagged, 0, positives), wrong_flags, cost)
 
     def _prices(self, rows: Rows) -> list[Floats]:
-        """What each row would cost in each cell: tn, fp, fn and tp."""
+        """Return what each row would cost in each cell of the confusion matrix: tn, fp, fn, tp."""
         amount = np.nan_to_num(rows.column("amount"))
         return [fixed + rate * amount for fixed, rate in prices_by_cell(self.prices)]
 
-    def _measures(self, rows: Rows, repeats: Floats, known: Floats) -> list[Measure]:
-        """Wrong flags, misses and, where their prices differ, the cost of misses."""
-        weight, flagged, (tn, _, fn, _) = (
-            rows.column("weight"),
-            rows.decision == 1,
-            self._prices(rows),
-        )
-        sizes = [weight, *[weight * (fn - tn).clip(0)] * self.prices.needs_amount]
-        misses = (Measure(size, known * ~flagged, size * known) for size in sizes)
-        return [Measure(weight, (repeats - known) * flagged, None), *misses]
+    def _measures(self, rows: Rows, overlay: _Overlay) -> list[Measure]:
+        """Return the harms to search by: wrong flags, misses and, given amounts, misses' cost."""
+        weight, flagged = rows.column("weight"), rows.decision == 1
+        wrong_flags = np.where(flagged, overlay.repeats - overlay.known, 0)
+        misses = np.where(flagged, 0, overlay.known)
+        measures = [
+            Measure(weight, wrong_flags, None),
+            Measure(weight, misses, weight * overlay.known),
+        ]
+        if self.prices.needs_amount:
+            tn, _, fn, _ = self._prices(rows)
+            price = weight * (fn - tn).clip(0)
+            measures.append(Measure(price, misses, price * overlay.known))
+        return measures
 
     def _outcomes(self, harms: _Harms, side: Mask, rows: float, start: int, end: int) -> Outcomes:
-        positives, missed, wrong_flags, cost = (float(it[side].sum()) for it in harms)
+        """Return the totals of the rows on one `side`, which span the places [start, end)."""
+        positives, missed, wrong_flags, cost = (float(harm[side].sum()) for harm in harms)
         caught = positives - missed
         return Outcomes(
             start_time=self._time(start), end_time=self._time(end), rows=rows,
@@ -371,37 +423,30 @@ class Explainer:
         )  # fmt: skip
 
     def _slices(self, search: Search, measures: list[Measure], harms: _Harms) -> tuple[Slice, ...]:
+        """Return the blamed slices, the costliest first. A row counts only in the first found."""
         names, values = list(self.dimensions), list(self.dimensions.values())
-        found, taken = [], np.zeros(len(search.is_after), bool)
-
-        def excess(harm: Floats, rows: Mask, shares: Floats) -> float:
-            earlier = harm * ~search.is_after
-            overall = earlier.sum()
-            one = earlier @ earlier / (overall or 1)  # what one earlier row adds
-            usual = at_later_traffic(earlier @ rows, shares, overall, one)
-            return float(harm @ (rows & search.is_after) - usual)
-
+        slices, taken = [], np.zeros(len(search.is_after), bool)
         for where, rows, shares in search.blamed(measures):
             rows, taken = rows & ~taken, taken | rows
-            missed, wrong_flags, cost = (excess(harm, rows, shares) for harm in harms[1:])
-            found.append(
+            slices.append(
                 Slice(
-                    where={str(names[at]): values[at][code] for at, code in where.items()},
+                    where={str(names[index]): values[index][code] for index, code in where.items()},
                     missed=float(harms.missed[rows & search.is_after].sum()),
-                    excess_missed=missed,
-                    excess_wrong_flags=wrong_flags,
-                    excess_cost=cost,
+                    excess_missed=search.excess(harms.missed, rows, shares),
+                    excess_wrong_flags=search.excess(harms.wrong_flags, rows, shares),
+                    excess_cost=search.excess(harms.cost, rows, shares),
                 )
             )
-        return tuple(sorted(found, key=lambda it: -it.excess_cost))
+        return tuple(sorted(slices, key=lambda blamed: -blamed.excess_cost))
 
 
 def _share(part: float, whole: float) -> float:
+    """Return `part / whole`, or 0 unless both are above 0."""
     return float(part / whole) if part > 0 and whole > 0 else 0.0
 
 
 def _are_labelled_alike(rows: Rows, is_after: Mask) -> bool:
-    """Whether much the same share of the flagged rows has a label, before and after."""
+    """Return whether much the same share of the flagged rows has a label, before and after."""
     sides = [rows.label[(rows.decision == 1) & side] >= 0 for side in (is_after, ~is_after)]
     if not all(map(len, sides)):
         return True

@@ -1,4 +1,4 @@
-"""Explanation: what changed since some moment, as a report holds it."""
+"""The results of an explanation, as a report holds them. `Explainer` computes them."""
 
 import math
 from collections.abc import Mapping
