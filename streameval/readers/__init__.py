@@ -6,8 +6,10 @@ How a file becomes rows, with the module that takes each step:
       | inputs       lists the files of a folder
       | source       unpacks a file, and decodes it if it is text
       | files        tells its format from its content, and drives the steps down to `feed`
-      | delimited, records (JSON) or columnar; `workbook` turns a sheet into delimited text
-      v              finds its column names, and reads it a chunk at a time
+      | delimited    reads CSV and the like, with `layout` for the header and `quoting` for odd rows
+      | records      or reads JSON
+      | columnar     or reads Parquet, Delta tables and data frames
+      v workbook     turns a sheet into delimited text
     raw columns      {"P": ["0,9", "0,2"], "Class": ["Fraud", "Legit"]}
       | names, guess say which column holds which field; only those are read
       | convert      reads each column by the rule for its field: numbers, times, labels or text

@@ -1,4 +1,9 @@
-"""What every format gives: chunks of raw rows that know where they stand in their file."""
+"""What the readers of all formats share: the Format interface, and the chunks of rows it gives.
+
+A chunk knows where each of its rows stands in the file, so that an error can name the line.
+`Extended` adds the columns that a file implies but does not store, and `blocks` cuts text into
+whole lines for the formats that are read by the line.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,23 +41,27 @@ class Format(ABC):
 
     @abstractmethod
     def head(self, name: str) -> Column:
-        """The first values of a column, which show what kind it is."""
+        """Return the first values of a column, which show what it holds."""
 
     @abstractmethod
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        """The rows, with these columns."""
+        """Yield all the rows, with these columns."""
 
 
 class Extended(Format):
-    """A file with columns that it does not store: its partition's, row numbers, items of lists."""
+    """A file with the columns that it implies but does not store.
+
+    These are the values in the names of its folders (its partition, as in day=2024-01-31/), the row
+    numbers, and the items of its lists, such as `proba.1`.
+    """
 
     def __init__(
         self, file: Format, partition: Mapping[str, str | None], first: int | None
     ) -> None:
-        """Rows are numbered from `first`, if that is given."""
+        """Wrap a file. It gets a column of row numbers only if `first`, the first one, is given."""
         self._file, self._first = file, first
         self.partition = {key: value for key, value in partition.items() if key not in file.names}
-        self.names = [*file.names, *self.partition, *[ROW_NUMBER] * (first is not None)]
+        self.names = [*file.names, *self.partition, *([] if first is None else [ROW_NUMBER])]
         self.may_gain_columns = file.may_gain_columns
 
     def head(self, name: str) -> Column:
@@ -61,25 +70,29 @@ class Extended(Format):
         return self._picked(name, self._file.head(self._stored(name)))
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        stored = {n: self._stored(n) for n in names if n not in (*self.partition, ROW_NUMBER)}
-        first = self._first or 0
-        for chunk in self._file.chunks(list(dict.fromkeys(stored.values())) or self.names[:1]):
+        implied = (*self.partition, ROW_NUMBER)
+        stored = {name: self._stored(name) for name in names if name not in implied}
+        # Some column must be read, if only to count the rows.
+        to_read, first = list(dict.fromkeys(stored.values())) or self.names[:1], self._first or 0
+        for chunk in self._file.chunks(to_read):
             size, columns = len(chunk.table), {}
             for name in names:
                 if name in stored:
                     columns[name] = self._picked(name, chunk.table[stored[name]])
                 elif name == ROW_NUMBER:
-                    columns[name] = np.arange(first, first := first + size)
+                    columns[name] = np.arange(first, first + size)
                 else:
                     columns[name] = pa.repeat(pa.scalar(self.partition[name], pa.string()), size)
+            first += size
             yield replace(chunk, table=pa.table(columns))
 
     def _stored(self, name: str) -> str:
-        """The stored column behind a name: for `proba.1`, that may be the list `proba`."""
+        """Return the stored column behind a name. For `proba.1`, that may be the list `proba`."""
         is_item = name not in self.names and name[-2:-1] == "." and name[:-2] in self.names
         return name[:-2] if is_item and name[-1].isdecimal() else name
 
     def _picked(self, name: str, column: Column) -> Column:
+        """Return the values of `name`, given the stored column behind it."""
         return column if self._stored(name) == name else item(plain(column), int(name[-1]))
 
 
@@ -96,17 +109,21 @@ def as_block(data: bytes, first: int) -> Block:
 
 
 def blocks(pieces: Iterator[str], name: str, first: int = 1) -> Iterator[Block]:
-    """Cut text at line ends, and refuse an overlong line or gap as soon as it is one."""
-    rest, blank = b"", 0
+    """Yield a text as blocks of whole lines, which are numbered from `first`.
+
+    An overlong line or run of blank lines is refused as soon as it passes its limit, so a small
+    file that unpacks to gigabytes costs little. `name` is the file's, for those errors.
+    """
+    rest, blank_lines = b"", 0
     for piece in pieces:
         data, end = rest + piece.encode(errors="backslashreplace"), 0
         while (found := data.rfind(b"\n", end, end + MAX_LINE + 1)) >= 0:
             end = found + 1
         block, rest = as_block(data[:end], first), data[end:]
         first += block.lines
-        filled = len(block.data.rstrip())
-        blank = (0 if filled else blank) + block.data.count(b"\n", filled)
-        if blank > MAX_BLANK_LINES:
+        end_of_values = len(block.data.rstrip())
+        blank_lines = (0 if end_of_values else blank_lines) + block.data.count(b"\n", end_of_values)
+        if blank_lines > MAX_BLANK_LINES:
             raise InputError(f"{name} has a gap over the limit of {MAX_BLANK_LINES:,} blank lines")
         if block.lines:
             yield block

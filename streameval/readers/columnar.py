@@ -1,7 +1,11 @@
-"""Inputs that have typed columns already: Parquet files, Delta tables and data frames."""
+"""Inputs that have typed columns already: Parquet files, Delta tables and data frames.
+
+Each `open_` function returns a Columnar, made from the input's schema and a function that reads
+batches of it. Only the columns that are wanted are ever read.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import partial
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
@@ -19,7 +23,8 @@ from streameval.readers.text import Column, Table, flatten, plain
 
 Batches = Callable[[list[str], int], Iterable[Table]]  # these stored columns, so many rows at once
 
-_FEW_ROWS = 128
+_FEW_ROWS = 128  # unpacked at a time, while text is being measured
+_PARQUET_OPTIONS = {"pre_buffer": False, "buffer_size": 2**20, "coerce_int96_timestamp_unit": "us"}
 _UTC = pa.timestamp("us", "UTC")
 
 
@@ -32,7 +37,7 @@ class Columnar(Format):
         if len(set(schema.names)) < len(schema):
             raise InputError(f"{name}: several columns have the same name; rename all but one")
         self._batches = batches
-        self._stored = {
+        self._stored = {  # for each dotted name, the stored column that holds it
             path: column.name
             for column in schema
             for path in flatten(pa.table([pa.nulls(0, column.type)], [column.name])).column_names
@@ -40,7 +45,8 @@ class Columnar(Format):
         self.names = list(self._stored)
 
     def head(self, name: str) -> Column:
-        first = next((it for it in self.chunks([name], SAMPLE_ROWS) if len(it.table)), None)
+        chunks = self.chunks([name], SAMPLE_ROWS)
+        first = next((chunk for chunk in chunks if len(chunk.table)), None)
         return pa.array([], pa.string()) if first is None else plain(first.table[name])
 
     def chunks(self, names: Sequence[str], size: int = 0) -> Iterator[Chunk]:
@@ -52,63 +58,82 @@ class Columnar(Format):
 
 
 def open_parquet(source: Source) -> Columnar:
-    """A Parquet file. Text that may unpack to gigabytes is measured first, a few rows at a time."""
-    from pyarrow.parquet import ParquetFile
-
     with reading(source.name):
-        options = {"pre_buffer": False, "buffer_size": 2**20, "coerce_int96_timestamp_unit": "us"}
-        file = ParquetFile(stream := source.seekable(), **options)
-        schema, about = file.schema_arrow, file.metadata
-        groups = map(about.row_group, range(about.num_row_groups))
-        parts = [
-            (g, rows.column(c)) for g, rows in enumerate(groups) for c in range(about.num_columns)
-        ]
-    instants = {p.path_in_schema for _, p in parts if p.physical_type == "INT96"}  # always in UTC
+        file = _Parquet(source)
+    return Columnar(source.name, file.schema, file.batches)
 
-    def may_swell(group: int, part: Any) -> bool:
-        """Whether text shares its prefixes, or has long values in a dictionary."""
-        if "DELTA_BYTE_ARRAY" in part.encodings or not part.has_dictionary_page:
-            return "DELTA_BYTE_ARRAY" in part.encodings
+
+class _Parquet:
+    """A Parquet file, read so that a small one cannot unpack to gigabytes in memory.
+
+    Parquet stores a *part* for each column in each group of rows. A part's stated size misses the
+    repeats in its text, so text that may swell is measured first, a few rows at a time.
+    """
+
+    def __init__(self, source: Source) -> None:
+        from pyarrow.parquet import ParquetFile
+
+        self._name, self._open = source.name, partial(ParquetFile, source.seekable())
+        self._file = self._open(**_PARQUET_OPTIONS)
+        self.schema, metadata = self._file.schema_arrow, self._file.metadata
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        self._parts = [
+            (number, group.column(column))
+            for number, group in enumerate(groups)
+            for column in range(metadata.num_columns)
+        ]
+        self._checked: set[str] = set()
+
+    def batches(self, names: list[str], size: int) -> Iterator[Table]:
+        # Spark's old type of time is always in UTC, but Arrow gives it no zone.
+        in_utc = {part.path_in_schema for _, part in self._parts if part.physical_type == "INT96"}
+        with reading(self._name):
+            for name in names:
+                if name not in self._checked:
+                    self._check_size(name)
+            for batch in self._file.iter_batches(size, columns=names):
+                table = flatten(pa.table(batch))
+                table.validate(full=True)  # Arrow does not check on reading that text is UTF-8
+                zoned = (own.with_type(_UTC) if own.name in in_utc else own for own in table.schema)
+                yield table.cast(pa.schema(zoned)) if in_utc else table
+
+    def _check_size(self, name: str) -> None:
+        """Refuse a stored column if a chunk of it, or of a field within it, would be too large."""
+        for group, part in self._parts:
+            is_own = f"{part.path_in_schema}.".startswith(f"{name}.")
+            if is_own and any(size > MAX_TEXT for size in self._sizes(group, part)):
+                limit = f"the limit of {MAX_TEXT // 2**20} MiB in {CHUNK_ROWS:,} rows"
+                raise InputError(f"{self._name}: the column {show(name)} unpacks to over {limit}")
+        self._checked.add(name)
+
+    def _sizes(self, group: int, part: Any) -> Iterator[float]:
+        """Yield the stated bytes of a chunk of a part, then each chunk's real bytes so far."""
+        rows = self._file.metadata.row_group(group).num_rows
+        yield part.total_uncompressed_size / max(rows / CHUNK_ROWS, 1)
+        if part.physical_type == "BYTE_ARRAY" and rows and self._may_swell(group, part):
+            path = [part.path_in_schema]
+            few = self._file.iter_batches(_FEW_ROWS, [group], path, use_threads=False)
+            unpacked = (plain(flatten(pa.table(batch)).column(0)).nbytes for batch in few)
+            for _ in range(0, rows, CHUNK_ROWS):
+                yield from accumulate(islice(unpacked, CHUNK_ROWS // _FEW_ROWS))
+
+    def _may_swell(self, group: int, part: Any) -> bool:
+        """Return whether a part's text shares its prefixes, or has long values in a dictionary."""
+        shares_prefixes = "DELTA_BYTE_ARRAY" in part.encodings
+        if shares_prefixes or not part.has_dictionary_page:
+            return shares_prefixes
         path = [part.path_in_schema]
-        packed = ParquetFile(stream, metadata=about, read_dictionary=path, **options)
-        words = next(packed.iter_batches(1, [group], path)).column(0)  # brings them all
+        packed = self._open(metadata=self._file.metadata, read_dictionary=path, **_PARQUET_OPTIONS)
+        words = next(packed.iter_batches(1, [group], path)).column(0)  # one row brings them all
         while pa.types.is_nested(words.type):
             words = words.field(0) if pa.types.is_struct(words.type) else words.values
         words = words.dictionary if pa.types.is_dictionary(words.type) else pa.array([], "string")
         longest = pc.max(pc.binary_length(plain(words))).as_py()
         return longest is None or longest * CHUNK_ROWS > MAX_TEXT
 
-    def sizes(group: int, part: Any) -> Iterator[float]:
-        """The bytes of a column's chunks, and of each so far as it grows."""
-        rows = about.row_group(group).num_rows
-        yield part.total_uncompressed_size / max(rows / CHUNK_ROWS, 1)
-        if part.physical_type == "BYTE_ARRAY" and rows and may_swell(group, part):
-            few = file.iter_batches(_FEW_ROWS, [group], [part.path_in_schema], use_threads=False)
-            unpacked = (plain(flatten(pa.table(batch)).column(0)).nbytes for batch in few)
-            for _ in range(0, rows, CHUNK_ROWS):
-                yield from accumulate(islice(unpacked, CHUNK_ROWS // _FEW_ROWS))
-
-    @cache
-    def is_too_large(name: str) -> bool:
-        own = (it for it in parts if f"{it[1].path_in_schema}.".startswith(f"{name}."))
-        return any(size > MAX_TEXT for group, part in own for size in sizes(group, part))
-
-    def batches(names: list[str], size: int) -> Iterator[Table]:
-        with reading(source.name):
-            if name := next(filter(is_too_large, names), None):
-                limit = f"the limit of {MAX_TEXT // 2**20} MiB in {CHUNK_ROWS:,} rows"
-                raise InputError(f"{source.name}: the column {show(name)} unpacks to over {limit}")
-            for batch in file.iter_batches(size, columns=names):
-                table = flatten(pa.table(batch))
-                table.validate(full=True)  # Arrow does not check on reading that text is UTF-8
-                utc = (c.with_type(_UTC) if c.name in instants else c for c in table.schema)
-                yield table.cast(pa.schema(utc)) if instants else table
-
-    return Columnar(source.name, schema, batches)
-
 
 def open_delta(path: str) -> Columnar:
-    """A Delta table's current rows, in the order in which its files were written."""
+    """Open a Delta table's current rows, in the order in which its files were written."""
     from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 
     try:
@@ -125,7 +150,8 @@ def open_delta(path: str) -> Columnar:
         raise InputError(f"{path} is a Delta table that cannot be read ({error})") from None
     log = pa.table(table.get_add_actions()).select(["path", "modification_time"]).to_pydict()
     written = {Path(name).name: time for name, time in zip(*log.values(), strict=True)}
-    files = sorted(rows.get_fragments(), key=lambda f: (written.get(Path(f.path).name, 0), f.path))
+    files = list(rows.get_fragments())
+    files.sort(key=lambda file: (written.get(Path(file.path).name, 0), file.path))
 
     def batches(names: list[str], size: int) -> Iterator[Table]:
         with reading(path):
@@ -136,15 +162,16 @@ def open_delta(path: str) -> Columnar:
 
 
 def open_frame(name: str, data: Any) -> Columnar:
-    """A pandas, Polars or Arrow table, or a dict of columns."""
+    """Open a pandas, Polars or Arrow table, or a dict of columns. `name` is for messages."""
     if hasattr(data, "to_frame"):  # a Series
         data = data.to_frame()
     if hasattr(data, "collect_schema"):  # Polars, which may be lazy
         data = data.lazy().collect().to_arrow()
-    if hasattr(data, "iloc"):
+    if hasattr(data, "iloc"):  # pandas, whose named index counts as a column
         if any(level is not None and level not in data for level in data.index.names):
             data = data.reset_index(allow_duplicates=True)
-        data = pa.table([_from_pandas(c) for _, c in data.items()], list(map(str, data.columns)))
+        columns = [_from_pandas(column) for _, column in data.items()]
+        data = pa.table(columns, list(map(str, data.columns)))
     try:
         table = pa.table(data)
     except (TypeError, ValueError) as error:

@@ -57,12 +57,13 @@ class Fault(InputError):
 
     @classmethod
     def of(cls, error: RowError, column: str) -> "Fault":
+        """Return the fault for a rule's error, which does not know the name of its column."""
         fault = cls(column, error.rows, error.value, error.problem)
         fault.skippable = not isinstance(error, Ambiguous)
         return fault
 
     def at(self, place: str) -> Message:
-        """The message, given where the first row stands."""
+        """Return the message, with `place` for where the first row stands, such as "line 7"."""
         if self.column is None:
             return Message(place, ": ", self.problem)
         value = "the value" if self.value is None else show(self.value)
@@ -70,7 +71,7 @@ class Fault(InputError):
 
 
 class Converter:
-    """The reader of the columns that `fields` names, from any number of tables.
+    """Reads the columns that `fields` names into values, from any number of tables.
 
     On its own it guesses nothing, so that any split of the rows reads alike: a value such as
     01/02/2024 or 1,234 is refused unless `spelling` settles it. A file can be looked ahead in, so
@@ -102,6 +103,7 @@ class Converter:
         return any(rule.in_doubt for rule in self._rules.values())
 
     def observe(self, raw: Table) -> None:
+        """Look in these rows for proof of each column's decimal mark and order of dates."""
         for (_, name), rule in self._rules.items():
             column = plain(raw.column(name))
             # The first rows nearly always settle the rule, and then the rest cost nothing.
@@ -109,7 +111,10 @@ class Converter:
             rule.observe(column[_OBSERVED_FIRST:])
 
     def convert(self, raw: Table) -> tuple[Table, list[Fault]]:
-        """Every row's values, the scores first, and the faults in the order of their rows."""
+        """Return the values of every row, and the faults in the order of their rows.
+
+        The table has a column named for each field, the scores first. A refused value is null.
+        """
         faults: list[Fault] = []
         columns = []
         for field, name in self.fields.pairs():
@@ -117,21 +122,17 @@ class Converter:
             column = _collect(partial(self._read, field, name), source, name, faults)
             is_challenger = field == "score" and name != self.fields.score[0]
             if column.null_count and field in _REQUIRED and not is_challenger:
-                empty = np.flatnonzero(mask(column.is_null()))
-                value = as_text(source.slice(empty[0], 1))[0].as_py() or None
-                problem = "stands for no value" if value else "is missing"
-                faults.append(Fault(name, empty, value, f"{problem}; each row needs its {field}"))
+                faults.append(_lacking(field, name, source, column))
             columns.append(column)
         names = [field for field, _ in self.fields.pairs()]
-        if self.fields.predicted_class:  # it only turns the score into the chance of a positive
-            is_positive = pc.equal(columns.pop(names.index("predicted_class")), 1.0)
+        if self.fields.predicted_class:
+            classes = columns.pop(names.index("predicted_class"))
+            columns[0] = _chance_of_positive(columns[0], classes)
             names.remove("predicted_class")
-            # Rounded, so that 1 - 0.9 is the 0.1 that a threshold or another row would have.
-            other = pc.round(pc.subtract(1.0, columns[0]), 15)
-            columns[0] = pc.if_else(is_positive, columns[0], other)
         return pa.table(columns, names=names), sorted(faults, key=lambda fault: fault.row)
 
     def _read(self, field: str, name: str, column: Column) -> Column:
+        """Return one column's values by the rule for its field, or raise RowError for bad ones."""
         rule = self._rules.get((field, name))
         if isinstance(rule, TimeRule):
             times = rule.read(column)
@@ -157,7 +158,10 @@ class Converter:
         return read_names(column)
 
     def _read_decisions(self, column: Column) -> Floats:
-        """1 and "block" mean flagged, whatever the positive label. Other words are labels."""
+        """Return 1 for each row that was flagged, 0 if it was passed, and NaN for no decision.
+
+        1 and "block" mean flagged, whatever the positive label is. Other words are read as labels.
+        """
         text = pc.ascii_lower(pc.utf8_trim_whitespace(as_text(column)))
         blocks, allows = ((), ()) if self._verbs_are_labels(text) else (_BLOCKS, _ALLOWS)
         flagged = mask(pc.is_in(text, pa.array(["1", "1.0", "true", "yes", *blocks])))
@@ -170,13 +174,16 @@ class Converter:
         return np.where(flagged | passed, flagged, words)
 
     def _verbs_are_labels(self, decisions: Column) -> bool:
-        """Whether "denied" is the negative class, as beside `positive="granted"`, and no block."""
+        """Return whether words such as "denied" name a class here, and not an action.
+
+        Beside `positive="granted"`, for instance, "denied" is the negative class and no block.
+        """
         positives = set(map(canonical, self.spelling.positive))
         negatives = set(map(canonical, self.spelling.negative))
         negatives |= {word for word, label in self.labels.learned.items() if not label}
-        own = pa.array(positives - _BLOCKS - set(USUAL_LABELS), pa.string())
+        own_words = pa.array(positives - _BLOCKS - set(USUAL_LABELS), pa.string())
         return bool(
-            positives & _ALLOWS or negatives & _BLOCKS or pc.is_in(decisions, own).true_count
+            positives & _ALLOWS or negatives & _BLOCKS or pc.is_in(decisions, own_words).true_count
         )
 
 
@@ -190,6 +197,20 @@ def _collect(
         except RowError as error:
             faults.append(Fault.of(error, name))
             column = blank(column, np.isin(np.arange(len(column)), error.rows))
+
+
+def _lacking(field: str, name: str, source: Column, values: Column) -> Fault:
+    """Return the fault of the rows that have no value for a field which every row needs."""
+    rows = np.flatnonzero(mask(values.is_null()))
+    written = as_text(source.slice(rows[0], 1))[0].as_py() or None
+    problem = "stands for no value" if written else "is missing"
+    return Fault(name, rows, written, f"{problem}; each row needs its {field}")
+
+
+def _chance_of_positive(confidence: Column, predicted_class: Column) -> Column:
+    # Rounded, so that 1 - 0.9 is the 0.1 that a threshold or another row would have.
+    opposite = pc.round(pc.subtract(1.0, confidence), 15)
+    return pc.if_else(pc.equal(predicted_class, 1.0), confidence, opposite)
 
 
 def _array(values: Any, absent: Mask) -> Column:

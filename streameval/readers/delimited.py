@@ -1,20 +1,22 @@
-"""CSV, TSV and other delimited text, in three steps.
+"""CSV, TSV and other delimited text: the reader of the rows below the header.
 
-1. `_split_row` finds where a row ends, and has the csv module cut it into fields.
-2. `read_layout` tries each separator, and each of the first lines as the header, and keeps the pair
-   that best fits the columns wanted and the rows below.
-3. `Delimited` reads the rows below the header, with Arrow. Arrow swallows the rows after an
-   unclosed quote, so any line that is not plainly one row goes through step 1 instead.
+`layout.py` has found the separator and the header by then. The rows are read a block of lines at a
+time, by Arrow, which is fast. But Arrow swallows the rows after an unclosed quote, and cannot say
+on which line a bad row stands. So it gets only the lines that are plainly one row each. The others
+are called *odd*, and are cut into cells one by one, by `quoting.split_row`:
+
+    0.9,1,"Lisbon, PT"     plain: to Arrow
+    0.2,0,"two             odd: its value goes on in the next line
+    lines"
+    0.4,1                  odd: a field is missing, so the row is reported as broken
+
+Both kinds of row are then put back in the order of the file.
 """
 
-import csv
-import math
-import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -23,24 +25,16 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from streameval.errors import InputError, option, show
+from streameval.errors import InputError, show
 from streameval.metrics.numeric import Mask
 from streameval.readers.chunks import Block, Chunk, Format, as_block, blocks
-from streameval.readers.fields import SEPARATORS, Spelling
-from streameval.readers.limits import LINE_LIMIT, MAX_COLUMNS, MAX_LINE, SAMPLE_ROWS, TOO_LONG
-from streameval.readers.names import Request, usual
+from streameval.readers.layout import Layout
+from streameval.readers.limits import LINE_LIMIT, MAX_LINE
+from streameval.readers.quoting import filled_rows, plain_lines, split_row, with_whole_times
 from streameval.readers.text import Column, Table, mask, matches, plain
 
-csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-
-_DAY, _CLOCK = re.compile(r"\d{4}-\d\d-\d\d"), re.compile(r"\d\d:\d\d")
-
-_HEADER_WITHIN = 100  # rows from the top, not counting blank ones
 _ODD_AT_ONCE = 2**13  # rows; no result depends on it
 _WIDEST_PATTERN = 1_000  # fields; RE2 counts no further
-_ROWS_COMPARED = 20  # below a possible header: enough for a few broken ones to be outvoted
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
-_DATE_THEN_TIME = re.compile(r"(date|day)\n.{0,40}(time|hour|clock)$", re.IGNORECASE | re.MULTILINE)
 
 _BOM = "\ufeff"  # each of several files joined end to end may start with a byte-order mark
 _TOTALS = {
@@ -50,253 +44,12 @@ _TOTALS = {
 }
 
 
-class SplitRow(NamedTuple):
-    """The fields of one row, and where it stands in the text."""
-
-    line: int  # from 0, in the text given
-    end: int  # in characters
-    fields: list[str]
-
-
 class OddRow(NamedTuple):
     """A row that Arrow was not trusted with: its cells, or else what is wrong with it."""
 
     line: int
     cells: list[str] | None
     problem: str | None
-
-
-def _split_row(text: str, start: int, separator: str, width: int) -> tuple[list[str] | None, int]:
-    """The fields of the row that starts here, or None if a quote is left open, and its end.
-
-    A row may span lines only if it has at most `width` fields and its quotes close properly,
-    so that a stray quote does not swallow the rows after it.
-    """
-    end = text.index("\n", start) + 1
-    if text.find('"', start, end) < 0:
-        return text[start : end - 1].split(separator), end
-    if standard := _without_backslashes(text[start:end], separator):
-        return next(csv.reader([standard], delimiter=separator)), end
-    match = _row_pattern(separator, MAX_LINE).match(text, start, end)
-    match = match or _row_pattern(separator, width).match(text, start, start + MAX_LINE + 1)
-    if match is None:
-        return None, end
-    reader = csv.reader([match[0]], delimiter=separator, skipinitialspace=separator != " ")
-    return next(reader), match.end()
-
-
-def _filled_rows(text: str, separator: str) -> Iterator[SplitRow]:
-    """The rows of some whole lines, less the blank and the broken."""
-    start = line = 0
-    while start < len(text):
-        fields, end = _split_row(text, start, separator, MAX_COLUMNS)
-        if fields and any(map(str.strip, fields)):
-            yield SplitRow(line, end, fields)
-        line, start = line + text.count("\n", start, end), end
-
-
-def _without_backslashes(line: str, separator: str) -> str | None:
-    """Spark and R's write.table put a backslash before a quote, where others double it."""
-    if '\\"' not in line or re.fullmatch(_plain_lines(separator), line):
-        return None
-    standard = re.sub(r'\\(["\\])', lambda match: match[1] * (1 + (match[1] == '"')), line)
-    return standard if re.fullmatch(_plain_lines(separator), standard) else None
-
-
-def _with_whole_times(cells: list[str]) -> list[str]:
-    """Cells that were split at spaces, with each date joined again to its time of day."""
-    joined: list[str] = []
-    for cell in cells:
-        if joined and _CLOCK.match(cell) and _DAY.fullmatch(joined[-1]):
-            joined[-1] += f" {cell}"
-        else:
-            joined.append(cell)
-    return joined
-
-
-@cache
-def _row_pattern(separator: str, width: int) -> re.Pattern[str]:
-    mark, pad = re.escape(separator), "" if separator == " " else " *+"
-    on_one_line = rf'{pad}"(?:[^"\n]++|"")*+"[^{mark}\n]*+'
-    on_several = rf'{pad}"(?:[^"]++|"")*+"{pad}'
-    field = rf'(?>{on_one_line}|{on_several}|(?!{pad}")[^{mark}\n]*+)'
-    return re.compile(rf"{field}(?:{mark}{field}){{0,{width - 1}}}+\n")
-
-
-def _plain_lines(separator: str, width: int | None = None) -> str:
-    """A pattern for lines whose quotes each enclose a whole field, which all parsers read alike.
-
-    With a `width`, it is for one such line of that many fields.
-    """
-    mark = f"\\x{ord(separator):02x}"
-    field = rf'(?:"(?:[^"\n]|"")*"|[^"{mark}\n]*)'
-    return rf"(?:{field}{mark}){{{width - 1}}}{field}\n" if width else rf"(?:{field}[{mark}\n])*"
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The separator and the header of a file."""
-
-    separator: str
-    names: list[str]  # one for each field of a row, and "" where the header has none
-    header: list[str]  # as it stands in the file
-    line: int  # of the header, from 1
-    end: int  # of the header, in characters
-
-
-def read_layout(
-    name: str, sample: str, request: Request, spelling: Spelling, notify: Callable[[str], None]
-) -> Layout:
-    """The layout that a file's first lines show. `notify` hears of whatever is left out."""
-    if not sample:
-        raise InputError(f"{name}, line 1: the line {TOO_LONG}")
-    separators = [spelling.delimiter] if spelling.delimiter else list(SEPARATORS.values())
-    if spelling.no_header:
-        layout = _bare_layout(sample, separators)
-    else:
-        layout = _find_layout(sample, separators, request.count_known)
-    if layout is None:
-        limit = f"the limit of {SAMPLE_ROWS:,} lines"
-        raise InputError(f"{name} has no row within {limit}; they are blank, or a quote is open")
-    if len(layout.names) > MAX_COLUMNS:
-        raise InputError(f"{name} has more than the limit of {MAX_COLUMNS:,} columns")
-    if spelling.no_header:
-        return layout
-    # Positions fit any first row, and one of its values may be a usual name, such as "target".
-    by_position = any(column[:1] == "@" for column in request.named.columns())
-    if request.count_known(layout.names) <= by_position and _is_data(layout.names):
-        raise InputError(
-            f"{name} has no header with the columns wanted: it starts with {show(layout.names)}; "
-            "name the columns in its first line, or pass ",
-            option("no_header", True),
-        )
-    if layout.line > 1:
-        notify(f"{name}: the header is on line {layout.line}; the lines above are left out")
-    if layout.names[0] == "" and layout.header[0].strip():
-        notify(f"{name}: each row's first field has no heading, so it is the row's name")
-    return layout
-
-
-def _bare_layout(sample: str, separators: Sequence[str]) -> Layout | None:
-    """Columns named by position. A comma or a space may be part of a value, so they come last."""
-    start = re.match(r"(?:#.*\n)*", sample).end()  # type: ignore[union-attr]
-    widths: dict[str, int] = {}
-    for separator in sorted(separators, key=lambda separator: separator in ", "):
-        rows = islice(_filled_rows(sample[start:], separator), _ROWS_COMPARED)
-        cells = (_cells(row, sample[start:], separator) for row in rows)
-        counts = Counter(len(_with_whole_times(c) if separator == " " else c) for c in cells)
-        if counts:
-            widths[separator] = counts.most_common(1)[0][0]
-    if not widths:
-        return None
-    separator = max(widths, key=lambda separator: widths[separator] > 1)
-    names = [f"@{place + 1}" for place in range(widths[separator])]
-    return Layout(separator, names, [""], sample.count("\n", 0, start), start)
-
-
-def _find_layout(
-    sample: str, separators: Sequence[str], count_known: Callable[[Sequence[str]], int]
-) -> Layout | None:
-    """The best header: one that names the columns wanted and is as wide as the rows below it.
-
-    Titles, comments and Excel's "sep=" line lose on one count or the other. Ties go to the
-    higher line, and then to the earlier separator.
-    """
-    best, best_merit, last_line = None, None, math.inf
-    for separator in separators:
-        for layout, fits, comment in _candidates(sample, separator):
-            if layout.line > last_line:
-                break
-            known = count_known(layout.names)
-            several = sum(map(bool, layout.names)) > 1
-            worded = not _is_data(layout.names)
-            known *= worded or known > 1  # a row may hold one such word by chance
-            merit = (  # compared from left to right
-                *(known > 0, several and fits, worded, known, several, fits),
-                *(not comment, separator != " ", -layout.line),
-            )
-            if best_merit is None or merit > best_merit:
-                best, best_merit = layout, merit
-                if known > 1 and fits and worded and not comment:
-                    last_line = layout.line + _ROWS_COMPARED  # what follows is rows that fit it
-    return best
-
-
-def _is_data(names: Sequence[str]) -> bool:
-    """Whether a row holds a number, which a header seldom does."""
-    return any(_NUMBER.fullmatch(name) for name in names)
-
-
-def _candidates(sample: str, separator: str) -> Iterator[tuple[Layout, bool, bool]]:
-    """Each line as a header, with whether the rows below fit it and whether it is a comment."""
-    top = list(islice(_filled_rows(sample, separator), _HEADER_WITHIN + _ROWS_COMPARED))
-    rows = [_cells(split_row, sample, separator) for split_row in top]
-    mark = re.escape(separator)  # R quotes a row's name, even a number, but no other number
-    row_name = re.compile(rf'"[^"\n]+"(?={mark}).*?{mark}-?\d')
-    for index, split_row in enumerate(top[:_HEADER_WITHIN]):
-        names, comment = list(rows[index]), rows[index][0].startswith("#")
-        if comment and len(names) > 1 and separator == " " and names[0] == "#":
-            del names[0]  # as NumPy's savetxt writes a header
-        below = rows[index + 1 : index + 1 + _ROWS_COMPARED]
-        if separator == " " and not _DATE_THEN_TIME.search("\n".join(names)):
-            below = [row if len(row) == len(names) else _with_whole_times(row) for row in below]
-        quoted = row_name.match(sample, split_row.end) is not None
-        names, fits = _align(names, below, separator, quoted)
-        layout = Layout(separator, names, split_row.fields, split_row.line + 1, split_row.end)
-        yield layout, fits, comment
-
-
-def _cells(split_row: SplitRow, sample: str, separator: str) -> list[str]:
-    """Between spaces, an empty cell is padding unless it was written as "", as R does."""
-    cells = [cell.strip() for cell in split_row.fields]
-    if separator != " ":
-        return cells
-    line = sample[sample.rfind("\n", 0, split_row.end - 1) + 1 : split_row.end]
-    return cells if line.split().count('""') == cells.count("") else [c for c in cells if c]
-
-
-def _align(
-    names: list[str], rows: list[list[str]], separator: str, quoted: bool
-) -> tuple[list[str], bool]:
-    """Names for the fields of the rows, which may have row names or a trailing separator."""
-    if not rows:
-        return names, True
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    rows = [row for row in rows if len(row) == width]
-    if not any(names[width:]) and width <= len(names):
-        return names[:width], True
-    # An extra field may also be half of an unquoted decimal comma, which must not pass.
-    halved = separator == "," and not any(
-        re.search(r"\d\.\d", cell) for row in rows for cell in row
-    )
-    if width == len(names) + 1 and not halved:
-        trailing = not any(row[-1] for row in rows)
-        if _have_row_names(names, rows, quoted, trailing):
-            return ["", *names], True
-        if trailing:
-            return [*names, ""], True
-    return names, False
-
-
-def _have_row_names(names: list[str], rows: list[list[str]], quoted: bool, trailing: bool) -> bool:
-    """Whether the field with no heading is the first, as R's write.table has it, or the last."""
-    if not _are_keys(rows, 0) or (usual("id", names[:1]) and not _are_keys(rows, 1)):
-        return False
-    firsts = [row[0] for row in rows]
-    numbers = all(map(str.isdecimal, firsts))
-    if quoted and (numbers or not trailing):
-        return True
-    cannot_be_keys = usual("score", names[:1]) or usual("label", names[:1])
-    if trailing:
-        counting = firsts == [str(number + 1) for number in range(len(rows))]
-        return bool(cannot_be_keys) and counting and len(rows) > 2
-    return bool(cannot_be_keys) or numbers
-
-
-def _are_keys(rows: list[list[str]], column: int) -> bool:
-    """Whether a column's cells all differ, and are whole numbers or words."""
-    cells = {row[column] for row in rows}
-    return len(cells) == len(rows) and all(c.isdecimal() or not _is_data([c]) for c in cells)
 
 
 class Delimited(Format):
@@ -311,13 +64,13 @@ class Delimited(Format):
     separator: str
 
     def __init__(self, name: str, pieces: Iterator[str], layout: Layout, sample: str) -> None:
-        """`pieces` is the text after the header, and `sample` its first lines."""
+        """Take the text after the header in `pieces`, and its first lines again as `sample`."""
         self._name, self.names, self.separator = name, layout.names, layout.separator
         self._header = [cell.strip() for cell in layout.header]
         first = layout.line + 1 + sum(cell.count("\n") for cell in layout.header)
         self._blocks = blocks(pieces, name, first)
-        self._held: Block | None = None
-        rows = (self._respaced(row.fields) for row in _filled_rows(sample, self.separator))
+        self._held: Block | None = None  # the last lines of a block, if a quote is open there
+        rows = (self._respaced(row.fields) for row in filled_rows(sample, self.separator))
         self._sample = [
             row for row in rows if len(row) == len(self.names) and row[0].strip() not in _TOTALS
         ]
@@ -327,78 +80,96 @@ class Delimited(Format):
         return pa.array([row[index] for row in self._sample if not self._is_filler(row)], "string")
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        wanted = [0, *map(self._index, names)]
-        for block in chain(self._blocks, [None]):
-            held, self._held = self._held, None
-            text = as_block(held.data + block.data, held.first) if held and block else held or block
-            for chunk in self._read(text, wanted, final=block is None) if text else ():
-                table = pa.table([chunk.table[str(index)] for index in wanted[1:]], list(names))
+        indexes = list(map(self._index, names))
+        for block, is_last in self._blocks_with_held_lines():
+            # The first column is always read, as it shows totals and repeats of the header.
+            for chunk in self._read(block, [0, *indexes], is_last):
+                table = pa.table([chunk.table[str(index)] for index in indexes], list(names))
                 if len(table):
                     yield replace(chunk, table=table)
 
+    def _blocks_with_held_lines(self) -> Iterator[tuple[Block, bool]]:
+        """Yield each block, after any lines held back from the one before.
+
+        The flag is True for lines that are still held when the file ends.
+        """
+        for block in self._blocks:
+            held, self._held = self._held, None
+            yield as_block(held.data + block.data, held.first) if held else block, False
+        if self._held:
+            yield self._held, True
+
     def _index(self, name: str) -> int:
+        """Return a column's position from 0. Its name may be a position from 1, as in @2."""
         return self.names.index(name) if name in self.names else int(name[1:]) - 1
 
-    def _read(self, block: Block, wanted: list[int], final: bool) -> Iterator[Chunk]:
-        """A block's rows: by Arrow where a line is plainly one row, and else by `_odd_rows`."""
+    def _read(self, block: Block, wanted: list[int], is_last: bool) -> Iterator[Chunk]:
+        """Yield a block's rows, with the columns at the positions `wanted`, named by position."""
         data, width = block.data, len(self.names)
         table = _read_with_arrow(data, self.separator, width, wanted)
         if table and len(table) == block.lines and not self._suspects(table).any():
-            yield Chunk(table, np.arange(block.lines) + block.first)
+            yield Chunk(table, np.arange(block.lines) + block.first)  # as nearly always
             return
         ends = np.flatnonzero(np.frombuffer(b"\n" + data, np.uint8) == ord("\n")).astype(np.int32)
         lines = pa.StringArray.from_buffers(block.lines, pa.py_buffer(ends), pa.py_buffer(data))
         filled = np.diff(ends) > 1  # Arrow leaves out the empty lines
         by_arrow = filled.copy()
-        if table is None or len(table) != filled.sum():
-            by_arrow &= width <= _WIDEST_PATTERN and matches(
-                lines, _plain_lines(self.separator, width)
-            )
-            by_arrow &= ~mask(pc.starts_with(lines, _BOM))
+        if table is None or len(table) != filled.sum():  # so give Arrow only the plain lines
+            by_arrow &= self._are_plain(lines)
             kept = np.frombuffer(data, np.uint8)[by_arrow.repeat(np.diff(ends))]
             table = _read_with_arrow(kept.tobytes(), self.separator, width, wanted)
         places = np.flatnonzero(by_arrow)
         by_arrow[places[self._suspects(table)]] = False
         if (odd := filled & ~by_arrow).any():
-            odd &= mask(pc.not_equal(pc.ascii_ltrim(lines, f" \t\n{self.separator}"), ""))
-            rows = self._odd_rows(block, odd, by_arrow, final)
-            yield from _merged(table, places + block.first, by_arrow, rows, block.first)
+            has_value = pc.not_equal(pc.ascii_ltrim(lines, f" \t\n{self.separator}"), "")
+            odd_rows = self._odd_rows(block, odd & mask(has_value), by_arrow, is_last)
+            yield from _merged(table, places + block.first, by_arrow, odd_rows, block.first)
         else:
             yield Chunk(table, places + block.first)
 
+    def _are_plain(self, lines: Column) -> Mask:
+        """Return which lines are one whole row of the right width, with no quote out of place."""
+        if len(self.names) > _WIDEST_PATTERN:
+            return np.zeros(len(lines), bool)
+        is_one_row = matches(lines, plain_lines(self.separator, len(self.names)))
+        return is_one_row & ~mask(pc.starts_with(lines, _BOM))
+
     def _suspects(self, table: Table) -> Mask:
-        """The rows that may be a total, blank, or the header again. First cells tell most."""
-        ends = pc.min_max(table["0"]).as_py().values()  # if these start with a digit, all do
-        if all(end and "0" <= end < ":" for end in ends) and not self._header[0][:1].isdigit():
+        """Return which of Arrow's rows may be a total, a blank row, or the header again."""
+        least_and_greatest = pc.min_max(table["0"]).as_py().values()
+        all_start_with_digits = all(cell and "0" <= cell[0] <= "9" for cell in least_and_greatest)
+        if all_start_with_digits and not self._header[0][:1].isdigit():
             return np.zeros(len(table), bool)
         first = pc.utf8_trim_whitespace(plain(table["0"]))
         headings = pa.array(["", *self._header, *(_BOM + name for name in self._header)])
         suspect = mask(pc.is_in(first, pa.array([*_TOTALS, *headings.to_pylist()])))
-        if suspect.any():
-            for column in table.columns:
-                suspect = suspect & mask(pc.is_in(pc.utf8_trim_whitespace(plain(column)), headings))
-            return suspect | mask(pc.is_in(first, pa.array(_TOTALS, pa.string())))
-        return suspect
+        if not suspect.any():
+            return suspect
+        for column in table.columns:
+            suspect = suspect & mask(pc.is_in(pc.utf8_trim_whitespace(plain(column)), headings))
+        return suspect | mask(pc.is_in(first, pa.array(_TOTALS, pa.string())))
 
-    def _odd_rows(self, block: Block, odd: Mask, by_arrow: Mask, final: bool) -> Iterator[OddRow]:
-        """The rows that start on the odd lines. Lines that they span are taken from `by_arrow`.
+    def _odd_rows(self, block: Block, odd: Mask, by_arrow: Mask, is_last: bool) -> Iterator[OddRow]:
+        """Yield the rows that start on the `odd` lines, and clear their lines in `by_arrow`.
 
-        A row whose quoted field may go on in the next block is held back for it.
+        A row whose quoted field may go on in the next block is held back for it, unless this block
+        `is_last`.
         """
-        text, after = block.data.decode(), 0
-        starts = np.flatnonzero(np.frombuffer(f"\n{text}".encode("ascii", "replace"), "u1") == 10)
+        text, next_line = block.data.decode(), 0
+        one_byte_each = np.frombuffer(f"\n{text}".encode("ascii", "replace"), np.uint8)
+        starts = np.flatnonzero(one_byte_each == ord("\n"))  # of the lines, in characters
         for line in map(int, np.flatnonzero(odd)):
-            if line < after:
+            if line < next_line:
                 continue
             start = int(starts[line])
-            cells, end = _split_row(text, start, self.separator, len(self.names))
-            if cells is None and not final and len(text) - start <= MAX_LINE:
+            cells, end = split_row(text, start, self.separator, len(self.names))
+            if cells is None and not is_last and len(text) - start <= MAX_LINE:
                 by_arrow[line:] = False
                 self._held = as_block(text[start:].encode(), block.first + line)
                 return
-            after = line + text.count("\n", start, end)
-            by_arrow[line:after] = False
-            if cells and self._is_filler(cells) and (cells[1:] or after == line + 1):
+            next_line = line + text.count("\n", start, end)
+            by_arrow[line:next_line] = False
+            if cells and self._is_filler(cells) and (cells[1:] or next_line == line + 1):
                 continue
             if cells and self._is_header(cells := self._respaced(cells)):
                 raise InputError(
@@ -409,15 +180,18 @@ class Delimited(Format):
             yield OddRow(block.first + line, None if problem else cells, problem)
 
     def _respaced(self, cells: list[str]) -> list[str]:
-        """Spaces may also line columns up, or stand between a date and its time."""
+        """Return the cells of a row that was split at spaces, mended to the header's width.
+
+        Spaces may also line columns up, or stand between a date and its time.
+        """
         if self.separator != " " or len(cells) == len(self.names):
             return cells
         filled = [cell for cell in cells if cell]
-        readings = (filled, _with_whole_times(cells), _with_whole_times(filled))
+        readings = (filled, with_whole_times(cells), with_whole_times(filled))
         return next((cells for cells in readings if len(cells) == len(self.names)), filled)
 
     def _is_header(self, cells: list[str]) -> bool:
-        """Whether a row holds the names of the columns, in another order."""
+        """Return whether a row holds the names of the columns, in another order."""
         if cells[0].strip().removeprefix(_BOM) not in self._header:
             return False
         found = [name for cell in cells if (name := cell.strip().removeprefix(_BOM))]
@@ -425,7 +199,7 @@ class Delimited(Format):
         return found != names and sorted(found) == sorted(names)
 
     def _is_filler(self, cells: list[str]) -> bool:
-        """A blank row, or the header again, as files joined end to end have it."""
+        """Return whether a row is blank, or repeats the header, as in files joined end to end."""
         first = cells[0].strip().removeprefix(_BOM)
         if first and first != self._header[0]:
             return False
@@ -433,6 +207,7 @@ class Delimited(Format):
         return [first, *others] == self._header or not (first or any(others))
 
     def _problem(self, cells: list[str] | None) -> str | None:
+        """Return what is wrong with an odd row, or None. It has no `cells` if a quote is open."""
         if cells is None:
             return f'a quote (") opens a value and is not closed within {LINE_LIMIT}'
         if len(cells) != len(self.names):
@@ -448,7 +223,10 @@ class Delimited(Format):
 
     @cached_property
     def _always_filled(self) -> set[int]:
-        """The columns in which a gap marks a total. A label may be missing in any row."""
+        """The columns that all the first rows fill, so that a gap in one marks a total.
+
+        The label's columns are not among them, as a label may be missing in any row.
+        """
         columns = enumerate(zip(self.names, zip(*self._sample, strict=True), strict=False))
         return {
             index
@@ -461,27 +239,38 @@ class Delimited(Format):
 def _merged(
     table: Table, places: NDArray[np.int64], by_arrow: Mask, rows: Iterator[OddRow], first: int
 ) -> Iterator[Chunk]:
-    """Arrow's rows and the odd ones in file order, in parts, so that a bad row stops a run soon."""
-    start, more = 0, True
-    while more:
+    """Yield Arrow's rows and the odd `rows` together, in the order of the file.
+
+    `places` are the lines of the rows in `table`. Those that `by_arrow`, which begins at the line
+    `first`, no longer marks are dropped. The odd rows are taken some thousands at a time, so that a
+    bad one stops a run soon.
+    """
+    start, has_more = 0, True
+    while has_more:
         odd = list(islice(rows, _ODD_AT_ONCE))
-        more = len(odd) == _ODD_AT_ONCE
-        end = int(places.searchsorted(odd[-1].line)) if more else len(places)
+        has_more = len(odd) == _ODD_AT_ONCE
+        end = int(places.searchsorted(odd[-1].line)) if has_more else len(places)
         kept = by_arrow[places[start:end] - first]
-        lines = np.array([row.line for row in odd], np.int64)
-        order = np.argsort(lines := np.append(lines, places[start:end][kept]), kind="stable")
-        cells = {n: [row.cells and row.cells[int(n)] for row in odd] for n in table.column_names}
+        lines = np.append(np.array([row.line for row in odd], np.int64), places[start:end][kept])
+        order = np.argsort(lines, kind="stable")
+        cells = {
+            name: [row.cells and row.cells[int(name)] for row in odd] for name in table.column_names
+        }
         both = pa.concat_tables([pa.table(cells, table.schema), table[start:end].filter(kept)])
-        broken = {int(at): r.problem for at, r in zip(order.argsort(), odd) if r.problem}  # noqa: B905
+        indexes = order.argsort().tolist()  # where each row goes, the odd ones first
+        broken = {indexes[number]: row.problem for number, row in enumerate(odd) if row.problem}
         yield Chunk(both.take(order), lines[order], broken)
         start = end
 
 
 def _read_with_arrow(data: bytes, separator: str, width: int, wanted: list[int]) -> Table:
-    """Some columns as text, named by their place, unless a line is odd in its quotes or width."""
+    """Return the columns at the positions `wanted` as text, each named by its position.
+
+    The result is None if any line has a quote out of place, or other than `width` fields.
+    """
     if data.startswith(_BOM.encode()):  # Arrow would drop it here, but not in mid-block
         return None
-    all_plain = rf"\A{_plain_lines(separator)}\z"
+    all_plain = rf"\A{plain_lines(separator)}\z"
     if b'"' in data and not pc.match_substring_regex(data, all_plain).as_py():
         return None
     kinds = {str(index): pa.string() for index in wanted}

@@ -1,4 +1,4 @@
-"""Rows into a Monitor, from a file, a message or a Spark batch alike.
+"""Adding rows to a Monitor, from a file, a message or a Spark batch alike.
 
 Both the Converter and the Monitor may refuse rows. Each refusal goes to the caller's `on_fault`,
 which either raises, and then nothing has changed, or returns, and then the other rows are added.
@@ -28,13 +28,13 @@ def stop(fault: Fault) -> None:
 
 
 def skip(fault: Fault) -> None:
-    """What --skip-invalid does: go on, unless the fault casts doubt on other rows too."""
+    """Let the bad rows be skipped, unless the fault casts doubt on other rows too."""
     if not fault.skippable:
         raise fault
 
 
 def add_rows(monitor: Monitor, converter: Converter, raw: Table, on_fault: OnFault = stop) -> int:
-    """Convert raw rows, add them as predictions or labels, and say how many were skipped.
+    """Convert raw rows, add them as predictions or labels, and return how many were skipped.
 
     Skipped rows are counted in the monitor. If `on_fault` raises, nothing has changed.
     """
@@ -54,7 +54,11 @@ def add_values(
     on_fault: OnFault = stop,
     faults: list[Fault] | None = None,
 ) -> int:
-    """Add rows that a Converter has read. The monitor may find faults of its own."""
+    """Add rows that a Converter has read, and return how many were skipped.
+
+    `faults` are those that the Converter found. The monitor may find more, one kind at a time, so
+    the rows that are left are offered again until it takes them.
+    """
     good = np.ones(len(table), bool)
     while True:
         for fault in faults or ():
@@ -64,9 +68,9 @@ def add_values(
             _add(monitor, fields, table if good.all() else table.filter(good))
             break
         except RowError as error:
-            name = next((n for f, n in fields.pairs() if f == error.column), error.column)
+            names = (name for field, name in fields.pairs() if field == error.column)
             rows = np.flatnonzero(good)[error.rows]
-            faults = [Fault(name, rows, error.value, error.problem)]
+            faults = [Fault(next(names, error.column), rows, error.value, error.problem)]
             # Which times are "too far from the others" depends on the rows that came first.
             faults[0].skippable = error.column != "time" or error.value is None
     skipped = skipped_times(fields, table, good)
@@ -75,7 +79,11 @@ def add_values(
 
 
 def skipped_times(fields: Fields, table: Table, good: Mask) -> Times:
-    """For each row that is not good, the time of the good one before it, or else of the first."""
+    """Return a time for each row that is not `good`, by which to count it in a period.
+
+    Its own time may be what is wrong with it, so it gets that of the nearest good row before it, or
+    else of the first good row.
+    """
     kept, skipped = np.flatnonzero(good), np.flatnonzero(~good)
     if not (len(kept) and len(skipped)):
         return np.full(len(skipped), NO_TIME)
@@ -84,12 +92,13 @@ def skipped_times(fields: Fields, table: Table, good: Mask) -> Times:
 
 
 def count_skipped(monitor: Monitor, fields: Fields, times: Times) -> None:
+    """Tell the monitor of rows that were skipped at these times, so that its report shows them."""
     if len(times):
         MonitorControl(monitor).count_invalid_at(times, are_labels=not fields.score)
 
 
 def times_in(table: Table, field: str) -> Times:
-    """A column of converted times, with NO_TIME where a row has none."""
+    """Return a field's converted times, with NO_TIME where a row has none."""
     if field not in table.column_names:
         return np.full(len(table), NO_TIME)
     return np.asarray(table[field].cast("int64").fill_null(NO_TIME))
@@ -103,7 +112,11 @@ def _add(monitor: Monitor, fields: Fields, table: Table) -> None:
 
 
 def arguments(fields: Fields, table: Table) -> dict[str, Any]:
-    """Converted rows as the arguments of `add_predictions` or `add_labels`."""
+    """Return converted rows as the arguments of `add_predictions` or `add_labels`.
+
+    A field that may have several columns becomes a dict: scores and decisions by model, and
+    segments by dimension.
+    """
     columns: dict[str, list[Any]] = {}
     for field, column in zip(table.column_names, table.columns, strict=True):
         if field in FIELDS:

@@ -1,4 +1,8 @@
-"""What to read: the column of each field, and how its values are spelled."""
+"""What the user has asked to read: which column holds each field, and how values are spelled.
+
+`Fields` and `Spelling` are plain descriptions, which read nothing themselves. Fields that the user
+leaves out are filled in by `guess`.
+"""
 
 import codecs
 from collections.abc import Mapping, Sequence
@@ -36,38 +40,42 @@ class Fields:
     segment: tuple[str, ...] = ()
     model_version: str | None = None
     predicted_class: str | None = None  # the score is then the confidence in this class
-    deciders: tuple[int, ...] = ()  # whose each decision is, if not all are the champion's, 0
+    deciders: tuple[int, ...] = ()  # each decision's index in `score`; empty if only the champion's
     bands: tuple[tuple[str, ...], ...] = ()  # each segment's edges, if any is cut into bands
 
     @classmethod
     def named(cls, **given: Any) -> Self:
-        """From options as users write them. A decision may be MODEL=COLUMN, or {model: column}."""
+        """Return the fields for options as users write them.
+
+        A score, a decision or a segment may be a list. A decision may be MODEL=COLUMN or
+        {model: column}, and a segment may have the edges of bands, as in "amount:100,500".
+        """
         if isinstance(given.get("decision"), Mapping):
             given["decision"] = [f"{model}={name}" for model, name in given["decision"].items()]
         for field, value in given.items():
-            names = several(value) if field in _REPEATED else [value] * (value is not None)
-            if not all(isinstance(name, str) for name in names):
+            names = several(value) if field in _REPEATED else [value]
+            if value is not None and not all(isinstance(name, str) for name in names):
                 raise InputTypeError(f"{field} must be the name of a column, not {show(value)}")
         scores, decisions, segments = (several(given.pop(field, None)) for field in _REPEATED)
-        by_model = dict(_decider(name, scores) for name in decisions)
-        cuts = [split_bands(name) for name in segments]
-        if len(dict(cuts)) < len(cuts):
+        column_by_model = dict(_decider(name, scores) for name in decisions)
+        edges_by_segment = dict(map(split_bands, segments))
+        if len(edges_by_segment) < len(segments):
             raise InputError(keyword("segment"), " names one column twice")
         return cls(
             score=scores,
-            decision=tuple(by_model.values()),
-            deciders=tuple(by_model) if any(by_model) else (),
-            segment=tuple(dict(cuts)),
-            bands=tuple(dict(cuts).values()) if any(edges for _, edges in cuts) else (),
+            decision=tuple(column_by_model.values()),
+            deciders=tuple(column_by_model) if any(column_by_model) else (),
+            segment=tuple(edges_by_segment),
+            bands=tuple(edges_by_segment.values()) if any(edges_by_segment.values()) else (),
             **given,
         )
 
     def pairs(self) -> list[tuple[str, str]]:
-        """Each field in use, with its column. Those that repeat come once for each."""
+        """Return (field, column) for each field in use, and for each of its several columns."""
         return [(field, name) for field in FIELDS for name in self._names(field) if name]
 
     def with_columns(self, pairs: Sequence[tuple[str, str]]) -> Self:
-        """With these columns in place of ours."""
+        """Return a copy whose columns are those of these (field, column) pairs."""
         found = {field: [name for own, name in pairs if own == field] for field in FIELDS}
         columns: dict[str, Any] = {
             field: tuple(names) if field in _REPEATED else next(iter(names), None)
@@ -79,14 +87,14 @@ class Fields:
         return list(dict.fromkeys(name for _, name in self.pairs()))
 
     def edges(self, field: str, name: str) -> tuple[str, ...]:
-        """Those of a column's bands, if it is a segment that is cut into any."""
+        """Return the edges of a column's bands, if it is a segment that is cut into any."""
         return self.bands[self.segment.index(name)] if field == "segment" and self.bands else ()
 
     def is_numeric(self, field: str, name: str) -> bool:
         return field in NUMBER_FIELDS + TIME_FIELDS or bool(self.edges(field, name))
 
     def numeric_columns(self) -> set[str]:
-        """The columns that are read only as numbers or times, never as text."""
+        """Return the columns that are read only as numbers or times, never as text."""
         text = {name for field, name in self.pairs() if not self.is_numeric(field, name)}
         return set(self.columns()) - text
 
@@ -94,13 +102,18 @@ class Fields:
     def dimensions(self) -> list[Name]:
         """What a Monitor calls the segments' dimensions, and the version's."""
         names = [UNNAMED if name == NO_SEGMENT else name for name in self.segment if name]
-        return [*names, *[VERSION] * bool(self.model_version)]
+        return [*names, VERSION] if self.model_version else names
 
     def layout(self) -> dict[str, Any]:
-        """By option, what stored rows depend on besides the models. One plain segment is free."""
-        cuts = [":".join([name, ",".join(self.edges("segment", name))]) for name in self.segment]
+        """Return, by option, the choices that must not change once rows have been stored.
+
+        The models are not among them. Nor is a single segment without bands, whose column may be
+        renamed freely.
+        """
+        edges = ((name, ",".join(self.edges("segment", name))) for name in self.segment)
+        segments = [f"{name}:{written}".rstrip(":") for name, written in edges]
         return {
-            "segment": [it.rstrip(":") for it in cuts] if self.bands or len(cuts) > 1 else None,
+            "segment": segments if self.bands or len(segments) > 1 else None,
             "decision": [self.score[model] for model in self.deciders] or None,
             "model_version": bool(self.model_version) or None,
             "predicted_class": self.predicted_class or None,
@@ -115,7 +128,10 @@ FIELDS = [field.name for field in fields(Fields) if field.name not in ("deciders
 
 
 def _decider(decision: str, scores: Sequence[str]) -> tuple[int, str]:
-    """The model whose decisions a column holds, and that column. A bare one is the champion's."""
+    """Return the index of the model that a decision option is for, and the option's column.
+
+    An option that does not begin with MODEL= is for the champion.
+    """
     for model, name in enumerate(scores):
         if decision.startswith(f"{name}="):
             return model, decision.removeprefix(f"{name}=")
@@ -159,7 +175,7 @@ class Spelling:
 
 
 def several(given: Any) -> tuple[Any, ...]:
-    """An argument that takes one value or a list of them, as a tuple."""
+    """Return an argument that takes one value or a list of them as a tuple, without repeats."""
     if isinstance(given, list | tuple | set | frozenset):
         return tuple(dict.fromkeys(given))
     return () if given is None else (given,)

@@ -1,4 +1,4 @@
-"""One or more files as a stream of valid rows.
+"""Reading one or more files as a stream of valid rows.
 
 For each file, `Files` recognises the format (`_open_format`), chooses the columns, holds chunks
 back until the file has shown how its numbers and dates are written (`_settled`), converts them,
@@ -8,7 +8,7 @@ and stops at bad rows or skips them.
 import pickle
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -24,12 +24,13 @@ from streameval.readers import limits
 from streameval.readers.chunks import Chunk, Extended, Format
 from streameval.readers.columnar import open_delta, open_frame, open_parquet
 from streameval.readers.convert import Converter, Fault
-from streameval.readers.delimited import Delimited, read_layout
+from streameval.readers.delimited import Delimited
 from streameval.readers.feed import add_values, count_skipped, skipped_times, times_in
 from streameval.readers.fields import ROW_NUMBER, Fields, Spelling
 from streameval.readers.guess import Chooser
 from streameval.readers.history import History, label_words
 from streameval.readers.inputs import Input
+from streameval.readers.layout import read_layout
 from streameval.readers.limits import MAX_LINE, SAMPLE_ROWS
 from streameval.readers.names import Request, no_such_column, show_names, usual
 from streameval.readers.records import JsonFile, is_json_lines
@@ -45,10 +46,10 @@ class Listener(Protocol):
     """The receiver of a run's notices and progress."""
 
     def notice(self, message: str) -> None:
-        """A choice that was made for the user."""
+        """Hear of a choice that was made for the user."""
 
     def advance(self, rows: int, size: int) -> None:
-        """More rows have been read, from this many bytes of a file."""
+        """Hear that `rows` more rows have been read, from `size` more bytes of a file."""
 
 
 class Files:
@@ -83,8 +84,10 @@ class Files:
         self._lost_a_time = False
 
     def tables(self) -> Iterator[Table]:
-        """The valid rows as a Converter gives them, with their file and place for messages."""
-        may_be_empty = len(self._inputs) > 1 or bool(self._history)  # a table's part, a quiet day
+        """Yield the valid rows as a Converter gives them.
+
+        Two more columns, `file` and `place`, say where each row came from, for messages.
+        """
         for given in self._inputs:
             if given.frame is not None:
                 yield from self._read(given, open_frame(given.name, given.frame))
@@ -92,55 +95,70 @@ class Files:
                 yield from self._read(given, open_delta(given.name))
             else:
                 with Source(given.name) as source:
-                    try:
-                        file = _open_format(
-                            source, self._request, self._spelling, self._listener.notice
-                        )
-                    except _Empty as empty:
-                        if not may_be_empty:
-                            raise
-                        self._listener.notice(str(empty))
-                        continue
-                    if file is None:
-                        self._listener.notice(f"{source.name} has no rows")
-                        continue
-                    yield from self._read(replace(given, name=source.name), file, source)
+                    if file := self._open_format(source):
+                        yield from self._read(replace(given, name=source.name), file, source)
 
     def add(self, monitor: Monitor, table: Table) -> None:
         """Add some of those rows to a monitor, and count there the ones skipped so far."""
         self.skipped += add_values(
-            monitor, self.fields, table, lambda f: self._stop_or_skip(f, table)
+            monitor, self.fields, table, lambda fault: self._stop_or_skip(fault, table)
         )
         while self._uncounted:
             count_skipped(monitor, self.fields, self._uncounted.pop())
 
+    def _open_format(self, source: Source) -> Format | None:
+        """Return the reader that a file's first bytes or lines call for, or None if it is empty."""
+        name, spelling, notify = source.name, self._spelling, self._listener.notice
+        if source.is_parquet:
+            return open_parquet(source)
+        if source.is_workbook:
+            pieces, spelling = sheet_text(source, spelling), replace(spelling, separator="\t")
+        else:
+            pieces = source.prefetched(source.text(spelling, notify))
+        head, sample = _sample(pieces)
+        if len(head) < SAMPLE_ROWS and not head.strip():
+            # One part of a table may well be empty, and so may the file of a quiet day.
+            if len(self._inputs) == 1 and not self._history:
+                raise InputError(f"{name} is empty")
+            notify(f"{name} is empty")
+            return None
+        if len(head) < SAMPLE_ROWS and "".join(head.split()) == "[]":
+            notify(f"{name} has no rows")
+            return None
+        if is_json_lines(sample) or _JSON.match(head):
+            return JsonFile(name, _resume(head, pieces), sample, spelling.decimal)
+        if (start := _LATE_JSON.search(sample, 0, 2_000)) is not None:
+            line = sample.count("\n", 0, start.start()) + 1
+            raise InputError(f"{name} has JSON from line {line} on; remove the lines above it")
+        layout = read_layout(name, sample, self._request, spelling, notify)
+        return Delimited(name, _resume(head[layout.end :], pieces), layout, sample[layout.end :])
+
     def _read(self, given: Input, file: Format, source: Source | None = None) -> Iterator[Table]:
-        name, first = given.name, self.rows if self._request.named.id == ROW_NUMBER else None
-        columns = Extended(file, given.partition, first)
+        """Yield the valid rows of one open file, and then give the notices about it."""
+        name, notify = given.name, self._listener.notice
+        first_number = self.rows if self._request.named.id == ROW_NUMBER else None
+        columns = Extended(file, given.partition, first_number)
         fields = self._choose(name, file, columns)
         self._places.append(f"{name}, {file.unit}")
-        converter = Converter(fields, self._spelling, self._labels)
-        for rule in converter.numbers:
-            rule.learns = file.separator is not None  # other formats have numbers of their own
-        if self._history:
-            self._history.teach(converter)
+        converter = self._converter(fields, file)
         rows_before, unseen = self.rows, set(fields.columns()) - set(columns.names)
         ahead: Any = source.prefetched if source else iter  # parsing and converting overlap
         chunks = ahead(self._counted(columns.chunks(fields.columns()), source))
         chunks = _settled(chunks, converter, file.separator == ";")
-        converted = ((chunk, *converter.convert(chunk.table)) for chunk in chunks)
-        pieces, is_new, older = ahead(converted), False, 0
+        converted = ahead((chunk, *converter.convert(chunk.table)) for chunk in chunks)
         if self._history:
-            pieces = self._history.unread(given, pieces, self._listener.notice)
-        for chunk, table, faults in pieces:
-            is_new = is_new or len(table) > 0
-            unseen = {n for n in unseen if chunk.table[n].null_count == len(chunk.table)}
+            converted = self._history.unread(given, converted, notify)
+        has_new_rows, older = False, 0
+        for chunk, table, faults in converted:
+            has_new_rows = has_new_rows or len(table) > 0
+            unseen = {key for key in unseen if chunk.table[key].null_count == len(chunk.table)}
             valid = self._valid_rows(chunk, table, faults, fields)
             if self._history and not fields.id:
                 older += self._count_older(self._history, times_in(valid, "time"))
             yield valid
+
         if older:
-            self._listener.notice(
+            notify(
                 f"{name}: {older:,} of its rows are older than the newest of an earlier run. They "
                 "have no ids, so if the files overlap, those rows now count twice"
             )
@@ -148,30 +166,45 @@ class Files:
             self._history.learn(converter)
             self._history.time_is_unasked = self._time_is_unasked
         if self.rows == rows_before:
-            self._listener.notice(f"{name} has no rows")
-        elif is_new:
-            self._check_seen(name, file, [p for p in fields.pairs() if p[1] in unseen])
+            notify(f"{name} has no rows")
+        elif has_new_rows:
+            self._check_seen(name, file, [pair for pair in fields.pairs() if pair[1] in unseen])
         if len(signs := set().union(*(rule.currencies for rule in converter.numbers))) > 1:
-            mixed = show_names(sorted(signs))
-            self._listener.notice(f"{name}: amounts in {mixed} are added up unconverted")
+            notify(f"{name}: amounts in {show_names(sorted(signs))} are added up unconverted")
+
+    def _converter(self, fields: Fields, file: Format) -> Converter:
+        """Return a converter for one file, which knows what the files of earlier runs proved."""
+        converter = Converter(fields, self._spelling, self._labels)
+        for rule in converter.numbers:
+            rule.learns = file.separator is not None  # other formats have numbers of their own
+        if self._history:
+            self._history.teach(converter)
+        return converter
 
     def _count_older(self, history: History, times: Times) -> int:
-        """How many of these rows an earlier run may have had. The history notes the newest."""
+        """Return how many of these rows are older than the newest row of the earlier runs.
+
+        The history notes the newest of them, for the next run.
+        """
         history.newest_time = int(times.max(initial=history.newest_time))
         return int(np.count_nonzero((times != NO_TIME) & (times < self._newest_before)))
 
     def _check_seen(self, name: str, file: Format, unseen: list[tuple[str, str]]) -> None:
-        """JSON writers drop null keys, so the newest of several files may have no label yet."""
+        """Refuse a file of JSON records if it never had one of the (field, column) pairs wanted.
+
+        JSON writers drop null keys, so the newest of several files may have no label yet. That gets
+        only a notice.
+        """
         for field, column in unseen:
-            awaited = self.fields.score and field in ("label", "label_time")
+            may_come_later = self.fields.score and field in ("label", "label_time")
             is_first = len(self._places) == 1 and not self._is_resumed
-            if not awaited or is_first or usual(field, file.names):
+            if not may_come_later or is_first or usual(field, file.names):
                 raise InputError(f"{name}: ", no_such_column(field, column, file.names))
             self._listener.notice(f"{name}: no record has {show_names([column])} yet")
 
     def _choose(self, name: str, file: Format, columns: Extended) -> Fields:
-        """The file's columns. The first file decides which fields are read."""
-        request, tell = self._request, self._listener.notice
+        """Return which column holds each field. The first file decides which fields are read."""
+        request, notify = self._request, self._listener.notice
         chooser, is_later = Chooser(columns, self._spelling), self._places or self._is_resumed
         try:
             fields = file.fields = chooser.choose(request, self.fields if is_later else None)
@@ -182,21 +215,27 @@ class Files:
         if fields.time and not request.named.time and "time" not in request.needed:
             self._time_is_unasked = True
             if faults := chooser.trial(Fields(time=fields.time))[1]:
-                tell(faults[0].at(name) + ". The run goes on without times")
+                notify(faults[0].at(name) + ". The run goes on without times")
                 fields = replace(fields, time=None)
-        chooser.announce(fields, lambda message: tell(f"{name}: " + message))
+        chooser.announce(fields, lambda message: notify(f"{name}: " + message))
         self.fields = fields
         return fields
 
     def _counted(self, chunks: Iterator[Chunk], source: Source | None) -> Iterator[Chunk]:
-        before = 0
+        """Yield the same chunks, counting their rows and telling the listener of the progress."""
+        bytes_before = 0
         for chunk in chunks:
-            self.rows, size = self.rows + len(chunk.table), source.bytes_read if source else 0
-            self._listener.advance(len(chunk.table), size - before)
-            before = size
+            self.rows += len(chunk.table)
+            bytes_read = source.bytes_read if source else 0
+            self._listener.advance(len(chunk.table), bytes_read - bytes_before)
+            bytes_before = bytes_read
             yield chunk
 
     def _valid_rows(self, chunk: Chunk, table: Table, faults: list[Fault], fields: Fields) -> Table:
+        """Return a converted chunk without its bad rows, or raise if those are not to be skipped.
+
+        A bad time that no option asked for does not make its row bad: the row just has no time.
+        """
         files = np.full(len(table), len(self._places) - 1, np.int32)
         table = table.append_column("file", pa.array(files))
         table = table.append_column("place", pa.array(chunk.places))
@@ -234,36 +273,11 @@ class Files:
         return fault.at(f"{self._places[file]} {place}")
 
 
-class _Empty(InputError):
-    """A file of no bytes, or of only white space."""
-
-
-def _open_format(
-    source: Source, request: Request, spelling: Spelling, notify: Callable[[str], None]
-) -> Format | None:
-    """The reader for a file, by its first bytes or lines. None for `[]`, which has no columns."""
-    if source.is_parquet:
-        return open_parquet(source)
-    if source.is_workbook:
-        pieces, spelling = sheet_text(source, spelling), replace(spelling, separator="\t")
-    else:
-        pieces = source.prefetched(source.text(spelling, notify))
-    head, sample = _sample(pieces)
-    if not head.strip() and len(head) < SAMPLE_ROWS:
-        raise _Empty(f"{source.name} is empty")
-    if len(head) < SAMPLE_ROWS and "".join(head.split()) == "[]":
-        return None
-    if is_json_lines(sample) or _JSON.match(head):
-        return JsonFile(source.name, _resume(head, pieces), sample, spelling.decimal)
-    if (start := _LATE_JSON.search(sample, 0, 2_000)) is not None:
-        line = sample.count("\n", 0, start.start()) + 1
-        raise InputError(f"{source.name} has JSON from line {line} on; remove the lines above it")
-    layout = read_layout(source.name, sample, request, spelling, notify)
-    return Delimited(source.name, _resume(head[layout.end :], pieces), layout, sample[layout.end :])
-
-
 def _sample(pieces: Iterator[str]) -> tuple[str, str]:
-    """The text read so far, and its first lines: the same ones however the text comes."""
+    """Read the start of a text, and return all that was read and its first whole lines.
+
+    Those lines are the same however the text is cut into pieces.
+    """
     head = ""
     while len(head) <= MAX_LINE and head.count("\n") < SAMPLE_ROWS:
         if (piece := next(pieces, None)) is None:
@@ -275,13 +289,13 @@ def _sample(pieces: Iterator[str]) -> tuple[str, str]:
 
 
 def _resume(head: str, pieces: Iterator[str]) -> Iterator[str]:
-    """The text that was read ahead, again in pieces, and then the rest."""
+    """Return the whole text in pieces again: the `head` that was read ahead, and then the rest."""
     size = limits.BLOCK
     return chain((head[start : start + size] for start in range(0, len(head), size)), pieces)
 
 
 def _settled(chunks: Iterator[Chunk], converter: Converter, semicolons: bool) -> Iterator[Chunk]:
-    """The same chunks, each once the converter is in no doubt about it, or can learn no more.
+    """Yield the same chunks, each once the converter has no doubt about it, or can learn no more.
 
     A log that starts on 01/02/2024 shows its date order only on the 13th, millions of rows on.
     Those rows wait on disk, so memory stays bounded and a pipe reads like a file.

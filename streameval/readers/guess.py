@@ -29,6 +29,7 @@ from streameval.readers.names import (
 )
 from streameval.readers.text import Column, Table, matches, tidy
 
+# Words that, within a longer name, hint at what a column holds.
 _PREDICTED = {"pred", "preds", "predict", "predicted", "prediction", "predictions", "hat"}
 _CHANCE = {"p", "prob", "probs", "proba", "probability", "probabilities", "confidence", "score"}
 _CHANCE |= _PREDICTED
@@ -42,18 +43,27 @@ _LIKE_A_LABEL = re.compile(r"(?i:is|has|was)[_ A-Z].*|(?i:.*(label|flag|fraud|ch
 
 
 def _words(name: str) -> set[str]:
-    """The words of Churn_Probability, churnProbability or prob1."""
+    """Return the words of a name such as Churn_Probability, churnProbability or prob1."""
     return set(re.findall(r"[^\W\d_]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
+def _speaks_of(name: str, classes: set[str]) -> bool:
+    """Return whether a column's name has all the words of one of these label values."""
+    words = set() if name.startswith("@") else set(map(canonical, _words(name)))
+    return any(_words(value) and _words(value) <= words for value in classes)
+
+
 class Chooser:
-    """The choice of one file's columns."""
+    """Chooses which of one file's columns holds each field."""
 
     def __init__(self, file: Extended, spelling: Spelling) -> None:
         self._file, self._names, self._spelling = file, file.names, spelling
 
     def choose(self, request: Request, earlier: Fields | None = None) -> Fields:
-        """The file's columns. After an earlier file, they must be the same ones."""
+        """Return the column of each field, or raise InputError if the user has to choose.
+
+        `earlier` are the fields of an earlier file, which this one must have too.
+        """
         if not self._names:
             raise InputError("there are no records")
         if earlier is not None:
@@ -65,61 +75,81 @@ class Chooser:
                 raise InputError(f"the column name {show(name)} is not valid Unicode")
             if earlier is not None and not getattr(earlier, field):
                 raise InputError(f"it has the column {show(name)}, which the first file lacks")
-        unread = not (fields.score or fields.label) and request.named.label is None
-        if unread and (found := list(filter(_LIKE_A_LABEL.fullmatch, self._names))):
-            raise InputError(
-                *(f"{show_names(found)} may hold the label; name it with ", keyword("label")),
-                *(", or pass ", keyword("label"), " '' if every row is a positive"),
-            )
+        # In a file of labels without a label column, every row counts as a positive.
+        all_positive = not (fields.score or fields.label) and request.named.label is None
+        if all_positive and (found := list(filter(_LIKE_A_LABEL.fullmatch, self._names))):
+            advice = "name it with " + keyword("label") + ", or pass " + keyword("label")
+            lead = f"{show_names(found)} may hold the label; "
+            raise InputError(lead, advice, " '' if every row is a positive")
         if earlier is None and fields.score and request.named.predicted_class is None:
             self._refuse_confidence(fields)
         return fields
 
     def _resolve(self, request: Request) -> Fields:
-        pairs, named = [], self._with_whole_names(request.named)
-        for field, wanted in named.pairs():
-            name = find_column(field, wanted, self._names)
-            is_sparse = field in _SPARSE or (field == "score" and wanted != named.score[0])
-            if name is None and not (self._file.may_gain_columns and is_sparse):
-                raise InputError(no_such_column(field, wanted, self._names))
-            pairs.append((field, name or wanted))
+        """Return the columns that the user named, and those found for the other fields."""
+        named = self._with_whole_names(request.named)
+        pairs = list(self._named_columns(named))
         for field in dict.fromkeys([*request.needed, *request.welcome]):
             if getattr(request.named, field) not in (None, ()):
                 continue
-            taken = {name for own, name in pairs if (own, field) != ("segment", "amount")}
-            spare = [name for name in self._names if name not in taken]
-            stored = [name for name in spare if name not in self._file.partition]
-            found = usual(field, stored) or usual(field, spare)
-            if field == "score":
-                found = self._scores(stored, dict(pairs).get("label"))
-            if field == "label" and not found and field in request.needed:
-                found = self._labels(spare, _TRUTH) or self._labels(spare, _CLASS)
+            found = self._candidates(field, pairs, is_needed=field in request.needed)
             if len(found) == 1:
                 pairs.append((field, found[0]))
             elif field in request.needed or (found and field != "time"):
                 raise no_single(field, found, self._names, request.needed.get(field, ""))
-        scores = tuple(name for field, name in pairs if field == "score")
+        fields = named.with_columns(pairs)
+        scores = fields.score
         if len(set(scores)) < len(scores):
             raise InputError(keyword("score"), f" names one column twice: {show_names(scores)}")
-        fields = named.with_columns(pairs)
         if len(set(fields.segment)) < len(fields.segment):
             raise InputError(keyword("segment"), " names one column twice")
         if fields.label in scores:
             raise InputError(f"{show(fields.label)} cannot be both the score and the label")
         return fields
 
+    def _named_columns(self, named: Fields) -> Iterator[tuple[str, str]]:
+        """Yield each field that the user named, with its column as the file spells it."""
+        for field, wanted in named.pairs():
+            name = find_column(field, wanted, self._names)
+            is_sparse = field in _SPARSE or (field == "score" and wanted != named.score[0])
+            if name is None and not (self._file.may_gain_columns and is_sparse):
+                raise InputError(no_such_column(field, wanted, self._names))
+            yield field, name or wanted
+
+    def _candidates(self, field: str, chosen: list[tuple[str, str]], is_needed: bool) -> list[str]:
+        """Return the columns that may hold a field, of those that are not `chosen` for another.
+
+        A segment's column may be the amount too. A stored column goes before one of the partition.
+        """
+        taken = {name for other, name in chosen if (other, field) != ("segment", "amount")}
+        spare = [name for name in self._names if name not in taken]
+        stored = [name for name in spare if name not in self._file.partition]
+        if field == "score":
+            return self._scores(stored, dict(chosen).get("label"))
+        found = usual(field, stored) or usual(field, spare)
+        if field == "label" and is_needed and not found:
+            return self._labels(spare, _TRUTH) or self._labels(spare, _CLASS)
+        return found
+
     def _with_whole_names(self, named: Fields) -> Fields:
-        """A column that is called "ratio:1" is itself, and not the bands of "ratio"."""
-        written = named.layout()["segment"] if named.bands else ()
-        is_whole = [name in self._names for name in written]
-        if not any(is_whole):
+        """Return the fields with a segment such as "ratio:1" left whole, if a column is called so.
+
+        Otherwise that name stands for the column "ratio", cut into bands at 1.
+        """
+        if not named.bands:
             return named
-        cuts = zip(is_whole, written, named.segment, named.bands, strict=True)
-        names, bands = zip(*((w, ()) if whole else (n, e) for whole, w, n, e in cuts), strict=True)
-        return replace(named, segment=names, bands=bands if any(bands) else ())
+        names, bands = list(named.segment), list(named.bands)
+        for index, written in enumerate(named.layout()["segment"]):
+            if written in self._names:
+                names[index], bands[index] = written, ()
+        return replace(named, segment=tuple(names), bands=tuple(bands) if any(bands) else ())
 
     def _scores(self, names: list[str], label: str | None) -> list[str]:
-        """The candidates for the score. A predicted class gives way to any probability."""
+        """Return the columns that may hold the score.
+
+        A name such as `score` settles it. One such as `prediction` may be a predicted class, so it
+        wins only if it has more than two values, or if no other column holds a probability.
+        """
         named = [name for name in usual("score", names) if not self._holds(name, _LIST)]
         if usual("score", named, tiers=1):
             return named
@@ -132,32 +162,41 @@ class Chooser:
         return self._probabilities(names, labels or self._labels(names, _TRUTH)) or named
 
     def _probabilities(self, names: list[str], labels: list[str]) -> list[str]:
-        """The columns of fractions whose names do not speak of the negative class.
+        """Return the columns of fractions whose names do not speak of the negative class.
 
-        One that is named for the positive class wins. Beside labels other than 0 and 1, prob_0 and
-        prob_1 name no class, as a library numbers the classes in an order of its own.
+        If some are named for the positive class, as in `prob_fraud`, only those are returned.
+        `labels` are the columns that may hold the label.
+        """
+        in_use = set(map(canonical, self._spelling.positive))
+        for name in labels:
+            in_use.update(map(canonical, self._head(name).unique().to_pylist()))
+        positives, negatives = self._class_words(in_use)
+        class_names = set(map(name_key, positives & in_use))  # a column may be called just "fraud"
+        found = [
+            name
+            for name in names
+            if _words(name) & _CHANCE or name_key(name) in class_names or name.startswith("@")
+            if not _speaks_of(name, negatives) and self._is_fractions(name)
+        ]
+        return [name for name in found if _speaks_of(name, positives)] or found
+
+    def _class_words(self, in_use: set[str]) -> tuple[set[str], set[str]]:
+        """Return the words by which a column's name may mean the positive and the negative class.
+
+        `in_use` are the label values. Beside labels other than 0 and 1, prob_0 and prob_1 name no
+        class, as a library numbers the classes in an order of its own.
         """
         given = set(map(canonical, self._spelling.positive))
-        seen = {canonical(v) for name in labels for v in self._head(name).unique().to_pylist()}
         positives = given or {word for word, label in USUAL_LABELS.items() if label}
-        negatives = seen | {word for word, label in USUAL_LABELS.items() if not label}
+        negatives = in_use | {word for word, label in USUAL_LABELS.items() if not label}
         if "0" in given:
             negatives.add("1")
-        elif (seen | given) - {"0", "1", "-1"}:
+        elif in_use - {"0", "1", "-1"}:
             positives, negatives = positives - {"1"}, negatives - {"0", "1"}
-        negatives = (negatives | {"not", "non"}) - positives - {"-1"}
-
-        def speaks_of(name: str, classes: set[str]) -> bool:
-            words = set(map(canonical, _words(name))) if name[:1] != "@" else set()
-            return any(set() < _words(value) <= words for value in classes)
-
-        own = set(map(name_key, positives & (seen | given)))
-        telling = (n for n in names if _words(n) & _CHANCE or name_key(n) in own or n[:1] == "@")
-        found = [n for n in telling if not speaks_of(n, negatives) and self._is_fractions(n)]
-        return [name for name in found if speaks_of(name, positives)] or found
+        return positives, (negatives | {"not", "non"}) - positives - {"-1"}
 
     def _items_of_lists(self, names: list[str]) -> Iterator[str]:
-        """The first two items of each list of probabilities. Only the user knows their classes."""
+        """Yield the first two items of each list of probabilities, for the user to choose from."""
         for name in names:
             if usual("score", [name.partition(".")[0]], tiers=1):
                 if name[-2:] in (".0", ".1"):
@@ -166,24 +205,41 @@ class Chooser:
                     yield from (f"{name}.0", f"{name}.1")
 
     def _labels(self, names: Sequence[str], words: set[str]) -> list[str]:
-        telling = (n for n in names if _words(n) & words or n[:1] == "@")
-        return [n for n in telling if not _words(n) & _PREDICTED and 0 < self._distinct(n) <= 2]
+        """Return the columns of at most two values that have one of `words` in their name.
+
+        Those named as predictions do not count. A column without a name needs no such word.
+        """
+        return [
+            name
+            for name in names
+            if _words(name) & words or name.startswith("@")
+            if not _words(name) & _PREDICTED and 0 < self._distinct(name) <= 2
+        ]
 
     def _refuse_confidence(self, fields: Fields) -> None:
-        """A confidence is never under a half, and no threshold on it gives the predicted class."""
-        predicted = [n for n in self._names if n not in (*fields.score, fields.label)]
-        if "confidence" not in _words(fields.score[0]):
-            last = {n: name_key(n.rpartition(".")[2]) for n in predicted}
-            predicted = [n for n in predicted if _words(n) & _VERDICT or last[n] in _CLASS]
-        scores = self._values(fields.score[0]) if predicted else np.zeros(1)
-        if all((abs(scores / whole - 0.75) > 0.25).any() for whole in (1, 100)):
+        """Refuse a score that seems to be the confidence in a predicted class.
+
+        Such a score is never under 0.5 or 50%, and no threshold on it gives the predicted class.
+        """
+        score = fields.score[0]
+        others = [name for name in self._names if name not in (*fields.score, fields.label)]
+        if "confidence" not in _words(score):  # then the other column must be named like a class
+            others = [
+                name
+                for name in others
+                if _words(name) & _VERDICT or name_key(name.rpartition(".")[2]) in _CLASS
+            ]
+        if not others:
             return
-        for name in predicted:
+        scores = self._values(score)
+        if all(((scores < top / 2) | (scores > top)).any() for top in (1, 100)):
+            return
+        for name in others:
             classes = self._values(name, "label")
-            passed, flagged = (scores[(classes == c) & ~np.isnan(scores)] for c in (0, 1))
+            passed, flagged = (scores[(classes == label) & ~np.isnan(scores)] for label in (0, 1))
             if len(passed) and self._distinct(name) <= 2 and passed.max() > min(flagged, default=0):
                 raise InputError(
-                    f"{show(fields.score[0])} seems to be the confidence in the class {show(name)}",
+                    f"{show(score)} seems to be the confidence in the class {show(name)}",
                     ", not the chance of a positive. If so, pass ",
                     option("predicted_class", name),
                     "; if not, " + Message("predicted_class=''", flags="--predicted-class ''"),
@@ -213,22 +269,23 @@ class Chooser:
         if not fields.label:
             unread(usual("label", spare), "the labels come from", "labels")
         elif not _words(fields.label) & _TRUTH:
-            truths = [name for name in self._labels(spare, _TRUTH) if name[:1] != "@"]
+            truths = [name for name in self._labels(spare, _TRUTH) if not name.startswith("@")]
             unread(truths, "if it is the true class, name it with", "label")
 
     def _values(self, name: str, field: str = "score") -> Floats:
-        """A column's first values as scores or as labels, with NaN for any that are not."""
+        """Return a column's first values as scores or as labels, with NaN for any that are not."""
         fields = Fields(score=(name,)) if field == "score" else Fields(label=name)
         return np.asarray(self.trial(fields)[0].column(0).to_numpy())
 
     def trial(self, fields: Fields) -> tuple[Table, list[Fault]]:
-        """What the first rows give, if they are read by these fields."""
+        """Return the values and the faults that the first rows give, if read as these fields."""
         raw = pa.table({name: self._file.head(name) for name in fields.columns()})
         converter = Converter(fields, self._spelling)
         converter.observe(raw)
         return converter.convert(raw)
 
     def _is_fractions(self, name: str) -> bool:
+        """Return whether a column's first values are all from 0 to 1, and not only 0 and 1."""
         values = self._values(name)
         return bool(((values > 0) & (values < 1)).any() and not (abs(values - 0.5) > 0.5).any())
 
@@ -239,5 +296,5 @@ class Chooser:
         return len(self._head(name).unique())
 
     def _holds(self, name: str, pattern: str) -> bool:
-        """Whether there are values, and all fit a pattern."""
+        """Return whether a column has first values, and they all fit a pattern."""
         return bool(len(text := self._head(name)) and matches(text, pattern).all())

@@ -1,4 +1,8 @@
-"""What the user names as input: files, the files in a folder, a Delta table or a data frame."""
+"""Turning what the user names as input into a list of files, Delta tables and data frames.
+
+A folder stands for its data files. One that belongs to a Delta, Hudi or Iceberg table is not read
+file by file, as its files may hold rows that the table has deleted.
+"""
 
 import os
 import re
@@ -25,10 +29,14 @@ class Input:
 
 
 def inputs_in(given: Any, name: str, notify: Callable[[str], None]) -> list[Input]:
-    """The inputs that a path, a data frame or a list of them stands for."""
+    """Return the inputs that a path, a data frame or a list of them stands for.
+
+    `name` is what messages call a data frame.
+    """
     if isinstance(given, list | tuple):
-        found = [each for one in given for each in inputs_in(one, name, notify)]
-        above = {a for it in found if it.frame is None for a in Path(it.name).absolute().parents}
+        found = list(chain.from_iterable(inputs_in(item, name, notify) for item in given))
+        paths = [Path(item.name).absolute() for item in found if item.frame is None]
+        above = {folder for path in paths for folder in path.parents}
         for table in sorted(folder for folder in above if (folder / "_delta_log").is_dir()):
             notify(f"{table} is a Delta table, whose files may hold deleted rows; name its folder")
         return found
@@ -44,7 +52,7 @@ def inputs_in(given: Any, name: str, notify: Callable[[str], None]) -> list[Inpu
 
 
 def _files_in(folder: Path, notify: Callable[[str], None]) -> Iterator[Path]:
-    """A folder's data files, in the order of their names, with 2 before 10.
+    """Return a folder's data files, relative to it, in the order of their names, 2 before 10.
 
     Names that start with "." or "_" are left out. So, with a notice, are a README, files of another
     suffix beside part-* files, and those that a Spark stream has not committed.
@@ -61,8 +69,9 @@ def _files_in(folder: Path, notify: Callable[[str], None]) -> Iterator[Path]:
         )
     listed = pyarrow.dataset.dataset(root, pa.schema([])).files
     files = [Path(file).relative_to(root) for file in sorted(listed, key=_padded)]
-    kinds = {file.suffix for file in files if file.match("part[-.]*")}
-    left_out = {f for f in files if f.stem == "README" or (kinds and f.suffix not in kinds)}
+    left_out = {file for file in files if file.stem == "README"}
+    if suffixes := {file.suffix for file in files if file.match("part[-.]*")}:
+        left_out |= {file for file in files if file.suffix not in suffixes}
     for log in (above / "_spark_metadata" for above in (root, *root.parents)):
         if log.is_dir():  # a stream lists there the files that it committed
             entries = "".join(batch.read_text(errors="replace") for batch in log.glob("[0-9]*"))
@@ -74,9 +83,11 @@ def _files_in(folder: Path, notify: Callable[[str], None]) -> Iterator[Path]:
 
 
 def _padded(path: str) -> str:
+    """Return a path with zeros before its numbers, so that they sort by their value."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)
 
 
 def _partition(file: Path) -> dict[str, str | None]:
+    """Return the columns that a file's folders state, as Hive writes them: day=2024-01-31/."""
     pairs = (part.split("=", 1) for part in file.parent.parts if "=" in part)
     return {unquote(key): None if value == _NULL else unquote(value) for key, value in pairs}

@@ -27,7 +27,7 @@ _SHOWN_LENGTH = 30
 
 
 def canonical(value: object) -> str:
-    """One spelling for a label, so that TRUE, 1.0 and 1 are the same value."""
+    """Return the one spelling of a label value by which it is compared: TRUE, 1.0 and 1 are "1"."""
     word = unicodedata.normalize("NFKC", str(value)).strip().casefold()
     if _NUMBER.fullmatch(word):
         return repr(float(word.replace(",", ".")) + 0.0).removesuffix(".0")
@@ -52,19 +52,22 @@ class LabelWords:
         self.learned: dict[str, int] = {}
 
     def read(self, column: Column) -> Floats:
-        """1 for positive, 0 for negative, and NaN for a label that is not known yet."""
-        coded = (
-            column if pa.types.is_integer(column.type) else as_text(column)
-        ).dictionary_encode()
+        """Return 1 for positive, 0 for negative, and NaN for a label that is not known yet.
+
+        A value of neither class raises RowError.
+        """
+        is_integer = pa.types.is_integer(column.type)  # then only the distinct ones become text
+        coded = (column if is_integer else as_text(column)).dictionary_encode()
         values = as_text(coded.dictionary).to_pylist()  # in order of first appearance
         found = [self._class_of(canonical(value)) for value in values]
         codes = coded.indices.fill_null(len(values)).to_numpy()
         if None in found:
-            others = [v for v, c in zip(values, found, strict=True) if c is None]
+            others = [value for value, label in zip(values, found, strict=True) if label is None]
             self._refuse(as_text(column), others)
         return np.asarray(np.array([*found, np.nan], np.float64)[codes])
 
     def _class_of(self, word: str) -> float | None:
+        """Return a word's class, learning it if it may be: NaN for no label, and None to refuse."""
         known = self._named | self.learned
         if word in known:
             return known[word]
@@ -76,6 +79,7 @@ class LabelWords:
         return label
 
     def _refuse(self, text: Column, others: list[str]) -> None:
+        """Raise for the rows that hold one of the `others`, the values of neither class."""
         known = self._named | self.learned
         seen = show_labels([*self.learned, *others], _SHOWN_LENGTH)
         if self._named or len(known) == 2:
@@ -88,7 +92,9 @@ class LabelWords:
             advice = "name the class with " + keyword("positive")
             problem = f"is not a usual label; values seen: {seen}; " + advice
         # Skipping is safe unless another value has as good a claim to a class as the first had.
-        guessed = self._positives_named and not set(self.learned) <= set(USUAL_LABELS)
-        rivals = [v for v in others if guessed or (self.learned and canonical(v) in USUAL_LABELS)]
+        if self._positives_named and not set(self.learned) <= set(USUAL_LABELS):
+            rivals = others  # the negative class is merely the first other value that came
+        else:
+            rivals = [word for word in others if self.learned and canonical(word) in USUAL_LABELS]
         for values, kind in ((rivals, Ambiguous), (others, RowError)):
             fail(mask(pc.is_in(text, pa.array(values, pa.string()))), text, problem, kind)

@@ -1,4 +1,8 @@
-"""What an input may hold. Each limit is far above real use, and is refused at once."""
+"""The limits on an input, and the sizes of the pieces in which it is read.
+
+Each limit is far above real use. It keeps a broken or hostile file from using up memory or time,
+and input that passes it is refused at once.
+"""
 
 MAX_LINE = 4 * 2**20  # bytes in a line or a record
 MAX_COLUMNS = 20_000

@@ -52,7 +52,7 @@ _MOST_LISTED = 30
 
 
 def name_key(name: str) -> str:
-    """A name without its letter case, spaces and punctuation."""
+    """Return the key by which a name is compared: without case, spaces and punctuation."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
@@ -62,17 +62,25 @@ _KEYS = {
 
 
 def usual(field: str, names: Sequence[str], tiers: int = 2) -> list[str]:
-    """The columns with a usual name for a field. A nested one counts by its last part too."""
-    for last_part in (False, True):
-        for keys in _KEYS[field][:tiers]:
-            found = [n for n in names if name_key(n.rpartition(".")[2] if last_part else n) in keys]
-            if found:
+    """Return the columns that have a usual name for a field.
+
+    Names of the second tier count only if there is none of the first, and not at all with
+    `tiers=1`. If no whole name fits, a nested column such as `model.score` counts by its last part.
+    """
+    for parts in (names, [name.rpartition(".")[2] for name in names]):
+        keys = list(map(name_key, parts))
+        for tier in _KEYS[field][:tiers]:
+            if found := [name for name, key in zip(names, keys, strict=True) if key in tier]:
                 return found
     return []
 
 
 def find_column(field: str, wanted: str, names: Sequence[str]) -> str | None:
-    """The column that a name given by the user stands for. It may be an item of one: proba.1."""
+    """Return the column that the user means by `wanted`, or None if there is none.
+
+    A position such as @2 is returned as it is if that column has no name of its own. `proba.1` may
+    mean an item of the list in `proba`. If several columns fit, it raises InputError.
+    """
     found = [name for name in names if name == wanted]
     if not found and re.fullmatch(r"@[1-9][0-9]{0,5}", wanted):
         name = names[int(wanted[1:]) - 1] if int(wanted[1:]) <= len(names) else None
@@ -86,7 +94,7 @@ def find_column(field: str, wanted: str, names: Sequence[str]) -> str | None:
 
 
 def show_names(names: Sequence[str]) -> str:
-    """Users' names for a message: quoted, and not too many."""
+    """Return users' names for a message: quoted, and not too many."""
     shown = [show(name, 40) for name in names if name]
     more = len(shown) - _MOST_LISTED
     return ", ".join(shown[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
@@ -104,14 +112,15 @@ class Request:
     welcome: Collection[str] = ()  # fields that are read if they are found
 
     def count_known(self, names: Sequence[str]) -> int:
-        """How many fields a row would name, if it were the header."""
+        """Return how many fields a row would name if it were the header."""
         keys = set(map(name_key, names)) - {"fraud", "y", "p"}  # these may well be values
-        named = {name_key(name) for name in self.named.columns() if name[:1] != "@"} - {""}
+        named = {name_key(name) for name in self.named.columns() if name[0] != "@"} - {""}
         found = sum(bool((first | second) & (keys - named)) for first, second in _KEYS.values())
         return len(keys & named) + found
 
 
 def no_such_column(field: str, wanted: str, names: Sequence[str]) -> Message:
+    """Return the message that a named column is not there, with the closest name that is."""
     close = difflib.get_close_matches(wanted, [name[:200] for name in names], 1)
     hint = f" (did you mean {show(close[0])}?)" if close else ""
     listed = f"{hint}; the columns are {show_names(names)}"
@@ -119,7 +128,7 @@ def no_such_column(field: str, wanted: str, names: Sequence[str]) -> Message:
 
 
 def no_single(field: str, found: Sequence[str], names: Sequence[str], why: str = "") -> InputError:
-    """The refusal for a field that fits no column, or several."""
+    """Return the error for a field that fits no column, or several. `why` says what needs it."""
     noun = field.replace("_", " ")
     if len(set(found)) < len(found):
         twins = f"several columns have the same name, {show_names(found)}; choose by position, "

@@ -29,10 +29,11 @@ _CHOOSE = Message("pass ", option("decimal", "point"), " or ", option("decimal",
 
 
 def _grammar(decimal: str) -> str:
-    """A pattern for the numbers with this decimal mark, with or without groups of thousands."""
+    """Return a pattern for the numbers with this decimal mark, with or without thousands marked."""
     mark = f"[{_MARKS[decimal]}]"
     groupers = (_GROUPERS[decimal], _SPACES, _APOSTROPHES)
-    grouped = "|".join(rf"[1-9]\d{{0,2}}([{g}]\d{{2,3}})*[{g}]\d{{3}}" for g in groupers)
+    # Groups of two digits are India's, as in 12,34,567.
+    grouped = "|".join(rf"[1-9]\d{{0,2}}([{gap}]\d{{2,3}})*[{gap}]\d{{3}}" for gap in groupers)
     return rf"[+-]?((\d+({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?|({grouped})({mark}\d*)?)"
 
 
@@ -65,10 +66,17 @@ class NumberRule:
 
     @property
     def in_doubt(self) -> bool:
+        """Whether a value with two readings has been observed, and none that settles them."""
         return self.decimal is None and bool(self._groupers)
 
     def conclude(self, marks: set[str | None], semicolons: bool) -> None:
-        """Settle a column that has ended without proof, by the marks that its neighbours proved."""
+        """Settle a column that has ended without proof of its decimal mark.
+
+        `marks` are those that the file's other columns proved, and `semicolons` says whether its
+        fields are separated as in continental Europe. Dollars, euros and pounds have no
+        thousandths, so they take the other columns' mark. Otherwise, signs of decimal commas or of
+        money make 1.234 an error too.
+        """
         if not self.in_doubt:
             return
         proven = [mark for mark in marks if mark]
@@ -80,17 +88,18 @@ class NumberRule:
             self._doubts_points = european or bool(self.currencies)
 
     def observe(self, column: Column) -> None:
+        """Look in these values for one that proves the decimal mark."""
         if self.decimal or not self.learns or not pa.types.is_string(column.type):
             return
         text = self._bare(column.filter(_has_mark(column)))
         point, comma = matches(text, _grammar("point")), matches(text, _grammar("comma"))
         either = text.filter(point & comma)
-        self._groupers |= {m for m in ".," if mask(pc.match_substring(either, m)).any()}
+        self._groupers |= {mark for mark in ".," if mask(pc.match_substring(either, mark)).any()}
         if (proofs := point != comma).any():
             self.decimal = "point" if point[proofs.argmax()] else "comma"
 
     def read(self, column: Column) -> Floats:
-        """The numbers, with NaN where there is none."""
+        """Return the numbers, with NaN where there is none. A bad value raises RowError."""
         if pa.types.is_decimal(column.type) or column.type == pa.float32():
             # As they would be printed: a float32 of 0.7 is 0.7, and a decimal is rounded once.
             numbers = column.cast(pa.string()).cast(pa.float64())
@@ -103,6 +112,7 @@ class NumberRule:
         return values
 
     def _from_text(self, column: Column) -> Column:
+        """Return text as Arrow floats: by one cast if it is plain, or else after tidying it."""
         if self.decimal == "point" or not (self.decimal or self._doubts_points):
             numbers = try_cast(column, pa.float64())
             if numbers is not None and not pc.any(pc.is_nan(numbers)).as_py():
@@ -115,26 +125,33 @@ class NumberRule:
         return pc.replace_substring(text, ",", ".").cast(pa.float64())
 
     def _check(self, column: Column, text: Column, decimal: str) -> None:
+        """Raise for the values that are not plainly numbers with this decimal mark.
+
+        `text` is the bare form of `column`, whose values the error quotes.
+        """
         other = "comma" if decimal == "point" else "point"
         valid = matches(text, _grammar(decimal))
         if self.decimal and valid[present(text)].all():
             return
-        otherwise = matches(text, _grammar(other))
-        fail(present(text) & ~valid & ~otherwise, column, "is not a finite number")
+        fits_other = matches(text, _grammar(other))
+        fail(present(text) & ~valid & ~fits_other, column, "is not a finite number")
         if self.decimal is None:
             problem: str = "has a decimal comma; pass " + option("decimal", "comma")
-            fail(otherwise & ~valid, column, problem, Ambiguous)
+            fail(fits_other & ~valid, column, problem, Ambiguous)
             marked = _has_mark(text) if self._doubts_points else mask(pc.match_substring(text, ","))
             problem = "may hold a decimal mark or a thousands separator; " + _CHOOSE
-            fail(otherwise & marked, column, problem, Ambiguous)
+            fail(fits_other & marked, column, problem, Ambiguous)
         else:
             problem = f"is not a number with a decimal {decimal}"
             if not self._given:
                 problem += ", which earlier rows have; mend it, or " + _CHOOSE
-            fail(otherwise & ~valid, column, problem, RowError if self._given else Ambiguous)
+            fail(fits_other & ~valid, column, problem, RowError if self._given else Ambiguous)
 
     def _bare(self, column: Column) -> Column:
-        """The text with only its sign, digits and marks left."""
+        """Return the text with only its sign, digits and marks left, and note any currencies.
+
+        A percentage such as 5% becomes 5e-2, and an accountant's (5) or 5- becomes -5.
+        """
         text = tidy(column)
         if matches(text, r"[+-]?[\d.,]+([eE][+-]?\d+)?")[present(text)].all():
             return text

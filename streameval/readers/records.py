@@ -1,4 +1,4 @@
-"""JSON, from a message or a file, to columns. All JSON input is parsed here.
+"""Reading JSON, from a message or a file, into columns. All JSON input is parsed here.
 
 A record is one JSON object, and becomes one row. Numbers keep the text that they were written in,
 so that the same rules read them as read a CSV file, and no digit of an id is lost.
@@ -7,8 +7,14 @@ so that the same rules read them as read a CSV file, and no digit of an id is lo
 >>> to_table(records, Fields(id="id", score=("model.p",))).to_pydict()
 {'model.p': ['0.50', None], 'id': ['7', '007']}
 
-Messages go through `parse_record` or `parse_records`, and files through JsonFile. That leaves each
-block of regular JSON Lines to Arrow, which gives the same values several times sooner.
+There are two ways to read, each of which can say exactly what is wrong and where:
+
+- `parse_record` reads one line of JSON Lines, so a broken line costs only its own row.
+- `_scan` reads records that are laid out in any other way, such as in an indented array.
+
+Two shortcuts give the same values several times sooner, and return None for whatever they cannot
+vouch for. `_at_once` decodes many records in one call, and `_read_with_arrow` reads a block of JSON
+Lines whose types are regular.
 """
 
 import json
@@ -35,6 +41,8 @@ _STRINGS = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _AT_ONCE = 2**18  # characters decoded in one call; no result depends on it
 _TYPED_BY = 250  # the lines of a block that show its types; likewise
 _ITEMS_NAMED = 10  # of a list, among a file's column names
+_CLASS_FIELDS = {"label", "decision"}
+_VERBATIM_TYPES = (pa.null(), pa.string(), pa.int64())
 _GAP = re.compile(r"[\s,]*")
 _JSON_LINE = re.compile(r'^ *\{ *".*\} *$', re.MULTILINE)
 _NOT_AN_OBJECT = 'is not a JSON object such as {"score": 0.9, "label": 1}'
@@ -55,7 +63,10 @@ _QUICK_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant
 
 
 def parse_record(text: str) -> Record:
-    """One JSON object. BadJson says what is wrong with it, as in "is not valid JSON"."""
+    """Return the one JSON object in a text.
+
+    Otherwise it raises BadJson with the end of a sentence, such as "is not valid JSON".
+    """
     if _too_deep(text):
         raise BadJson(TOO_DEEP)
     try:
@@ -68,16 +79,16 @@ def parse_record(text: str) -> Record:
 
 
 def parse_records(text: str, decimal: str | None = None) -> list[Record]:
-    """All the records of a message: a JSON array, JSON Lines, or one object.
+    """Return all the records of a message: a JSON array, JSON Lines, or one object.
 
     `decimal` is as for `to_table`.
     """
     pieces = iter([text.strip().removeprefix("\ufeff")])
-    return list(chain.from_iterable(_scan(pieces, decimal, first=0)))
+    return list(chain.from_iterable(_scan(pieces, decimal, number=0)))
 
 
 def _at_once(text: str, decimal: str | None) -> list[Record] | None:
-    """Shallow records with commas or line feeds between, in one call, or None for any other text.
+    """Return the records of a text that has only records, between commas or line feeds, or None.
 
     Unless `decimal` is "comma", a number need not be told from text, which is quicker.
     """
@@ -90,18 +101,18 @@ def _at_once(text: str, decimal: str | None) -> list[Record] | None:
     return None
 
 
-def _scan(pieces: Iterator[str], decimal: str | None, first: int = 1) -> Iterator[list[Record]]:
-    """The objects in a text that comes in pieces, alone or in arrays, laid out in any way.
+def _scan(pieces: Iterator[str], decimal: str | None, number: int = 1) -> Iterator[list[Record]]:
+    """Yield, in lists, the objects of a text that comes in pieces. They may stand in arrays.
 
     There is no telling where the next record starts after a broken one, so that is an error.
-    It counts the records from `first`.
+    Errors count the records from `number`.
     """
-    text, start, in_array, more, tried = "", 0, False, True, 0
+    text, start, in_array, has_more, tried_until = "", 0, False, True, 0
     while True:
-        while more and len(text) - start <= MAX_LINE:
+        while has_more and len(text) - start <= MAX_LINE:  # so that any record is there whole
             piece = next(pieces, None)
-            text, tried = text[start:] + (piece or ""), tried - start
-            start, more = 0, piece is not None
+            text, tried_until = text[start:] + (piece or ""), tried_until - start
+            start, has_more = 0, piece is not None
         if start == len(text):
             break
         if (end := _GAP.match(text, start).end()) > start:  # type: ignore[union-attr]
@@ -111,22 +122,24 @@ def _scan(pieces: Iterator[str], decimal: str | None, first: int = 1) -> Iterato
             start, in_array = start + 1, not in_array
             continue
         records = None
-        if start >= tried:  # the last } may well end a record; if not, go one by one as far
-            tried = end = text.rfind("}", start, start + _AT_ONCE) + 1
+        # The last } in reach may well end a record. If it does not, go one by one up to there.
+        if start >= tried_until:
+            tried_until = end = text.rfind("}", start, start + _AT_ONCE) + 1
             records = _at_once(text[start:end], decimal)
         if not records:
             try:
                 record, end = _scan_record(text, start)
             except BadJson as error:
-                raise BadJson(f"record {first} {error}") from None
+                raise BadJson(f"record {number} {error}") from None
             records = [record]
-        start, first = end, first + len(records)
+        start, number = end, number + len(records)
         yield records
     if in_array:
         raise BadJson("the JSON array never closes: the text is cut off")
 
 
 def _scan_record(text: str, start: int) -> tuple[Record, int]:
+    """Return the record that begins at `start`, and the offset after its end."""
     try:
         record, end = _DECODER.raw_decode(text, start)
     except RecursionError:
@@ -151,6 +164,7 @@ def _invalid(error: json.JSONDecodeError, place: str) -> BadJson:
 
 
 def _too_deep(text: str) -> bool:
+    """Return whether the brackets outside strings nest deeper than the limit."""
     if text.count("[") + text.count("{") <= MAX_DEPTH:
         return False
     codes = np.frombuffer(_STRINGS.sub("", text).encode(errors="replace"), np.uint8) | 32
@@ -159,7 +173,7 @@ def _too_deep(text: str) -> bool:
 
 
 def to_table(records: Sequence[Record], fields: Fields, decimal: str | None = None) -> Table:
-    """The fields' columns as text, with null where a record has no value.
+    """Return the fields' columns as text, with null where a record has no value.
 
     A name is a key, or a dotted path such as `model.scores.1`. `decimal` is the mark that the
     columns will be read with: a JSON number always has a point, so it is respelled to suit.
@@ -168,18 +182,27 @@ def to_table(records: Sequence[Record], fields: Fields, decimal: str | None = No
 
 
 def _column(records: Sequence[Record], name: str, fields: Fields, decimal: str | None) -> Column:
-    values = [find(r, name) for r in records] if "." in name else [r.get(name) for r in records]
+    """Return one key's values as text. Those that are not text or numbers are written as JSON."""
+    if "." in name:
+        values = [find(record, name) for record in records]
+    else:
+        values = [record.get(name) for record in records]
     if decimal == "comma" and name in fields.numeric_columns():
-        values = [v.replace(".", ",") if type(v) is Number else v for v in values]
+        values = [value.replace(".", ",") if type(value) is Number else value for value in values]
     try:
         return pa.array(values, pa.string())
     except (pa.ArrowException, UnicodeError):
-        texts = (v if v is None or isinstance(v, str) else json.dumps(v) for v in values)
-        return pa.array([t and t.encode(errors="backslashreplace") for t in texts], pa.string())
+        return pa.array(list(map(_encoded, values)), pa.string())
+
+
+def _encoded(value: Any) -> bytes | None:
+    """Return any JSON value as valid UTF-8, in which half of a surrogate pair is an escape."""
+    text = value if isinstance(value, str) else json.dumps(value)
+    return None if value is None else text.encode(errors="backslashreplace")
 
 
 def _paths(record: Record, prefix: str = "") -> Iterator[str]:
-    """The dotted path of each value, and of the first items of each list."""
+    """Yield the dotted path of each value, and of the first items of each list."""
     for key, value in record.items():
         if isinstance(value, list) and value:
             value = {str(index): item for index, item in enumerate(value[:_ITEMS_NAMED])}
@@ -190,7 +213,7 @@ def _paths(record: Record, prefix: str = "") -> Iterator[str]:
 
 
 def find(value: Any, path: str) -> Any:
-    """What a record holds under a key or a dotted path, or None."""
+    """Return what a record holds under a key or a dotted path, or None."""
     if isinstance(value, list):
         value = {str(index): item for index, item in enumerate(value)}
     if not isinstance(value, dict):
@@ -204,7 +227,7 @@ def find(value: Any, path: str) -> Any:
 
 
 def is_json_lines(sample: str) -> bool:
-    """Whether most lines are whole objects. A log may well start in the middle of one."""
+    """Return whether most lines are whole objects. A log may well start in the middle of one."""
     lines = [line for line in sample.split("\n") if line.strip()]
     if len(lines) < 2 or lines[0].lstrip().startswith("["):
         return False
@@ -217,7 +240,7 @@ class JsonFile(Format):
     may_gain_columns = True
 
     def __init__(self, name: str, pieces: Iterator[str], sample: str, decimal: str | None) -> None:
-        """`pieces` is the whole text, and `sample` its first lines."""
+        """Take the whole text in `pieces`, and its first lines again as `sample`."""
         self._name, self._pieces, self._decimal = name, pieces, decimal
         if is_json_lines(sample):
             self._sample = self._read_lines(as_block(sample.encode(errors="replace"), 1))[0]
@@ -232,24 +255,28 @@ class JsonFile(Format):
         return _column(self._sample, name, self.fields, self._decimal)
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        def table_of(some: list[Record]) -> Table:
-            return pa.table({n: _column(some, n, self.fields, self._decimal) for n in names})
+        def table_of(batch: list[Record]) -> Table:
+            columns = [_column(batch, name, self.fields, self._decimal) for name in names]
+            return pa.table(columns, list(names))
 
         if self.unit == "record":
             records, first = chain(self._sample, self._records), 1
-            while some := list(islice(records, limits.CHUNK_ROWS // 4)):
-                yield Chunk(table_of(some), np.arange(len(some)) + first)
-                first += len(some)
+            while batch := list(islice(records, limits.CHUNK_ROWS // 4)):
+                yield Chunk(table_of(batch), np.arange(len(batch)) + first)
+                first += len(batch)
             return
         for block in blocks(self._pieces, self._name):
             if table := _read_with_arrow(block, names, self.fields):
                 yield Chunk(table, np.arange(block.lines) + block.first)
             else:
-                some, places, broken = self._read_lines(block)
-                yield Chunk(table_of(some), np.asarray(places, np.int64), broken)
+                batch, places, broken = self._read_lines(block)
+                yield Chunk(table_of(batch), np.asarray(places, np.int64), broken)
 
     def _read_lines(self, block: Block) -> tuple[list[Record], Any, dict[int, str]]:
-        """The records, their lines, and what is wrong with any that are left empty."""
+        """Return a block's records, the line of each, and what is wrong with the broken ones.
+
+        A broken line gives an empty record, and its problem is listed under that record's index.
+        """
         text = block.data.decode()
         if text.count("}\n{") == block.lines - 1:
             records = _at_once(text, self._decimal) or []
@@ -267,6 +294,7 @@ class JsonFile(Format):
         return records, places, broken
 
     def _read_values(self) -> Iterator[Record]:
+        """Yield the records of a file that does not have one to a line."""
         try:
             yield from chain.from_iterable(_scan(self._pieces, self._decimal))
         except BadJson as error:
@@ -274,9 +302,9 @@ class JsonFile(Format):
 
 
 def _read_with_arrow(block: Block, names: Sequence[str], fields: Fields) -> Table | None:
-    """The columns, if each line is one shallow record with the types of the block's first ones.
+    """Return the columns of a block, or None unless Arrow reads them as the slower way would.
 
-    Arrow keeps no number's text, so a fraction must not be an id or a name, nor `true` a number.
+    Each line must be one shallow record, with the types that the block's first records have.
     """
     codes = np.frombuffer(block.data, np.uint8)
     ends = np.flatnonzero(codes == ord("\n"))
@@ -287,7 +315,7 @@ def _read_with_arrow(block: Block, names: Sequence[str], fields: Fields) -> Tabl
     keys = {*names, *(name.partition(".")[0] for name in names)}
     try:
         firsts = map(json.loads, block.data[: ends[:_TYPED_BY][-1]].decode().split("\n"))
-        types = pa.array([{key: it[key] for key in keys & it.keys()} for it in firsts]).type
+        types = pa.array([{key: row[key] for key in keys & row.keys()} for row in firsts]).type
         table = pyarrow.json.read_json(
             pa.py_buffer(block.data),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
@@ -297,19 +325,27 @@ def _read_with_arrow(block: Block, names: Sequence[str], fields: Fields) -> Tabl
         table.validate(full=True)
     except (pa.ArrowException, ValueError, KeyError, OverflowError, AttributeError):
         return None
-    classes = {*names} - {n for field, n in fields.pairs() if field not in ("label", "decision")}
-    fractions = classes | fields.numeric_columns()
-    fitting = {"null": names, "string": names, "int64": names, "bool": classes, "double": fractions}
-    fits = all(column.name in fitting.get(str(column.type), ()) for column in table.schema)
-    return table if fits and len(table) == block.lines else None
+    is_faithful = all(_is_faithful(column, fields) for column in table.schema)
+    return table if is_faithful and len(table) == block.lines else None
+
+
+def _is_faithful(column: Any, fields: Fields) -> bool:
+    """Return whether a column's type in Arrow loses nothing that its field needs.
+
+    Arrow keeps no number's text, so a fraction must not be an id or a name, nor `true` a number.
+    """
+    is_class = {field for field, name in fields.pairs() if name == column.name} <= _CLASS_FIELDS
+    if column.type == pa.float64():
+        return is_class or column.name in fields.numeric_columns()
+    return is_class if column.type == pa.bool_() else column.type in _VERBATIM_TYPES
 
 
 def _names(records: list[Record]) -> list[str]:
-    """The records' paths, less those that are only ever an object or null."""
+    """Return the records' paths, except those that only ever lead to an object or to null."""
     names = dict.fromkeys(path for record in records for path in _paths(record))
-    parents = {name[:at] for name in names for at, mark in enumerate(name[:200]) if mark == "."}
+    parents = {name[:end] for name in names for end, mark in enumerate(name[:200]) if mark == "."}
     return [
         name
         for name in names
-        if name not in parents or any(isinstance(find(r, name), str | bool) for r in records)
+        if name not in parents or any(isinstance(find(row, name), str | bool) for row in records)
     ]

@@ -24,38 +24,43 @@ _MAX_PIECE_ROWS = 2**17
 
 
 def labels_first(monitor: Monitor, predictions: Files, labels: Files | None) -> None:
-    """The quickest order, as no row is restated. Only a trace depends on the order."""
+    """Add all labels, and then all predictions.
+
+    This is the quickest order, as no row has to be counted again when its label comes.
+    """
     for files in filter(None, (labels, predictions)):
         for table in files.tables():
             files.add(monitor, table)
 
 
 def labels_together(monitor: Monitor, labels: Files | None) -> None:
-    """For a monitor that holds predictions, whose clock must not pass a label yet to come."""
+    """Add all labels in one call, to a monitor that holds their predictions already.
+
+    In several calls, the monitor's label clock could pass a label that is yet to come.
+    """
     if labels and (tables := list(labels.tables())):
         labels.add(monitor, pa.concat_tables(tables, promote_options="permissive"))
 
 
 def in_time_order(monitor: Monitor, predictions: Files, labels: Files) -> None:
-    """Give the labels between the predictions, so that a trace shows what was known at the time."""
+    """Add the labels between the predictions, so that a trace shows what was known at the time."""
     tables = list(labels.tables())
     waiting = pa.concat_tables(tables) if tables else pa.table({})
     times = times_in(waiting, "label_time")
     order = np.argsort(times, kind="stable")
-    waiting, times, given = waiting.take(order), times[order], 0
+    waiting, times = waiting.take(order), times[order]
+    added = 0  # how many of the labels the monitor has
     for piece in _pieces(monitor, predictions.tables()):
         newest = times_in(piece, "time").max(initial=NO_TIME)
-        due = (
-            int(np.searchsorted(times, newest, "right")) if predictions.fields.time else len(times)
-        )
-        labels.add(monitor, waiting.slice(given, max(due - given, 0)))
+        due = int(times.searchsorted(newest, "right")) if predictions.fields.time else len(times)
+        labels.add(monitor, waiting.slice(added, max(due - added, 0)))
         predictions.add(monitor, piece)
-        given = max(given, due)
-    labels.add(monitor, waiting.slice(given))
+        added = max(added, due)
+    labels.add(monitor, waiting.slice(added))
 
 
 def _pieces(monitor: Monitor, tables: Iterator[Table]) -> Iterator[Table]:
-    """The rows, cut at the trace's points and never where the file's blocks happen to end."""
+    """Yield the rows, cut at the trace's points and never where a file's blocks happen to end."""
     control, rest = MonitorControl(monitor), None
     for table in tables:
         rest = table if rest is None else pa.concat_tables([rest, table])

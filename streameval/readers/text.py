@@ -27,14 +27,14 @@ class Ambiguous(RowError):
 
 
 def fail(bad: Mask, column: Column, problem: str, kind: type[RowError] = RowError) -> None:
-    """Raise for the bad rows, if any. The caller knows which field this is, and fills it in."""
+    """Raise a RowError if any row is `bad`. The caller fills in which column this is."""
     if bad.any():
         rows = np.flatnonzero(bad)
         raise kind("value", rows, as_text(column.slice(rows[0], 1))[0].as_py(), problem)
 
 
 def plain(column: Column) -> Column:
-    """One unchunked array, in a layout that every Arrow function takes."""
+    """Return a column as one unchunked array, in a layout that every Arrow function takes."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_dictionary(column.type):
@@ -47,6 +47,7 @@ def is_numeric(column: Column) -> bool:
 
 
 def as_text(column: Column) -> Column:
+    """Return a column of any type as text. A whole float is written as 7, and NaN becomes null."""
     if pa.types.is_floating(column.type):
         numbers = column.to_numpy(zero_copy_only=False).astype(np.float64)
         whole = is_exact_whole(numbers)
@@ -66,15 +67,16 @@ def as_text(column: Column) -> Column:
 
 
 def tidy(column: Column) -> Column:
-    """Trimmed text, with null for each of the usual ways to write "no value"."""
+    """Return trimmed text, with null for each of the usual ways to write "no value"."""
     text = pc.utf8_trim_whitespace(as_text(column))
     return blank(text, mask(pc.is_in(pc.ascii_lower(text), pa.array(MISSING))))
 
 
 def read_ids(column: Column, as_numbers: bool = False) -> Column:
-    """Ids are text, but pandas' 7.0 is 7 and R's 1e+05 is 100000, or their labels would be lost.
+    """Return ids as text, spelled so that a prediction and its label match.
 
-    With `as_numbers`, 007 and 7.00 are 7 too.
+    Programs write the same whole number differently, so pandas' 7.0 becomes 7 and R's 1e+05 becomes
+    100000. With `as_numbers`, 007 and 7.00 become 7 too. An id that has lost digits is refused.
     """
     if pa.types.is_decimal(column.type):
         column = try_cast(column, pa.decimal128(38, 0)) or column
@@ -84,7 +86,7 @@ def read_ids(column: Column, as_numbers: bool = False) -> Column:
     if as_numbers:
         text = pc.replace_substring_regex(text, r"^(?:\+|(-))?0*(\d+)(?:\.0*)?$", r"\1\2")
     data = bytes(text.buffers()[2] or b"")
-    if b"." not in data and b"+" not in data:
+    if b"." not in data and b"+" not in data:  # far quicker than the patterns below
         return text
     if (powers := matches(text, r"\d([.,]\d+)?[eE]\+\d\d")).any():
         exact = matches(text, r"\d(\.\d+)?e\+(0\d|1[0-4])")  # Excel's E+ keeps only six digits
@@ -94,7 +96,7 @@ def read_ids(column: Column, as_numbers: bool = False) -> Column:
 
 
 def _verbatim(column: Column) -> Column:
-    """Trimmed text in which 007 is not 7, and NA is a value like any other."""
+    """Return trimmed text in which 007 is not 7, and NA is a value like any other."""
     if pa.types.is_floating(column.type):
         fail(
             has_lost_digits(column.to_numpy(zero_copy_only=False)), column, _LOST_DIGITS, Ambiguous
@@ -106,7 +108,7 @@ def _verbatim(column: Column) -> Column:
 
 
 def read_names(column: Column) -> Column:
-    """Text in which an accented letter is the same however Unicode composes it."""
+    """Return names as text, with an accented letter the same however Unicode composes it."""
     text = _verbatim(column)
     if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         return text
@@ -116,7 +118,7 @@ def read_names(column: Column) -> Column:
 
 
 def try_cast(column: Column, kind: Any) -> Column | None:
-    """The column as another type, or None unless every value converts."""
+    """Return the column as another type, or None unless every value converts."""
     try:
         column.slice(0, 64).cast(kind)  # Arrow words an error for each bad value, which is slow
         return column.cast(kind)
@@ -125,7 +127,7 @@ def try_cast(column: Column, kind: Any) -> Column | None:
 
 
 def mask(flags: Column) -> Mask:
-    """Arrow booleans as NumPy's, with False for null."""
+    """Return Arrow booleans as NumPy's, with False for null."""
     known = flags.fill_null(False) if flags.null_count else flags
     return np.asarray(known.to_numpy(zero_copy_only=False))
 
@@ -135,17 +137,20 @@ def present(column: Column) -> Mask:
 
 
 def matches(text: Column, pattern: str) -> Mask:
-    """Whether each whole value matches an RE2 pattern, which takes linear time on any input."""
+    """Return whether each whole value matches an RE2 pattern, which takes linear time."""
     return mask(pc.match_substring_regex(text, f"^(?:{pattern})$"))
 
 
 def blank(column: Column, rows: Mask) -> Column:
-    """The column with null in the given rows."""
+    """Return the column with null in the given rows."""
     return column.take(pa.array(np.arange(len(rows)), mask=rows)) if rows.any() else column
 
 
 def item(lists: Column, index: int) -> Column:
-    """One item of each list, or null where it is too short. Text such as [0.2, 0.8] is a list."""
+    """Return the item at `index` of each list, or null where the list is too short.
+
+    Text such as [0.2, 0.8] or (0,2; 0,8) counts as a list.
+    """
     if not hasattr(lists, "flatten"):
         inside = pc.utf8_trim(as_text(lists), "[]() ")
         has_gaps = pc.match_substring_regex(inside, r"[;\s]")  # then 0,2 has a decimal comma
@@ -157,7 +162,7 @@ def item(lists: Column, index: int) -> Column:
 
 
 def flatten(table: Table) -> Table:
-    """Nested fields as columns with dotted names."""
+    """Return the table with its nested fields as columns that have dotted names."""
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     return table

@@ -50,6 +50,7 @@ _ORDERS = ("day-first", "month-first")
 _EXCEL_1970 = 25_569  # Excel's number for 1 January 1970
 _NUMBER = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
 _ISO_BASIC = r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)"
+# Dates written as one number, each with what to divide it by to leave only the day.
 _RUN_TOGETHER = {"%Y%m%d": 1, "%Y%m%d%H": 1e2, "%Y%m%d%H%M": 1e4, "%Y%m%d%H%M%S": 1e6}
 _EXAMPLE = "'%d/%m/%Y %H:%M'"
 _UNKNOWN = Message(
@@ -75,7 +76,7 @@ _MONTHS = (
     *("august", "september", "october", "november", "december"),
 )
 _MONTH_NAMES = [*_MONTHS, *(month[:3] for month in _MONTHS), "sept"]
-_MONTH_NUMBERS = np.array([*range(1, 13), *range(1, 13), 9, 0])
+_MONTH_NUMBERS = np.array([*range(1, 13), *range(1, 13), 9, 0])  # the last is for any other word
 
 Integers = NDArray[np.int64]
 
@@ -88,6 +89,7 @@ _CHOOSE = _pass_either(*_ORDERS)
 
 
 def check_format(time_format: str | None) -> None:
+    """Raise OptionError unless this is None, a unit, an order of dates, or a usable pattern."""
     if time_format is None or time_format in (*_UNITS, *_ORDERS):
         return
     reason = "a pattern needs a year, and a zone must be an offset, %z"
@@ -121,6 +123,7 @@ class TimeRule:
 
     @property
     def in_doubt(self) -> bool:
+        """Whether the values observed so far have two readings, which a later one may settle."""
         if self._first == "number":
             return bool(self._lookalikes) or self.numbers.in_doubt
         return self._first == "ordered" and self.order is None
@@ -137,10 +140,13 @@ class TimeRule:
                 text = tidy(column)
                 digits = pc.replace_substring(text.filter(matches(text, _NUMBER)), ",", ".")
                 counts = np.asarray(digits.cast(pa.float64()))
-                self._lookalikes = [f for f in self._lookalikes if _look_like(f, counts).all()]
+                self._lookalikes = [form for form in self._lookalikes if _look_like(form, counts)]
 
     def read(self, column: Column) -> Times:
-        """Microseconds since 1970 in UTC, with NO_TIME where there is none."""
+        """Return microseconds since 1970 in UTC, with NO_TIME where there is none.
+
+        A bad value raises RowError.
+        """
         if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
             return self._from_stamps(column)
         if pa.types.is_duration(column.type):  # since some start
@@ -157,7 +163,7 @@ class TimeRule:
         return self._from_any(text) if times is None else times
 
     def _from_clean(self, text: Column) -> Times | None:
-        """The times of a column that Arrow can convert by itself."""
+        """Return the times if Arrow can cast all the text to times or numbers, or else None."""
         for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
             if (stamps := try_cast(text, kind)) is not None:
                 return self._from_stamps(stamps)
@@ -168,10 +174,20 @@ class TimeRule:
         return as_times(stamps.to_numpy(zero_copy_only=False), zone)
 
     def _from_any(self, text: Column) -> Times:
+        """Return the times of text that may mix written dates of any known form with numbers."""
         text = pc.replace_substring_regex(text, _ISO_BASIC, r"\1-\2-\3T\4:\5:\6")
-        dates, counts = Dates(text), matches(text, _NUMBER)
-        fail(present(text) & ~dates.found & ~counts, text, _UNKNOWN)
+        dates, is_number = Dates(text), matches(text, _NUMBER)
+        fail(present(text) & ~dates.found & ~is_number, text, _UNKNOWN)
         wall, valid = dates.wall_times(self.order)
+        self._check_dates(text, dates, valid)
+        times = self._from_counts(blank(text, ~is_number))
+        for rows, zone in ((valid & dates.zoned, UTC), (valid & ~dates.zoned, self._zone)):
+            stamps = np.where(rows, wall, NO_TIME).view("datetime64[us]")
+            times = np.where(rows, as_times(stamps, zone), times)
+        return times
+
+    def _check_dates(self, text: Column, dates: "Dates", valid: Mask) -> None:
+        """Raise for dates that do not exist, that have two readings, or that break the order."""
         if not valid[dates.found].all():
             either = dates.wall_times("day-first")[1] | dates.wall_times("month-first")[1]
             fail(dates.found & ~either, text, "is not a real date and time")
@@ -182,22 +198,15 @@ class TimeRule:
             fail(dates.found & ~valid, text, f"is not a {self.order} date")
         problem = f"is not {self.order} like the dates before it; mend it, or " + _CHOOSE
         fail(dates.found & ~valid, text, problem, Ambiguous)
-        times = self._from_counts(blank(text, ~counts))
-        for rows, zone in ((valid & dates.zoned, UTC), (valid & ~dates.zoned, self._zone)):
-            stamps = np.where(rows, wall, NO_TIME).view("datetime64[us]")
-            times = np.where(rows, as_times(stamps, zone), times)
-        return times
 
     def _from_counts(self, column: Column) -> Times:
-        counts = self.numbers.read(
-            column.cast(pa.float64(), False) if is_numeric(column) else column
-        )
+        """Return the times of numbers that count some unit since 1970, or Excel's days."""
+        numbers = column.cast(pa.float64(), safe=False) if is_numeric(column) else column
+        counts = self.numbers.read(numbers)
         given, size = ~np.isnan(counts), np.abs(counts)
         if self._first == "number" and self._lookalikes:
-            problem = "may be a date or a count of seconds; " + _pass_either(
-                self._lookalikes[0], "s"
-            )
-            fail(given, column, problem, Ambiguous)
+            advice = _pass_either(self._lookalikes[0], "s")
+            fail(given, column, "may be a date or a count of seconds; " + advice, Ambiguous)
         if self._format in _UNITS:
             unit: float | Floats = _UNITS[self._format]
         else:
@@ -214,6 +223,7 @@ class TimeRule:
         return np.where(given, micro, NO_TIME).astype(np.int64)
 
     def _from_pattern(self, text: Column, pattern: str) -> Times:
+        """Return the times by a strptime pattern, which is applied once to each distinct value."""
         coded = text.dictionary_encode()
         times = np.full(len(coded.dictionary) + 1, NO_TIME)
         for index, value in enumerate(coded.dictionary.to_pylist()):
@@ -229,7 +239,7 @@ class TimeRule:
 
 
 def read_time(text: str, name: str, time_format: str | None, timezone: str) -> datetime:
-    """The time given for the option `name`: in ISO, or written like the times of the rows."""
+    """Return the time given for the option `name`: in ISO, or written like the rows' times."""
     check_format(time_format)
     column, problem = pa.array([text.encode(errors="replace")], pa.string()), "is empty"
     for attempt in (time_format, None):
@@ -244,6 +254,10 @@ def read_time(text: str, name: str, time_format: str | None, timezone: str) -> d
 
 
 def _kind_of_first(text: Column) -> str | None:
+    """Return what the first time in a column is, or None if there is none.
+
+    That is "number", "ordered" for a date whose order must be told, such as 01/02/2024, or "date".
+    """
     numbers, dates = matches(text, _NUMBER), matches(text, _DATE)
     if not (times := numbers | dates).any():
         return None
@@ -253,13 +267,14 @@ def _kind_of_first(text: Column) -> str | None:
     return "ordered" if matches(text.slice(first, 1), _ORDERED)[0] else "date"
 
 
-def _look_like(time_format: str, counts: Floats) -> Mask:
-    """Whether each number would be a date between 1990 and 2050 in that format."""
+def _look_like(time_format: str, counts: Floats) -> bool:
+    """Return whether every number would be a date between 1990 and 2050 in that format."""
     if time_format == "excel":
-        return (counts >= 32_874) & (counts < 55_154)
+        return bool(((counts >= 32_874) & (counts < 55_154)).all())
     days = np.clip(counts, 0, 1e15) // _RUN_TOGETHER[time_format]
     year, month, day = days // 10_000, days // 100 % 100, days % 100
-    return (abs(year - 2020) <= 30) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    is_date = (abs(year - 2020) <= 30) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    return bool(is_date.all())
 
 
 class Dates:
@@ -282,11 +297,14 @@ class Dates:
         self._ordered = self.found & ~(self._year_first | self._named_a | self._named_b)
 
     def needing_order(self) -> Mask:
-        """The dates, such as 01/02/2024, that cannot be read without being told their order."""
+        """Return which dates, such as 01/02/2024, cannot be read without being told their order."""
         return np.asarray(self._ordered & ((self._a != self._b) | self._short_year))
 
     def proven_order(self) -> str | None:
-        """The order of the first date that has only one. 31/01/24 has two: it may be in 2031."""
+        """Return the order of the first date that can have only one, or None.
+
+        31/01/24 proves nothing, as it may be a date in 2031.
+        """
         day_first, month_first = self.wall_times("day-first")[1], self.wall_times("month-first")[1]
         proofs = (month_first & ~day_first) | (day_first & ~month_first & ~self._short_year)
         if not proofs.any():
@@ -294,33 +312,38 @@ class Dates:
         return "day-first" if day_first[proofs.argmax()] else "month-first"
 
     def wall_times(self, order: str | None) -> tuple[Times, Mask]:
-        """Microseconds since 1970, in UTC where `zoned`, and whether each is a real time."""
-        a = np.where(self._named_a, self._month("a"), self._a)
-        b = np.where(self._named_b, self._month("b"), self._b)
+        """Return each date as its clock shows it, and whether it is a real date and time.
+
+        The times are microseconds since 1970, in UTC where `zoned`. `order` applies to the dates
+        that do not show their own, and None reads those day first.
+        """
+        first = np.where(self._named_a, self._month("a"), self._a)
+        second = np.where(self._named_b, self._month("b"), self._b)
         month_first = self._named_a | (self._ordered & (order == "month-first"))
-        year = np.where(self._year_first, a, self._c)
-        year = year + self._short_year * np.where(year < 69, 2000, 1900)  # as strptime has it
-        month = np.where(month_first, a, b)
-        day = np.where(self._year_first, self._c, np.where(month_first, b, a))
-        months = (year - 1970) * 12 + month - 1
-        first, following = _days_before(months), _days_before(months + 1)
+        year = np.where(self._year_first, first, self._c)
+        century = np.where(year < 69, 2000, 1900)  # as strptime has it
+        year = np.where(self._short_year, century + year, year)
+        month = np.where(month_first, first, second)
+        day = np.where(self._year_first, self._c, np.where(month_first, second, first))
+        months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+        dates = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
         clock, valid = self._clock()
-        valid &= (
-            self.found
-            & ~(self._named_a & self._named_b)
-            & (self._digits("c") >= 2 - self._year_first)
-        )
-        valid &= (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
-        return (first + day - 1) * DAY + clock, valid
+        valid &= self.found & ~(self._named_a & self._named_b)
+        valid &= self._digits("c") >= np.where(self._year_first, 1, 2)  # a day, or a year
+        valid &= (month >= 1) & (month <= 12) & (dates.astype("datetime64[M]") == months)
+        return dates.astype(np.int64) * DAY + clock, valid
 
     def _clock(self) -> tuple[Times, Mask]:
+        """Return the time of day in microseconds, less the zone's offset, and if it is real."""
         hour, minute, second = map(self._number, ("hour", "minute", "second"))
-        hours, minutes = self._number("hours"), self._number("minutes")
-        half = self._has("half")
-        valid = np.where(half, (hour >= 1) & (hour <= 12), hour < 24)
-        valid &= (minute < 60) & (second < 60) & (hours < 24) & (minutes < 60)
-        hour = np.where(half, hour % 12 + 12 * matches(self._parts["half"], "[pP]"), hour)
-        offset = np.where(matches(self._parts["sign"], "-"), -1, 1) * (hours * 60 + minutes)
+        zone_hours, zone_minutes = self._number("hours"), self._number("minutes")
+        has_am_pm = self._has("half")
+        valid = np.where(has_am_pm, (hour >= 1) & (hour <= 12), hour < 24)
+        valid &= (minute < 60) & (second < 60) & (zone_hours < 24) & (zone_minutes < 60)
+        afternoon = np.where(matches(self._parts["half"], "[pP]"), 12, 0)
+        hour = np.where(has_am_pm, hour % 12 + afternoon, hour)
+        offset = zone_hours * 60 + zone_minutes
+        offset = np.where(matches(self._parts["sign"], "-"), -offset, offset)
         micro = self._number("micro") * 10 ** (6 - self._digits("micro"))
         return ((hour * 60 + minute - offset) * 60 + second) * SECOND + micro, valid
 
@@ -328,20 +351,18 @@ class Dates:
         return mask(pc.not_equal(self._parts[name], ""))
 
     def _number(self, name: str) -> Integers:
+        """Return a part as a number, or 0 where it is absent or a word."""
         part = self._parts[name]
         digits = blank(part, ~mask(pc.ascii_is_decimal(part)))
         return np.asarray(digits.cast(pa.int64()).fill_null(0))
 
     def _digits(self, name: str) -> Integers:
+        """Return how many digits a part has, or 0 where it is absent or a word."""
         part = self._parts[name]
         lengths = np.asarray(pc.binary_length(part).fill_null(0), np.int64)
-        return lengths * mask(pc.ascii_is_decimal(part))
+        return np.where(mask(pc.ascii_is_decimal(part)), lengths, 0)
 
     def _month(self, name: str) -> Integers:
+        """Return the number of the month that a part names, or 0."""
         places = pc.index_in(pc.ascii_lower(self._parts[name]), pa.array(_MONTH_NAMES))
         return np.asarray(_MONTH_NUMBERS[np.asarray(places.fill_null(-1))])
-
-
-def _days_before(months: Integers) -> Integers:
-    """The days from 1970 to the start of each month, counted from January 1970."""
-    return months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)

@@ -16,14 +16,20 @@ _EXACT = 1e15  # a spreadsheet keeps 15 digits, so a larger number is written as
 
 
 def sheet_text(source: Source, spelling: Spelling) -> Iterator[str]:
-    """The sheet that is named, or else the only one that is neither hidden nor empty."""
+    """Yield the text of the sheet that is named, or else of the only visible one with rows."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         book = CalamineWorkbook.from_filelike(source.seekable())
-        names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        names = [
+            sheet.name
+            for sheet in book.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible
+        ]
         if spelling.sheet is not None:
-            names = [n for n in book.sheet_names if n.casefold() == spelling.sheet.casefold()]
+            names = [
+                name for name in book.sheet_names if name.casefold() == spelling.sheet.casefold()
+            ]
         sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
     except CalamineError as error:
         raise InputError(f"{source.name} is not a workbook that can be read ({error})") from None
@@ -31,16 +37,21 @@ def sheet_text(source: Source, spelling: Spelling) -> Iterator[str]:
         found = f"{source.name} has the sheets {show_names(book.sheet_names)}"
         raise InputError(found, "; name one that has rows with ", keyword("sheet"))
     rows, mark = sheets[0].iter_rows(), "," if spelling.decimal == "comma" else "."
-    while some := list(islice(rows, CHUNK_ROWS)):
+    while batch := list(islice(rows, CHUNK_ROWS)):
         text = io.StringIO()
         writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-        writer.writerows([_written(cell, mark) for cell in row] for row in some)
+        writer.writerows([_written(cell, mark) for cell in row] for row in batch)
         yield text.getvalue().replace("\r", "")
 
 
 def _written(cell: Any, mark: str) -> Any:
-    """A number as text with one reading: 1.234 gains a zero, lest it be taken for 1234."""
+    """Return a number as text with this decimal mark, and any other cell as it is.
+
+    The text has only one reading: 1.234 gains a zero, so that it is not taken for 1234.
+    """
     if not isinstance(cell, float):
         return cell
     text = repr(cell).removesuffix(".0") if abs(cell) < _EXACT else f"{cell:.16E}"
-    return text.replace(".", mark) + "0" * (text[-4:-3] == ".")
+    if text[-4:-3] == ".":
+        text += "0"
+    return text.replace(".", mark)

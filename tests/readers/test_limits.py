@@ -9,10 +9,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streameval.readers import columnar, delimited
+from streameval.readers import columnar, delimited, quoting
 from tests.readers.reading import read
 
 START = b"score,label,note\n0.1,0,a\n"
+
+
+@pytest.fixture
+def split(monkeypatch):
+    """Counts the rows that are read the slow way, for the header or below it."""
+    counted = mock.Mock(wraps=quoting.split_row)
+    monkeypatch.setattr(quoting, "split_row", counted)
+    monkeypatch.setattr(delimited, "split_row", counted)
+    return counted
 
 
 @pytest.mark.parametrize(
@@ -26,17 +35,13 @@ START = b"score,label,note\n0.1,0,a\n"
         (b"", b"\n", "the limit of 1,000 lines"),
     ],
 )
-def test_a_gzip_of_millions_of_lines(start, filling, limit, monkeypatch):
-    split = mock.Mock(wraps=delimited._split_row)
-    monkeypatch.setattr(delimited, "_split_row", split)
+def test_a_gzip_of_millions_of_lines(start, filling, limit, split):
     with pytest.raises(ValueError, match=limit):
         read(gzip.compress(start + filling * 6_000_000, 1))
     assert split.call_count < 50_000
 
 
-def test_a_stray_quote_leaves_the_other_rows_to_arrow(monkeypatch):
-    split = mock.Mock(wraps=delimited._split_row)
-    monkeypatch.setattr(delimited, "_split_row", split)
+def test_a_stray_quote_leaves_the_other_rows_to_arrow(split):
     rows = b"0.5,1,a\n" * 50_000
     found = read(START + rows + b'0.2,1,"x\n' + rows, skip=True)
     assert (len(found["score"]), found.skipped) == (100_001, 1)
