@@ -31,6 +31,7 @@ class Message(str):
     def __new__(cls, *parts: str, flags: str | None = None) -> Self:
         message = super().__new__(cls, "".join(parts))
         message.flags = "".join(map(in_flags, parts)) if flags is None else flags
+        # A part that is a Message of several parts is replaced by those.
         leaves = (leaf for part in parts for leaf in getattr(part, "parts", ()) or [part])
         message.parts = tuple(leaves) if flags is None else ()
         return message
@@ -43,19 +44,22 @@ class Message(str):
 
 
 def in_flags(text: str) -> str:
-    """The text as the command line words it."""
+    """Return the text as the command line words it."""
     return text.flags if isinstance(text, Message) else text
 
 
 def respelled(text: str, options: Mapping[str, str]) -> Message:
-    """The text with other spellings for some of its options, for a caller that renames them."""
-    return Message(
-        *(options.get(p, p) if isinstance(p, Message) else p for p in Message(text).parts)
-    )
+    """Return the text with some options spelled otherwise, for a caller that renames them.
+
+    `options` maps an option's Python wording, such as "time=", to the new one.
+    """
+    parts = Message(text).parts
+    renamed = (options.get(part, part) if isinstance(part, Message) else part for part in parts)
+    return Message(*renamed)
 
 
 def option(name: str, value: object = None) -> Message:
-    """An option in a message: `max_bins` or `--max-bins`, followed by its value if one is given."""
+    """Return an option for a message: `max_bins` or `--max-bins`, and its value if one is given."""
     flag = f"--{name.replace('_', '-')}"
     if value is None:
         return Message(name, flags=flag)
@@ -63,12 +67,12 @@ def option(name: str, value: object = None) -> Message:
 
 
 def keyword(name: str) -> Message:
-    """An option that the reader is told to pass: `time=` or `--time`."""
+    """Return an option that the reader is told to pass: `time=` or `--time`."""
     return Message(f"{name}=", flags=option(name).flags)
 
 
 def show(value: object, limit: int = 60) -> str:
-    """A user's value for a message: quoted, on one line, and short."""
+    """Return a user's value for a message: quoted, on one line, and short."""
     if isinstance(value, int) and value.bit_length() > 200:
         return f"(an integer of {value.bit_length()} bits)"
     text = " ".join(repr(native(value)).splitlines())
@@ -76,7 +80,7 @@ def show(value: object, limit: int = 60) -> str:
 
 
 def native(value: Any) -> Any:
-    """A NumPy scalar as the plain Python value."""
+    """Return a NumPy scalar as the plain Python value, and anything else as it is."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         return str(value)
     return value.item() if isinstance(value, np.generic) else value
@@ -90,6 +94,7 @@ class UserError(Exception):
         super().__init__(str(self.message))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Let it be pickled, as by Spark, although the subclasses take other arguments."""
         return BaseException.__new__, (type(self), *self.args), vars(self)
 
 
@@ -130,10 +135,11 @@ class RowError(InputError):
     ) -> None:
         self.column, self.rows, self.value = column, rows, value
         self.problem, self.hint, self.row = problem, hint, int(rows[0])
-        super().__init__(f"row {self.row}: {column} {show(value)} ", problem, hint and "; ", hint)
+        advice = "; " + hint if hint else ""
+        super().__init__(f"row {self.row}: {column} {show(value)} ", problem, advice)
 
     def changed(self, **fields: Any) -> Self:
-        """The same error with other fields, for a caller that knows its columns or rows better."""
+        """Return the same error with other fields, for a caller that knows the column or rows."""
         names = ("column", "rows", "value", "problem", "hint")
         return type(self)(**{name: getattr(self, name) for name in names} | fields)
 
@@ -150,7 +156,7 @@ def refuse(
 
 @contextmanager
 def counting_from(first: int) -> Iterator[None]:
-    """Have errors number their rows from this one, such as a single row's place in its stream."""
+    """Have RowErrors number their rows from `first`, such as a single row's place in its stream."""
     try:
         yield
     except RowError as error:
@@ -158,7 +164,7 @@ def counting_from(first: int) -> Iterator[None]:
 
 
 class SettingsChanged(InputError):
-    """Figures that were counted in different ways. `changes` has both values of each option.
+    """Two sets of options that should agree, and do not. `changes` has both values of each.
 
     With a `remedy`, the first values are stored ones and the second are those given now.
     """
@@ -176,7 +182,10 @@ class SettingsChanged(InputError):
 def check_same_settings(
     first: Mapping[str, Any], second: Mapping[str, Any], lead: str, remedy: str = ""
 ) -> None:
-    """Raise SettingsChanged unless two descriptions, by option name, agree. None is not given."""
+    """Raise SettingsChanged unless two sets of options, by name, agree.
+
+    An option that is None counts as not given. The message begins with `lead`.
+    """
     pairs = {name: (first.get(name), second.get(name)) for name in {**first, **second}}
     if changes := {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}:
         raise SettingsChanged(lead, changes, remedy)

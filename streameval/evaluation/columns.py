@@ -1,4 +1,9 @@
-"""Lists, NumPy, pandas, Polars and Arrow columns to checked arrays."""
+"""Turning the columns that users pass into checked NumPy arrays.
+
+A column may be a list, or come from NumPy, pandas, Polars or Arrow. Those libraries are recognised
+by their attributes, so none has to be imported. `as_array` converts any column without changing a
+value, and `as_scores` and its like then refuse the rows that their field cannot use.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Set
@@ -15,7 +20,7 @@ from streameval.sketch.packed import LARGEST, SMALLEST
 
 
 def as_array(values: Any, name: str, *, nulls_as_nan: bool = False) -> NDArray[Any]:
-    """One column as an array. Values keep their type, and nulls become None.
+    """Return one column as an array. Values keep their type, and nulls become None.
 
     With `nulls_as_nan`, Arrow's and Polars' nulls may become NaN or NaT, which is much quicker.
     """
@@ -38,7 +43,7 @@ def as_array(values: Any, name: str, *, nulls_as_nan: bool = False) -> NDArray[A
 
 
 def one(value: Any) -> Any:
-    """A single row's value, which may have come as an array or a tensor of no dimensions."""
+    """Return a single row's value, unwrapped if it is an array or a tensor of no dimensions."""
     if getattr(value, "ndim", None) != 0 or isinstance(value, np.generic):
         return value
     if hasattr(value, "item") and not isinstance(value, np.ndarray):
@@ -47,6 +52,7 @@ def one(value: Any) -> Any:
 
 
 def _convert(values: Any) -> NDArray[Any]:
+    """Return a column as an array, which holds objects wherever NumPy would change a value."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return _objects(values.tolist())
     if isinstance(values, np.ndarray):
@@ -60,14 +66,14 @@ def _convert(values: Any) -> NDArray[Any]:
         return _objects(items)
     if _has_nulls(values):
         return _objects(values.to_pylist() if hasattr(values, "to_pylist") else values.to_list())
-    if getattr(getattr(values, "dtype", None), "na_value", math.nan) is not math.nan and (
-        values.isna().any()
-    ):
+    pandas_null = getattr(getattr(values, "dtype", None), "na_value", math.nan)
+    if pandas_null is not math.nan and values.isna().any():  # one of pandas' nullable types
         return np.asarray(values.to_numpy(dtype=object, na_value=None))
     return np.asarray(values)
 
 
 def _has_nulls(values: Any) -> bool:
+    """Return whether this is an Arrow or Polars column with a null in it."""
     count = getattr(values, "null_count", 0)
     count = count() if callable(count) else count
     return isinstance(count, int) and count > 0  # a table gives a table of counts
@@ -82,20 +88,21 @@ def _is_null(value: Any) -> bool:
 
 
 def is_missing(value: Any) -> bool:
-    """Whether a value is None, NaN, NaT or pandas' NA."""
+    """Return whether a value is None, NaN, NaT or pandas' NA."""
     if _is_null(value):
         return True
     return isinstance(value, float | np.floating | np.datetime64) and bool(value != value)
 
 
 def missing(array: NDArray[Any]) -> NDArray[np.bool_]:
+    """Return which values of an array are missing."""
     if array.dtype == object:
         return np.fromiter(map(is_missing, array), bool, len(array))
     return np.asarray(array != array) if array.dtype.kind in "fM" else np.zeros(len(array), bool)
 
 
 def number_or_nan(value: Any) -> float:
-    """A number as a float, and anything else, text included, as NaN."""
+    """Return a number as a float, and anything else, text included, as NaN."""
     value = one(value)
     if isinstance(value, np.timedelta64) or not isinstance(value, Real | Decimal | np.bool_):
         return math.nan
@@ -106,6 +113,7 @@ def number_or_nan(value: Any) -> float:
 
 
 def as_floats(array: NDArray[Any]) -> Floats:
+    """Return an array as float64, with NaN for any value that is not a number."""
     if array.dtype.kind in "biuf":
         with np.errstate(over="ignore"):
             return array.astype(np.float64, copy=False)
@@ -132,7 +140,7 @@ def as_weights(values: Any) -> Floats:
 
 
 def as_amounts(values: Any) -> Floats:
-    """Amounts, with NaN for the rows that have none. A NaN that is given is refused."""
+    """Return the amounts, with NaN for the rows that have None. A NaN that is given is refused."""
     array = as_array(values, "amount", nulls_as_nan=True)
     amounts = as_floats(array)
     bad = ~np.isfinite(amounts)
@@ -145,7 +153,7 @@ def as_amounts(values: Any) -> Floats:
 
 
 def as_decisions(values: Any) -> NDArray[np.int8]:
-    """Logged decisions: 1 for flagged, 0 for passed, and -1 where the threshold decides."""
+    """Return logged decisions: 1 for flagged, 0 for passed, and -1 where the threshold decides."""
     array = as_array(values, "decision", nulls_as_nan=True)
     numbers, absent = as_floats(array), missing(array)
     problem = "is not True, False, 1 or 0; use None to let the threshold decide"

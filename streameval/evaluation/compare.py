@@ -1,4 +1,7 @@
-"""Whether one model ranks the same rows better than another."""
+"""`compare`: the test of whether one model ranks the same rows better than another.
+
+This file checks the columns, and metrics/delong.py does the statistics.
+"""
 
 from typing import Any
 
@@ -21,7 +24,7 @@ def compare(
     positive: Any = None,
     negative: Any = None,
 ) -> Comparison:
-    """DeLong's paired test of two models' ROC-AUC on the same rows, a less b.
+    """Return DeLong's paired test of two models' ROC-AUC on the same rows, a less b.
 
     Weights are sampling weights, so scaling them all changes nothing. The test is NaN without
     two rows of each class.
@@ -38,8 +41,11 @@ def compare(
             models.append(read_rows(Settings(), rule, y_true, score, weight)[0])
         except RowError as error:
             raise error.changed(column=name if error.column == "score" else error.column) from None
+        # The caller's columns may be iterators, so the second model takes them as they were read.
         y_true, weight, rule = models[0].label, models[0].weight, LabelRule()
-    a, b = models
-    weights = np.ones(len(a)) if a.weight is None else a.weight
+    first, second = models
+    weights = np.ones(len(first)) if first.weight is None else first.weight
     kept = weights > 0
-    return paired_test(a.label[kept] == 1, a.score[kept], b.score[kept], weights[kept], level)
+    return paired_test(
+        first.label[kept] == 1, first.score[kept], second.score[kept], weights[kept], level
+    )

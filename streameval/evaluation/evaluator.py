@@ -1,4 +1,9 @@
-"""The evaluator: the one class that most users meet."""
+"""Evaluator: the figures of one model's stream of labelled rows, readable at any row.
+
+The class checks its input and hands it to a View (see views/), which holds the rows and computes
+the figures. For speed, `update` and the cheapest reads first try the view's kernel directly, and
+take the general path only if the kernel declines.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -165,7 +170,7 @@ class Evaluator(Saveable, kind="evaluator"):
     @property
     @exclusive
     def n(self) -> int:
-        """The number of rows that are in."""
+        """The number of rows that count: all so far, or those in the window."""
         return self._view.n
 
     @property
@@ -263,7 +268,7 @@ class Evaluator(Saveable, kind="evaluator"):
 
     @exclusive
     def at_threshold(self, threshold: float) -> OperatingPoint:
-        """What flagging the scores from `threshold` up would do.
+        """Return what flagging the scores from `threshold` up would do.
 
         This and the next four give what the same method of `curve()` gives, but in O(log n), so a
         threshold can be tuned again after every row. The first call builds an index, in O(n).
@@ -280,32 +285,32 @@ class Evaluator(Saveable, kind="evaluator"):
 
     @exclusive
     def at_top(self, k: int) -> OperatingPoint:
-        """Flag as many top rows as fit in `k`. Tied rows go together, so it may be fewer."""
+        """Return the point that flags the top `k` rows, or fewer, as tied rows go together."""
         return self._view.point("at_top", as_top(k))
 
     @exclusive
     def at_fpr(self, max: float) -> OperatingPoint:
-        """The most recall with an FPR of at most `max`."""
+        """Return the point with the most recall among those with an FPR of at most `max`."""
         return self._view.point("at_fpr", as_fpr(max))
 
     @exclusive
     def at_recall(self, min: float) -> OperatingPoint:
-        """The highest threshold with a recall of at least `min`."""
+        """Return the point with the highest threshold whose recall is at least `min`."""
         return self._view.point("at_recall", as_recall(min))
 
     @exclusive
     def cheapest(self) -> OperatingPoint:
-        """The threshold of least total cost. Of equally cheap ones, the highest."""
+        """Return the point of least total cost. Of equally cheap ones, it has the top threshold."""
         return self._view.point("cheapest")
 
     @exclusive
     def curve(self) -> Curve:
-        """What every threshold would do with the rows that are in now. O(bins)."""
+        """Return what every threshold would do with the rows that count now. O(bins)."""
         return self._view.curve()
 
     @exclusive
     def snapshot(self) -> Snapshot:
-        """Every headline figure as it stands now, frozen. O(bins)."""
+        """Return every headline figure as it stands now, frozen. O(bins)."""
         return self._view.snapshot()
 
     @exclusive
@@ -347,19 +352,23 @@ class Evaluator(Saveable, kind="evaluator"):
         self._view, self._rule = view, rule
 
     def _change(self, call: str, change: Callable[[T], None], argument: T, rule: LabelRule) -> None:
-        """Change the view, which is out of reach until that is done, and then keep the rule."""
+        """Call `change(argument)` on the view, and then take on the label `rule`.
+
+        Meanwhile the view is out of reach, so an interrupt leaves an evaluator that refuses every
+        use. `call` names the public method for that error.
+        """
         view, self._view = self._view, cast(Any, Unfinished(call))
         change(argument)
         self._attach(view, rule)
 
     def _read_one(self, *values: Any) -> tuple[Rows, LabelRule]:
-        """One row as a batch. An error names its place in the stream."""
-        y_true, score, weight, *extras = map(one, values)
-        columns = [y_true], [score], [weight], *(None if v is None else [v] for v in extras)
+        """Check one row as a batch of one. An error names the row's place in the stream."""
+        y_true, score, weight, *optional = map(one, values)
+        others = (None if value is None else [value] for value in optional)
         with counting_from(self._view.seen):
-            return read_rows(self._view.settings, self._rule, *columns)
+            return read_rows(self._view.settings, self._rule, [y_true], [score], [weight], *others)
 
 
 def settings_of(evaluator: Evaluator) -> Settings:
-    """What an evaluator was made with. It serves the package, and is no part of the class."""
+    """Return what an evaluator was made with. This serves the package, and is not public."""
     return evaluator._view.settings

@@ -1,4 +1,4 @@
-"""The refusal of a call on an object while another call on it is still running.
+"""Refusing a call on an Evaluator while another thread's call on it is still running.
 
 A lock would add much to the time of a single row, so a flag does the work. Python changes threads
 only at a call or a loop, so no thread comes between the test of the flag and its setting.
@@ -23,7 +23,10 @@ class InUse(RuntimeError):
 
 
 def exclusive(method: Method) -> Method:
-    """Return the method, guarded by its object's `_is_in_use`. It must call no other such."""
+    """Return the method, made to raise InUse while its object's `_is_in_use` is set.
+
+    The flag is set while the method runs, so it must not call another guarded method.
+    """
 
     @wraps(method)
     def guarded(self: Any, *arguments: Any, **keywords: Any) -> Any:

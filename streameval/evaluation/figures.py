@@ -1,7 +1,8 @@
-"""What an entry in the table of figures says. The table is the two classes in snapshot.py.
+"""The parts that describe a figure, such as ROC-AUC. The figures themselves are in snapshot.py.
 
-An entry is an attribute of one of those classes, made by `stored` or by `Derived` from a function
-and a `Figure`. Every output reads the entries, and names no figure to be able to show it.
+Each attribute of Reading and Snapshot is an entry in a table of figures. It is made by `stored` or
+by `Derived`, from a function that computes the value and a `Figure` that says how to show it.
+Every output goes through that table, so a new entry appears in all of them at once.
 """
 
 from collections.abc import Callable
@@ -93,14 +94,14 @@ class Basis(NamedTuple):
 
 
 def stored(compute: Callable[[Basis], T], figure: Figure, *, default: Any = MISSING) -> T:
-    """The dataclass field of a figure that is computed once, and saved."""
+    """Return the dataclass field of a figure that is computed once, and saved."""
     made: T = field(default=default, metadata={"compute": compute, "figure": figure})
     return made
 
 
 @dataclass(frozen=True)
 class Derived:
-    """The attribute of a figure that follows from the confusion matrix, so old states have it."""
+    """A figure that is computed from the confusion matrix at each read, and so is never saved."""
 
     compute: Callable[[Confusion], float]
     figure: Figure

@@ -17,9 +17,9 @@ from streameval.evaluation.columns import as_array, is_missing, number_or_nan
 from streameval.metrics.numeric import Mask
 from streameval.state import State
 
-UNKNOWN = -1
+UNKNOWN = -1  # the label of a row whose class is not known yet
 
-_OTHER = -2
+_OTHER = -2  # stands for a value of neither class, until it is learned or refused
 _USUAL = {0: 0, -1: 0}  # True, which equals 1, is the positive class from the start
 _MOST_SHOWN = 8
 _BOTH = Message(keyword("positive"), " and ", keyword("negative"))
@@ -30,7 +30,7 @@ Classes = Mapping[Any, int]  # label values, each with 1 for positive or 0 for n
 def named_classes(
     positive: Iterable[Any], negative: Iterable[Any], key: Callable[[Any], Any] = native
 ) -> dict[Any, int]:
-    """The classes of the values that the user named. Values with the same `key` are one value."""
+    """Return the class of each value that the user named, by its `key`."""
     classes = dict.fromkeys(map(key, positive), 1)
     for value in negative:
         if classes.setdefault(key(value), 0):
@@ -39,7 +39,7 @@ def named_classes(
 
 
 def class_to_learn(value: Any, known: Classes, usual: Classes, positive_named: bool) -> int | None:
-    """The class that a value not yet `known` stands for, or None if it must be refused.
+    """Return the class that a value not yet `known` stands for, or None if it must be refused.
 
     A class with no value takes the first that can stand for it: a `usual` one or, once the
     positives are named, any other. It takes no second value, which may well be a third class.
@@ -55,15 +55,18 @@ def class_to_learn(value: Any, known: Classes, usual: Classes, positive_named: b
 
 
 def in_neither_class(known: Classes, limit: int = 60) -> str:
-    """What is wrong with a value that is not among those `known`."""
-    positive, negative = (show_labels((v for v in known if known[v] == c), limit) for c in (1, 0))
+    """Return the end of the sentence that refuses a value which is not among those `known`."""
+    positive = show_labels((value for value, label in known.items() if label == 1), limit)
+    negative = show_labels((value for value, label in known.items() if label == 0), limit)
     return f"is neither positive ({positive}) nor negative ({negative})"
 
 
 def show_labels(values: Iterable[Any], limit: int = 60) -> str:
-    """The first few distinct values for a message, each in at most `limit` characters."""
+    """Return the first few distinct values for a message, each in at most `limit` characters."""
     shown = list(dict.fromkeys(show(value, limit) for value in values))
-    return ", ".join(shown[:_MOST_SHOWN] + ["..."] * (len(shown) > _MOST_SHOWN)) or "none yet"
+    if len(shown) > _MOST_SHOWN:
+        shown[_MOST_SHOWN:] = ["..."]
+    return ", ".join(shown) or "none yet"
 
 
 @dataclass(frozen=True)
@@ -84,19 +87,19 @@ class LabelRule:
         self.classes()  # refuses a value that is in both
 
     def classes(self) -> dict[Any, int]:
-        """Each value known so far, with 1 for positive and 0 for negative."""
+        """Return each value known so far, with 1 for positive and 0 for negative."""
         return named_classes(self.positive or (True,), self.negative or self.learned)
 
     def read(
         self, values: Any, allow_missing: bool = False
     ) -> "tuple[NDArray[np.int8], LabelRule]":
-        """Labels as 1, 0 or UNKNOWN, and the rule to read the next ones with."""
+        """Return the labels as 1, 0 or UNKNOWN, and the rule to read the next ones with."""
         array = as_array(values, "label", nulls_as_nan=True)
         labels, rule = self._look_up(array), self
         if not (self.negative or self.learned):
-            first = self._first_negative(array, labels == _OTHER)
-            if first:
-                rule = LabelRule(self.positive, None, first)
+            learned = self._first_negative(array, labels == _OTHER)
+            if learned:
+                rule = LabelRule(self.positive, None, learned)
                 labels = rule._look_up(array)
         other = labels == _OTHER
         if other.any():
@@ -107,7 +110,7 @@ class LabelRule:
         return labels, rule
 
     def merge(self, other: "LabelRule") -> "LabelRule":
-        """The rule for two streams joined, which must mean the same by their labels."""
+        """Return the rule for two streams joined, which must mean the same by their labels."""
         if self != other:
             raise InputError("cannot merge: the ", _BOTH, " labels differ")
         if self.positive and self.learned and other.learned and self.learned != other.learned:
@@ -130,6 +133,7 @@ class LabelRule:
         return cls(state["positive"], state["negative"], tuple(state["learned_negative"]))
 
     def _look_up(self, array: NDArray[Any]) -> NDArray[np.int8]:
+        """Return each value's class, or UNKNOWN if it is missing, or else _OTHER."""
         classes = self.classes()
         if array.dtype.kind not in "biuf":
             found = (_class_of(value, classes) for value in array.tolist())
@@ -137,12 +141,14 @@ class LabelRule:
         labels = np.full(len(array), _OTHER, np.int8)
         for value, label in classes.items():
             if isinstance(value, int | float):
+                # Adding turns _OTHER into the label where the value matches, without a branch.
                 labels += (array == value).view(np.int8) * np.int8(label - _OTHER)
         if array.dtype.kind == "f":
             labels[np.isnan(array)] = UNKNOWN
         return labels
 
     def _first_negative(self, array: NDArray[Any], other: Mask) -> tuple[Any, ...]:
+        """Return the first of the `other` values that may be learned as negative, or nothing."""
         known = self.classes()
         for row in _indexes(other):
             value = native(array[row])
@@ -153,8 +159,9 @@ class LabelRule:
         return ()
 
     def _problem(self, others: NDArray[Any]) -> str:
-        mixed_up = _is_label(native(others[0])) and native(others[0]) in _USUAL
-        if not (self.positive or self.negative or mixed_up):
+        """Return the end of the sentence that refuses these values of neither class."""
+        is_second_negative = _is_label(native(others[0])) and native(others[0]) in _USUAL
+        if not (self.positive or self.negative or is_second_negative):
             seen = show_labels(others[:10_000])
             return (
                 f"is not a boolean, 0/1 or -1/1 (other values seen: {seen}); "
@@ -164,7 +171,11 @@ class LabelRule:
 
 
 def _indexes(mask: Mask) -> Iterable[int]:
-    """The true places of a mask. The first, which is nearly always enough, comes cheaply."""
+    """Yield the indexes at which a mask is true.
+
+    The first is nearly always enough, so it is also given ahead, before the others are searched
+    for.
+    """
     if mask.any():
         yield int(mask.argmax())
         yield from np.flatnonzero(mask).tolist()
@@ -182,6 +193,7 @@ def _is_label(value: Any) -> bool:
 
 
 def _values(given: Any, name: str) -> frozenset[Any] | None:
+    """Return the label values given for the argument `name`, which may be one or several."""
     if given is None:
         return None
     several = isinstance(given, Iterable) and not isinstance(given, str | bytes)

@@ -1,4 +1,7 @@
-"""Rows: the one form that predictions have between their entry and a figure, and their check."""
+"""Rows: the one form that predictions have between their entry and a figure.
+
+`read_rows` checks a user's columns and builds the Rows. All later code trusts them.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
@@ -63,57 +66,60 @@ class Rows:
         return 1 if self.challengers is None else 1 + self.challengers.shape[1]
 
     def column(self, name: str) -> NDArray[Any]:
-        """An optional column, read-only and filled in if it is None."""
+        """Return an optional column, or a read-only one of its ABSENT value if no row has it."""
         column: NDArray[Any] | None = getattr(self, name)
         return np.broadcast_to(ABSENT[name], len(self)) if column is None else column
 
     def scores(self) -> Floats:
-        """A column for each model, the champion's first."""
+        """Return the scores with a column for each model, the champion's first."""
         champion = self.score[:, None]
         return champion if self.challengers is None else np.hstack([champion, self.challengers])
 
     def flagged(self, threshold: float) -> Mask:
-        """Each row's logged decision or, without one, whether its score reaches the threshold."""
+        """Return each row's logged decision or, failing that, if its score reaches `threshold`."""
         reached = self.score >= threshold
         if self.decision is None:
             return reached
         return np.where(self.decision < 0, reached, self.decision > 0)
 
     def signs(self) -> NDArray[np.int64]:
-        """1 for each row that is added, and -1 for each that is taken back."""
+        """Return 1 for each row that is added, and -1 for each that is taken back."""
         if self.weight is None:
             return np.broadcast_to(np.int64(1), len(self))
         return np.sign(self.weight).astype(np.int64)
 
     def take(self, rows: NDArray[Any] | slice) -> "Rows":
         columns: dict[str, Any] = vars(self)
-        return Rows(**{name: c[rows] for name, c in columns.items() if c is not None})
+        return Rows(**{name: data[rows] for name, data in columns.items() if data is not None})
 
     def labelled(self) -> "Rows":
         return self if self.label.min(initial=0) >= 0 else self.take(self.label >= 0)
 
     def of_model(self, model: int) -> "Rows":
-        """What one model's figures depend on."""
+        """Return the columns that one model's figures depend on. Model 0 is the champion."""
         score, decision = self.score, self.decision
         if model and self.challengers is not None:
             score, logged = self.challengers[:, model - 1].copy(), self.challenger_decisions
             decision = None if logged is None else logged[:, model - 1]
-        plain = self.label, self.weight, self.amount, self.time
-        return Rows(score, *plain, decision, self.row, entity=self.entity)
+        shared = self.label, self.weight, self.amount, self.time
+        return Rows(score, *shared, decision, self.row, entity=self.entity)
 
     def scored_by(self, model: int) -> Mask | slice:
-        """Which rows a model has scored: a slice if that is all, as it is for the champion."""
+        """Return which rows a model has scored: a slice if it is all, as for the champion."""
         if not model or self.challengers is None:
             return slice(None)
         lacking = np.isnan(self.challengers[:, model - 1])
         return ~lacking if lacking.any() else slice(None)
 
     def undoing(self) -> "Rows":
-        """The rows that take these back: the same, with negative weights."""
+        """Return the rows that take these back: the same, with negative weights."""
         return replace(self, weight=-self.column("weight"))
 
     def packed(self, threshold: float) -> PackedRows:
-        """As the kernel holds them, each with its `row` as its place."""
+        """Return the rows as the kernel holds them, each with its `row` as its place.
+
+        A row's cell of the confusion matrix is 0 to 3, for tn, fp, fn and tp.
+        """
         packed = np.empty(len(self), ROW)
         packed["place"] = 0 if self.row is None else self.row
         packed["score"] = self.score
@@ -124,7 +130,7 @@ class Rows:
 
     @staticmethod
     def unpacked(packed: PackedRows) -> "Rows":
-        """The kernel's rows as columns that share their memory."""
+        """Return the kernel's rows as columns that share their memory."""
         cell, weight, amount = packed["cell"].astype(np.int8), packed["weight"], packed["amount"]
         return Rows(
             packed["score"],
@@ -136,7 +142,11 @@ class Rows:
 
     @staticmethod
     def join(parts: "Sequence[Rows]") -> "Rows":
-        """A copy of the parts, end to end. A column with no ABSENT value must be in all of them."""
+        """Return a copy of the parts, end to end.
+
+        A column that only some parts have is filled in with its ABSENT value, or left out if it
+        has none.
+        """
         joined: dict[str, Any] = {}
         for name in vars(parts[0]):
             columns = [getattr(part, name) for part in parts]
@@ -144,15 +154,16 @@ class Rows:
             if len(given) == len(parts):
                 joined[name] = np.concatenate(given)
             elif given and name in ABSENT:
+                width, absent = given[0].shape[1:], ABSENT[name]
                 joined[name] = np.concatenate([
-                    np.full((len(part), *given[0].shape[1:]), ABSENT[name]) if c is None else c
-                    for part, c in zip(parts, columns, strict=True)
+                    np.full((len(part), *width), absent) if column is None else column
+                    for part, column in zip(parts, columns, strict=True)
                 ])  # fmt: skip
         return Rows(**joined)
 
 
 def split(codes: NDArray[Any]) -> Iterator[tuple[int, Index | slice]]:
-    """Each distinct code with its rows in order, which are a slice if the codes are sorted."""
+    """Yield each distinct code with the indexes of its rows: a slice, if the codes are sorted."""
     if not len(codes):
         return
     order = None
@@ -178,7 +189,10 @@ def read_rows(
     timezone: str | tzinfo = "UTC",
     allow_unlabelled: bool = False,
 ) -> tuple[Rows, LabelRule]:
-    """Check raw columns. Keep the returned rule once the rows have been accepted."""
+    """Check a user's columns, and return them as Rows, with the label rule that they leave.
+
+    The caller should keep that rule only once it has accepted the rows.
+    """
     scores = as_scores(score)
     if y_true is None and allow_unlabelled:
         labels = np.full(len(scores), -1, np.int8)
@@ -207,7 +221,8 @@ def read_rows(
 
 def check_lengths(columns: Mapping[str, Sized | None]) -> None:
     """Refuse columns that are not as long as the first."""
-    (first, size), *others = ((n, len(c)) for n, c in columns.items() if c is not None)
+    lengths = ((name, len(column)) for name, column in columns.items() if column is not None)
+    (first, size), *others = lengths
     for name, length in others:
         if length != size:
             raise InputError(
@@ -217,7 +232,7 @@ def check_lengths(columns: Mapping[str, Sized | None]) -> None:
 
 
 def require(absent: Mask, name: str, who_needs: str) -> None:
-    """Refuse the rows that lack a value which something needs."""
+    """Refuse the rows that lack a value for `name`. `who_needs` reads like "the prices need"."""
     if absent.any():
         problem = "is missing, but " + who_needs + " one for every row"
         refuse(absent, name, None, problem, "pass " + keyword(name))

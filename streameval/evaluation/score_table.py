@@ -1,4 +1,9 @@
-"""ScoreTable: sums by score and by a tag, in bounded memory, whatever the order of the rows."""
+"""ScoreTable: sums by score and by a tag, in bounded memory, whatever the order of the rows.
+
+A *key* is an integer that sorts as its score does (see sketch/keys.py). A *tag* is any integer that
+the caller groups rows by. When there are too many distinct keys, their lowest bits are dropped, so
+that neighbouring scores share a cell. The *level* is the number of bits dropped.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,30 +36,29 @@ class ScoreTable(NamedTuple):
     def of(
         cls, scores: Floats, tags: Integers, values: Sequence[Floats], most_keys: int, level: int
     ) -> "ScoreTable":
-        """The table of some rows, at `level` or coarser."""
+        """Return the table of some rows, at `level` or coarser. `values` are the lines to sum."""
         return _summed(level, score_keys(scores, level), tags, values, most_keys)
 
     @classmethod
     def joined(cls, tables: "Sequence[ScoreTable]", most_keys: int) -> "ScoreTable":
+        """Return the sum of some tables, at the level of the coarsest or coarser still."""
         level = max(table.level for table in tables)
-        keys = np.concatenate([table.keys_at(level) for table in tables])
+        keys = np.concatenate([table.keys >> (level - table.level) for table in tables])
         tags = np.concatenate([table.tags for table in tables])
-        return _summed(level, keys, tags, list(np.hstack([it.sums for it in tables])), most_keys)
+        sums = np.hstack([table.sums for table in tables])
+        return _summed(level, keys, tags, list(sums), most_keys)
 
     def filled(self) -> "ScoreTable":
-        """Without the emptied cells."""
+        """Return the table without the cells whose rows were all taken back."""
         held = self.sums[0] != 0
         return ScoreTable(self.level, self.keys[held], self.tags[held], self.sums[:, held])
-
-    def keys_at(self, level: int) -> Integers:
-        return self.keys >> (level - self.level)
 
     def to_state(self) -> State:
         return self._asdict()
 
 
 def ranks(values: Integers) -> tuple[Integers, Index]:
-    """The distinct values in order, and each value's place among them."""
+    """Return the distinct values in order, and each value's index among them."""
     if len(values) and int(values.max()) - (low := int(values.min())) < 4 * len(values) + 2**12:
         offsets = values - low  # a narrow range needs no sort
         is_used = np.bincount(offsets) > 0
@@ -65,10 +69,11 @@ def ranks(values: Integers) -> tuple[Integers, Index]:
 def _summed(
     level: int, keys: Integers, tags: Integers, values: Sequence[Floats], most_keys: int
 ) -> ScoreTable:
+    """Return the table of entries that may share cells, coarsened to at most `most_keys` keys."""
     dropped = bits_to_drop(np.sort(keys), most_keys)
-    (keys, key_at), (tags, tag_at) = ranks(keys >> dropped), ranks(tags)
-    cells, cell_at = ranks(key_at * len(tags) + tag_at)
-    sums = np.array([np.bincount(cell_at, column, len(cells)) for column in values], float)
-    sums[:, sums[0] == 0] = 0
-    key_at, tag_at = np.divmod(cells, len(tags))
-    return ScoreTable(level + dropped, keys[key_at], tags[tag_at], sums)
+    (keys, key_index), (tags, tag_index) = ranks(keys >> dropped), ranks(tags)
+    cells, cell_index = ranks(key_index * len(tags) + tag_index)
+    sums = np.array([np.bincount(cell_index, column, len(cells)) for column in values], float)
+    sums[:, sums[0] == 0] = 0  # an emptied cell keeps no rounding error
+    key_index, tag_index = np.divmod(cells, len(tags))
+    return ScoreTable(level + dropped, keys[key_index], tags[tag_index], sums)

@@ -1,4 +1,4 @@
-"""Settings: the choices that decide what an evaluator counts."""
+"""Settings: an Evaluator's arguments, checked, which decide what it counts and how."""
 
 import math
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ _UNIT_PRICES = Cost()
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Evaluator's arguments, checked. Its docstring says what each means."""
+    """An Evaluator's arguments as `parse` has checked them. Evaluator says what each means."""
 
     threshold: float = 0.5
     cost: Cost | None = None
@@ -78,22 +78,21 @@ class Settings:
         return None
 
     def whole(self) -> Self:
-        """The same for the whole stream, with no window or fading."""
+        """Return the same settings for the whole stream, with no window or fading."""
         return replace(self, window=None, half_life=None)
 
     def described(self) -> dict[str, Any]:
-        """Each option by name, as a user would write it and JSON would hold it."""
+        """Return each option by name, as a user would write it and JSON would hold it."""
         options = Settings.to_state(self)
-        return {
-            f"cost_{cell}": price for cell, price in (options.pop("cost") or {}).items()
-        } | options
+        prices = options.pop("cost") or {}
+        return {f"cost_{cell}": price for cell, price in prices.items()} | options
 
     def check_mergeable(self, other: Self) -> None:
         """Refuse to merge figures that were counted in different ways."""
         check_same_settings(self._counting(), other._counting(), "cannot merge")
 
     def _counting(self) -> dict[str, Any]:
-        """The options that merged figures depend on."""
+        """Return the options that must agree for figures to be merged."""
         return replace(self, cost=None).described() | {"cost": self.prices}
 
     def to_state(self) -> State:
@@ -117,7 +116,7 @@ class Settings:
 
 
 def as_count(value: Any, name: str, *, least: int = 1, most: int | None = None) -> int:
-    """An option that is a whole number."""
+    """Return the option `name` as a whole number within limits, or raise OptionError."""
     number = math.nan if isinstance(value, bool) else number_or_nan(value)
     if not (least <= number <= (most or 2**62) and number.is_integer()):
         limits = f"from {least} to {most:,}" if most else f"of at least {least}"

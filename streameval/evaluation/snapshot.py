@@ -47,29 +47,32 @@ _BUT_MODELS = ("periods", "segments")  # all models have the same rows and posit
 
 
 def _lacking(kind: str, weight: float, rows: int) -> str | None:
+    """Return why a `kind` of row has no weight, or None if it has some."""
     if weight:
         return None
     return f"the {kind} have faded to nothing" if rows else f"there are no {kind}"
 
 
-def _no_rows(r: "Reading") -> str | None:
-    return _lacking("rows", r.confusion.total, r.n)
+def _no_rows(reading: "Reading") -> str | None:
+    return _lacking("rows", reading.confusion.total, reading.n)
 
 
-def _no_positives(r: "Reading") -> str | None:
-    return _lacking("positives", r.confusion.tp + r.confusion.fn, r.positives)
+def _no_positives(reading: "Reading") -> str | None:
+    return _lacking("positives", reading.confusion.tp + reading.confusion.fn, reading.positives)
 
 
-def _no_negatives(r: "Reading") -> str | None:
-    return _lacking("negatives", r.confusion.fp + r.confusion.tn, r.n - r.positives)
+def _no_negatives(reading: "Reading") -> str | None:
+    weight = reading.confusion.fp + reading.confusion.tn
+    return _lacking("negatives", weight, reading.n - reading.positives)
 
 
-def _no_amounts(r: "Reading") -> str | None:
-    return "not every row has an amount" if r.confusion.amounts is None else None
+def _no_amounts(reading: "Reading") -> str | None:
+    return "not every row has an amount" if reading.confusion.amounts is None else None
 
 
-def _lone_row(r: "Reading") -> str | None:
-    return "it needs two rows of each class" if min(r.positives, r.n - r.positives) < 2 else None
+def _lone_row(reading: "Reading") -> str | None:
+    fewest = min(reading.positives, reading.n - reading.positives)
+    return "it needs two rows of each class" if fewest < 2 else None
 
 
 _ONE_CLASS = (_no_positives, _no_negatives)
@@ -165,21 +168,9 @@ class Reading:
     _unrecorded: tuple[str, ...] = ()  # the figures that from_dict was not given
     # fmt: on
 
-    @staticmethod
-    def of_areas(
-        rows: list[int],
-        confusion: Confusion,
-        prices: Cost,
-        roc_auc: float,
-        average_precision: float,
-        is_exact: bool,
-    ) -> "Reading":
-        """From the rows in each cell, in the order tn, fp, fn, tp, and the areas."""
-        basis = Basis(rows, confusion, prices, roc_auc, average_precision, is_exact)
-        return Reading._computed(basis)
-
     @classmethod
-    def _computed(cls, basis: Basis) -> Self:
+    def from_basis(cls, basis: Basis) -> Self:
+        """Return the figures that the entries of the table compute from this basis."""
         made = object.__new__(cls)  # a frozen __init__ is slow, and this runs at each trace point
         values = vars(made)
         for name, compute in cls.COMPUTATIONS.items():
@@ -187,7 +178,7 @@ class Reading:
         return made
 
     def repriced(self, prices: Cost) -> Self:
-        """The same rows at other prices."""
+        """Return the figures of the same rows at other prices."""
         basis = Basis([], self.confusion, prices, self.roc_auc, self.average_precision, False)
         changes: dict[str, Any] = {name: self.COMPUTATIONS[name](basis) for name in _PRICED}
         return replace(self, **changes)
@@ -198,13 +189,13 @@ class Reading:
         return {name: self._reason(name) for name in self.FIGURES if _is_nan(getattr(self, name))}
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures as plain data for JSON, with None for those that are undefined."""
+        """Return the figures as plain data for JSON, with None for those that are undefined."""
         figures = {name: plain(getattr(self, name)) for name in self.FIGURES}
         return figures | {"amounts": plain(self.confusion.amounts), "undefined": self.undefined}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        """The inverse of `to_dict`. A figure that `data` lacks is undefined, and says why."""
+        """Return the figures that `to_dict` gave. One that `data` lacks is undefined."""
         if lacking := [key for key in _ESSENTIAL if key not in data]:
             raise InputError(f"these are not the figures of to_dict: {lacking[0]!r} is missing")
         reasons, names = data.get("undefined", {}), cls.COMPUTATIONS
@@ -299,21 +290,24 @@ class Snapshot(Reading):
     def of(
         rows: list[int], confusion: Confusion, prices: Cost, bins: Bins, rules: Iterable[str] = ()
     ) -> "Snapshot":
+        """Return the figures of some bins. `rows` counts each cell: tn, fp, fn and tp."""
         areas, curve = (bins.roc_auc, bins.average_precision, bins.is_exact), Curve(bins, prices)
-        made = Snapshot._computed(Basis(rows, confusion, prices, *areas, (bins, curve)))
+        made = Snapshot.from_basis(Basis(rows, confusion, prices, *areas, (bins, curve)))
         vars(made)["at"] = {rule: point_at(curve, rule) for rule in rules}
         return made
 
     def repriced(self, prices: Cost, cheapest: OperatingPoint | None = None) -> Self:
-        """The same rows at other prices. Their `cheapest` point is unknown unless it is given."""
-        at = {
-            rule: cheapest
-            if rule == "cheapest"
-            else replace(it, total_cost=prices.total(it.confusion))
-            for rule, it in self.at.items()
-        }
-        at_known = {rule: it for rule, it in at.items() if it}
-        return replace(super().repriced(prices), cheapest=cheapest, at=at_known)
+        """Return the figures of the same rows at other prices.
+
+        The `cheapest` point moves with the prices, so it is unknown unless it is given.
+        """
+        points = {}
+        for rule, point in self.at.items():
+            if rule != "cheapest":
+                points[rule] = replace(point, total_cost=prices.total(point.confusion))
+            elif cheapest:
+                points[rule] = cheapest
+        return replace(super().repriced(prices), cheapest=cheapest, at=points)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"at": plain(self.at)}
@@ -321,7 +315,8 @@ class Snapshot(Reading):
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         made = super().from_dict(data)
-        vars(made)["at"] = {rule: restore_point(it) for rule, it in data.get("at", {}).items()}
+        points = data.get("at", {})
+        vars(made)["at"] = {rule: restore_point(point) for rule, point in points.items()}
         return made
 
 
@@ -339,7 +334,7 @@ class Record:
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON holds it: lists for tuples, and None for NaN and infinity."""
+    """Return a value as JSON holds it: lists for tuples, and None for NaN and infinity."""
     if isinstance(value, float):
         return finite_or_none(value)
     if isinstance(value, list | tuple):
@@ -354,7 +349,7 @@ def plain(value: Any) -> Any:
 
 
 def _restored(figure: Figure, value: Any, data: dict[str, Any]) -> Any:
-    """A figure's value from its JSON, which is None if it is undefined or absent."""
+    """Return a figure from its `value` in JSON, which is None if it is undefined or absent."""
     if figure.format == "confusion":
         return Confusion(**value, amounts=data["amounts"])
     if figure.format == "point":

@@ -1,6 +1,11 @@
-"""Summary: all that the figures of a set of rows depend on, in bounded memory."""
+"""Summary: all that the figures of a set of rows depend on, in bounded memory.
+
+It has two parts. The Totals of the confusion matrix give the counts and costs, exactly. The sketch
+of the scores gives the curve and the areas. Both can add rows, take rows back, and merge.
+"""
 
 import math
+import operator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -38,18 +43,19 @@ class Totals(NamedTuple):
         return self.rows_with_amount == self.rows
 
     def plus(self, rows: Rows, threshold: float) -> "Totals":
-        small = 2 * rows.label + rows.flagged(threshold)
-        counts = [int(np.count_nonzero(small == cell)) for cell in range(4)]
+        """Return the totals with these labelled rows added."""
+        cell_bytes = 2 * rows.label + rows.flagged(threshold)  # 0 to 3, for tn, fp, fn and tp
+        counts = [int(np.count_nonzero(cell_bytes == cell)) for cell in range(4)]
         weight, with_amount, money = [count * ONE for count in counts], _ZEROS, _ZEROS
         if rows.weight is not None or rows.amount is not None:
-            cell = small.astype(np.intp)
+            cell = cell_bytes.astype(np.intp)
             sign = 1.0 if rows.weight is None else np.copysign(1.0, rows.weight)
             if rows.weight is not None:
                 counts, weight = _counts(cell, sign), exact_sums(rows.weight, cell, 4)
             if rows.amount is not None:
                 absent = np.isnan(rows.amount)
                 amounts = rows.amount if rows.weight is None else rows.amount * rows.weight
-                with_amount = _counts(cell, sign * ~absent) if absent.any() else counts
+                with_amount = _counts(cell, np.where(absent, 0, sign)) if absent.any() else counts
                 money = exact_sums(np.where(absent, 0.0, amounts), cell, 4)
         return self.merged(Totals(counts, with_amount, weight, money))
 
@@ -60,12 +66,15 @@ class Totals(NamedTuple):
 
     def merged(self, other: "Totals") -> "Totals":
         pairs = zip(self, other, strict=True)
-        return Totals(*([a + b for a, b in zip(*pair, strict=True)] for pair in pairs))
+        return Totals(*(list(map(operator.add, ours, theirs)) for ours, theirs in pairs))
 
     def scaled(self, factor: float) -> "Totals":
+        """Return the totals with each row's weight multiplied by `factor`."""
         numerator, denominator = factor.as_integer_ratio()
-        weight, money = ([s * numerator // denominator for s in sums] for sums in self[2:])
-        return self._replace(weight=weight, money=money)
+        return self._replace(
+            weight=[units * numerator // denominator for units in self.weight],
+            money=[units * numerator // denominator for units in self.money],
+        )
 
     def confusion(self, factor: float = 1.0) -> Confusion:
         return confusion_of(rounded_cells(*self, factor))
@@ -75,8 +84,12 @@ class Totals(NamedTuple):
 class Summary:
     """The totals and the score sketch of some rows.
 
-    It is a value: a change gives a new summary, so a snapshot is worked out once, and an interrupt
-    cannot leave one half changed. `fading` is what the stored weights must be multiplied by.
+    It is immutable: a change gives a new summary, so a snapshot is worked out once, and an
+    interrupt cannot leave one half changed. `fading` is what the stored weights must be multiplied
+    by.
+
+    A summary that expects no more rows can be *sealed*, to save memory. Its sketch is then shrunk,
+    and `sealed_figures` keeps the figures that the full sketch gave. Adding rows breaks the seal.
     """
 
     settings: Settings
@@ -90,28 +103,28 @@ class Summary:
         return cls(settings, ScoreSketch(settings.max_bins))
 
     def plus(self, rows: Rows) -> "Summary":
-        """With these labelled rows."""
+        """Return the summary with these labelled rows added."""
         sketch = self.sketch.plus(rows.label > 0, rows.score, rows.weight, rows.amount)
         return Summary(self.settings, sketch, self.totals.plus(rows, self.settings.threshold))
 
     def merged(self, other: "Summary", factor: float = 1.0) -> "Summary":
-        """With another's rows, whose weights are multiplied by `factor`."""
+        """Return the summary with another's rows added, their weights multiplied by `factor`."""
         totals = self.totals.merged(other.totals.scaled(factor))
         return Summary(self.settings, self.sketch.merged(other.sketch, factor), totals)
 
     def sealed(self, max_bins: int) -> "Summary":
-        """With a small sketch, but the same figures for as long as no rows join it."""
+        """Return the summary with at most `max_bins` bins, but with its figures as they are."""
         return replace(self, sketch=self.sketch.shrunk(max_bins), sealed_figures=self.snapshot)
 
     def repriced(self) -> Self:
-        """With its sealed figures at today's prices. The small sketch gives the cheapest point."""
-        if not self.sealed_figures:
+        """Return the summary with any sealed figures at the prices that its settings now have.
+
+        The cheapest point has to come from the shrunk sketch.
+        """
+        if not (sealed := self.sealed_figures):
             return self
-        curve = self.curve()
-        cheapest = curve.cheapest() if self.sealed_figures.n else None
-        return replace(
-            self, sealed_figures=self.sealed_figures.repriced(self.settings.prices, cheapest)
-        )
+        cheapest = self.curve().cheapest() if sealed.n else None
+        return replace(self, sealed_figures=sealed.repriced(self.settings.prices, cheapest))
 
     def bins(self) -> Bins:
         return self.sketch.bins(self.totals.has_amounts, self.fading)
@@ -149,4 +162,5 @@ class Summary:
 
 
 def _counts(cell: Any, sign: Any) -> list[int]:
+    """Return the rows in each of the four cells, where each row counts as its `sign`."""
     return [int(count) for count in np.bincount(cell, sign, 4)]

@@ -1,4 +1,9 @@
-"""Times and durations, held as whole microseconds. Times count from the epoch, in UTC."""
+"""Times and durations as the library takes them, and their conversion to whole microseconds.
+
+Inside the package a time is a count of microseconds since 1970 in UTC, or NO_TIME for none. The
+`as_` functions check what a user gave, and name the argument if they refuse it. The many ways in
+which files write times are the business of readers/times.py.
+"""
 
 import math
 import re
@@ -48,7 +53,7 @@ def as_zone(name: str | tzinfo) -> tzinfo:
 
 
 def as_times(values: Any, timezone: str | tzinfo = "UTC", name: str = "time") -> Times:
-    """Datetimes, NumPy datetimes, ISO text or seconds, with NO_TIME where a value is missing.
+    """Return a column of datetimes, ISO text or seconds as Times, with NO_TIME for a missing one.
 
     Zoneless datetimes are in `timezone`. One that a clock change repeats or skips takes the
     offset from before the change.
@@ -73,7 +78,7 @@ def as_times(values: Any, timezone: str | tzinfo = "UTC", name: str = "time") ->
 
 
 def as_time(value: Any, timezone: str | tzinfo = "UTC", name: str = "time") -> int:
-    """One time that must be there."""
+    """Return one time in microseconds, or raise OptionError if it is missing or not a time."""
     time = microseconds(value, as_zone(timezone))
     if not FIRST_TIME <= time <= LAST_TIME:
         raise OptionError(name, value, "is not a datetime, or seconds since 1970")
@@ -81,7 +86,10 @@ def as_time(value: Any, timezone: str | tzinfo = "UTC", name: str = "time") -> i
 
 
 def microseconds(value: Any, zone: tzinfo = UTC) -> int:
-    """One time, unchecked: anything that is not a time comes out below FIRST_TIME."""
+    """Return one time, unchecked: anything that is not a time comes out below FIRST_TIME.
+
+    This runs for every single row with a time, so the usual types come first.
+    """
     if isinstance(value, datetime):
         if type(value) is not datetime and value.year != datetime.date(value).year:
             return NO_TIME if is_missing(value) else _NOT_A_TIME  # pandas' NaT, or a far year
@@ -110,7 +118,7 @@ def microseconds(value: Any, zone: tzinfo = UTC) -> int:
 
 
 def _has_zone(values: Any) -> bool:
-    """Whether an Arrow or Polars column has a zone, which NumPy drops after turning it to UTC."""
+    """Return whether an Arrow or Polars column has a zone, so that NumPy gets it in UTC."""
     arrow = getattr(values, "type", None)
     arrow = getattr(arrow, "value_type", arrow)
     polars = getattr(values, "dtype", None)
@@ -135,7 +143,10 @@ def _from_datetime64(array: NDArray[np.datetime64], zone: tzinfo) -> Times:
 
 
 def _offsets(wall: Times, zone: tzinfo) -> Times:
-    """The zone's offset at each wall-clock time, looked up once for each hour."""
+    """Return the zone's offset from UTC at each wall-clock time.
+
+    It is looked up at both ends of each hour, and for single times only where those differ.
+    """
 
     def look_up(times: Times) -> Times:
         moments = times.view("datetime64[us]").tolist()
@@ -153,17 +164,17 @@ def as_datetime(time: int, timezone: str | tzinfo = "UTC") -> datetime:
 
 
 def moment(time: int, timezone: str | tzinfo = "UTC") -> datetime | None:
-    """The same, but None for NO_TIME."""
+    """Return a time as a datetime in the zone, or None for NO_TIME."""
     return None if time == NO_TIME else as_datetime(time, timezone)
 
 
 def midnight(timezone: str | tzinfo) -> int:
-    """A time from which whole days begin at the zone's midnight, as it was in January 2025."""
+    """Return a time from which whole days begin at the zone's midnight, as of January 2025."""
     return -((as_zone(timezone).utcoffset(datetime(2025, 1, 1)) or timedelta()) // _MICROSECOND)
 
 
 def is_relative(time: datetime) -> bool:
-    """Whether a time seems to be plain seconds from some start, which land in 1970."""
+    """Return whether a time seems to be plain seconds from some start, which land in 1970."""
     return time.year == 1970 and not time.utcoffset()
 
 
@@ -172,7 +183,7 @@ def iso(time: int, timezone: str | tzinfo = "UTC") -> str:
 
 
 def as_duration(value: Any, name: str, *, allow_zero: bool = False) -> int:
-    """A timedelta, or text such as "90s" or "1h30m", in microseconds."""
+    """Return a timedelta, or text such as "90s" or "1h30m", in microseconds."""
     length = -1
     if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] not in "YM":
         value = value.astype("timedelta64[us]").item()
@@ -181,15 +192,15 @@ def as_duration(value: Any, name: str, *, allow_zero: bool = False) -> int:
     elif isinstance(value, str):
         text = value.strip().replace("D", "d").replace("H", "h").replace("W", "w")
         if re.fullmatch(f"(?:{_PART}){{1,7}}", text):
-            parts = re.findall(_PART, text)
-            length = round(sum(float(n) * _UNITS[unit.removesuffix("in")] for n, unit in parts))
+            parts = re.findall(_PART, text.replace("min", "m"))
+            length = round(sum(float(count) * _UNITS[unit] for count, unit in parts))
     if not (0 if allow_zero else 1) <= length <= LAST_TIME:
         raise OptionError(name, value, f"is not a positive duration {_SUCH_AS}")
     return length
 
 
 def duration_text(length: int) -> str:
-    """A duration in its largest whole unit up to days, as `as_duration` reads it."""
+    """Return a duration in its largest whole unit up to days, as `as_duration` reads it."""
     unit = next(unit for unit, size in _UNITS.items() if unit != "w" and length % size == 0)
     return f"{length // _UNITS[unit]}{unit}"
 
@@ -210,12 +221,12 @@ class Span(NamedTuple):
         return duration_text(self.length) if self.timed else f"{self.length:,} rows"
 
     def to_plain(self) -> int | str:
-        """The form that `as_period` reads back."""
+        """Return the number or the text that `as_period` reads back."""
         return str(self) if self.timed else self.length
 
 
 def as_span(value: Any, name: str) -> Span:
-    """A whole number of rows, or a duration."""
+    """Return the Span for a whole number of rows or a duration, or raise OptionError."""
     if isinstance(value, Span):
         return value
     rows = math.nan if isinstance(value, bool) else number_or_nan(value)
@@ -231,6 +242,6 @@ def as_span(value: Any, name: str) -> Span:
 
 
 def as_period(value: Any, name: str) -> Span:
-    """The same, or calendar months such as "1mo"."""
+    """Return the Span for what `as_span` takes, or for calendar months such as "1mo"."""
     months = isinstance(value, str) and re.fullmatch(r"([1-9]\d{0,2}) ?mo", value.strip())
     return Span(int(months[1]) * _MONTH, True, int(months[1])) if months else as_span(value, name)

@@ -215,7 +215,7 @@ class Search:
     @staticmethod
     def _by_slice(values: Floats, rows: Mask, slice_of_row: Index) -> Floats:
         """Return the sum of these rows' values in each slice."""
-        return np.bincount(slice_of_row, np.where(rows, values, 0))
+        return np.asarray(np.bincount(slice_of_row, np.where(rows, values, 0)))
 
     def _dispersion(
         self, size: Floats, slice_of_row: Index, rows: Index, count: int

@@ -65,9 +65,9 @@ class Steps:
         if not (positives > 0 and self.negatives > 0):
             return math.nan
         # Scaling by powers of two is exact, and keeps the products in range for any weights.
-        (p, p_scale), (n, n_scale) = math.frexp(positives), math.frexp(self.negatives)
-        pairs = np.ldexp(self.pos, -p_scale) * np.ldexp(outranked, -n_scale)
-        return min(max(float(pairs.sum()) / (p * n), 0.0), 1.0)
+        (pos, pos_scale), (neg, neg_scale) = math.frexp(positives), math.frexp(self.negatives)
+        pairs = np.ldexp(self.pos, -pos_scale) * np.ldexp(outranked, -neg_scale)
+        return min(max(float(pairs.sum()) / (pos * neg), 0.0), 1.0)
 
     def _mean(self, precision: Floats) -> float:
         if not len(self.pos):

@@ -154,5 +154,7 @@ def join(bins: Bins, cuts: NDArray[np.intp]) -> Bins:
     columns = {field.name: getattr(bins, field.name) for field in fields(bins)}
     low, high, is_exact = (columns.pop(name) for name in ("low", "high", "is_exact"))
     with np.errstate(over="ignore"):
-        sums = {k: np.add.reduceat(v, starts) for k, v in columns.items() if v is not None}
+        sums = {
+            key: np.add.reduceat(data, starts) for key, data in columns.items() if data is not None
+        }
     return Bins(low[cuts[1:] - 1], high[starts], **sums, is_exact=is_exact)

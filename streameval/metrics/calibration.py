@@ -76,7 +76,8 @@ def calibrate(bins: Bins, edges: Sequence[float] | None) -> Calibration:
         raise InputTypeError(
             f"edges must list the scores between bands, as [0.1, 0.5], not {edges!r}"
         )
-    cuts = sorted({0.0, 1.0, *(_EDGES if edges is None else (as_share(e, "edge") for e in edges))})
+    inner = _EDGES if edges is None else [as_share(edge, "edge") for edge in edges]
+    cuts = sorted({0.0, 1.0, *inner})
     if reason := _why_undefined(bins):
         return Calibration(math.nan, math.nan, (), 0, bins.is_exact, reason)
     score = _middles(bins)

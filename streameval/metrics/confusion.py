@@ -207,7 +207,7 @@ def _as_count(value: float, cell: str) -> float:
 def _as_amounts(amounts: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
     if not isinstance(amounts, Mapping):
         raise InputTypeError(f"amounts must map tp, fp, fn and tn to sums, not {amounts!r}")
-    sums = tuple((c, as_number(amounts[c], "an amount")) for c in CELLS if c in amounts)
+    sums = tuple((cell, as_number(amounts[cell], "an amount")) for cell in CELLS if cell in amounts)
     if len(sums) < len(amounts):
         raise InputError(f"the keys of amounts must be tp, fp, fn or tn, not {list(amounts)}")
     for cell, value in sums:

@@ -200,7 +200,10 @@ def expected_costs(
     >>> expected_costs({"fraud": 0.2, "ok": 0.8}, {("fraud", "allow"): 100, ("ok", "block"): 20})
     {'allow': 20.0, 'block': 16.0}
     """
-    chances = {c: as_share(p, f"the probability of {c!r}") for c, p in probabilities.items()}
+    chances = {
+        true: as_share(chance, f"the probability of {true!r}")
+        for true, chance in probabilities.items()
+    }
     if chances and abs(sum(chances.values()) - 1) > 0.015:  # allows for figures rounded by hand
         raise InputError(f"the probabilities must add up to 1, not {sum(chances.values()):g}")
     prices: dict[tuple[Class, Class], float] = {}
@@ -213,16 +216,16 @@ def expected_costs(
     if prices_actions(prices) and not any(action in chances for _, action in prices):
         free = {(true, action): 0.0 for _, action in prices for true, _ in prices}
     else:
-        free = {(c, c): 0.0 for c in chances}
+        free = {(true, true): 0.0 for true in chances}
     prices = free | prices
 
     def expected(predicted: Class) -> float:
-        pairs = [(true, predicted) for true, p in chances.items() if p]
+        pairs = [(true, predicted) for true, chance in chances.items() if chance]
         if missing := [pair for pair in pairs if pair not in prices]:
             raise InputError(f"costs has no price for the (true, predicted) pair {missing[0]!r}")
         return math.fsum(chances[pair[0]] * prices[pair] for pair in pairs) if pairs else math.nan
 
-    return {predicted: expected(predicted) for predicted in dict.fromkeys(p for _, p in prices)}
+    return {action: expected(action) for action in dict.fromkeys(action for _, action in prices)}
 
 
 def prices_actions(costs: Mapping[tuple[Any, Any], float]) -> bool:
@@ -243,7 +246,7 @@ def _as_floats(values: ArrayLike, name: str) -> _Values:
     array = np.asarray(values)
     if array.dtype.kind in "biuf":
         return array.astype(np.float64, copy=False)
-    return np.array([as_number(v, name) for v in array.ravel().tolist()]).reshape(array.shape)
+    return np.array([as_number(item, name) for item in array.ravel().tolist()]).reshape(array.shape)
 
 
 def _require(valid: bool | NDArray[np.bool_], values: _Values, name: str, demand: str) -> None:

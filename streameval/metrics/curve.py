@@ -218,7 +218,7 @@ class Curve:
     def at_fpr(self, max: float) -> OperatingPoint:
         """The most recall with an FPR of at most `max`."""
         share = as_fpr(max) * (1 + TIE)
-        index = self._find(lambda c: int(np.searchsorted(c.fp, share * c.fp[-1], "right")) - 1)
+        index = self._find(lambda roc: int(roc.fp.searchsorted(share * roc.fp[-1], "right")) - 1)
         return self._most_recall(index)
 
     def at_recall(self, min: float) -> OperatingPoint:
@@ -252,7 +252,7 @@ class Curve:
         prices = self._cost if cost is None else as_cost(cost)
         if pricing.negatives_can_pay(prices):
             return self._point(pricing.cheapest(self._bins, prices), prices)
-        return self._point(self._find(lambda c: pricing.cheapest(c._bins, prices)), prices)
+        return self._point(self._find(lambda curve: pricing.cheapest(curve._bins, prices)), prices)
 
     @cached_property
     def _pooled(self) -> "tuple[Curve, NDArray[np.intp]] | None":

@@ -37,7 +37,9 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON, with None for undefined."""
-        figures = {k: finite_or_none(v) for k, v in vars(self).items() if k != "interval"}
+        figures = {
+            name: finite_or_none(value) for name, value in vars(self).items() if name != "interval"
+        }
         return {**figures, "interval": [finite_or_none(end) for end in self.interval]}
 
 
@@ -114,7 +116,9 @@ def paired_test(
         return Comparison(math.nan, math.nan, math.nan, math.nan, math.nan, (math.nan, math.nan))
     weight = weight / np.where(positive, weight[positive].max(), weight[~positive].max())
     a, b = _placements(positive, score_a, weight), _placements(positive, score_b, weight)
-    auc_a, auc_b = (float(np.average(v[positive], weights=weight[positive])) for v in (a, b))
+    auc_a, auc_b = (
+        float(np.average(places[positive], weights=weight[positive])) for places in (a, b)
+    )
     variances = []
     for rows, share in zip((positive, ~positive), sampled, strict=True):
         gaps, weights = a[rows] - b[rows], weight[rows]

@@ -57,5 +57,5 @@ def sign_changes(x: Floats, y: Floats, gap: Floats) -> list[tuple[float, float, 
     after = apart[1:][np.diff(gap[apart] > 0)]
     before = after - 1
     along = gap[before] / (gap[before] - gap[after])
-    at_x, at_y = (v[before] + along * (v[after] - v[before]) for v in (x, y))
+    at_x, at_y = (axis[before] + along * (axis[after] - axis[before]) for axis in (x, y))
     return list(zip(at_x.tolist(), at_y.tolist(), (gap[after] > 0).tolist(), strict=True))

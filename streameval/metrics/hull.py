@@ -71,15 +71,16 @@ class Hull:
     def __init__(self, curves: Mapping[str, RocCurve], hard: Collection[str] = ()) -> None:
         """`hard` names the curves that stand for hard classifiers, which have no threshold."""
         self._given, self._hard = list(curves), hard
-        self._curves = {name: c for name, c in curves.items() if c.tp[-1] and c.fp[-1]}
+        self._curves = {name: roc for name, roc in curves.items() if roc.tp[-1] and roc.fp[-1]}
         self._own = [
-            self._choice(name, curve.thresholds[i], curve.fpr[i], curve.tpr[i])
+            self._choice(name, curve.thresholds[corner], curve.fpr[corner], curve.tpr[corner])
             for name, curve in self._curves.items()
-            for i in geometry.upper_hull(curve.fpr, curve.tpr)
+            for corner in geometry.upper_hull(curve.fpr, curve.tpr)
         ]
         ordered = sorted(self._own, key=lambda choice: (choice.fpr, choice.tpr))
-        corners = geometry.upper_hull(*np.array([(c.fpr, c.tpr) for c in ordered]).reshape(-1, 2).T)
-        self._sharing = [[c for c in self._own if _coincide(c, ordered[i])] for i in corners]
+        points = np.array([(choice.fpr, choice.tpr) for choice in ordered]).reshape(-1, 2)
+        corners = [ordered[index] for index in geometry.upper_hull(*points.T)]
+        self._sharing = [[own for own in self._own if _coincide(own, corner)] for corner in corners]
 
     def __repr__(self) -> str:
         return (
@@ -191,7 +192,8 @@ class Hull:
         return _least(choices, TIE * min((abs(mean) for mean, _ in choices), default=0))
 
     def _class_shares(self) -> tuple[float, float]:
-        totals = np.array([(c.tp[-1], c.fp[-1]) for c in self._curves.values()] or [(1.0, 1.0)])
+        ends = [(curve.tp[-1], curve.fp[-1]) for curve in self._curves.values()]
+        totals = np.array(ends or [(1.0, 1.0)])
         shares = totals / totals.sum(axis=1, keepdims=True)
         if not np.allclose(shares, shares[0], rtol=1e-9, atol=0):
             raise InputError(

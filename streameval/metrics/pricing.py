@@ -51,4 +51,5 @@ def _refund_rounding(bins: Bins, cost: Cost) -> float:
     """How far from 0 the cost of payments and the refunds that cancel them may come out."""
     tp, fp, fn, tn = (abs(price.rate) for price in cost._prices)
     classes = (tp + fn, bins.pos_amount), (fp + tn, bins.neg_amount)
-    return 1e-15 * sum(rate * -a[a < 0].sum() for rate, a in classes if rate and a is not None)
+    priced = [(rate, money) for rate, money in classes if rate and money is not None]
+    return 1e-15 * sum(rate * -money[money < 0].sum() for rate, money in priced)

@@ -64,11 +64,12 @@ def _levels(incident: Incident) -> list[str]:
     return [
         f"{name} went from {write(old)} to {estimated}{write(new)}."
         for name, old, new, write in figures
-        if not math.isnan(old + new)
+        if not (math.isnan(old) or math.isnan(new))
     ]
 
 
 def of_finding(finding: Finding, source: str) -> Notification:
+    """Return the message that a finding has started."""
     kind = "failure" if finding.status == "failing" else "warning"
     title = f"{source}: {finding.status}: {finding.kind}"
     return _worded(finding.kind, kind, title, [in_flags(finding.message)])
@@ -81,7 +82,7 @@ def of_passing(subject: str, source: str, report: Report) -> Notification:
 
 
 def inert(words: str) -> str:
-    """Text that no chat or mail program takes for markup or a mention.
+    """Return the text in a form that no chat or mail program takes for markup or a mention.
 
     >>> ascii(inert("<!here> card_not_present"))
     "'\\\\uff1c!here\\\\uff1e card_not_present'"
@@ -89,9 +90,8 @@ def inert(words: str) -> str:
     return _ACTIVE.sub(lambda sign: chr(ord(sign[0]) + _TO_FULL_WIDTH), text.visible(words))
 
 
-def _worded(subject: str, kind: str, title: str, words: list[str]) -> Notification:
-    title, body = (
-        text.shortened(title, _LONGEST_TITLE),
-        text.shortened(" ".join(words), _LONGEST_BODY),
-    )
+def _worded(subject: str, kind: str, title: str, sentences: list[str]) -> Notification:
+    """Return a message whose title and body are short enough, and safe, for any receiver."""
+    title = text.shortened(title, _LONGEST_TITLE)
+    body = text.shortened(" ".join(sentences), _LONGEST_BODY)
     return Notification(subject, kind, inert(title), inert(body))

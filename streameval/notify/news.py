@@ -44,23 +44,32 @@ class News:
             if was_open is None and incident.status != "open":
                 self.is_open[incident.id] = False  # it was over before anyone listened
             else:
-                self._tell_incident(incident, [id for id in incident.alarms if id in harms])
+                own_harms = [alarm for alarm in incident.alarms if alarm in harms]
+                self._tell_incident(incident, own_harms)
         self._tell_findings()
         self._end_the_rest()
 
     def _tell_incident(self, incident: Incident, harms: list[str]) -> None:
-        known = [id for id in harms if id in self._was_open]
-        subjects = [id for id in known if self._was_open[id]]
+        """Add the messages for an incident's start and its end, unless they were told before.
+
+        `harms` are the ids of its alarms of harm, under any of which it may have been told.
+        """
+        told = [alarm for alarm in harms if alarm in self._was_open]
+        subjects = [alarm for alarm in told if self._was_open[alarm]]
         is_open = incident.status == "open"
-        if not subjects and (is_open or not known):
+        if not subjects and (is_open or not told):
             subjects = [incident.id]
             self.messages.append(messages.of_incident(self._report, incident, self._source, "open"))
-        self.is_open |= dict.fromkeys(known, False) | dict.fromkeys(subjects, is_open)
+        self.is_open |= dict.fromkeys(told, False) | dict.fromkeys(subjects, is_open)
         if subjects and not is_open:
             end = messages.of_incident(self._report, incident, self._source, incident.status)
             self.messages += [replace(end, subject=subject) for subject in subjects]
 
     def _tell_findings(self) -> None:
+        """Add a message for each kind of finding that is new, and keep the others open.
+
+        A shift is not told if one of its alarms is an open subject already.
+        """
         report = self._report
         told_shifts = [
             alarm.id
@@ -78,6 +87,7 @@ class News:
                 self.last_seen[kind] = report.rows.scored + report.rows.unlabelled
 
     def _end_the_rest(self) -> None:
+        """Add an end for each subject that was open, and that the report no longer has."""
         for subject, was_open in self._was_open.items():
             if was_open and subject not in self.is_open:
                 self.messages.append(messages.of_passing(subject, self._source, self._report))

@@ -59,7 +59,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Outbox:
-    """A value: each change gives a new one, which the caller saves.
+    """The messages that wait to be sent. Each change gives a new outbox, which the caller saves.
 
     `is_open` and `last_seen` are those of News. The first is None until the first report. `keys`
     has the key of each open subject.
@@ -85,11 +85,16 @@ class Outbox:
         return type(self)(news.is_open, tuple(unsent[-MOST_UNSENT:]), count, news.last_seen, keys)
 
     def without(self, subjects: Collection[str]) -> Self:
-        """Without the starts of these acknowledged incidents. An end stays, to close a page."""
-        unsent = tuple(
-            it for it in self.unsent if it.message.is_end or it.message.subject not in subjects
+        """Return the outbox without the starts of these acknowledged incidents.
+
+        An end stays, as it may have to close a page.
+        """
+        kept = (
+            unsent
+            for unsent in self.unsent
+            if unsent.message.is_end or unsent.message.subject not in subjects
         )
-        return replace(self, unsent=unsent)
+        return replace(self, unsent=tuple(kept))
 
     def due_to(self, receiver: str) -> list[Unsent]:
         """Return the messages that a receiver lacks: the oldest first, and any set back last."""
@@ -116,9 +121,9 @@ class Outbox:
         return replace(self, unsent=tuple(kept))
 
     def for_only(self, receivers: Collection[str]) -> Self:
-        """Without the messages that each of these receivers has had."""
-        unsent = tuple(it for it in self.unsent if not set(receivers) <= set(it.sent_to))
-        return replace(self, unsent=unsent)
+        """Return the outbox with only the messages that one of these receivers still lacks."""
+        kept = (unsent for unsent in self.unsent if not set(receivers) <= set(unsent.sent_to))
+        return replace(self, unsent=tuple(kept))
 
     def to_state(self) -> State:
         return asdict(self)

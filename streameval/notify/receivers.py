@@ -1,4 +1,9 @@
-"""Receivers: the Apprise URLs that messages go to. Each is a secret, and is known by its number."""
+"""Receivers: the Apprise URLs that messages go to. Each is a secret, and is known by its number.
+
+A URL holds a password or a token, so it is never saved, logged or shown in an error. Each message
+is sent on a thread of its own, so that a receiver which hangs holds up the rows for at most
+SECONDS.
+"""
 
 import hashlib
 import hmac
@@ -51,6 +56,7 @@ class Receiver:
                 return
 
     def _load_plugin(self) -> None:
+        """Set up Apprise's plug-in for the URL, or raise InputError if it has none."""
         apprise = _apprise()
         # With a limit, Apprise would send on threads of its own, which Python waits for at exit.
         asset = apprise.AppriseAsset(service_timeout=0, async_mode=False)

@@ -101,7 +101,9 @@ class Fields:
     @property
     def dimensions(self) -> list[Name]:
         """What a Monitor calls the segments' dimensions, and the version's."""
-        names = [UNNAMED if name == NO_SEGMENT else name for name in self.segment if name]
+        names: list[Name] = [
+            UNNAMED if name == NO_SEGMENT else name for name in self.segment if name
+        ]
         return [*names, VERSION] if self.model_version else names
 
     def layout(self) -> dict[str, Any]:

@@ -14,6 +14,6 @@ def take(columns: Columns, rows: Array | slice) -> Columns:
 
 
 def interleave(parts: list[Columns], by: str) -> Columns:
-    """The rows of all parts, in order of one column."""
+    """Return the rows of all parts, sorted by the column `by`."""
     joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return take(joined, np.argsort(joined[by], kind="stable"))

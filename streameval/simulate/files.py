@@ -19,7 +19,7 @@ _TICK_SECONDS = 0.1
 
 
 def paths(folder: Path, kind: str) -> tuple[Path, Path, Path]:
-    """Where the predictions, the labels and the true change points go."""
+    """Return the paths of the predictions, the labels and the true change points."""
     return folder / f"predictions.{kind}", folder / f"labels.{kind}", folder / "changes.json"
 
 
@@ -28,7 +28,8 @@ def write_folder(stream: Stream, folder: Path, kind: str, speed: float | None) -
     pieces = _pieces(stream, speed)
     predictions_path, labels_path, changes_path = paths(folder, kind)
     folder.mkdir(parents=True, exist_ok=True)
-    changes_path.write_text(json.dumps([c.to_dict() for c in stream.changes], indent=2) + "\n")
+    changes = [change.to_dict() for change in stream.changes]
+    changes_path.write_text(json.dumps(changes, indent=2) + "\n")
     with predictions_path.open("wb") as predictions, labels_path.open("wb") as labels:
         if kind == "parquet":
             pa.parquet.write_table(_table(stream.predictions), predictions)
@@ -46,6 +47,7 @@ def write_feed(stream: Stream, output: BinaryIO, speed: float | None) -> None:
 
 
 def _pieces(stream: Stream, speed: float | None) -> Iterator[Stream]:
+    """Return the stream by the day or, at a `speed`, in pieces of about one tick of real time."""
     seconds = timedelta(days=1).total_seconds()
     if speed is not None and speed > 0:
         seconds = min(seconds, max(0.001, speed * _TICK_SECONDS))
@@ -65,13 +67,12 @@ def _write_lines(
 
 def _table(columns: Columns) -> pa.Table:
     utc = pa.timestamp("us", "UTC")
-    return pa.table(
-        {n: pa.array(c, utc if c.dtype.kind == "M" else None) for n, c in columns.items()}
-    )
+    arrays = [pa.array(data, utc if data.dtype.kind == "M" else None) for data in columns.values()]
+    return pa.table(arrays, list(columns))
 
 
 def _text(column: np.ndarray) -> pa.Array:
-    """Times as ISO text, and other values as they are."""
+    """Return a column for Arrow to write: times as ISO text, and other values as they are."""
     if column.dtype.kind != "M":
         return pa.array(column)
     text = pa.array(column.astype("datetime64[ms]")).cast(pa.string())
@@ -86,9 +87,10 @@ def _csv_lines(columns: dict[str, pa.Array]) -> bytes:
 
 
 def _json_lines(columns: dict[str, pa.Array]) -> bytes:
-    """Joined in Arrow, for speed. No simulated name or value needs escaping."""
+    """Return the rows as JSON Lines. Arrow joins them, as no simulated text needs escaping."""
     parts: list[str | pa.Array] = []
     for name, column in columns.items():
         quote = '"' if pa.types.is_string(column.type) else ""
-        parts += [f'{"," if parts else "{"}"{name}":{quote}', column.cast(pa.string()), quote]
+        opening = "," if parts else "{"
+        parts += [f'{opening}"{name}":{quote}', column.cast(pa.string()), quote]
     return "".join(pc.binary_join_element_wise(*parts, "}\n", "").to_pylist()).encode()

@@ -1,4 +1,4 @@
-"""Puts traffic, models and labels together into a stream."""
+"""`transactions`: draws the traffic, scores it, draws its labels, and returns them as a Stream."""
 
 import math
 from datetime import UTC, datetime, timedelta
@@ -8,7 +8,7 @@ import numpy as np
 from streameval.errors import InputError, option
 from streameval.evaluation.times import DAY, as_datetime, as_time
 from streameval.simulate import models
-from streameval.simulate.columns import Array, take
+from streameval.simulate.columns import Array, Columns, take
 from streameval.simulate.labels import draw_labels
 from streameval.simulate.scenarios import Change, Scenario
 from streameval.simulate.stream import Stream
@@ -79,9 +79,7 @@ def transactions(
     labels = draw_labels(
         label_rng, rows, alert, fraud_rate=fraud_rate, max_delay=label_days, withdrawn=withdrawn
     )
-    delay = np.full(len(score), float(label_days))  # silence says "honest" only in the end
-    delay[labels["row"]] = 0
-    np.maximum.at(delay, labels["row"], labels["day"] - rows["day"][labels["row"]])
+    label_delay = _label_delay(rows["day"], labels, label_days)
     labels = take(labels, labels["day"] < days)
 
     return Stream(
@@ -105,7 +103,7 @@ def transactions(
         changes=_changes(plan, start, days, rows["day"]),
         start=start,
         end=start + timedelta(days=days),
-        label_delay=(delay * (DAY / 1000)).round().astype("timedelta64[ms]"),
+        label_delay=label_delay,
     )
 
 
@@ -137,21 +135,26 @@ def _check_size(days: float, per_day: float, fraud_rate: float, plan: Scenario) 
     if (rows := math.ceil(days * per_day * (1 + wave) + crowd)) > _MAX_ROWS:
         raise InputError(
             f"{rows:,} transactions are too many: a stream is held in memory, and has at most "
-            f"{_MAX_ROWS:,}. Lower ",
-            option("days"),
-            " or ",
-            option("per_day"),
-            ".",
+            f"{_MAX_ROWS:,}. Lower " + option("days") + " or " + option("per_day") + "."
         )
 
 
+def _label_delay(day: Array, labels: Columns, label_days: float) -> Array:
+    """Return how long each row waits for its last label, or `label_days` if it never gets one."""
+    delay = np.full(len(day), float(label_days))
+    delay[labels["row"]] = 0
+    np.maximum.at(delay, labels["row"], labels["day"] - day[labels["row"]])
+    return np.asarray(delay * (DAY / 1000)).round().astype("timedelta64[ms]")
+
+
 def _times(start_us: int, day: Array) -> Array:
-    """Cut to whole milliseconds from the start, as a payment log would have them."""
+    """Return days since the start as times, in whole milliseconds as a payment log has them."""
     milliseconds = (day * (DAY / 1000)).astype(np.int64)
     return (start_us + 1000 * milliseconds).astype("datetime64[us]")
 
 
 def _changes(plan: Scenario, start: datetime, days: float, day: Array) -> tuple[Change, ...]:
+    """Return the true change points: the scenario's onset, and its end if that is in the stream."""
     if plan.name == "none":
         return ()
 

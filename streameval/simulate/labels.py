@@ -1,4 +1,9 @@
-"""When the truth comes out: fast for alerts, slowly for missed fraud, never for the rest."""
+"""Simulated labels, and when each one arrives.
+
+An alert is reviewed within hours. Fraud that the champion missed is charged back after days or
+weeks. An honest payment that was passed gets no label, unless it is charged back by mistake, and
+then a second label clears it later.
+"""
 
 import numpy as np
 from numpy.random import Generator
@@ -19,9 +24,10 @@ def draw_labels(
     max_delay: float,
     withdrawn: float | None,
 ) -> Columns:
-    """Every label (`row`, `label`, `day`) in order of arrival, each within `max_delay` days.
+    """Return every label's `row`, `label` and `day`, in order of arrival.
 
-    A row's last label is the truth, and a row with none is honest.
+    Each comes within `max_delay` days. A row's last label is the truth, and a row with none is
+    honest. `alert` marks the rows that the champion flagged.
     """
     day, fraud = rows["day"], rows["fraud"]
     # Every row draws its own luck, so that later rows have no bearing on its labels.
@@ -51,8 +57,11 @@ def draw_labels(
 
 
 def _chance_of_mistake(fraud_rate: float, withdrawn: float | None) -> float:
-    """The chance that an honest payment is charged back, for that share of all chargebacks to be
-    withdrawn while the champion is healthy. No scenario changes it."""
+    """Return the chance that an honest payment is charged back by mistake.
+
+    It is set so that the share `withdrawn` of all chargebacks are mistakes while the champion is
+    healthy. No scenario changes it.
+    """
     if withdrawn is None:
         return _MISTAKEN_PER_FRAUD * fraud_rate
     true_chargebacks_per_honest_payment = _USUALLY_MISSED * fraud_rate / (1 - fraud_rate)

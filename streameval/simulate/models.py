@@ -9,7 +9,10 @@ ALERT_THRESHOLD = 0.5
 
 
 def champion(rows: Columns, scenario: Scenario) -> Array:
-    """Leans on the device, and ignores logins."""
+    """Return the champion's scores. It leans on the device and ignores logins.
+
+    The scenarios of decay and of shift act on this model alone.
+    """
     day = rows["day"]
     evidence = _blend(rows, spend=1.0, distance=1.7, device=2.7)
     # Decay trades signal for noise of equal variance. Honest payments then score as they did,
@@ -21,13 +24,13 @@ def champion(rows: Columns, scenario: Scenario) -> Array:
 
 
 def challenger(rows: Columns) -> Array:
-    """Also watches logins, and payments in quick succession."""
+    """Return the challenger's scores. It also watches logins, and payments in quick succession."""
     evidence = _blend(rows, spend=1.0, distance=1.2, device=1.8, login=1.8)
     return _probability(evidence + 0.8 * np.exp(-rows["hours_since_last"] / 2))
 
 
 def features(rows: Columns) -> Columns:
-    """What the models saw, for a learner to train on."""
+    """Return what the models saw, for a learner to train on."""
     return {
         "amount": rows["amount"],
         "unusual_amount": rows["spend"],
@@ -39,7 +42,7 @@ def features(rows: Columns) -> Columns:
 
 
 def _blend(rows: Columns, **weights: float) -> Array:
-    """A weighted sum of signals that is standard normal for honest payments."""
+    """Return a weighted sum of signals that is standard normal for honest payments."""
     total = sum(weight * rows[name] for name, weight in weights.items())
     return np.asarray(total / np.linalg.norm(list(weights.values())))
 

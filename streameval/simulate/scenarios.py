@@ -41,10 +41,10 @@ SCENARIOS: Mapping[str, str] = MappingProxyType(
 
 @dataclass(frozen=True)
 class Change:
-    """A true change point. `row` is the first row at or after `time`, counted from 0, and `kind`
-    is the kind of alarm that names the change rightly.
+    """A true change point. `row` is the first row at or after `time`, counted from 0.
 
-    Where a scenario ends, the stream changes to the scenario "none", whose `kind` is empty.
+    `kind` is the kind of alarm that names the change rightly. Where a scenario ends, the stream
+    changes to the scenario "none", whose `kind` is empty.
     """
 
     scenario: str
@@ -75,6 +75,7 @@ class Scenario:
         repair_day: float | None,
         days: float,
     ) -> "Scenario":
+        """Check the arguments of `transactions`, and fill in the defaults of those left out."""
         if name not in _KINDS:
             raise InputError(f"unknown scenario {name!r}: choose one of {', '.join(_KINDS)}")
         if name == "none" and (strength, change_day, repair_day) != (None, None, None):
@@ -115,11 +116,11 @@ class Scenario:
         return _HOLIDAY_EXTRA_TRAFFIC if self.name == "holiday" else 0.0
 
     def is_in_force(self, day: Array) -> Array:
-        """Whether it has begun and not yet ended, at each time."""
+        """Return whether the scenario has begun and not yet ended, at each time."""
         return (day >= self.first_day) & (day < self.last_day)
 
     def effect(self, name: str, day: Array) -> Array:
-        """The strength of scenario `name` at each time: 0 unless this is it and it is in force."""
+        """Return the strength of scenario `name` at each time: 0 unless it is in force."""
         if name != self.name:
             return np.zeros(len(day))
         first_strength = 0.0 if name == "gradual-decay" else self.strength

@@ -61,7 +61,7 @@ class Stream:
         return len(self.truth)
 
     def __iter__(self) -> Iterator[tuple[dict[str, float], bool]]:
-        """Each transaction's features and true label, as a river dataset gives them."""
+        """Yield each transaction's features and true label, as a river dataset does."""
         for first in range(0, len(self), _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
             columns = [column[rows].tolist() for column in self.features.values()]
@@ -69,7 +69,7 @@ class Stream:
                 yield dict(zip(self.features, values, strict=True)), bool(fraud)
 
     def payments(self) -> Iterator[tuple[Payment, bool]]:
-        """The same river dataset, whose rows also have a `time`, an `amount` and a label `delay`.
+        """Yield the same pairs, with a `time`, an `amount` and a label `delay` on the features.
 
         Pass `time=lambda x: x.time` and `delay=lambda x, y: x.delay` to a test-then-train loop.
         """
@@ -77,9 +77,10 @@ class Stream:
             raise InputError("this stream was made without label_delay")
         facts = self.predictions["time"], self.predictions["amount"], self.label_delay
         for (features, fraud), when, amount, delay in zip(self, *facts, strict=True):
-            x = Payment(features)
-            x.time, x.amount, x.delay = when.item().replace(tzinfo=UTC), float(amount), delay.item()
-            yield x, fraud
+            payment = Payment(features)
+            payment.time = when.item().replace(tzinfo=UTC)
+            payment.amount, payment.delay = float(amount), delay.item()
+            yield payment, fraud
 
     def feed(self, monitor: "Monitor", *, dimension: str = "segment") -> None:
         """Give a monitor both models' predictions and the labels, with channels as segments.
@@ -102,7 +103,7 @@ class Stream:
     def replay(
         self, step: str | timedelta = "1h", *, speed: float | None = None
     ) -> Iterator["Stream"]:
-        """The stream in consecutive pieces, each `step` long.
+        """Yield the stream in consecutive pieces, each `step` long.
 
         With `speed`, in simulated seconds per real second, a piece comes only once its time has
         passed. A slow consumer gets the pieces it missed without a pause, and so catches up.

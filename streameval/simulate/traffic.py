@@ -64,7 +64,7 @@ def draw_traffic(
     start_weekday: float,
     scenario: Scenario,
 ) -> Columns:
-    """All payments in time order. A scenario changes none of those that come before it."""
+    """Return all payments in time order. A scenario changes none of those that come before it."""
     people_rng, honest_rng, fraud_rng, wave_rng = rng.spawn(4)
     people = Population.draw(people_rng, per_day)
     bursts = per_day * fraud_rate / _MEAN_BURST
@@ -100,7 +100,10 @@ def draw_traffic(
 def _arrivals(
     rng: Generator, per_day: float, days: float, start_weekday: float, swing: float
 ) -> Array:
-    """Sorted Poisson times, with a daily and weekly rhythm and some luck from day to day."""
+    """Return sorted Poisson times, with a daily and weekly rhythm and some luck from day to day.
+
+    `swing` is how far the rate rises above its mean at the busiest hour, as a share of the mean.
+    """
     hours = np.arange(-24 * _WARM_UP_DAYS, math.ceil(24 * days))
     clock = start_weekday + (hours + 0.5) / 24
     daily = 1 + swing * np.cos(2 * np.pi * (clock - _BUSIEST_HOUR / 24))
@@ -124,7 +127,7 @@ def _fraud(
     scenario: Scenario,
     is_takeover: bool = False,
 ) -> Columns:
-    """Bursts of payments that share a card, a channel and a manner."""
+    """Return a burst of payments from each `first_day`, sharing a card, a channel and a manner."""
     bursts = len(first_day)
     size = rng.geometric(1 / _MEAN_BURST, bursts)
     elapsed = rng.exponential(_MEAN_GAP_DAYS, size.sum()).cumsum()
@@ -140,7 +143,8 @@ def _fraud(
     blatancy[is_new] = 0
     shifts = {name: shift * blatancy for name, shift in _SIGNAL_SHIFTS.items()}
     shifts["login"][is_new] = _NEW_PATTERN_LOGIN_SHIFT
-    shifts["spend"] += _TAKEOVER_SPEND_SHIFT * is_takeover  # and these take larger sums too
+    if is_takeover:  # which takes larger sums too
+        shifts["spend"] += _TAKEOVER_SPEND_SHIFT
 
     rows = _payments(rng, people, day, card, channel, dict(shifts))
     return {**rows, "fraud": np.ones(len(day), dtype=bool)}
@@ -154,6 +158,7 @@ def _payments(
     channel: Array,
     shifts: dict[str, Array | float],
 ) -> Columns:
+    """Return a payment at each `day`, with a merchant, an amount, and signals moved by `shifts`."""
     size = len(day)
     signals = {name: rng.standard_normal(size) + shift for name, shift in shifts.items()}
     rank = rng.choice(_MERCHANTS_PER_CHANNEL, size, p=people.merchant_share)
@@ -171,7 +176,7 @@ def _payments(
 
 
 def _hours_since_last(card: Array, day: Array) -> Array:
-    """Hours since the card's previous payment, up to 6. Looks only backwards, as a model must."""
+    """Return the hours since each card's previous payment, up to 6."""
     order = np.argsort(card, kind="stable")
     gaps = 24 * np.diff(day[order], prepend=0)
     gaps[np.diff(card[order], prepend=-1) != 0] = np.inf

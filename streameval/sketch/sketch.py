@@ -75,7 +75,8 @@ class ScoreSketch:
         for start in range(0, len(score), step):
             part = slice(start, start + step)
             new._wait(
-                positive[part], *(c if c is None else c[part] for c in (score, weight, amount))
+                positive[part],
+                *(data if data is None else data[part] for data in (score, weight, amount)),
             )
         return new
 
@@ -154,7 +155,7 @@ class ScoreSketch:
 
     def _wait(self, positive: NDArray[np.bool_], *columns: Any) -> None:
         self._waiting = tuple(
-            (*waiting, tuple(c if c is None else c[mask] for c in columns))
+            (*waiting, tuple(data if data is None else data[mask] for data in columns))
             for waiting, mask in zip(self._waiting, (~positive, positive), strict=True)
         )
         self._waiting_rows += len(positive)
@@ -197,6 +198,8 @@ def _concatenated(parts: tuple[_Unsorted, ...]) -> _Unsorted:
         if all(column is None for column in columns):
             return None
         both = zip(scores, columns, strict=True)
-        return np.concatenate([np.full(len(s), default) if c is None else c for s, c in both])
+        return np.concatenate(
+            [np.full(len(score), default) if column is None else column for score, column in both]
+        )
 
     return np.concatenate(scores), join(weights, 1.0), join(amounts, 0.0)

@@ -35,9 +35,11 @@ def rounded_cells(
     """A confusion matrix's exact sums, each rounded once, times `factor`."""
 
     def floats(sums: list[int]) -> list[float]:
-        return [units / ONE * factor if n else 0.0 for units, n in zip(sums, rows, strict=True)]
+        cells = zip(sums, rows, strict=True)
+        return [units / ONE * factor if count else 0.0 for units, count in cells]
 
-    return [max(it, 0.0) for it in floats(weight)], floats(money) if with_amount == rows else None
+    weights = [max(total, 0.0) for total in floats(weight)]
+    return weights, floats(money) if with_amount == rows else None
 
 
 def exact_sums(values: Floats, group: NDArray[np.intp], groups: int) -> list[int]:

@@ -1,4 +1,11 @@
-"""The state behind an evaluator: all rows, a window of them, or all with the old ones faded."""
+"""The state behind an evaluator: all rows, a window of them, or all with the old ones faded.
+
+base.py         View, which takes in rows and chooses the quickest way to each figure
+whole.py        all rows, in a sketch of bounded size
+faded.py        the same, with each row's weight halving as it ages
+window.py       the newest rows, kept whole
+membership.py   the check that a row which is to be reverted was ever added
+"""
 
 from streameval.evaluation.settings import Settings
 from streameval.evaluation.views.base import View
@@ -11,7 +18,7 @@ __all__ = ["View", "make_view"]
 
 
 def make_view(settings: Settings, state: State | None = None) -> View:
-    """The view that the settings call for: empty, or as it was when it gave this state."""
+    """Return the view that the settings call for: empty, or restored from a saved `state`."""
     view = (Window if settings.window else Faded if settings.half_life else Whole)(settings)
     if state:
         view.restore(state)

@@ -1,4 +1,12 @@
-"""What every view shares: taking in rows, and choosing the quickest way to each figure."""
+"""What every view shares: taking in rows, and choosing the quickest way to each figure.
+
+A view works with three objects of the kernel, which sketch/interface.py describes. The *log* takes
+single rows and records each change. The *tree* and the *matrix* follow those changes, to keep the
+areas and the confusion matrix up to date. Either may *decline* a read by returning None, and the
+view then builds a new one or falls back on NumPy.
+
+A row's *place* is its time if the window or the half-life is a duration, and otherwise its number.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,6 +16,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
+from streameval.evaluation.figures import Basis
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.settings import Settings
 from streameval.evaluation.snapshot import Reading, Snapshot
@@ -105,6 +114,7 @@ class View(ABC):
         return self._read(lambda source: source.roc_auc()) if value is None else value
 
     def average_precision(self, stepwise: bool = False) -> float:
+        """Return AP. If `stepwise`, its last digits do not depend on how rows were batched."""
         value = self.tree.average_precision(stepwise) if self.tree else None
         # The first read of a new tree takes linear time in any case.
         return self._read(_stepwise_average_precision) if value is None else value
@@ -117,7 +127,10 @@ class View(ABC):
         return self._from_matrix(lambda matrix: matrix.total_cost())
 
     def point(self, rule: str, *value: float) -> OperatingPoint:
-        """What the Curve method of this name gives, from a detailed tree if there can be one."""
+        """Return what the Curve method called `rule` gives, but from the tree where that can be.
+
+        Only a *detailed* tree, which is built with a matrix, knows operating points.
+        """
         found: Point | None = None
         if self._kernel.HAS_DETAILS:
             found = getattr(self.tree, rule)(*value) if self.tree else None
@@ -136,10 +149,10 @@ class View(ABC):
         return Summary(self.settings, self._sketch(), self._current_totals(), self._fading())
 
     def reading(self) -> Reading:
-        """The cheap figures. They are kept, so how the rows were batched must not show in them."""
+        """Return the cheap figures. A trace keeps them, so batching must not show in them."""
         areas = self.roc_auc(), self.average_precision(stepwise=True), self.is_exact
         rows = self._from_matrix(lambda matrix: matrix.rows())
-        return Reading.of_areas(rows, self.confusion(), self.settings.prices, *areas)
+        return Reading.from_basis(Basis(rows, self.confusion(), self.settings.prices, *areas))
 
     def snapshot(self) -> Snapshot:
         now = self._version
@@ -170,11 +183,11 @@ class View(ABC):
 
     @abstractmethod
     def _sketch(self) -> ScoreSketch:
-        """A sketch of every row that is in the view now."""
+        """Return a sketch of every row that is in the view now."""
 
     @abstractmethod
     def _size(self) -> int:
-        """About how many bins the sketch has, at no cost."""
+        """Return about how many bins the sketch has, without building it."""
 
     @property
     def _version(self) -> int:
@@ -182,11 +195,11 @@ class View(ABC):
         return self.log.pushed + self.log.reverted + self._edits
 
     def _fading(self) -> float:
-        """What the stored weights must be multiplied by."""
+        """Return what the stored weights must be multiplied by."""
         return 1.0
 
     def _placed(self, rows: Rows) -> Rows:
-        """The rows that weigh something, with their place in the stream as `row`."""
+        """Return the rows whose weight is not 0, with their place in the stream as `row`."""
         if rows.weight is not None and not rows.weight.all():
             rows = rows.take(rows.weight > 0)
         if self.log.timed:
@@ -196,11 +209,15 @@ class View(ABC):
         return rows
 
     def _few(self) -> int:
-        """How many rows the tree can follow in the time that NumPy takes to start anew."""
+        """Return how many rows the tree can follow in the time that NumPy takes to start anew."""
         return self._size() // 16 + 64
 
     def _read(self, figure: Callable[[Tree | Steps], float | None]) -> float:
-        """A figure that the tree could not give, from a new tree or from NumPy."""
+        """Return an area that the tree could not give, from a new tree or from NumPy.
+
+        A tree is built only if few rows have changed since the last read, which suggests that more
+        such reads will come, and if the last tree did not just decline.
+        """
         last, now = self._last_read, self._version
         steps = last[1] if last and last[0] == now else None
         declined, self.tree = self.tree is not None, None
@@ -217,6 +234,7 @@ class View(ABC):
         return math.nan if value is None else value
 
     def _from_matrix(self, figure: Callable[[Matrix], T | None]) -> T:
+        """Return a figure from the matrix, which is built anew if it is absent or declines."""
         value = figure(self.matrix) if self.matrix else None
         if value is None:
             self.matrix = self._new_matrix()
@@ -232,7 +250,7 @@ class View(ABC):
         return self._kernel.Tree(self.log, *sketch.tallies, sketch.max_bins or 2**62, matrix)
 
     def _follow(self) -> Tree | None:
-        """The tree, brought up to date, if there still is one."""
+        """Bring the tree up to date and return it, or return None if it cannot follow."""
         if self.tree and not self.tree.follow():
             self.tree = None
         return self.tree

@@ -31,7 +31,7 @@ class Faded(Whole):
         self.log.origin = self._whole_half_lives(self.log.newest)
 
     def merge(self, other: Self) -> None:
-        """By time, the two streams are interleaved. By rows, the other comes after this one."""
+        """Add the other's rows: interleaved if fading is by time, and otherwise after ours."""
         if other is self:
             other = type(self)(self.settings)
             other.restore(self.to_state())
@@ -68,12 +68,15 @@ class Faded(Whole):
         return 1 / self._growth(self.log.newest)
 
     def _growth(self, place: int) -> float:
+        """Return the factor by which the stored weight of a row at this place is grown."""
         return math.exp2((place - self.log.origin) / self.log.half_life)
 
     def _whole_half_lives(self, place: int) -> int:
+        """Return a place rounded down to a whole number of half-lives."""
         return place - place % self.log.half_life
 
     def _move_to(self, place: int) -> None:
+        """Make this place the newest if it is, and move the origin before weights overflow."""
         log = self.log
         log.newest = max(log.newest, place)
         if log.newest - log.origin >= MOST_DOUBLINGS * log.half_life:

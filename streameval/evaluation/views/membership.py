@@ -1,4 +1,8 @@
-"""Whether a row can have been added, judged from the sums that it would be part of."""
+"""The check, for `Evaluator.revert`, of whether a row can have been added.
+
+The rows themselves are not kept, only sums for each class and score: of rows, weights, squared
+weights and money. A row passes if taking it out of those leaves sums that real rows could have.
+"""
 
 import math
 from collections.abc import Iterator
@@ -14,10 +18,11 @@ _SLACK = 1e-9
 
 
 def was_added(undoing: PackedRows, totals: Totals, sketch: ScoreSketch, log: Log) -> bool:
-    """Whether the one row that `undoing` takes back leaves sums that real rows could have."""
+    """Return whether the one row that `undoing` takes back leaves sums that rows could have."""
     _, _, weight, amount, cell = undoing.item()
     with_amount = totals.rows_with_amount[cell]
-    if not (totals.rows[cell] - with_amount if math.isnan(amount) else with_amount):
+    rows_like_it = totals.rows[cell] - with_amount if math.isnan(amount) else with_amount
+    if not rows_like_it:
         return False
     parts = [*_in_bin(undoing, sketch, log), _part(weight, amount)]
     counts, weights, squares, money = zip(*parts, strict=True)
@@ -33,6 +38,7 @@ def was_added(undoing: PackedRows, totals: Totals, sketch: ScoreSketch, log: Log
 
 
 def _cancels(terms: tuple[float, ...]) -> bool:
+    """Return whether the terms add up to 0, but for rounding."""
     return abs(math.fsum(terms)) <= _SLACK * max(map(abs, terms))
 
 
@@ -40,12 +46,13 @@ _Part = tuple[int, float, float, float]  # rows, weight, squared weight, money
 
 
 def _part(weight: float, amount: float) -> _Part:
+    """Return what one row adds to the sums. A negative weight takes it away."""
     money = 0.0 if math.isnan(amount) else weight * amount
     return (1 if weight > 0 else -1), weight, weight * abs(weight), money
 
 
 def _in_bin(row: PackedRows, sketch: ScoreSketch, log: Log) -> Iterator[_Part]:
-    """What the sketch and the log hold of this row's class, in its score's bin."""
+    """Yield the sums that the sketch and the log hold for this row's class and score."""
     positive = bool(row["cell"][0] >= 2)
     tally = sketch.tallies[positive]
     key = score_keys(row["score"], tally.level)[0]
@@ -54,9 +61,10 @@ def _in_bin(row: PackedRows, sketch: ScoreSketch, log: Log) -> Iterator[_Part]:
         rows = int(tally.rows[index])
         unweighted = {"weight": (rows, 0.0), "squares": (rows, 0.0), "amount": (0.0, 0.0)}
         sums = unweighted | {name: pairs[:, index].tolist() for name, pairs in tally.sums.items()}
+        # The sketch keeps each sum as two floats, the second for what the first has rounded away.
         yield from zip((rows, 0), *sums.values(), strict=True)
     for logged in ring.pieces(log.held):
         same_bin = logged[score_keys(logged["score"], tally.level) == key].tolist()
-        yield from (
-            _part(w, amount) for _, _, w, amount, cell in same_bin if (cell >= 2) == positive
-        )
+        for _, _, weight, amount, cell in same_bin:
+            if (cell >= 2) == positive:
+                yield _part(weight, amount)

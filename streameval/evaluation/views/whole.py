@@ -37,9 +37,13 @@ class Whole(View):
         return (self._scores.least_level if self._follow() else self._sketch().level) == 0
 
     def holds(self, row: Rows) -> bool:
-        """Whether one row may have been added, as far as its cell and its bin can show."""
-        most = self._scores.max_bins
-        may_coarsen = most and not self._follow() and self._size() > most
+        """Return whether one row may have been added, as far as its cell and its bin can show.
+
+        A detailed tree can check reverts by itself. One is built once the checks by NumPy have
+        taken about as long as that would.
+        """
+        max_bins = self._scores.max_bins
+        may_coarsen = max_bins and not self._follow() and self._size() > max_bins
         if may_coarsen or len(self.log.held) >= _MOST_LOGGED // 4:
             self._sketch()
         self._checks += 1
@@ -60,6 +64,7 @@ class Whole(View):
         """Rows have no place here."""
 
     def _add(self, rows: Rows) -> None:
+        """Add many rows to the sketch at once, or a few to the log, where the tree follows them."""
         if len(rows) > (self._few() if self._follow() else 1):
             self.tree = self.matrix = None
             self._become(self.summary().plus(rows))
@@ -90,6 +95,7 @@ class Whole(View):
         return self._totals.plus_packed(ring.read(self.log.held))
 
     def _sketch(self) -> ScoreSketch:
+        """Move the rows that wait in the log into the sketch, and return it."""
         held = self.log.held
         if len(held):
             rows, totals = Rows.unpacked(ring.read(held)), self._current_totals()

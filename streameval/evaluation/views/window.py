@@ -45,6 +45,7 @@ class Window(View):
         return True
 
     def _advance(self, batch: Rows) -> None:
+        """Move the window on to the newest of these rows, and drop the rows that leave it."""
         assert batch.row is not None
         log = self.log
         newest = np.maximum(np.maximum.accumulate(batch.row), log.newest)
@@ -75,6 +76,7 @@ class Window(View):
             ring.write(self.log.changes, rows)
 
     def _add_unordered(self, rows: PackedRows) -> None:
+        """Put rows on the heap or, if it is full, sort them and the heap in among the others."""
         log = self.log
         if not log.unordered.extend(rows):
             every = _in_order(_net(np.concatenate([*self._pieces(), rows])))
@@ -84,14 +86,16 @@ class Window(View):
         ring.write(log.changes, rows)
 
     def _pieces(self) -> list[PackedRows]:
-        """Every row that is held, those that take another back included."""
+        """Return all rows held, with those that take another back. The heap's come last."""
         return [*ring.pieces(self.log.held), self.log.unordered.rows[: self.log.unordered.size]]
 
     def _net_pieces(self) -> list[PackedRows]:
+        """Return the rows that are held and have not been taken back."""
         pieces = self._pieces()
         return [_net(np.concatenate(pieces))] if (pieces[-1]["weight"] < 0).any() else pieces
 
     def _inside(self, batch: Rows) -> PackedRows:
+        """Return those of the rows whose place is in the window, packed."""
         assert batch.row is not None
         inside = batch.row > self.log.newest - self.log.window
         return (batch if inside.all() else batch.take(inside)).packed(self.settings.threshold)
@@ -127,7 +131,7 @@ def _in_order(rows: PackedRows) -> PackedRows:
 
 
 def _net(rows: PackedRows) -> PackedRows:
-    """Without the rows of negative weight, and without one like each that it takes back."""
+    """Return the rows without those of negative weight, nor the ones that those take back."""
     leaving = rows["weight"] < 0
     if not leaving.any():
         return rows
@@ -141,5 +145,5 @@ def _net(rows: PackedRows) -> PackedRows:
 
 
 def _identity(row: tuple[int, float, float, float, int]) -> tuple[float | None, ...]:
-    """A row as a key, which a NaN amount would spoil."""
+    """Return a row as a dict key. A NaN amount becomes None, as NaN does not equal itself."""
     return tuple(value if value == value else None for value in row)

@@ -19,7 +19,7 @@ class Weights:
 
     def __init__(self, tally: Tally) -> None:
         keys, (high, lost) = tally.keys.tolist(), tally.pairs("weight").tolist()
-        units = [to_units(a) + to_units(b) for a, b in zip(high, lost, strict=True)]
+        units = [to_units(main) + to_units(rest) for main, rest in zip(high, lost, strict=True)]
         self.at = SortedDict(zip(keys, units, strict=True))
         self.total = sum(units)
         self._rows: dict[float, int] = dict(zip(keys, tally.rows.tolist(), strict=True))
@@ -57,7 +57,8 @@ class Weights:
     def _cut_blocks(self) -> None:
         keys = list(self.at)
         units = [self.at[key] for key in keys]
-        sums = [0, *(sum(units[i : i + _BLOCK]) for i in range(0, len(keys) or 1, _BLOCK))]
+        starts = range(0, len(keys) or 1, _BLOCK)
+        sums = [0, *(sum(units[start : start + _BLOCK]) for start in starts)]
         for node in range(1, len(sums)):
             if (parent := node + (node & -node)) < len(sums):
                 sums[parent] += sums[node]
