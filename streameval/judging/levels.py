@@ -72,7 +72,7 @@ def least_recent_length(reading: Reading) -> int:
 def recent_start(reading: Reading) -> int:
     """Return where the newest rows begin: far enough back to hold enough of each class."""
     least, every = least_recent_length(reading), reading.counts(Scope())
-    counts = next((each for each in every[::-1] if each.scale.step * 4 <= least), every[0])
+    counts = next((fine for fine in every[::-1] if fine.scale.step * 4 <= least), every[0])
     is_enough = np.ones(len(counts.starts), bool)
     for events in (counts.positives, counts.rows.minus(counts.positives)):
         weight, squares = (
@@ -84,12 +84,6 @@ def recent_start(reading: Reading) -> int:
     is_too_long = reading.is_timed & (length >= _LONGEST_RECENT)
     starts = counts.starts[(is_enough & (length >= least)) | is_too_long]
     return max(int(starts.max(initial=counts.starts[0])), reading.triangle.extent[0])
-
-
-def finest_from(reading: Reading, scope: Scope, place: int) -> Counts:
-    """Return a scope's counts on the finest scale that still has every row from a place on."""
-    every = reading.counts(scope)
-    return next((counts for counts in every if reading.holds(counts, place)), every[-1])
 
 
 def measured(counts: Counts, steps: Mask) -> tuple[Figure, Figure]:
@@ -125,7 +119,7 @@ def measured(counts: Counts, steps: Mask) -> tuple[Figure, Figure]:
 
 def rows_per_entity(counts: Counts, steps: Mask) -> float:
     """Return how many times fewer the positives of some steps tell, as an entity counts once."""
-    squares = max(counts.positives.squares @ steps[counts.positives.step], 1e-9)
+    squares = max(float(counts.positives.squares @ steps[counts.positives.step]), 1e-9)
     cards = np.bincount(counts.cards.band, counts.cards.weight * steps[counts.cards.step], BUCKETS)
     return float(squares_by_entity(np.array(squares), cards.astype(float)) / squares)
 
