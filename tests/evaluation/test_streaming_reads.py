@@ -35,7 +35,7 @@ def compiled(monkeypatch):
 
 def points(source, threshold, share, k):
     found = source.at_threshold(threshold), source.at_top(k), source.cheapest()
-    return [it.to_dict() for it in (*found, source.at_fpr(share), source.at_recall(share))]
+    return [point.to_dict() for point in (*found, source.at_fpr(share), source.at_recall(share))]
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=str)
@@ -56,13 +56,17 @@ def test_operating_points_equal_the_curves(compiled, kind, rows, cost, threshold
             assert points(ev, at, share, k) == close(points(ev.curve(), at, share, k), 1e-9)
 
 
-@pytest.mark.parametrize("digits", [1, 3, 15])
+@pytest.fixture(scope="module", params=[1, 3, 15], ids="{} digits".format)
+def long_stream(request):
+    return naive.long_stream(7, 9000, digits=request.param, prevalence=0.1)
+
+
 @pytest.mark.parametrize(
     "kind", [{}, {"max_bins": 700}, {"window": 2500}, {"window": "900s"}], ids=str
 )
-def test_operating_points_of_a_long_stream_keep_one_tree(compiled, kind, digits):
+def test_operating_points_of_a_long_stream_keep_one_tree(compiled, kind, long_stream):
     ev, trees = se.Evaluator(cost=COSTS[2], **kind), []
-    for count, row in enumerate(naive.long_stream(7, 9000, digits=digits, prevalence=0.1)):
+    for count, row in enumerate(long_stream):
         feed_one(ev, row)
         ev.cheapest()
         if not trees or ev._view.tree is not trees[-1]:
@@ -76,7 +80,7 @@ def test_operating_points_of_a_long_stream_keep_one_tree(compiled, kind, digits)
 def test_both_kernels_give_operating_points_and_word_bad_values(kernel):
     ev = se.Evaluator(cost=se.Cost(fp=1, fn=10))
     ev.update_many([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1])
-    assert [it["threshold"] for it in points(ev, 0.5, 0.5, 2)] == [0.5, 0.6, 0.4, 0.4, 0.9]
+    assert [point["threshold"] for point in points(ev, 0.5, 0.5, 2)] == [0.5, 0.6, 0.4, 0.4, 0.9]
     for read, value, words in [
         (ev.at_fpr, 5, "write 5% as 0.05"),
         (ev.at_recall, -1, "least recall"),
