@@ -5,12 +5,13 @@
     kills    runs that are killed at random, or that meet a full disk
 
 `growth --days 30 --per-day 1000000` is the large job. Every part stops at a wrong answer.
+It needs Linux.
 """
 
 import argparse
 import json
 import math
-import os
+import re
 import resource
 import shutil
 import subprocess
@@ -18,7 +19,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,13 @@ OPTIONS = [
     "--cost-fp",
     "5",
 ]
+
+# The peak that the system gives for a child process may be its parent's.
+_TELLING_ITS_MEMORY = """
+import atexit, runpy, sys
+atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
+runpy.run_module("streameval", run_name="__main__")
+"""
 
 
 class Day(NamedTuple):
@@ -89,22 +97,17 @@ def write_days(folder: Path, days: int, per_day: int) -> Iterator[Day]:
 
 
 def command(*arguments: object) -> list[str]:
-    return [sys.executable, "-m", "streameval", "evaluate", "--json", *map(str, arguments)]
+    return [sys.executable, "-c", _TELLING_ITS_MEMORY, "evaluate", "--json", *map(str, arguments)]
 
 
 def evaluate(*arguments: object) -> tuple[dict, float, float]:
     """Return a run's report, its seconds and its peak memory in MB."""
     start = time.perf_counter()
-    with (
-        TemporaryFile() as notices,
-        subprocess.Popen(command(*arguments), stdout=subprocess.PIPE, stderr=notices) as process,
-    ):
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        notices.seek(0)
-        assert status == 0, notices.read().decode()
-    bytes_per_unit = 1 if sys.platform == "darwin" else 1_024
-    return json.loads(output), time.perf_counter() - start, usage.ru_maxrss * bytes_per_unit / 1e6
+    done = subprocess.run(command(*arguments), capture_output=True, text=True)
+    seconds = time.perf_counter() - start
+    assert done.returncode == 0, done.stderr
+    kibibytes = int(re.search(r"VmHWM:\s*(\d+)", done.stderr)[1])
+    return json.loads(done.stdout), seconds, kibibytes * 1_024 / 1e6
 
 
 def check(report: dict, day: Day) -> None:

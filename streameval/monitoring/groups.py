@@ -49,11 +49,11 @@ class _SummaryOnDisk(ClusteredSummary):
         return summary
 
     @cached_property
-    def sketch(self) -> Any:  # type: ignore[override]
+    def sketch(self) -> Any:
         return self._read().sketch
 
     @cached_property
-    def tables(self) -> Any:  # type: ignore[override]
+    def tables(self) -> Any:
         return self._read().tables
 
 

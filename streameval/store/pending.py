@@ -339,7 +339,7 @@ class ChunkIndex:
             rows = self._database.execute(query, (bucket * _FRAGMENTS, (bucket + 1) * _FRAGMENTS))
             entries = _entries(blob for (blob,) in rows)
             sought = keys[part] % 2**_TAG_BITS
-            found.update(entries[_is_among(entries >> _CHUNK_BITS, sought)].tolist())
+            found.update(entries[_is_among(_tags(entries), sought)].tolist())
             self._buckets_read += 1
         return sorted({entry & _CHUNK_MASK for entry in found})
 
@@ -393,7 +393,7 @@ class ChunkIndex:
         entries = _entries(blob for _, blob in rows)
         buckets = np.array([place // _FRAGMENTS for place, _ in rows], np.uint64)
         buckets = buckets.repeat([len(blob) // 8 for _, blob in rows])
-        return buckets << _TAG_BITS | entries >> _CHUNK_BITS, entries & _CHUNK_MASK
+        return buckets << np.uint64(_TAG_BITS) | _tags(entries), entries & _CHUNK_MASK
 
     def _write(self, database: Database, keys: Hashes, chunks: Hashes) -> None:
         entries = (keys << _CHUNK_BITS | chunks).astype("<u8")
@@ -409,6 +409,10 @@ def _by_bucket(keys: Hashes) -> Iterator[tuple[int, slice]]:
     buckets = (keys >> _TAG_BITS).astype(np.int64)
     starts = np.flatnonzero(np.diff(buckets, prepend=-1, append=-1)).tolist()
     return ((int(buckets[start]), slice(start, end)) for start, end in pairwise(starts))
+
+
+def _tags(entries: Hashes) -> Hashes:
+    return entries >> np.uint64(_CHUNK_BITS)
 
 
 def _is_among(tags: Hashes, sought: Hashes) -> Index:

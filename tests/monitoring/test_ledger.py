@@ -140,7 +140,7 @@ def test_every_kind_of_row_is_counted():
         "labels_read": 12, "labels_matched": 2, "labels_repeated": 1, "labels_overruled": 1,
         "labels_waiting": 1, "labels_orphaned": 1, "labels_too_late": 1, "labels_empty": 1,
         "labels_after_as_of": 1, "labels_invalid": 3,
-        "late": 0, "assumed_negative": 0, "pending": 1,
+        "late": 0, "assumed_negative": 0, "pending": 1, "reused": 1, "replaced": 0,
     }  # fmt: skip
 
 

@@ -90,7 +90,7 @@ def test_every_form_reads_alike(form, way):
 
 def test_several_files_may_differ_in_form():
     reordered = FRAME[["segment", "label", "score"]].to_csv(index=False).upper()
-    rows = read([FORMS["decimal commas"], FORMS["parquet"], HEADER, reordered])
+    rows = read([FORMS["decimal commas"], FORMS["parquet"], HEADER, reordered], id="")
     assert rows["score"] == EXPECTED["score"] * 3
     with pytest.raises(ValueError, match="file1: no column 'score'"):
         read([CLEAN, "probability,label\n0.5,1\n"])

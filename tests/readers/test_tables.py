@@ -28,7 +28,7 @@ def test_every_data_file_of_a_folder_is_read(tmp_path):
         write(tmp_path / name)
     for name in ("_SUCCESS", ".part-0.parquet.crc", "README.md", "model.metadata.json"):
         (tmp_path / name).write_text("no rows")
-    report = se.evaluate(tmp_path)
+    report = se.evaluate(tmp_path, id="")  # as the files are alike
     assert report.overall.n == 6
     assert any("left out" in note and "'README.md'" in note for note in report.notes)
 
@@ -55,7 +55,8 @@ def test_only_the_files_that_a_spark_stream_committed_count(tmp_path):
         write(path := tmp_path / f"day=1/part-{number}.parquet")
         entry = json.dumps({"path": path.as_uri(), "action": "add"}, separators=",:")
         (tmp_path / "_spark_metadata" / batch).write_text(f"v1\n{entry}")
-    assert [se.evaluate(folder).overall.n for folder in (tmp_path, tmp_path / "day=1")] == [4, 4]
+    for folder in (tmp_path, tmp_path / "day=1"):
+        assert se.evaluate(folder, id="").overall.n == 4
 
 
 @pytest.fixture
@@ -88,7 +89,7 @@ def test_the_files_of_a_delta_table_are_not_read_as_a_folder(delta):
 
 
 def test_the_files_of_a_delta_table_get_a_notice_if_they_are_named(delta):
-    notes = se.evaluate(sorted(delta.glob("shop=*/*.parquet"))).notes
+    notes = se.evaluate(sorted(delta.glob("shop=*/*.parquet")), id="").notes
     assert sum("may hold deleted rows" in note for note in notes) == 1
 
 
