@@ -1,12 +1,13 @@
 """What a release stored opens for good, and carries on to the reports that it would have given."""
 
+from contextlib import closing
 from itertools import pairwise
 
 import pytest
 from sklearn.metrics import roc_auc_score
 
 import streameval as se
-from streameval import migration
+from streameval.store.file import StateFile
 from tests.compatibility import scenarios
 from tests.compatibility.scenarios import (
     END,
@@ -171,7 +172,9 @@ def test_a_daily_jobs_outbox_tells_an_open_incidents_start_once(folder, tmp_path
 @from_format_2
 def test_a_daily_jobs_outbox_resolves_every_old_subject_and_starts_none_again(folder, tmp_path):
     def outbox():
-        return migration.read(state.read_bytes(), "job")["job"]["outbox"]
+        with closing(StateFile(state)) as file:
+            file.read_monitor()
+            return file.job["outbox"]
 
     state = unpack(folder / "job.state.xz", tmp_path)
     before = outbox()
