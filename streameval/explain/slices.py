@@ -31,7 +31,7 @@ _MUCH_THE_SAME = 0.8  # a pair with this share of one value's rows is named by t
 _UNEVEN = 2  # a slice must get this many times its even odds of the excess, to be worth naming
 
 
-def _unit_of(values: Floats) -> float:
+def unit_of(values: Floats) -> float:
     """Return a power of two near the largest of the values in size.
 
     Weights and amounts may be so large or small that their squares overflow or vanish. Dividing by
@@ -119,7 +119,7 @@ class Search:
         Each entity counts as one event. Where the earlier steps vary more than that explains, as
         with bursts and no entities, the variance grows to match.
         """
-        unit = _unit_of(harm)
+        unit = unit_of(harm)
         harm, is_before = harm / unit, ~self.is_after
         by_entity = (np.bincount(self.bursts[side], harm[side]) for side in self._sides)
         variance_after, variance_before = (sums @ sums for sums in by_entity)
@@ -133,7 +133,7 @@ class Search:
     def excess(self, harm: Floats, rows: Mask, shares: Floats) -> float:
         """Return how much more harm a slice's `rows` did in the later span than is usual for it."""
         earlier = np.where(self.is_after, 0, harm)
-        overall, unit = earlier.sum(), _unit_of(earlier)
+        overall, unit = earlier.sum(), unit_of(earlier)
         one_row = (earlier / unit) @ earlier / (overall / unit) if overall else 0.0  # as a prior
         usual = _at_later_traffic(earlier @ rows, shares, overall, one_row)
         return float(harm @ (rows & self.is_after) - usual)
@@ -185,7 +185,7 @@ class Search:
 
         harm, count = measure.size * measure.repeats, shares.shape[1]
         harmful = np.flatnonzero(harm)
-        unit = _unit_of(measure.size[harmful])
+        unit = unit_of(measure.size[harmful])
         after, before = (self._by_slice(harm / unit, side, slice_of_row) for side in self._sides)
         total_after, total_before = after.sum(), before.sum()
         if not total_after:

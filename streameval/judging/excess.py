@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streameval.explain import Explanation, Outcomes
+from streameval.explain.slices import unit_of
 from streameval.judging.counts import Counts, Events
 from streameval.judging.reading import Reading
 from streameval.judging.scales import WEEK
@@ -90,9 +91,10 @@ def _error(cost: Floats, volume: Floats, span: Mask, reference: Mask) -> float:
     The variance is taken from step to step, so that no trend counts. A span with few steps varies
     at least as the reference does, for the part of the cost that is known.
     """
-    strays = cost[0] - cost[1]
+    unit = unit_of(cost)
+    strays = (cost[0] - cost[1]) / unit
     own, earlier = (np.diff(strays[steps]) for steps in (span, reference))
     share = volume[span].sum() / volume[reference].sum()
     known = min(abs(ratio(cost[1, span].sum(), share * cost[0, reference].sum())), 1)
     usual = earlier @ earlier / 2 * share * np.nan_to_num(known, nan=1)
-    return math.sqrt(max(own @ own / 2, usual) + share * usual)
+    return unit * math.sqrt(max(own @ own / 2, usual) + share * usual)

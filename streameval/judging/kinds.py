@@ -122,9 +122,11 @@ class Ranking(Kind):
         )
         weight = windows.positives.weight
         if counts.silence_is_negative and counts.is_late:
-            negatives = negatives - _unreported(windows)[..., None] * positives
+            negatives = negatives * (1 - _unreported_share(windows))
         size = weight**2 / windows.entity_squares
         loss, variance = misranked(positives, negatives, size, windows.negatives.size)
+        # Few negatives limit what a window can tell as much as few positives do.
+        size = 1 / (1 / size + 1 / windows.negatives.size)
         return Readings.of(loss, variance, size, weight, windows.negatives.weight)
 
     def by_step(
@@ -347,11 +349,11 @@ def misranked(
     return loss, spread / size + other_spread / other_size
 
 
-def _unreported(windows: Windows) -> Floats:
-    """Return, by band and length, the positives that a window lacks for each one that it has.
+def _unreported_share(windows: Windows) -> Floats:
+    """Return the share of the negatives that are positives yet to be reported.
 
-    They pass for negatives until they are reported. Where positives are common, more of them would
-    then look like a worse ranking.
+    It is by band, length and last step. Where positives are common, more of them would otherwise
+    look like a worse ranking. A window is taken to lack as many more than usual as it already has.
     """
     counts, positives = windows.counts, windows.counts.positives
     lacking = ((positives.age - windows.lag) / windows.lengths[:, None]).clip(0, 1)
@@ -359,7 +361,11 @@ def _unreported(windows: Windows) -> Floats:
         np.transpose([np.bincount(positives.band, line, len(counts.keys)) for line in weights])
         for weights in (lacking * positives.weight, (1 - lacking) * positives.weight)
     )
-    return np.asarray(to_come.clip(0) / (known.clip(0) + 1))
+    rows = counts.by_band(counts.rows, np.ones(len(counts.starts), bool))[:, None]
+    usual_share = to_come.clip(0) / ((rows - known).clip(0) + 1)
+    usually_known = windows.rows * (known.sum(0) / rows.sum())[:, None]
+    times_usual = windows.positives.weight / usually_known.clip(_SLIGHT)
+    return np.asarray((usual_share[..., None] * times_usual).clip(0, 1))
 
 
 def _costs(counts: Counts, prices: Floats) -> tuple[Floats, Floats]:

@@ -123,8 +123,8 @@ class Reading:
         if needs_labels and self.has_label_times:
             place = self.label_clock - offset
             is_over = step == DAY and self._share_of_daily_labels(place) >= _NEARLY_ALL
-        elif needs_labels and self._undated_wait:
-            place, is_over = max(newest, self.label_clock) - self._undated_wait - offset, False
+        elif needs_labels and self.triangle.maturity:  # each label may take as long as that
+            place, is_over = max(newest, self.label_clock) - self.triangle.maturity - offset, False
         else:
             place = max(newest, self.label_clock) - offset
             is_over = (newest - offset) % step == 0 and newest >= self.label_clock  # it is a date
@@ -165,16 +165,6 @@ class Reading:
         is_by_label = np.count_nonzero((positives > 1e-9) & (negatives > 1e-9)) <= 1
         is_telling = min(positives.sum(), negatives.sum()) >= _FEWEST_POSITIVES
         return bool((is_by_score and len(counts.keys) > 2) or (is_by_label and is_telling))
-
-    @cached_property
-    def _undated_wait(self) -> int:
-        """How long labels with no times may take: the maturity, unless the young rows have them."""
-        maturity = self.triangle.maturity
-        if not (maturity and self.counts(Scope())):
-            return maturity or 0
-        counts = self.finest_from(Scope(), self.end - maturity)
-        share = counts.labelled_share(counts.ends > self.end - maturity)
-        return 0 if share >= _NEARLY_ALL else maturity
 
     def _share_of_daily_labels(self, place: int) -> float:
         """Return the share of a day's labels that have usually come in the hours up to a place."""

@@ -31,6 +31,7 @@ _ROWS_IN_A_DAY = (200, 20_000)  # the least and the most that a day counts for i
 _FEWEST_TRIES = 50  # of a window of any length, for each false alarm
 _PLAIN = 10  # times the default `min_change`
 _WINDOWS_SINCE = 2  # whole ones, to know where such windows have been since the onset
+_NEXT_TO_NONE = 0.25  # of the gap that raised an alarm
 _SURELY = 2.5  # standard errors past half way back
 _LONGEST_RHYTHM = 4 * DAY  # a shorter alarm may have been a weekend, so its rows stay usual
 _NEW_LEVEL_TIME, _NEW_LEVEL_ROWS = 30 * DAY, 500_000  # after which a harmless change is the norm
@@ -281,44 +282,56 @@ class Watch:
         return min(ends, key=lambda end: end[0], default=None)
 
     def _is_back(self, alarm: AlarmRecord, series: Series, comparison: Comparison) -> Mask:
-        """Return which windows show that an alarm's figure has recovered."""
+        """Return which windows show that an alarm's figure has recovered.
+
+        Such a window reads as usual. It must also be surely half way back from where the figure has
+        been, unless the windows since the alarm have failed to bear it out.
+        """
         value, variance, size = series.readings[:3]
+        length = series.windows.lengths[:, None, None] * series.counts.scale.step
+        is_as_long = length >= (alarm.window or WEEK * self.is_timed)
         is_inside = series.is_comparable & (series.starts >= alarm.onset)
-        usual, error = comparison.usual, comparison.error
-        # If the rows before the onset are gone, the alarm itself still knows their level.
-        if alarm.is_inherited or self.series(alarm.cut)[-1].counts.starts[0] >= alarm.onset:
-            is_unknown = np.isnan(usual)
-            usual = np.where(is_unknown, alarm.before, usual)
-            error = np.where(is_unknown, np.sqrt(variance), error)
+
+        # Where the rows before the onset are too few or gone, the alarm still knows their level.
+        coarsest = self.series(alarm.cut)[-1].counts
+        is_gone = alarm.is_inherited or coarsest.starts[0] >= alarm.onset
+        is_own = (length == alarm.window) & (series.counts is coarsest)
+        stands_in = np.isnan(comparison.usual) & (is_gone | is_own)
+        usual = np.where(stands_in, alarm.before, comparison.usual)
+        error = np.where(stands_in, np.sqrt(variance), comparison.error)
         gap = (value - usual) * alarm.direction
+
+        def change(gap: Floats) -> Floats:
+            changed = usual + alarm.direction * gap
+            return self.kind.change(usual, changed, series.readings.base) * alarm.direction
+
+        def earlier_means(chosen: Mask, *terms: Floats) -> list[Floats]:
+            """Return each term's mean over the chosen earlier windows, or NaN if they are few."""
+            weight = np.where(np.isnan(gap), 0, series.novelty(chosen) * size)
+            weighted = [weight * np.nan_to_num(term) for term in terms]
+            total, *sums = series.earlier(np.array([weight, *weighted]))
+            return [np.where(total >= _WINDOWS_SINCE * size, one / total, np.nan) for one in sums]
 
         # Late labels show less of a change in a short window. So each length has its own gap to
         # close, and its own variance, from the windows since the onset. Until there are enough of
         # those, a window that is as long as the one that raised the alarm has that one's gap.
-        weight = np.where(np.isnan(gap), 0, series.novelty(is_inside) * size)
-        terms = [weight, weight * np.nan_to_num(gap), weight * (variance * size + value**2)]
-        total, gaps, squares = series.earlier(np.array(terms))
-        is_known = total >= _WINDOWS_SINCE * size
-        length = series.windows.lengths[:, None, None] * series.counts.scale.step
-        is_as_long = length >= (alarm.window or WEEK * self.is_timed)
-        at_first, since = is_as_long * abs(alarm.after - alarm.before), gaps / total
-        # If they show next to none of that gap, the alarm was false, and has it to close.
-        change_since = self.kind.change(
-            usual, usual + alarm.direction * since, series.readings.base
-        )
-        is_known &= (since > at_first / 4) & (change_since * alarm.direction > self.min_change / 2)
+        at_first = np.where(is_as_long, abs(alarm.after - alarm.before), 0.0)
+        since, squares = earlier_means(is_inside, gap, variance * size + value**2)
+        is_known = (since > _NEXT_TO_NONE * at_first) & (change(since) > self.min_change / 2)
         to_close = np.where(is_known, since, at_first)
         changed = usual + alarm.direction * to_close
         changed_variance = np.where(
-            is_known, (squares / total - changed**2) / size, error**2 * np.abs(changed / usual)
+            is_known, (squares - changed**2) / size, error**2 * np.abs(changed / usual)
         )
         half_way_variance = (error**2 + np.fmax(changed_variance, error**2)) / 2
-        error = np.sqrt(half_way_variance * comparison.dispersion)
+        half_way_error = np.sqrt(half_way_variance * comparison.dispersion)
+        is_half_way = to_close / 2 - gap.clip(0) > _SURELY * half_way_error
 
-        change = self.kind.change(usual, value, series.readings.base) * alarm.direction
-        is_usual = (change < self.min_change) | (gap < comparison.error)
-        is_back = is_usual & (to_close / 2 - gap.clip(0) > _SURELY * error)
-        return np.asarray(is_inside & is_back[..., 0])
+        # The window that raised the alarm was picked for its gap, so only later ones can test it.
+        [afterwards] = earlier_means(is_inside & (series.starts >= alarm.raised), gap)
+        was_false = is_as_long & (afterwards < _NEXT_TO_NONE * at_first)
+        is_usual = (change(gap) < self.min_change) | (gap < error)
+        return np.asarray(is_inside & (is_usual & (is_half_way | was_false))[..., 0])
 
 
 def _serves(

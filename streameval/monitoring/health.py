@@ -116,6 +116,7 @@ def _could_miss(report: Report, standing: Standing) -> float:
 def _of_standing(
     report: Report, reading: Reading, standing: Standing, could_miss: float
 ) -> Iterator[Finding]:
+    now, reference = report.now, report.reference
     if window := standing.below:
         basis = " at this label age" if window.growth > 1 else ""
         yield Finding(
@@ -124,6 +125,13 @@ def _of_standing(
             f"against {window.usual:.3f} for the reference{basis}. That is beyond chance, but not "
             "yet beyond how far this stream may wander. Look at the newest mistakes.",
         )  # fmt: skip
+    elif now and reference and now.roc_auc.interval[1] < reference.roc_auc - HELD:
+        why = "No alarm bears that out yet."
+        if reading.triangle.maturity and not reading.has_label_times:
+            why = "Their labels have no times, so the alarms wait until these rows are mature."
+        words = f"The newest rows come to ROC-AUC {now.roc_auc.value:.3f}, against "
+        words += f"{reference.roc_auc:.3f} for the reference. {why} Look at the newest mistakes."
+        yield Finding("below_reference", "warning", words)
     elif could_miss > MOST_MISSED:
         words = f"The newest rows do not rule out a fall in ROC-AUC of {could_miss:.2f}."
         yield Finding("not_enough_data", "unknown", f"{words} Wait for more labelled rows.")

@@ -16,7 +16,7 @@ def frame():
 
 
 def explanation(frame, weight=1.0, money=1.0):
-    monitor = se.Monitor(cost=se.Cost(fp=5 * money, fn="amount"), drift=False)
+    monitor = se.Monitor(cost=se.Cost(fp=5 * money, fn="amount"))
     monitor.add_predictions(
         frame["score"],
         label=frame["fraud"],

@@ -328,10 +328,11 @@ def test_a_segment_stays_broken_once_its_reference_is_gone_and_can_still_recover
     assert (report.health.status, report.incidents[-1].status) == ("ok", "recovered")
 
 
-def test_a_maturity_does_not_hold_up_rows_that_all_have_their_labels():
+def test_a_fall_is_a_warning_while_the_alarms_wait_for_labels_with_no_times():
     report = fed(log(60, 300, broken=(40, 60)), maturity="30d").report()
-    assert report.health.status == "failing"
-    assert day_of(report.incidents[0].onset_time) == pytest.approx(40, abs=1)
+    assert findings(report) == ["below_reference"]
+    assert "the alarms wait" in report.health.findings[0].message
+    assert fed(log(80, 300, broken=(40, 80)), maturity="30d").report().health.status == "failing"
 
 
 @pytest.mark.parametrize("span", ["2024-01-01/2024-02-01", "2026-01-01/2026-02-01"])
@@ -386,3 +387,17 @@ def test_no_recall_mixes_two_thresholds():
     assert report.now.recall.value == pytest.approx(0.24, abs=0.07)
     report = fed(rows[rows["day"] >= 33], monitor).report()
     assert report.reference.recall == pytest.approx(0.24, abs=0.03)
+
+
+def test_a_week_whose_positives_are_reported_early_does_not_rank_backwards():
+    rows = log(400, 8, prevalence=0.3, seed=1)
+    rng = np.random.default_rng(1)
+    is_early = rows["day"].between(300, 307)
+    rows.loc[is_early, "label"] = rng.random(is_early.sum()) < 0.5
+    rows.loc[is_early, "score"] = rng.normal(size=is_early.sum()) + 2.3 * rows["label"][is_early]
+    delay = np.where(is_early, 0, rng.exponential(25, len(rows)).clip(max=89)) * DAY
+    monitor = se.Monitor(threshold=1.5, silence="negative", maturity="90d")
+    monitor.add_predictions(rows["score"], id=rows.index, time=rows["time"])
+    found = rows["label"] & (rows["time"] + delay < START + 400 * DAY)
+    monitor.add_labels(rows.index[found], label_time=(rows["time"] + delay)[found])
+    assert "ranking" not in kinds(monitor.report().alarms)
