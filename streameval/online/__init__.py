@@ -1,4 +1,12 @@
-"""streameval inside river: metrics, test-then-train loops, and wrappers that decide by a rule."""
+"""streameval inside river: metrics, test-then-train loops, and wrappers that decide by a rule.
+
+Test-then-train scores each row before the model learns from it, so no row is held out.
+
+    metrics                  ROCAUC, AveragePrecision and MeanCost, for river's own loops
+    loop, report             our loops: `prequential` yields snapshots, `evaluate` gives a Report
+    run, schedule, models    what both loops share: the steps, the delays and the calls to a model
+    adaptive, minimum_cost   wrappers that decide by a threshold rule, or by expected cost
+"""
 
 from streameval.online.adaptive import AdaptiveThreshold
 from streameval.online.loop import prequential

@@ -1,4 +1,8 @@
-"""A classifier whose threshold follows a rule, such as 1% FPR, over its newest labelled rows."""
+"""A classifier whose threshold follows a rule, such as 1% FPR, over its newest labelled rows.
+
+It keeps those rows in a windowed Evaluator, and asks that for the rule's threshold after each one.
+The private properties at the end are river's protocol for wrappers.
+"""
 
 import math
 from collections.abc import Iterator
@@ -79,7 +83,10 @@ class AdaptiveThreshold(Thresholded, base.Wrapper[Any], base.Classifier):
         self.threshold = Settings.threshold if fixed is None else fixed
 
     def learn_one(self, x: Features, y: Any = None, **kwargs: Any) -> None:
-        """A detector under an "alert-rate" rule needs no `y`. A weight `w` is only for training."""
+        """Score the row, move the threshold, and then train the wrapped model.
+
+        A detector under an "alert-rate" rule needs no `y`. A weight `w` is used only for training.
+        """
         if y is None and not (self._is_detector and self._method == "at_alert_rate"):
             raise InputError("learn_one needs a label, but for a detector under 'alert-rate'")
         weight = {"w": kwargs.pop("w")} if "w" in kwargs else {}
@@ -95,14 +102,14 @@ class AdaptiveThreshold(Thresholded, base.Wrapper[Any], base.Classifier):
             self._negative = y
 
     def score_one(self, x: Features, **kwargs: Any) -> float | None:
-        """The score that is held against the threshold, or None while the model has none."""
+        """Return the score that is compared with the threshold, or None if there is none yet."""
         if self._is_detector:
             return float(self.classifier.score_one(x, **kwargs))
         probabilities = self.classifier.predict_proba_one(x, **kwargs)
         return positive_probability(probabilities, self._labels) if probabilities else None
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
-        """The wrapped classifier's probabilities. A detector has none."""
+        """Return the wrapped classifier's probabilities. A detector has none, and raises."""
         if self._is_detector:
             raise NotImplementedError("an anomaly detector gives no probabilities; use score_one")
         answer = Decided(self.classifier.predict_proba_one(x, **kwargs))
@@ -111,7 +118,7 @@ class AdaptiveThreshold(Thresholded, base.Wrapper[Any], base.Classifier):
         return answer
 
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
-        """The positive class if the score reaches the threshold. None while there is no score."""
+        """Return the class that the threshold picks, or None while there is no score."""
         score = self.score_one(x, **kwargs)
         return None if score is None else self._label(score)
 
@@ -119,6 +126,7 @@ class AdaptiveThreshold(Thresholded, base.Wrapper[Any], base.Classifier):
         return self.pos_val if score >= self.threshold else self._negative
 
     def _retune(self) -> None:
+        """Set the threshold by the rule. All but "alert-rate" need both classes in the window."""
         recent = self._recent
         if self._method == "at_alert_rate":
             top = math.floor(self._arguments[0] * recent.n * (1 + TIE))

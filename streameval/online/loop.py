@@ -1,4 +1,8 @@
-"""Test-then-train over a river dataset, with snapshots as it goes."""
+"""`prequential`: test-then-train over a river dataset, with snapshots as it goes.
+
+A `Run` scores the rows and trains the models. This module counts its rows, in batches, into one
+view for each model. A view keeps the figures of all rows, of a window or of faded rows.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -83,7 +87,7 @@ def prequential(
 
 
 class _Views:
-    """A view for each model of a run."""
+    """The running figures of each model of a run."""
 
     def __init__(self, run: Run, settings: Settings) -> None:
         self._run, self._settings = run, settings
@@ -92,6 +96,7 @@ class _Views:
     def over(
         self, dataset: Iterable[Any], progress: bool | None, every: float
     ) -> Iterator[dict[str, Snapshot]]:
+        """Go through the dataset, and yield snapshots after each `every` rows and at the end."""
         run = self._run
         for count in run.over(dataset, progress, every, _BATCH):
             if count % every == 0:
@@ -107,7 +112,11 @@ class _Views:
         return {name: view.snapshot() for name, view in self._views.items()}
 
     def _flush(self) -> None:
-        """Predictions move the window on; a label then counts in its own row's place."""
+        """Count the run's new rows in every view.
+
+        Predictions go in first, without labels, and move the window on. Each label that has come
+        then counts in its own row's place.
+        """
         scored, labelled = self._run.take()
         answered = labelled.answered()
         for model, view in enumerate(self._views.values()):
@@ -115,6 +124,7 @@ class _Views:
             view.add(self._batch(model, answered, labelled=True))
 
     def _batch(self, model: int, rows: Examples, labelled: bool) -> Rows:
+        """Return checked rows with the scores and decisions of the model at this index."""
         try:
             batch, _ = read_rows(
                 self._settings,
@@ -126,8 +136,6 @@ class _Views:
             )
         except RowError as error:
             raise rows.placed(error) from None
-        return replace(
-            batch,
-            row=np.array(rows.column("place"), np.int64),
-            decision=np.array([-1 if it is None else it for it in rows.decisions(model)], np.int8),
-        )
+        decisions = [-1 if decision is None else decision for decision in rows.decisions(model)]
+        places = np.array(rows.column("place"), np.int64)
+        return replace(batch, row=places, decision=np.array(decisions, np.int8))

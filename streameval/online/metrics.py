@@ -1,4 +1,8 @@
-"""Exact ROC-AUC, average precision and mean cost, as river metrics."""
+"""Exact ROC-AUC, average precision and mean cost, as river metrics.
+
+Each metric wraps an Evaluator, which does the counting. The work here is to turn whatever river
+passes as a prediction (probabilities by class, a score or a label) into one score.
+"""
 
 import math
 from collections.abc import Mapping
@@ -76,7 +80,7 @@ class _Metric(BinaryMetric):
         return isinstance(model, base.Classifier) or is_detector(model)
 
     def is_better_than(self, other: Any) -> bool:
-        """Any figure is better than an undefined one."""
+        """Return whether this figure beats another. Any figure beats an undefined one."""
         ours, theirs = self.get(), other.get()
         if math.isnan(theirs):
             return not math.isnan(ours)
@@ -98,6 +102,8 @@ class _Metric(BinaryMetric):
         return None
 
     def _score(self, y_pred: Any) -> Any:
+        """Return a prediction as the positive class's score, or None if the model gave none."""
+        # The two commonest cases come first, in their quickest form, as this runs for each row.
         if type(y_pred) is dict and self.pos_val is True and True in y_pred:
             return y_pred[True]
         if type(y_pred) is float:
@@ -113,7 +119,7 @@ class _RankingMetric(_Metric):
     """A metric of the order of the scores, which has a curve behind it."""
 
     def curve(self) -> Curve:
-        """The ROC and precision-recall points of the rows counted now."""
+        """Return the ROC and precision-recall points of the rows counted now."""
         return self._evaluator.curve()
 
 
@@ -137,7 +143,7 @@ class ROCAUC(_RankingMetric):
     """
 
     def get(self) -> float:
-        """The current value; NaN until both classes are in."""
+        """Return the current value, which is NaN until both classes are in."""
         return self._evaluator.roc_auc
 
 
@@ -152,7 +158,7 @@ class AveragePrecision(_RankingMetric):
     """
 
     def get(self) -> float:
-        """The current value; NaN with no positives."""
+        """Return the current value, which is NaN with no positives."""
         return self._evaluator.average_precision
 
 
@@ -195,7 +201,7 @@ class MeanCost(_Metric):
         super().__init__(window_size, pos_val, neg_val=neg_val)
 
     def get(self) -> float:
-        """The current value; NaN with no rows."""
+        """Return the current value, which is NaN with no rows."""
         return self._evaluator.mean_cost
 
     @property
@@ -217,7 +223,7 @@ class MeanCost(_Metric):
         return self.cost
 
     def _score(self, y_pred: Any) -> Any:
-        """The decision as a score of 1 or 0, so that the evaluator keeps just two bins."""
+        """Return the decision as a score of 1 or 0, so that the evaluator keeps just two bins."""
         if isinstance(y_pred, Decided):
             return float(is_positive(y_pred.label, self._rule))
         if isinstance(y_pred, bool | np.bool_):
@@ -234,8 +240,12 @@ class MeanCost(_Metric):
         return float(score >= self.threshold) if math.isfinite(score) else score
 
     def _refuse_if_ambiguous(self, y_pred: Any, flagged: bool) -> None:
-        """With classes such as 1 and 2, a whole number may be a class and not a score."""
-        numbered = any(not isinstance(c, str) and c != 1 for c in self._rule.positive or ())
+        """Refuse a whole number that decides one way as a class, and the other as a score.
+
+        That can happen with classes such as 1 and 2.
+        """
+        positives = self._rule.positive or ()
+        numbered = any(not isinstance(label, str) and label != 1 for label in positives)
         if numbered and flagged != is_positive(y_pred, self._rule):
             raise InputError(
                 f"y_pred {y_pred} could be a label or a score, and the decision would differ; "
@@ -244,6 +254,7 @@ class MeanCost(_Metric):
 
 
 def _as_label(y_pred: Any) -> Any:
+    """Return the class that a prediction names: itself, or the likeliest of its classes."""
     if isinstance(y_pred, Mapping):
         return max(y_pred, key=y_pred.__getitem__)
     if isinstance(y_pred, float | np.floating) and not float(y_pred).is_integer():
@@ -252,6 +263,6 @@ def _as_label(y_pred: Any) -> Any:
 
 
 def _reword(error: RowError) -> NoReturn:
-    """Name the arguments as the metrics do."""
+    """Raise an Evaluator's error again, with the arguments named as the metrics name them."""
     names = {"positive=": "pos_val=", "negative=": "neg_val="}
     raise error.changed(problem=respelled(error.problem, names)) from None

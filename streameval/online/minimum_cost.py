@@ -1,4 +1,8 @@
-"""A classifier that predicts the class of least expected cost, not the likeliest."""
+"""A classifier that predicts the class of least expected cost, not the likeliest.
+
+The expected cost of predicting a class is its price under each true class, weighted by the wrapped
+classifier's probability of that class. So it is only as good as those probabilities are.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -55,7 +59,7 @@ class MinimumCost(base.Wrapper[base.Classifier], base.Classifier):
                 "labels; put MinimumCost inside it, around the classifier"
             )
         if isinstance(cost, Mapping):
-            expected_costs({}, cost)
+            expected_costs({}, cost)  # which refuses bad prices
             if prices_actions(cost):
                 raise InputError("a classifier predicts classes; for actions, use expected_costs")
         elif not isinstance(cost, Cost):
@@ -79,7 +83,7 @@ class MinimumCost(base.Wrapper[base.Classifier], base.Classifier):
             self._negative = y
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
-        """The wrapped classifier's probabilities."""
+        """Return the wrapped classifier's probabilities, which carry the cheapest class."""
         amount = None if self.amount is None else read_field(self.amount, x, "amount")
         probabilities = self.classifier.predict_proba_one(x, **kwargs)
         if not any(probabilities.values()):
@@ -89,17 +93,20 @@ class MinimumCost(base.Wrapper[base.Classifier], base.Classifier):
         return answer
 
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
-        """The class of least expected cost, or None while the classifier has no answer."""
+        """Return the class of least expected cost, or None while the classifier has no answer."""
         return getattr(self.predict_proba_one(x, **kwargs), "label", None)
 
     def _cheapest(self, probabilities: dict[Any, float], amount: float | None) -> Any:
+        """Return the class of least expected cost. Under a dict, the likeliest wins a tie."""
         if not isinstance(self.cost, Cost):
             costs = expected_costs(probabilities, self.cost)
             least = min(costs.values())
             tied = (label for label, cost in costs.items() if cost <= least + TIE * abs(least))
             return max(tied, key=lambda label: probabilities.get(label, 0.0))
-        p = positive_probability(probabilities, self._rule)
-        if self.cost.decide(1.0 if 1 < p < 1 + TIE else p, amount):
+        probability = positive_probability(probabilities, self._rule)
+        if 1 < probability < 1 + TIE:  # an error of rounding
+            probability = 1.0
+        if self.cost.decide(probability, amount):
             return self.pos_val
         others = (label for label in probabilities if not is_positive(label, self._rule))
         return max(others, key=probabilities.__getitem__, default=self._negative)

@@ -1,4 +1,9 @@
-"""What river's models give and take, in terms of scores and decisions."""
+"""What river's models give and take, in terms of scores and decisions.
+
+River's models answer in several ways: with probabilities by class, a bare label, or an anomaly
+score. `Learner` turns each into an `Answer`. The functions before it read labels and features, for
+the loops, the metrics and the wrappers alike.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -35,10 +40,12 @@ class Thresholded:
 
 
 def copied(x: Features) -> Features:
+    """Return a shallow copy of the features, by the quickest way for a plain dict."""
     return x.copy() if type(x) is dict else copy(x)
 
 
 def read_field(field: Field, x: Features, name: str) -> Any:
+    """Return a field's value in one row. `name` is the argument that gave it, for errors."""
     if callable(field):
         return field(x)
     if not isinstance(x, Mapping):
@@ -52,7 +59,7 @@ def read_field(field: Field, x: Features, name: str) -> Any:
 
 
 def label_rule(pos_val: Any, neg_val: Any = None) -> LabelRule:
-    """river's default, True, stands for booleans, 0/1 and -1/1 alike."""
+    """Return the rule for reading labels. River's default, True, suits booleans, 0/1 and -1/1."""
     return LabelRule(None if pos_val is True else pos_val, neg_val)
 
 
@@ -61,10 +68,13 @@ def is_positive(label: Any, rule: LabelRule) -> bool:
 
 
 def positive_probability(probabilities: Mapping[Any, float], rule: LabelRule) -> float:
-    """A class that the model has not yet met is missing from its answer, and has probability 0."""
+    """Return the summed probability of the positive classes.
+
+    A class that the model has not yet met is missing from its answer, and has probability 0.
+    """
     if not rule.positive and True in probabilities:
         return probabilities[True] + 0.0
-    found = [p for label, p in probabilities.items() if is_positive(label, rule)]
+    found = [probabilities[label] for label in probabilities if is_positive(label, rule)]
     if not found and len(probabilities) > 1 and not rule.negative:
         raise InputError(
             f"the model predicts the classes {list(probabilities)[:10]}, and none is the positive "
@@ -75,8 +85,15 @@ def positive_probability(probabilities: Mapping[Any, float], rule: LabelRule) ->
 
 
 def takes_weight(model: Any) -> bool:
+    """Return whether a model's `learn_one` accepts a training weight, `w`."""
     parameters = inspect.signature(model.learn_one).parameters.values()
-    return any(p.name == "w" or p.kind is p.VAR_KEYWORD for p in parameters)
+    return any(
+        parameter.name == "w" or parameter.kind is parameter.VAR_KEYWORD for parameter in parameters
+    )
+
+
+def _without_weight(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if name != "w"}
 
 
 def is_detector(model: Any) -> bool:
@@ -84,11 +101,14 @@ def is_detector(model: Any) -> bool:
 
 
 Answer = tuple[float | None, bool | None, bool]
-"""A model's score or None; its decision, or None to leave it; and if it wants the label."""
+"""What a model says of a row: its score, its decision, and whether it wants to learn the label.
+
+The score is None if it has no answer yet, and the decision is None if the threshold is to decide.
+"""
 
 
 class Learner:
-    """A classifier, active learner, anomaly detector or anomaly filter, behind one face.
+    """A classifier, active learner, anomaly detector or anomaly filter, behind one interface.
 
     Each call gets its own copy of the features, so no model can alter what another sees.
     """
@@ -111,20 +131,21 @@ class Learner:
 
     def answer(self, x: Features, extra: Mapping[str, Any]) -> Answer:
         """Score a row. A detector needs no label, so it then learns the row at once."""
-        arguments = extra and {name: value for name, value in extra.items() if name != "w"}
+        arguments = extra and _without_weight(extra)
         began = perf_counter()
         answer = self._detect(x, arguments) if self._is_detector else self._classify(x, arguments)
         self.seconds += perf_counter() - began
         return answer
 
     def learn(self, x: Features, y: Any, extra: Mapping[str, Any]) -> None:
-        arguments = extra and {n: v for n, v in extra.items() if n != "w" or self._takes_weight}
+        """Train the model on a row. `extra` is the row's further arguments, such as a weight."""
+        arguments = _without_weight(extra) if extra and not self._takes_weight else extra
         began = perf_counter()
         self._model.learn_one(copied(x), y, **arguments)
         self.seconds += perf_counter() - began
 
     def memory_bytes(self) -> int:
-        """The model's size, as river's own loop measures it."""
+        """Return the model's size, as river's own loop measures it."""
         return int(getattr(self._model, "_raw_memory_usage"))  # noqa: B009
 
     def _detect(self, x: Features, arguments: Mapping[str, Any]) -> Answer:
@@ -134,6 +155,7 @@ class Learner:
         return score, decision, False
 
     def _classify(self, x: Features, arguments: Mapping[str, Any]) -> Answer:
+        """Return a classifier's answer. One without probabilities scores 1 or 0 by its label."""
         try:
             answer = self._model.predict_proba_one(copied(x), **arguments)
         except NotImplementedError:

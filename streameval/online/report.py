@@ -1,4 +1,8 @@
-"""Test-then-train over a river dataset, to a full Report."""
+"""`evaluate`: test-then-train over a river dataset, to a full Report.
+
+A `Run` scores the rows and trains the models. This module gives its rows, in batches, to a Monitor,
+and counts two baselines beside it: guessing the commonest label, and guessing the last one.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -21,7 +25,7 @@ from streameval.online.run import Examples, Run
 from streameval.online.schedule import Delay
 
 _BATCH = 16_384  # rows between calls to the monitor, each of which has a fixed cost
-_BASELINES = {"majority class": "majority", "last label": "last_label"}
+_BASELINES = {"majority class": "majority", "last label": "last_label"}  # columns of Examples
 
 
 def evaluate(
@@ -36,7 +40,7 @@ def evaluate(
     progress: bool | None = None,
     **options: Any,
 ) -> LearningReport:
-    """The Report of scoring each row, and then learning from it once its label is due.
+    """Return the Report of scoring each row, and then learning from it once its label is due.
 
     It takes the options of `prequential`, and those of Monitor. `every` is the length of a period:
     rows, or with `time` a duration such as "7d". The first model is the champion, and all are
@@ -92,11 +96,12 @@ class _Recorder:
         self._silent: Counter[str] = Counter()  # the rows for which each model had no answer
 
     def add(self, scored: Examples) -> None:
+        """Record the rows that every model answered, and count the others as left out."""
         rows = scored.answered()
         self._counted += len(rows)
         self._left_out += len(scored) - len(rows)
-        for at, name in enumerate(self._names if len(rows) < len(scored) else ()):
-            self._silent[name] += scored.scores(at).count(None)
+        for index, name in enumerate(self._names if len(rows) < len(scored) else ()):
+            self._silent[name] += scored.scores(index).count(None)
         if not rows:
             return
         try:
@@ -105,17 +110,20 @@ class _Recorder:
             raise rows.placed(error) from None
 
     def _add(self, rows: Examples) -> None:
+        """Give answered rows to the monitor, and their guesses to the baselines."""
         labels, given = rows.column("y"), self._run.columns(rows)
         scores, decisions = {}, {}
-        for at, name in enumerate(self._names):  # checked here, as to a monitor NaN is a gap
+        for index, name in enumerate(self._names):
+            # Scores are checked here, as a monitor would take a NaN for a missing score.
             checked, _ = read_rows(
-                self._settings, self._run.rule, labels, rows.scores(at), **given,
+                self._settings, self._run.rule, labels, rows.scores(index), **given,
                 allow_unlabelled=True,
             )  # fmt: skip
             scores[name] = checked.score
-            if (decided := rows.decisions(at)).count(None) < len(rows):
+            if (decided := rows.decisions(index)).count(None) < len(rows):
                 decisions[name] = decided
-        self._uses_threshold |= None in rows.decisions(0)
+        if None in rows.decisions(0):
+            self._uses_threshold = True
         if given["time"] is not None:  # as seconds would lose digits, and NumPy's times their zone
             given["time"] = _in_utc(checked.column("time"))
         due = _in_utc(np.array(rows.column("due"), np.int64)) if self._is_dated else None
@@ -123,24 +131,28 @@ class _Recorder:
             scores, label=labels, label_time=due, decision=decisions or None, **given
         )
         for name, field in _BASELINES.items():
-            guess = np.array(rows.column(field))
-            known = replace(checked, score=guess * 1.0).labelled()
+            known = replace(checked, score=np.array(rows.column(field), float)).labelled()
             self._baselines[name].update_many(
                 known.label, known.score, known.weight, amount=known.amount
             )
 
     def report(self) -> LearningReport:
+        """Return the monitor's report, with each learner's time and memory, and the baselines."""
         silent = ", ".join(f"{show(name)} {rows:,}" for name, rows in (+self._silent).items())
         if not self._counted:
             why = f"no row was answered by every model. Rows without an answer: {silent}"
             raise InputError("there is nothing to evaluate: ", why if silent else "no row came")
         report = self._monitor.report()
-        models = {
-            name: LearnerModel(**vars(model), seconds=it.seconds, memory_bytes=it.memory_bytes())
-            for (name, model), it in zip(report.models.items(), self._run.learners, strict=True)
-        }
+        models = {}
+        for (name, model), learner in zip(report.models.items(), self._run.learners, strict=True):
+            seconds, size = learner.seconds, learner.memory_bytes()
+            models[name] = LearnerModel(**vars(model), seconds=seconds, memory_bytes=size)
         if not self._uses_threshold:
-            found = (it for it in report.health.findings if it.kind != "threshold_outside_scores")
+            found = (
+                finding
+                for finding in report.health.findings
+                if finding.kind != "threshold_outside_scores"
+            )
             report = replace(report, health=replace(report.health, findings=()).plus(found))
         notes = report.notes
         if self._left_out:
@@ -148,7 +160,7 @@ class _Recorder:
                 f"Rows left out for all models, as one had no answer yet: {self._left_out:,} "
                 f"({silent}). Row numbers here count only the others.",
             )
-        baselines = {name: it.snapshot() for name, it in self._baselines.items()}
+        baselines = {name: baseline.snapshot() for name, baseline in self._baselines.items()}
         return LearningReport(
             **vars(replace(report, models=models, notes=notes)), baselines=baselines
         )

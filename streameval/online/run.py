@@ -1,4 +1,9 @@
-"""Run: test-then-train over a river dataset, which `prequential` and `evaluate` both read from."""
+"""Run: test-then-train over a river dataset, which `prequential` and `evaluate` both read from.
+
+For each row, the models first learn the labels that have fallen due. Each then answers the row, and
+its label goes to the `Schedule`, or is learned at once if there is no delay. A run computes no
+figure: it collects the answers, which its caller takes in batches as `Examples`.
+"""
 
 import math
 import sys
@@ -17,7 +22,7 @@ from streameval.online.models import Features, Field, Learner, copied, read_fiel
 from streameval.online.schedule import Delay, Schedule
 
 _FIELDS = (
-    "position",
+    "position",  # in the dataset
     "place",  # among the rows that weigh something, which alone fill a window
     "y",
     "amount",
@@ -27,8 +32,9 @@ _FIELDS = (
     "majority",  # whether most of the labels known so far are positive
     "last_label",  # and whether the last of them is
 )
-_NOTHING: Mapping[str, Any] = {}
-_Y, _ANSWER = _FIELDS.index("y"), 3  # an Answer has three values
+_NO_ARGUMENTS: Mapping[str, Any] = {}
+_Y = _FIELDS.index("y")
+_ANSWER_WIDTH = 3  # the values in an Answer
 
 
 class Examples:
@@ -40,7 +46,7 @@ class Examples:
 
     def __init__(self, values: list[Any], models: int) -> None:
         self._values, self._models = values, models
-        self._width = len(_FIELDS) + _ANSWER * models
+        self._width = len(_FIELDS) + _ANSWER_WIDTH * models
 
     def __len__(self) -> int:
         return len(self._values) // self._width
@@ -49,22 +55,25 @@ class Examples:
         return self._values[_FIELDS.index(field) :: self._width]
 
     def scores(self, model: int) -> list[Any]:
-        return self._values[len(_FIELDS) + _ANSWER * model :: self._width]
+        return self._values[len(_FIELDS) + _ANSWER_WIDTH * model :: self._width]
 
     def decisions(self, model: int) -> list[Any]:
-        return self._values[len(_FIELDS) + _ANSWER * model + 1 :: self._width]
+        return self._values[len(_FIELDS) + _ANSWER_WIDTH * model + 1 :: self._width]
 
     def answered(self) -> "Examples":
-        """The rows that every model answered. No others count, so that all have the same rows."""
+        """Return the rows that every model answered, so that all are judged on the same rows."""
         scores, width = list(map(self.scores, range(self._models))), self._width
         if not any(None in column for column in scores):
             return self
-        kept = (at * width for at, row in enumerate(zip(*scores, strict=True)) if None not in row)
-        return Examples([it for at in kept for it in self._values[at : at + width]], self._models)
+        kept: list[Any] = []
+        for index, row_scores in enumerate(zip(*scores, strict=True)):
+            if None not in row_scores:
+                kept += self._values[index * width : (index + 1) * width]
+        return Examples(kept, self._models)
 
     def placed(self, error: RowError) -> RowError:
-        """An error about one of these rows, with the row's place in the dataset."""
-        return _at(self.column("position")[error.row], error)
+        """Return an error about one of these rows, with the row's position in the dataset."""
+        return _in_row(self.column("position")[error.row], error)
 
 
 class Run:
@@ -85,30 +94,33 @@ class Run:
         if not models or len({*map(id, models.values())}) < len(models):
             raise InputError("give one model or more, each a separate object; use model.clone()")
         self.names, self.rule = list(models), rule
-        self.learners = [Learner(it, rule) for it in models.values()]
+        self.learners = [Learner(estimator, rule) for estimator in models.values()]
         self._zone, self._classes = as_zone(timezone), rule.classes()
         self._fields = {name: field for name, field in fields.items() if field is not None}
         self._schedule = Schedule[tuple[list[Any], Features, dict[str, Any]]](
             delay, timed="time" in self._fields
         )
         self._is_delayed = delay is not None
-        self.count = self._weightless = 0
-        self._lead, self._last_label = 0, False  # the lead of positive labels over negative ones
+        self.count = 0  # of the rows so far
+        self._weightless = 0  # how many of those weigh 0
+        self._positive_lead = 0  # the positive labels that were learned, less the negative ones
+        self._last_label = False
         self._scored: list[Any] = []
         self._labelled: list[Any] = []
 
     @property
     def is_waiting(self) -> bool:
+        """Whether some labels are not due yet."""
         return bool(self._schedule)
 
     def over(self, dataset: Iterable[Any], progress: bool | None, *steps: float) -> Iterator[int]:
-        """Take each row in turn. Yields the `count` whenever it is a multiple of a step."""
+        """Go through the dataset, and yield the `count` whenever it is a multiple of a step."""
         pause = min(steps)
         for row in _with_progress(dataset, progress):
             try:
                 self._step(*row)
             except RowError as error:
-                raise _at(self.count, error) from None
+                raise _in_row(self.count, error) from None
             except Exception as error:
                 error.add_note(f"in row {self.count} of the dataset")
                 raise
@@ -123,26 +135,28 @@ class Run:
             self._learn(*held)
 
     def take(self) -> tuple[Examples, Examples]:
-        """The rows that were scored, and those whose labels came, since the last call."""
+        """Return the rows that were scored, and those whose labels came, since the last call."""
         taken = Examples(self._scored, len(self.names)), Examples(self._labelled, len(self.names))
         self._scored, self._labelled = [], []
         return taken
 
     def columns(self, rows: Examples) -> dict[str, Any]:
-        """The rows' weight, amount and time, each None if it was not asked for."""
+        """Return the rows' weight, amount and time, each None if it was not asked for."""
         given: dict[str, Any] = dict.fromkeys(("weight", "amount", "time"))
         given |= {field: rows.column(field) for field in self._fields}
         if "time" in self._fields:
             given["time"] = np.array(given["time"], "datetime64[us]")
         return given
 
-    def _step(self, x: Features, y: Any, extra: Mapping[str, Any] = _NOTHING) -> None:
+    def _step(self, x: Features, y: Any, extra: Mapping[str, Any] = _NO_ARGUMENTS) -> None:
+        """Learn the labels that are due, score one row, and then hold or learn its label."""
         amount, weight, time, place = None, 1.0, None, self.count - self._weightless
         if self._fields:
             values = {name: read_field(field, x, name) for name, field in self._fields.items()}
             amount, weight = values.get("amount"), values.get("weight", 1.0)
             time = as_time(values["time"], self._zone) if "time" in values else None
-            self._weightless += "weight" in values and number_or_nan(weight) == 0
+            if "weight" in values and number_or_nan(weight) == 0:
+                self._weightless += 1
         now = self.count if time is None else time
         has_label = type(y) is bool or not is_missing(y)
         if has_label and y not in self._classes:
@@ -152,7 +166,8 @@ class Run:
         if self._is_delayed:
             self.reveal(now)
             due += self._schedule.wait(x, y) if has_label else 0
-        row = [self.count, place, y, amount, weight, time, due, self._lead > 0, self._last_label]
+        majority = self._positive_lead > 0
+        row = [self.count, place, y, amount, weight, time, due, majority, self._last_label]
         for learner in self.learners:
             row += learner.answer(x, extra)
         self._scored += row
@@ -163,26 +178,30 @@ class Run:
             self._learn(row, x, extra)
 
     def _learn(self, row: list[Any], x: Features, extra: Mapping[str, Any]) -> None:
+        """Count a row as labelled, and train each model that asked for its label."""
         self._labelled += row
-        y, wants_label = row[_Y], len(_FIELDS) - 1
+        y, answer_end = row[_Y], len(_FIELDS) - 1
         self._last_label = self._classes[y] == 1
-        self._lead += 1 if self._last_label else -1
+        self._positive_lead += 1 if self._last_label else -1
         for learner in self.learners:
-            wants_label += _ANSWER  # the last value of this model's answer
-            if row[wants_label]:
+            answer_end += _ANSWER_WIDTH  # the value there says whether it wants the label
+            if row[answer_end]:
                 learner.learn(x, y, extra)
 
 
-def _at(position: int, error: RowError) -> RowError:
+def _in_row(position: int, error: RowError) -> RowError:
     return error.changed(rows=np.array([position]))
 
 
 def _with_progress(dataset: Iterable[Any], wanted: bool | None) -> Iterator[Any]:
+    """Return the rows, with a progress bar if wanted or, by default, if someone can see it."""
     from rich.console import Console
 
     console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter if wanted is None else wanted):
-        return chain(dataset)  # unlike a bare generator, this stays open if we are closed
+    if wanted is None:
+        wanted = console.is_terminal or console.is_jupyter
+    if not wanted:
+        return chain(dataset)  # so that a user's generator stays open if the loop is closed
     return _tracked(dataset, console)
 
 

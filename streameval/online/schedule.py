@@ -1,4 +1,8 @@
-"""When each label becomes known."""
+"""When each label of a test-then-train run becomes known.
+
+Rows wait in a heap by the time at which their label is due, and ties leave in the order they came.
+A delay is fixed, or is read from each row by a feature's name or a function.
+"""
 
 import heapq
 import math
@@ -31,7 +35,7 @@ class Schedule(Generic[Row]):
         return len(self._waiting)
 
     def wait(self, x: Features, y: Any) -> float:
-        """How long a row's label takes."""
+        """Return how long a row's label takes, on the schedule's clock."""
         if self._fixed is not None:
             return self._fixed
         if callable(self._delay):
@@ -43,7 +47,7 @@ class Schedule(Generic[Row]):
         self._held += 1
 
     def release(self, now: float) -> Iterator[Row]:
-        """The rows whose labels are due by `now`, in the order they fall due."""
+        """Yield the rows whose labels are due by `now`, in the order in which they fall due."""
         if self._delay is not None and now < self._latest_released:
             raise InputError(
                 "its time is before that of a label which the model has already learned; "
@@ -54,6 +58,7 @@ class Schedule(Generic[Row]):
             yield row
 
     def _length(self, delay: Any) -> float:
+        """Return a delay on the schedule's clock. With times, a bare number is seconds."""
         if isinstance(delay, str | timedelta | np.timedelta64):
             length = as_duration(delay, "delay", allow_zero=True)
             if not self._timed:
@@ -66,5 +71,5 @@ class Schedule(Generic[Row]):
 
 
 def _names_feature(delay: object) -> bool:
-    """Durations begin with a digit or a sign; other text is a feature's name, as in river."""
+    """Return whether a delay is a feature's name: text that does not start like a duration."""
     return isinstance(delay, str) and delay.lstrip()[:1] not in "0123456789+-."

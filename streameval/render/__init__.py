@@ -1,4 +1,14 @@
-"""Charts for a notebook, and the report as one page that works offline.
+"""The report as people see it: in a terminal, a web page, a notebook or a spreadsheet.
+
+Nothing here computes a figure. The modules build on one another, from the bottom up:
+
+    numbers and phrases   text, wording
+    sentences             story, advice, incidents, explanations
+    tables of text        tables, breakdowns, policies, learners
+    charts                style, thinning, curves, slider, threshold_charts, timeline_charts
+    outputs               terminal, page, cell, notebook, export
+
+The public functions give the page, and charts for a notebook:
 
 >>> import streameval as se
 >>> from streameval import render

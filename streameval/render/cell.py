@@ -10,20 +10,20 @@ _NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
 
 
 def summary_html(report: Report) -> str:
-    """HTML with no script or style sheet, so that it takes the notebook's own look."""
-    findings = "".join(
-        f"<p><b>{escape(f'{found.topic}: {found.headline}')}</b><br>"
-        f"{escape(' '.join(found.sentences))}</p>"
-        for found in (story.health(report), *story.cards(report))
+    """Return HTML with no script or style sheet, so that it takes the notebook's own look."""
+    cards = "".join(
+        f"<p><b>{escape(f'{card.topic}: {card.headline}')}</b><br>"
+        f"{escape(' '.join(card.sentences))}</p>"
+        for card in (story.health(report), *story.cards(report))
     )
-    findings += "".join(map(_incident, incidents.entries(report)))
+    cards += "".join(map(_incident, incidents.entries(report)))
     table = tables.figures(report)
     rows = _row("th", table.header) + "".join(_row("td", row) for row in table.rows)
-    for more in (*policies.totals(report), *learners.beside_baselines(report)):
-        rows += f"</table><table><caption>{escape(more.title)}</caption>{_row('th', more.header)}"
-        rows += "".join(_row("td", row) for row in more.rows)
+    for extra in (*policies.totals(report), *learners.beside_baselines(report)):
+        rows += f"</table><table><caption>{escape(extra.title)}</caption>{_row('th', extra.header)}"
+        rows += "".join(_row("td", row) for row in extra.rows)
     notes = "".join(f"<li>{escape(note)}</li>" for note in (*table.notes, *report.notes))
-    return f'<div class="{_NO_FORMULAS}">{findings}<table>{rows}</table><ul>{notes}</ul></div>'
+    return f'<div class="{_NO_FORMULAS}">{cards}<table>{rows}</table><ul>{notes}</ul></div>'
 
 
 def _incident(entry: incidents.Entry) -> str:

@@ -1,4 +1,9 @@
-"""An Explanation in words and as tables, for an incident or a time that the user asked about."""
+"""An Explanation in words and as tables, for an incident or a time that the user asked about.
+
+An Explanation compares the rows since some moment with the earlier ones, scaled to the same number
+of rows. What the earlier rows would give is called usual, and the difference is the excess. A slice
+is a group of rows, such as "channel app", that holds much of the excess.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -12,27 +17,35 @@ _MOSTLY_KNOWN = 0.9
 _SLICES_NAMED = 3
 
 
-def sentences(report: Report, told: Explanation, segment: str = "", opening: str = "") -> list[str]:
-    """What the change has cost, how much of that is known yet, and where it is.
+def sentences(
+    report: Report, explanation: Explanation, segment: str = "", opening: str = ""
+) -> list[str]:
+    """Return sentences on what the change has cost, how much is known yet, and where it is.
 
-    `segment` is such as " in channel app", if only those rows are explained. `opening` takes the
-    place of the first words, which say when it was.
+    `segment` is words such as " in channel app", if only those rows are explained. `opening` takes
+    the place of the first words, which say when it was.
     """
-    if told.withheld or not (told.before and told.after):
-        return [f"There is no explanation, as {told.withheld}."]
-    words = f"{opening or _span(report, told)} {mistakes(told, segment)}"
+    if explanation.withheld or not (explanation.before and explanation.after):
+        return [f"There is no explanation, as {explanation.withheld}."]
+    words = f"{opening or _span(report, explanation)} {mistakes(explanation, segment)}"
     write = wording.cost_writer(report)
     if report.settings.cost:
-        side = "more" if told.excess_cost >= 0 else "less"
-        words += f" That has cost {write(abs(told.excess_cost))} {side} than usual{_chance(told)}."
-    return [words, *doubts(told), *_unlabelled(report, told), *_where(report, told, segment)]
+        side = "more" if explanation.excess_cost >= 0 else "less"
+        excess = write(abs(explanation.excess_cost))
+        words += f" That has cost {excess} {side} than usual{_chance(explanation)}."
+    return [
+        words,
+        *doubts(explanation),
+        *_unlabelled(report, explanation),
+        *_where(report, explanation, segment),
+    ]
 
 
-def mistakes(told: Explanation, where: str = "") -> str:
-    """The end of a sentence: the misses and wrong flags, against the usual ones."""
-    before, after = told.before, told.after
+def mistakes(explanation: Explanation, where: str = "") -> str:
+    """Return the end of a sentence, which sets the misses and wrong flags against the usual."""
+    before, after = explanation.before, explanation.after
     assert before and after
-    basis = " at this label age" if told.at_equal_label_age else ""
+    basis = " at this label age" if explanation.at_equal_label_age else ""
     return (
         f"missed {_rows(after.missed)} and wrongly flagged "
         f"{_rows(after.wrong_flags)}{where}, where {_rows(before.missed)} and "
@@ -40,96 +53,107 @@ def mistakes(told: Explanation, where: str = "") -> str:
     )
 
 
-def tables(report: Report, told: Explanation) -> list[TextTable]:
-    """The figures before and after, and the slices."""
-    if not (told.before and told.after):
+def tables(report: Report, explanation: Explanation) -> list[TextTable]:
+    """Return a table of the figures before and after and, if there are slices, one of those."""
+    before, after = explanation.before, explanation.after
+    if not (before and after):
         return []
-    cost, write = wording.cost_name(report), _cost_writer(report)
-    lines = {"positives": "Positives", "missed": "Missed", "wrong_flags": "Wrongly flagged"}
-    lines |= {"recall": "Recall", "precision": "Precision", "total_cost": cost}
-    writers = {"recall": text.percent, "precision": text.percent, "total_cost": write}
+    cost, write_cost = wording.cost_name(report), _cost_writer(report)
+    lines: dict[str, tuple[str, Callable[[float], str]]] = {
+        "positives": ("Positives", _rows),
+        "missed": ("Missed", _rows),
+        "wrong_flags": ("Wrongly flagged", _rows),
+        "recall": ("Recall", text.percent),
+        "precision": ("Precision", text.percent),
+        "total_cost": (cost, write_cost),
+    }
     body = [
-        [label, *(writers.get(name, _rows)(getattr(it, name)) for it in (told.before, told.after))]
-        for name, label in lines.items()
+        [label, write(getattr(before, figure)), write(getattr(after, figure))]
+        for figure, (label, write) in lines.items()
     ]
-    start = told.before.start_time
+    start = before.start_time
     earlier = f"from {wording.calendar(report).spoken(start)} on" if start else "before it"
-    note = f"Usual: the rows {earlier}, scaled to the {_rows(told.after.rows)} that came since."
+    note = f"Usual: the rows {earlier}, scaled to the {_rows(after.rows)} that came since."
     figures = TextTable("Before and after", ["", "Usual", "Since then"], body, [note])
-    body = [
-        [
-            *(place(it), _rows(it.missed), text.signed(_rows(it.excess_missed))),
-            *(text.signed(_rows(it.excess_wrong_flags)), text.signed(write(it.excess_cost))),
-        ]
-        for it in told.slices
-    ]
     header = ["Slice", "Missed", "Excess missed", "Excess wrong flags", f"Excess {cost.lower()}"]
-    return [figures, *[TextTable("Where it is", header, body)] * bool(body)]
+    slices = TextTable("Where it is", header, [])
+    for group in explanation.slices:
+        excesses = _rows(group.excess_missed), _rows(group.excess_wrong_flags)
+        cells = map(text.signed, [*excesses, write_cost(group.excess_cost)])
+        slices.rows.append([place(group), _rows(group.missed), *cells])
+    return [figures, slices] if slices.rows else [figures]
 
 
-def title(report: Report, told: Explanation) -> str:
-    return f"What changed since {_start(report, told)}"
+def title(report: Report, explanation: Explanation) -> str:
+    return f"What changed since {_start(report, explanation)}"
 
 
-def place(found: Slice) -> str:
-    return " and ".join(f"{text.name(name)} {text.name(it)}" for name, it in found.where.items())
+def place(group: Slice) -> str:
+    """Return a slice in words, such as "channel app and country FR"."""
+    conditions = (f"{text.name(name)} {text.name(value)}" for name, value in group.where.items())
+    return " and ".join(conditions)
 
 
 def _rows(count: float) -> str:
-    """A weight of rows, with a decimal only where that says something."""
-    return text.fixed(count, int(abs(count) < 10 and not float(count).is_integer()))
+    """Return a weighted count of rows, with a decimal only if it is under 10 and not whole."""
+    needs_decimal = abs(count) < 10 and not float(count).is_integer()
+    return text.fixed(count, 1 if needs_decimal else 0)
 
 
 def _cost_writer(report: Report) -> Callable[[float], str]:
     return text.money if report.settings.cost else _rows
 
 
-def _start(report: Report, told: Explanation) -> str:
-    if told.since is None:
-        return "its onset" if told.since_row is None else f"row {told.since_row:,}"
-    has_clock = bool(told.since.hour or told.since.minute)
-    return wording.calendar(report).spoken(told.since, with_clock=has_clock)
+def _start(report: Report, explanation: Explanation) -> str:
+    if explanation.since is None:
+        return "its onset" if explanation.since_row is None else f"row {explanation.since_row:,}"
+    has_clock = bool(explanation.since.hour or explanation.since.minute)
+    return wording.calendar(report).spoken(explanation.since, with_clock=has_clock)
 
 
-def _span(report: Report, told: Explanation) -> str:
+def _span(report: Report, explanation: Explanation) -> str:
     """Return the start of a sentence on the later rows."""
-    start, end = _start(report, told), told.after and told.after.end_time
+    start, end = _start(report, explanation), explanation.after and explanation.after.end_time
     if end and report.newest_time and end < report.newest_time:
         return f"From {start} to {wording.calendar(report).spoken(end)} it"
     return f"Since {start} it"
 
 
-def _chance(told: Explanation) -> str:
-    low, high = told.excess_cost_interval
-    return ", which may be chance" * (low < 0 < high)
+def _chance(explanation: Explanation) -> str:
+    low, high = explanation.excess_cost_interval
+    return ", which may be chance" if low < 0 < high else ""
 
 
-def doubts(told: Explanation) -> Iterator[str]:
-    """Yield the sentences that no cost should be given without."""
-    if told.caveat:
-        yield told.caveat
-    if told.known_share < _MOSTLY_KNOWN:
-        share = math.ceil(100 * told.known_share)
+def doubts(explanation: Explanation) -> Iterator[str]:
+    """Yield the caveats that must go with any statement of the excess cost."""
+    if explanation.caveat:
+        yield explanation.caveat
+    if explanation.known_share < _MOSTLY_KNOWN:
+        share = math.ceil(100 * explanation.known_share)
         yield f"At most {share}% of misses are reported so soon, so more is to come."
 
 
-def _unlabelled(report: Report, told: Explanation) -> Iterator[str]:
+def _unlabelled(report: Report, explanation: Explanation) -> Iterator[str]:
+    """Yield a sentence on how missing or undated labels bear on the comparison."""
     rows = report.rows
-    if told.at_equal_label_age and rows.unlabelled:
+    if explanation.at_equal_label_age and rows.unlabelled:
         yield "A flagged row with no label counts as wrongly flagged here, before and since alike."
-    if not told.at_equal_label_age and (
+    if not explanation.at_equal_label_age and (
         rows.labels_read or rows.assumed_negative or rows.unlabelled
     ):
-        lacking = "rows" if told.since is None else "labels"
+        lacking = "rows" if explanation.since is None else "labels"
         yield f"The {lacking} have no times, so misses that are yet to be reported may hide more."
 
 
-def _where(report: Report, told: Explanation, segment: str) -> list[str]:
-    write, is_priced = _cost_writer(report), bool(report.settings.cost)
+def _where(report: Report, explanation: Explanation, segment: str) -> list[str]:
+    """Return a sentence that names the worst slices, or says that none stands out."""
+    write, unit = _cost_writer(report), "" if report.settings.cost else " mistakes"
     named = [
-        f"{place(it)} ({text.signed(write(it.excess_cost))}{'' if is_priced else ' mistakes'})"
-        for it in told.slices[:_SLICES_NAMED]
+        f"{place(group)} ({text.signed(write(group.excess_cost))}{unit})"
+        for group in explanation.slices[:_SLICES_NAMED]
     ]
     if named:
         return [f"Clearly worse than usual: {'; '.join(named)}."]
-    return ["Within these rows, no slice stands out."] * (len(report.dimensions) > bool(segment))
+    # The dimension of an explained segment has only one value here, so it cannot be sliced.
+    can_be_sliced = len(report.dimensions) > (1 if segment else 0)
+    return ["Within these rows, no slice stands out."] if can_be_sliced else []

@@ -24,11 +24,12 @@ from streameval.state import StrPath, write_atomically
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _PARQUET = (".parquet", ".pq")
 
-_FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r])")  # a plain number is none
+# The start of what a spreadsheet would run as a formula. A number with a sign is left alone.
+_FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r])")
 # The control characters but for tabs and line ends, and those that reorder the text after them.
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_OF_POINTS = ("threshold", "precision", "recall", "amount_recall", "fpr", "total_cost")
-_OF_MODELS = ("n", "roc_auc", "average_precision", "precision", "recall", "total_cost")
+_POINT_FIGURES = ("threshold", "precision", "recall", "amount_recall", "fpr", "total_cost")
+_MODEL_FIGURES = ("n", "roc_auc", "average_precision", "precision", "recall", "total_cost")
 _SAME_ROWS = "champion_on_same_rows"
 _TOP_K = ("precision_at_k", "card_precision_at_k")
 # Users' scripts may count columns, so these keep their places, and any other figure follows them.
@@ -43,7 +44,7 @@ _FIRST_COLUMNS = (
 
 
 def check_export_path(path: StrPath) -> None:
-    """Refuse a name whose format is not known; worth doing before a long run."""
+    """Refuse a path whose ending names no known format. Call this before a long run."""
     if Path(path).suffix.lower() not in (*_SEPARATORS, *_PARQUET):
         raise InputError(
             f"cannot tell the format of {str(path)!r}; end its name in .csv, .tsv or .parquet"
@@ -59,7 +60,7 @@ def export_periods(report: Report, path: StrPath) -> None:
     types |= dict.fromkeys(("start_time", "end_time"), pa.timestamp("us", report.settings.timezone))
     counts = [name for name, figure in Snapshot.FIGURES.items() if figure.format == "count"]
     types |= dict.fromkeys(("start_row", "end_row", "rows", *counts), pa.int64())
-    names = _names(report)
+    names = _column_names(report)
     types |= {name: pa.int64() for name in names if name.endswith(".n")}
     rows = [_cells(report, period) for period in report.periods]
     columns = {
@@ -83,23 +84,26 @@ def export_table(table: Any, path: StrPath) -> None:
 
 
 def delimited(table: Any, separator: str = ",") -> bytes:
-    """An Arrow table as CSV, in UTF-8."""
+    """Return an Arrow table as CSV, in UTF-8, with each line ended by a line feed."""
     lines: list[str] = []
     # The writer quotes what holds a character of its line ending, and a lone CR ends a line too.
     writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator)
-    writer.writerow(map(_written, table.column_names))
-    writer.writerows(zip(*(map(_written, it.to_pylist()) for it in table.columns), strict=True))
+    writer.writerow(map(_csv_cell, table.column_names))
+    columns = (map(_csv_cell, column.to_pylist()) for column in table.columns)
+    writer.writerows(zip(*columns, strict=True))
     return "".join(line.removesuffix("\r\n") + "\n" for line in lines).encode()
 
 
-def _written(value: Any) -> Any:
+def _csv_cell(value: Any) -> Any:
+    """Return a value as CSV should hold it: text made harmless, and a time in ISO 8601."""
     if isinstance(value, str):
         inert = _CONTROL.sub(lambda found: text.visible(found[0]), value)
         return f"'{inert}" if _FORMULA.match(inert) else inert
     return value.isoformat() if isinstance(value, datetime) else value
 
 
-def _names(report: Report) -> list[str]:
+def _column_names(report: Report) -> list[str]:
+    """Return the columns that this report's periods are exported with, in order."""
     is_timed = any(period.start_time for period in report.periods)
     edges = ["start_time", "end_time"] if is_timed else ["start_row", "end_row"]
     names = [*edges, *_FIRST_COLUMNS]
@@ -110,29 +114,33 @@ def _names(report: Report) -> list[str]:
             names += [f"{name}_low", f"{name}_high"]
     if report.nowcast:
         names += _nowcast_cells(Nowcast())
-    names += ["partial", *["new_versions"] * bool(report.versions)]
-    names += [f"at.{rule}.{name}" for rule in report.settings.at for name in _OF_POINTS]
+    names.append("partial")
+    if report.versions:
+        names.append("new_versions")
+    names += [f"at.{rule}.{name}" for rule in report.settings.at for name in _POINT_FIGURES]
     for label, model in list(report.models.items())[1:]:
-        sides = [label, *[f"{label}.{_SAME_ROWS}"] * bool(model.champion_on_same_rows)]
-        names += [f"models.{side}.{name}" for side in sides for name in _OF_MODELS]
+        sides = [label, f"{label}.{_SAME_ROWS}"] if model.champion_on_same_rows else [label]
+        names += [f"models.{side}.{name}" for side in sides for name in _MODEL_FIGURES]
     if report.drift_status:
         names.append("incidents")
-    unused = [name for name in _TOP_K if all(getattr(p, name) is None for p in report.periods)]
+    unused = [
+        name for name in _TOP_K if all(getattr(period, name) is None for period in report.periods)
+    ]
     return [name for name in dict.fromkeys(names) if name not in unused]
 
 
 def _cells(report: Report, period: Period) -> dict[str, Any]:
-    """The period's JSON made flat, with its times as datetimes."""
+    """Return a period's values by column: its JSON made flat, with its times as datetimes."""
     cells = period.to_dict()
     for name, figure in Snapshot.FIGURES.items():
         if figure.format in PAIRS:
             cells[f"{name}_low"], cells[f"{name}_high"] = cells[name]
-    for key, names in (("at", _OF_POINTS), ("models", _OF_MODELS)):
+    for key, names in (("at", _POINT_FIGURES), ("models", _MODEL_FIGURES)):
         for label, figures in cells.get(key, {}).items():
             cells |= {f"{key}.{label}.{name}": figures[name] for name in names}
     for label, figures in cells.get("models", {}).items():
         same = figures.get(_SAME_ROWS, cells)
-        cells |= {f"models.{label}.{_SAME_ROWS}.{name}": same[name] for name in _OF_MODELS}
+        cells |= {f"models.{label}.{_SAME_ROWS}.{name}": same[name] for name in _MODEL_FIGURES}
     if period.start_time and period.end_time:
         times = wording.deployments(report)
         new = [name for name, time in times if period.start_time <= time < period.end_time]

@@ -1,4 +1,9 @@
-"""Incidents and alarms in words: the list of them, and the incident that the story tells."""
+"""Incidents and alarms in words: the list of them, and the incident that the story tells.
+
+An incident is a fall in ranking or a rise in cost, with all the alarms that it raised. An alarm in
+no incident, such as one about the scores alone, is called a shift. An `Entry` holds the words for
+an incident and a `Notice` those for an alarm, and each output lays them out in its own way.
+"""
 
 import math
 from dataclasses import dataclass
@@ -43,7 +48,7 @@ class Entry:
     notices: list[Notice]
 
 
-def told(report: Report) -> Incident | None:
+def featured(report: Report) -> Incident | None:
     """Return the incident that the story tells: an open one, or else the newest.
 
     The champion's come before a challenger's. Among open ones, all rows come before a segment.
@@ -75,7 +80,7 @@ def entries(report: Report) -> list[Entry]:
 
 
 def notices(report: Report) -> list[Notice]:
-    """Return the active alarms and then the others, each with the newest first."""
+    """Return the active alarms and then the others in words, each with the newest first."""
     alarms = sorted(report.alarms, key=lambda alarm: (not alarm.active, -alarm.row))
     return [notice(report, alarm) for alarm in alarms[:MOST_LISTED]]
 
@@ -93,9 +98,9 @@ def hints(report: Report) -> list[str]:
             "An alarm's own onset and figures are as they seemed when it was raised, so they may "
             "differ from those of its incident."
         )
-    for noun, every in (("incident", report.incidents), ("alarm", report.alarms)):
-        if len(every) > MOST_LISTED:
-            more = text.plural(len(every) - MOST_LISTED, f"more {noun}")
+    for noun, events in (("incident", report.incidents), ("alarm", report.alarms)):
+        if len(events) > MOST_LISTED:
+            more = text.plural(len(events) - MOST_LISTED, f"more {noun}")
             words.append(f"The JSON report has {more}.")
     return words
 
@@ -162,22 +167,22 @@ def opening(incident: Incident) -> str:
     return f"{'Since it began' if incident.status == 'open' else 'While it lasted'}, the model"
 
 
-def place(report: Report, found: Alarm | Incident) -> str:
+def place(report: Report, event: Alarm | Incident) -> str:
     """Return words such as " in channel app", or none for the champion's whole stream."""
-    if found.model is not None and _of_challenger(report, found):
-        return f"{segment(found)} for model {text.name(found.model)}"
-    return segment(found)
+    if event.model is not None and _of_challenger(report, event):
+        return f"{segment(event)} for model {text.name(event.model)}"
+    return segment(event)
 
 
-def segment(found: Alarm | Incident) -> str:
+def segment(event: Alarm | Incident) -> str:
     """Return the part of the `place` that names some of the rows."""
-    if found.segment is None:
+    if event.segment is None:
         return ""
-    return f" in {text.name(found.dimension or 'segment')} {text.name(found.segment)}"
+    return f" in {text.name(event.dimension or 'segment')} {text.name(event.segment)}"
 
 
-def _of_challenger(report: Report, found: Alarm | Incident) -> bool:
-    return found.model not in (None, next(iter(report.models), None))
+def _of_challenger(report: Report, event: Alarm | Incident) -> bool:
+    return event.model not in (None, next(iter(report.models), None))
 
 
 def _sentences(report: Report, incident: Incident) -> list[str]:

@@ -10,21 +10,22 @@ from streameval.render.tables import MOST_MODELS, TextTable
 
 
 def beside_baselines(report: Report) -> Iterator[TextTable]:
-    """One table, or none for another kind of report."""
+    """Yield the table of learners and baselines, if the report is of a test-then-train run."""
     if not isinstance(report, LearningReport):
         return
 
-    def cells(it: Snapshot) -> list[str]:
-        shares = it.confusion.accuracy, it.precision, it.recall
-        return [*map(text.percent, shares), wording.cost_writer(report)(it.total_cost)]
+    def cells(snapshot: Snapshot) -> list[str]:
+        shares = snapshot.confusion.accuracy, snapshot.precision, snapshot.recall
+        return [*map(text.percent, shares), wording.cost_writer(report)(snapshot.total_cost)]
 
-    body = [
-        [text.name(name), *cells(it.snapshot), text.significant(it.seconds, 2),
-         f"{text.significant(it.memory_bytes / 1000, 2)} kB"]
-        for name, it in list(report.models.items())[:MOST_MODELS]
-        if isinstance(it, LearnerModel)
-    ]  # fmt: skip
-    body += [[f"Baseline: {name}", *cells(it), "", ""] for name, it in report.baselines.items()]
+    body = []
+    for name, model in list(report.models.items())[:MOST_MODELS]:
+        if isinstance(model, LearnerModel):
+            seconds = text.significant(model.seconds, 2)
+            memory = f"{text.significant(model.memory_bytes / 1000, 2)} kB"
+            body.append([text.name(name), *cells(model.snapshot), seconds, memory])
+    for name, snapshot in report.baselines.items():
+        body.append([f"Baseline: {name}", *cells(snapshot), "", ""])
     header = ["Model", "Accuracy", "Precision", "Recall", wording.cost_name(report)]
     note = (
         "All on the same rows. A baseline repeats the commonest, or the last, label known so far."

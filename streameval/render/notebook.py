@@ -1,4 +1,8 @@
-"""The report's charts as Plotly figures."""
+"""The page's charts as Plotly figures, for a notebook.
+
+The charts are made as plain data by `curves` and `timeline_charts`. This module only wraps them in
+Plotly's objects, which it imports when called, as that import is slow.
+"""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -17,7 +21,7 @@ _PANEL_HEIGHT = 220
 
 
 def roc(curve: Curve | Mapping[str, Curve], *, log_fpr: bool = False) -> "Figure":
-    """The ROC curve of one model, or of several by name, with their convex hull.
+    """Return the ROC curve of one model, or of several by name, with their convex hull.
 
     `log_fpr` spreads out the low false positive rates, at which rare positives are caught.
     """
@@ -25,12 +29,12 @@ def roc(curve: Curve | Mapping[str, Curve], *, log_fpr: bool = False) -> "Figure
 
 
 def precision_recall(curve: Curve | Mapping[str, Curve]) -> "Figure":
-    """The precision-recall curve of one model, or of several by name, with the chance line."""
+    """Return the precision-recall curve of one model or several, with the chance line."""
     return _square(curves.precision_recall_figure(_named(curve)))
 
 
 def timeline(report: Report) -> "Figure":
-    """ROC-AUC, average precision, cost and volume along the stream, with its incidents."""
+    """Return a chart of ROC-AUC, average precision, cost and volume, with the incidents."""
     from plotly.subplots import make_subplots
 
     panels = {
@@ -39,17 +43,19 @@ def timeline(report: Report) -> "Figure":
         if chart.figure
     }
     stack = make_subplots(len(panels) or 1, shared_xaxes=True, vertical_spacing=0.04)
-    named = set()
+    in_legend = set()
     for row, (title, panel) in enumerate(panels.items(), 1):
         layout = panel["layout"]
         for trace in panel["data"]:
-            look = f"{trace['name']} {trace['type']}"
-            shown = trace.get("showlegend", layout["showlegend"]) and look not in named
-            stack.add_trace(trace | {"showlegend": shown, "legendgroup": look}, row, 1)
-            named.add(look)
+            entry = f"{trace['name']} {trace['type']}"
+            shown = trace.get("showlegend", layout["showlegend"]) and entry not in in_legend
+            stack.add_trace(trace | {"showlegend": shown, "legendgroup": entry}, row, 1)
+            in_legend.add(entry)
         on_row = {"xref": f"x{row}", "yref": f"y{row} domain"}
-        for kind in ("shapes", "annotations"):  # which are placed as on the first row
-            stack.layout[kind] += tuple(it if row == 1 else it | on_row for it in layout[kind])
+        for kind in ("shapes", "annotations"):  # a panel places these on the first row's axes
+            stack.layout[kind] += tuple(
+                mark if row == 1 else mark | on_row for mark in layout[kind]
+            )
         stack.update_xaxes(layout["xaxis"], row=row)
         stack.update_yaxes(layout["yaxis"] | {"title": title}, row=row)
     if not panels:
@@ -64,7 +70,12 @@ def timeline(report: Report) -> "Figure":
 
 
 def _named(curve: Curve | Mapping[str, Curve]) -> dict[str, Curve]:
-    named = {str(k): v for k, v in curve.items()} if isinstance(curve, Mapping) else {"": curve}
+    """Return the curves by name, where a lone curve has the name "". Refuse anything else."""
+    named = (
+        {str(name): own for name, own in curve.items()}
+        if isinstance(curve, Mapping)
+        else {"": curve}
+    )
     for value in named.values():
         if not isinstance(value, Curve):
             raise InputTypeError(

@@ -1,4 +1,9 @@
-"""The report as one web page: a file that works offline, or the service's live page."""
+"""The report as one web page: a file that works offline, or the service's live page.
+
+`_content` gathers the words, tables and charts that the other modules make. The Jinja template
+assets/report.html lays them out as a `Body`, and assets/page.html frames that with the styles and
+scripts. The templates escape all text.
+"""
 
 import base64
 import hashlib
@@ -39,7 +44,10 @@ _SIGNS = {"alarm": "▲", "caution": "◐"}
 
 @dataclass(frozen=True)
 class Body:
-    """A report as HTML, with no frame. It is slow to make, so the service keeps it."""
+    """A report as HTML, without the page around it. It is slow to make, so the service keeps it.
+
+    `is_ranged` says that it lists a range of periods that the reader chose.
+    """
 
     title: str
     html: str
@@ -47,16 +55,18 @@ class Body:
 
 
 def html(report: Report) -> str:
-    """The report as a page that needs no network and no other file. Save it as UTF-8."""
+    """Return the report as a page that needs no network and no other file. Save it as UTF-8."""
     content = _content(wording.as_report(report))
     body = Body(content["title"], _template("report.html").render(page=content, live=False))
     return _frame(body, [plotly_source(), _asset("charts.js"), _asset("slider.js"), "show();"])
 
 
 def live_body(report: Report, ranged: Report | None = None, threshold: float | None = None) -> Body:
-    """The live page's report, whose slider has a stop at the reader's `threshold`.
+    """Return the live page's report, whose slider has a stop at the reader's `threshold`.
 
-    `ranged` is the same report with other periods listed. Those do not tell how things stand now.
+    `ranged` is the same report with a range of periods that the reader chose. It gives the tables
+    and charts. The story still comes from `report`, as old periods do not tell how things stand
+    now.
     """
     content = _content(_within_periods(ranged) if ranged else report, threshold)
     if ranged:
@@ -68,10 +78,10 @@ def live_body(report: Report, ranged: Report | None = None, threshold: float | N
 
 
 def live_page(body: Body | None = None, panel: Panel | None = None) -> str:
-    """The page that fetches itself again, and loads `plotly_source()` from "plotly.js" beside it.
+    """Return the live page, which fetches itself again to stay up to date.
 
-    With no body it waits for predictions. With no panel either, it holds no data and asks for the
-    token, so it can be the answer of a 401.
+    It loads `plotly_source()` from "plotly.js" beside it. With no body it waits for predictions.
+    With no panel either, it holds no data and asks for the token, so it can be the answer of a 401.
     """
     scripts = [_asset("charts.js"), _asset("slider.js"), _asset("live.js")]
     return _frame(body, scripts, panel, is_live=True)
@@ -79,7 +89,7 @@ def live_page(body: Body | None = None, panel: Panel | None = None) -> str:
 
 @cache
 def plotly_source() -> str:
-    """The chart library, as the installed plotly package ships it."""
+    """Return the chart library's JavaScript, as the installed plotly package ships it."""
     from plotly.offline import get_plotlyjs
 
     return str(get_plotlyjs())
@@ -89,7 +99,10 @@ def _frame(
     body: Body | None, scripts: list[str], panel: Panel | None = None, *, is_live: bool = False
 ) -> str:
     # The browser runs only these scripts and reaches no other host, whatever the data holds.
-    digests = (base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts)
+    """Return the whole page around a body, with its content security policy."""
+    digests = (
+        base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts
+    )
     policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; "
     policy += "base-uri 'none'; script-src " + " ".join(f"'sha256-{digest}'" for digest in digests)
     policy += " blob:; connect-src 'self'" if is_live else ""
@@ -99,22 +112,28 @@ def _frame(
 
 
 def _within_periods(report: Report) -> Report:
-    """Without the trace's other points, which would stretch the timeline."""
-    spans = [(it.start_time, it.end_time) for it in report.periods if it.start_time and it.end_time]
-    trace = (
-        it for it in report.trace if spans and it.time and spans[0][0] <= it.time <= spans[-1][1]
-    )
+    """Return the report with its trace cut to its periods, so as not to stretch the timeline."""
+    start = report.periods[0].start_time if report.periods else None
+    end = report.periods[-1].end_time if report.periods else None
+    if not (start and end):
+        return replace(report, trace=())
+    trace = (point for point in report.trace if point.time and start <= point.time <= end)
     return replace(report, trace=tuple(trace))
 
 
 def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
+    """Return all that assets/report.html shows. "data" is the JSON that the scripts read."""
     slider = Slider.of(report, threshold) if report.overall.n else None
     is_thin, rivals = timeline_charts.is_too_thin(report), _rivals(report)
     panels = [] if is_thin else timeline_charts.panels(report)
     charts = threshold_charts.charts(slider) if slider else []
     costs = policies.charts(report)
     data = {
-        "figures": {c.name: c.figure for c in (*panels, *charts, *rivals, *costs) if c.figure},
+        "figures": {
+            chart.name: chart.figure
+            for chart in (*panels, *charts, *rivals, *costs)
+            if chart.figure
+        },
         "slider": slider and slider.data(),
     }
     return {
@@ -153,17 +172,18 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
     }
 
 
-def _explained(report: Report, told: Explanation | None) -> dict[str, Any] | None:
-    if told is None:
+def _explained(report: Report, explanation: Explanation | None) -> dict[str, Any] | None:
+    if explanation is None:
         return None
     return {
-        "title": explanations.title(report, told),
-        "words": " ".join(explanations.sentences(report, told)),
-        "tables": explanations.tables(report, told),
+        "title": explanations.title(report, explanation),
+        "words": " ".join(explanations.sentences(report, explanation)),
+        "tables": explanations.tables(report, explanation),
     }
 
 
 def _rivals(report: Report) -> list[Chart]:
+    """Return the charts that set the models' curves side by side, if there are several."""
     if wording.policies(report):
         return []
     if len(report.models) < 2 or not curves.has_both_classes(report.curve):

@@ -1,4 +1,7 @@
-"""Panel: what the live page says of the service's input, around the report."""
+"""What the live page says of the service's input, around the report.
+
+The service fills in a `Panel`, and assets/live.html shows it.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +10,7 @@ from streameval.render.story import Tone
 
 @dataclass(frozen=True)
 class Signal:
-    """A few words in the bar that stays in view."""
+    """A few words on the service's state, in the bar that stays in view. They may be a link."""
 
     words: str
     tone: Tone
@@ -27,7 +30,11 @@ class Trouble:
 
 @dataclass(frozen=True)
 class Panel:
-    """`examples` has, for each feed that has sent nothing yet, the arguments of a curl command."""
+    """All that the live page shows besides the report.
+
+    `examples` has, for each feed that has sent nothing yet, the arguments of a curl command that
+    would send it a row.
+    """
 
     signals: list[Signal]
     troubles: list[Trouble]

@@ -12,20 +12,16 @@ from streameval.metrics.cost import Cost
 from streameval.metrics.curve import OperatingPoint, keeping
 from streameval.metrics.numeric import finite_or_none
 from streameval.monitoring.report import Report
-from streameval.render import curves, text, thinning
+from streameval.render import curves, text, thinning, wording
 from streameval.render.style import Json
-from streameval.render.wording import (
-    cost_name,
-    cost_writer,
-    is_logged,
-    short_thresholds,
-    threshold_change,
-)
 
 
 @dataclass(frozen=True)
 class Slider:
-    """The slider's stops, from the lowest threshold, which flags everything, to "flag nothing"."""
+    """The slider's stops, from the lowest threshold, which flags everything, to "flag nothing".
+
+    `points` and `thresholds` have an entry for each stop, and a stop is an index into them.
+    """
 
     report: Report
     points: list[OperatingPoint]
@@ -34,36 +30,47 @@ class Slider:
 
     @classmethod
     def of(cls, report: Report, chosen: float | None = None) -> "Slider":
-        """With a stop at the `chosen` threshold too or, if that splits a bin, just above it."""
+        """Return the slider for a report, with stops at the threshold in use and at `chosen`.
+
+        A threshold that would split a bin of grouped scores gets its stop just above that bin.
+        """
         curve, in_use = report.curve, report.settings.threshold
         current = curve.at_threshold(in_use).threshold  # higher, if it would split a coarse bin
-        first = "Current" if current == in_use and not is_logged(report) else "Start"
-        wanted = {first: current, "Cheapest": curve.cheapest().threshold}
+        first_button = "Current" if current == in_use and not wording.is_logged(report) else "Start"
+        buttons = {first_button: current, "Cheapest": curve.cheapest().threshold}
         if curves.has_both_classes(curve):
-            wanted |= {"Best F1": curve.best_f1().threshold, "1% FPR": curve.at_fpr(0.01).threshold}
-        own = [in_use] if chosen is None else [in_use, chosen]
-        indexes = {t: int((curve.thresholds[1:] >= t).sum()) for t in (*wanted.values(), *own)}
+            buttons |= {
+                "Best F1": curve.best_f1().threshold,
+                "1% FPR": curve.at_fpr(0.01).threshold,
+            }
+        users_thresholds = [in_use] if chosen is None else [in_use, chosen]
+        # A curve's thresholds fall and the slider's rise, so stops count from the curve's end.
+        needed = *buttons.values(), *users_thresholds
+        indexes = {
+            threshold: int((curve.thresholds[1:] >= threshold).sum()) for threshold in needed
+        }
         kept = thinning.landmarks(curve, indexes.values())
-        stops = {t: int((kept > index).sum()) for t, index in indexes.items()}
-        thin, shown = keeping(curve, kept), short_thresholds(curve, kept[::-1])
-        exact = thin.thresholds[::-1].tolist()
-        for threshold in own:
+        stops = {threshold: int((kept > index).sum()) for threshold, index in indexes.items()}
+        thinned, shown = keeping(curve, kept), wording.short_thresholds(curve, kept[::-1])
+        exact = thinned.thresholds[::-1].tolist()
+        for threshold in users_thresholds:
             if curve.at_threshold(threshold).threshold == threshold:
                 shown[stops[threshold]] = threshold
-        presets = {name: stops[threshold] for name, threshold in wanted.items()}
-        return cls(report, list(map(thin.at_threshold, exact)), shown, presets)
+        presets = {name: stops[threshold] for name, threshold in buttons.items()}
+        return cls(report, list(map(thinned.at_threshold, exact)), shown, presets)
 
     @property
     def start(self) -> int:
+        """The stop at which the slider stands when the page opens."""
         return next(iter(self.presets.values()))
 
     @property
     def caption(self) -> str:
         words = "A row is flagged when its score reaches the threshold. "
         words += "Move it to see exactly what would have happened to all scored rows."
-        if threshold_change(self.report):
+        if wording.threshold_change(self.report):
             words += " The summary differs, as each row there has the threshold of its own time."
-        elif is_logged(self.report):
+        elif wording.is_logged(self.report):
             words += " This ignores logged decisions and policies, so it differs from the summary."
         if not self.report.curve.is_exact:
             words += " Close scores were grouped to save memory, so it stops only between groups."
@@ -71,19 +78,19 @@ class Slider:
 
     @property
     def facts(self) -> dict[str, str]:
-        """The readouts listed under the confusion matrix."""
+        """The label of each readout that is listed under the confusion matrix, by its key."""
         facts = {"fpr": "False positive rate", "f1": "F1"}
         if not math.isnan(self.report.overall.amount_recall):
             facts["amount_recall"] = "Positives' money caught"
         if self.report.settings.cost:
             facts["savings"] = "Savings"
-        return facts | {"change": f"{cost_name(self.report)} against current"}
+        return facts | {"change": f"{wording.cost_name(self.report)} against current"}
 
     def readouts(self) -> dict[str, list[str]]:
-        """Each number on the page, written for every stop."""
-        cost, write = self.report.settings.cost or Cost(), cost_writer(self.report)
+        """Return each number that the slider changes, as text for every stop."""
+        cost, write = self.report.settings.cost or Cost(), wording.cost_writer(self.report)
         now, totals = self.report.overall.total_cost, [point.total_cost for point in self.points]
-        if threshold_change(self.report):
+        if wording.threshold_change(self.report):
             now = self.report.curve.at_threshold(self.report.settings.threshold).total_cost
         changes = [0 if math.isclose(total, now) else total - now for total in totals]
         writers: dict[str, Callable[[float], str]] = {"f1": lambda f1: text.fixed(f1, 3)}
@@ -101,6 +108,7 @@ class Slider:
         }
 
     def data(self) -> Json:
+        """Return the JSON that assets/slider.js reads."""
         return {
             "thresholds": [finite_or_none(point.threshold) for point in self.points],
             "presets": [{"stop": stop} for stop in self.presets.values()],

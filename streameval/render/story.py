@@ -1,6 +1,11 @@
 """The story that every output opens with: the verdict, and four questions answered in words.
 
-It infers nothing. Each figure is one that the report holds, and so is in the JSON.
+The questions are how the model does now, what changed, what it has cost and what to do. Each is a
+`Card`. The functions below come in that order, and `advice` answers the last question.
+
+The story infers nothing: each figure is one that the report holds, and so is in the JSON. A level
+is how the model does over one stretch of rows, and `report.now` is the present one. It is an
+estimate, the nowcast, while those rows' labels are still coming.
 """
 
 import math
@@ -17,9 +22,9 @@ from streameval.render import advice, explanations, incidents, text, wording
 from streameval.render.text import percent, plural, rough
 
 Tone = Literal["plain", "good", "caution", "alarm"]
-Answer = tuple[str, list[str], Tone]
+Answer = tuple[str, list[str], Tone]  # a Card's headline, sentences and tone
 
-_MOST = 0.5  # of the excess cost, for a slice to be said to hold most of it
+_MOST_OF_THE_EXCESS = 0.5  # of the excess cost, for a slice to be said to hold most of it
 _NOTICEABLE = 0.01  # a difference in ROC-AUC
 _UNSURE = 0.2  # the width of an interval of ROC-AUC from which a headline warns of it
 _HEALTH: dict[str, tuple[str, Tone]] = {
@@ -58,12 +63,13 @@ def health(report: Report) -> Card:
 
 
 def cards(report: Report) -> list[Card]:
-    incident = incidents.told(report)
-    changed, sentences, tone = _changed(report, incident)
+    """Return the answers to the four questions."""
+    incident = incidents.featured(report)
+    changed, sentences, tone = _what_changed(report, incident)
     return [
-        Card("How it does now", *_now(report, incident)),
+        Card("How it does now", *_how_it_does_now(report, incident)),
         Card("What changed", changed, [*sentences, *_new_threshold(report)], tone),
-        Card("What it has cost", *_cost(report, incident)),
+        Card("What it has cost", *_what_it_has_cost(report, incident)),
         Card("What to do", *advice.next_step(report, incident)),
     ]
 
@@ -72,7 +78,8 @@ def _area(value: float, is_exact: bool = True) -> str:
     return text.area(value, is_exact, places=3)
 
 
-def _now(report: Report, incident: Incident | None) -> Answer:
+def _how_it_does_now(report: Report, incident: Incident | None) -> Answer:
+    """Return the model's present ROC-AUC, in a tone that reflects any doubt or incident."""
     overall, now = report.overall, report.now
     if not overall.n:
         why = "No row has a label yet." if report.rows.unlabelled else "No row has been scored."
@@ -81,12 +88,12 @@ def _now(report: Report, incident: Incident | None) -> Answer:
         only = "positive" if overall.positives else "negative"
         why = f"Every scored row is {only}. Judging how a model ranks takes both kinds."
         return "Only one class so far", [why], "caution"
-    if now is None or _is_told_whole(report, now):
-        headline, sentences, tone = _overall(report)
+    if now is None or _all_rows_speak_for_now(report, now):
+        headline, sentences, tone = _now_from_all_rows(report)
     elif math.isnan(now.roc_auc.value):
-        headline, sentences, tone = _unknown(report, now)
+        headline, sentences, tone = _now_unknown(report, now)
     else:
-        headline, sentences, tone = _level(report, now)
+        headline, sentences, tone = _now_from_level(report, now)
     if report.rows.unlabelled and not (now and now.is_estimate):
         sentences.append(f"Left out for want of a label: {plural(report.rows.unlabelled, 'row')}.")
     if wording.lacks_maturity(report) and tone == "plain":
@@ -98,20 +105,22 @@ def _now(report: Report, incident: Incident | None) -> Answer:
         if now and now.roc_auc.interval[0] > 0.5:  # only the very newest rows guess
             return headline, sentences, "alarm"
         return "No better than guessing", [f"{headline}.", *sentences], "alarm"
+    # An incident of one segment, or of a challenger, says too little of the whole to alarm here.
     has_fallen = incident and (incident.kind, incident.status) == ("ranking", "open")
     if incident and has_fallen and not incidents.place(report, incident):
         tone = "alarm"
     return headline, sentences, tone
 
 
-def _is_told_whole(report: Report, now: Level) -> bool:
+def _all_rows_speak_for_now(report: Report, now: Level) -> bool:
     """Return whether all rows may speak for the present, as in a small or an untimed log."""
     if report.incidents or now.is_estimate or wording.awaits_labels(report):
         return False
     return not now.start_row or not (now.start_time or isinstance(report, LearningReport))
 
 
-def _overall(report: Report) -> Answer:
+def _now_from_all_rows(report: Report) -> Answer:
+    """Return the answer from the figures of the whole stream."""
     overall = report.overall
     headline = f"ROC-AUC {_area(overall.roc_auc, overall.is_exact)}"
     sentences = [
@@ -124,12 +133,15 @@ def _overall(report: Report) -> Answer:
         headline += ", on few rows"
         sentences.insert(0, f"Its 95% interval is {text.interval((low, high), 2)}.")
     if (now := report.now) and now.start_row and not math.isnan(now.roc_auc.value):
-        sentences.append(f"On {_rows(report, now)}, ROC-AUC is {wording.level(now.roc_auc.value)}.")
+        sentences.append(
+            f"On {_rows_of_level(report, now)}, ROC-AUC is {wording.level(now.roc_auc.value)}."
+        )
     return headline, sentences, "plain"
 
 
-def _level(report: Report, now: Level) -> Answer:
-    headline, rows = f"ROC-AUC {wording.level(now.roc_auc.value)}", _rows(report, now)
+def _now_from_level(report: Report, now: Level) -> Answer:
+    """Return the answer from the present level, whether measured or estimated."""
+    headline, rows = f"ROC-AUC {wording.level(now.roc_auc.value)}", _rows_of_level(report, now)
     interval = f"95% interval {text.interval(now.roc_auc.interval, 2)}"
     if not now.is_estimate:
         words = f"That is measured on {rows} ({interval}). There, "
@@ -138,11 +150,16 @@ def _level(report: Report, now: Level) -> Answer:
     if not math.isnan(now.recall.value):
         words += f", with about {percent(now.recall.value)} of positives caught"
     tone: Tone = "caution" if wording.has_finding(report, "projected_decay") else "plain"
-    return f"{headline}, estimated", [f"{words}.", *_reference(report), *_so_far(report)], tone
+    return (
+        f"{headline}, estimated",
+        [f"{words}.", *_reference(report), *_young_reading(report)],
+        tone,
+    )
 
 
-def _unknown(report: Report, now: Level) -> Answer:
-    headline, rows = "Too early to say", _rows(report, now)
+def _now_unknown(report: Report, now: Level) -> Answer:
+    """Return why the present level has no ROC-AUC, and what is known in its place."""
+    headline, rows = "Too early to say", _rows_of_level(report, now)
     if not now.is_estimate:
         sentences = [f"Too few of {rows} have labels of both classes."]
     elif wording.has_finding(report, "labels_stalled"):
@@ -151,10 +168,10 @@ def _unknown(report: Report, now: Level) -> Answer:
         sentences = [f"The labels of {rows} are still coming."]
         if report.nowcast and report.nowcast.withheld:
             sentences.append(f"There is no nowcast, as {report.nowcast.withheld}.")
-    return headline, [*sentences, *_reference(report), *_so_far(report)], "caution"
+    return headline, [*sentences, *_reference(report), *_young_reading(report)], "caution"
 
 
-def _rows(report: Report, now: Level) -> str:
+def _rows_of_level(report: Report, now: Level) -> str:
     """Return the rows of the present level in words, with the event that they start at."""
     events = [
         f"version {text.name(name)} was deployed"
@@ -183,7 +200,7 @@ def _reference(report: Report) -> Iterator[str]:
         yield f"The reference is ROC-AUC {wording.level(reference.roc_auc)}{caught}.{young}"
 
 
-def _so_far(report: Report) -> Iterator[str]:
+def _young_reading(report: Report) -> Iterator[str]:
     """Yield what the young rows read, and which way such readings have erred in this stream."""
     if not report.nowcast:
         return
@@ -201,6 +218,7 @@ def _so_far(report: Report) -> Iterator[str]:
 
 
 def _catches(report: Report, recall: float, precision: float = math.nan) -> str:
+    """Return the end of a sentence on the share of positives that the flags catch."""
     if wording.has_finding(report, "threshold_outside_scores"):
         flags = report.curve.at_threshold(report.settings.threshold).confusion.flag_rate
         return f"the threshold in use flags {'every' if flags else 'no'} row."
@@ -208,7 +226,8 @@ def _catches(report: Report, recall: float, precision: float = math.nan) -> str:
     return f"{wording.flagging(report)} catches {percent(recall)} of positives{right}."
 
 
-def _changed(report: Report, incident: Incident | None) -> Answer:
+def _what_changed(report: Report, incident: Incident | None) -> Answer:
+    """Return the most serious change that was found, or how far none can be ruled out."""
     is_open = incident and incident.status == "open"
     if wording.has_finding(report, "projected_decay") and not is_open:
         words = "No incident is open, but the nowcast of ROC-AUC is well below the reference."
@@ -238,10 +257,14 @@ def _new_threshold(report: Report) -> Iterator[str]:
 
 
 def _of_incident(report: Report, incident: Incident) -> Answer:
-    sentences, told = [incidents.levels(report, incident)], incident.explanation
-    if told and told.slices:
-        sentences.append(_blame(report, told))
-    elif told and report.dimensions and not (incident.segment or told.withheld or told.caveat):
+    sentences, explanation = [incidents.levels(report, incident)], incident.explanation
+    if explanation and explanation.slices:
+        sentences.append(_worst_slice(report, explanation))
+    elif (
+        explanation
+        and report.dimensions
+        and not (incident.segment or explanation.withheld or explanation.caveat)
+    ):
         sentences.append("No segment stands out as the cause.")
     sentences += incidents.ending(report, incident)
     if others := len(report.incidents) - 1:
@@ -250,6 +273,7 @@ def _of_incident(report: Report, incident: Incident) -> Answer:
 
 
 def _of_shift(report: Report, shift: incidents.Notice) -> Answer:
+    """Return the answer for an alarm in no incident, which may or may not have done harm."""
     alarm = shift.alarm
     when = "for a time, from" if alarm.ended_by == "recovery" else "around"
     headline = f"{shift.title} {when} {wording.moment(report, alarm.onset_row, alarm.onset_time)}"
@@ -260,18 +284,21 @@ def _of_shift(report: Report, shift: incidents.Notice) -> Answer:
     return headline, [shift.finding, harmless], "plain"
 
 
-def _blame(report: Report, told: Explanation) -> str:
-    """The worst slice, and its part of the excess."""
-    worst, is_priced = told.slices[0], bool(report.settings.cost)
+def _worst_slice(report: Report, explanation: Explanation) -> str:
+    """Return a sentence on the worst slice, and its part of the excess cost."""
+    worst, is_priced = explanation.slices[0], bool(report.settings.cost)
     where, part = explanations.place(worst), worst.excess_cost
-    if not part > _MOST * told.excess_cost > 0:
+    if not part > _MOST_OF_THE_EXCESS * explanation.excess_cost > 0:
         return f"It is worst in {where}."
     extra = f"{rough(part)} in extra cost" if is_priced else plural(round(part), "extra mistake")
-    beyond = " That is over the total, as other rows did better than usual."
-    return f"Most of the damage is in {where}, with {extra}." + beyond * (part > told.excess_cost)
+    words = f"Most of the damage is in {where}, with {extra}."
+    if part > explanation.excess_cost:
+        words += " That is over the total, as other rows did better than usual."
+    return words
 
 
-def _cost(report: Report, incident: Incident | None) -> Answer:
+def _what_it_has_cost(report: Report, incident: Incident | None) -> Answer:
+    """Return an incident's cost beyond the usual or, without one, the cost of all rows."""
     if not report.overall.n:
         return "Nothing yet", [wording.prices(report)], "plain"
     total = report.overall.total_cost
@@ -282,7 +309,7 @@ def _cost(report: Report, incident: Incident | None) -> Answer:
         doubt = "Many labels match no prediction, so the true figure may be far from this."
         return "Not known", [f"{headline} so far. {doubt}"], "caution"
     if incident and incident.explanation and not incident.explanation.withheld:
-        excess, sentences, tone = _excess(report, incident, incident.explanation)
+        excess, sentences, tone = _excess_cost(report, incident, incident.explanation)
         if incident.status != "open":
             sentences.append(f"Over all rows: {headline}.")
         return excess, sentences, tone
@@ -291,17 +318,18 @@ def _cost(report: Report, incident: Incident | None) -> Answer:
         if report.rows.assumed_negative:
             doubt += ", and counts catches as wrong flags"
         return "Not known", [f"{headline} so far. {doubt}."], "caution"
-    sentences = list(_outcome(report))
+    sentences = list(_cost_breakdown(report))
     if report.alarms:
         headline += " in all"
         sentences.append("This covers all rows, and is not what a change has cost.")
     if wording.awaits_labels(report) or wording.lacks_maturity(report):
         headline += " so far"
-        sentences += _coming(report)
+        sentences += _expected_cost(report)
     return headline, sentences, "plain"
 
 
-def _coming(report: Report) -> Iterator[str]:
+def _expected_cost(report: Report) -> Iterator[str]:
+    """Yield a sentence on what the newest rows will have cost once their labels are in."""
     if report.nowcast and not math.isnan((cost := report.nowcast.total_cost).value):
         write = wording.estimate_writer(report, "total_cost")
         whole = "total cost" if report.settings.cost else "number of mistakes"
@@ -311,27 +339,30 @@ def _coming(report: Report) -> Iterator[str]:
         )
 
 
-def _excess(report: Report, incident: Incident, told: Explanation) -> Answer:
-    mistakes = explanations.mistakes(told, incidents.segment(incident))
-    sentences = [f"{incidents.opening(incident)} {mistakes}", *explanations.doubts(told)]
+def _excess_cost(report: Report, incident: Incident, explanation: Explanation) -> Answer:
+    """Return how much more than usual an incident has cost, if that is clear."""
+    mistakes = explanations.mistakes(explanation, incidents.segment(incident))
+    sentences = [f"{incidents.opening(incident)} {mistakes}", *explanations.doubts(explanation)]
     is_final = incident.status != "open" and not incident.since.is_estimate
     so_far = "" if is_final and not wording.lacks_maturity(report) else " so far"
-    if not told.excess_cost_interval[0] > 0:
+    if not explanation.excess_cost_interval[0] > 0:
         return f"No clear rise in {wording.cost_name(report).lower()}{so_far}", sentences, "plain"
-    excess = told.excess_cost
+    excess = explanation.excess_cost
     more = (
         f"{rough(excess)} more" if report.settings.cost else plural(round(excess), "more mistake")
     )
     return f"{more} than usual{so_far}", sentences, _INCIDENT_TONES[incident.status]
 
 
-def _outcome(report: Report) -> Iterator[str]:
-    """What the whole stream's cost is made of."""
+def _cost_breakdown(report: Report) -> Iterator[str]:
+    """Yield sentences on what the model saved, and on the mistakes behind its cost."""
     overall = report.overall
     if report.settings.cost and not math.isnan(overall.savings):
         # Savings are measured against the cheaper way to do without a model.
-        none, every = (report.curve.at_threshold(t).total_cost for t in (math.inf, -math.inf))
-        baseline = "with no model" if none <= every else "flagging every row"
+        flagging_none, flagging_all = (
+            report.curve.at_threshold(threshold).total_cost for threshold in (math.inf, -math.inf)
+        )
+        baseline = "with no model" if flagging_none <= flagging_all else "flagging every row"
         saved = f"{percent(abs(overall.savings))} {'less' if overall.savings >= 0 else 'more'}"
         yield f"{'Its cost' if overall.total_cost < 0 else 'That'} is {saved} than {baseline}."
     missed, wrong = text.count(overall.confusion.fn), text.count(overall.confusion.fp)

@@ -1,4 +1,8 @@
-"""What all charts share. A figure is plain JSON data in Plotly's schema, which is quick to make."""
+"""The colours and building blocks that all charts share.
+
+A figure is plain JSON data in Plotly's schema, which is far quicker to make than Plotly's objects.
+In that schema a "trace" is one line or one set of bars.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -31,11 +35,12 @@ class Chart:
 
 
 def faint(colour: str, opacity: float) -> str:
+    """Return a colour such as "#2b83d6" with an opacity from 0 to 1, in CSS."""
     return f"rgba({','.join(map(str, bytes.fromhex(colour[1:])))},{opacity})"
 
 
 def label(words: str) -> str:
-    """Users' text for a chart, where Plotly would otherwise obey tags, TeX and placeholders."""
+    """Return users' text escaped, as Plotly would otherwise obey tags, TeX and placeholders."""
     return escape(words, quote=False).replace("$", "&#36;").replace("%{", "%&#123;")
 
 
@@ -44,7 +49,7 @@ def legend_names(names: list[str]) -> list[str]:
 
 
 def numbers(values: Iterable[float], digits: int = 7) -> list[float | None]:
-    """Coordinates, to the precision that a screen can use. None leaves a gap."""
+    """Return coordinates to the precision that a screen can use. NaN becomes None, a gap."""
     return [finite_or_none(float(f"{value:.{digits}g}")) for value in values]
 
 
@@ -54,7 +59,7 @@ def line(name: str, x: list[Any], y: list[Any], colour: str, **style: Any) -> Js
 
 
 def guide(name: str, x: list[Any], y: list[Any]) -> Json:
-    """A line to compare with."""
+    """Return a dotted grey line to compare with, such as that of chance."""
     return line(name, x, y, GREY, width=1.2, dash="dot") | {"hoverinfo": "skip"}
 
 

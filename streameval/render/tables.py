@@ -1,6 +1,8 @@
-"""The report's main tables as text, shared by the page and the terminal.
+"""The report's main tables, as cells of text that the page and the terminal each lay out.
 
-Which figures they show, under what words and in what format, is said in evaluation/snapshot.py.
+Each figure declares its own label, format and columns in `Snapshot.FIGURES` (see
+evaluation/snapshot.py), so a new figure appears here without a change to this file. A table with
+nothing to show has no rows.
 """
 
 import math
@@ -19,6 +21,7 @@ from streameval.render.text import count, fixed, percent
 MOST_ROWS = 500
 MOST_MODELS = 50
 
+# The label of each count in `report.rows`, for the tables of predictions and of labels.
 _PREDICTIONS = {
     "read": "Read",
     "scored": "Scored",
@@ -45,7 +48,7 @@ _LABELS = {
     "labels_invalid": "Skipped as invalid",
 }
 _ALWAYS_COUNTED = ("read", "scored", "unlabelled", "invalid")
-_MAIN = (
+_BRIEF_FIGURES = (
     *("roc_auc", "roc_auc_interval", "roc_auc_bounds"),
     *("average_precision", "average_precision_bounds", "precision", "recall", "total_cost"),
 )
@@ -60,33 +63,44 @@ _OUTCOMES = {
 
 @dataclass(frozen=True)
 class TextTable:
-    """A table of text. A row's first cell names it; the others are figures, and are never cut."""
+    """A table of text. A row's first cell names it; the others are figures, and are never cut.
+
+    `spare` has the headings of the columns that a narrow terminal may drop, each with its turn: the
+    lowest number goes first.
+    """
 
     title: str
     header: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
-    spare: dict[str, int] = field(default_factory=dict)  # `Column.gives_way`, by heading
+    spare: dict[str, int] = field(default_factory=dict)
     has_statuses: bool = False  # whether the last column is that of the periods' statuses
 
     def add_column(self, name: str, cells: list[str]) -> None:
         for row, cell in zip([self.header, *self.rows], [name, *cells], strict=True):
             row.append(cell)
 
+    def note_cut(self, which: str, shown: int, total: int) -> None:
+        """Add a note if some rows were left out. `which` tells the shown ones, as in "newest"."""
+        if shown < total:
+            self.notes.append(
+                f"Showing {shown:,} of {total:,} ({which}). The JSON report has them all."
+            )
+
 
 def all_tables(report: Report) -> dict[str, TextTable]:
-    """The tables that have something to show, by name."""
+    """Return the tables that have rows, each under the name of the function that makes it."""
     makers = figures, nowcast, track_record, periods, trace
     tables = {make.__name__: make(report) for make in (*makers, ages, rows, labels)}
     return {name: table for name, table in tables.items() if table.rows}
 
 
-def _in_order() -> list[tuple[str, Figure]]:
+def _figures_in_order() -> list[tuple[str, Figure]]:
     return sorted(Snapshot.FIGURES.items(), key=lambda entry: entry[1].place)
 
 
 def _worded(report: Report, words: str) -> str:
-    """A figure's label, heading or phrase, which speaks of cost only if there are prices."""
+    """Return a figure's label with "{Cost}" and the like filled in: "Mistakes" if unpriced."""
     cost = wording.cost_name(report)
     total = "Total cost" if report.settings.cost else cost
     return words.format_map({"Total cost": total, "Cost": cost, "cost": cost.lower()})
@@ -95,7 +109,7 @@ def _worded(report: Report, words: str) -> str:
 def _cells(
     report: Report, name: str, readings: Sequence[Reading], area_places: int = 6, ends: int = 4
 ) -> list[str]:
-    """One figure of each reading. `ends` is the decimal places of an interval."""
+    """Return one figure of each reading as text. `ends` is the decimal places of an interval."""
     writers: dict[Format, Callable[[Any], str]] = {
         "count": count,
         "percent": percent,
@@ -114,21 +128,27 @@ def _cells(
 
 
 def figures(report: Report, *, is_brief: bool = False) -> TextTable:
-    """The headline table: the whole stream, its mature periods and the window, side by side."""
+    """Return the headline table: the whole stream, its mature periods and the window."""
     recent = "Faded" if report.settings.half_life else "Window"
     given = {"Overall": report.overall, "Mature": report.mature, recent: report.window}
     views = {name: view for name, view in given.items() if view is not None}
-    lacking = report.overall.undefined
-    shown = {name: f for name, f in _in_order() if not (f.is_optional and name in lacking)}
-    shown = {name: f for name, f in shown.items() if name in _MAIN or not is_brief}
+    undefined = report.overall.undefined
+    shown = {
+        name: figure
+        for name, figure in _figures_in_order()
+        if not (figure.is_optional and name in undefined)
+        and (name in _BRIEF_FIGURES or not is_brief)
+    }
     body = [line for name in shown for line in _lines(report, name, list(views.values()))]
     notes = list(_headline_notes(report, views))
-    notes += [note for name, view in views.items() for note in _reasons(report, name, view, shown)]
+    notes += [
+        note for name, view in views.items() for note in _why_undefined(report, name, view, shown)
+    ]
     return TextTable("Figures", ["", *views], body, notes)
 
 
 def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[str]]:
-    """A figure's lines in the headline table."""
+    """Yield a figure's lines in the headline table. Most have one, and a confusion has four."""
     figure, values = Snapshot.FIGURES[name], [getattr(view, name) for view in views]
     label = _worded(report, figure.label)
     if figure.format == "bounds":
@@ -140,7 +160,10 @@ def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[st
             yield [outcome, *(count(getattr(confusion, cell)) for confusion in values)]
     elif figure.format == "point":
         write, none = wording.cost_writer(report), text.UNDEFINED
-        yield [label, *(wording.threshold(report, p.threshold) if p else none for p in values)]
+        yield [
+            label,
+            *(wording.threshold(report, point.threshold) if point else none for point in values),
+        ]
         costs = (write(point.total_cost) if point else none for point in values)
         yield [f"{wording.cost_name(report)} at that threshold", *costs]
     elif figure.format != "flag":
@@ -161,8 +184,10 @@ def _headline_notes(report: Report, views: dict[str, Snapshot]) -> Iterator[str]
         )
 
 
-def _reasons(report: Report, name: str, view: Snapshot, shown: dict[str, Figure]) -> list[str]:
-    """Why each n/a in a column of the headline table is one. Bounds share their area's reason."""
+def _why_undefined(
+    report: Report, name: str, view: Snapshot, shown: dict[str, Figure]
+) -> list[str]:
+    """Return why each n/a in a column is undefined. Bounds share the reason of their area."""
     if not view.n:
         return [f"{name}: figures are undefined, as there are no rows."]
     by_reason: dict[str, list[str]] = {}
@@ -176,13 +201,17 @@ def _reasons(report: Report, name: str, view: Snapshot, shown: dict[str, Figure]
 
 
 def line_for_each(
-    report: Report, kind: str, title: str, key: str, named: Sequence[tuple[str, Snapshot]]
+    report: Report, kind: str, title: str, first_heading: str, named: Sequence[tuple[str, Snapshot]]
 ) -> TextTable:
-    """The table of this `kind`, "periods", "segments" or "models", whose first heading is `key`."""
-    table = TextTable(title, [key], [[name] for name, _ in named])
+    """Return a table with a line for each named snapshot.
+
+    `kind` is "periods", "segments" or "models". The table has a column for each figure that asks to
+    be in that kind.
+    """
+    table = TextTable(title, [first_heading], [[name] for name, _ in named])
     snapshots = [snapshot for _, snapshot in named]
     area_places = 6 if kind == "models" else 4  # models may differ by very little
-    for name, figure in _in_order():
+    for name, figure in _figures_in_order():
         if (column := figure.column) and kind in column.tables:
             heading = _worded(report, column.heading)
             table.add_column(heading, _cells(report, name, snapshots, area_places, ends=3))
@@ -200,15 +229,20 @@ def line_for_each(
 
 
 def periods(report: Report) -> TextTable:
-    """The newest first."""
+    """Return the table of periods, the newest first."""
     shown = report.periods[::-1][:MOST_ROWS]
-    names = wording.period_names(report, shown, marked=True, with_status=False)
-    key = "Period from" if shown and shown[0].start_time else "Period's rows"
-    named = [(name, period.snapshot) for name, period in zip(names, shown, strict=True)]
-    table = line_for_each(report, "periods", f"Periods{wording.period_length(report)}", key, named)
+    names = wording.period_names(report, shown)
+    first_heading = "Period from" if shown and shown[0].start_time else "Period's rows"
+    named = [
+        (name + wording.partial_mark(period), period.snapshot)
+        for name, period in zip(names, shown, strict=True)
+    ]
+    table = line_for_each(
+        report, "periods", f"Periods{wording.period_length(report)}", first_heading, named
+    )
     extras = {
-        f"P@{report.settings.top_k}": [p.precision_at_k for p in shown],
-        f"Card P@{report.settings.top_k}": [p.card_precision_at_k for p in shown],
+        f"P@{report.settings.top_k}": [period.precision_at_k for period in shown],
+        f"Card P@{report.settings.top_k}": [period.card_precision_at_k for period in shown],
     }
     for name, values in extras.items():
         if any(value is not None for value in values):
@@ -218,21 +252,22 @@ def periods(report: Report) -> TextTable:
         table.notes.append(f"P@{k}: precision among the period's {k:,} highest scores.")
     if any(period.partial for period in shown):
         table.notes.append("(part): the rows cover only a part of the period.")
-    _add_nowcasts(table, [p.nowcast.roc_auc if p.nowcast else Estimate() for p in shown])
+    _add_nowcasts(
+        table, [period.nowcast.roc_auc if period.nowcast else Estimate() for period in shown]
+    )
     if any(period.status for period in shown):
         table.add_column("Status", [period.status or "" for period in shown])
         table = replace(table, has_statuses=True)
-    if len(shown) < len(report.periods):
-        table.notes.append(capped("newest", len(shown), len(report.periods)))
+    table.note_cut("newest", len(shown), len(report.periods))
     return table
 
 
 def _add_nowcasts(table: TextTable, areas: list[Estimate]) -> None:
-    """Add the columns that some period has a figure for."""
+    """Add those columns of the nowcast of ROC-AUC for which some period has a figure."""
     columns = {
-        "Usual AUC": [fixed(it.usual_at_this_age, 3) for it in areas],
-        "Nowcast": [fixed(it.value, 3) for it in areas],
-        "Nowcast interval": [text.interval(it.interval, 3) for it in areas],
+        "Usual AUC": [fixed(area.usual_at_this_age, 3) for area in areas],
+        "Nowcast": [fixed(area.value, 3) for area in areas],
+        "Nowcast interval": [text.interval(area.interval, 3) for area in areas],
     }
     for heading, cells in columns.items():
         if set(cells) - {text.UNDEFINED}:
@@ -248,32 +283,36 @@ def _add_nowcasts(table: TextTable, areas: list[Estimate]) -> None:
 
 
 def nowcast(report: Report) -> TextTable:
-    """The recent span: as it reads, as is usual at its label age, and as it is likely to end."""
+    """Return the newest rows' figures: so far, as is usual at their age, and as they may end."""
     table, recent = TextTable("", ["", "So far", "Usual at this age"], []), report.nowcast
     if not recent or math.isnan(recent.positives.so_far):
         return table
     is_given = not recent.withheld
-    table.header.extend(["Nowcast", "95% interval"] * is_given)
+    if is_given:
+        table.header.extend(["Nowcast", "95% interval"])
     for name in FIGURES:
         estimate, write = getattr(recent, name), wording.estimate_writer(report, name)
         low, high = map(write, estimate.interval)
         cells = [write(estimate.so_far), write(estimate.usual_at_this_age)]
-        cells += [write(estimate.value), low if low == high else f"{low} to {high}"] * is_given
+        if is_given:
+            cells += [write(estimate.value), low if low == high else f"{low} to {high}"]
         table.rows.append([_worded(report, Snapshot.FIGURES[name].label), *cells])
     table.notes.append(
         "Usual at this age: what as many earlier rows read when their labels were as young."
     )
-    table.notes.append(
-        f"The nowcast is an estimate, with about {recent.known_share:.0%} of the positives known. "
-        "It cannot see new fraud that the model misses until some of that is reported."
-        if is_given
-        else f"The nowcast is withheld, as {recent.withheld}."
-    )
-    table.notes.extend([wording.track_record(recent)] * is_given)
+    if is_given:
+        table.notes.append(
+            f"The nowcast is an estimate, with about {recent.known_share:.0%} of the positives "
+            "known. It cannot see new fraud that the model misses until some of that is reported."
+        )
+        table.notes.append(wording.track_record(recent))
+    else:
+        table.notes.append(f"The nowcast is withheld, as {recent.withheld}.")
     return replace(table, title=f"{wording.nowcast_span(report).capitalize()}, once labels are in")
 
 
 def track_record(report: Report) -> TextTable:
+    """Return the table of earlier nowcasts of ROC-AUC, beside what each came to."""
     record = report.nowcast.track_record if report.nowcast else None
     body = [
         [
@@ -288,11 +327,8 @@ def track_record(report: Report) -> TextTable:
     return TextTable("The nowcast's track record", header, body, [note])
 
 
-def capped(which: str, shown: int, total: int) -> str:
-    return f"Showing {shown:,} of {total:,} ({which}). The JSON report has them all."
-
-
 def trace(report: Report) -> TextTable:
+    """Return the table of the running figures, at evenly spaced points along the stream."""
     points = [report.trace[i] for i in thinning.evenly(len(report.trace), MOST_ROWS)]
     table = TextTable("Trace", ["After row"], [[count(point.row)] for point in points])
     name = wording.cost_name(report)
@@ -302,12 +338,12 @@ def trace(report: Report) -> TextTable:
     for headings, readings in views.items():
         for heading, figure in zip(headings, _TRACED, strict=True):
             table.add_column(heading, _cells(report, figure, readings))
-    if len(points) < len(report.trace):
-        table.notes.append(capped("evenly spaced", len(points), len(report.trace)))
+    table.note_cut("evenly spaced", len(points), len(report.trace))
     return table
 
 
 def ages(report: Report) -> TextTable:
+    """Return the table of the share of positives that were known within each delay."""
     table = TextTable("How soon positives become known", ["Label came", "Share"], [])
     if (known := report.label_ages) and known.positives:
         table.rows.extend(
@@ -337,7 +373,7 @@ def labels(report: Report) -> TextTable:
 
 
 def left_out(report: Report) -> str:
-    """A sentence on the predictions and labels that count in no figure, or none."""
+    """Return a sentence on the predictions and labels that count in no figure, if any."""
     counts = report.rows.to_dict()
     found = [
         f"{text.plural(counts[key], noun)} {words.lower()}"

@@ -1,4 +1,9 @@
-"""How numbers, times and users' own text are written, the same in every output."""
+"""How numbers, times and users' own text are written, the same in every output.
+
+Nothing here knows of a report. An undefined number is written as "n/a", and an approximate one has
+"~" before it. Text from users' data must pass through `name`, `names` or `sentence`, which spell
+out control characters and bound its length.
+"""
 
 import math
 import unicodedata
@@ -6,7 +11,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
-from itertools import pairwise, takewhile
+from itertools import pairwise
+from os.path import commonprefix
 
 from streameval.evaluation.times import is_relative
 
@@ -20,13 +26,18 @@ _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
 
 def fixed(value: float | None, places: int) -> str:
+    """Return a number with so many decimal places, and commas between the thousands."""
     if value is None or math.isnan(value):
         return UNDEFINED
     return f"{value:z,.{places}f}" if abs(value) < _HUGE else f"{value:.6g}"
 
 
 def significant(value: float, digits: int = 3, places: int = 0) -> str:
-    """At least `digits` significant digits and `places` decimals, so nothing small reads as 0."""
+    """Return a number with at least `digits` significant digits and `places` decimals.
+
+    >>> significant(0.000123456), significant(123456.7)
+    ('0.000123', '123,457')
+    """
     if not value or not math.isfinite(value):
         return fixed(value, places)
     needed = digits - 1 - math.floor(math.log10(abs(value)))
@@ -34,7 +45,7 @@ def significant(value: float, digits: int = 3, places: int = 0) -> str:
 
 
 def count(value: float) -> str:
-    """Rows, or a sum of weights, which need not be whole."""
+    """Return a number of rows, or a sum of weights, which need not be whole."""
     return fixed(value, 0) if float(value).is_integer() else significant(value, places=2)
 
 
@@ -43,12 +54,12 @@ def money(value: float) -> str:
 
 
 def rough(value: float) -> str:
-    """Money for a sentence, with no cents where they would say nothing."""
+    """Return money for a sentence, with no cents from 1,000 up."""
     return fixed(value, 0) if abs(value) >= 1_000 else money(value)
 
 
 def percent(share: float | None) -> str:
-    """A share that reads as 0% or 100% only when it is."""
+    """Return a share as a percentage, which reads as 0% or 100% only when it is."""
     if share is None or math.isnan(share):
         return UNDEFINED
     if 0.9995 <= share < 1 - 1e-12:
@@ -57,7 +68,7 @@ def percent(share: float | None) -> str:
 
 
 def area(value: float, is_exact: bool = True, places: int = 6) -> str:
-    """An area under a curve, with more places if it would wrongly read as 0 or as 1."""
+    """Return an area under a curve, with more places if it would wrongly read as 0 or as 1."""
     gap = min(value, 1 - value)
     if 1e-12 < gap < 10.0**-places:
         places = 1 - math.floor(math.log10(gap))
@@ -75,7 +86,7 @@ def interval(ends: tuple[float, float], places: int = 4) -> str:
 
 
 def bounds(ends: tuple[float, float]) -> tuple[str, str]:
-    """Proved bounds, rounded outwards so that they still hold."""
+    """Return a lower and an upper bound, rounded outwards so that they still hold."""
     if math.isnan(ends[0]):
         return UNDEFINED, UNDEFINED
     low, high = (Decimal(repr(float(end))) for end in ends)
@@ -84,16 +95,24 @@ def bounds(ends: tuple[float, float]) -> tuple[str, str]:
 
 
 def signed(text: str) -> str:
+    """Return a written number with a plus before it, if it is above zero."""
     return f"+{text}" if text[0].isdigit() and text.strip("0.") else text
 
 
+def signed_interval(ends: tuple[float, float]) -> str:
+    """Return the interval of a difference in cost, such as "-120 to +45"."""
+    if math.isnan(ends[0]):
+        return UNDEFINED
+    return " to ".join(signed(significant(end, 2)) for end in ends)
+
+
 def threshold(value: float) -> str:
-    """Every digit, so that it flags the same rows when typed back in."""
+    """Return a threshold with every digit, so that it flags the same rows when typed in."""
     return "flag nothing" if value == math.inf else repr(float(value)).removesuffix(".0")
 
 
 def rounded_down(value: float, above: float) -> float:
-    """A threshold in fewer digits that is still over `above`, the highest score it must pass.
+    """Return a threshold in fewer digits that is still over `above`, the top unflagged score.
 
     >>> rounded_down(0.123456789, above=0.12341)
     0.12345
@@ -111,6 +130,7 @@ def plural(number: float, noun: str) -> str:
 
 
 def span(length: int | timedelta) -> str:
+    """Return a number of rows, or a duration in the largest unit that divides it."""
     if not isinstance(length, timedelta):
         return plural(length, "row")
     seconds = length.total_seconds()
@@ -119,7 +139,7 @@ def span(length: int | timedelta) -> str:
 
 
 def visible(text: str) -> str:
-    """Text in which control characters are spelled out, so that none can act on a screen."""
+    """Return the text with control characters spelled out, so that none can act on a screen."""
     return text if text.isprintable() else "".join(map(_spelled, text))
 
 
@@ -129,53 +149,66 @@ def _spelled(char: str) -> str:
 
 
 def shortened(text: str, limit: int) -> str:
-    """Visible text that loses its middle if need be, as long names tend to differ at an end."""
+    """Return `visible` text, without its middle if too long: names tend to differ at an end."""
     text, kept = visible(text), (limit - 3) // 2
     return text if len(text) <= limit else f"{text[:kept]}...{text[-kept:]}"
 
 
 def name(text: str) -> str:
-    """A column name or a segment value."""
+    """Return a name from the user's data, such as a column or a segment, fit to be shown."""
     return shortened(text, LONGEST_NAME) if text.strip() else "(blank)"
 
 
 def names(texts: Sequence[str], limit: int = LONGEST_NAME) -> list[str]:
-    """Names for one table. Those that would look alike keep the part in which they differ.
+    """Return names for one table. Those that would look alike keep the part in which they differ.
 
     >>> names(["a" * 20 + "-x-" + "z" * 20, "a" * 20 + "-y-" + "z" * 20, "b"], 20)
     ['aaaa...a-x-...zzzz', 'aaaa...a-y-...zzzz', 'b']
     """
     alike: dict[str, list[str]] = {}
-    for it in texts:
-        alike.setdefault(shortened(name(it), limit), []).append(it)
-    written = {it: short for short, group in alike.items() for it in group}
+    for whole in dict.fromkeys(texts):
+        alike.setdefault(shortened(name(whole), limit), []).append(whole)
+    written = {whole: short for short, group in alike.items() for whole in group}
+    for group in alike.values():
+        if len(group) > 1:
+            written |= _told_apart(sorted(group), limit)
+    return [written[whole] for whole in texts]
+
+
+def _told_apart(group: list[str], limit: int) -> dict[str, str]:
+    """Return each long name of a sorted group as its start, a telling middle, and its end.
+
+    The middle lies around the place where the name first differs from its nearest neighbour.
+    """
     third = (limit - 6) // 3
-    for group in (sorted(set(it)) for it in alike.values()):
-        shared = [0, *(_shared(*map(visible, pair)) for pair in pairwise(group)), 0]
-        for it, ends in zip(group, pairwise(shared), strict=True):
-            if len(group) > 1 and len(whole := visible(it)) > limit:
-                middle = whole[max(max(ends) - third // 2, third) :][:third]
-                written[it] = f"{whole[:third]}...{middle}...{whole[-third:]}"
-    return [written[it] for it in texts]
-
-
-def _shared(one: str, other: str) -> int:
-    """The length of the start that two texts have in common."""
-    return len(list(takewhile(bool, map(str.__eq__, one, other))))
+    shown = list(map(visible, group))
+    common_starts = (commonprefix(pair) for pair in pairwise(shown))  # noqa: RUF071 (not paths)
+    shared = [0, *map(len, common_starts), 0]
+    written = {}
+    for original, whole, with_neighbours in zip(group, shown, pairwise(shared), strict=True):
+        if len(whole) > limit:
+            start = max(max(with_neighbours) - third // 2, third)
+            written[original] = f"{whole[:third]}...{whole[start:][:third]}...{whole[-third:]}"
+    return written
 
 
 def sentence(text: str) -> str:
-    """A sentence made elsewhere, which may quote a name of any length."""
+    """Return a sentence made elsewhere fit to be shown, as it may quote a name of any length."""
     return shortened(text, 800)
 
 
 def listed(words: list[str]) -> str:
+    """Return the words as a list in prose, such as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 @dataclass(frozen=True)
 class Calendar:
-    """A writer of times. Seconds from a start land in 1970, and read better as day numbers."""
+    """A writer of times.
+
+    A log's times are relative if they count seconds from its own start. Such times land in 1970,
+    and are written as "day 1", "day 2" and so on.
+    """
 
     is_relative: bool
 
@@ -184,15 +217,17 @@ class Calendar:
         return cls(time is not None and is_relative(time))
 
     def spoken(self, time: datetime, *, with_clock: bool = True) -> str:
-        """A time for a sentence, such as "5 Feb 2025 14:30"."""
+        """Return a time for a sentence, such as "5 Feb 2025 14:30"."""
         day = self._day_number(time) or f"{time.day} {_MONTHS[time.month - 1]} {time.year}"
         return day + _clock(time, "minutes" if with_clock else "")
 
     def writer(self, times: list[datetime]) -> Callable[[datetime], str]:
-        """Writes these times for a table, with the fewest digits that all of them need."""
+        """Return a function that writes these times with the fewest digits that all need."""
         detail = ""
         if any(time.microsecond for time in times):
-            detail = "microseconds" if any(t.microsecond % 1000 for t in times) else "milliseconds"
+            detail = (
+                "microseconds" if any(time.microsecond % 1000 for time in times) else "milliseconds"
+            )
         elif any(time.second for time in times):
             detail = "seconds"
         elif any(time.hour or time.minute for time in times):
@@ -205,7 +240,10 @@ class Calendar:
 
 
 def _clock(time: datetime, detail: str) -> str:
-    """The time of day, with its zone in the hour that a clock change repeats."""
+    """Return the time of day, with its zone in the hour that a clock change repeats.
+
+    `detail` is the smallest unit to write, as `isoformat` names it, or "" for no time of day.
+    """
     if not detail:
         return ""
     is_repeated = time.replace(fold=0).utcoffset() != time.replace(fold=1).utcoffset()

@@ -1,4 +1,7 @@
-"""Choosing which points to draw. Each point that is kept is a true one."""
+"""Choosing which points of a long curve or series to draw, so that the page stays small.
+
+Each function returns indexes. Nothing is averaged, so each point that is drawn is a true one.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,7 +17,7 @@ _STEPS = 250
 
 
 def landmarks(curve: Curve, also: Iterable[int] = ()) -> Indexes:
-    """The ends of a curve, `also`, and points so spread that no chart of it visibly changes.
+    """Return a curve's ends, `also`, and points so spread that no chart of it visibly changes.
 
     Recall and the false positive rate advance in even steps. The flagged weight advances in even
     ratios too, which resolves the top of the ranking, where rare positives are.
@@ -35,7 +38,11 @@ def landmarks(curve: Curve, also: Iterable[int] = ()) -> Indexes:
 
 
 def extremes(values: Sequence[float], limit: int) -> list[int]:
-    """At most `limit` positions in a series that keep its ends, peaks, dips and gaps."""
+    """Return at most `limit` positions in a series that keep its ends, peaks, dips and gaps.
+
+    The series is cut into equal stretches, and each keeps its lowest and its highest value. One
+    that is all NaN keeps its first, so that the line breaks there.
+    """
     if len(values) <= limit:
         return list(range(len(values)))
     series = np.asarray(values, float)
@@ -49,5 +56,5 @@ def extremes(values: Sequence[float], limit: int) -> list[int]:
 
 
 def evenly(size: int, limit: int) -> list[int]:
-    """At most `limit` evenly spaced positions, with the first and the last."""
+    """Return at most `limit` evenly spaced positions, with the first and the last."""
     return [round(position) for position in np.linspace(0, size - 1, min(size, limit))]

@@ -1,4 +1,8 @@
-"""What the outputs call a report's parts: its window, its prices and its periods."""
+"""Questions about a report, and phrases for its parts, that several outputs need.
+
+They are here so that the story, the tables and the charts all call the window, the prices and the
+periods by the same words. Numbers and times themselves are written by `text`.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,6 +21,7 @@ _OUTCOMES = {"fp": "a wrong flag", "fn": "a miss", "tp": "a catch", "tn": "a rig
 
 
 def as_report(value: Report) -> Report:
+    """Return the value if it is a Report, or else raise an error that says what to pass."""
     if not isinstance(value, Report):
         raise InputTypeError(
             f"expected a Report, such as monitor.report(), not {type(value).__name__}"
@@ -29,16 +34,17 @@ def calendar(report: Report) -> text.Calendar:
 
 
 def champion(report: Report) -> str:
+    """Return the name of the first model, with which any others are compared."""
     return text.name(next(iter(report.models), "score"))
 
 
 def policies(report: Report) -> dict[str, PolicyModel]:
-    """The policies, or nothing if the report is not of a backtest."""
-    return {name: it for name, it in report.models.items() if isinstance(it, PolicyModel)}
+    """Return the policies by name, or none if the report is not of a backtest."""
+    return {name: model for name, model in report.models.items() if isinstance(model, PolicyModel)}
 
 
 def cost_name(report: Report) -> str:
-    """With no prices, every mistake costs 1, and that is not money."""
+    """Return "Cost" or, with no prices, "Mistakes": each then costs 1, which is not money."""
     return "Cost" if report.settings.cost else "Mistakes"
 
 
@@ -52,6 +58,7 @@ def level(roc_auc: float) -> str:
 
 
 def prices(report: Report) -> str:
+    """Return a sentence on what each kind of outcome costs."""
     if report.settings.cost is None:
         return "With no prices given, all mistakes count alike."
     written = [
@@ -69,30 +76,33 @@ def _price(price: float | str) -> str:
 
 
 def is_logged(report: Report) -> bool:
-    """Whether the confusion matrix is not the threshold's, so that logged decisions made it."""
+    """Return whether the rows were flagged by logged decisions, and not by the threshold.
+
+    The report does not record that. It shows in counts of flags that the threshold cannot give.
+    """
     bins = bins_of(report.curve)
-    found, in_use = report.overall.confusion, report.settings.threshold
+    confusion, in_use = report.overall.confusion, report.settings.threshold
     surely, maybe = bins.low >= in_use, bins.high >= in_use  # they differ by a coarse bin at most
     return not all(
         weights[surely].sum() * (1 - 1e-9) <= flagged <= weights[maybe].sum() * (1 + 1e-9)
-        for weights, flagged in ((bins.pos, found.tp), (bins.neg, found.fp))
+        for weights, flagged in ((bins.pos, confusion.tp), (bins.neg, confusion.fp))
     )
 
 
 def threshold(report: Report, value: float, curve: Curve | None = None) -> str:
-    """A threshold with no more digits than it takes to flag the same rows of a model."""
+    """Return a threshold with no more digits than it takes to flag the same rows of a curve."""
     bins = bins_of(curve or report.curve)
     passed = bins.high[bins.low < value].max(initial=-math.inf)
     return text.threshold(text.rounded_down(value, passed))
 
 
 def short_thresholds(curve: Curve, points: Indexes) -> list[float]:
-    """Each point's threshold, with no more digits than it takes to flag the same rows."""
+    """Return each point's threshold, with no more digits than it takes to flag its rows."""
     return list(map(text.rounded_down, curve.thresholds[points], highest_passed(curve, points)))
 
 
 def recent(report: Report) -> str:
-    """What `report.window` covers."""
+    """Return what `report.window` covers, such as "last 7 days"."""
     if report.settings.half_life is not None:
         return f"half-life {text.span(report.settings.half_life)}"
     if report.settings.window is not None:
@@ -110,23 +120,24 @@ def awaits_labels(report: Report) -> bool:
 
 
 def lacks_maturity(report: Report) -> bool:
-    """Whether labels may still come, with no maturity to say for which rows."""
+    """Return whether labels may still come, with no maturity to say for which rows."""
     rows = report.rows
     is_waiting = rows.assumed_negative or (rows.labels_read and rows.unlabelled)
     return report.settings.maturity is None and bool(is_waiting)
 
 
 def has_finding(report: Report, kind: str) -> bool:
-    return any(it.kind == kind for it in report.health.findings)
+    return any(finding.kind == kind for finding in report.health.findings)
 
 
 def threshold_change(report: Report) -> SettingChange | None:
-    """The newest change of the champion's threshold. Earlier rows keep their decisions."""
-    return next((it for it in report.setting_changes[::-1] if it.setting == "threshold"), None)
+    """Return the newest change of the champion's threshold. Earlier rows keep their decisions."""
+    changes = [change for change in report.setting_changes if change.setting == "threshold"]
+    return changes[-1] if changes else None
 
 
 def flagging(report: Report) -> str:
-    """What decides which rows are flagged, as the subject of a sentence."""
+    """Return what decides which rows are flagged, as the subject of a sentence."""
     if policies(report):
         return f"the policy {champion(report)}"
     if threshold_change(report):
@@ -134,15 +145,13 @@ def flagging(report: Report) -> str:
     if is_logged(report):
         return "the logged decision"
     in_use = report.settings.threshold
-    return (
-        "an infinite threshold"
-        if in_use == math.inf
-        else f"a threshold of {text.threshold(in_use)}"
-    )
+    if in_use == math.inf:
+        return "an infinite threshold"
+    return f"a threshold of {text.threshold(in_use)}"
 
 
 def watching(report: Report) -> list[str]:
-    """What the alarms do, and do not, cover so far."""
+    """Return sentences on which kinds of alarm are watching, and which cannot yet."""
     kinds: dict[str, list[str]] = {}
     for kind, status in report.drift_status.items():
         kinds.setdefault("watching" if status == "alarm" else status, []).append(kind)
@@ -150,14 +159,14 @@ def watching(report: Report) -> list[str]:
 
 
 def nowcast_span(report: Report) -> str:
-    """What `report.nowcast` covers, such as "the last 7 days"."""
+    """Return what `report.nowcast` covers, such as "the last 7 days"."""
     assert report.nowcast and report.nowcast.start_time and report.nowcast.end_time
     seconds = report.nowcast.end_time.timestamp() - report.nowcast.start_time.timestamp()
     return f"the last {text.span(timedelta(seconds=seconds)).removeprefix('1 ')}"
 
 
 def estimate_writer(report: Report, figure: str) -> Callable[[float], str]:
-    """Writes one of the nowcast's figures, with no more digits than an estimate has."""
+    """Return a function that writes a figure of the nowcast, in an estimate's few digits."""
     if figure in ("roc_auc", "average_precision"):
         return lambda value: text.fixed(value, 3)
     if figure == "recall":
@@ -167,6 +176,7 @@ def estimate_writer(report: Report, figure: str) -> Callable[[float], str]:
 
 
 def track_record(nowcast: Nowcast) -> str:
+    """Return a sentence on how well earlier nowcasts of this stream held."""
     record = nowcast.track_record
     if not (record and record.cases):
         return "It has no track record yet, which takes more mature history."
@@ -177,31 +187,40 @@ def track_record(nowcast: Nowcast) -> str:
     )
 
 
-def period_names(
-    report: Report, periods: Sequence[Period], *, marked: bool = False, with_status: bool = True
-) -> list[str]:
-    """Each period's start time or, counting from 0, its first and last row.
+def period_names(report: Report, periods: Sequence[Period]) -> list[str]:
+    """Return each period's start time or, counting from 0, its first and last row."""
+    write = calendar(report).writer([period.start_time for period in periods if period.start_time])
 
-    If `marked`, a name says that its period is partial and, `with_status`, provisional.
-    """
-    write = calendar(report).writer([p.start_time for p in periods if p.start_time])
-    return [
-        (write(p.start_time) if p.start_time else f"{p.start_row:,}-{(p.end_row or 0) - 1:,}")
-        + " (part)" * (marked and p.partial)
-        + " (provisional)" * (marked and with_status and p.status == "provisional")
-        for p in periods
-    ]
+    def name(period: Period) -> str:
+        if period.start_time:
+            return write(period.start_time)
+        return f"{period.start_row:,}-{(period.end_row or 0) - 1:,}"
+
+    return list(map(name, periods))
+
+
+def partial_mark(period: Period) -> str:
+    """Return the words that follow the name of a period which the rows cover only in part."""
+    return " (part)" if period.partial else ""
+
+
+def provisional_mark(period: Period) -> str:
+    """Return the words that follow the name of a period whose labels may still come."""
+    return " (provisional)" if period.status == "provisional" else ""
 
 
 def newest_periods(report: Report, most: int) -> tuple[list[tuple[str, Period]], str]:
-    """For a table: the newest first, with marked names; and the words for a title, if not all."""
-    shown = report.periods[: -most - 1 : -1]
-    named = list(zip(period_names(report, shown, marked=True), shown, strict=True))
-    return named, f", the newest {most}" * (len(report.periods) > most)
+    """Return the `most` newest periods by name, and words for a title if there are more."""
+    shown = report.periods[::-1][:most]
+    named = [
+        (name + partial_mark(period) + provisional_mark(period), period)
+        for name, period in zip(period_names(report, shown), shown, strict=True)
+    ]
+    return named, f", the newest {most}" if len(report.periods) > most else ""
 
 
 def period_length(report: Report) -> str:
-    """Such as " of 1 day", to follow the word "periods"."""
+    """Return words such as " of 1 day", to follow the word "periods"."""
     every = report.settings.every
     if isinstance(every, Months):
         return f" of {text.plural(every.months, 'month')}"
@@ -209,13 +228,13 @@ def period_length(report: Report) -> str:
 
 
 def deployments(report: Report) -> list[tuple[str, datetime]]:
-    """Each version after the first, with the time of its first row."""
-    dated = [(name, it.first_time) for name, it in report.versions.items() if it.first_time]
+    """Return each model version after the first, with the time of its first row."""
+    dated = [(name, part.first_time) for name, part in report.versions.items() if part.first_time]
     return dated[1:][-_MOST_DEPLOYMENTS:]
 
 
 def scope(report: Report) -> str:
-    """One line on what was evaluated."""
+    """Return a sentence on what was evaluated: how many rows, and from when to when."""
     rows, dates, settings = report.overall, calendar(report), report.settings
     words = f"{text.plural(rows.n, 'scored row')}, {rows.positives:,} of them positive"
     if report.newest_time:
@@ -231,7 +250,7 @@ def age(length: timedelta) -> str:
 
 
 def moment(report: Report, row: int | None, time: datetime | None) -> str:
-    """A row, or a time: to the day unless the report's periods are shorter."""
+    """Return a time or, without one, a row. It is to the day unless periods are shorter."""
     if time is None:
         return f"row {row:,}"
     every = report.settings.every

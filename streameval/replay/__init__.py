@@ -1,1 +1,11 @@
-"""Backtests: what decision policies would have done, and cost, on a log with late labels."""
+"""Backtests: what decision policies would have done, and cost, on a log with late labels.
+
+A backtest goes through these modules in turn:
+
+    policy      what the user asks for: when to block, to review, and to fit the rules again
+    backtest    holds the log, runs the steps below, and has a monitor count each policy as a model
+    history     says which labels were known at any moment
+    decisions   fits each policy's thresholds on that history, and gives each row an action
+    outcomes    adds the reviews and the differences in cost to the monitor's report, as `results`
+    health      checks each policy's thresholds against the scores
+"""

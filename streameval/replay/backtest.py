@@ -1,4 +1,9 @@
-"""Backtesting policies on a log: `se.backtest`, and the monitor that the command shares with it."""
+"""The monitor behind `se.backtest` and the backtest command.
+
+The log is read as for any evaluation, but into a `Backtest`, which holds the rows back. Once all
+have come it decides them in time order under each policy. It then counts each policy as one model
+whose decisions were logged, so that periods, segments and alarms need no code of their own.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -20,7 +25,7 @@ from streameval.monitoring.report import Report
 from streameval.monitoring.settings import AUTO
 from streameval.readers.fields import several
 from streameval.readers.names import name_key, usual
-from streameval.replay.decisions import BLOCK, REVIEW, Decisions, decide
+from streameval.replay.decisions import ALLOW, OVER_CAPACITY, Decisions, decide
 from streameval.replay.health import with_health
 from streameval.replay.history import History
 from streameval.replay.outcomes import Outcomes, flagged
@@ -30,7 +35,7 @@ from streameval.replay.policy import EXPECTED_COST, Policy, as_policies
 def prepared(
     data: Any, policies: Mapping[str, Policy] | Policy, options: dict[str, Any]
 ) -> tuple[Callable[..., Monitor], dict[str, Any]]:
-    """What makes a Backtest from Monitor's arguments, and the options that its log is read with."""
+    """Return a maker of a Backtest from Monitor's arguments, and the options to read the log by."""
     options = dict(options)
     named = as_policies(policies)
     columns = score_columns(named, options.pop("score", None))
@@ -45,19 +50,24 @@ def prepared(
 
 
 def score_columns(policies: Mapping[str, Policy], given: Any) -> list[str]:
-    """The columns to read, the run's own first. None at all leaves it to be found by its name."""
-    own, named = several(given), [it.score for it in policies.values() if isinstance(it.score, str)]
+    """Return the columns of scores to read: the run's own, as `given`, and then the policies'.
+
+    If nobody names one the list is empty, and the reader finds the score by its usual name.
+    """
+    own = several(given)
+    named = [policy.score for policy in policies.values() if isinstance(policy.score, str)]
     if unused := [name for name in own[1:] if name not in named]:
         raise InputError(
             f"no policy uses the score {show(unused[0])}; give one ", keyword("score"),
             ", and name any other in its policy",
         )  # fmt: skip
+    # Beside policies that name a column, one that names none still needs the run's own.
     default = ["score"] if 0 < len(named) < len(policies) else []
     return list(dict.fromkeys([*(own or default), *named]))
 
 
 def _features(data: Any, options: Mapping[str, Any]) -> Any:
-    """The data as a pandas table, without the columns that tell of labels."""
+    """Return the log as a pandas table for score functions, without labels or their times."""
     try:
         import pandas as pd
     except ImportError:
@@ -128,6 +138,7 @@ class Backtest(Monitor):
         scores = self._scores(rows)
         self.decisions = decide(self._policies, scores, rows, history, settings, features)
         label = history.outcomes()
+        # A row that the log really blocked could get no label, so its silence tells nothing.
         unknown = (label < 0) & (rows.column("decision") == 1)
         left_out = unknown & (settings.silence == "negative")  # or they would count as negatives
         decided = self._as_models(log, label).without(left_out)
@@ -142,11 +153,14 @@ class Backtest(Monitor):
         report = with_health(report, self._policies, scores, self.decisions)
         counts = replace(report.rows, unlabelled=report.rows.unlabelled + int(left_out.sum()))
         # That note is about the interval of ROC-AUC, and would be taken for those of the costs.
-        usual_notes = (it for it in report.notes if not it.startswith("Differences between models"))
-        notes = *self._on_unknown(rows, unknown), *self._notes(report), *usual_notes
-        return replace(report, rows=counts, notes=notes)
+        usual_notes = (
+            note for note in report.notes if not note.startswith("Differences between models")
+        )
+        own_notes = *self._notes_on_blocked_rows(rows, unknown), *self._notes_on_policies(report)
+        return replace(report, rows=counts, notes=(*own_notes, *usual_notes))
 
     def _check_settings(self) -> None:
+        """Refuse settings that a backtest cannot honour, or that a policy lacks."""
         settings = self._engine.settings
         for name in ("window", "half_life", "trace"):
             if getattr(settings, name):
@@ -172,23 +186,24 @@ class Backtest(Monitor):
         return read_predictions(self._engine.settings, self._engine.rule, (), **given)
 
     def _in_time_order(self) -> Predictions:
-        """Every row that is held. Those of equal times stay in the log's order."""
-        log = self._read(_joined(self._held))
+        """Return and release the held rows. Those of equal times keep the log's order."""
+        log = self._read(_concatenated(self._held))
         self._held = []
         time = log.rows.column("time")
         return log.take(np.argsort(time, kind="stable")) if (time[1:] < time[:-1]).any() else log
 
     def _scores(self, rows: Rows) -> dict[str, Floats]:
-        read = {name: rows.of_model(at).score for at, name in enumerate(self._columns)}
+        """Return each policy's scores: those of its own column, or else the run's."""
+        by_column = {name: rows.of_model(index).score for index, name in enumerate(self._columns)}
         return {
-            name: read[it.score] if isinstance(it.score, str) else rows.score
-            for name, it in self._policies.items()
+            name: by_column[policy.score] if isinstance(policy.score, str) else rows.score
+            for name, policy in self._policies.items()
         }
 
     def _as_models(self, log: Predictions, label: Any) -> Predictions:
-        """The rows with each policy's scores, and with its outcomes as logged decisions."""
-        score, *scores = (it.score for it in self.decisions.values())
-        flag, *flags = (flagged(it.action, label) for it in self.decisions.values())
+        """Return the rows with each policy as a model, whose flags are logged decisions."""
+        score, *scores = (decided.score for decided in self.decisions.values())
+        flag, *flags = (flagged(decided.action, label) for decided in self.decisions.values())
         rows = replace(
             log.rows, score=score, decision=flag,
             challengers=np.stack(scores, axis=1) if scores else None,
@@ -212,7 +227,8 @@ class Backtest(Monitor):
         now = report.now and _without_estimated_recall(report.now)
         return replace(report, nowcast=None, periods=periods, now=now, incidents=incidents)
 
-    def _on_unknown(self, rows: Rows, unknown: Mask) -> Iterator[str]:
+    def _notes_on_blocked_rows(self, rows: Rows, unknown: Mask) -> Iterator[str]:
+        """Yield notes on the rows that the log blocked, and whose labels are `unknown`."""
         if rows.decision is None and self._engine.settings.silence == "negative":
             yield Message(
                 "Rows with no label count as negative. If some were really blocked, and so could "
@@ -222,8 +238,8 @@ class Backtest(Monitor):
         if not unknown.any():
             return
         passed = (
-            f"{show(name)} {np.count_nonzero(~np.isin(it.action[unknown], (BLOCK, REVIEW))):,}"
-            for name, it in self.decisions.items()
+            f"{show(name)} {np.isin(decided.action[unknown], (ALLOW, OVER_CAPACITY)).sum():,}"
+            for name, decided in self.decisions.items()
         )
         amount = rows.column("amount")[unknown].sum()
         worth = "" if np.isnan(amount) else f", worth {amount:,.2f}"
@@ -234,7 +250,8 @@ class Backtest(Monitor):
             f"them, if most were positive. Each would allow: {', '.join(passed)}."
         )
 
-    def _notes(self, report: Report) -> Iterator[str]:
+    def _notes_on_policies(self, report: Report) -> Iterator[str]:
+        """Yield notes on when each policy was first fitted, and on what reviews assume."""
         for name, policy in self._policies.items():
             fits = self.decisions[name].fits
             if policy.is_fitted and not fits:
@@ -262,16 +279,16 @@ def _without_estimated_recall(level: Level) -> Level:
     return replace(level, recall=Figure()) if level.is_estimate else level
 
 
-def _joined(parts: list[Any]) -> Any:
-    """Columns, or equally named columns, end to end."""
+def _concatenated(parts: list[Any]) -> Any:
+    """Return batches end to end. Each is a column, a dict of columns by name, or None."""
     first = parts[0]
     if first is None or len(parts) == 1:
         return first
     if isinstance(first, dict):
-        return {name: _joined([part[name] for part in parts]) for name in first}
+        return {name: _concatenated([part[name] for part in parts]) for name in first}
     if all(isinstance(part, np.ndarray) for part in parts):
         return np.concatenate(parts)
-    arrays = [pa.array(it) if isinstance(it, np.ndarray) else it for it in parts]
+    arrays = [pa.array(part) if isinstance(part, np.ndarray) else part for part in parts]
     if len({array.type for array in arrays}) > 1:  # as ids from files of two formats may be
         arrays = [array.cast(pa.string()) for array in arrays]
     return pa.concat_arrays(arrays)

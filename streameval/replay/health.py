@@ -1,4 +1,8 @@
-"""A backtest's health: the monitor's, but about the thresholds that the policies really use."""
+"""A backtest's health: the monitor's, corrected for its models being policies.
+
+The monitor checks the run's one threshold against the scores, but each policy has its own. It also
+watches each policy as a model, so policies of one score would raise the same alarm several times.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,7 +18,7 @@ from streameval.replay.decisions import ALLOW, BLOCK, Decisions
 from streameval.replay.policy import Policy
 
 _OUTSIDE = "threshold_outside_scores"
-_SOME_ROWS = 20
+_FEWEST_ROWS = 20  # with fewer, every score may well lie on one side of a sound threshold
 
 
 def with_health(
@@ -23,12 +27,19 @@ def with_health(
     columns: Mapping[str, Floats],
     decisions: Mapping[str, Decisions],
 ) -> Report:
-    """The report with each policy's thresholds checked. `columns` are the scores in the log."""
+    """Return the report with each alarm once, and with each policy's thresholds checked.
+
+    `columns` has each policy's scores as they are in the log.
+    """
     report = _once_each(report)
     findings = list(alarm_findings(report.alarms))
-    findings += (it for it in report.health.findings if it.kind not in ("alarm", _OUTSIDE))
-    for name, policy in policies.items() if report.overall.n >= _SOME_ROWS else ():
-        doubts = _doubts(name, policy, columns[name], decisions[name], report.settings.threshold)
+    findings += (
+        finding for finding in report.health.findings if finding.kind not in ("alarm", _OUTSIDE)
+    )
+    for name, policy in policies.items() if report.overall.n >= _FEWEST_ROWS else ():
+        doubts = _threshold_warnings(
+            name, policy, columns[name], decisions[name], report.settings.threshold
+        )
         findings += (Finding(_OUTSIDE, "warning", words) for words in doubts)
     return replace(report, health=replace(report.health, findings=()).plus(findings))
 
@@ -39,13 +50,13 @@ def _once_each(report: Report) -> Report:
     Each is kept as that of the earliest such policy. The other alarms of a repeated incident, such
     as that of its own cost, join the one that is kept. An open one never joins one that has ended.
     """
-    order = {name: at for at, name in enumerate([None, *report.models])}
-    firsts: dict[object, Alarm] = {}
+    order = {name: place for place, name in enumerate([None, *report.models])}
+    first_with: dict[object, Alarm] = {}
     original_of = {}
     for alarm in sorted(report.alarms, key=lambda alarm: order[alarm.model]):
         span = alarm.onset_row, alarm.row, alarm.end_row
         facts = alarm.kind, alarm.dimension, alarm.segment, span, alarm.before, alarm.after
-        original_of[alarm.id] = firsts.setdefault(facts, alarm)
+        original_of[alarm.id] = first_with.setdefault(facts, alarm)
 
     kept: dict[str | None, Incident] = {}
     for incident in sorted(report.incidents, key=lambda incident: order[incident.model]):
@@ -66,10 +77,14 @@ def _once_each(report: Report) -> Report:
     return replace(report, alarms=tuple(alarms), incidents=tuple(incidents))
 
 
-def _doubts(
+def _threshold_warnings(
     name: str, policy: Policy, score: Floats, decisions: Decisions, start: float
 ) -> Iterator[str]:
-    """An infinite threshold is meant, and so is a block beyond the scores beside a review."""
+    """Yield a warning if a policy's threshold lies outside the scores, likely by mistake.
+
+    `start` is the run's threshold, which a fitted policy uses at first. An infinite threshold is
+    taken to be meant, and so is a block above all scores if some rows go to review.
+    """
     low, high = score.min(), score.max()
     scores = f"as the scores run from {low:g} to {high:g}"
     if policy.is_fitted:

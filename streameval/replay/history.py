@@ -50,18 +50,25 @@ class History:
             self._ledger.admit(ids, bare, self._ledger.horizons(bare), NO_TIME)
 
     def mature_at(self, now: int) -> Classes:
-        """The labels known at `now` of the first rows: those that are earlier, and mature."""
+        """Return the labels known at `now` of the rows that are mature by then.
+
+        Rows are in time order, so those are the log's first rows. A row at `now` itself is never
+        one.
+        """
         newest = min(min(now, self._last_mature) - (self._settings.maturity or 0), now - 1)
         count = int(self._rows.column("time").searchsorted(newest, "right"))
         return self._known(now, count)
 
     def outcomes(self) -> Classes:
-        """Every row's label in the end. No fit can follow this."""
+        """Return every row's final label. The clock is then at its end, so no fit can follow."""
         as_of = self._settings.as_of
         return self._known(NEVER if as_of is None else as_of, len(self._rows))
 
     def _known(self, now: int, count: int) -> Classes:
-        """Silence may stand for a negative, but never for a row that the log blocked."""
+        """Return the labels of the first `count` rows as they stood at `now`.
+
+        Silence may stand for a negative, but never for a row that the log blocked.
+        """
         rows = self._rows.take(slice(count))
         if self._labels:
             self._join_until(now)
@@ -73,17 +80,20 @@ class History:
         return label.astype(np.int8, copy=False)
 
     def _due(self, rows: Rows, now: int) -> Times | int:
+        """Return the latest time of a label that counts: `now`, or the end of its retention."""
         retention = self._settings.retention
         return now if retention is None else np.minimum(rows.column("time") + retention, now)
 
     def _join_until(self, now: int) -> None:
+        """Give the ledger the labels that came since the last call, up to `now`."""
         assert self._now is None or self._now <= now, "the clock cannot go back"
         for labels in self._labels:
             due = (labels.label >= 0) & (labels.time <= now)
             if self._now is not None:
                 due &= labels.time > self._now
-            if len(at := np.flatnonzero(due)):
-                change = self._ledger.label(labels.ids.take(at), labels.label[at], labels.time[at])
+            if len(indexes := np.flatnonzero(due)):
+                ids = labels.ids.take(indexes)
+                change = self._ledger.label(ids, labels.label[indexes], labels.time[indexes])
                 if change and len(change.new):
                     self._joined[change.new.column("row")] = change.new.label
         self._now = now

@@ -1,4 +1,8 @@
-"""Policy: which rows to block, which to review, and how often to fit those choices again."""
+"""Policy: which rows to block, which to review, and how often to fit those choices again.
+
+A Policy only describes, and checks its arguments when it is made; `decisions` carries it out. The
+library takes policies in a dict by name, and the command reads them from a TOML file.
+"""
 
 import math
 import re
@@ -63,7 +67,7 @@ class Policy:
             raise OptionError("review_cost", price, "is not a number of 0 or more")
         if self.review is None and (self.capacity is not None or price):
             raise InputError("capacity and review_cost serve review, which was not given")
-        self.reviews_per_period()
+        self.reviews_per_period()  # which refuses a bad capacity
         block, review = (rule and fixed_threshold(rule) for rule in self.rules())
         if isinstance(block, float) and isinstance(review, float) and review >= block:
             raise InputError(f"review {review} must be under block {block}, or no row is reviewed")
@@ -76,21 +80,22 @@ class Policy:
             raise InputError("retune has nothing to fit; give a rule such as 'cheapest'")
 
     def rules(self) -> tuple[str | None, str | None]:
-        """The threshold rules for blocking and for review, or None where there is none."""
+        """Return the threshold rules for blocking and for review, each None if it has none."""
         block = None if self.block == EXPECTED_COST else as_rule(self.block, "block")
         return block, None if self.review is None else as_rule(self.review, "review")
 
     @property
     def is_fitted(self) -> bool:
         """Whether it learns anything from labels."""
-        return callable(self.score) or any(fixed_threshold(r) is None for r in self.rules() if r)
+        has_rule_to_fit = any(fixed_threshold(rule) is None for rule in self.rules() if rule)
+        return callable(self.score) or has_rule_to_fit
 
     def interval(self) -> Span | None:
-        """The time between fits."""
+        """Return the time between fits, or None if it is never fitted."""
         return None if self.retune is None else _duration(self.retune, "retune")
 
     def reviews_per_period(self) -> tuple[float, Span | None]:
-        """The capacity as a number and a period."""
+        """Return the capacity as a number and a period; infinity and None if it has none."""
         if self.capacity is None:
             return math.inf, None
         if not (parts := re.fullmatch(r" *([0-9]{1,15}) */ *(.+)", str(self.capacity))):
@@ -106,24 +111,26 @@ def _duration(value: Any, name: str) -> Span:
 
 
 def as_policies(given: Any) -> dict[str, Policy]:
-    """Checked policies by name."""
+    """Return the user's policies by name, or refuse them. A lone one is named "policy"."""
     if isinstance(given, Policy):
         return {"policy": given}
-    if not (isinstance(given, Mapping) and all(isinstance(it, Policy) for it in given.values())):
+    if not (
+        isinstance(given, Mapping) and all(isinstance(value, Policy) for value in given.values())
+    ):
         raise InputTypeError(f"policies must be {{name: Policy(...)}}, not {show(given)}")
     named = {str(name): policy for name, policy in given.items()}
-    if not 0 < len(named) == len(given):
+    if not named or len(named) < len(given):
         raise InputError("give one policy or more, each with a name of its own")
     return named
 
 
 def read_policies(path: Path) -> dict[str, Policy]:
-    """The policies of a TOML file, which has a table of Policy's arguments for each."""
+    """Return the policies of a TOML file, which has a table of Policy's arguments for each."""
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
-    if not tables or not all(isinstance(it, dict) for it in tables.values()):
+    if not tables or not all(isinstance(table, dict) for table in tables.values()):
         raise InputError(f"{path} needs a table for each policy: [today], and under it block = 0.5")
     policies, keys = {}, [field.name for field in fields(Policy)]
     for name, table in tables.items():
@@ -135,5 +142,5 @@ def read_policies(path: Path) -> dict[str, Policy]:
         try:
             policies[name] = Policy(**table)
         except UserError as error:
-            raise InputError(where, str(error)) from None  # these are keys, and no flags
+            raise InputError(where, str(error)) from None  # as text, so no key is spelled as a flag
     return policies

@@ -1,4 +1,8 @@
-"""The frozen results that a backtest adds to a Report."""
+"""The frozen results that a backtest adds to a Report.
+
+In a backtest's report each of `models` is a `PolicyModel`, and each model of a period or segment is
+a `PolicyPart`. Both are the usual figures with an `Outcome` beside them.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime

@@ -5,7 +5,7 @@
     job        checks the arguments, and is what every executor is sent
     cluster    asks Spark to select the columns, and to bring each id's rows together
     executor   turns each partition into a `partial` result, and merges those in a tree
-    alarms     compares the merged periods, on the driver
+    reporting  raises the alarms and makes the report from the merged result, on the driver
 """
 
 from streameval.spark.batch import evaluate

@@ -1,4 +1,8 @@
-"""Evaluating a whole DataFrame."""
+"""`evaluate`: the report of a whole Spark DataFrame.
+
+The arguments are checked first, so that a mistake costs no work on the cluster. The executors then
+count the rows into monitors that merge into one, from which the driver makes the report.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -28,7 +32,7 @@ def evaluate(
     reference: Any = None,
     **options: Any,
 ) -> Report:
-    """The Report that one machine would give for these rows, worked out on the executors.
+    """Return the Report that one machine would give for these rows, worked out on the executors.
 
         report = evaluate(df, ["champion", "challenger"], "is_fraud", time="ts", every="1d")
 

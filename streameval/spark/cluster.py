@@ -1,4 +1,9 @@
-"""What Spark is asked to do. The only module that uses pyspark, which it imports when called."""
+"""What Spark is asked to do. The only module that uses pyspark, which it imports when called.
+
+The plan is to select the columns, and, if there are ids, to shuffle each id's predictions and
+labels into one partition. Each partition becomes a `PartialResult`, and those are merged in a tree.
+A "side" is one of the two tables: "predictions" or "labels".
+"""
 
 import math
 from dataclasses import replace
@@ -28,7 +33,11 @@ def need_spark() -> None:
 
 
 def collect(job: Job, df: "DataFrame", labels: "DataFrame | None" = None) -> PartialResult:
-    """The result for all the rows. The driver receives a few partial ones, of bounded size."""
+    """Return the result for all the rows. The driver receives only a few partial ones.
+
+    If a dimension has more values than `max_segments`, each partition will have kept different
+    ones. The job is then run again, with the largest segments reserved in every partition.
+    """
     _check_frame(df)
     if labels is not None:
         _check_frame(labels)
@@ -41,7 +50,6 @@ def collect(job: Job, df: "DataFrame", labels: "DataFrame | None" = None) -> Par
         len(found) >= cap > len(own) for found, own in zip(control.segments, reserved, strict=True)
     ]
     if control.has_other_segments and any(crowded):
-        # Each partition kept its own first segments. Do it again, with the same ones everywhere.
         segments = [
             [*own, *(_largest_segments(job, df, name, cap) if is_crowded else ())]
             for name, own, is_crowded in zip(job.dimensions, reserved, crowded, strict=True)
@@ -65,6 +73,7 @@ def _check_frame(df: Any) -> None:
 
 
 def _run(job: Job, df: "DataFrame", labels: "DataFrame | None") -> PartialResult:
+    """Run the job once on the cluster, and return the merged result, or raise for bad input."""
     rows = _select(job, "predictions", df)
     if job.predictions.id is not None:
         rows = _by_id(job, rows, None if labels is None else _select(job, "labels", labels))
@@ -78,6 +87,7 @@ def _run(job: Job, df: "DataFrame", labels: "DataFrame | None") -> PartialResult
 
 
 def _select(job: Job, side: str, df: "DataFrame") -> "DataFrame":
+    """Return one side's columns under their aliases, with a key to shuffle by if there are ids."""
     from pyspark.sql import functions as sql
 
     columns = [_column(df, name, side).alias(alias) for alias, name in aliases(job, side).items()]
@@ -87,7 +97,10 @@ def _select(job: Job, side: str, df: "DataFrame") -> "DataFrame":
 
 
 def _by_id(job: Job, rows: "DataFrame", labels: "DataFrame | None") -> "DataFrame":
-    """Each id's rows side by side, with its earliest prediction first, as that one stands."""
+    """Return both sides as one table, with each id's rows together in one partition.
+
+    An id's earliest prediction comes first, as that is the one that counts.
+    """
     from pyspark.sql import functions as sql
 
     if labels is not None:
@@ -99,7 +112,11 @@ def _by_id(job: Job, rows: "DataFrame", labels: "DataFrame | None") -> "DataFram
 
 
 def _key(ids: "Column") -> "Column":
-    """A hash that is equal wherever the readers find ids equal. Only they decide what matches."""
+    """Return a hash of each id, which is equal wherever the readers would find ids equal.
+
+    It only brings rows together. The readers still decide which ids match, so a collision is
+    harmless.
+    """
     from pyspark.sql import functions as sql
 
     text = sql.regexp_replace(ids.cast("string"), _SPACES, "")
@@ -108,7 +125,7 @@ def _key(ids: "Column") -> "Column":
 
 
 def _column(df: "DataFrame", name: str, side: str) -> "Column":
-    """A column by its exact name or dotted path. Of a Spark ML vector, the positive's entry."""
+    """Return a column by its exact name or dotted path; of an ML vector, the positive's entry."""
     path, kind = [name] if name in df.columns else name.split("."), df.schema
     for part in path:
         if part not in getattr(kind, "names", ()):
@@ -131,7 +148,10 @@ def _positive_entry(vector: "Column", name: str) -> "Column":
 
 
 def _newest(job: Job, df: "DataFrame") -> int:
-    """The time that the retention counts back from, read by the same rules as in the job."""
+    """Return the time of the newest prediction, from which the retention counts back.
+
+    A small job of its own finds it, so that times are read by the same rules as in the real one.
+    """
     own = job.predictions
     survey = Job(
         predictions=Fields(score=own.score, time=own.time, weight=own.weight),
@@ -147,12 +167,13 @@ def _newest(job: Job, df: "DataFrame") -> int:
 
 
 def _largest_segments(job: Job, df: "DataFrame", dimension: str | None, count: int) -> list[str]:
+    """Return the commonest values of a dimension, or all its bands if it has edges."""
     from pyspark.sql import functions as sql
 
     if dimension and (edges := job.predictions.edges("segment", dimension)):
         return [band_of(float(low), edges) for low in ("-inf", *edges)]
     column = _column(df, dimension or str(job.predictions.model_version), "predictions")
     sizes = df.groupBy(column.alias("name")).count()
-    # Spare names, as several values, such as null and "", may be one segment.
+    # Take more than `count`, as several values, such as null and "", may be one segment.
     largest = sizes.orderBy(sql.desc("count"), "name").limit(4 * count).toArrow()
     return [name or "" for name in read_names(plain(largest["name"])).to_pylist()]

@@ -1,4 +1,8 @@
-"""What runs on executors: Arrow batches to a partial result, and those to fewer."""
+"""What runs on Spark's executors: counting a partition's rows, and merging the results.
+
+`summarise` turns a partition's Arrow batches into one `PartialResult`, packed as bytes in the
+format of saved state. `combine` merges two of those, and Spark calls it along a tree.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -19,12 +23,15 @@ _MAX_STATE_BYTES = 2**30  # well within the 2 GB that one value may have in Arro
 
 
 def aliases(job: Job, side: str) -> dict[str, str]:
-    """The name that each column travels under. Users' own names could clash."""
+    """Return one side's column names by the alias that each travels under.
+
+    Both sides share one table on the cluster, where users' own names could clash.
+    """
     return {f"{side}_{index}": name for index, name in enumerate(job.sides[side].columns())}
 
 
 def summarise(job: Job, batches: Iterable[Table]) -> Iterator[Table]:
-    """One partition's rows as one row, which holds their partial result."""
+    """Yield one row for a partition, which holds the packed partial result of its rows."""
     result = PartialResult(job)
     for table in _gathered(batches):
         if job.predictions.id is None:
@@ -47,7 +54,7 @@ def summarise(job: Job, batches: Iterable[Table]) -> Iterator[Table]:
 def combine(
     job: Job, ours: bytes | PartialResult | None, theirs: bytes | PartialResult | None
 ) -> bytes | PartialResult | None:
-    """Merge two partial results. Each is packed, or was merged here before, or is None."""
+    """Return two partial results merged. Each is packed, or already unpacked, or None."""
     if ours is None or theirs is None:
         return theirs if ours is None else ours
     result = unpack(job, ours)
@@ -56,12 +63,14 @@ def combine(
 
 
 def unpack(job: Job, result: bytes | PartialResult | None) -> PartialResult:
+    """Return a partial result as an object. None stands for one with no rows."""
     if isinstance(result, PartialResult):
         return result
     return PartialResult(job) if result is None else PartialResult.from_state(job, read(result))
 
 
 def _pack(result: PartialResult) -> bytes:
+    """Return a partial result as bytes or, if it is too large to send, an error in its place."""
     packed = write(result.to_state())
     if len(packed) <= _MAX_STATE_BYTES:
         return packed
@@ -74,6 +83,7 @@ def _pack(result: PartialResult) -> bytes:
 
 
 def _add(result: PartialResult, table: Table) -> None:
+    """Split a table into its predictions and its labels, and add each under its own names."""
     is_label = mask(plain(table[IS_LABEL])) if result.job.labels else None
     for side in result.job.sides:
         names = aliases(result.job, side)
@@ -82,6 +92,7 @@ def _add(result: PartialResult, table: Table) -> None:
 
 
 def _gathered(batches: Iterable[Table]) -> Iterator[Table]:
+    """Yield the batches joined into tables of about `_ROWS_AT_ONCE` rows."""
     held, rows = [], 0
     for batch in batches:
         held.append(batch)

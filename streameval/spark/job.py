@@ -29,9 +29,8 @@ class Job:
     spelling: Spelling = field(default_factory=Spelling)
     skip_invalid: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
-    segments: Sequence[
-        Sequence[str]
-    ] = ()  # by dimension, those that get figures of their own everywhere
+    # For each dimension, the segments that get figures of their own in every partition.
+    segments: Sequence[Sequence[str]] = ()
     newest: int = NO_TIME  # the newest prediction of all, where the retention needs it
 
     @classmethod
@@ -66,16 +65,19 @@ class Job:
 
     @property
     def dimensions(self) -> list[Any]:
-        """As the monitor has them: the first is there even if no column is."""
-        return [UNNAMED] * (not any(self.predictions.segment)) + self.predictions.dimensions
+        """The dimensions as the monitor has them: with no segment column, an unnamed one leads."""
+        named = self.predictions.dimensions
+        return list(named) if any(self.predictions.segment) else [UNNAMED, *named]
 
     def monitor(self) -> Monitor:
+        """Return an empty monitor for one partition: it takes rows in any order, with no alarms."""
         monitor = Monitor(drift=False, **self.settings)
         reserved: Any = zip_longest(self.dimensions, self.segments, fillvalue=())
         MonitorControl(monitor).take_any_order(dict(reserved))
         return monitor
 
     def _joined(self) -> "Job":
+        """Return the job with the label's columns moved to a second table, joined by id."""
         own = self.predictions
         if own.id is None:
             raise InputError("labels are joined by id; pass id=, a column of both DataFrames")

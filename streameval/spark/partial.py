@@ -1,4 +1,9 @@
-"""PartialResult: the figures of some of the rows. Executors build them, and merge them."""
+"""PartialResult: the figures of some of the rows. Executors build them, and merge them.
+
+Some bad input shows only across partitions, such as a third word for a label, or times that read as
+dates in one partition and as seconds in another. So a result also carries the label words that it
+met and the extremes of each time column, which `merge` and `check` examine.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,6 +53,7 @@ class PartialResult:
                 self._widen_extremes(field, list(pc.min_max(column).as_py().values()))
 
     def merge(self, other: "PartialResult") -> None:
+        """Take in another result's rows, or its error. The first error is the one kept."""
         self.error = self.error or other.error
         if self.error:
             return
@@ -95,14 +101,22 @@ class PartialResult:
         return result
 
     def _words(self) -> list[LabelWords]:
-        return [words for c in self._converters.values() for words in (c.labels, c.decisions)]
+        """Return the readers of labels and of decisions, which remember the words they met."""
+        return [
+            words
+            for converter in self._converters.values()
+            for words in (converter.labels, converter.decisions)
+        ]
 
     def _widen_extremes(self, field: str, values: list[Any]) -> None:
-        known = [v for v in self._extremes.get(field, []) + values if v is not None and v == v]
+        """Extend a time field's least and greatest value to cover these, but for None and NaN."""
+        candidates = self._extremes.get(field, []) + values
+        known = [value for value in candidates if value is not None and value == value]
         self._extremes[field] = [min(known), max(known)] if known else []
 
     @contextmanager
     def _keeping_errors(self) -> Iterator[None]:
+        """Keep an InputError as `error` in place of raising it, and drop the figures."""
         try:
             yield
         except InputError as error:
@@ -118,7 +132,7 @@ def _agree(ours: LabelWords, theirs: LabelWords) -> None:
 
 
 def _explain(fault: Fault, side: str, fields: Fields, raw: Table) -> str:
-    """A table has no line numbers, so the row is named by values to filter on."""
+    """Return the message for a bad row, which names it by values, as it has no line number."""
     names = filter(None, (fields.id, fields.time, *fields.score[:1], fields.label))
     values = {
         name: as_text(plain(raw.column(name)).slice(fault.row, 1))[0].as_py()

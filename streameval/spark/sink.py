@@ -1,4 +1,9 @@
-"""A running report for Structured Streaming."""
+"""A running report for Structured Streaming.
+
+Each batch is evaluated on the cluster like a whole DataFrame, and merged into a state file on the
+driver. After a restart Spark may send the last batch again. The file holds that batch's number, so
+it is counted only once.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -81,10 +86,14 @@ class Sink:
         write_atomically(self._path, write(state))
 
     def report(self, since: Any = None) -> Report:
-        """The figures of every batch counted so far. Safe to call while the query runs."""
+        """Return the figures of every batch counted so far. Safe to call while the query runs."""
         return report_of(self._job, self._load()[0].monitor, self._judging, since)
 
     def _load(self) -> tuple[PartialResult, dict[str, Any]]:
+        """Return the saved result, and the query and batch that it has reached.
+
+        With no file yet, the result is empty. A file counted under other settings is refused.
+        """
         if not self._path.exists():
             return PartialResult(self._job), {"query": None, "batch": -1}
         state = read(self._path.read_bytes(), str(self._path))
@@ -101,6 +110,7 @@ class Sink:
         return result, progress
 
     def _check_order(self, progress: dict[str, Any], query: str | None, batch_id: int) -> None:
+        """Refuse a batch of another query, or one that is neither the last nor the next."""
         if progress["query"] not in (None, query):
             raise InputError(
                 f"{self._path} belongs to a query with another checkpoint, so rows could be "
@@ -113,9 +123,11 @@ class Sink:
             )
 
     def _reading(self) -> dict[str, Any]:
-        """The columns and their spelling, by option name, as the file holds them."""
+        """Return the columns and their spelling by option name, as the file holds them."""
         columns, spelling = self._job.predictions, self._job.spelling
-        layout = {name: it for name, it in columns.layout().items() if isinstance(it, list)}
+        layout = {
+            name: value for name, value in columns.layout().items() if isinstance(value, list)
+        }
         return (
             dict(columns.pairs())
             | layout
