@@ -14,7 +14,7 @@ from river.active.base import ActiveLearningClassifier
 from streameval.errors import InputError, InputTypeError
 from streameval.evaluation.evaluator import Evaluator
 from streameval.evaluation.settings import Settings, as_count
-from streameval.metrics.cost import Cost, as_cost
+from streameval.metrics.cost import Cost
 from streameval.metrics.numeric import TIE
 from streameval.metrics.rules import as_rule, fixed_threshold, method_of
 from streameval.online.models import (
@@ -27,6 +27,7 @@ from streameval.online.models import (
     label_rule,
     positive_probability,
     read_field,
+    require_amount,
     takes_weight,
 )
 
@@ -67,8 +68,7 @@ class AdaptiveThreshold(Thresholded, base.Wrapper[Any], base.Classifier):
                 "expected a river classifier or anomaly detector, and no active learner, "
                 f"not {type(classifier).__name__}"
             )
-        if cost is not None and as_cost(cost).needs_amount and amount is None:
-            raise InputError(f"{cost!r} needs an amount; name its feature with amount=")
+        require_amount(cost, amount)
         self.classifier, self.rule, self.window = classifier, rule, window
         self.cost, self.amount, self.pos_val = cost, amount, pos_val
         checked = as_rule(rule, "rule")

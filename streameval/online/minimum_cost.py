@@ -21,6 +21,7 @@ from streameval.online.models import (
     label_rule,
     positive_probability,
     read_field,
+    require_amount,
     takes_weight,
 )
 
@@ -64,8 +65,8 @@ class MinimumCost(base.Wrapper[base.Classifier], base.Classifier):
                 raise InputError("a classifier predicts classes; for actions, use expected_costs")
         elif not isinstance(cost, Cost):
             raise InputTypeError(f"cost must be a Cost or a dict of prices, not {cost!r}")
-        elif cost.needs_amount and amount is None:
-            raise InputError(f"{cost!r} needs an amount; name its feature with amount=")
+        else:
+            require_amount(cost, amount)
         if not isinstance(pos_val, str | int | float):
             raise InputTypeError(
                 f"pos_val must be one label, not {pos_val!r}; or give a dict of prices"

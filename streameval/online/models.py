@@ -16,6 +16,7 @@ from river.active.base import ActiveLearningClassifier
 
 from streameval.errors import InputError, InputTypeError
 from streameval.evaluation.labels import LabelRule
+from streameval.metrics.cost import Cost, as_cost
 
 Features = dict[Any, Any]
 Field = str | Callable[[Features], Any]
@@ -58,6 +59,12 @@ def read_field(field: Field, x: Features, name: str) -> Any:
     return x[field]
 
 
+def require_amount(cost: Cost | None, amount: Field | None) -> None:
+    """Refuse prices that depend on each row's amount, if nothing says where to read that."""
+    if cost is not None and as_cost(cost).needs_amount and amount is None:
+        raise InputError(f"{cost!r} needs an amount; name its feature with amount=")
+
+
 def label_rule(pos_val: Any, neg_val: Any = None) -> LabelRule:
     """Return the rule for reading labels. River's default, True, suits booleans, 0/1 and -1/1."""
     return LabelRule(None if pos_val is True else pos_val, neg_val)
@@ -74,14 +81,14 @@ def positive_probability(probabilities: Mapping[Any, float], rule: LabelRule) ->
     """
     if not rule.positive and True in probabilities:
         return probabilities[True] + 0.0
-    found = [probabilities[label] for label in probabilities if is_positive(label, rule)]
-    if not found and len(probabilities) > 1 and not rule.negative:
+    of_positives = [probabilities[label] for label in probabilities if is_positive(label, rule)]
+    if not of_positives and len(probabilities) > 1 and not rule.negative:
         raise InputError(
             f"the model predicts the classes {list(probabilities)[:10]}, and none is the positive "
             f"one, {sorted(rule.positive or [True], key=repr)}; name the positive class, "
             "and the negative ones too if there are several"
         )
-    return sum(found, 0.0)
+    return sum(of_positives, 0.0)
 
 
 def takes_weight(model: Any) -> bool:

@@ -148,12 +148,12 @@ class _Recorder:
             seconds, size = learner.seconds, learner.memory_bytes()
             models[name] = LearnerModel(**vars(model), seconds=seconds, memory_bytes=size)
         if not self._uses_threshold:
-            found = (
+            findings = (
                 finding
                 for finding in report.health.findings
                 if finding.kind != "threshold_outside_scores"
             )
-            report = replace(report, health=replace(report.health, findings=()).plus(found))
+            report = replace(report, health=replace(report.health, findings=()).plus(findings))
         notes = report.notes
         if self._left_out:
             notes += (

@@ -18,7 +18,7 @@ from streameval.evaluation.columns import is_missing, number_or_nan
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.settings import Settings
 from streameval.evaluation.times import as_time, as_zone
-from streameval.online.models import Features, Field, Learner, copied, read_field
+from streameval.online.models import Features, Field, Learner, copied, read_field, require_amount
 from streameval.online.schedule import Delay, Schedule
 
 _FIELDS = (
@@ -88,8 +88,7 @@ class Run:
         delay: Delay | None,
         timezone: str,
     ) -> None:
-        if settings.prices.needs_amount and fields["amount"] is None:
-            raise InputError(f"{settings.cost!r} needs an amount; name its feature with amount=")
+        require_amount(settings.cost, fields["amount"])
         models = dict(model) if isinstance(model, Mapping) else {"model": model}
         if not models or len({*map(id, models.values())}) < len(models):
             raise InputError("give one model or more, each a separate object; use model.clone()")

@@ -45,6 +45,7 @@ def next_step(report: Report, incident: Incident | None) -> tuple[str, list[str]
 
 
 def _steps(report: Report, incident: Incident | None) -> tuple[str, list[str]]:
+    """Return a headline and sentences. The early cases leave no room for other advice."""
     doubts = [finding for finding in report.health.findings if finding.kind not in _OF_THE_MODEL]
     if doubts:
         findings = "findings" if len(doubts) > 1 else "finding"

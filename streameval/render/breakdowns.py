@@ -44,6 +44,7 @@ def by_segment(report: Report) -> Iterator[TextTable]:
 
 
 def _costliest(report: Report, name: str, dimension: Segments) -> TextTable:
+    """Return the table of a dimension's costliest values, including those with no figures."""
     write, cost = wording.cost_writer(report), wording.cost_name(report)
     body = [
         [value, count(segment.missed), count(segment.wrong_flags), write(segment.cost)]
@@ -154,6 +155,7 @@ def _at_equal_alerts(report: Report) -> TextTable:
 
 
 def _differences(report: Report) -> TextTable:
+    """Return the table of each challenger's figures less the champion's, with a p-value."""
     write = wording.cost_writer(report)
     named = _named(list(report.models.items())[:MOST_MODELS])
     differences = [(name, model.difference) for name, model in named if model.difference]

@@ -84,13 +84,10 @@ def least_fpr(curve: Curve) -> float:
 
 def _hull(curves: list[Curve], least: float) -> Json:
     """Return the line of the curves' joint convex hull. `least` is 0, or a log axis's start."""
-    corners = np.concatenate(
-        [
-            np.column_stack((curve.fpr, curve.tpr))[upper_hull(curve.fpr, curve.tpr)]
-            for curve in curves
-        ]
-    )
-    fpr, tpr = np.unique(corners, axis=0).T
+    corners = []
+    for curve in curves:
+        corners.append(np.column_stack((curve.fpr, curve.tpr))[upper_hull(curve.fpr, curve.tpr)])
+    fpr, tpr = np.unique(np.concatenate(corners), axis=0).T
     outer = upper_hull(fpr, tpr)
     fpr, tpr = fpr[outer], tpr[outer]
     shown = thinning.evenly(len(fpr), thinning.WHOLE_CURVE)

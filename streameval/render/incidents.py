@@ -106,6 +106,8 @@ def hints(report: Report) -> list[str]:
 
 
 def notice(report: Report, alarm: Alarm) -> Notice:
+    """Return an alarm in words. The advice that ends its message is left to the story."""
+
     def at(row: int, time: datetime | None) -> str:
         return wording.calendar(report).spoken(time) if time else f"row {row:,}"
 

@@ -128,12 +128,9 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
     panels = [] if is_thin else timeline_charts.panels(report)
     charts = threshold_charts.charts(slider) if slider else []
     costs = policies.charts(report)
+    every_chart = *panels, *charts, *rivals, *costs
     data = {
-        "figures": {
-            chart.name: chart.figure
-            for chart in (*panels, *charts, *rivals, *costs)
-            if chart.figure
-        },
+        "figures": {chart.name: chart.figure for chart in every_chart if chart.figure},
         "slider": slider and slider.data(),
     }
     return {

@@ -134,22 +134,21 @@ def charts(report: Report) -> list[Chart]:
         return []
     axis, periods = TimelineAxis.of(report), report.periods
     x = [axis.x(axis.edges(periods[0])[0]), *(axis.x(axis.edges(period)[1]) for period in periods)]
-    provisional_starts = [
-        axis.x(axis.edges(period)[0]) for period in periods if period.status == "provisional"
-    ]
+    provisional = [period for period in periods if period.status == "provisional"]
     shade = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "x1": x[-1], "layer": "below"}
     shade |= {"fillcolor": style.faint(style.ORANGE, 0.12), "line": {"width": 0}}
-    caption = "The shaded periods are provisional." if provisional_starts else ""
+    caption = "The shaded periods are provisional." if provisional else ""
     legend = style.legend_names(names)
 
     def chart(key: str, title: str, figure: str) -> Chart:
+        """Return the chart of the running sum of one `figure` of each policy's outcomes."""
         lines = []
         for index, (name, colour) in enumerate(zip(names, cycle(_COLOURS))):
             costs = (getattr(_outcome(period.models[name]), figure) for period in periods)
             y = style.numbers(accumulate(costs, initial=0.0))
             dash = "solid" if index < len(_COLOURS) else "dash"
             lines.append(style.line(legend[index], x, y, colour, dash=dash))
-        shapes = [shade | {"x0": start} for start in provisional_starts[:1]]
+        shapes = [shade | {"x0": axis.x(axis.edges(provisional[0])[0])}] if provisional else []
         drawn = style.figure(
             lines, axis.layout() | {"automargin": True}, style.axis(), shapes=shapes
         )

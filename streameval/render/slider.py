@@ -39,10 +39,8 @@ class Slider:
         first_button = "Current" if current == in_use and not wording.is_logged(report) else "Start"
         buttons = {first_button: current, "Cheapest": curve.cheapest().threshold}
         if curves.has_both_classes(curve):
-            buttons |= {
-                "Best F1": curve.best_f1().threshold,
-                "1% FPR": curve.at_fpr(0.01).threshold,
-            }
+            buttons["Best F1"] = curve.best_f1().threshold
+            buttons["1% FPR"] = curve.at_fpr(0.01).threshold
         users_thresholds = [in_use] if chosen is None else [in_use, chosen]
         # A curve's thresholds fall and the slider's rise, so stops count from the curve's end.
         needed = *buttons.values(), *users_thresholds
@@ -66,6 +64,7 @@ class Slider:
 
     @property
     def caption(self) -> str:
+        """The sentences above the slider, which say why it may differ from the summary."""
         words = "A row is flagged when its score reaches the threshold. "
         words += "Move it to see exactly what would have happened to all scored rows."
         if wording.threshold_change(self.report):

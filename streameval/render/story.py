@@ -24,7 +24,7 @@ from streameval.render.text import percent, plural, rough
 Tone = Literal["plain", "good", "caution", "alarm"]
 Answer = tuple[str, list[str], Tone]  # a Card's headline, sentences and tone
 
-_MOST_OF_THE_EXCESS = 0.5  # of the excess cost, for a slice to be said to hold most of it
+_MOST_OF_THE_EXCESS = 0.5  # a slice with more than this share is said to hold most of the damage
 _NOTICEABLE = 0.01  # a difference in ROC-AUC
 _UNSURE = 0.2  # the width of an interval of ROC-AUC from which a headline warns of it
 _HEALTH: dict[str, tuple[str, Tone]] = {
@@ -133,9 +133,8 @@ def _now_from_all_rows(report: Report) -> Answer:
         headline += ", on few rows"
         sentences.insert(0, f"Its 95% interval is {text.interval((low, high), 2)}.")
     if (now := report.now) and now.start_row and not math.isnan(now.roc_auc.value):
-        sentences.append(
-            f"On {_rows_of_level(report, now)}, ROC-AUC is {wording.level(now.roc_auc.value)}."
-        )
+        rows = _rows_of_level(report, now)
+        sentences.append(f"On {rows}, ROC-AUC is {wording.level(now.roc_auc.value)}.")
     return headline, sentences, "plain"
 
 
@@ -150,11 +149,8 @@ def _now_from_level(report: Report, now: Level) -> Answer:
     if not math.isnan(now.recall.value):
         words += f", with about {percent(now.recall.value)} of positives caught"
     tone: Tone = "caution" if wording.has_finding(report, "projected_decay") else "plain"
-    return (
-        f"{headline}, estimated",
-        [f"{words}.", *_reference(report), *_young_reading(report)],
-        tone,
-    )
+    sentences = [f"{words}.", *_reference(report), *_young_reading(report)]
+    return f"{headline}, estimated", sentences, tone
 
 
 def _now_unknown(report: Report, now: Level) -> Answer:
@@ -257,15 +253,14 @@ def _new_threshold(report: Report) -> Iterator[str]:
 
 
 def _of_incident(report: Report, incident: Incident) -> Answer:
+    """Return the answer for an incident: its levels, where it is worst, and how it ended."""
     sentences, explanation = [incidents.levels(report, incident)], incident.explanation
     if explanation and explanation.slices:
         sentences.append(_worst_slice(report, explanation))
-    elif (
-        explanation
-        and report.dimensions
-        and not (incident.segment or explanation.withheld or explanation.caveat)
-    ):
-        sentences.append("No segment stands out as the cause.")
+    elif explanation and report.dimensions and not incident.segment:
+        is_trusted = not (explanation.withheld or explanation.caveat)
+        if is_trusted:
+            sentences.append("No segment stands out as the cause.")
     sentences += incidents.ending(report, incident)
     if others := len(report.incidents) - 1:
         sentences.append(f"The report has {plural(others, 'other incident')}.")

@@ -69,6 +69,7 @@ def axis(title: str = "", **options: Any) -> Json:
 
 
 def figure(traces: list[Json], xaxis: Json, yaxis: Json, **layout: Any) -> Json:
+    """Return a whole figure. `layout` overrides the margins and legend that all charts have."""
     frame = {
         "xaxis": xaxis,
         "yaxis": yaxis,

@@ -13,7 +13,7 @@ from typing import Any
 
 from streameval.evaluation.figures import Figure, Format
 from streameval.evaluation.snapshot import NOT_RECORDED, Reading, Snapshot
-from streameval.monitoring.report import Report
+from streameval.monitoring.report import Period, Report
 from streameval.nowcast import FIGURES, Estimate
 from streameval.render import text, thinning, wording
 from streameval.render.text import count, fixed, percent
@@ -141,9 +141,8 @@ def figures(report: Report, *, is_brief: bool = False) -> TextTable:
     }
     body = [line for name in shown for line in _lines(report, name, list(views.values()))]
     notes = list(_headline_notes(report, views))
-    notes += [
-        note for name, view in views.items() for note in _why_undefined(report, name, view, shown)
-    ]
+    for name, view in views.items():
+        notes += _why_undefined(report, name, view, shown)
     return TextTable("Figures", ["", *views], body, notes)
 
 
@@ -160,10 +159,8 @@ def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[st
             yield [outcome, *(count(getattr(confusion, cell)) for confusion in values)]
     elif figure.format == "point":
         write, none = wording.cost_writer(report), text.UNDEFINED
-        yield [
-            label,
-            *(wording.threshold(report, point.threshold) if point else none for point in values),
-        ]
+        cells = (wording.threshold(report, point.threshold) if point else none for point in values)
+        yield [label, *cells]
         costs = (write(point.total_cost) if point else none for point in values)
         yield [f"{wording.cost_name(report)} at that threshold", *costs]
     elif figure.format != "flag":
@@ -171,6 +168,7 @@ def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[st
 
 
 def _headline_notes(report: Report, views: dict[str, Snapshot]) -> Iterator[str]:
+    """Yield the notes under the headline table, on how to read its figures."""
     recent = f"{list(views)[-1]}: {wording.recent(report)}. " if report.window else ""
     yield f"{recent}Rows are flagged by {wording.flagging(report)}. {wording.prices(report)}"
     if any(view.confusion.total != view.n for view in views.values()):
@@ -237,24 +235,12 @@ def periods(report: Report) -> TextTable:
         (name + wording.partial_mark(period), period.snapshot)
         for name, period in zip(names, shown, strict=True)
     ]
-    table = line_for_each(
-        report, "periods", f"Periods{wording.period_length(report)}", first_heading, named
-    )
-    extras = {
-        f"P@{report.settings.top_k}": [period.precision_at_k for period in shown],
-        f"Card P@{report.settings.top_k}": [period.card_precision_at_k for period in shown],
-    }
-    for name, values in extras.items():
-        if any(value is not None for value in values):
-            table.add_column(name, list(map(percent, values)))
-    if report.settings.top_k:
-        k = report.settings.top_k
-        table.notes.append(f"P@{k}: precision among the period's {k:,} highest scores.")
+    title = f"Periods{wording.period_length(report)}"
+    table = line_for_each(report, "periods", title, first_heading, named)
+    _add_top_k(table, shown, report.settings.top_k)
     if any(period.partial for period in shown):
         table.notes.append("(part): the rows cover only a part of the period.")
-    _add_nowcasts(
-        table, [period.nowcast.roc_auc if period.nowcast else Estimate() for period in shown]
-    )
+    _add_nowcasts(table, shown)
     if any(period.status for period in shown):
         table.add_column("Status", [period.status or "" for period in shown])
         table = replace(table, has_statuses=True)
@@ -262,8 +248,22 @@ def periods(report: Report) -> TextTable:
     return table
 
 
-def _add_nowcasts(table: TextTable, areas: list[Estimate]) -> None:
+def _add_top_k(table: TextTable, shown: Sequence[Period], top_k: int | None) -> None:
+    """Add the precision among each period's `top_k` highest scores, and among as many cards."""
+    columns = {
+        f"P@{top_k}": [period.precision_at_k for period in shown],
+        f"Card P@{top_k}": [period.card_precision_at_k for period in shown],
+    }
+    for heading, values in columns.items():
+        if any(value is not None for value in values):
+            table.add_column(heading, list(map(percent, values)))
+    if top_k:
+        table.notes.append(f"P@{top_k}: precision among the period's {top_k:,} highest scores.")
+
+
+def _add_nowcasts(table: TextTable, shown: Sequence[Period]) -> None:
     """Add those columns of the nowcast of ROC-AUC for which some period has a figure."""
+    areas = [period.nowcast.roc_auc if period.nowcast else Estimate() for period in shown]
     columns = {
         "Usual AUC": [fixed(area.usual_at_this_age, 3) for area in areas],
         "Nowcast": [fixed(area.value, 3) for area in areas],
@@ -329,7 +329,7 @@ def track_record(report: Report) -> TextTable:
 
 def trace(report: Report) -> TextTable:
     """Return the table of the running figures, at evenly spaced points along the stream."""
-    points = [report.trace[i] for i in thinning.evenly(len(report.trace), MOST_ROWS)]
+    points = [report.trace[index] for index in thinning.evenly(len(report.trace), MOST_ROWS)]
     table = TextTable("Trace", ["After row"], [[count(point.row)] for point in points])
     name = wording.cost_name(report)
     views = {("ROC-AUC", "AP", name): [point.overall for point in points]}
@@ -375,13 +375,13 @@ def labels(report: Report) -> TextTable:
 def left_out(report: Report) -> str:
     """Return a sentence on the predictions and labels that count in no figure, if any."""
     counts = report.rows.to_dict()
-    found = [
+    phrases = [
         f"{text.plural(counts[key], noun)} {words.lower()}"
         for noun, kinds in (("prediction", _PREDICTIONS), ("label", _LABELS))
         for key, words in kinds.items()
         if counts[key] and words.startswith(("Skipped", "Waiting", "Never"))
     ]
-    return f"Not counted: {'; '.join(found)}." if found else ""
+    return f"Not counted: {'; '.join(phrases)}." if phrases else ""
 
 
 def _counts(report: Report, words: dict[str, str]) -> list[list[str]]:

@@ -119,6 +119,7 @@ def _print_details(report: Report, out: "_Printer") -> None:
 
 
 def _print_breakdowns(report: Report, out: "_Printer") -> None:
+    """Print the tables by segment, rule, learner, policy and model that the report has."""
     for table in chain(
         breakdowns.calibration(report, _MOST_PERIODS),
         breakdowns.by_segment(report),
@@ -139,6 +140,7 @@ def _print_breakdowns(report: Report, out: "_Printer") -> None:
 
 
 def _print_alarms(report: Report, out: "_Printer") -> None:
+    """Print each incident with its alarms, and then the alarms that are in none."""
     if not report.alarms:
         return
     if report.incidents:

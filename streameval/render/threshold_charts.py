@@ -78,6 +78,7 @@ class ScoreScale:
         return np.log10(inside) - (np.log10(1 - inside) if self.kind == "log-odds" else 0)
 
     def axis(self, title: str) -> style.Json:
+        """Return the axis in Plotly's schema. Its ticks name scores, though positions are drawn."""
         start, end = self.position([self.low, self.high]).tolist()
         room = (end - start) / 40
         options: style.Json = {"range": [start - room, end + room], "showgrid": False}
@@ -111,8 +112,8 @@ def _tick_label(value: float) -> str:
 def _quantiles(scores: Floats, weights: Floats, shares: list[float]) -> Floats:
     """Return the scores that have these shares of the weight above them. `scores` fall."""
     above = np.cumsum(weights)
-    found: Floats = scores[np.searchsorted(above, above[-1] * np.array(shares))]
-    return found
+    quantiles: Floats = scores[np.searchsorted(above, above[-1] * np.array(shares))]
+    return quantiles
 
 
 def _usual_range(scores: Floats, pos: Floats, neg: Floats) -> tuple[float, float]:
@@ -126,6 +127,7 @@ def _usual_range(scores: Floats, pos: Floats, neg: Floats) -> tuple[float, float
 
 
 def charts(slider: Slider) -> list[Chart]:
+    """Return the charts in the page's order. The ROC curve comes on a linear and a log axis."""
     scale = ScoreScale.fit(slider.report.curve)
     return [
         _roc(slider, log_fpr=False),

@@ -86,6 +86,7 @@ class _Timeline:
         return charts
 
     def _ranking(self) -> Chart:
+        """Return the top panel, of ROC-AUC, which also has the labels for all the panels."""
         traces = [self._band(), self._points("Per period", self._per_period("roc_auc"))]
         traces += [*self._running("roc_auc"), *self._challengers(), *self._nowcast("roc_auc")]
         lines = (trace for trace in traces if "fill" not in trace)
@@ -303,8 +304,10 @@ class _Timeline:
         now = TracePoint(
             row=rows, time=report.newest_time, overall=report.overall, window=report.window
         )
-        by_place = {self.axis.place(point.row, point.time): point for point in (*report.trace, now)}
-        points = {self.axis.x(at): point for at, point in by_place.items() if at is not None}
+        points: dict[float | str, TracePoint] = {}  # of two at one place, the later is kept
+        for point in (*report.trace, now):
+            if (place := self.axis.place(point.row, point.time)) is not None:
+                points[self.axis.x(place)] = point
         running = [(x, getattr(point.overall, figure)) for x, point in points.items()]
         recent = [(x, getattr(point.window, figure)) for x, point in points.items() if point.window]
         return [

@@ -33,14 +33,13 @@ def with_health(
     """
     report = _once_each(report)
     findings = list(alarm_findings(report.alarms))
-    findings += (
-        finding for finding in report.health.findings if finding.kind not in ("alarm", _OUTSIDE)
-    )
-    for name, policy in policies.items() if report.overall.n >= _FEWEST_ROWS else ():
-        doubts = _threshold_warnings(
-            name, policy, columns[name], decisions[name], report.settings.threshold
-        )
-        findings += (Finding(_OUTSIDE, "warning", words) for words in doubts)
+    redone = "alarm", _OUTSIDE
+    findings += (finding for finding in report.health.findings if finding.kind not in redone)
+    if report.overall.n >= _FEWEST_ROWS:
+        start = report.settings.threshold
+        for name, policy in policies.items():
+            warnings = _threshold_warnings(name, policy, columns[name], decisions[name], start)
+            findings += (Finding(_OUTSIDE, "warning", words) for words in warnings)
     return replace(report, health=replace(report.health, findings=()).plus(findings))
 
 

@@ -61,29 +61,16 @@ class Outcomes:
         self._actions = {name: decided.action[indexes] for name, decided in decisions.items()}
         self._costs = {
             name: row_costs(prices, rows.label, flagged(action, rows.label), rows.amount)
-            + policies[name].review_cost * (action == REVIEW)
+            + np.where(action == REVIEW, policies[name].review_cost, 0)
             for name, action in self._actions.items()
         }
         self._first = next(iter(policies))
 
     def added_to(self, report: Report) -> Report:
         """Return the report with each policy's outcome, and with the reviews in every cost."""
-        everything = np.arange(len(self._rows))
-        snapshots = {name: model.snapshot for name, model in report.models.items()}
-        whole = self._policy_parts(snapshots, everything)
         periods = tuple(map(self._priced_period, report.periods))
         mature = self._mature_outcomes(report, periods)
-        models = {}
-        for name, model in report.models.items():
-            outcome, gap = whole[name].outcome, model.difference
-            models[name] = PolicyModel(
-                snapshot=self._with_reviews_priced(model.snapshot, name, outcome.reviewed),
-                curve=model.curve,
-                difference=gap and replace(gap, total_cost=outcome.cost_difference),
-                outcome=outcome,
-                mature=mature[name] if report.mature and report.mature.positives else None,
-                fits=self._fits[name],
-            )
+        models = self._models(report, mature)
         dimensions = {
             name: self._priced_dimension(name, dimension)
             for name, dimension in report.dimensions.items()
@@ -93,7 +80,7 @@ class Outcomes:
             report,
             overall=models[self._first].snapshot,
             mature=report.mature
-            and self._with_reviews_priced(report.mature, self._first, mature[self._first].reviewed),
+            and self._with_reviews(report.mature, self._first, mature[self._first].reviewed),
             models=models,
             periods=periods,
             dimensions=dimensions,
@@ -105,17 +92,31 @@ class Outcomes:
             },
         )
 
+    def _models(self, report: Report, mature: Mapping[str, Outcome]) -> dict[str, PolicyModel]:
+        """Return each policy over the whole log, given its outcome over the mature periods."""
+        snapshots = {name: model.snapshot for name, model in report.models.items()}
+        whole = self._policy_parts(snapshots, np.arange(len(self._rows)))
+        models = {}
+        for name, model in report.models.items():
+            outcome, gap = whole[name].outcome, model.difference
+            models[name] = PolicyModel(
+                snapshot=self._with_reviews(model.snapshot, name, outcome.reviewed),
+                curve=model.curve,
+                difference=gap and replace(gap, total_cost=outcome.cost_difference),
+                outcome=outcome,
+                mature=mature[name] if report.mature and report.mature.positives else None,
+                fits=self._fits[name],
+            )
+        return models
+
     def _rows_during(self, period: Period) -> Index:
         ends = microseconds(period.start_time), microseconds(period.end_time)
         return np.arange(*self._rows.column("time").searchsorted(ends))
 
     def _priced_period(self, period: Period) -> Period:
-        parts = self._policy_parts(
-            period.models or {self._first: period.snapshot}, self._rows_during(period)
-        )
-        snapshot = self._with_reviews_priced(
-            period.snapshot, self._first, parts[self._first].reviewed
-        )
+        indexes = self._rows_during(period)
+        parts = self._policy_parts(period.models or {self._first: period.snapshot}, indexes)
+        snapshot = self._with_reviews(period.snapshot, self._first, parts[self._first].reviewed)
         return replace(period, snapshot=snapshot, models=parts)
 
     def _mature_outcomes(self, report: Report, periods: tuple[Period, ...]) -> dict[str, Outcome]:
@@ -146,9 +147,8 @@ class Outcomes:
 
     def _priced_segment(self, part: Part, indexes: Index) -> Part:
         parts = self._policy_parts(part.models or {self._first: part}, indexes)
-        return replace(
-            self._with_reviews_priced(part, self._first, parts[self._first].reviewed), models=parts
-        )
+        priced = self._with_reviews(part, self._first, parts[self._first].reviewed)
+        return replace(priced, models=parts)
 
     def _policy_parts(
         self, snapshots: Mapping[str, Snapshot], indexes: Index
@@ -156,17 +156,13 @@ class Outcomes:
         """Return each policy's figures for some rows, with reviews priced and the outcome."""
         parts = {}
         for name, snapshot in snapshots.items():
-            snapshot = self._with_reviews_priced(
-                snapshot, name, self._weight(name, indexes, REVIEW)
-            )
+            snapshot = self._with_reviews(snapshot, name, self._weight(name, indexes, REVIEW))
             has_amounts = snapshot.confusion.amounts is not None
             outcome = self._outcome(name, indexes, snapshot.total_cost, has_amounts)
             parts[name] = PolicyPart.extend(snapshot, outcome=outcome)
         return parts
 
-    def _with_reviews_priced(
-        self, snapshot: AnySnapshot, name: str, reviewed: float
-    ) -> AnySnapshot:
+    def _with_reviews(self, snapshot: AnySnapshot, name: str, reviewed: float) -> AnySnapshot:
         """Return a policy's figures with the price of `reviewed` rows added to its cost."""
         if not (charge := reviewed * self._policies[name].review_cost):
             return snapshot
@@ -181,6 +177,7 @@ class Outcomes:
         return float(self._rows.column("weight")[chosen].sum())
 
     def _outcome(self, name: str, indexes: Index, total_cost: float, has_amounts: bool) -> Outcome:
+        """Return what a policy did with some rows, and its cost there against the first's."""
         label = self._rows.label[indexes]
         caught = indexes[(flagged(self._actions[name][indexes], label) == 1) & (label == 1)]
         weight, amount = self._rows.column("weight"), self._rows.column("amount")

@@ -58,6 +58,7 @@ class Policy:
     score: str | Callable[[Any], Scorer] | None = None
 
     def __post_init__(self) -> None:
+        """Refuse arguments that are of the wrong kind, or that make no sense together."""
         if not (self.score is None or isinstance(self.score, str) or callable(self.score)):
             raise InputTypeError(
                 f"score must be the name of a column, or a function, not {show(self.score)}"

@@ -45,13 +45,14 @@ def collect(job: Job, df: "DataFrame", labels: "DataFrame | None" = None) -> Par
         job = replace(job, newest=_newest(job, df))
     result = _run(job, df, labels)
     control = MonitorControl(result.monitor)
-    cap, reserved = control.settings.max_segments, job.segments or [()] * len(job.dimensions)
+    most, reserved = control.settings.max_segments, job.segments or [()] * len(job.dimensions)
+    # A dimension is crowded if it filled all its places, and not all of those were reserved.
     crowded = [
-        len(found) >= cap > len(own) for found, own in zip(control.segments, reserved, strict=True)
+        len(met) >= most > len(own) for met, own in zip(control.segments, reserved, strict=True)
     ]
     if control.has_other_segments and any(crowded):
         segments = [
-            [*own, *(_largest_segments(job, df, name, cap) if is_crowded else ())]
+            [*own, *(_largest_segments(job, df, name, most) if is_crowded else ())]
             for name, own, is_crowded in zip(job.dimensions, reserved, crowded, strict=True)
         ]
         result = _run(replace(job, segments=segments), df, labels)
@@ -59,6 +60,7 @@ def collect(job: Job, df: "DataFrame", labels: "DataFrame | None" = None) -> Par
 
 
 def _check_frame(df: Any) -> None:
+    """Refuse anything but a classic Spark DataFrame that is not a stream."""
     from pyspark.sql import DataFrame
 
     if not isinstance(df, DataFrame):
@@ -137,6 +139,7 @@ def _column(df: "DataFrame", name: str, side: str) -> "Column":
 
 
 def _positive_entry(vector: "Column", name: str) -> "Column":
+    """Return the second entry of each vector. One without two entries fails the job."""
     from pyspark.ml.functions import vector_to_array
     from pyspark.sql import functions as sql
 
