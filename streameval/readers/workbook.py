@@ -30,7 +30,8 @@ def sheet_text(source: Source, spelling: Spelling) -> Iterator[str]:
             names = [
                 name for name in book.sheet_names if name.casefold() == spelling.sheet.casefold()
             ]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+        named = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        sheets = [sheet for sheet in named if sheet.height]
     except CalamineError as error:
         raise InputError(f"{source.name} is not a workbook that can be read ({error})") from None
     if len(sheets) != 1:

@@ -228,6 +228,9 @@ def _what_changed(report: Report, incident: Incident | None) -> Answer:
     if wording.has_finding(report, "projected_decay") and not is_open:
         words = "No incident is open, but the nowcast of ROC-AUC is well below the reference."
         return "Decay projected", [words], "caution"
+    if wording.has_finding(report, "below_reference") and not is_open:
+        words = "No incident is open, but the newest rows fall short by more than chance explains."
+        return "Ranking is below its reference", [words], "caution"
     if incident:
         return _of_incident(report, incident)
     if shifts := incidents.shifts(report):

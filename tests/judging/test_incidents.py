@@ -12,6 +12,7 @@ import streameval as se
 from streameval.judging.alarm import AlarmRecord, Scope
 from streameval.judging.incidents import causes_of
 from streameval.judging.kinds import RANKING
+from streameval.render import story
 from streameval.simulate import transactions
 from streameval.state import dumps, loads
 from tests.judging.streams import DAY, START, kinds
@@ -283,6 +284,7 @@ def test_a_fall_within_the_streams_wandering_is_a_warning():
     rows["score"] -= rows["label"] * strength[((rows["day"] + 5) // 7).astype(int)]
     report = fed(rows, cost=None).report()
     assert (report.health.status, findings(report)) == ("warning", ["below_reference"])
+    assert story.cards(report)[1].headline == "Ranking is below its reference"
 
 
 @pytest.mark.parametrize("maturity", [None, "10d"])
