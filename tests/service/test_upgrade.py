@@ -174,7 +174,7 @@ def test_the_first_checkpoint_replaces_every_piece_of_format_2(rig, tmp_path):
 @pytest.mark.parametrize("change", [{"window": "9"}, {"positive": ["0"]}, {"score": ["other"]}])
 def test_a_refused_start_leaves_the_folder_as_it_was(rig, stopped, change):
     before = contents(stopped)
-    with pytest.raises(InputError, match="use the stored one|same options as before"):
+    with pytest.raises(InputError, match=r"use the stored one|same options as before"):
         rig(stopped, **STOPPED | change)
     assert contents(stopped) == before
 
