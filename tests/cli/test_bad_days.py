@@ -9,6 +9,7 @@ import pytest
 
 import streameval as se
 from streameval.store import guard
+from tests.needs import need_module
 from tests.service.rigs import DAY, START, assert_alike
 
 ROWS = 200
@@ -93,6 +94,19 @@ def test_a_label_on_a_repeated_row_is_a_label(run, flags):
     run("evaluate monday.csv --state s", flags)
     overall = run("evaluate tuesday.csv --state s --json").report["overall"]
     assert (overall["n"], overall["recall"]) == (4, 0.5)
+
+
+def test_labels_that_are_merged_into_a_delta_table_count(run):
+    need_module("deltalake")
+    from deltalake import DeltaTable, write_deltalake
+
+    rows = {"id": ["a", "b", "c"], "score": [0.9, 0.2, 0.1], "label": [1, None, 0]}
+    write_deltalake("log", pa.table(rows))
+    run("evaluate log --state s")
+    merge = DeltaTable("log").merge(pa.table({"id": ["b"], "label": [1]}), "s.id = t.id", "s", "t")
+    merge.when_matched_update({"label": "s.label"}).execute()
+    overall = run("evaluate log --state s --json").report["overall"]
+    assert (overall["n"], overall["recall"]) == (3, 0.5)
 
 
 def test_ids_that_start_again_are_refused_or_reported(job):

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 import streameval as se
+from streameval.migration.folder import logged_by_id
 from streameval.service.backup import back_up
 from streameval.service.log import Log, log_changes
 from streameval.service.service import Service
@@ -69,7 +70,7 @@ def broken():
 def test_an_alarm_that_format_2_logged_is_not_logged_again(broken):
     events = []
     logged = {json.dumps([alarm.kind, None, None, alarm.row]): True for alarm in broken.alarms}
-    log_changes(Log(write=events.append), broken, logged)
+    log_changes(Log(write=events.append), broken, logged_by_id(logged, broken.alarms))
     assert [event["event"] for event in events] == ["incident"]
 
 

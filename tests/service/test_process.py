@@ -49,7 +49,7 @@ def test_a_file_of_options_a_second_process_and_sigterm(tmp_path):
         assert first.stop() == 0
         assert first.events[-1]["event"] == "stopped"
     assert (report["settings"]["threshold"], report["window"]["n"]) == (0.8, 50)
-    assert "--window was 50" in refusal("monitor", "--state", state, "--port", 0)
+    assert "--window was 50" in refusal("monitor", "--state", state, "--port", 0, "--window", 9)
     with live(state, "--config", config) as again:
         assert again.report() == report
         assert again.logged("listening")[0]["replayed_rows"] == 0
