@@ -310,10 +310,10 @@ def test_an_interrupted_change_is_whole_or_undone_or_refused(kind, call, tmp_pat
 def steps_of(name):
     """For a monitor or a detector: how to make one that has work put off, feed it, and read it.
 
-    Those with alarms are a few rows short of a block that raises one.
+    Those with alarms have none yet, and the rows that they are then fed raise the first.
     """
     scenario = scenarios.STATES[name]
-    middle = 24_600 if scenario.end == scenarios.END else scenario.saved_at
+    middle = 24_000 if scenario.end == scenarios.END else scenario.saved_at
     base = scenario.make()
     scenario.feed(base, 0, middle - 600)
 

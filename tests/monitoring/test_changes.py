@@ -194,6 +194,8 @@ def test_a_threshold_that_moves_the_reviews_is_not_taken_for_a_fault(thresholds,
     for report in (soon, later):
         assert report.alarms == () and not report.nowcast.projected_decay
         assert report.nowcast.withheld is None and report.health.status in ("ok", "unknown")
+    if silence == "negative":  # or else the few flagged rows are the only negatives to judge by
+        assert soon.health.status == later.health.status == "ok"
     assert math.isnan(soon.nowcast.recall.usual_at_this_age)
     recall = later.nowcast.recall
     assert recall.usual_at_this_age == pytest.approx(recall.so_far, abs=0.15)

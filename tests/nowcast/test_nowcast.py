@@ -149,8 +149,8 @@ def test_it_works_where_silence_is_unknown():
     came = known < NOW
     monitor.add_labels(rows.index[came], rows.truth[came], label_time=known[came] * DAY)
     nowcast = monitor.report().nowcast
-    assert (nowcast.end_time - nowcast.start_time).days == 13  # a week has too few negatives
-    assert_holds(nowcast, rows[rows.time >= NOW - 13])
+    assert (nowcast.end_time - nowcast.start_time).days == 7  # rows with no label yet count too
+    assert_holds(nowcast, week(rows))
 
 
 def test_the_track_record_is_what_was_said_then_against_what_came():
