@@ -112,6 +112,7 @@ def test_a_data_frame(frame, monitor):
     assert report.metrics()["at.fpr_0.01.recall"] == report.overall.at["fpr=0.01"].confusion.recall
 
 
+@pytest.mark.slow
 def test_the_service_across_a_kill(tmp_path, frame, monitor):
     with live(tmp_path, *FLAGS, "--checkpoint-every", 5_000) as service:
         for start in range(0, len(frame), 4_000):

@@ -24,6 +24,8 @@ from streameval.simulate import transactions
 from tests.service.broker import PASSWORD, USER, Broker, Topic, make_certificate
 from tests.service.rigs import START, assert_alike, live, predictions, refusal, settings_for
 
+pytestmark = pytest.mark.slow
+
 IMPATIENT = {
     "fetch.wait.max.ms": "100",
     "fetch.error.backoff.ms": "100",

@@ -21,11 +21,8 @@ from tests.compatibility.stored import assert_holds, every_format, reports, unpa
 from tests.needs import need_module, need_program
 from tests.spark.reports import assert_same
 
-need_module("pyspark")
-need_program("java")
-
 pytestmark = [
-    pytest.mark.xdist_group("spark"),
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas"),
 ]
 
@@ -36,6 +33,8 @@ COST = se.Cost(fp=5, fn="amount")
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
+    need_module("pyspark")
+    need_program("java")
     from pyspark.sql import SparkSession
 
     folder = tmp_path_factory.mktemp("spark")
