@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,24 +6,32 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
+from tests.examples import QUICK, THOROUGH
 from tests.needs import need_module
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # no test talks to another machine
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # tests already run side by side
 
 settings.register_profile(
-    "seeded",
+    "quick",
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=60,
+    max_examples=QUICK,
     suppress_health_check=list(HealthCheck),
 )
-settings.load_profile("seeded")
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=THOROUGH)
+settings.load_profile("quick")
 
 # Hypothesis also draws constants from whichever of our modules are loaded, so a test's examples
 # would depend on the tests that ran before it. It has no setting to turn that off.
 if hasattr(providers, "is_local_module_file"):
     providers.is_local_module_file = lambda path: False
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from searching the imported libraries again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
@@ -32,10 +32,11 @@ from streameval.state import dumps
 from tests import interrupts, naive
 from tests.compatibility import scenarios
 from tests.evaluation.feeding import feed_many, feed_one, take_back
+from tests.examples import examples
 from tests.naive import close
 
 pytestmark = pytest.mark.usefixtures("kernel")
-few = settings(max_examples=25)
+few = examples(25)
 one_kernel = pytest.mark.parametrize("kernel", ["compiled"], indirect=True)
 
 COST = se.Cost(fp=5, fn="amount")
@@ -184,7 +185,7 @@ def test_a_window_equals_a_fresh_evaluator_over_its_rows(kind, rows):
 
 @every_kind
 @pytest.mark.parametrize("way", ["file", "pickle", "deepcopy"])
-@settings(max_examples=8)
+@examples(8)
 @given(first=naive.streams, second=naive.streams)
 def test_saving_and_continuing_equals_an_unbroken_run(kind, way, tmp_path, first, second):
     unbroken = kind.make()

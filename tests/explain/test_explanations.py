@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
 from streameval.explain import evidence
 from streameval.explain.traffic import Traffic
+from tests.examples import examples
 
 DAY, WEEK = 86_400, 7 * 86_400
 SINCE = 4 * WEEK
@@ -65,7 +66,7 @@ def outcomes(frame, start, end, now):
     return np.array([len(rows), known.sum(), missed.sum(), wrong.sum(), cost])
 
 
-@settings(max_examples=10)
+@examples(10)
 @given(st.integers(0, 99), st.sampled_from([35, 38, 42]))
 def test_before_is_the_same_weekdays_of_earlier_weeks_at_the_same_label_age(seed, days):
     frame, now = log(seed, days, per_day=100, delay_days=6), days * DAY

@@ -7,13 +7,14 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
 from streameval import Cost, Curve
 from streameval.metrics.bins import Bins
 from streameval.metrics.point import restore_point
+from tests.examples import examples
 from tests.metrics.rows import ROWS, SCALES, SHARES, all_points, cells, curve, curve_of
 
 PRICE = st.tuples(st.sampled_from([0, 0, 1, 2, 3, 7, -1]), st.sampled_from([0, 0, 0, 1, 10]))
@@ -24,7 +25,7 @@ def check(found, expected, scale=1.0):
     assert [count / scale for count in cells(found.confusion)] == approx(expected[1:])
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(ROWS, SCALES, SHARES)
 def test_demands(rows, scale, share):
     ours, points = curve_of(rows, scale), all_points(rows)
@@ -35,7 +36,7 @@ def test_demands(rows, scale, share):
     check(ours.at_precision(float(share)), precise, scale)
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(ROWS, SCALES)
 def test_best_points(rows, scale):
     ours, points = curve_of(rows, scale), all_points(rows)
@@ -53,7 +54,7 @@ def test_top_k_and_threshold(rows, k, threshold):
     check(ours.at_threshold(threshold), reached[-1]._replace(threshold=threshold))
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(ROWS, SCALES, st.fixed_dictionaries(dict.fromkeys(("tp", "fp", "fn", "tn"), PRICE)))
 def test_cheapest(rows, scale, tenths):
     def total(point):

@@ -5,11 +5,12 @@ import json
 import pickle
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
 from streameval.state import dumps, loads
+from tests.examples import examples
 from tests.monitoring import worlds
 from tests.monitoring.worlds import COST, DAY, HOUR, check, same, seeds, silences
 
@@ -18,7 +19,7 @@ def seconds(moment):
     return moment.timestamp()
 
 
-@settings(max_examples=30)
+@examples(30)
 @given(seeds, silences, st.integers(0, 7 * 24), st.sampled_from(["UTC", "Asia/Kolkata"]))
 def test_every_figure_is_what_was_known_then(seed, silence, hours, timezone):
     predictions, labels = worlds.world(seed)
@@ -51,7 +52,7 @@ def test_every_figure_is_what_was_known_then(seed, silence, hours, timezone):
     check(report.mature, joined[joined["time"] < mature_until])
 
 
-@settings(max_examples=25)
+@examples(25)
 @given(seeds, silences, st.sampled_from(["1d", "auto"]))
 def test_order_batching_reading_and_saving_change_nothing(seed, silence, every):
     predictions, labels = worlds.world(seed)
@@ -66,7 +67,7 @@ def test_order_batching_reading_and_saving_change_nothing(seed, silence, every):
     same(monitor.report().to_dict(), worlds.fed(predictions, labels, **options).report().to_dict())
 
 
-@settings(max_examples=25)
+@examples(25)
 @given(seeds, silences)
 def test_labels_restate_a_count_window_and_fading_in_place(seed, silence):
     predictions, labels = worlds.world(seed)

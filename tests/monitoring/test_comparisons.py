@@ -5,12 +5,13 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import brier_score_loss, roc_curve
 
 import streameval as se
 from streameval.monitoring.control import MonitorControl
+from tests.examples import examples
 from tests.monitoring.worlds import (
     COST,
     DAY,
@@ -104,7 +105,7 @@ def top(frame, model, alerts):
     return min(flagged.index[flagged <= alerts + 1e-9], default=np.inf)
 
 
-@settings(max_examples=12)
+@examples(12)
 @given(seeds, silences)
 def test_every_part_equals_pandas_on_its_rows(seed, silence):
     predictions, labels = rich_world(seed)
@@ -146,7 +147,7 @@ def test_every_part_equals_pandas_on_its_rows(seed, silence):
     assert costs == pytest.approx(found.groupby("channel")["cost"].sum().to_dict())
 
 
-@settings(max_examples=15)
+@examples(15)
 @given(seeds, silences, st.sampled_from(["1d", "auto"]))
 def test_shares_of_the_rows_merge_into_the_whole(seed, silence, every):
     predictions, labels = rich_world(seed)

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
 from streameval.evaluation.times import SECOND
 from streameval.monitoring.control import MonitorControl
 from streameval.state import dumps
+from tests.examples import examples
 from tests.monitoring import worlds
 from tests.monitoring.worlds import DAY, same, seeds, silences
 
@@ -21,7 +22,7 @@ def monitor_of(segments="", **columns):
     return monitor
 
 
-@settings(max_examples=20)
+@examples(20)
 @given(seeds, silences, st.sampled_from([None, "2d"]), st.sampled_from(["1d", "auto"]))
 def test_shares_of_the_ids_merge_into_the_whole(seed, silence, retention, every):
     predictions, labels = worlds.world(seed)

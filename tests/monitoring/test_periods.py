@@ -7,7 +7,7 @@ from itertools import pairwise, permutations
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
@@ -15,6 +15,7 @@ from streameval.errors import RowError
 from streameval.evaluation.times import as_time
 from streameval.monitoring.groups import Group
 from streameval.state import dumps, loads
+from tests.examples import examples
 from tests.monitoring import worlds
 from tests.monitoring.worlds import DAY, HOUR, check, same, seeds, silences
 
@@ -58,7 +59,7 @@ def test_periods_follow_the_local_clock(timezone, every, first, last, lengths):
     assert list(map(hours, periods_of(times, every=every, timezone=timezone))) == lengths
 
 
-@settings(max_examples=20)
+@examples(20)
 @given(seeds, st.sampled_from(["America/New_York", "America/Havana", "Asia/Kathmandu"]))
 def test_days_hold_the_rows_that_pandas_gives_them(seed, timezone):
     start = pd.Timestamp("2024-03-07" if seed % 2 else "2024-10-31").timestamp()
@@ -220,7 +221,7 @@ def card_precisions(days, k):
         caught |= set(cards.index[sure & (cards["label"] == 1)])
 
 
-@settings(max_examples=25)
+@examples(25)
 @given(seeds, silences, st.integers(1, 4))
 def test_precision_at_k_by_row_and_by_card(seed, silence, k):
     predictions, labels = worlds.world(seed)

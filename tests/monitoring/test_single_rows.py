@@ -8,7 +8,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, given
 from hypothesis import strategies as st
 
 import streameval as se
@@ -16,6 +16,7 @@ from streameval.monitoring import buffer
 from streameval.monitoring.buffer import MOST_BUFFERED
 from tests import interrupts
 from tests.compatibility import scenarios
+from tests.examples import examples
 from tests.judging.streams import stream
 from tests.service.rigs import assert_alike
 
@@ -52,7 +53,7 @@ def add_alone(monitor, event):
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-@settings(max_examples=20, phases=[Phase.generate])  # shrinking would take minutes
+@examples(20, phases=[Phase.generate])  # shrinking would take minutes
 @given(events=st.lists(predictions | labels, min_size=15, max_size=40), read_at=st.integers(0, 60))
 def test_any_mix_of_single_rows_equals_batches_in_the_same_order(options, events, read_at):
     alone, batched = se.Monitor(**options), se.Monitor(**options)

@@ -6,12 +6,13 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
 from streameval.nowcast import FIGURES
 from tests import naive
+from tests.examples import examples
 from tests.nowcast.streams import DAY, MATURITY, NOW, OPTIONS, figures, monitor_of, stream
 
 
@@ -277,7 +278,7 @@ def test_a_stray_time_reads_as_a_stall():
     assert monitor.report().nowcast.labels_stalled
 
 
-@settings(max_examples=25, deadline=None)
+@examples(25)
 @given(
     score=st.sampled_from(
         [np.zeros_like, np.round, np.negative, lambda s: 1e9 * s, lambda s: s**99]

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import ks_2samp, skew
 from sklearn.metrics import roc_auc_score
@@ -192,7 +192,6 @@ def test_the_given_share_of_chargebacks_is_withdrawn(healthy, withdrawn, share):
     assert 1 - chargebacks["label", "last"].mean() == pytest.approx(share, rel=0.2)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
 @given(
     days=st.floats(0.001, 5),
     per_day=st.floats(0.01, 300),

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
@@ -18,6 +18,7 @@ from streameval.sketch import portable, ring, sorting
 from streameval.sketch.packed import ROW
 from streameval.sketch.sketch import ScoreSketch
 from tests import naive
+from tests.examples import examples
 from tests.needs import need_module
 
 
@@ -132,7 +133,7 @@ PLAIN = {"y_true": 1, "score": 0.7, "weight": 2.0, "amount": 9.0, "time": 5.0, "
 @pytest.mark.parametrize(
     "options", [{}, {"window": "1h", "cost": se.Cost(fn="amount")}, {"half_life": 2}], ids=str
 )
-@settings(max_examples=300)
+@examples(300)
 @given(changes=st.dictionaries(st.sampled_from(list(PLAIN)), odd, min_size=1, max_size=2))
 def test_a_row_that_the_kernel_takes_is_one_that_batch_takes_alike(kernel, options, changes):
     quick, careful = se.Evaluator(**options), se.Evaluator(**options)

@@ -72,7 +72,7 @@ def frame(spark, tmp_path):
 
 def one_machine(capsys, *arguments):
     with pytest.raises(SystemExit) as end:
-        main(["evaluate", "--json", "--no-drift", *map(str, arguments)])
+        main(["evaluate", "--json", *map(str, arguments)])
     printed = capsys.readouterr()
     assert end.value.code == 0, printed.err
     return json.loads(printed.out)
@@ -154,7 +154,7 @@ def test_dimensions_versions_and_an_explanation_are_one_machines(frame, tmp_path
         capsys, tmp_path / "predictions.parquet", "--labels", tmp_path / "labels.parquet",
         "--score=score", "--score=challenger", "--every=1d", "--silence=negative", "--at=fpr=0.01",
         "--cost-fp=5", "--cost-fn=amount", "--model-version=version", "--since=2025-01-12",
-        "--max-segments=4", *(f"--segment={name}" for name in dimensions),
+        "--max-segments=4", "--no-drift", *(f"--segment={name}" for name in dimensions),
     )  # fmt: skip
     for it in (report, expected):  # Spark gives figures to the largest merchants, not the first
         it["dimensions"]["merchant"] = it["dimensions"]["merchant"]["costliest"]

@@ -8,7 +8,7 @@ from functools import partial, reduce
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
@@ -55,7 +55,6 @@ def travelling(job, side, names, rows):
 IDS, TIMES = st.integers(0, 12), st.integers(0, 9)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
 @given(
     predictions=st.lists(st.tuples(IDS, TIMES, st.sampled_from([0.1, 0.5, 0.9])), min_size=1),
     labels=st.lists(st.tuples(IDS, st.integers(0, 1), TIMES), min_size=1),
