@@ -29,6 +29,15 @@ if hasattr(providers, "is_local_module_file"):
     providers.is_local_module_file = lambda path: False
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    """A test on a public data set is a study, and so is slow."""
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "data" in item.fixturenames and "data" not in parameters:
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_collection_finish():
     """Spare the garbage collector from searching the imported libraries again and again."""
     gc.freeze()

@@ -54,9 +54,15 @@ def run_commands(block):
             assert re.search(pattern, output), f"{command}\nlacks: {line}\n{done.stdout}"
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(text_of(page))], ids=lambda page: page.name
-)
+def pages_with_examples():
+    """A page of commands starts a process for each, so it is slow. The README is always checked."""
+    for page in PAGES:
+        if languages := {language for language, _ in BLOCK.findall(text_of(page))}:
+            is_slow = "console" in languages and page.name != "README.md"
+            yield pytest.param(page, id=page.name, marks=[pytest.mark.slow] if is_slow else [])
+
+
+@pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_examples(page, tmp_path, monkeypatch):
     if page.name in EXTRAS:
         need_module(EXTRAS[page.name])

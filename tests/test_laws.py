@@ -251,6 +251,9 @@ def test_a_refused_input_changes_nothing(kind, fault):
     ],
     ids=str,
 )
+@pytest.mark.parametrize(
+    "kernel", ["compiled", pytest.param("python", marks=pytest.mark.slow)], indirect=True
+)
 def test_memory_stays_bounded_when_nobody_reads(kind, most_bytes, kernel):
     scores = np.random.default_rng(0).random(500_000 if kernel == "compiled" else 70_000).tolist()
     ev = kind.make()
@@ -330,6 +333,7 @@ def steps_of(name):
     return make, lambda thing: scenario.feed(thing, middle, middle + 600), carry_on
 
 
+@pytest.mark.slow
 @one_kernel
 @pytest.mark.parametrize("name", ["monitor-chargebacks", "monitor-merged", "detector-alarmed"])
 def test_an_interrupted_report_or_save_costs_nothing(name):
@@ -337,6 +341,7 @@ def test_an_interrupted_report_or_save_costs_nothing(name):
     interrupts.check_read(make, lambda thing: (scenarios.figures(thing), dumps(thing)), carry_on)
 
 
+@pytest.mark.slow
 @one_kernel
 @pytest.mark.parametrize("name", ["monitor-by-rows", "monitor-merged", "detector-alarmed"])
 def test_interrupted_rows_are_all_in_or_all_out_or_refused(name, tmp_path):

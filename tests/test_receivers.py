@@ -217,6 +217,7 @@ class _Trickle(socketserver.BaseRequestHandler):
                 self.request.sendall(b"a")
 
 
+@pytest.mark.slow
 def test_a_run_exits_while_a_receiver_still_trickles(tmp_path):
     program = (
         "import sys; from streameval.notify import receivers; from streameval.cli.main import main;"

@@ -139,6 +139,7 @@ def test_prices_by_amount_need_the_amount_of_every_row_that_may_count(silence):
         change(monitor, silence=silence, cost=se.Cost(fn="amount"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "new",
     [{"threshold": 3.5}, {"cost": se.Cost(fp=500, fn=10_000)}, {"silence": "unknown"}],
@@ -184,6 +185,7 @@ def reviewed(thresholds, change_day, days, silence="negative", fault_day=None, s
         yield feed(monitor, rows, range(start, end), "a").report()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("thresholds", "silence"),
     [((1.5, 2.5), "negative"), ((2.5, 1.5), "negative"), ((1.5, 2.5), "unknown")],
@@ -201,6 +203,7 @@ def test_a_threshold_that_moves_the_reviews_is_not_taken_for_a_fault(thresholds,
     assert recall.usual_at_this_age == pytest.approx(recall.so_far, abs=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("change_day", "fault_day"), [(36, 26), (20, 46)])
 def test_such_a_threshold_hides_no_fault_from_before_or_well_after(change_day, fault_day):
     (report,) = reviewed((1.5, 1.0), change_day, [fault_day + 18], fault_day=fault_day)
