@@ -96,6 +96,7 @@ def test_a_further_fall_is_the_same_alarm():
     assert alarm.active and alarm.before == pytest.approx(0.95, abs=0.01)
 
 
+@pytest.mark.slow
 def test_only_a_harmless_change_is_the_norm_after_30_days_or_500_000_rows():
     y, score = stream({}, {"auc": 0.8, "prevalence": 0.04, "rows": 510_000})
 
@@ -138,6 +139,7 @@ def test_min_change_and_false_alarm_every():
         assert alarms_of(*columns, detector=se.DriftDetector(min_change={"ranking": least})) == ()
 
 
+@pytest.mark.slow
 def test_false_alarms_keep_to_their_budget():
     every_change = dict.fromkeys(["ranking", "prevalence", "scores"], 0)
     detector = se.DriftDetector(false_alarm_every=50_000, min_change=every_change)
@@ -185,6 +187,7 @@ def test_weight_0_is_no_row():
     assert padded.before == pytest.approx(plain.before, abs=0.005)
 
 
+@pytest.mark.slow
 def test_bursts_are_no_harm_and_no_change_of_prevalence():
     rng = np.random.default_rng(0)
     y, score = np.zeros(500_000, bool), rng.normal(size=500_000)
@@ -242,6 +245,7 @@ def test_batching_and_saving_change_no_alarm(unbroken, cuts, reload):
     assert without_ids(detector.alarms) == without_ids(unbroken[1])
 
 
+@pytest.mark.slow
 def test_row_by_row_gives_each_alarm_within_a_day(unbroken, tmp_path):
     detector, raised = se.DriftDetector(), []
     for row, (y, score, weight, time, cost) in enumerate(zip(*eventful().values(), strict=True)):
@@ -264,14 +268,15 @@ def test_a_plain_break_in_single_rows_is_returned_within_a_few_hundred():
 
 
 def test_the_callers_arrays_may_be_reused():
-    y, score = stream({}, {"auc": 0.8})
+    y, score = stream({}, {"auc": 0.7}, rows=6_000, prevalence=0.05)
     detector, buffer = se.DriftDetector(), np.empty(400)
     for at in range(0, len(y), 400):
         buffer[:] = score[at : at + 400]
         detector.update_many(y[at : at + 400], buffer)
-    assert detector.alarms == alarms_of(y, score)
+    assert detector.alarms == alarms_of(y, score) != ()
 
 
+@pytest.mark.slow
 def test_memory_barely_grows():
     detector, sizes = se.DriftDetector(), []
     for rows in (400_000, 600_000):
