@@ -23,7 +23,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
@@ -32,10 +32,11 @@ from streameval.state import dumps
 from tests import interrupts, naive
 from tests.compatibility import scenarios
 from tests.evaluation.feeding import feed_many, feed_one, take_back
+from tests.examples import examples
 from tests.naive import close
 
 pytestmark = pytest.mark.usefixtures("kernel")
-few = settings(max_examples=25)
+few = examples(25)
 one_kernel = pytest.mark.parametrize("kernel", ["compiled"], indirect=True)
 
 COST = se.Cost(fp=5, fn="amount")
@@ -184,7 +185,7 @@ def test_a_window_equals_a_fresh_evaluator_over_its_rows(kind, rows):
 
 @every_kind
 @pytest.mark.parametrize("way", ["file", "pickle", "deepcopy"])
-@settings(max_examples=8)
+@examples(8)
 @given(first=naive.streams, second=naive.streams)
 def test_saving_and_continuing_equals_an_unbroken_run(kind, way, tmp_path, first, second):
     unbroken = kind.make()
@@ -250,6 +251,9 @@ def test_a_refused_input_changes_nothing(kind, fault):
     ],
     ids=str,
 )
+@pytest.mark.parametrize(
+    "kernel", ["compiled", pytest.param("python", marks=pytest.mark.slow)], indirect=True
+)
 def test_memory_stays_bounded_when_nobody_reads(kind, most_bytes, kernel):
     scores = np.random.default_rng(0).random(500_000 if kernel == "compiled" else 70_000).tolist()
     ev = kind.make()
@@ -310,10 +314,10 @@ def test_an_interrupted_change_is_whole_or_undone_or_refused(kind, call, tmp_pat
 def steps_of(name):
     """For a monitor or a detector: how to make one that has work put off, feed it, and read it.
 
-    Those with alarms are a few rows short of a block that raises one.
+    Those with alarms have none yet, and the rows that they are then fed raise the first.
     """
     scenario = scenarios.STATES[name]
-    middle = 24_600 if scenario.end == scenarios.END else scenario.saved_at
+    middle = 24_000 if scenario.end == scenarios.END else scenario.saved_at
     base = scenario.make()
     scenario.feed(base, 0, middle - 600)
 
@@ -329,6 +333,7 @@ def steps_of(name):
     return make, lambda thing: scenario.feed(thing, middle, middle + 600), carry_on
 
 
+@pytest.mark.slow
 @one_kernel
 @pytest.mark.parametrize("name", ["monitor-chargebacks", "monitor-merged", "detector-alarmed"])
 def test_an_interrupted_report_or_save_costs_nothing(name):
@@ -336,6 +341,7 @@ def test_an_interrupted_report_or_save_costs_nothing(name):
     interrupts.check_read(make, lambda thing: (scenarios.figures(thing), dumps(thing)), carry_on)
 
 
+@pytest.mark.slow
 @one_kernel
 @pytest.mark.parametrize("name", ["monitor-by-rows", "monitor-merged", "detector-alarmed"])
 def test_interrupted_rows_are_all_in_or_all_out_or_refused(name, tmp_path):

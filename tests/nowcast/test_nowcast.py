@@ -6,12 +6,13 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
 from streameval.nowcast import FIGURES
 from tests import naive
+from tests.examples import examples
 from tests.nowcast.streams import DAY, MATURITY, NOW, OPTIONS, figures, monitor_of, stream
 
 
@@ -149,8 +150,8 @@ def test_it_works_where_silence_is_unknown():
     came = known < NOW
     monitor.add_labels(rows.index[came], rows.truth[came], label_time=known[came] * DAY)
     nowcast = monitor.report().nowcast
-    assert (nowcast.end_time - nowcast.start_time).days == 13  # a week has too few negatives
-    assert_holds(nowcast, rows[rows.time >= NOW - 13])
+    assert (nowcast.end_time - nowcast.start_time).days == 7  # rows with no label yet count too
+    assert_holds(nowcast, week(rows))
 
 
 def test_the_track_record_is_what_was_said_then_against_what_came():
@@ -277,7 +278,7 @@ def test_a_stray_time_reads_as_a_stall():
     assert monitor.report().nowcast.labels_stalled
 
 
-@settings(max_examples=25, deadline=None)
+@examples(25)
 @given(
     score=st.sampled_from(
         [np.zeros_like, np.round, np.negative, lambda s: 1e9 * s, lambda s: s**99]
