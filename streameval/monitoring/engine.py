@@ -1,40 +1,30 @@
 """Engine: the state of a Monitor, and the way that checked rows take through it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from streameval.errors import InputError, show
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import Rows
-from streameval.evaluation.times import NO_TIME, Span, Times, moment
+from streameval.evaluation.times import NO_TIME, Times
 from streameval.evaluation.views import make_view
 from streameval.explain import Explainer
-from streameval.judging.alarm import FOR_EVER
-from streameval.judging.counts import Counts
 from streameval.judging.judge import Acceptance
-from streameval.judging.reading import Reading
-from streameval.metrics.cost import prices_by_cell
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.breakdown import Breakdown
 from streameval.monitoring.changes import Changes, Setup
 from streameval.monitoring.clock import LabelClock
-from streameval.monitoring.groups import MATURE, Group
-from streameval.monitoring.health import health_of
 from streameval.monitoring.ids import Ids
 from streameval.monitoring.intake import Labels, Predictions
 from streameval.monitoring.judging import Judging
 from streameval.monitoring.ledger import Ledger, Restatement
 from streameval.monitoring.recent_counts import RecentCounts
-from streameval.monitoring.report import Report, ReportSettings, RowCounts, Segments, notes_on
-from streameval.monitoring.settings import AUTO, MonitorSettings
-from streameval.monitoring.terms import terms_of
-from streameval.monitoring.trace import MAX_POINTS, Trace
-from streameval.monitoring.verdict import Verdict
-from streameval.nowcast import Nowcaster
+from streameval.monitoring.report import RowCounts
+from streameval.monitoring.settings import MonitorSettings
+from streameval.monitoring.trace import Trace
 from streameval.state import Piece, State, with_pieces
 
 
@@ -76,7 +66,7 @@ class Engine:
         self.replaces = False  # whether a repeated row takes the place of the one on hold
         self.counts: Counter[str] = Counter()
         self.recent = RecentCounts()  # of the predictions
-        self._lost_in_merge: list[str] = []
+        self.lost_in_merge: list[str] = []
 
     @property
     def setup(self) -> Setup:
@@ -134,7 +124,11 @@ class Engine:
         self.rule = new.rule
         self.counts.update(counts, reused=len(reused))
         self.recent.add(reused, "read", "reused")
-        self.recent.add(new.rows.column("time"), "read")
+        times = new.rows.column("time")
+        clock = np.maximum.accumulate(np.append(self.ledger.newest, times))[1:]
+        is_timeless = (times == NO_TIME) & (clock != NO_TIME)  # in a stream that has times
+        self.recent.add(times[~is_timeless], "read")
+        self.recent.add(clock[is_timeless], "read", "timeless")
         self.recent.add(too_late, "read", "too_late")
         if len(new.rows):
             self._admit(new, horizons, newest)
@@ -250,71 +244,8 @@ class Engine:
             evidence, values, settings.prices, settings.timezone, self.clock.dated, breaks
         )
 
-    def acceptances(self, id: str) -> list[Acceptance]:
-        """Return what accepting an incident comes to, or refuse an id that no open one has."""
-        if not (acceptances := self._verdict(self.explainer()).acceptances(id)):
-            raise InputError(f"no open incident has the id {show(id)}; the report lists them")
-        return acceptances
-
     def accept(self, acceptances: Sequence[Acceptance]) -> None:
         self.judging.judge = self.judging.judge.accepting(acceptances)
-
-    def report(self, since: int | None = None, every: Span | None = None) -> Report:
-        """Return the report, with its periods joined into those of `every` if that is given."""
-        explainer, breakdown = self.explainer(), self.breakdown
-        timezone, names = self.settings.timezone, breakdown.models
-        periods, groups, models = breakdown.periods, breakdown.groups, breakdown.model_results()
-        periods, groups = periods.joined_if_thin(groups) if periods else (None, groups)
-        mature = groups[Group(MATURE)].champion
-        newest_mature = periods.newest_mature_time if periods else NO_TIME
-        if periods and every:
-            periods, groups = periods.joined(every, self.clock.time, groups)
-        champion, first = next(iter(models.values())), breakdown.dimensions.first
-        dimensions = self._dimensions(explainer)
-        segments = dimensions.get(str(first.name))
-        has_mature = periods and self.settings.maturity is not None
-        verdict = self._verdict(explainer)
-        nowcaster = verdict.nowcaster
-        now = verdict.now()
-        listed = periods.listed(self.ledger.horizon) if periods else (0, 0)
-        unlisted_rows = periods.rows_before(listed[0]) if periods else 0
-        report = Report(
-            now=now,
-            reference=verdict.reference(now),
-            incidents=verdict.incidents,
-            overall=champion.snapshot,
-            curve=champion.curve,
-            mature=mature.snapshot if has_mature else None,
-            window=groups[Group()].champion.lend_to(self.window.snapshot())
-            if self.window
-            else None,
-            trace=tuple(self.trace.points) if self.trace else (),
-            periods=periods.results(listed, self.clock.time, groups, names, nowcaster)
-            if periods
-            else (),
-            segments=segments.segments if segments else {},
-            other_segments=segments.other_segments if segments else None,
-            dimensions=dimensions,
-            versions=breakdown.version_results(),
-            models=models if breakdown.models else {},
-            alarms=verdict.alarms,
-            drift_status=verdict.status,
-            label_ages=self.judging.triangle.labels.label_ages(newest_mature),
-            nowcast=nowcaster.recent() if nowcaster else None,
-            explanation=None if since is None else verdict.explanation(since),
-            rows=self.row_counts(),
-            setting_changes=self.changes.listed(),
-            oldest_time=moment(periods.oldest_time, timezone) if periods else None,
-            newest_time=moment(self.ledger.newest, timezone),
-            label_clock=moment(self.clock.time, timezone),
-            settings=ReportSettings.of(self.settings, periods.span if periods else None, names),
-        )
-        recent = {"predictions": self.recent.newest(), "labels": self.ledger.recent.newest()}
-        return replace(
-            report,
-            health=health_of(report, verdict.reading, verdict.standing(), recent),
-            notes=(*notes_on(report, unlisted_rows), *self._notes_on_losses(explainer)),
-        )
 
     def row_counts(self) -> RowCounts:
         counts = self.counts + self.ledger.counts
@@ -336,7 +267,7 @@ class Engine:
     def merge(self, other: "Engine") -> None:
         """Take in the rows of an engine that has just passed `check_mergeable`."""
         self.counts["cut_short"] += self._cut_short(other) + other._cut_short(self)
-        had = {*self._parts(), *other._parts(), *self._lost_in_merge, *other._lost_in_merge}
+        had = {*self._parts(), *other._parts(), *self.lost_in_merge, *other.lost_in_merge}
         codes = self.breakdown.merge(other.breakdown, self.rows)
         dimensions = zip(self.breakdown.dimensions, codes, strict=False)
         counted = [dimension.counted_as(own) for dimension, own in dimensions]
@@ -349,7 +280,7 @@ class Engine:
         self.counts.update(other.counts)
         self.recent.merge(other.recent)
         self.window = self.trace = None
-        self._lost_in_merge = sorted(had - set(self._parts()))
+        self.lost_in_merge = sorted(had - set(self._parts()))
 
     def to_state(self) -> State:
         state = self.state_without_pieces()
@@ -374,7 +305,7 @@ class Engine:
             "window": self.window and self.window.to_state(),
             "trace": self.trace and self.trace.to_state(),
             **self.judging.to_state(),
-            "lost_in_merge": self._lost_in_merge,
+            "lost_in_merge": self.lost_in_merge,
         }
 
     @classmethod
@@ -391,7 +322,7 @@ class Engine:
         engine.window = state["window"] and make_view(settings, state["window"])
         engine.trace = state["trace"] and Trace(settings, state["trace"])
         engine.judging = Judging.from_state(state, settings)
-        engine._lost_in_merge = list(state["lost_in_merge"])
+        engine.lost_in_merge = list(state["lost_in_merge"])
         rows = engine.row_counts()
         engine.recent = RecentCounts.from_state(
             state["recent_predictions"],
@@ -404,37 +335,6 @@ class Engine:
             too_late=rows.labels_too_late, unmatched=rows.labels_waiting + rows.labels_orphaned,
         )  # fmt: skip
         return engine
-
-    def _verdict(self, explainer: Explainer) -> Verdict:
-        settings, triangle = self.settings, self.judging.triangle
-        reading = Reading(
-            triangle, self.rows, np.array(prices_by_cell(settings.prices), float),
-            settings.silence == "negative", self.clock.dated, settings.timezone,
-            is_in_order=self.ledger.expires,
-        )  # fmt: skip
-        terms = terms_of(settings, self.breakdown, self.changes, triangle)
-        mature_until = FOR_EVER
-        if settings.maturity:
-            mature_until = max(self.clock.time - settings.maturity, NO_TIME)
-        return Verdict(*self.judging.hear(reading, terms), explainer, self._nowcaster, mature_until)
-
-    def _dimensions(self, explainer: Explainer) -> dict[str, Segments]:
-        found = {}
-        for at, dimension in enumerate(self.breakdown.dimensions):
-            if dimension.name is not None and dimension.is_used:
-                segments, others = self.breakdown.segment_results(at)
-                found[dimension.name] = Segments(
-                    segments=segments, other_segments=others,
-                    costliest=explainer.costliest(at), costliest_lacks=explainer.gap,
-                )  # fmt: skip
-        return found
-
-    def _nowcaster(self, reading: Reading, reference: Callable[[Counts], Mask]) -> Nowcaster | None:
-        if not self.settings.maturity:
-            return None
-        window = self.settings.window
-        length = window.length if window and window.timed else None
-        return Nowcaster(reading, length, self.changes.for_nowcasts(), reference)
 
     def _cut_short(self, other: "Engine") -> int:
         """Rows that the other's label clock would make mature while some here lack labels."""
@@ -504,37 +404,3 @@ class Engine:
     def _move_on(self) -> None:
         if self.breakdown.is_due:
             self.flush()
-
-    def _notes_on_losses(self, explainer: Explainer) -> Iterator[str]:
-        """What the report lacks, for reasons that cannot be read from it."""
-        periods, trace = self.breakdown.periods, self.trace
-        if undated := self.counts["undated"]:
-            yield (
-                f"Labels on their rows with no label time: {undated:,}. They are taken to have "
-                "been known at once, so the figures may use labels that came after the as-of time."
-            )
-        if self._lost_in_merge:
-            yield (
-                "This report is of merged monitors. What depends on the order of the rows does not "
-                f"merge, and is left out: {', '.join(self._lost_in_merge)}."
-            )
-        if cut_short := self.counts["cut_short"]:
-            yield (
-                "Rows that are mature only by the label clock of another merged part: "
-                f"{cut_short:,}. Their own part had stopped waiting for labels, so their figures "
-                "may flatter the model."
-            )
-        if explainer.evidence.cut_by == "cap":
-            yield f"For explanations and the list of mistakes, {explainer.gap}."
-        if unpaired := sum(end - start for start, end in self.breakdown.groups.unpaired):
-            yield (
-                "Rows that count for the challengers overall, but in none of their periods or "
-                f"segments, as the release that saved this state kept none: {unpaired:,}."
-            )
-        if periods and periods.has_cards and periods.lost_cards:
-            yield "Card precision is left out: the merge needed cards that were past the retention."
-        if trace and self.settings.trace not in (AUTO, trace.step):
-            yield (
-                f"The trace is thinned to every {trace.step:,} rows: "
-                f"it holds {MAX_POINTS:,} points."
-            )

@@ -217,7 +217,10 @@ def _of_rows(report: Report, recent: Mapping[str, Counter[str]]) -> Iterator[Fin
     late += f". {NEEDS_NEW_STATE}"
     reused = "their ids had been used for rows with other scores or times. Give each row an id of "
     reused += "its own. If they are corrections, give them to a daily job with " + option("replace")
-    for cause, why in (("invalid", invalid), ("too_late", late), ("reused", reused + ".")):
+    timeless = "they have no time, though earlier rows had. They count in the overall figures, but "
+    timeless += "in no alarm, and not in how the model does now. Mend their times at their source."
+    causes = {"invalid": invalid, "too_late": late, "reused": reused + ".", "timeless": timeless}
+    for cause, why in causes.items():
         for noun, counts in recent.items():
             if counts[cause] > MOST_SKIPPED * counts["read"]:
                 skipped = f"{counts[cause]:,} of the newest {counts['read']:,} {noun} were skipped"

@@ -25,6 +25,7 @@ from streameval.monitoring.buffer import MOST_DURING_READ, RowBuffer
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
 from streameval.monitoring.report import Report
+from streameval.monitoring.reporting import acceptances_of, report_of
 from streameval.monitoring.settings import MonitorSettings, split_thresholds
 from streameval.monitoring.turns import Turns
 from streameval.state import (
@@ -261,7 +262,7 @@ class Monitor(Saveable, kind="monitor"):
     def accept(self, id: str) -> None:
         """Take an open incident's level as the new reference, which ends the incident."""
         # It counts as a read, as it changes only the judge, and that in one step.
-        self._read_engine(lambda engine: engine.accept(engine.acceptances(id)))
+        self._read_engine(lambda engine: engine.accept(acceptances_of(engine, id)))
 
     def mistakes(self, since: Any = None) -> Any:
         """An Arrow table of the champion's missed positives and wrong flags, the oldest first.
@@ -279,7 +280,7 @@ class Monitor(Saveable, kind="monitor"):
         """Take in another monitor's rows. Both need equal settings, and nothing pending.
 
         Windows and traces depend on the order of the rows, so they end here. The alarms are
-        those of one run over all the rows.
+        those of one run over all the rows. Without times, they may lie a step from there.
 
         The later label clock then holds for all, so give each part its labels up to the same time.
         Periods by rows are kept only if this monitor ends on a whole one. Card precision is left
@@ -331,7 +332,7 @@ class Monitor(Saveable, kind="monitor"):
         other._read_engine(take_in)
 
     def _report(self, since: Any, every: Span | None) -> Report:
-        return self._read_engine(lambda engine: engine.report(_since(engine, since), every))
+        return self._read_engine(lambda engine: report_of(engine, _since(engine, since), every))
 
     def _mistakes(self, since: Any) -> tuple[Any, str | None]:
         return self._read_engine(lambda engine: _mistakes(engine, _since(engine, since)))

@@ -29,7 +29,7 @@ _FINDINGS = {  # these have a series from the start, which is 0 until they are f
     "warning": (
         *("projected_decay", "labels_stalled", "predictions_stalled", "labels_unmatched"),
         *("rows_skipped", "label_delay_changed", "threshold_outside_scores", "label_is_prediction"),
-        *("shift", "below_reference"),
+        *("shift", "below_reference", "reference_empty"),
     ),
     "unknown": ("not_enough_data",),
 }

@@ -35,6 +35,7 @@ def write_weeks(weeks=6, rows=14_000):
 
 
 @pytest.mark.parametrize("more", ["", "--retention 14d --window 7d"])
+@pytest.mark.slow
 def test_runs_with_no_flags_equal_one_unbroken_run(run, more):
     write_weeks()
     flags = "--score risk --id key --time at --label-id txn --label-time came --silence negative "

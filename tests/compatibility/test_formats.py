@@ -58,6 +58,7 @@ def test_a_saved_state_opens_and_carries_on(folder, name, saved_again, tmp_path)
 
 
 @every_state
+@pytest.mark.slow
 def test_an_unbroken_run_gives_the_kept_reports(folder, name):
     scenario, thing = STATES[name], STATES[name].make()
     steps = (0, scenario.saved_at), (scenario.saved_at, scenario.end)
@@ -99,6 +100,7 @@ def test_a_detector_does_not_return_its_stored_alarms_again(folder, tmp_path):
 
 @from_format_2
 @pytest.mark.parametrize("name", [name for name in STATES if name.startswith("sound")])
+@pytest.mark.slow
 def test_an_upgrade_brings_no_false_alarm_or_stall(folder, name, tmp_path):
     scenario, monitor = STATES[name], opened(folder, name, tmp_path)
     for first in range(scenario.saved_at, scenario.end, 600):
@@ -197,6 +199,7 @@ def test_a_sinks_file_opens_as_a_monitor(folder, tmp_path):
 
 
 @every_format
+@pytest.mark.slow
 def test_a_killed_services_folder_opens_and_carries_on(folder, tmp_path):
     saved, later = reports(folder, "service")
     assert saved["rows"]["pending"] and saved["rows"]["labels_waiting"]

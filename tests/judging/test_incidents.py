@@ -403,3 +403,11 @@ def test_a_week_whose_positives_are_reported_early_does_not_rank_backwards():
     found = rows["label"] & (rows["time"] + delay < START + 400 * DAY)
     monitor.add_labels(rows.index[found], label_time=(rows["time"] + delay)[found])
     assert "ranking" not in kinds(monitor.report().alarms)
+
+
+def test_rows_that_lose_their_times_are_not_passed_over_in_silence():
+    rows = log(60, 300, broken=(40, 60))
+    monitor = fed(rows[rows["day"] < 40])
+    later = rows[rows["day"] >= 40]
+    monitor.add_predictions(later["score"], label=later["label"])
+    assert findings(monitor.report()) == ["rows_skipped"]

@@ -80,6 +80,7 @@ def test_any_feeding_order_raises_the_alarms_of_a_live_run(decay):
     assert labels_first.report().alarms == alarms
 
 
+@pytest.mark.slow
 def test_reading_and_saving_change_no_alarm(decay):
     def read_and_reload(monitor):
         monitor.report()

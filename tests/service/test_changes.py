@@ -45,6 +45,7 @@ def figures(report):
 
 @pytest.mark.parametrize("checkpoint_every", [1, 1_700, 10**6])
 @pytest.mark.parametrize("silence", ["negative", "unknown"])
+@pytest.mark.slow
 def test_rows_on_disk_and_in_the_journal_carry_on(rig, tmp_path, checkpoint_every, silence):
     old = rig(tmp_path, **OLD, checkpoint_every=checkpoint_every)
     post(old, range(6))
@@ -74,6 +75,7 @@ def test_a_late_label_meets_the_decision_of_its_own_time(rig, tmp_path):
     assert service.monitor.report().overall.confusion == se.Confusion(tp=1, fp=0, fn=0, tn=1)
 
 
+@pytest.mark.slow
 def test_retired_periods_are_shown_at_the_new_prices(rig, tmp_path, monkeypatch):
     monkeypatch.setattr(periods, "RETIRED_AFTER", 2)
     prices = {"cost_fp": "2", "cost_fn": "amount"}
@@ -89,6 +91,7 @@ def test_retired_periods_are_shown_at_the_new_prices(rig, tmp_path, monkeypatch)
     assert_alike(*costs)
 
 
+@pytest.mark.slow
 def test_retired_periods_take_every_change_but_lose_their_cheapest_point(rig, monkeypatch):
     found, rules = [], {"at": ["cheapest", "fpr=0.1"]}
     for kept in (400, 2):
@@ -110,6 +113,7 @@ def test_retired_periods_take_every_change_but_lose_their_cheapest_point(rig, mo
     assert "Recall at cheapest" in html(se.load(old.settings.folder).report())
 
 
+@pytest.mark.slow
 def test_a_crash_at_any_step_leaves_the_old_settings_or_the_new(rig, tmp_path, monkeypatch):
     """A copy of the files, taken as a statement begins, is what kill -9 would leave then."""
     folder, crashes, connect = tmp_path / "state", {}, sqlite3.connect

@@ -28,6 +28,7 @@ def stream():
     )
 
 
+@pytest.mark.slow
 def test_crashes_change_nothing_and_the_report_is_the_librarys(rig, stream):
     whole, broken = rig(**OPTIONS), rig(checkpoint_every=9_000, **OPTIONS)
     for number, (kind, body) in enumerate(posts(stream, "1d")):
@@ -177,6 +178,7 @@ def test_half_a_store_is_refused(rig, tmp_path, lost):
         rig(tmp_path)
 
 
+@pytest.mark.slow
 def test_each_alarm_is_logged_once(rig, stream):
     service = rig(silence="negative", segment="channel", checkpoint_every=10_000)
     for number, request in enumerate(posts(stream, "3d")):

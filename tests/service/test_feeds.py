@@ -180,6 +180,7 @@ def test_no_counter_falls(tmp_path):
     ],
     ids=["healthy", "no label ever", "labels stop", "predictions stop"],
 )
+@pytest.mark.slow
 def test_the_rules_fire_on_the_services_own_metrics(tmp_path, last_days, firing):
     """Six days and a crash. Each scrape of the last day is played to promtool as 10 minutes."""
     promtool, scrapes = need_program("promtool"), []

@@ -87,6 +87,7 @@ def test_a_failed_write_fails_every_post_that_shared_it(rig, monkeypatch):
     assert service.report()["rows"]["read"] == 2
 
 
+@pytest.mark.slow
 def test_what_many_clients_were_told_is_stored_outlasts_a_kill(tmp_path):
     rows = [
         row | {"score": "bad"} if n % 50 == 7 else row for n, row in enumerate(predictions(400))

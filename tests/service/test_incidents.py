@@ -16,6 +16,7 @@ from tests.service.rigs import live, need_serve, settings_for
 from tests.service.test_app import Client
 
 
+@pytest.mark.slow
 def test_an_acceptance_outlasts_a_kill_and_is_in_a_backup(tmp_path):
     folder, flags = tmp_path / "state", ("--reference", "2025-01-08/2025-01-20")
     with live(folder, *flags) as service:

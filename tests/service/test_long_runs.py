@@ -14,6 +14,8 @@ from streameval.monitoring import periods, timeline
 from streameval.service.checkpoint import Checkpoint
 from tests.service.rigs import DAY, START, assert_alike, predictions
 
+pytestmark = pytest.mark.slow
+
 HOUR = 3_600
 OPTIONS = {
     "score": ["score", "challenger"], "entity": "card", "top_k": 2, "silence": "negative",

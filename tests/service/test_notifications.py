@@ -143,6 +143,7 @@ def test_the_gaps_of_format_2_are_a_habit():
     assert [bool(arrivals.stall(hours * 3_600)) for hours in (2, 3)] == [False, True]
 
 
+@pytest.mark.slow
 def test_the_page_acknowledges_an_alarm_that_was_sent(tmp_path, there):
     with live(tmp_path / "state", "--notify", there.url) as service, chromium() as browser:
         service.post("predictions", json.dumps(stretch(0, 2.5) + stretch(1, 1.0)))

@@ -20,6 +20,8 @@ from tests.needs import need_module, need_program
 from tests.render.browser import Tab, chromium
 from tests.service.rigs import START, TOKEN, live, need_serve, predictions, refusal
 
+pytestmark = pytest.mark.slow
+
 RULES = str(files("streameval.service") / "alerts.yml")
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 WITH_TOKEN = os.environ | {"STREAMEVAL_TOKEN": TOKEN}

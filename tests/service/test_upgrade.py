@@ -118,6 +118,7 @@ def test_the_library_takes_over_the_rows_that_format_1_held(rig, killed):
 
 
 @pytest.mark.parametrize("old", [1, 2])
+@pytest.mark.slow
 def test_a_crash_at_any_step_of_the_upgrade_loses_nothing(rig, old, tmp_path, monkeypatch):
     """A copy of the files, taken as a statement begins, is what kill -9 would leave then."""
     killed, crashes, connect = killed_folder(old, tmp_path), [], sqlite3.connect
