@@ -8,10 +8,11 @@ import threading
 import time
 from pathlib import Path
 
-from streameval.cli.monitor import empty_monitor, record_reader
-from streameval.cli.options import Options
+from streameval.cli.options import given_by_flags
 from streameval.service.log import Log
 from streameval.service.settings import ServiceSettings
+from streameval.service.start import monitor_and_reader
+from streameval.settings.table import ServiceOptions
 from streameval.store.guard import Limits
 
 MONITOR = ("-m", "streameval", "monitor")
@@ -20,13 +21,14 @@ MONITOR = ("-m", "streameval", "monitor")
 def settings_for(folder, events=None, checkpoint_every=200_000, max_gap=None, **options):
     """For a service in this process, from the options of `streameval monitor`."""
     repeated = {n: [str(options[n])] for n in ("segment", "decision", "threshold") if n in options}
-    options = Options(
-        **options | {n: it for n, it in repeated.items() if not isinstance(options[n], list)}
-    )
+    options |= {
+        name: texts for name, texts in repeated.items() if not isinstance(options[name], list)
+    }
+    monitor, reader = monitor_and_reader(given_by_flags(ServiceOptions, options))
     return ServiceSettings(
         folder=folder,
-        monitor=empty_monitor(options),
-        reader=record_reader(options),
+        monitor=monitor,
+        reader=reader,
         limits=Limits.parse("10m", max_gap),
         checkpoint_every=checkpoint_every,
         log=Log(write=([] if events is None else events).append),

@@ -34,17 +34,18 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from streameval.batch import backtest, evaluate
     from streameval.evaluation.compare import compare
     from streameval.evaluation.evaluator import Evaluator
     from streameval.evaluation.snapshot import Snapshot
     from streameval.judging import Alarm, DriftDetector
+    from streameval.loading import load
     from streameval.metrics.confusion import Confusion
     from streameval.metrics.cost import Cost, expected_costs
     from streameval.metrics.curve import Curve, OperatingPoint, roc_hull
-    from streameval.monitoring.monitor import Monitor, load
+    from streameval.monitoring.monitor import Monitor
     from streameval.monitoring.report import Report
     from streameval.replay.policy import Policy
+    from streameval.run.library import backtest, evaluate
 else:
     # Each name is imported on first use, so that a program loads only the parts that it needs.
     _HOMES = {
@@ -59,11 +60,11 @@ else:
         "Policy": "replay.policy",
         "Report": "monitoring.report",
         "Snapshot": "evaluation.snapshot",
-        "backtest": "batch",
+        "backtest": "run.library",
         "compare": "evaluation.compare",
-        "evaluate": "batch",
+        "evaluate": "run.library",
         "expected_costs": "metrics.cost",
-        "load": "monitoring.monitor",
+        "load": "loading",
         "roc_hull": "metrics.curve",
     }
     _MODULES = ("online", "render", "simulate", "spark")

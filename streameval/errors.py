@@ -179,15 +179,17 @@ class SettingsChanged(InputError):
         super().__init__(*([*parts, remedy] if remedy else parts[:-1]))
 
 
+def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """Return both values of each option in which two sets differ. None counts as not given."""
+    pairs = {name: (first.get(name), second.get(name)) for name in {**first, **second}}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
 def check_same_settings(
     first: Mapping[str, Any], second: Mapping[str, Any], lead: str, remedy: str = ""
 ) -> None:
-    """Raise SettingsChanged unless two sets of options, by name, agree.
-
-    An option that is None counts as not given. The message begins with `lead`.
-    """
-    pairs = {name: (first.get(name), second.get(name)) for name in {**first, **second}}
-    if changes := {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}:
+    """Raise SettingsChanged, with a message that begins with `lead`, unless two sets agree."""
+    if changes := differences(first, second):
         raise SettingsChanged(lead, changes, remedy)
 
 

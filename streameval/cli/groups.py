@@ -4,38 +4,49 @@ import functools
 import inspect
 import tomllib
 from collections.abc import Callable
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
+from operator import itemgetter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, is_typeddict
 
 import typer
 
 from streameval.cli.help import Command
+from streameval.cli.options import given_by_flags, parameters_for
 from streameval.errors import InputError, show
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command an option for each field of its parameters that are dataclasses."""
+    """Give a command the flags of each parameter that is a group.
+
+    A dataclass has a flag for each field. A group of the table arrives as a dict of the options
+    that were given, and may be annotated with help texts that differ for this command.
+    """
     parameters: list[inspect.Parameter] = []
-    groups = {}
+    builders: dict[str, Callable[[dict[str, Any]], Any]] = {}
     for name, parameter in inspect.signature(command).parameters.items():
-        if is_dataclass(parameter.annotation) and isinstance(parameter.annotation, type):
-            groups[name] = parameter.annotation
+        group, *own_help = get_args(parameter.annotation) or [parameter.annotation]
+        if is_typeddict(group):
+            parameters += parameters_for(group, *own_help)
+            builders[name] = functools.partial(given_by_flags, group)
+        elif is_dataclass(group):
             parameters += inspect.signature(parameter.annotation).parameters.values()
+            builders[name] = functools.partial(_filled, group)
         else:
             parameters.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
+            builders[name] = itemgetter(name)
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
-        for name, group in groups.items():
-            values[name] = group(
-                **{key: values.pop(key) for key in inspect.signature(group).parameters}
-            )
-        command(**values)
+        command(**{name: build(values) for name, build in builders.items()})
 
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _filled(group: Any, values: dict[str, Any]) -> Any:
+    return group(**{field.name: values[field.name] for field in fields(group)})
 
 
 class WithSecrets(Command):
@@ -90,7 +101,7 @@ def _load_config(context: typer.Context, path: Path | None) -> Path | None:
 
 
 def _several(value: Any) -> list[str]:
-    """A list's items, or a table's as KEY=VALUE, where a dotted key stays one key."""
+    """Return a list's items, or a table's as KEY=VALUE, where a dotted key stays one key."""
     if isinstance(value, dict):
         return [
             f"{key}{'.' if isinstance(item, dict) else '='}{text}"

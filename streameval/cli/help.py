@@ -4,8 +4,6 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
-from streameval.evaluation.settings import MAX_BINS
-
 EXAMPLES = {
     "streameval": ["streameval demo", "streameval evaluate predictions.csv --html report.html"],
     "demo": ["streameval demo --html demo.html"],
@@ -23,6 +21,11 @@ EXAMPLES = {
     "backup": ["streameval backup state backups/monday"],
     "merge": ["streameval merge east.state west.state --html report.html"],
 }
+_TOPICS = (
+    "Commands", "Arguments", "Policies", "Service", "Kafka", "Columns", "Values",
+    "Threshold and prices", "Windows and periods", "Late labels", "Alarms", "Files", "Output",
+    "Daily job", "Options",
+)  # fmt: skip
 
 
 class _Help:
@@ -34,21 +37,23 @@ class _Help:
         name = ctx.info_name if ctx.parent else "streameval"
         with formatter.section("Example"):
             formatter.write("".join(f"  {line}\n" for line in EXAMPLES[name]))
-        commands = getattr(self, "commands", {})
-        topics = {"Commands": [(key, it.help.split("\n")[0]) for key, it in commands.items()]}
-        for it in self.get_params(ctx):
-            is_option = it.param_type_name == "option"
-            topic = getattr(it, "rich_help_panel", None) or (
-                "Options" if is_option else "Arguments"
-            )
-            flags = [", ".join(it.opts)] * is_option + [it.metavar] * bool(it.metavar)
-            words = it.help + " Required." * (is_option and it.required)
-            if it.name == "max_bins" and name != "monitor":  # which states its own
-                words += f" Default: {MAX_BINS}."
-            topics.setdefault(topic, []).append((" ".join(flags), words))
-        for topic in sorted(filter(topics.get, topics), key=lambda it: it == "Options"):
+        commands = getattr(self, "commands", {}).items()
+        topics = {"Commands": [(name, command.help.split("\n")[0]) for name, command in commands]}
+        for parameter in self.get_params(ctx):
+            topic, line = _line(parameter)
+            topics.setdefault(topic, []).append(line)
+        for topic in sorted(filter(topics.get, topics), key=_TOPICS.index):
             with formatter.section(topic):
                 formatter.write_dl(topics[topic])
+
+
+def _line(parameter: Any) -> tuple[str, tuple[str, str]]:
+    """Return the topic of a flag or an argument, and the two columns of its line."""
+    if parameter.param_type_name != "option":
+        return "Arguments", (parameter.metavar or "", parameter.help)
+    usage = f"{', '.join(parameter.opts)} {parameter.metavar or ''}".strip()
+    words = f"{parameter.help} Required." if parameter.required else parameter.help
+    return getattr(parameter, "rich_help_panel", None) or "Options", (usage, words)
 
 
 class Command(_Help, TyperCommand):

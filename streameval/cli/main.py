@@ -9,10 +9,9 @@ from typing import Annotated
 import typer
 
 import streameval
-from streameval.cli.backtest import backtest
 from streameval.cli.backup import backup
 from streameval.cli.demo import demo
-from streameval.cli.evaluate import evaluate
+from streameval.cli.evaluate import backtest, evaluate
 from streameval.cli.groups import WithSecrets
 from streameval.cli.help import Command, Group
 from streameval.cli.merge import merge
@@ -87,7 +86,7 @@ class _WithoutPandas(MetaPathFinder):
 
 
 def _explain(error: Exception) -> tuple[int, str]:
-    """The exit status and the message. Only a refusal, or the system's, blames the input."""
+    """Return the exit status and the message. Only a refusal or an OSError blames the input."""
     if isinstance(error, OSError):
         return BAD_INPUT, f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if isinstance(error, UserError):

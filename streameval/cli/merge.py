@@ -12,6 +12,7 @@ from streameval.cli.output import Outputs
 from streameval.errors import InputError, Message
 from streameval.evaluation.evaluator import Evaluator, settings_of
 from streameval.readers.fields import Spelling
+from streameval.settings.table import ReportOptions
 
 if TYPE_CHECKING:
     from streameval.monitoring.report import Report
@@ -26,6 +27,7 @@ def merge(
         typer.Argument(metavar="STATE", help="Files from --save, or from save() in Python."),
     ],
     outputs: Outputs,
+    options: ReportOptions,
     settle: Annotated[
         bool, typer.Option("--settle", help="Stop waiting for labels, so that states can merge.")
     ] = False,
@@ -34,10 +36,11 @@ def merge(
 
     A single state is reported as it is.
     """
-    from streameval.batch import given_time
+    from streameval.loading import load
     from streameval.monitoring.control import MonitorControl
     from streameval.monitoring.ledger import StillWaiting
-    from streameval.monitoring.monitor import Monitor, load
+    from streameval.monitoring.monitor import Monitor
+    from streameval.run.times import with_times_read
 
     if len(set(map(realpath, states))) < len(states):
         raise InputError("a state is named twice, which would count its rows twice")
@@ -65,9 +68,9 @@ def merge(
             raise InputError(f"{states[0]} and {path}: ", error.message, hint) from None
     if isinstance(whole, Monitor):
         spelling = Spelling(timezone=MonitorControl(whole).settings.timezone)
-        report = whole.report(given_time(outputs.since, "since", spelling))
+        report = whole.report(with_times_read(options, spelling).get("since"))
         report = _of_settled(report) if settle and len(states) > 1 else report
-    elif outputs.since or outputs.mistakes:
+    elif options.get("since") or outputs.mistakes:
         raise InputError(
             "--since and --mistakes need a Monitor's state; an Evaluator keeps no rows"
         )

@@ -3,39 +3,29 @@
 import os
 import re
 import sys
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from streameval.cli.groups import Config, with_groups
 from streameval.cli.messages import say
-from streameval.cli.options import (
-    Notify,
-    Options,
-    Reset,
-    Text,
-    Texts,
-    given_in,
-    notify_urls,
-    option,
-)
+from streameval.cli.options import Text, Texts, notify_urls, option
 from streameval.errors import InputError
-from streameval.evaluation.times import DAY, as_duration, duration_text
-from streameval.readers.fields import Fields, Spelling
+from streameval.evaluation.times import duration_text
+from streameval.settings.table import SERVICE_RETENTION, STORED_BINS, ServiceOptions
 
 if TYPE_CHECKING:
-    from streameval.monitoring.monitor import Monitor
-    from streameval.service.ingest import Kind, RecordReader
+    from streameval.service.ingest import Kind
     from streameval.service.kafka import Topics
 
 PORT = 8750
 
-_RETENTION = 120 * DAY
-_MAX_BINS = "16384"
+_OWN_HELP = {
+    "max_bins": f"Distinct scores kept exactly. Default: {STORED_BINS}.",
+    "retention": f"How long a row can still change. Default: {duration_text(SERVICE_RETENTION)}, "
+    "or twice the maturity if longer.",
+}
 _KAFKA_VARIABLES = "STREAMEVAL_KAFKA_"
 # What Kubernetes sets in every pod for a service whose name begins with streameval-kafka.
 _SERVICE_LINK = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)$")
@@ -65,8 +55,6 @@ class Serving:
     checkpoint_every: Annotated[
         int, _service("N", "About the most rows that a restart replays. Default: 200000.")
     ] = 200_000
-    notify: Notify = None
-    reset: Reset = None
 
     def check(self) -> None:
         if not 0 <= self.port < 2**16:
@@ -78,27 +66,6 @@ class Serving:
         if self.token_file:
             return self.token_file.read_text(encoding="utf-8-sig", errors="replace").strip()
         return os.environ.get("STREAMEVAL_TOKEN")
-
-
-@dataclass(frozen=True, kw_only=True)
-class LiveOptions(Options):
-    """The evaluation's flags, with help that gives the service's own defaults."""
-
-    max_bins: Annotated[
-        Text,
-        option(
-            "Windows and periods", "N|none", f"Distinct scores kept exactly. Default: {_MAX_BINS}."
-        ),
-    ] = None
-    retention: Annotated[
-        Text,
-        option(
-            "Late labels",
-            "DURATION",
-            f"How long a row can still change. Default: {duration_text(_RETENTION)}, or twice the "
-            "maturity if longer.",
-        ),
-    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,10 +110,9 @@ class Kafka:
 
 @with_groups
 def monitor(
-    context: typer.Context,
     serving: Serving,
     kafka: Kafka,
-    options: LiveOptions,
+    options: Annotated[ServiceOptions, _OWN_HELP],
     config: Config = None,
 ) -> None:
     """Monitor a live model: rows in by HTTP, a pipe or Kafka; a page, JSON and Prometheus out.
@@ -162,18 +128,18 @@ def monitor(
     from streameval.service.access import Access
     from streameval.service.log import Log
     from streameval.service.settings import ServiceSettings
+    from streameval.service.start import monitor_and_reader
+    from streameval.service.store import peek_at_facts
     from streameval.store.guard import Limits
-    from streameval.store.options import given_names
 
     server.need_extra("serve", "the live service")
     serving.check()
     access, topics = Access(serving.host, serving.token()), kafka.topics()
     if topics:
         server.need_extra("kafka", "reading from Kafka")
-    receivers = Receivers(notify_urls(serving.notify))
+    receivers = Receivers(notify_urls(options))
     urls = [receiver.url for receiver in receivers]
-    given = given_names(given_in(context), serving.reset or ())
-    empty, reader = resumed(options, serving.state, given)
+    empty, reader = monitor_and_reader(options, peek_at_facts(serving.state))
     settings = ServiceSettings(
         folder=serving.state,
         monitor=empty,
@@ -190,55 +156,3 @@ def monitor(
     with running as (service, address):
         say(f"The live page is at {address}/ and the state in {serving.state}. Ctrl+C stops it.")
         server.wait(service)
-
-
-def resumed(
-    options: Options, folder: Path, given: Collection[str]
-) -> "tuple[Monitor, RecordReader]":
-    """Return an empty monitor and a reader: as the folder's were, but for what was given."""
-    from streameval.batch import given_reference
-    from streameval.monitoring import control
-    from streameval.monitoring.settings import MonitorSettings
-    from streameval.service.store import peek_at_facts, stored_fields
-    from streameval.store.options import kept_fields, kept_settings, kept_spelling, spelling_from
-
-    facts = peek_at_facts(folder)
-    if not (facts and facts["settings"]):
-        return empty_monitor(options), record_reader(options)
-    stored, fields = MonitorSettings.from_state(facts["settings"]), stored_fields(facts)
-    spelling = spelling_from(facts["spelling"], stored.timezone)
-    spelling = replace(spelling, id_format=facts["layout"].get("id_format") or "text")
-    spelling = kept_spelling(spelling, options.spelling(), given)
-    reference = given_reference(options.reference, spelling)
-    arguments = options.arguments() | {"timezone": spelling.timezone, "reference": reference}
-    settings = kept_settings(stored, arguments, given)
-    named = replace(options, score=options.score or list(fields.score)).named()
-    reader = _checked_reader(options, kept_fields(fields, named, given), spelling, settings.silence)
-    return control.empty_monitor(settings), reader
-
-
-def empty_monitor(options: Options) -> "Monitor":
-    """With the defaults that keep a long run's memory and disk bounded."""
-    maturity = as_duration(options.maturity or "0s", "maturity", allow_zero=True)
-    retention = options.retention or duration_text(max(_RETENTION, 2 * maturity))
-    options = replace(options, retention=retention, max_bins=options.max_bins or _MAX_BINS)
-    trace = "auto" if options.trace is None else options.trace
-    return options.monitor(every=options.every or "auto", trace=trace)
-
-
-def record_reader(options: Options) -> "RecordReader":
-    return _checked_reader(options, options.named(), options.spelling(), options.silence)
-
-
-def _checked_reader(
-    options: Options, named: Fields, spelling: Spelling, silence: str
-) -> "RecordReader":
-    from streameval.readers.convert import Converter
-    from streameval.service.ingest import RecordReader
-
-    if named.label == "" and silence != "negative" and named.id != "":
-        raise InputError("with --label '' every label is a positive; pass --silence negative")
-    if len(set(options.score or ())) < len(options.score or ()):
-        raise InputError("--score names one field twice")
-    Converter(named, spelling)  # refuses a bad spelling now, not at a post
-    return RecordReader(named, spelling, silence)

@@ -13,14 +13,14 @@ import typer
 
 from streameval.cli.groups import added_to_config
 from streameval.cli.messages import say
-from streameval.cli.options import Text, Texts, option
+from streameval.cli.options import Texts, option
 from streameval.cli.requirements import Requirement
 from streameval.errors import InputError, in_flags
 from streameval.state import write_atomically
 
 if TYPE_CHECKING:
-    from streameval.daily import DailyJob
     from streameval.monitoring.report import Report
+    from streameval.run.job import DailyJob
 
 _output = partial(option, "Output")
 
@@ -33,7 +33,6 @@ class Outputs:
     details: Annotated[bool, _output(None, "Print every table.", "--details")] = False
     html: Annotated[Path | None, _output("FILE", "Write a page that works offline.")] = None
     export: Annotated[Path | None, _output("FILE", "Write the periods as CSV or Parquet.")] = None
-    since: Annotated[Text, _output("TIME", "Explain what changed from then on.")] = None
     mistakes: Annotated[
         Path | None, _output("FILE", "Write the missed positives and wrong flags, from --since.")
     ] = None
@@ -90,23 +89,24 @@ class Outputs:
         left that could refuse its rows, which no gate does. `wording` spells the options that
         advice names.
         """
-        from streameval.monitoring.monitor import load
+        from streameval.loading import load
         from streameval.monitoring.report import worded_in_flags
         from streameval.readers.doubts import doubts_about
 
         unworded, report = report, worded_in_flags(report, wording)
         figures = report.to_dict() if self.json or self.require else {}
         try:
-            failures = list(filter(None, [it.failure(figures) for it in self._requirements()]))
+            verdicts = [requirement.failure(figures) for requirement in self._requirements()]
         except InputError as error:
             if not job:
                 raise
-            job.save(state, unworded)
+            job.save(unworded)
             raise InputError(error.message, ". This run's rows are kept") from None
+        failures = list(filter(None, verdicts))
         self._write_files(report, state)
         if job:
             failures += self._failures_if_stale(report)
-            job.save(state, unworded)
+            job.save(unworded)
         if self.save:
             (load(job.path) if job else state).save(self.save)  # a job's rows on hold are on disk
         if self.json:

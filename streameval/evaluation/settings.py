@@ -33,6 +33,12 @@ class Settings:
     max_bins: int | None = MAX_BINS
     at: tuple[str, ...] = ()  # a monitor's threshold rules
 
+    def __post_init__(self) -> None:
+        if self.window and self.half_life:
+            raise InputError(
+                "give a ", option("window"), " or a ", option("half_life"), ", not both"
+            )
+
     @staticmethod
     def parse(
         *,
@@ -42,22 +48,12 @@ class Settings:
         half_life: Any = None,
         max_bins: Any = MAX_BINS,
     ) -> "Settings":
-        if math.isnan(number_or_nan(threshold)):
-            raise OptionError("threshold", threshold, "is not a number")
-        if not isinstance(cost, Cost | None):
-            raise InputTypeError(
-                f"cost must be a Cost, such as Cost(fp=5, fn=100), not {show(cost)}"
-            )
-        if window is not None and half_life is not None:
-            raise InputError(
-                "give a ", option("window"), " or a ", option("half_life"), ", not both"
-            )
         return Settings(
-            threshold=number_or_nan(threshold),
-            cost=cost,
+            threshold=as_threshold(threshold, "threshold"),
+            cost=as_cost(cost, "cost"),
             window=None if window is None else as_span(window, "window"),
             half_life=None if half_life is None else as_span(half_life, "half_life"),
-            max_bins=None if max_bins is None else as_count(max_bins, "max_bins", least=2),
+            max_bins=as_bins(max_bins, "max_bins"),
         )
 
     @property
@@ -113,6 +109,24 @@ class Settings:
             half_life=state["half_life"],
             max_bins=state["max_bins"],
         )
+
+
+def as_threshold(value: Any, name: str) -> float:
+    if math.isnan(number := number_or_nan(value)):
+        raise OptionError(name, value, "is not a number")
+    return number
+
+
+def as_cost(value: Any, name: str) -> Cost | None:
+    if not isinstance(value, Cost | None):
+        raise InputTypeError(
+            f"{name} must be a Cost, such as Cost(fp=5, fn=100), not {show(value)}"
+        )
+    return value
+
+
+def as_bins(value: Any, name: str) -> int | None:
+    return None if value is None else as_count(value, name, least=2)
 
 
 def as_count(value: Any, name: str, *, least: int = 1, most: int | None = None) -> int:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streameval.errors import differences
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, moment
 from streameval.explain import Breaks
@@ -24,11 +25,16 @@ class Setup(NamedTuple):
     models: tuple[str, ...]
     dimensions: tuple[Name, ...]
 
+    @property
+    def segments(self) -> list[Name]:
+        """The dimensions other than the model's version."""
+        return [name for name in self.dimensions if name is not VERSION]
+
     def described(self) -> dict[str, Any]:
-        """Each option by name, as a user would write it and JSON would hold it."""
+        """Return each option by name, as a user would write it and JSON would hold it."""
         return self.settings.described() | {
             "score": list(self.models),
-            "segment": [name for name in self.dimensions if name is not VERSION] or None,
+            "segment": self.segments or None,
             "model_version": VERSION in self.dimensions or None,
         }
 
@@ -73,23 +79,17 @@ class Change(NamedTuple):
         return self.before.settings.threshold_of(model) != self.after.settings.threshold_of(model)
 
     def listed(self) -> Iterator[SettingChange]:
-        before, after = self.before.described(), self.after.described()
+        """Yield each option that changed. Of one by model or kind, only the changed keys show."""
+        changed = differences(self.before.described(), self.after.described())
         time = moment(self.time, self.after.settings.timezone)
-        if before["no_drift"] != after["no_drift"]:  # then one side has no settings of alarms
-            before, after = (
-                {name: it for name, it in side.items() if name not in _OF_ALARMS}
-                for side in (before, after)
-            )
-        for name in before | after:
-            old, new = before.get(name), after.get(name)
+        for name, (old, new) in changed.items():
+            if "no_drift" in changed and name in ("false_alarm_every", "min_change"):
+                continue  # one side has no alarms, and so none of their settings
             if isinstance(old, dict) and isinstance(new, dict):
-                keys = [key for key in old | new if old.get(key) != new.get(key)]
-                old, new = ({k: it[k] for k in keys if k in it} or None for it in (old, new))
-            if old != new:
-                yield SettingChange(name, old, new, self.row, time)
-
-
-_OF_ALARMS = ("false_alarm_every", "min_change")
+                keys = differences(old, new)
+                old = {key: old[key] for key in keys if key in old} or None
+                new = {key: new[key] for key in keys if key in new} or None
+            yield SettingChange(name, old, new, self.row, time)
 
 
 @dataclass(frozen=True)
@@ -106,21 +106,24 @@ class Changes:
         return type(self)((*kept, new) if new.row and new.before != new.after else kept)
 
     def merged(self, other: Self, rows: int) -> Self:
-        """With those of a monitor whose rows come after our `rows`."""
-        theirs = (it._replace(first_row=it.first_row + rows, row=it.row + rows) for it in other.all)
+        """Return these with the changes of a monitor whose rows come after our `rows`."""
+        theirs = (
+            change._replace(first_row=change.first_row + rows, row=change.row + rows)
+            for change in other.all
+        )
         return type(self)((*self.all, *theirs))
 
     def decided(self, rows: Rows) -> Rows:
-        """Held rows, each with the decision that the threshold of its own time made.
+        """Return held rows, each with the decision that the threshold of its own time made.
 
         Only the common threshold matters, as a model's own is stored in its rows' decisions.
         """
         number = rows.column("row")
-        for it in self.all:
-            threshold = it.before.settings.threshold
-            if threshold == it.after.settings.threshold:
+        for change in self.all:
+            threshold = change.before.settings.threshold
+            if threshold == change.after.settings.threshold:
                 continue
-            if not (is_earlier := (number >= it.first_row) & (number < it.row)).any():
+            if not (is_earlier := (number >= change.first_row) & (number < change.row)).any():
                 continue
             decisions = np.empty((len(rows), rows.models), np.int8)
             for model in range(rows.models):
@@ -155,28 +158,31 @@ class Changes:
 
     def for_explanations(self, dimensions: Sequence[Name], *, is_timed: bool) -> Breaks:
         thresholds, starts = [], dict[Name, int]()
-        for it in self.all:
-            place = it.place(is_timed=is_timed)
-            if it.moves_flags:
+        for change in self.all:
+            place = change.place(is_timed=is_timed)
+            if change.moves_flags:
                 thresholds.append(place)
-            had = len(set(it.before.dimensions) - {VERSION})  # the first may have been renamed
-            has = len(set(it.after.dimensions) - {VERSION})
+            had, has = (
+                len(change.before.segments),
+                len(change.after.segments),
+            )  # names may have changed
             starts |= dict.fromkeys(dimensions[had:has], place)
         return Breaks(thresholds, starts)
 
     def listed(self) -> tuple[SettingChange, ...]:
-        return tuple(one for it in self.all for one in it.listed())
+        return tuple(one for change in self.all for one in change.listed())
 
     def to_state(self) -> list[State]:
         return [
-            it._asdict() | {"before": it.before.to_state(), "after": it.after.to_state()}
-            for it in self.all
+            change._asdict()
+            | {"before": change.before.to_state(), "after": change.after.to_state()}
+            for change in self.all
         ]
 
     @classmethod
     def from_state(cls, state: list[State]) -> Self:
-        def change(it: State) -> Change:
-            before, after = map(Setup.from_state, (it["before"], it["after"]))
-            return Change(**it)._replace(before=before, after=after)
+        def change_from(saved: State) -> Change:
+            before, after = map(Setup.from_state, (saved["before"], saved["after"]))
+            return Change(**saved)._replace(before=before, after=after)
 
-        return cls(tuple(map(change, state)))
+        return cls(tuple(map(change_from, state)))

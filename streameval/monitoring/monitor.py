@@ -3,40 +3,27 @@
 import copy
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Callable, Mapping
 from functools import wraps
-from importlib import import_module
-from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
 
 from streameval.errors import InputError, InputTypeError, Unfinished, counting_from, keyword, option
 from streameval.evaluation.columns import one
-from streameval.evaluation.evaluator import Evaluator
 from streameval.evaluation.labels import LabelRule
-from streameval.evaluation.settings import MAX_BINS, Settings
 from streameval.evaluation.times import NO_TIME, Span, as_time
-from streameval.judging import DriftDetector, sensitivity_of
-from streameval.metrics.cost import Cost
-from streameval.migration import read
 from streameval.monitoring.buffer import MOST_DURING_READ, RowBuffer
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
 from streameval.monitoring.report import Report
 from streameval.monitoring.reporting import acceptances_of, report_of
-from streameval.monitoring.settings import MonitorSettings, split_thresholds
+from streameval.monitoring.settings import MonitorSettings
 from streameval.monitoring.turns import Turns
-from streameval.state import (
-    Saveable,
-    State,
-    StrPath,
-    is_database,
-    object_in,
-    write,
-    write_atomically,
-)
+from streameval.settings.given import check_names
+from streameval.settings.option import shows
+from streameval.settings.table import MonitorOptions
+from streameval.state import Saveable, State, StrPath, write, write_atomically
 
 T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -112,40 +99,11 @@ class Monitor(Saveable, kind="monitor"):
     reports or saves, and count from the next report on. All other calls take turns.
     """
 
-    def __init__(
-        self,
-        *,
-        every: int | str | timedelta | None = None,
-        timezone: str = "UTC",
-        silence: Literal["unknown", "negative"] = "unknown",
-        maturity: str | timedelta | None = None,
-        retention: str | timedelta | None = None,
-        top_k: int | None = None,
-        trace: int | Literal["auto"] | None = None,
-        drift: bool | DriftDetector = True,
-        reference: Any = None,
-        as_of: Any = None,
-        max_segments: int = 100,
-        threshold: float | Mapping[Any, float] = 0.5,
-        at: str | float | Sequence[str | float] | None = None,
-        cost: Cost | None = None,
-        window: int | str | timedelta | None = None,
-        half_life: int | str | timedelta | None = None,
-        max_bins: int | None = MAX_BINS,
-        positive: Any = None,
-        negative: Any = None,
-    ) -> None:
-        common, thresholds = split_thresholds(threshold)
-        counting = Settings.parse(
-            threshold=common, cost=cost, window=window, half_life=half_life, max_bins=max_bins
-        )
-        settings = MonitorSettings.extend(
-            counting, sensitivity_of(drift), thresholds=thresholds, at=at,
-            every=every, timezone=timezone, silence=silence, maturity=maturity,
-            retention=retention, top_k=top_k, trace=trace, as_of=as_of, max_segments=max_segments,
-            reference=reference,
-        )  # fmt: skip
-        self._attach(Engine(settings, LabelRule(positive, negative)))
+    @shows(MonitorOptions)
+    def __init__(self, **options: Unpack[MonitorOptions]) -> None:
+        check_names(options, MonitorOptions)
+        rule = LabelRule(options.get("positive"), options.get("negative"))
+        self._attach(Engine(MonitorSettings.of(options), rule))
 
     def add_prediction(
         self,
@@ -346,7 +304,7 @@ class Monitor(Saveable, kind="monitor"):
         self._turns, self._intake = Turns(), threading.RLock()
         self._buffer: RowBuffer | None = None
         self._buffer_of_read: RowBuffer | None = None  # while a read has the engine
-        self._positive = next(value for value, it in engine.rule.classes().items() if it)
+        self._positive = next(value for value, label in engine.rule.classes().items() if label)
 
     def _read_engine(self, read: Callable[[Engine], T]) -> T:
         """Return what a read of the engine gives. Single rows gather in a buffer meanwhile."""
@@ -428,21 +386,7 @@ def _since(engine: Engine, since: Any) -> int | None:
 
 
 def _column(value: Any) -> Any:
-    """One row's value as a column, or its named values as named columns."""
+    """Return one row's value as a column, or its named values as named columns."""
     if isinstance(value, Mapping):
-        return {name: [one(it)] for name, it in value.items()}
+        return {name: [one(cell)] for name, cell in value.items()}
     return None if value is None else [one(value)]
-
-
-def load(path: StrPath) -> Any:
-    """The Evaluator, Monitor or DriftDetector that was saved at `path`, ready to go on.
-
-    The file is plain data, never code. One that is cut short, corrupt or from a newer release
-    raises ValueError. A daily job's state, or a service's folder, gives its Monitor.
-    """
-    if Path(path).is_dir():  # the service builds on this module, so it is looked up only now
-        return import_module("streameval.service.backup").load(Path(path))
-    if is_database(Path(path)):
-        return import_module("streameval.store.file").load(Path(path))
-    kinds: tuple[type[Any], ...] = (Evaluator, Monitor, DriftDetector)
-    return object_in(read(Path(path).read_bytes(), str(path)), *kinds, source=str(path))

@@ -4,36 +4,33 @@ The engine's state is read again under the new settings, as `load` would read it
 refuse and changes nothing, and `reconfigured` refuses nothing.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from streameval.errors import InputError, Message, SettingsChanged, option
+from streameval.errors import InputError, Message, SettingsChanged, differences, option
 from streameval.evaluation.times import NO_TIME
 from streameval.monitoring.changes import Change, Setup
 from streameval.monitoring.dimensions import VERSION
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.groups import Group
+from streameval.settings.option import Later
+from streameval.settings.table import PRICES, names_that
 
-_PRICES = ("cost_fp", "cost_fn", "cost_tp", "cost_tn")
-_OF_ALARMS = ("no_drift", "false_alarm_every", "min_change", "reference")
-_FREE = ("threshold", "thresholds", *_PRICES, *_OF_ALARMS)
 _UNLIKE, _CHANCE = 0.15, 0.01  # labelling differs if it does by so much, and not by such a chance
 
 
 def check(engine: Engine, new: Setup, lead: str, remedy: str) -> None:
     """Refuse what cannot change. The message begins with `lead`, and ends with `remedy`."""
     old, settings = engine.setup, new.settings
-    before, after = old.described(), new.described()
-    differences = {name: (before.get(name), after.get(name)) for name in before | after}
-    differences = {name: pair for name, pair in differences.items() if pair[0] != pair[1]}
+    changed = differences(old.described(), new.described())
 
-    def refuse(names: Any, why: str = "") -> None:
-        if fixed := {name: it for name, it in differences.items() if name in names}:
-            raise SettingsChanged(lead, fixed, Message(why, "; " * bool(why), remedy))
+    def refuse(names: Collection[str], why: str = "") -> None:
+        if refused := {name: pair for name, pair in changed.items() if name in names}:
+            raise SettingsChanged(lead, refused, Message(why, "; ", remedy) if why else remedy)
 
-    refuse(differences.keys() - {*_FREE, "silence", "score", "segment", "model_version"})
+    refuse(changed.keys() - {*names_that(Later.CHANGES, Later.GROWS), "thresholds"})
     if new.models and (unknown := settings.thresholds.keys() - new.models):
         problem = f" names the model {min(unknown)!r}, but the models are {list(new.models)}"
         raise InputError(option("threshold"), problem)
@@ -41,13 +38,13 @@ def check(engine: Engine, new: Setup, lead: str, remedy: str) -> None:
         return
     if new.models[: len(old.models)] != old.models:
         refuse(["score"], "a model can be added at the end, and a challenger may stay empty")
-    ours, theirs = ([it for it in side.dimensions if it is not VERSION] for side in (old, new))
+    ours, theirs = old.segments, new.segments
     if theirs[: len(ours)] != ours:
         refuse(["segment"], "a dimension can be added at the end, and none can be dropped")
     if VERSION in old.dimensions:
         refuse(["model_version"])
     if settings.prices.needs_amount and not _has_amounts(engine):
-        refuse(_PRICES, "some earlier rows have no amount, which these prices need")
+        refuse(PRICES, "some earlier rows have no amount, which these prices need")
     if gone := engine.counts["silent"] - engine.ledger.unlabelled:
         refuse(["silence"], f"{gone:,} rows with no label are no longer held, to be counted anew")
 
@@ -58,7 +55,7 @@ def change_to(engine: Engine, new: Setup) -> Change:
 
 
 def reconfigured(engine: Engine, change: Change) -> Engine:
-    """An engine with the new setup, which has passed `check`. The old one is used up."""
+    """Return an engine with the new setup, which has passed `check`. The old one is used up."""
     old, setup, settings = change.before, change.after, change.after.settings
     state = engine.to_state()
     state["settings"], state["changes"] = (
@@ -107,7 +104,7 @@ def _labels_follow_flags(engine: Engine) -> bool:
 
 
 def _has_amounts(engine: Engine) -> bool:
-    """Whether every row has one that is scored, or that may yet be."""
+    """Return whether every row that is scored, or that may yet be, has an amount."""
     if engine.settings.prices.needs_amount:
         return True
     if not engine.flush().groups[Group()].champion.totals.has_amounts:

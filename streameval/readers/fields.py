@@ -6,11 +6,13 @@ leaves out are filled in by `guess`.
 
 import codecs
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal, Self
 
 from streameval.errors import InputError, InputTypeError, OptionError, keyword, show
 from streameval.monitoring.dimensions import UNNAMED, VERSION, Name, split_bands
+from streameval.settings.given import Given, resets_in
+from streameval.settings.parsers import several as several
 
 NUMBER_FIELDS = ("score", "amount", "weight")
 TIME_FIELDS = ("time", "label_time")
@@ -19,6 +21,7 @@ NO_SEGMENT = "(no segment)"  # an empty column, for rows that lack what others h
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 
 _REPEATED = ("score", "decision", "segment")
+_CLASSES = ("positive", "negative")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +72,28 @@ class Fields:
             bands=tuple(edges_by_segment.values()) if any(edges_by_segment.values()) else (),
             **given,
         )
+
+    @classmethod
+    def of(cls, given: Given) -> Self:
+        """Return the fields that these options name. The other options are ignored."""
+        return cls.named(**{field: given.get(field) for field in FIELDS})
+
+    def updated(self, given: Given) -> Self:
+        """Return these fields, with the columns that were named anew."""
+        today = self.of({"score": self.score, **given})  # a decision may name a stored model
+        names = [field for field in FIELDS if field in given]
+        parts = {"deciders": "decision", "bands": "segment"}
+        names += [part for part, field in parts.items() if field in given]
+        return replace(self, **{name: getattr(today, name) for name in names})
+
+    def as_options(self) -> dict[str, list[str]]:
+        """Return the columns of each field that has any, as its option is written."""
+        found = {field: list(self._names(field)) for field in FIELDS}
+        found["segment"] = self.layout()["segment"] or found["segment"]
+        for index, model in enumerate(self.deciders):
+            if model:
+                found["decision"][index] = f"{self.score[model]}={self.decision[index]}"
+        return {field: columns for field, columns in found.items() if columns not in ([], [None])}
 
     def pairs(self) -> list[tuple[str, str]]:
         """Return (field, column) for each field in use, and for each of its several columns."""
@@ -175,9 +200,19 @@ class Spelling:
         """The separator's character, as it may have been given by name."""
         return self.separator and (SEPARATORS | {"\\t": "\t"}).get(self.separator, self.separator)
 
+    def updated(self, given: Given) -> Self:
+        """Return this spelling with what was given or reset. Label values are added to its own."""
+        given = {**given, **resets_in(given)}
+        values = {name: given[name] for name in vars(self) if name in given}
+        for name in _CLASSES:
+            values[name] = several([*getattr(self, name), *several(given.get(name))])
+        return replace(self, **values)
 
-def several(given: Any) -> tuple[Any, ...]:
-    """Return an argument that takes one value or a list of them as a tuple, without repeats."""
-    if isinstance(given, list | tuple | set | frozenset):
-        return tuple(dict.fromkeys(given))
-    return () if given is None else (given,)
+    def to_state(self) -> dict[str, Any]:
+        words = {name: list(several(list(map(str, getattr(self, name))))) for name in _CLASSES}
+        return asdict(self) | words | {"timezone": str(self.timezone)}
+
+    @classmethod
+    def from_state(cls, state: Given | None, timezone: str) -> Self:
+        """Return a stored spelling, in the time zone of the monitor that it was stored with."""
+        return cls().updated({**(state or {}), "timezone": timezone})

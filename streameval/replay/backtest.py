@@ -7,6 +7,7 @@ whose decisions were logged, so that periods, segments and alarms need no code o
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -30,23 +31,20 @@ from streameval.replay.health import with_health
 from streameval.replay.history import History
 from streameval.replay.outcomes import Outcomes, flagged
 from streameval.replay.policy import EXPECTED_COST, Policy, as_policies
+from streameval.settings.given import Given
+from streameval.settings.table import OPTIONS
 
 
 def prepared(
-    data: Any, policies: Mapping[str, Policy] | Policy, options: dict[str, Any]
-) -> tuple[Callable[..., Monitor], dict[str, Any]]:
-    """Return a maker of a Backtest from Monitor's arguments, and the options to read the log by."""
-    options = dict(options)
+    data: Any, policies: Mapping[str, Policy] | Policy, options: Given
+) -> tuple[Callable[[Monitor], Monitor], Given]:
+    """Return what turns a new Monitor into a Backtest, and the options to read the log by."""
     named = as_policies(policies)
-    columns = score_columns(named, options.pop("score", None))
+    columns = score_columns(named, options.get("score"))
     is_trained = any(callable(policy.score) for policy in named.values())
     features = _features(data, options) if is_trained else None
-    options["every"] = AUTO if options.get("every") is None else options["every"]
-
-    def make(**settings: Any) -> Monitor:
-        return Backtest(Monitor(**settings), named, columns, features)
-
-    return make, options | {"score": columns or None}
+    make = partial(Backtest, policies=named, columns=columns, features=features)
+    return make, {"every": AUTO, **options, "score": columns or None}
 
 
 def score_columns(policies: Mapping[str, Policy], given: Any) -> list[str]:
@@ -162,8 +160,8 @@ class Backtest(Monitor):
     def _check_settings(self) -> None:
         """Refuse settings that a backtest cannot honour, or that a policy lacks."""
         settings = self._engine.settings
-        for name in ("window", "half_life", "trace"):
-            if getattr(settings, name):
+        for name, entry in OPTIONS.items():
+            if entry.needs_order and getattr(settings, name):
                 remedy = "; read it by period, with " + option("every")
                 raise InputError("a backtest has no ", option(name), remedy)
         if isinstance(settings.every, Span) and not settings.every.timed:

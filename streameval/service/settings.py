@@ -19,7 +19,6 @@ from streameval.service.ingest import RecordReader
 from streameval.service.log import Log
 from streameval.state.schema import COLUMNS, conform
 from streameval.store.guard import Limits
-from streameval.store.options import state_of_spelling
 
 _LIMITS = Limits(max_ahead=600 * SECOND)
 _REMEDY = (
@@ -65,7 +64,7 @@ class ServiceSettings:
             "settings": self.counting.to_state(),
             "models": list(self.reader.models),
             "fields": conform(asdict(self.reader.fields), COLUMNS),
-            "spelling": state_of_spelling(self.reader.spelling),
+            "spelling": self.reader.spelling.to_state(),
             "layout": self.reader.layout(),
         }
 
@@ -89,17 +88,15 @@ class ServiceSettings:
         is_recut = any(
             used and _edges(stored, at) != _edges(given, at) for at, used in enumerate(has_values)
         )
-        before, after = (
-            _fixed(it, stored.score, is_recut) for it in (layout, self.reader.layout())
-        )
+        before = _fixed(layout, stored.score, is_recut)
+        after = _fixed(self.reader.layout(), stored.score, is_recut)
         check_same_settings(before, after, lead, remedy)
         dimensions = given.dimensions
-        old, new = ([name for name in it if name] for it in (control.dimensions, dimensions))
+        old, new = list(filter(None, control.dimensions)), list(filter(None, dimensions))
+        had_no_name = not layout and old == [UNNAMED]
         if len(old) == 1 and not new:  # a lone segment's field may have any name, or its own
             dimensions = [*old, *dimensions]
-        elif len(old) == len(new) == 1 or (
-            new and not layout and old == [UNNAMED]
-        ):  # no name was kept
+        elif len(old) == len(new) == 1 or (new and had_no_name):
             control.rename_dimension(new[0])
         return control.change_settings(
             self.counting, given.score, dimensions, lead=lead, remedy=remedy
@@ -111,7 +108,11 @@ def _edges(fields: Fields, at: int) -> tuple[str, ...]:
 
 
 def _fixed(layout: dict[str, Any], models: Sequence[str], is_recut: bool) -> dict[str, Any]:
-    """A layout without what the monitor judges itself, or what concerns a model that is added."""
+    """Return the part of a layout that must not change.
+
+    The monitor judges the version itself, a segment's name is free unless its bands are cut anew,
+    and a model that is added may bring a decision.
+    """
     return layout | {
         "segment": layout.get("segment") if is_recut else None,
         "model_version": None,

@@ -10,14 +10,14 @@ from streameval.evaluation.times import NO_TIME, Span
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.dimensions import UNNAMED
 from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.settings import MonitorSettings
 from streameval.readers.convert import Converter
-from streameval.readers.fields import FIELDS, Fields, Spelling, several
+from streameval.readers.fields import Fields, Spelling
+from streameval.settings.given import check_names, value_of
+from streameval.settings.option import arguments_of
+from streameval.settings.table import OPTIONS, ClassOptions, LogOptions, MonitorOptions
 
-_SETTINGS = (
-    *("threshold", "at", "cost", "max_bins", "every", "timezone", "top_k", "max_segments"),
-    *("silence", "maturity", "retention", "as_of"),
-)
-_ORDERED = ("window", "half_life", "trace")
+_SETTINGS = arguments_of(MonitorOptions).keys() - arguments_of(ClassOptions).keys()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,23 +36,24 @@ class Job:
     @classmethod
     def parse(cls, *, joined: bool, **given: Any) -> "Job":
         """Check a user's arguments, so that nothing starts on the cluster with bad ones."""
-        named = Fields.named(**{name: given.pop(name, None) for name in FIELDS})
-        spelling = Spelling(
-            positive=several(given.pop("positive", None)),
-            negative=several(given.pop("negative", None)),
-            time_format=given.pop("time_format", None),
-            decimal=given.pop("decimal", None),
-            id_format=given.pop("id_format", "text"),
-            timezone=str(given.get("timezone", "UTC")),
-        )
-        skip_invalid = given.pop("skip_invalid", False)
+        check_names(given, LogOptions)
+        if "since" in given:
+            raise InputTypeError("unexpected argument 'since'; give it to report()")
+        for name in given:
+            if OPTIONS[name].needs_order:
+                raise InputError(
+                    f"{name} depends on the order of the rows, which Spark does not keep; "
+                    "use periods, such as every='1d', or filter the DataFrame"
+                )
         job = cls(
-            predictions=named,
-            spelling=spelling,
-            skip_invalid=skip_invalid,
-            settings=given,
+            predictions=Fields.of(given),
+            spelling=Spelling().updated(given | {"timezone": str(value_of(given, "timezone"))}),
+            skip_invalid=value_of(given, "skip_invalid"),
+            settings={name: given[name] for name in given if name in _SETTINGS},
         )
-        job._check_arguments()
+        if not job.predictions.score:
+            raise InputError("score names no column")
+        Converter(job.predictions, job.spelling)  # which checks the spelling
         job._check_settings()
         if not (joined or job.predictions.label):
             raise InputError("label names no column; give one, or a DataFrame of labels=")
@@ -84,21 +85,8 @@ class Job:
         labels = Fields(id=own.id, label=own.label, label_time=own.label_time)
         return replace(self, predictions=replace(own, label=None, label_time=None), labels=labels)
 
-    def _check_arguments(self) -> None:
-        for name in self.settings:
-            if name in _ORDERED:
-                raise InputError(
-                    f"{name} depends on the order of the rows, which Spark does not keep; "
-                    "use periods, such as every='1d', or filter the DataFrame"
-                )
-            if name not in _SETTINGS:
-                raise InputTypeError(f"unexpected argument {name!r}")
-        if not self.predictions.score:
-            raise InputError("score names no column")
-        Converter(self.predictions, self.spelling)  # which checks the spelling
-
     def _check_settings(self) -> None:
-        settings = MonitorControl(self.monitor()).settings
+        settings = MonitorSettings.of(self.settings)
         every = settings.every
         if isinstance(every, Span) and not every.timed:
             raise InputError(

@@ -8,9 +8,8 @@ import pyarrow.csv
 import pytest
 
 import streameval as se
-from streameval import daily
 from streameval.readers import limits
-from streameval.store.guard import Limits
+from streameval.run import job as daily
 from tests.receiver import SECRET, receiver
 from tests.service.rigs import DAY, START, assert_alike
 
@@ -205,24 +204,22 @@ def test_a_failed_gate_keeps_the_rows(run):
 def test_runs_at_once_take_turns(tmp_path, monkeypatch):
     state, is_waiting = tmp_path / "s", threading.Event()
 
-    options = daily.RunOptions(given=(), urls=(), limits=Limits(0), replaces=False)
-
     def second():
-        with daily.DailyJob(state, options, lambda _: is_waiting.set()) as job:
-            found.append(job.monitor({}).report().overall.n)
+        with daily.DailyJob({"state": state}, lambda _: is_waiting.set()) as job:
+            found.append(job.monitor({}, {}).report().overall.n)
 
     found, thread = [], threading.Thread(target=second)
-    with daily.DailyJob(state, options, print) as job:
+    with daily.DailyJob({"state": state}, print) as job:
         thread.start()
         assert is_waiting.wait(60)
-        job.spelling(daily.Spelling())
-        monitor = job.monitor({})
+        job.spelling()
+        monitor = job.monitor({}, {})
         monitor.add_predictions([0.9, 0.1], label=[1, 0])
-        job.save(monitor, monitor.report())
+        job.save(monitor.report())
     thread.join()
     assert found == [2]
     monkeypatch.setattr(daily, "LONGEST_WAIT", 1)
-    with daily.DailyJob(state, options, print), pytest.raises(ValueError, match="in use"):
+    with daily.DailyJob({"state": state}, print), pytest.raises(ValueError, match="in use"):
         se.evaluate(None, state=state)
 
 

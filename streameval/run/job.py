@@ -13,55 +13,41 @@ write the monitor alone, without the columns and the files that were read.
 """
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
 from streameval.errors import InputError, Message, check_same_settings, keyword, option
-from streameval.evaluation.times import NO_TIME, Span
-from streameval.monitoring.control import MonitorControl
+from streameval.evaluation.times import NO_TIME, Span, as_time
+from streameval.monitoring.control import MonitorControl, empty_monitor
 from streameval.monitoring.health import MOST_SKIPPED
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.report import Report
+from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
 from streameval.readers.fields import Fields, Spelling
 from streameval.readers.history import History, label_words
 from streameval.readers.text import plain
-from streameval.state import State, StrPath, lock
+from streameval.settings.given import Given, value_of
+from streameval.settings.option import Later
+from streameval.settings.parsers import several
+from streameval.settings.table import STORED_BINS, names_that
+from streameval.state import State, lock
 from streameval.state.sqlite import LONGEST_WAIT, storage_errors
 from streameval.store import guard
 from streameval.store.file import StateFile
 from streameval.store.freshness import Freshness
 from streameval.store.held_files import HeldFiles
-from streameval.store.options import (
-    MAX_BINS,
-    as_options,
-    kept_settings,
-    kept_spelling,
-    spelling_from,
-    state_of_spelling,
-)
 
 _REMEDY = Message(
     "leave it out to use the stored one, or give a new ", keyword("state"),
     " file and keep this one, which streameval.load opens",
 )  # fmt: skip
-_FIXED_SPELLING = ("timezone", "id_format")  # the rest describes only the files at hand
 _OF_LABELS = ("label", "label_time")
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    """What holds for one run of a job. `given` names the other options that the user gave."""
-
-    given: Collection[str]
-    urls: Collection[Any]
-    limits: guard.Limits
-    replaces: bool
 
 
 class DailyJob(ExitStack):
@@ -71,12 +57,21 @@ class DailyJob(ExitStack):
     and `save`. Messages go out on leaving, once the lock has been let go.
     """
 
-    def __init__(self, path: StrPath, options: RunOptions, tell: Callable[[str], None]) -> None:
+    _monitor: Monitor  # from the start, unless the job `is_new`
+
+    def __init__(self, given: Given, tell: Callable[[str], None]) -> None:
         super().__init__()
-        self.path, self.options, self._tell = Path(path), options, tell
+        if given.get("join") == "order":
+            why = ", as row numbers start again in each run; join by id"
+            raise InputError(option("join", "order"), " cannot be used with ", option("state"), why)
+        if "as_of" in given:
+            why = " would leave later rows out for good, so it cannot be used with "
+            raise InputError(option("as_of"), why, option("state"))
+        self.path, self._given, self._tell = Path(given["state"]), given, tell
+        self.is_new = True
         self.predictions, self.labels = History(), History()
-        self._receivers = Receivers(options.urls)
-        self._monitor: Monitor | None = None
+        self._limits = guard.Limits.parse(value_of(given, "max_ahead"), given.get("max_gap"))
+        self._receivers = Receivers(several(given.get("notify")))
         self._spelling: State | None = None
         self._named: dict[str, list[str]] = {}
         self._freshness: Freshness | None = None
@@ -97,30 +92,29 @@ class DailyJob(ExitStack):
             self.push(opening.pop_all())
         return self
 
-    @property
-    def is_new(self) -> bool:
-        return self._monitor is None
-
-    def spelling(self, today: Spelling) -> Spelling:
-        """How to read the values: as before, but for what was given."""
-        if self._monitor is not None:
-            stored = spelling_from(self._spelling, MonitorControl(self._monitor).settings.timezone)
-            today = kept_spelling(stored, today, self.options.given)
-            self._check(*({n: str(vars(it)[n]) for n in _FIXED_SPELLING} for it in (stored, today)))
+    def spelling(self) -> Spelling:
+        """Return how to read the values: as before, but for what was given."""
+        if self.is_new:
+            today = Spelling().updated(self._given)
+        else:
+            stored = Spelling.from_state(self._spelling, self._control.settings.timezone)
+            today = stored.updated(self._given)
+            self._check(_fixed_part(stored), _fixed_part(today))
             for history in (self.predictions, self.labels):
                 label_words(history.label_words, today)
-        self._spelling = state_of_spelling(today)
+        self._spelling = today.to_state()
         return today
 
-    def check_columns(self, named: Fields, label_id: str | None, *, has_labels: bool) -> None:
+    def check_columns(self, named: Fields, *, has_labels: bool) -> None:
         """Refuse a column that is neither the one that is read, nor named as it was before.
 
         Further scores and segments, and a first model version, are read from now on.
         """
         self._add_columns(named)
-        today = as_options(named) | ({"label_id": [label_id]} if label_id else {})
-        read = as_options(self.predictions.fields or Fields())
-        of_labels = as_options(self.labels.fields or Fields())
+        label_id = self._given.get("label_id")
+        today = named.as_options() | ({"label_id": [label_id]} if label_id else {})
+        read = (self.predictions.fields or Fields()).as_options()
+        of_labels = (self.labels.fields or Fields()).as_options()
         read |= {name: of_labels[name] for name in _OF_LABELS if name in of_labels}
         read |= {"label_id": of_labels["id"]} if of_labels else {}
         for name, columns in today.items():
@@ -130,48 +124,40 @@ class DailyJob(ExitStack):
                 self._check({name: ", ".join(read.get(name, ())) or None}, {name: _shown(columns)})
         self._named = today | self._named
 
-    def for_first_labels(self, named: Fields, label_id: str | None) -> tuple[Fields, str | None]:
-        """Today's columns with the ids that were named before, which a first label file needs."""
-        own, theirs = (next(iter(self._named.get(name, ())), None) for name in ("id", "label_id"))
-        return replace(named, id=named.id or own), label_id or theirs
+    def ids_named(self) -> dict[str, Any]:
+        """Return the id columns that any run has named, which a first file of labels needs."""
+        return {name: self._named[name][0] for name in ("id", "label_id") if name in self._named}
 
-    def monitor(self, arguments: dict[str, Any]) -> Monitor:
-        """The stored monitor, under those of the arguments that were given, or a new one."""
-        if arguments.get("as_of") is not None:
-            raise InputError(
-                option("as_of"), " would leave later rows out for good, so it cannot be used with ",
-                option("state"),
-            )  # fmt: skip
-        given = self.options.given
-        if self._monitor is None:
-            if arguments.get("retention") is not None and "max_bins" not in given:
-                arguments = arguments | {"max_bins": MAX_BINS}
-            monitor = Monitor(**arguments)
-        else:
-            monitor = self._monitor
-        self._file.keep(monitor)
-        control, fields = MonitorControl(monitor), self.predictions.fields
-        if self._monitor is not None:
-            stored = control.settings
-            settings = kept_settings(stored, arguments, given)
-            is_report_only = isinstance(stored.every, Span) and isinstance(settings.every, Span)
-            if is_report_only and settings.every != stored.every:
-                assert isinstance(settings.every, Span)
-                self._every, settings = settings.every, replace(settings, every=stored.every)
-            names = (fields.score, fields.dimensions) if fields and self.predictions.added else ()
-            changes = control.change_settings(settings, *names, lead=self._lead, remedy=_REMEDY)
-            for change in changes:
-                self._tell(f"{self.path}: " + change.message)
-        self._before, self._counts_before = control.clocks, control.row_counts()
-        return monitor
+    def monitor(self, given: Given, defaults: Given) -> Monitor:
+        """Return the stored monitor under the given options, or a new one with these defaults."""
+        if self.is_new:
+            bounded = {"max_bins": STORED_BINS} if "retention" in given else {}
+            self._monitor = empty_monitor(MonitorSettings.of({**defaults, **bounded, **given}))
+        self._file.keep(self._monitor)
+        if not self.is_new:
+            self._change_settings(self._control.settings.updated(given))
+        self._before, self._counts_before = self._control.clocks, self._control.row_counts()
+        return self._monitor
 
-    def admit(self, monitor: Monitor, predictions: HeldFiles, labels: HeldFiles | None) -> None:
+    def _change_settings(self, settings: MonitorSettings) -> None:
+        """Go on under these settings. Another length of period holds for this report alone."""
+        every, fields = self._control.settings.every, self.predictions.fields
+        if isinstance(every, Span) and isinstance(settings.every, Span) and settings.every != every:
+            self._every, settings = settings.every, replace(settings, every=every)
+        names = (fields.score, fields.dimensions) if fields and self.predictions.added else ()
+        changes = self._control.change_settings(settings, *names, lead=self._lead, remedy=_REMEDY)
+        for change in changes:
+            self._tell(f"{self.path}: " + change.message)
+
+    def admit(self, predictions: HeldFiles, labels: HeldFiles | None, labels_until: Any) -> None:
         """Read this run's files, and hold their times against the stream's."""
+        control, limits, replaces = self._control, self._limits, bool(self._given.get("replace"))
+        if labels_until is not None:
+            limits.check_not_ahead(as_time(labels_until, control.settings.timezone), "labels_until")
         for files, history in ((predictions, self.predictions), (labels, self.labels)):
             if files:
-                with history.rereading(self.options.replaces):
+                with history.rereading(replaces):
                     files.hold(self.enter_context(TemporaryFile()), self._file.spill)  # noqa: SIM115
-        control, limits = MonitorControl(monitor), self.options.limits
         clocks, check = control.clocks, guard.TimeGuard(limits, in_order=False)
         idle = guard.now() - self._freshness.machine if self._freshness else 0
         stream = guard.Stream(clocks.newest, clocks.rows, control.settings.retention, idle)
@@ -185,16 +171,16 @@ class DailyJob(ExitStack):
         )
         for files in filter(None, (predictions, labels)):
             files.check_times("label_time", guard.TimeGuard(limits, in_order=False), stream)
-        if self.options.replaces:
+        if replaces:
             if not (predictions.fields.id or labels):
                 raise InputError(option("replace"), f" needs ids, and {self.path} has none")
             control.treat_repeats(replace=True)
             for table in labels.tables() if labels else ():
                 control.forget_labels(plain(table["id"]))
 
-    def check_ids(self, monitor: Monitor) -> None:
+    def check_ids(self) -> None:
         """Refuse the run if many of its rows were left out, as other rows hold their ids."""
-        rows, before = MonitorControl(monitor).row_counts(), self._counts_before
+        rows, before = self._control.row_counts(), self._counts_before
         reused, read = rows.reused - before.reused, rows.read - before.read
         if reused > MOST_SKIPPED * read:
             raise InputError(
@@ -205,37 +191,41 @@ class DailyJob(ExitStack):
                 option("id", ""),
             )  # fmt: skip
 
-    def report(self, monitor: Monitor, since: Any) -> Report:
+    def report(self, since: Any) -> Report:
         """Return the report, with its retired periods, and a finding if the rows are stale."""
-        control = MonitorControl(monitor)
+        control = self._control
         report = control.report(since, self._every)
         if not self._every:
             report = control.timeline().whole(report)
-        if stall := self._renewed(control).stall(guard.now(), control.clocks.latest):
+        if stall := self._renewed().stall(guard.now(), control.clocks.latest):
             report = replace(report, health=report.health.plus([stall]))
         return report
 
-    def save(self, monitor: Monitor, report: Report) -> None:
+    def save(self, report: Report) -> None:
         """Store the rows and, in the same transaction, the messages that they call for."""
-        control = MonitorControl(monitor)
         if self._receivers:
             self._outbox = self._outbox.after(report, self.path.name)
-        self.predictions.newest_time = min(self.predictions.newest_time, control.clocks.newest)
+        newest = self._control.clocks.newest
+        self.predictions.newest_time = min(self.predictions.newest_time, newest)
         job = {
             "spelling": self._spelling,
             "named": self._named,
             "predictions": self.predictions.to_state(),
             "labels": self.labels.to_state(),
             "outbox": self._outbox.to_state(),
-            "freshness": self._renewed(control)._asdict(),
+            "freshness": self._renewed()._asdict(),
         }
-        self._file.write_monitor(monitor)
+        self._file.write_monitor(self._monitor)
         self._file.commit(job)
         self._is_saved = True
 
-    def _renewed(self, control: MonitorControl) -> Freshness:
+    @property
+    def _control(self) -> MonitorControl:
+        return MonitorControl(self._monitor)
+
+    def _renewed(self) -> Freshness:
         """Return the freshness after this run. Only rows that move the clock on are new."""
-        clocks, before = control.clocks, self._before
+        clocks, before = self._control.clocks, self._before
         if self._freshness is None:
             return Freshness(guard.now(), clocks.latest, [])
         is_untimed = clocks.newest == NO_TIME
@@ -244,9 +234,9 @@ class DailyJob(ExitStack):
         return self._freshness
 
     def _load(self, monitor: Monitor, job: State | None) -> None:
-        self._monitor = monitor
+        self._monitor, self.is_new = monitor, False
         last_written = self.path.stat().st_mtime_ns // 1_000
-        self._freshness = Freshness(last_written, MonitorControl(monitor).clocks.latest, [])
+        self._freshness = Freshness(last_written, self._control.clocks.latest, [])
         if job is None:
             self._tell(
                 f"{self.path} was not written by " + option("state") + ", so it knows neither its "
@@ -262,9 +252,9 @@ class DailyJob(ExitStack):
     def _add_columns(self, named: Fields) -> None:
         if (read := self.predictions.fields) is None:
             return
-        today, new = as_options(named), read
-        for name in ("score", "segment", "model_version"):
-            before, given = as_options(read).get(name, []), today.get(name, [])
+        today, new = named.as_options(), read
+        for name in filter(today.get, names_that(Later.GROWS)):
+            before, given = read.as_options().get(name, []), today.get(name, [])
             is_same = given[: len(before)] in (before, self._named.get(name))
             if not (is_same and len(given) > len(before) and all(given)):
                 continue
@@ -316,7 +306,7 @@ class DailyJob(ExitStack):
 
     @contextmanager
     def _lock(self, suffix: str) -> Iterator[None]:
-        """A lock on an empty file beside the state."""
+        """Hold a lock on an empty file beside the state."""
         target = self.path.resolve()
         path = target.with_name(f".{target.name[:200]}.{suffix}")
         if not os.access(path if path.exists() else path.parent, os.W_OK):
@@ -328,6 +318,12 @@ class DailyJob(ExitStack):
                 raise InputError(f"{self.path} is in use by another run; try again when it ends")
         with closing(held):
             yield
+
+
+def _fixed_part(spelling: Spelling) -> dict[str, str]:
+    """Return what must not change. The rest of a spelling describes only the files at hand."""
+    fixed = names_that(Later.FIXED)
+    return {name: str(value) for name, value in vars(spelling).items() if name in fixed}
 
 
 def _shown(columns: list[str]) -> str:

@@ -1,0 +1,8 @@
+"""The one path of `evaluate`, a daily job and a backtest, from Python and from the command line.
+
+library    `se.evaluate` and `se.backtest`
+run        Run, which takes the options, reads the log into a monitor, and reports
+columns    which columns the options call for
+times      the times in options, read as those of the rows are
+job        DailyJob, the state that a run may carry on from
+"""
