@@ -31,7 +31,7 @@ from streameval.notify import Attempt, Outbox, Receivers
 from streameval.readers.fields import Fields, Spelling
 from streameval.readers.history import History, label_words
 from streameval.readers.text import plain
-from streameval.state import State, StrPath, lock
+from streameval.state import State, StrPath, from_state, lock, to_state
 from streameval.state.sqlite import LONGEST_WAIT, storage_errors
 from streameval.store import guard
 from streameval.store.file import StateFile
@@ -224,9 +224,9 @@ class DailyJob(ExitStack):
         job = {
             "spelling": self._spelling,
             "named": self._named,
-            "predictions": self.predictions.to_state(),
-            "labels": self.labels.to_state(),
-            "outbox": self._outbox.to_state(),
+            "predictions": to_state(self.predictions),
+            "labels": to_state(self.labels),
+            "outbox": to_state(self._outbox),
             "freshness": self._renewed(control)._asdict(),
         }
         self._file.write_monitor(monitor)
@@ -254,8 +254,9 @@ class DailyJob(ExitStack):
             )
             return
         self._spelling, self._named = job["spelling"], job["named"]
-        self.predictions, self.labels = map(History.from_state, (job["predictions"], job["labels"]))
-        self._outbox = Outbox.from_state(job["outbox"])
+        self.predictions = from_state(History, job["predictions"])
+        self.labels = from_state(History, job["labels"])
+        self._outbox = from_state(Outbox, job["outbox"])
         if job["freshness"]:
             self._freshness = Freshness(**job["freshness"])
 
@@ -290,10 +291,11 @@ class DailyJob(ExitStack):
             return
         with self._lock("sending"):
             with self._opened() as file:
-                outbox, attempts = Outbox.from_state(file.job and file.job["outbox"]), []
+                outbox = from_state(Outbox, file.job["outbox"]) if file.job else Outbox()
+            attempts = []
             for receiver in self._receivers:
                 due = outbox.due_to(receiver.fingerprint)
-                tried = list(receiver.deliver(due, self.path.name))
+                tried = list(receiver.deliver(due))
                 attempts += tried
                 if left := len(due) - sum(attempt.is_taken for attempt in tried):
                     self._tell(
@@ -303,8 +305,8 @@ class DailyJob(ExitStack):
             if self._after(attempts, outbox) != outbox:
                 with self._opened() as file:
                     if file.job:
-                        outbox = self._after(attempts, Outbox.from_state(file.job["outbox"]))
-                        file.commit(file.job | {"outbox": outbox.to_state()})
+                        outbox = self._after(attempts, from_state(Outbox, file.job["outbox"]))
+                        file.commit(file.job | {"outbox": to_state(outbox)})
 
     def _after(self, attempts: list[Attempt], outbox: Outbox) -> Outbox:
         return reduce(Outbox.crossed_off, attempts, outbox).for_only(self._receivers.fingerprints)

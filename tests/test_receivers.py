@@ -16,6 +16,7 @@ import streameval as se
 from streameval.notify import Outbox, Receivers, receivers
 from streameval.notify.messages import Notification, inert
 from streameval.notify.outbox import Unsent
+from streameval.state import from_state, to_state
 from tests.needs import need_module
 from tests.receiver import receiver
 
@@ -50,9 +51,9 @@ def outbox_of(*messages):
 
 def after_a_run(url, outbox):
     (only,) = Receivers([url])
-    attempts = only.deliver(outbox.due_to(only.fingerprint), "shop")
+    attempts = only.deliver(outbox.due_to(only.fingerprint))
     outbox = reduce(Outbox.crossed_off, attempts, outbox).for_only([only.fingerprint])
-    return Outbox.from_state(outbox.to_state())
+    return from_state(Outbox, to_state(outbox))
 
 
 @contextmanager

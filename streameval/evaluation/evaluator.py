@@ -22,9 +22,12 @@ from streameval.metrics.confusion import Confusion
 from streameval.metrics.cost import Cost
 from streameval.metrics.curve import Curve
 from streameval.metrics.point import OperatingPoint, as_fpr, as_recall, as_threshold, as_top
-from streameval.state import Saveable, State
+from streameval.state import Saveable, State, from_state, section, to_state
 
 T = TypeVar("T")
+
+
+section("evaluator", {"settings": Settings, "label_values": LabelRule, "view": View})
 
 
 class Evaluator(Saveable, kind="evaluator"):
@@ -327,14 +330,14 @@ class Evaluator(Saveable, kind="evaluator"):
     def __getstate__(self) -> State:
         return {
             "settings": self._view.settings.to_state(),
-            "label_values": self._rule.to_state(),
+            "label_values": to_state(self._rule),
             "view": self._view.to_state(),
         }
 
     def __setstate__(self, state: State) -> None:
         self._is_in_use = False
-        view = make_view(Settings.from_state(state["settings"]), state["view"])
-        self._attach(view, LabelRule.from_state(state["label_values"]))
+        view = make_view(Settings.from_state(state["settings"])).restored(state["view"])
+        self._attach(view, from_state(LabelRule, state["label_values"]))
 
     @exclusive
     def _lend_to(self, use: Callable[["Evaluator"], None]) -> None:

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from streameval.errors import InputError, InputTypeError, Message, keyword, native, refuse, show
 from streameval.evaluation.columns import as_array, is_missing, number_or_nan
 from streameval.metrics.numeric import Mask
-from streameval.state import State
+from streameval.state import Field, Form, saved
+from streameval.state.schema import Maybe
 
 UNKNOWN = -1  # the label of a row whose class is not known yet
 
@@ -69,6 +70,14 @@ def show_labels(values: Iterable[Any], limit: int = 60) -> str:
     return ", ".join(shown) or "none yet"
 
 
+_VALUES = Form(Maybe([str | int | float]), lambda values: values and sorted(values, key=repr))
+
+
+@saved(
+    positive=_VALUES,
+    negative=_VALUES,
+    learned_negative=Field("learned", tuple[str | int | float, ...]),  # one value or none
+)
 @dataclass(frozen=True)
 class LabelRule:
     """The values of each class. Reading gives a new rule, so a refused call teaches it nothing.
@@ -120,17 +129,6 @@ class LabelRule:
                 keyword("negative"),
             )
         return self if self.learned else other
-
-    def to_state(self) -> State:
-        return {
-            "positive": self.positive and sorted(self.positive, key=repr),
-            "negative": self.negative and sorted(self.negative, key=repr),
-            "learned_negative": list(self.learned),
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> "LabelRule":
-        return cls(state["positive"], state["negative"], tuple(state["learned_negative"]))
 
     def _look_up(self, array: NDArray[Any]) -> NDArray[np.int8]:
         """Return each value's class, or UNKNOWN if it is missing, or else _OTHER."""

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from streameval.metrics.numeric import Floats, Index
 from streameval.sketch.keys import bits_to_drop, score_keys
-from streameval.state import State
 
 Integers = NDArray[np.int64]
 
@@ -52,9 +51,6 @@ class ScoreTable(NamedTuple):
         """Return the table without the cells whose rows were all taken back."""
         held = self.sums[0] != 0
         return ScoreTable(self.level, self.keys[held], self.tags[held], self.sums[:, held])
-
-    def to_state(self) -> State:
-        return self._asdict()
 
 
 def ranks(values: Integers) -> tuple[Integers, Index]:

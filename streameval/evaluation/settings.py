@@ -15,13 +15,26 @@ from streameval.errors import (
 from streameval.evaluation.columns import number_or_nan
 from streameval.evaluation.times import Span, as_span
 from streameval.metrics.cost import Cost
-from streameval.state import State
+from streameval.state import State, saved_by_hand
+from streameval.state.schema import Maybe
 
 MAX_BINS = 2**20
 
 _UNIT_PRICES = Cost()
 
 
+SPAN = int | str | None  # a number of rows, or a duration such as "7d"
+
+SETTINGS = {
+    "threshold": float,
+    "cost": Maybe(dict.fromkeys(("fp", "fn", "tp", "tn"), float | str)),
+    "window": SPAN,
+    "half_life": SPAN,
+    "max_bins": int | None,
+}
+
+
+@saved_by_hand(SETTINGS)
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """An Evaluator's arguments as `parse` has checked them. Evaluator says what each means."""

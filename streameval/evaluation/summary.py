@@ -21,7 +21,8 @@ from streameval.metrics.curve import Curve
 from streameval.sketch.packed import PackedRows
 from streameval.sketch.sketch import ScoreSketch
 from streameval.sketch.sums import ONE, exact_sums, rounded_cells
-from streameval.state import State
+from streameval.state import Form, saved
+from streameval.state.schema import Maybe
 
 _ZEROS = [0] * 4
 
@@ -80,6 +81,11 @@ class Totals(NamedTuple):
         return confusion_of(rounded_cells(*self, factor))
 
 
+@saved(
+    cells="totals",
+    sealed_figures=Maybe(Form(dict, Snapshot.to_dict, Snapshot.from_dict)),
+    without=("settings", "fading"),
+)
 @dataclass(frozen=True, eq=False)
 class Summary:
     """The totals and the score sketch of some rows.
@@ -139,26 +145,6 @@ class Summary:
         confusion = self.totals.confusion(self.fading)
         prices, rules = self.settings.prices, self.settings.at
         return Snapshot.of(self.totals.rows, confusion, prices, self.bins(), rules)
-
-    def to_state(self) -> State:
-        rows, with_amount, weight, money = self.totals
-        return {
-            "cells": {
-                "rows": rows,
-                "rows_with_amount": with_amount,
-                "weight": weight,
-                "money": money,
-            },
-            "sketch": self.sketch.to_state(),
-            "sealed_figures": self.sealed_figures and self.sealed_figures.to_dict(),
-        }
-
-    @classmethod
-    def from_state(cls, state: State, settings: Settings) -> "Summary":
-        cells, sealed = state["cells"], state["sealed_figures"]
-        totals = Totals(cells["rows"], cells["rows_with_amount"], cells["weight"], cells["money"])
-        sketch = ScoreSketch.from_state(state["sketch"])
-        return cls(settings, sketch, totals, sealed_figures=sealed and Snapshot.from_dict(sealed))
 
 
 def _counts(cell: Any, sign: Any) -> list[int]:

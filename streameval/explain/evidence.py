@@ -16,17 +16,23 @@ from streameval.evaluation.rows import NO_SEGMENT, Rows
 from streameval.evaluation.times import NO_TIME
 from streameval.explain.traffic import Places, Traffic
 from streameval.metrics.numeric import Index
-from streameval.state import SavedNames, State
+from streameval.state import State, from_state, saved_by_hand, to_state
+from streameval.state.schema import F8, I1, I8, Maybe
 
 MOST_KEPT = 200_000  # rows; the oldest are let go first
 
 # The most steps in the traffic of all rows, and in that of one dimension.
 _STEPS_IN_ALL, _STEPS_BY_VALUE = 2**14, 2**7
 _MOST_PIECES = 256
-_SAVED_ROWS = SavedNames(
-    "row", "score", "label", "decision", "time", "label_time", "entity", "weight", "amount",
-    "segments",
-)  # fmt: skip
+_SAVED_COLUMNS = {
+    "row": I8,
+    "score": F8,
+    "label": I1,
+    "decision": I1,
+    **dict.fromkeys(("time", "label_time", "entity"), Maybe(I8)),
+    **dict.fromkeys(("weight", "amount"), Maybe(F8)),
+    "segments": Maybe(np.dtype("i2")),
+}
 
 
 class Kept(NamedTuple):
@@ -54,6 +60,16 @@ NOTHING = Kept(
 )
 
 
+@saved_by_hand(
+    {
+        "is_timed": bool | None,
+        "start": int,
+        "cut_by": str | None,
+        "rows": _SAVED_COLUMNS,
+        "ids": Maybe({"lengths": np.dtype("u2"), "text": bytes}),  # in UTF-8, end to end
+        "traffic": [Traffic],
+    }
+)
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """What a change is explained from. It is immutable: each method returns a new one.
@@ -87,7 +103,7 @@ class Evidence:
         """
         flagged = rows.flagged(self.threshold)
         chosen = np.arange(len(rows)) if restated else np.flatnonzero(flagged | (rows.label == 1))
-        saved_columns = replace(Rows(**_SAVED_ROWS.state_of(rows)), decision=flagged.view(np.int8))
+        saved_columns = replace(Rows(**_saved_columns(rows)), decision=flagged.view(np.int8))
         kept = Kept(saved_columns.take(chosen), ids and ids(chosen))
         is_timed = rows.time is not None if self.is_timed is None else self.is_timed
         pieces = (*self.pieces, kept) if len(chosen) else self.pieces
@@ -195,17 +211,13 @@ class Evidence:
             "is_timed": self.is_timed,
             "start": self.start,
             "cut_by": self.cut_by,
-            "rows": _SAVED_ROWS.state_of(rows),
+            "rows": _saved_columns(rows),
             "ids": None if ids is None else _packed(ids),
-            "traffic": [table.to_state() for table in self.traffic],
+            "traffic": [to_state(table) for table in self.traffic],
         }
 
-    def restored(self, state: State | None, rows: int, newest: int) -> Self:
-        """Return what was saved or, failing that, evidence that begins after `rows` rows."""
-        if state is None:
-            is_timed = newest != NO_TIME
-            start = newest + 1 if is_timed else rows
-            return replace(self, is_timed=is_timed, start=start, cut_by="release") if rows else self
+    def restored(self, state: State) -> Self:
+        """Return the saved evidence, under the settings of this empty one."""
         ids = state["ids"] and _unpacked(state["ids"])
         new = replace(
             self, is_timed=state["is_timed"], start=state["start"], cut_by=state["cut_by"]
@@ -213,8 +225,8 @@ class Evidence:
         traffic = zip(new._traffic(len(state["traffic"])), state["traffic"], strict=True)
         return replace(
             new,
-            pieces=(Kept(Rows(**_SAVED_ROWS.arguments(state["rows"])), ids),),
-            traffic=tuple(empty.restored(saved) for empty, saved in traffic),
+            pieces=(Kept(Rows(**state["rows"]), ids),),
+            traffic=tuple(from_state(empty, table) for empty, table in traffic),
         )
 
     def _traffic(self, count: int) -> list[Traffic]:
@@ -231,6 +243,10 @@ def _renumbered(rows: Rows, shift: int, codes: Sequence[NDArray[np.int16]]) -> R
         return rows
     columns = zip(codes, rows.segments.T, strict=True)
     return replace(rows, segments=np.stack([ours[theirs] for ours, theirs in columns], axis=1))
+
+
+def _saved_columns(rows: Rows) -> State:
+    return {name: getattr(rows, name) for name in _SAVED_COLUMNS}
 
 
 def _packed(ids: Any) -> State:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from streameval.evaluation.times import DAY, HOUR, SECOND
 from streameval.metrics.numeric import Floats
-from streameval.state import State
+from streameval.state import saved
 
 Places = NDArray[np.int64]
 
@@ -31,6 +31,7 @@ _SUB_DAY = (*(SECOND * seconds for seconds in (1, 5, 15, 60, 300, 900)), HOUR, 6
 _STEPS = (*(10**power for power in range(6)), *_SUB_DAY, *(DAY << power for power in range(20)))
 
 
+@saved(first_step="first", without=("most", "retention"))
 @dataclass(frozen=True, eq=False)
 class Traffic:
     """The weight of the rows by step and by code. It is immutable: a change gives a new one.
@@ -85,14 +86,6 @@ class Traffic:
         return np.asarray(
             self.weights.cumsum(0)[lines] - share_to_come[:, None] * self.weights[lines]
         )
-
-    def to_state(self) -> State:
-        held = {"step": self.step, "first_step": self.first, "extent": self.extent}
-        return held | {"weights": self.weights}
-
-    def restored(self, state: State) -> Self:
-        held = state["step"], state["first_step"], tuple(state["extent"]), state["weights"]
-        return type(self)(self.most, self.retention, *held)
 
     def _stretched(self, places: tuple[int, ...], width: int) -> Self:
         """Return a copy with room for these places and `width` codes, in longer steps if needed."""

@@ -10,7 +10,7 @@ from streameval.evaluation.snapshot import plain
 from streameval.evaluation.times import is_relative
 from streameval.judging.kinds import Kind, kind_named
 from streameval.judging.triangle import ALL_ROWS
-from streameval.state import State
+from streameval.state import Form, saved
 
 FOR_EVER = 2**62  # as a place
 DIGITS = 6  # more than the data can tell, and few enough to hide the order of the sums
@@ -74,6 +74,7 @@ class Scope(NamedTuple):
     segment: int = 0
 
 
+@saved(kind=Form(str, lambda kind: kind.name, kind_named))
 @dataclass(frozen=True, kw_only=True)
 class AlarmRecord:
     """An alarm as it is kept: by places, with no words, and in its kind's own values.
@@ -169,14 +170,6 @@ class AlarmRecord:
             end_time=None if self.end is None else time_of(self.end),
             ended_by=self.ended_by,
         )
-
-    def to_state(self) -> State:
-        return vars(self) | {"kind": self.kind.name, "scope": self.scope._asdict()}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        values: State = {"kind": kind_named(state["kind"]), "scope": Scope(**state["scope"])}
-        return replace(cls(**state | values), rows=tuple(state["rows"]))
 
 
 def _written(row: int, time: datetime | None) -> str:

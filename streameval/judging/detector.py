@@ -25,7 +25,7 @@ from streameval.judging.triangle import Triangle
 from streameval.judging.watch import Restart
 from streameval.metrics.numeric import Floats
 from streameval.sketch.kernel import kernel
-from streameval.state import Saveable, State
+from streameval.state import Saveable, State, from_state, saved, schema_of, section, to_state
 
 _SINGLE = np.dtype(
     [("score", "f8"), ("label", "i1"), ("weight", "f8"), ("time", "i8"), ("amount", "f8")]
@@ -34,6 +34,7 @@ _AMOUNT_IS_COST = np.tile([0.0, 1.0], (4, 1))  # as prices: each row's cost is k
 _LONGEST_UNJUDGED = DAY  # in a slow stream
 
 
+@saved(label_values="rule")
 @dataclass(eq=False)
 class _Progress:
     """All of a DriftDetector that changes: so many `rows` in a triangle, and the `singles` since.
@@ -56,6 +57,9 @@ class _Progress:
         log = kernel().Log()
         log.classes, log.clock = dict.fromkeys(self.classes, 0), microseconds
         self.check = log.check  # gives the time of a row that update_many is sure to accept
+
+
+section("detector", schema_of(_Progress) | {"sensitivity": Sensitivity})
 
 
 class DriftDetector(Saveable, kind="detector"):
@@ -210,29 +214,13 @@ class DriftDetector(Saveable, kind="detector"):
 
     def __getstate__(self) -> State:
         progress = self._flushed()
-        triangle = progress.triangle.to_state()
-        triangle["blocks"] = [piece.records()[0] for piece in progress.triangle.pieces()]
-        return {
-            "sensitivity": self._sensitivity.to_state(),
-            "label_values": progress.rule.to_state(),
-            "rows": progress.rows,
-            "priced_from": progress.priced_from,
-            "told": sorted(progress.told),
-            "triangle": triangle,
-            "judge": progress.judge.to_state(),
-        }
+        sensitivity, triangle = self._sensitivity.to_state(), progress.triangle.whole_state()
+        return dict(to_state(progress), sensitivity=sensitivity, triangle=triangle)
 
     def __setstate__(self, state: State) -> None:
         self._lock = threading.RLock()
         self._sensitivity, self._lookout = Sensitivity.from_state(state["sensitivity"]), Lookout()
-        self._progress = _Progress(
-            rule=LabelRule.from_state(state["label_values"]),
-            triangle=Triangle.from_state(state["triangle"], None),
-            judge=Judge.from_state(state["judge"]),
-            rows=state["rows"],
-            priced_from=state["priced_from"],
-            told=frozenset(state["told"]),
-        )
+        self._progress = from_state(_Progress(LabelRule()), state)
 
 
 def sensitivity_of(drift: bool | DriftDetector) -> Sensitivity | None:

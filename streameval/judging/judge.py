@@ -25,7 +25,6 @@ from streameval.judging.reading import Reading
 from streameval.judging.sensitivity import Sensitivity
 from streameval.judging.triangle import ALL_ROWS
 from streameval.judging.watch import Restart, Watch
-from streameval.state import State
 
 _SEGMENTS_SHARING = 100  # each segment has one part in so many of its dimension's false alarms
 
@@ -139,27 +138,6 @@ class Judge:
             records=tuple(records),
             acceptances=(*self.acceptances, *acceptances),
             fixed_until=max(self.fixed_until, fixed_until),
-        )
-
-    def to_state(self) -> State:
-        return vars(self) | {
-            "records": [record.to_state() for record in self.records],
-            "acceptances": [
-                accepted._asdict() | {"scope": accepted.scope._asdict()}
-                for accepted in self.acceptances
-            ],
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        return cls(
-            tuple(map(AlarmRecord.from_state, state["records"])),
-            tuple(
-                Acceptance(Scope(**saved["scope"]), saved["place"], saved["since"])
-                for saved in state["acceptances"]
-            ),
-            state["judged_until"],
-            state["fixed_until"],
         )
 
 

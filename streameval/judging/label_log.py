@@ -12,7 +12,6 @@ from streameval.evaluation.score_table import Integers, ranks
 from streameval.evaluation.times import DAY, HOUR, NO_TIME, SECOND
 from streameval.judging.scales import nowcast_scale_step
 from streameval.metrics.numeric import Floats, Mask
-from streameval.state import State
 
 _DAYS = (1, 2, 3, 7, 14, 21, 30, 45, 60, 90, 120, 180, 365)
 _AGES = np.array([SECOND, 60 * SECOND, HOUR, 6 * HOUR, *(days * DAY for days in _DAYS)])
@@ -145,10 +144,3 @@ class LabelLog:
             positives=int(counts.sum()),
             mature_only=mature_only,
         )
-
-    def to_state(self) -> State:
-        return {"arrivals": self.arrivals._asdict(), "ages": self.ages._asdict()}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        return cls(ByStep(**state["arrivals"]), ByStep(**state["ages"]))

@@ -8,13 +8,14 @@ from typing import Any
 from streameval.errors import InputError, InputTypeError, OptionError, option, show
 from streameval.evaluation.columns import number_or_nan
 from streameval.judging.kinds import KINDS, kind_named
-from streameval.state import State
+from streameval.state import State, saved_by_hand
 
 FALSE_ALARM_EVERY = 10_000_000
 
 _FEWEST_ROWS = 1_000
 
 
+@saved_by_hand({"false_alarm_every": float, "min_change": dict[str, float]})
 @dataclass(frozen=True)
 class Sensitivity:
     """How rare false alarms must be, and the smallest change of each kind that is worth one."""

@@ -15,6 +15,7 @@ counted, so the triangle outlives the retention.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -27,7 +28,7 @@ from streameval.judging.bands import Bands, band_keys
 from streameval.judging.cells import Block, Cells
 from streameval.judging.label_log import LabelLog
 from streameval.judging.scales import KEPT_RUNS, Scale, scales_of
-from streameval.state import Piece, State
+from streameval.state import Field, Piece, State, in_pieces, saved, to_state
 
 ALL_ROWS = -1  # in place of a dimension
 
@@ -45,6 +46,26 @@ class Table(NamedTuple):
     step: int
 
 
+class SavedBlock(NamedTuple):
+    """A block with its place in a triangle, which is saved as a piece of its own."""
+
+    table: Table
+    number: int
+    block: Block
+
+
+def _records(block: SavedBlock) -> list[State]:
+    return [to_state(block)]
+
+
+def _tables_of(blocks: list[SavedBlock]) -> dict[Table, dict[int, Block]]:
+    tables: dict[Table, dict[int, Block]] = {}
+    for table, number, block in blocks:
+        tables.setdefault(table, {})[number] = block
+    return tables
+
+
+@saved(blocks=Field("tables", in_pieces(list[SavedBlock], _tables_of)), without=("maturity",))
 @dataclass(frozen=True, eq=False)
 class Triangle:
     """The blocks of cells in each table. It is a value: a change gives a new one.
@@ -160,44 +181,14 @@ class Triangle:
     def pieces(self) -> Iterator[Piece]:
         for table, blocks in self.tables.items():
             for number, block in blocks.items():
-                record = table._asdict() | {"number": number} | vars(block)
+                records = partial(_records, SavedBlock(table, number, block))
                 name = f"block {(*table, number)}"
-                yield Piece(name, block, "blocks", [record].copy)
+                yield Piece(name, block, "blocks", records)
 
-    def to_state(self) -> State:
-        """Return all but the `pieces`."""
-        return {
-            "origin": self.origin,
-            "is_timed": self.is_timed,
-            "extent": self.extent,
-            "bands": [{"model": model} | bands._asdict() for model, bands in self.bands.items()],
-            "blocks": [],
-            "labels": self.labels.to_state(),
-            "begins": self.begins,
-            "inherited_step": self.inherited and self.inherited.step,
-        }
-
-    @classmethod
-    def from_state(cls, state: State, maturity: int | None) -> Self:
-        tables: dict[Table, dict[int, Block]] = {}
-        for saved in state["blocks"]:
-            blocks = tables.setdefault(Table(*(saved[name] for name in Table._fields)), {})
-            blocks[saved["number"]] = Block(
-                saved["level"], saved["first_step"], saved["keys"], saved["codes"], saved["sums"]
-            )
-        return cls(
-            origin=state["origin"],
-            maturity=maturity,
-            is_timed=state["is_timed"],
-            extent=tuple(state["extent"]),
-            bands={
-                saved["model"]: Bands(saved["level"], saved["keys"]) for saved in state["bands"]
-            },
-            tables=tables,
-            labels=LabelLog.from_state(state["labels"]),
-            begins=state["begins"],
-            inherited=state["inherited_step"] and Table(0, ALL_ROWS, state["inherited_step"]),
-        )
+    def whole_state(self) -> State:
+        """Return the saved state with its pieces in it."""
+        blocks = [record for piece in self.pieces() for record in piece.records()]
+        return dict(to_state(self), blocks=blocks)
 
     def _stretched(self, places: tuple[int, ...]) -> Self:
         """Return a copy that reaches over these places, which `_count` and `_store` may change."""

@@ -1,6 +1,7 @@
 """Migration: opening what any release has stored. No other part reads an earlier saved state.
 
     bytes -> format1.py -> format2.py -> today's schema
+                            +- gaps.py: the fields that were added since
                             +- alarms.py: the alarms that were stored
                             +- wild_times.py: the clocks that a wild time had moved
                             +- history.py: the nowcast's history, as cells of the triangle
@@ -10,6 +11,7 @@ folder.py has the rest of a service's folder.
 """
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from streameval.migration import format1, format2
 from streameval.state import State, conformed, opened, with_pieces
@@ -29,5 +31,5 @@ def read(data: bytes, source: str, pieces: Iterable[bytes] = ()) -> State:
         if version <= 1:
             contents = format1.translate(contents)
         if version <= 2:
-            contents = format2.translate(contents)
+            contents = format2.translate(contents, Path(source).name)
         return conformed(contents)

@@ -9,18 +9,20 @@ from numpy.typing import NDArray
 
 from streameval.evaluation.times import as_duration
 from streameval.judging import Alarm
-from streameval.state import State
-from streameval.state.schema import held_prediction
+from streameval.migration import format1
+from streameval.migration.gaps import fill_outbox, filled_settings
+from streameval.monitoring.ledger_records import held_prediction
+from streameval.state import opened, version_of
 
 Records = NDArray[np.void]
 
 
-def translated_facts(facts: dict[str, Any], version: int) -> dict[str, Any]:
-    """Return the facts of a journal of this format as today's."""
+def translated_facts(facts: dict[str, Any], version: int, name: str) -> dict[str, Any]:
+    """Return the facts of a journal of this format as today's. `name` is that of its folder."""
     if version <= 1:
         facts = _facts_of_format_1(facts)
-    if version <= 2 and (arrivals := facts.get("arrivals")):  # a day's longest pause, uncounted
-        arrivals["gaps"] = [[*gap, 1][:3] for gap in arrivals["gaps"]]
+    if version <= 2:
+        facts = _facts_of_format_2(facts, name)
     return facts
 
 
@@ -37,24 +39,42 @@ def logged_by_id(logged: Mapping[str, bool], alarms: Iterable[Alarm]) -> dict[st
 
 
 def widening_of_rows_on_hold(
-    monitor: State,
+    data: bytes, source: str
 ) -> tuple[np.dtype[np.void], Callable[[Records], Records]] | None:
     """Return the layout of a checkpoint's predictions and the way to today's, if they differ.
 
-    A table that was begun in format 1 has no room for the decisions of challengers.
+    `data` is the checkpoint's saved monitor. A table that was begun in format 1 has no room for the
+    decisions of challengers.
     """
-    models, dimensions = monitor["ledger"]["models"], len(monitor["breakdown"]["dimensions"])
-    if models < 2 or monitor["ledger"]["holds_challenger_decisions"]:
+    if version_of(data) > 2:
         return None
+    with opened(data, source) as (version, contents):
+        monitor = (format1.translate(contents) if version == 1 else contents)["monitor"]
+    models, dimensions = monitor["ledger"]["models"], len(monitor["breakdown"]["dimensions"])
+    if models < 2 or monitor["ledger"].get("holds_challenger_decisions"):
+        return None
+    layout = held_prediction(models, dimensions)
+    names = [name for name in layout.names or () if name != "challenger_decisions"]
 
     def widened(old: Records) -> Records:
-        new = np.empty(len(old), held_prediction(models, dimensions, models - 1))
+        new = np.empty(len(old), layout)
         new["challenger_decisions"] = -1
         for name in old.dtype.names or ():
             new[name] = old[name]
         return new
 
-    return held_prediction(models, dimensions, 0), widened
+    return np.dtype([(name, layout[name]) for name in names]), widened
+
+
+def _facts_of_format_2(facts: dict[str, Any], name: str) -> dict[str, Any]:
+    if arrivals := facts.get("arrivals"):  # each day had its longest pause, but no count
+        arrivals["gaps"] = [[*gap, 1][:3] for gap in arrivals["gaps"]]
+    if facts.get("settings"):
+        facts["settings"] = filled_settings(facts["settings"])
+    if outbox := facts.pop("outbox", None):
+        fill_outbox(outbox, name)
+        facts["outbox"] = outbox
+    return facts
 
 
 def _facts_of_format_1(old: dict[str, Any]) -> dict[str, Any]:

@@ -15,16 +15,23 @@ from streameval.judging.judge import Acceptance, Judge
 from streameval.judging.label_log import ByStep, LabelLog
 from streameval.judging.triangle import Triangle
 from streameval.migration.alarms import records_of
+from streameval.migration.gaps import fill_job, fill_monitor, fill_view
 from streameval.migration.history import inherited
 from streameval.migration.wild_times import repair
-from streameval.state import State
+from streameval.state import State, to_state
 
 
-def translate(contents: State) -> State:
-    """Return the contents in format 3. The given ones are changed on the way."""
-    for kind, translator in (("monitor", _monitor), ("detector", _detector)):
-        if contents.get(kind):
-            translator(contents[kind])
+def translate(contents: State, name: str) -> State:
+    """Return the contents of the file of this name in format 3. They are changed on the way."""
+    if evaluator := contents.get("evaluator"):
+        fill_view(evaluator["view"])
+    if monitor := contents.get("monitor"):
+        _monitor(monitor)
+        fill_monitor(monitor)
+    if detector := contents.get("detector"):
+        _detector(detector)
+    if job := contents.get("job"):
+        fill_job(job, name)
     return contents
 
 
@@ -36,8 +43,8 @@ def _detector(detector: State) -> None:
         times += [] if rows["time"] is None else rows["time"].tolist()
     triangle = _begun(Triangle(0, None), detector["rows"], times)
     records = list(records_of(stream, Scope(), None, None, is_timed=bool(triangle.is_timed)))
-    detector["triangle"] = triangle.to_state()
-    detector["judge"] = _judge(records, triangle).to_state()
+    detector["triangle"] = triangle.whole_state()
+    detector["judge"] = to_state(_judge(records, triangle))
     detector["told"] = [record.id for record in records]
     is_priced = any(record.kind.needs_cost for record in records)  # or else a new row will tell
     detector["priced_from"] = triangle.begins if is_priced else FOR_EVER
@@ -58,15 +65,14 @@ def _monitor(monitor: State) -> None:
         triangle, is_reference = inherited(triangle, history, monitor)
         if not is_reference:  # as this is before every alarm, it ends none
             judge = replace(judge, acceptances=(Acceptance(Scope(), NO_TIME, triangle.begins),))
-    blocks = [record for piece in triangle.pieces() for record in piece.records()]
-    monitor["triangle"] = triangle.to_state() | {"blocks": blocks}
-    monitor["judge"] = judge.to_state()
+    monitor["triangle"] = triangle.whole_state()
+    monitor["judge"] = to_state(judge)
     monitor.pop("score_sample", None)
 
 
 def _make_room_for_decisions(ledger: State) -> None:
     """Give the rows on hold their challengers' decisions. For those on disk, see folder.py."""
-    ledger.setdefault("holds_challenger_decisions", False)
+    ledger.pop("holds_challenger_decisions", None)
     for run in ledger["predictions"] if ledger["models"] > 1 else ():
         if run.get("challenger_decisions") is None:
             run["challenger_decisions"] = np.full((1, ledger["models"] - 1), -1, np.int8)

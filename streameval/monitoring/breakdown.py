@@ -18,7 +18,7 @@ from streameval.monitoring.ids import Ids
 from streameval.monitoring.periods import Periods
 from streameval.monitoring.report import Model, Part
 from streameval.monitoring.settings import MonitorSettings
-from streameval.state import Piece, State
+from streameval.state import Field, Piece, saved
 
 UNNAMED = "score"  # the model of a bare score column
 
@@ -27,6 +27,16 @@ _MOST_BUFFERED = 2**16  # rows; enough to spread the fixed cost of a call to eac
 _ROWS_PER_CALL = 64  # the room that a call takes in the buffer, beyond that of its rows
 
 
+@saved(
+    models=tuple[str, ...],
+    groups=Groups,
+    unpaired_rows=Field("groups.unpaired", [[int]]),
+    dimensions=Dimensions,
+    periods=Periods | None,
+    version_starts=dict[int, int],
+    evidence=Evidence,
+    paired_sample=Field("_sample", PairedSample | None),
+)
 class Breakdown:
     """A monitor's rows by model, period and segment.
 
@@ -98,7 +108,7 @@ class Breakdown:
         """Take further models and dimensions. Returns the new place of each earlier dimension."""
         assert not self._buffered, "flush first"
         if len(models) > len(self.models):
-            self._sample = self._sample or PairedSample(len(models))
+            self._sample = self._sample or PairedSample.empty(len(models))
             self._sample.widen(len(models))
             self.groups.widen(range(len(self.models), len(models)))
             self.models = models
@@ -201,38 +211,9 @@ class Breakdown:
     def pieces(self) -> list[Piece]:
         return [*self.groups.pieces(), *(self.periods.pieces() if self.periods else ())]
 
-    def to_state(self, newest: int) -> State:
-        """Without the `pieces`."""
-        assert not self._buffered, "flush first"
-        return {
-            "models": self.models,
-            "groups": [],
-            "dimensions": [dimension.to_state() for dimension in self.dimensions],
-            "periods": self.periods and self.periods.to_state(),
-            "unpaired_rows": self.groups.unpaired,
-            "version_starts": [{"value": c, "time": t} for c, t in self.version_starts.items()],
-            "evidence": self.evidence.settled(newest).to_state(),
-            "paired_sample": self._sample and self._sample.to_state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: State, settings: MonitorSettings, rows: int, newest: int) -> Self:
-        """Of a monitor with so many `rows`, whose newest has this time."""
-        new, models = cls(settings), len(state["models"])
-        if models:
-            new._name_models(tuple(state["models"]))
-        new.groups.restore(state["groups"], state["unpaired_rows"])
-        new.dimensions.restore(state["dimensions"], is_settled=rows > 0)
-        new.evidence = new.evidence.restored(state["evidence"], rows, newest)
-        new.version_starts = {it["value"]: it["time"] for it in state["version_starts"]}
-        new.periods = state["periods"] and Periods.from_state(state["periods"], settings)
-        if state["paired_sample"]:
-            new._sample = PairedSample.from_state(state["paired_sample"], models)
-        return new
-
     def _name_models(self, models: tuple[str, ...]) -> None:
         self.models = models
-        self._sample = PairedSample(len(models)) if len(models) > 1 else None
+        self._sample = PairedSample.empty(len(models)) if len(models) > 1 else None
 
     def _see_version(self, code: int, time: int) -> None:
         self.version_starts[code] = min(self.version_starts.get(code, time), time)

@@ -6,7 +6,6 @@ import numpy as np
 
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, Times
-from streameval.state import State
 
 
 @dataclass
@@ -41,14 +40,3 @@ class LabelClock:
 
     def merge(self, other: "LabelClock") -> None:
         vars(self).update({name: max(getattr(self, name), t) for name, t in vars(other).items()})
-
-    def to_state(self) -> State:
-        return {
-            "declared": self.declared,
-            "newest_label": self.newest_label,
-            "newest_labelled_row": self.newest_labelled_row,
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> "LabelClock":
-        return cls(state["declared"], state["newest_label"], state["newest_labelled_row"])

@@ -29,7 +29,7 @@ from streameval.metrics.delong import Clustering, clustered_interval
 from streameval.metrics.numeric import Floats
 from streameval.sketch.keys import bits_to_drop, score_keys
 from streameval.sketch.packed import FIRST_TIME
-from streameval.state import State
+from streameval.state import Field, saved, saved_as
 
 _MOST_KEYS, _SEALED_KEYS = 1_024, 32
 _ENTITY_CLUSTERS = 64
@@ -38,6 +38,7 @@ _FEWEST_CLUSTERS = 5  # fewer show too little, as when every row of a day bears 
 _MOST_PENDING = 16
 
 
+@saved(table="cells")
 class _Table(NamedTuple):
     """Positives' rows, weight and squared weight. A tag below 0 is a cluster of entities, and any
     other is a block of 2**time_bits microseconds."""
@@ -82,6 +83,14 @@ class Placements(NamedTuple):
         return Clustering(clustered / variance, count - 1) if is_more else None
 
 
+_AS_ONE_TABLE = saved_as(
+    _Table | None,
+    lambda tables: _Table.joined(tables) if tables else None,
+    lambda table: (table,) if table else (),
+)
+
+
+@saved(clusters=Field("tables", _AS_ONE_TABLE))
 @dataclass(frozen=True, eq=False)
 class ClusteredSummary(Summary):
     """A Summary whose ROC-AUC interval allows for clusters, if every positive is in one."""
@@ -145,20 +154,9 @@ class ClusteredSummary(Summary):
             )
             return Placements(left_out, float(squares @ gaps**2 / (total**2 - squares.sum())))
 
-    def to_state(self) -> State:
-        table = _Table.joined(self.tables) if self.tables else None
-        saved = table and {"time_bits": table.time_bits, "table": table.cells.to_state()}
-        return super().to_state() | {"clusters": saved}
-
     @classmethod
     def empty(cls, settings: Settings) -> Self:
         return cls._of(Summary.empty(settings), ())
-
-    @classmethod
-    def from_state(cls, state: State, settings: Settings) -> Self:
-        saved = state["clusters"]
-        tables = (_Table(saved["time_bits"], ScoreTable(**saved["table"])),) if saved else ()
-        return cls._of(Summary.from_state(state, settings), tables)
 
     @classmethod
     def _of(cls, summary: Summary, tables: tuple[_Table, ...]) -> Self:

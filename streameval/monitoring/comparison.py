@@ -6,6 +6,8 @@ of each row, which a summary does not have, so its spread comes from a bounded s
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +20,7 @@ from streameval.metrics.numeric import Floats, Mask
 from streameval.monitoring.clusters import ClusteredSummary
 from streameval.monitoring.ids import Hashes, scramble
 from streameval.monitoring.report import Difference, EqualAlerts
-from streameval.state import State
+from streameval.state import saved
 
 SAMPLE_ROWS = 20_000
 
@@ -26,6 +28,8 @@ _WEIGHT, _AMOUNT, _TIME, _ENTITY = range(-4, 0)  # a sampled row's values after 
 _CLUSTERS = 32
 
 
+@saved(highest_key="limit")
+@dataclass(eq=False)
 class _Stratum:
     """Every row of one class whose hash is at most `limit`: a bottom-k sample.
 
@@ -33,10 +37,13 @@ class _Stratum:
     are kept, so that this is still so after some have moved to the other class.
     """
 
-    def __init__(self, models: int) -> None:
-        self.limit = 2**64 - 1
-        self.keys: Hashes = np.empty(0, np.uint64)
-        self.values: Floats = np.empty((0, models - _WEIGHT))
+    keys: Hashes
+    values: Floats  # for each row, every model's score and then the four values named above
+    limit: int = 2**64 - 1
+
+    @classmethod
+    def empty(cls, models: int) -> Self:
+        return cls(np.empty(0, np.uint64), np.empty((0, models - _WEIGHT)))
 
     def add(self, keys: Hashes, values: Floats) -> None:
         self.keys = np.concatenate([self.keys, keys])
@@ -55,11 +62,20 @@ class _Stratum:
         return self.values[np.argsort(self.keys)[:SAMPLE_ROWS]]
 
 
+@dataclass(frozen=True, eq=False)
 class PairedSample:
     """A sample of each class's rows, with every model's score."""
 
-    def __init__(self, models: int) -> None:
-        self._strata = [_Stratum(models), _Stratum(models)]  # negatives, positives
+    negatives: _Stratum
+    positives: _Stratum
+
+    @classmethod
+    def empty(cls, models: int) -> Self:
+        return cls(_Stratum.empty(models), _Stratum.empty(models))
+
+    @property
+    def _strata(self) -> tuple[_Stratum, _Stratum]:
+        return self.negatives, self.positives
 
     def add(self, rows: Rows) -> None:
         for stratum, keys, chosen in self._chosen(rows):
@@ -141,20 +157,6 @@ class PairedSample:
             **vars(point), champion=champion, cost_difference=gap,
             cost_difference_interval=(gap - margin, gap + margin), mature_only=until is not None,
         )  # fmt: skip
-
-    def to_state(self) -> list[State]:
-        return [
-            {"highest_key": it.limit, "keys": it.keys, "values": it.values} for it in self._strata
-        ]
-
-    @classmethod
-    def from_state(cls, state: list[State], models: int) -> "PairedSample":
-        sample = cls(models)
-        for it, saved in zip(sample._strata, state, strict=True):
-            it.limit, it.keys, values = saved["highest_key"], saved["keys"], saved["values"]
-            lacking = it.values.shape[1] - values.shape[1]
-            it.values = np.pad(values, [(0, 0), (0, lacking)], constant_values=np.nan)
-        return sample
 
     def _sample(self, model: int) -> tuple[Floats, Mask]:
         """The values of the sampled rows that a model scored, and which are positive."""

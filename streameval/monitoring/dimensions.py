@@ -15,7 +15,7 @@ from streameval.errors import InputError, OptionError, keyword, option
 from streameval.evaluation.rows import NO_SEGMENT, Rows
 from streameval.metrics.numeric import Floats
 from streameval.monitoring.ids import Text
-from streameval.state import State
+from streameval.state import Field, Form, State, from_state, saved, saved_by_hand, to_state
 
 OTHERS = -2  # as a code: all the values that have no figures of their own, or no code
 MISSING = "(missing)"
@@ -30,6 +30,16 @@ Codes = NDArray[np.int16]
 _NUMBER = r"-?\d{1,18}(?:\.\d{1,18})?"
 
 
+def _numbered(values: list[str]) -> dict[str, int]:
+    return {value: code for code, value in enumerate(values)}
+
+
+@saved(
+    name=Name,
+    values=Field("_codes", Form([str], list, _numbered)),
+    joined_to_others=Field("_joined_to_others", set[int]),
+    has_uncoded=Field("_has_uncoded", bool),
+)
 class Dimension:
     """One such column, such as the channel.
 
@@ -86,22 +96,6 @@ class Dimension:
         self._has_uncoded |= other._has_uncoded
         return np.append(codes, np.array([OTHERS, NO_SEGMENT], np.int16))
 
-    def to_state(self) -> State:
-        return {
-            "name": self.name,
-            "values": self.values,
-            "joined_to_others": sorted(self._joined_to_others),
-            "has_uncoded": self._has_uncoded,
-        }
-
-    @classmethod
-    def from_state(cls, state: State, most: int) -> Self:
-        dimension = cls(state["name"], most)
-        dimension._codes = {value: code for code, value in enumerate(state["values"])}
-        dimension._joined_to_others = set(state["joined_to_others"])
-        dimension._has_uncoded = state["has_uncoded"]
-        return dimension
-
     def _code(self, value: str) -> int:
         if value not in self._codes and len(self._codes) >= MOST_VALUES:
             self._has_uncoded = True
@@ -109,6 +103,7 @@ class Dimension:
         return self._codes.setdefault(value, len(self._codes))
 
 
+@saved_by_hand([Dimension])
 class Dimensions:
     """A monitor's dimensions, in the order of the columns of `Rows.segments`.
 
@@ -213,9 +208,13 @@ class Dimensions:
         self.settle(other.names)
         return [ours.merge(theirs) for ours, theirs in zip(self, other, strict=True)]
 
-    def restore(self, state: list[State], *, is_settled: bool) -> None:
-        self.all = [Dimension.from_state(saved, self._most) for saved in state]
-        self.is_settled = is_settled or len(state) > 1 or self.first.is_used
+    def to_state(self) -> list[State]:
+        return [to_state(dimension) for dimension in self.all]
+
+    def restored(self, state: list[State]) -> Self:
+        self.all = [from_state(Dimension(UNNAMED, self._most), record) for record in state]
+        self.is_settled = len(state) > 1 or self.first.is_used
+        return self
 
     @property
     def _has_one(self) -> bool:

@@ -10,22 +10,37 @@ import numpy as np
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, Times
-from streameval.evaluation.views import make_view
-from streameval.explain import Explainer
-from streameval.judging.judge import Acceptance
+from streameval.evaluation.views import View, make_view
+from streameval.explain import Evidence, Explainer
+from streameval.judging.judge import Acceptance, Judge
+from streameval.judging.triangle import SavedBlock, Triangle
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.breakdown import Breakdown
-from streameval.monitoring.changes import Changes, Setup
+from streameval.monitoring.changes import Change, Changes, Setup
 from streameval.monitoring.clock import LabelClock
+from streameval.monitoring.groups import SAVED_GROUP
 from streameval.monitoring.ids import Ids
 from streameval.monitoring.intake import Labels, Predictions
 from streameval.monitoring.judging import Judging
 from streameval.monitoring.ledger import Ledger, Restatement
+from streameval.monitoring.periods import SAVED_PERIOD
 from streameval.monitoring.recent_counts import RecentCounts
 from streameval.monitoring.report import RowCounts
 from streameval.monitoring.settings import MonitorSettings
 from streameval.monitoring.trace import Trace
-from streameval.state import Piece, State, with_pieces
+from streameval.state import (
+    Field,
+    Piece,
+    State,
+    counts_of,
+    from_state,
+    saved,
+    saved_as,
+    section,
+    to_state,
+    with_pieces,
+)
+from streameval.state.schema import Default
 
 
 class Screened(NamedTuple):
@@ -40,6 +55,26 @@ class Screened(NamedTuple):
     reused: Times  # the times of those that are other rows than the ones that hold their ids
 
 
+@saved(
+    settings=MonitorSettings,
+    changes=saved_as(tuple[Change, ...], lambda changes: changes.all, Changes),
+    label_values=Field("rule", LabelRule),
+    rows=int,
+    counts=counts_of(
+        *("read", "zero_weight", "repeated", "too_late", "after_as_of", "invalid", "silent"),
+        *("labels_read", "labels_too_late", "labels_empty", "labels_after_as_of"),
+        *("labels_invalid", "undated", "negatives_read", "cut_short", "reused", "replaced"),
+    ),
+    recent_predictions=Field("recent", RecentCounts),
+    label_clock=Field("clock", LabelClock),
+    ledger=Ledger,
+    breakdown=Breakdown,
+    window=View | None,
+    trace=Trace | None,
+    triangle=Field("judging.triangle", Triangle),
+    judge=Field("judging.judge", Judge),
+    lost_in_merge=list[str],
+)
 class Engine:
     """Everything that a Monitor holds. `rows` is how many predictions it has accepted.
 
@@ -236,9 +271,8 @@ class Engine:
         return self.breakdown
 
     def explainer(self) -> Explainer:
-        breakdown, settings = self.flush(), self.settings
-        evidence = breakdown.evidence = breakdown.evidence.settled(self.ledger.newest)
-        values = {dimension.name: dimension.values for dimension in breakdown.dimensions}
+        evidence, settings = self._settled_evidence(), self.settings
+        values = {dimension.name: dimension.values for dimension in self.breakdown.dimensions}
         breaks = self.changes.for_explanations(list(values), is_timed=bool(evidence.is_timed))
         return Explainer(
             evidence, values, settings.prices, settings.timezone, self.clock.dated, breaks
@@ -290,51 +324,24 @@ class Engine:
         return [*self.breakdown.pieces(), *self.judging.triangle.pieces()]
 
     def state_without_pieces(self) -> State:
-        """All but the `pieces`, which a service writes only when they have changed."""
-        return {
-            "settings": self.settings.to_state(),
-            "changes": self.changes.to_state(),
-            "label_values": self.rule.to_state(),
-            "rows": self.rows,
-            "counts": dict(self.counts),
-            "recent_predictions": self.recent.to_state(),
-            "recent_labels": self.ledger.recent.to_state(),
-            "label_clock": self.clock.to_state(),
-            "ledger": self.ledger.to_state(),
-            "breakdown": self.flush().to_state(self.ledger.newest),
-            "window": self.window and self.window.to_state(),
-            "trace": self.trace and self.trace.to_state(),
-            **self.judging.to_state(),
-            "lost_in_merge": self.lost_in_merge,
-        }
+        """Return the state without its `pieces`, which a store writes only when they change."""
+        self._settled_evidence()
+        state: State = to_state(self)
+        return state
 
     @classmethod
     def from_state(cls, state: State) -> "Engine":
-        settings = MonitorSettings.from_state(state["settings"])
-        engine = cls(settings, LabelRule.from_state(state["label_values"]))
-        engine.rows, engine.counts = state["rows"], Counter(state["counts"])
-        engine.clock = LabelClock.from_state(state["label_clock"])
-        engine.changes = Changes.from_state(state["changes"])
-        engine.ledger.restore(state["ledger"])
-        extent = engine.rows, engine.ledger.newest
-        engine.breakdown = Breakdown.from_state(state["breakdown"], settings, *extent)
+        empty = cls(MonitorSettings.from_state(state["settings"]), LabelRule())
+        engine = from_state(empty, state)
+        engine.breakdown.dimensions.is_settled |= engine.rows > 0
         engine.ledger.dimensions = len(engine.breakdown.dimensions.all)
-        engine.window = state["window"] and make_view(settings, state["window"])
-        engine.trace = state["trace"] and Trace(settings, state["trace"])
-        engine.judging = Judging.from_state(state, settings)
-        engine.lost_in_merge = list(state["lost_in_merge"])
-        rows = engine.row_counts()
-        engine.recent = RecentCounts.from_state(
-            state["recent_predictions"],
-            read=rows.read,
-            invalid=rows.invalid,
-            too_late=rows.too_late,
-        )
-        engine.ledger.recent = RecentCounts.from_state(
-            state["recent_labels"], read=rows.labels_read, invalid=rows.labels_invalid,
-            too_late=rows.labels_too_late, unmatched=rows.labels_waiting + rows.labels_orphaned,
-        )  # fmt: skip
         return engine
+
+    def _settled_evidence(self) -> Evidence:
+        """Flush the breakdown, and return its evidence without the rows that it need not keep."""
+        breakdown = self.flush()
+        breakdown.evidence = breakdown.evidence.settled(self.ledger.newest)
+        return breakdown.evidence
 
     def _cut_short(self, other: "Engine") -> int:
         """Rows that the other's label clock would make mature while some here lack labels."""
@@ -404,3 +411,14 @@ class Engine:
     def _move_on(self) -> None:
         if self.breakdown.is_due:
             self.flush()
+
+
+section("monitor", Engine)
+section(
+    "piece",
+    {
+        "groups": Default([SAVED_GROUP], []),
+        "periods": Default([SAVED_PERIOD], []),
+        "blocks": Default([SavedBlock], []),
+    },
+)

@@ -13,7 +13,7 @@ from streameval.monitoring.clusters import ClusteredSummary
 from streameval.monitoring.report import Part
 from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.sketch.two_cores import on_two_cores
-from streameval.state import Piece, State
+from streameval.state import Piece, State, from_state, saved_by_hand, schema_of, to_state
 
 MATURE: Final = "mature"  # as a period: all the mature ones together
 
@@ -146,12 +146,25 @@ class Summaries:
     def to_state(self, group: Group) -> list[State]:
         own = {0: self.champion} | self.challengers
         return [
-            group._asdict() | {"model": model, "is_paired": is_paired, "summary": one.to_state()}
+            to_state(group)
+            | {
+                "model": model,
+                "is_paired": is_paired,
+                "summary": to_state(summary, ClusteredSummary),
+            }
             for is_paired, models in ((False, own), (True, self.paired))
-            for model, one in models.items()
+            for model, summary in models.items()
         ]
 
 
+SAVED_GROUP = schema_of(Group) | {
+    "model": int,
+    "is_paired": bool,  # then the summary is the champion's, on the rows of this model
+    "summary": ClusteredSummary,
+}
+
+
+@saved_by_hand([SAVED_GROUP])
 class Groups:
     """The Summaries of each Group that has had rows.
 
@@ -175,7 +188,7 @@ class Groups:
     def __getitem__(self, group: Group) -> Summaries:
         """The group's summaries, which are empty if it has had no rows."""
         summaries = self.of_period(group.period).get(group)
-        return summaries or Summaries(ClusteredSummary.empty(self._settings_of(group)))
+        return summaries or Summaries(self._empty(group))
 
     def of_period(self, period: PeriodKey) -> dict[Group, Summaries]:
         return self._by_period.get(period, {})
@@ -244,22 +257,26 @@ class Groups:
         def whole(group: Group) -> Summaries:
             groups = Groups(self._settings)
             groups._period_settings = self._period_settings
-            groups.restore(read(_name(group)), [])
-            return groups[group]
+            return groups.restored(read(_name(group)))[group]
 
         for groups in self._by_period.values():
             for group in (group for group in list(groups) if _name(group) in names):
                 groups[group] = groups[group].on_disk(cache(partial(whole, group)))
 
-    def restore(self, state: list[State], unpaired: list[list[int]]) -> None:
-        for saved in sorted(state, key=lambda saved: saved["model"]):
-            group = Group(saved["period"], saved["dimension"], saved["value"])
-            summary = ClusteredSummary.from_state(saved["summary"], self._settings_of(group))
+    def to_state(self) -> list[State]:
+        """Return no records, as every group is one of the `pieces`."""
+        return []
+
+    def restored(self, state: list[State]) -> Self:
+        for record in sorted(state, key=lambda record: record["model"]):  # the champion first
+            group = from_state(Group, record)
+            summary = from_state(self._empty(group), record["summary"])
             groups = self._by_period.setdefault(group.period, {})
-            it = groups.setdefault(group, Summaries(summary))
-            if saved["model"]:
-                (it.paired if saved["is_paired"] else it.challengers)[saved["model"]] = summary
-        self.unpaired = unpaired
+            summaries = groups.setdefault(group, Summaries(summary))
+            if record["model"]:
+                models = summaries.paired if record["is_paired"] else summaries.challengers
+                models[record["model"]] = summary
+        return self
 
     def _change(
         self, periods: Iterable[PeriodKey], change: Callable[[Summaries], Summaries]
@@ -287,8 +304,9 @@ class Groups:
                     if value != NO_SEGMENT:
                         yield Group(None, dimension, value), rows.take(part)
 
-    def _settings_of(self, group: Group) -> MonitorSettings:
-        return self._settings if group.period is None else self._period_settings
+    def _empty(self, group: Group) -> ClusteredSummary:
+        settings = self._settings if group.period is None else self._period_settings
+        return ClusteredSummary.empty(settings)
 
     def _merge(self, period: PeriodKey, more: list[tuple[Group, Summaries]]) -> None:
         """What comes to an empty group keeps its seal, unless it is among the mature."""

@@ -15,7 +15,6 @@ from streameval.judging.reading import Reading
 from streameval.judging.standing import Window, newest_windows
 from streameval.judging.triangle import Triangle
 from streameval.monitoring.settings import MonitorSettings
-from streameval.state import State
 
 _MOST_WAITING = 2**17  # rows; enough to spread the fixed cost of a change to the triangle
 _ROWS_PER_CALL = 64  # the room that a call takes while it waits, beyond that of its rows
@@ -59,6 +58,10 @@ class Judging:
             self._counted = _Counted(triangle, [])
         return triangle
 
+    @triangle.setter
+    def triangle(self, triangle: Triangle) -> None:
+        self._counted = _Counted(triangle, [])
+
     def add(self, rows: Rows, places: Times) -> None:
         """Count new rows, which are at these places."""
         self._count(rows, places)
@@ -92,7 +95,7 @@ class Judging:
 
     def widen(self, places: Sequence[int]) -> None:
         """Move each dimension to its new place."""
-        self._counted = _Counted(self.triangle.widened(places), [])
+        self.triangle = self.triangle.widened(places)
 
     def merge(self, other: Self, rows: int, codes: Sequence[NDArray[np.int16]]) -> None:
         """Take the other's rows as coming after our `rows`, given our code at each of its own."""
@@ -103,18 +106,7 @@ class Judging:
             for side in (self, other)
         )
         self.judge = ours.merged(theirs, 0 if triangle.is_timed else rows, rows, codes)
-        self._counted, self._heard = _Counted(triangle, []), Heard()
-
-    def to_state(self) -> State:
-        """Return all but the triangle's pieces."""
-        return {"triangle": self.triangle.to_state(), "judge": self.judge.to_state()}
-
-    @classmethod
-    def from_state(cls, state: State, settings: MonitorSettings) -> Self:
-        judging = cls(settings)
-        judging.judge = Judge.from_state(state["judge"])
-        judging._counted = _Counted(Triangle.from_state(state["triangle"], settings.maturity), [])
-        return judging
+        self.triangle, self._heard = triangle, Heard()
 
     def _count(self, rows: Rows, changed_places: Times) -> None:
         triangle, waiting, size = self._counted

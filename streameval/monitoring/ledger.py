@@ -30,10 +30,10 @@ from streameval.evaluation.rows import ABSENT, Rows
 from streameval.evaluation.times import NO_TIME, SECOND, Times
 from streameval.metrics.numeric import Index, Mask
 from streameval.monitoring.ids import Ids
+from streameval.monitoring.ledger_records import WAITING_LABEL, held_prediction, saved_table
 from streameval.monitoring.ledger_table import Layout, LedgerTable, MemoryTable, Records
 from streameval.monitoring.recent_counts import RecentCounts
-from streameval.state import State
-from streameval.state.schema import WAITING_LABEL, held_prediction
+from streameval.state import Field, counts_of, saved
 
 # The time of a label that was given apart, with none. It outranks one given with its prediction.
 UNDATED = NO_TIME + 1
@@ -74,6 +74,19 @@ class StillWaiting(InputError):
         )
 
 
+@saved(
+    newest_time=Field("newest", int),
+    models=int,
+    expires=bool,
+    given_up=Field("_given_up", int),  # rows and labels whose ids were forgotten while they waited
+    counts=counts_of(
+        *("pending", "labels_matched", "labels_repeated", "labels_overruled", "labels_waiting"),
+        *("labels_orphaned", "labels_too_late"),
+    ),
+    recent_labels=Field("recent", RecentCounts),
+    predictions=saved_table(held_prediction(2, 1), optional=("challenger_decisions",)),
+    waiting_labels=Field("waiting", saved_table(WAITING_LABEL)),
+)
 class Ledger:
     """The predictions that a label may still restate, and the labels that came early.
 
@@ -90,7 +103,7 @@ class Ledger:
         self.models = 0  # how many scores a record has, once one has been held
         self.dimensions = 1  # and how many segments
         self.counts: Counter[str] = Counter()
-        self.recent = RecentCounts()  # of the labels; the engine saves it
+        self.recent = RecentCounts()  # of the labels
         self._retention = retention
         self._given_up = 0
 
@@ -116,7 +129,7 @@ class Ledger:
 
     @property
     def _layout(self) -> Layout:
-        return held_prediction(self.models, self.dimensions, max(self.models - 1, 0))
+        return held_prediction(self.models, self.dimensions)
 
     def horizons(self, rows: Rows) -> Times:
         """The horizon as each row comes, so that batch boundaries change nothing."""
@@ -429,32 +442,6 @@ class Ledger:
         if not isinstance(self.predictions, MemoryTable):
             raise InputError("cannot merge: the other monitor's predictions are not in memory")
         return self.predictions.contents(self._layout)
-
-    def to_state(self) -> State:
-        """Tables that live elsewhere are left out, and come back empty."""
-        predictions, waiting = (
-            table.to_state() if isinstance(table, MemoryTable) else []
-            for table in (self.predictions, self.waiting)
-        )
-        return {
-            "newest_time": self.newest,
-            "models": self.models,
-            "expires": self.expires,
-            "given_up": self._given_up,
-            "counts": dict(self.counts),
-            "predictions": predictions,
-            "waiting_labels": waiting,
-        }
-
-    def restore(self, state: State) -> None:
-        """Become, from empty, the ledger that gave this state."""
-        self.newest, self.models = state["newest_time"], state["models"]
-        self.expires, self._given_up = state["expires"], state["given_up"]
-        self.counts = Counter(state["counts"])
-        for run in state["predictions"] if self.models == 1 else ():
-            run.pop("challenger_decisions", None)
-        self.predictions = MemoryTable.from_state(state["predictions"])
-        self.waiting = MemoryTable.from_state(state["waiting_labels"])
 
 
 def _fields_in(layout: Layout) -> list[tuple[str, str]]:

@@ -135,9 +135,11 @@ class MemoryTable:
         ]
 
     @classmethod
-    def from_state(cls, state: list[dict[str, NDArray[Any]]]) -> "MemoryTable":
+    def from_state(cls, state: list[dict[str, Any]]) -> "MemoryTable":
         table = cls()
-        table._runs = [_Run({name: c.copy() for name, c in run.items()}) for run in state]
+        for run in state:
+            columns = {name: column.copy() for name, column in run.items() if column is not None}
+            table._runs.append(_Run(columns))
         return table
 
 

@@ -47,7 +47,18 @@ from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.monitoring.top_k import NO_CARDS, CardCodes, Cards, precision_at, with_caught
 from streameval.nowcast import Measured, Nowcast, Nowcaster
 from streameval.sketch.packed import FIRST_TIME, LAST_TIME
-from streameval.state import Piece, State
+from streameval.state import (
+    Field,
+    Form,
+    Piece,
+    State,
+    from_state,
+    in_pieces,
+    saved,
+    schema_of,
+    to_state,
+)
+from streameval.state.schema import MapOf, Maybe
 
 MOST_NOWCASTS = 150
 SEALED_BINS = 128
@@ -95,34 +106,28 @@ class PeriodState:
             precision_at_k=None,
         )
 
-    def to_state(self, start: int) -> list[State]:
-        record = {
-            "start": start,
-            "end": self.end,
-            "rows": self.rows,
-            "newest_time": self.newest_time,
-            "is_mature": self.is_mature,
-            "is_sealed": self.is_sealed,
-            "cards": self.cards.to_state(),
-            "precision_at_k": self.precision_at_k,
-            "card_precision_at_k": self.card_precision_at_k,
-        }
-        return [record]
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        return cls(
-            state["end"],
-            state["rows"],
-            state["newest_time"],
-            state["is_mature"],
-            state["is_sealed"],
-            Cards.from_state(state["cards"]),
-            state["precision_at_k"],
-            state["card_precision_at_k"],
-        )
+    def records(self, start: int) -> list[State]:
+        return [dict(to_state(self), start=start)]
 
 
+SAVED_PERIOD = schema_of(PeriodState) | {"start": int}
+
+
+def _by_start(records: list[State]) -> dict[int, PeriodState]:
+    return {record["start"]: from_state(PeriodState, record) for record in records}
+
+
+@saved(
+    length=Field("span", Maybe(Form(int | str, Span.to_plain, partial(as_period, name="every")))),
+    extent=Field("_extent", tuple[int, ...]),
+    periods=Field("_states", in_pieces([SAVED_PERIOD], _by_start)),
+    has_cards=bool,
+    lost_cards=bool,
+    caught_cards=Field("_caught", CardCodes),
+    retired_until=Field("_retired_until", int),
+    repriced_until=Field("_repriced_until", int),
+    retired_figures=Field("_retired_figures", MapOf(dict, key=int)),  # unless a store holds them
+)
 class Periods:
     """The periods of one monitor. Its methods keep the `groups` that they are given in step.
 
@@ -440,39 +445,9 @@ class Periods:
 
     def pieces(self) -> list[Piece]:
         return [
-            Piece(f"period {start}", it, "periods", partial(it.to_state, start))
+            Piece(f"period {start}", it, "periods", partial(it.records, start))
             for start, it in self._states.items()
         ]
-
-    def to_state(self) -> State:
-        """Without the `pieces`."""
-        held = [{"start": start, "figures": it} for start, it in self._retired_figures.items()]
-        return {
-            "length": self.span and self.span.to_plain(),
-            "extent": self._extent,
-            "periods": [],
-            "retired": {
-                "until": self._retired_until,
-                "periods": held,
-                "repriced_until": self._repriced_until,
-            },
-            "has_cards": self.has_cards,
-            "lost_cards": self.lost_cards,
-            "caught_cards": self._caught,
-        }
-
-    @classmethod
-    def from_state(cls, state: State, settings: MonitorSettings) -> Self:
-        periods = cls(settings)
-        periods.span = state["length"] and as_period(state["length"], "every")
-        periods.has_cards, periods.lost_cards = state["has_cards"], state["lost_cards"]
-        periods._extent, periods._caught = tuple(state["extent"]), state["caught_cards"]
-        periods._states = {it["start"]: PeriodState.from_state(it) for it in state["periods"]}
-        if retired := state["retired"]:
-            periods._retired_until = retired["until"]
-            periods._repriced_until = retired["repriced_until"]
-            periods._retired_figures = {it["start"]: it["figures"] for it in retired["periods"]}
-        return periods
 
     @property
     def _is_limited(self) -> bool:

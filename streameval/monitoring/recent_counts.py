@@ -2,18 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Self
 
 import numpy as np
 
-from streameval.evaluation.times import DAY, NO_TIME, Times
-from streameval.state import State
+from streameval.evaluation.times import DAY, Times
+from streameval.state import Field, saved
 
 _FEWEST_DAYS, _MOST_DAYS = 7, 35
 _ENOUGH_ROWS = 200
-_UNDATED = NO_TIME // DAY  # a day before all others
 
 
+@saved(days=Field("_days", dict[int, Counter[str]]))
 class RecentCounts:
     """Counts by name, for each of the newest days that have any. "read" is that of all the rows.
 
@@ -56,16 +55,3 @@ class RecentCounts:
         self._days.setdefault(day, Counter()).update(counts)
         if len(self._days) > _MOST_DAYS:
             del self._days[min(self._days)]
-
-    def to_state(self) -> list[State]:
-        return [{"day": day, "counts": dict(it)} for day, it in sorted(self._days.items())]
-
-    @classmethod
-    def from_state(cls, state: list[State] | None, **all_time: int) -> Self:
-        """A state that kept no days has its counts of all time taken for those of the oldest."""
-        recent = cls()
-        if state is None:
-            recent._add(_UNDATED, all_time)
-        for saved in state or ():
-            recent._add(saved["day"], saved["counts"])
-        return recent

@@ -7,7 +7,7 @@ from typing import Any, Final, Literal, Self
 
 from streameval.errors import InputError, Message, OptionError, option, show
 from streameval.evaluation.columns import number_or_nan
-from streameval.evaluation.settings import Settings, as_count
+from streameval.evaluation.settings import SETTINGS, SPAN, Settings, as_count
 from streameval.evaluation.times import (
     Span,
     as_duration,
@@ -19,7 +19,8 @@ from streameval.evaluation.times import (
 )
 from streameval.judging import Sensitivity
 from streameval.metrics.rules import as_rule
-from streameval.state import State
+from streameval.state import State, saved_by_hand
+from streameval.state.schema import MapOf, Maybe
 
 AUTO: Final = "auto"
 MOST_SEGMENTS = 10_000
@@ -33,6 +34,24 @@ SILENCE_ADVICE = Message(
 )
 
 
+MONITOR_SETTINGS = SETTINGS | {
+    "thresholds": MapOf(float),  # of the models that do not use "threshold"
+    "at": [str],
+    "every": SPAN,  # or "auto", or months such as "1mo"
+    "timezone": str,
+    "silence": str,
+    "maturity": int | None,
+    "retention": int | None,
+    "top_k": int | None,
+    "trace": int | str | None,
+    "as_of": int | None,
+    "max_segments": int,
+    "alarms": Maybe(Sensitivity),
+    "reference": Maybe([int]),
+}
+
+
+@saved_by_hand(MONITOR_SETTINGS)
 @dataclass(frozen=True, kw_only=True)
 class MonitorSettings(Settings):
     """Monitor's arguments, checked. Times and durations are in microseconds."""

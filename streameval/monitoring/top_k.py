@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from streameval.evaluation.rows import Rows
 from streameval.metrics.bins import Bins
 from streameval.metrics.numeric import Floats
-from streameval.state import State
+from streameval.state import Field, saved
+from streameval.state.schema import F8, I8
 
 CardCodes = NDArray[np.int64]
 
@@ -25,6 +26,9 @@ def precision_at(bins: Bins, k: int) -> float:
     return float((positives * taken / rows).sum()) / k if len(rows) else math.nan
 
 
+@saved(
+    card=Field("_cards", I8), highest_score=Field("_scores", F8), positives=Field("_positives", I8)
+)
 class Cards:
     """Each card's highest score in a period, and its number of positives, sorted by card.
 
@@ -91,13 +95,6 @@ class Cards:
             new._order = self._order
         np.add.at(new._positives, places, positives)
         return new
-
-    def to_state(self) -> State:
-        return {"card": self._cards, "highest_score": self._scores, "positives": self._positives}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Cards":
-        return cls(state["card"], state["highest_score"], state["positives"])
 
 
 NO_CARDS = Cards(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64))

@@ -11,12 +11,23 @@ from streameval.evaluation.views import View, make_view
 from streameval.metrics.cost import Cost
 from streameval.monitoring.report import TracePoint
 from streameval.monitoring.settings import AUTO, MonitorSettings
-from streameval.state import State
+from streameval.state import Field, State, saved
+from streameval.state.schema import Maybe
 
 MAX_POINTS = 100_000
 _AUTOMATIC_STEP, _AUTOMATIC_POINTS = 25, 100
 
 
+# A point's figures are saved under the keys of the JSON report.
+_SAVED_POINT = {"row": int, "time": int, "overall": dict, "window": Maybe(dict)}
+
+
+@saved(
+    step=int,
+    newest_time=Field("_newest", int),
+    view=Field("running", View),
+    points=Field("_saved_points", [_SAVED_POINT]),
+)
 class Trace:
     """The figures as they stood every `step` rows.
 
@@ -24,22 +35,15 @@ class Trace:
     `running` is a view of all rows, which can be read between any two of them.
     """
 
-    def __init__(self, settings: MonitorSettings, state: State | None = None) -> None:
+    def __init__(self, settings: MonitorSettings) -> None:
         assert settings.trace
         automatic = settings.trace == AUTO
         whole = (settings.for_drawing() if automatic else settings).whole()
-        self.running = make_view(whole, state and state["view"])
+        self.running = make_view(whole)
         self.step = _AUTOMATIC_STEP if automatic else int(settings.trace)
         self.points: list[TracePoint] = []
         self._most = _AUTOMATIC_POINTS if automatic else MAX_POINTS
         self._timezone, self._newest = settings.timezone, NO_TIME
-        if state:
-            self.step, self._newest = state["step"], state["newest_time"]
-            for point in state["points"]:
-                window = point["window"] and Reading.from_dict(point["window"])
-                self._append(
-                    point["row"], point["time"], Reading.from_dict(point["overall"]), window
-                )
 
     def pieces(self, rows: Rows) -> Iterator[Rows]:
         """Cut new rows after each one at which a point is due."""
@@ -69,13 +73,15 @@ class Trace:
             for it in self.points
         ]
 
-    def to_state(self) -> State:
-        return {
-            "step": self.step,
-            "newest_time": self._newest,
-            "view": self.running.to_state(),
-            "points": [it.to_dict() | {"time": microseconds(it.time)} for it in self.points],
-        }
+    @property
+    def _saved_points(self) -> list[State]:
+        return [point.to_dict() | {"time": microseconds(point.time)} for point in self.points]
+
+    @_saved_points.setter
+    def _saved_points(self, points: list[State]) -> None:
+        for point in points:
+            window = point["window"] and Reading.from_dict(point["window"])
+            self._append(point["row"], point["time"], Reading.from_dict(point["overall"]), window)
 
     def _append(self, row: int, time: int, overall: Reading, window: Reading | None) -> None:
         when = moment(time, self._timezone)

@@ -6,13 +6,12 @@ of what the others still lack.
 
 import secrets
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from streameval.monitoring.report import Report
 from streameval.notify.messages import Notification
 from streameval.notify.news import News
-from streameval.state import State
 
 MOST_UNSENT = 1_000  # beyond these the oldest are dropped
 
@@ -23,8 +22,7 @@ class Unsent:
 
     - `sent_to` has the fingerprints of the receivers that have had it, and marks for the single
       addresses of those that have had it in part.
-    - `key` is shared by a start and its end, and by no other message of any state. It is empty if
-      the start is of format 2, whose keys were made from the state's name.
+    - `key` is shared by a start and its end, and by no other message of any state.
     - `setbacks` counts, by receiver, the tries after which it had to make way for other messages.
     """
 
@@ -77,7 +75,7 @@ class Outbox:
         keys, unsent = dict(self.keys), list(self.unsent)
         for number, message in enumerate(news.messages, self.count):
             if message.is_end:
-                key = keys.pop(message.subject, "")
+                key = keys.pop(message.subject, message.subject)
             else:
                 key = keys[message.subject] = f"streameval/{message.subject}/{secrets.token_hex(8)}"
             unsent.append(Unsent(number, message, key=key))
@@ -124,16 +122,3 @@ class Outbox:
         """Return the outbox with only the messages that one of these receivers still lacks."""
         kept = (unsent for unsent in self.unsent if not set(receivers) <= set(unsent.sent_to))
         return replace(self, unsent=tuple(kept))
-
-    def to_state(self) -> State:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: State | None) -> Self:
-        if state is None:
-            return cls()
-        unsent = []
-        for saved in state["unsent"]:
-            message, sent_to = Notification(**saved["message"]), tuple(saved["sent_to"])
-            unsent.append(Unsent(**saved | {"message": message, "sent_to": sent_to}))
-        return replace(cls(**state), unsent=tuple(unsent))

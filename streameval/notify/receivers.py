@@ -37,15 +37,12 @@ class Receiver:
         self._digest = hashlib.pbkdf2_hmac("sha256", secret, b"notify", _HASH_ROUNDS)
         self.fingerprint = self._digest[:6].hex()
 
-    def deliver(self, due: Sequence[Unsent], source: str) -> Iterator[Attempt]:
-        """Try each message, and yield what came of it. It stops once failures have taken SECONDS.
-
-        `source` is the name of the state.
-        """
+    def deliver(self, due: Sequence[Unsent]) -> Iterator[Attempt]:
+        """Try each message, and yield what came of it, until failures have taken SECONDS."""
         wasted = 0.0
         for unsent in due:
             start = time.monotonic()
-            marks = self._send(unsent, source)
+            marks = self._send(unsent)
             if self.fingerprint in marks:
                 yield Attempt(unsent, self.fingerprint, (self.fingerprint,))
                 continue
@@ -74,10 +71,10 @@ class Receiver:
             plugin.overflow_mode = apprise.OverflowMode.TRUNCATE  # or it is refused for ever
         self._plugin, self._pager = plugin, Pager(plugin, self.url)
 
-    def _send(self, unsent: Unsent, source: str) -> tuple[str, ...]:
+    def _send(self, unsent: Unsent) -> tuple[str, ...]:
         """Return the marks of the addresses that took a message, and the fingerprint if all did."""
         message, sender = unsent.message, self._sender
-        kind = self._pager.prepare(message, unsent.key or f"streameval/{source}/{message.subject}")
+        kind = self._pager.prepare(message, unsent.key)
         marks = self._track_addresses(unsent)
 
         def send() -> None:

@@ -11,8 +11,8 @@ one. Two files with the very same values count once.
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -137,16 +137,6 @@ class History:
             return table
         pairs = (list(pair) for pair in self.fields.pairs() if pair[0] != "predicted_class")
         return table.select([at for at, pair in enumerate(pairs) if pair not in self.added])
-
-    def to_state(self) -> State:
-        return asdict(self) | {"inputs": [seen._asdict() for seen in self.inputs]}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        inputs = [Seen(**seen) for seen in state["inputs"]]
-        fields = state["fields"] and Fields(**frozen(state["fields"]))
-        record: State = state | {"fields": fields, "inputs": inputs}
-        return cls(**record)
 
 
 def frozen(record: State) -> State:

@@ -32,6 +32,7 @@ from streameval.service.restore import replay, restore
 from streameval.service.settings import ServiceSettings
 from streameval.service.store import Entry, Offsets, Reject, Store, stored_fields
 from streameval.service.timestamps import Timestamps, reference_time, untimed
+from streameval.state import from_state, to_state
 from streameval.store import schema
 
 Answer = dict[str, Any]
@@ -254,7 +255,7 @@ class DurableMonitor:
 
     def outbox(self) -> Outbox:
         with self._guarded():
-            return Outbox.from_state(self._store.facts["outbox"])
+            return from_state(Outbox, self._store.facts["outbox"])
 
     def cross_off(self, attempt: Attempt) -> None:
         """Note what came of sending a message."""
@@ -264,7 +265,7 @@ class DurableMonitor:
 
     def _set_outbox(self, outbox: Outbox) -> None:
         if outbox != self.outbox():
-            self._store.set_fact("outbox", outbox.to_state())
+            self._store.set_fact("outbox", to_state(outbox))
         self._store.commit()
 
     def offsets(self) -> Offsets:

@@ -167,7 +167,7 @@ class Service:
         write, took_all = self._writer.submit, True
         try:
             due = write(self._monitor.outbox).result().due_to(receiver.fingerprint)
-            for attempt in receiver.deliver(due, self.settings.name):
+            for attempt in receiver.deliver(due):
                 took_all &= attempt.is_taken
                 if attempt.marks or attempt.is_setback:
                     write(self._monitor.cross_off, attempt).result()

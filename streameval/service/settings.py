@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from streameval.notify import Receivers
 from streameval.readers.fields import Fields
 from streameval.service.ingest import RecordReader
 from streameval.service.log import Log
-from streameval.state.schema import COLUMNS, conform
+from streameval.state import to_state
 from streameval.store.guard import Limits
 from streameval.store.options import state_of_spelling
 
@@ -64,7 +64,7 @@ class ServiceSettings:
         return {
             "settings": self.counting.to_state(),
             "models": list(self.reader.models),
-            "fields": conform(asdict(self.reader.fields), COLUMNS),
+            "fields": to_state(self.reader.fields),
             "spelling": state_of_spelling(self.reader.spelling),
             "layout": self.reader.layout(),
         }

@@ -221,7 +221,7 @@ def peek_at_facts(folder: Path) -> dict[str, Any] | None:
 def _read_facts(journal: sqlite3.Connection, folder: Path) -> dict[str, Any]:
     rows = journal.execute("SELECT name, value FROM facts")
     facts = {name: json.loads(value) for name, value in rows}
-    facts = translated_facts(facts, format_of(journal))
+    facts = translated_facts(facts, format_of(journal), folder.resolve().name)
     try:
         return dict(conform(facts, schema.FACTS))
     except UnknownField as error:

@@ -12,8 +12,8 @@ from streameval.metrics.bins import Bins
 from streameval.metrics.numeric import Floats
 from streameval.sketch.keys import bits_to_drop, score_keys
 from streameval.sketch.sorting import sort
-from streameval.sketch.tally import Tally
-from streameval.state import State
+from streameval.sketch.tally import SAVED_BINS, Tally
+from streameval.state import State, saved_by_hand
 
 Tallies = tuple[Tally, Tally]
 _Unsorted = tuple[Floats, Floats | None, Floats | None]  # scores, weights and amounts
@@ -27,6 +27,9 @@ _MOST_PIECES = 512  # many tiny arrays weigh more than their rows
 _EMPTY = Tally(0, np.empty(0), np.empty(0), np.empty(0), np.empty(0, np.int64))
 
 
+@saved_by_hand(
+    {"max_bins": int | None, "dropped_bits": int, "negatives": SAVED_BINS, "positives": SAVED_BINS}
+)
 class ScoreSketch:
     """The scores of some rows: a tally for each class, at the finest level that fits `max_bins`.
 
@@ -139,10 +142,9 @@ class ScoreSketch:
 
     def to_state(self) -> State:
         neg, pos = (tally.to_state() for tally in self.tallies)
-        level = self.level
         return {
             "max_bins": self.max_bins,
-            "dropped_bits": level,
+            "dropped_bits": self.level,
             "negatives": neg,
             "positives": pos,
         }

@@ -11,6 +11,7 @@ from streameval.metrics.numeric import Floats
 from streameval.sketch.keys import Keys, score_keys
 from streameval.sketch.sums import Pairs, add_pairs, as_pairs, sum_runs
 from streameval.state import State
+from streameval.state.schema import F8, I8, Maybe
 
 # Sorts scores in place and, if asked, gives the index that each came from.
 Sort = Callable[[Floats, bool], NDArray[np.int64] | None]
@@ -19,6 +20,17 @@ _SUMS = ("weight", "squares", "amount")
 
 # Squares of extreme weights may overflow. Only the AUC interval reads them, and it checks.
 _quietly = np.errstate(over="ignore", invalid="ignore")
+
+
+# One class's bins, in rising order. A sum has two rows: its float, and what rounding that lost.
+SAVED_BINS = {
+    "low": F8,
+    "high": Maybe(F8),  # None while each bin holds one score
+    "rows": I8,
+    "weight": Maybe(F8),  # None while every weight is 1, as are the squares
+    "squares": Maybe(F8),
+    "amount": Maybe(F8),
+}
 
 
 @dataclass(frozen=True, eq=False)

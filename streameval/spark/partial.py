@@ -20,7 +20,26 @@ from streameval.readers.fields import TIME_FIELDS, Fields
 from streameval.readers.labels import LabelWords
 from streameval.readers.text import Table, as_text, is_numeric, plain
 from streameval.spark.job import Job
-from streameval.state import restore
+from streameval.state import restore, section
+from streameval.state.schema import Default, MapOf, Maybe
+
+_SINK = {
+    "query": str | None,
+    "batch": int,  # the last that was counted
+    "reading": dict,  # the columns and the spelling of their values, by option name
+}
+
+section(
+    "spark",
+    {
+        "error": str | None,
+        "learned_words": [
+            MapOf(int)
+        ],  # for each table, the class of its labels, then its decisions
+        "time_extremes": MapOf(list),  # the least and greatest raw value of each time column
+        "sink": Default(Maybe(_SINK), None),
+    },
+)
 
 
 class PartialResult:

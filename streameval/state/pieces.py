@@ -1,8 +1,9 @@
 """A monitor's state in pieces, so that a checkpoint need write only those that have changed."""
 
 from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from streameval.state.forms import Form, saved_as
 from streameval.state.saving import State
 
 
@@ -26,8 +27,16 @@ class Piece(NamedTuple):
         return {self.field: self.records()}
 
 
+def in_pieces(records: Any, assemble: Callable[[Any], Any]) -> Form:
+    """Return the form of an attribute that is written as pieces, and so as an empty list here.
+
+    `with_pieces` adds the records to that list. On reading, `assemble` makes the attribute of them.
+    """
+    return saved_as(records, lambda _: [], assemble)
+
+
 def with_pieces(monitor: State, pieces: Iterable[State]) -> State:
-    """A monitor's state, with the records of these pieces added to it."""
+    """Add the records of these pieces to a monitor's state, and return it."""
     breakdown = monitor["breakdown"]
     for piece in pieces:
         breakdown["groups"] += piece.get("groups", ())

@@ -6,12 +6,28 @@ from typing import Any, ClassVar, TypeVar
 
 from streameval.errors import InputError
 from streameval.state import codec, schema
+from streameval.state.forms import schema_of
 
 State = dict[str, Any]
 
+# The sections that a file may have. It holds one of the first three, or else a piece of a monitor.
+# Spark's files and a daily job's have a section beside their monitor, so `load` reads them too.
+FILE: dict[str, Any] = dict.fromkeys(
+    ("evaluator", "monitor", "detector", "piece", "spark", "job"),
+    schema.Default(schema.Maybe(dict), None),
+)
+
+
+def section(name: str, declared: Any) -> None:
+    """Declare what a section of a file holds. The module that reads the section calls this.
+
+    A program that never imports that module has no use for the section, and does not check it.
+    """
+    FILE[name] = schema.Default(schema.Maybe(schema_of(declared)), None)
+
 
 class Saveable:
-    """A public class whose `__getstate__` gives the record that the schema calls its `kind`."""
+    """A public class whose `__getstate__` gives the section of a file that `kind` names."""
 
     _kind: ClassVar[str]
 
@@ -48,14 +64,14 @@ def object_in(contents: State, *classes: type[T], source: str = "the saved state
 
 
 def restore(cls: type[T], state: State) -> T:
-    """The object whose `__getstate__` gave this record."""
+    """Return the object whose `__getstate__` gave this record."""
     restored = cls.__new__(cls)
     restored.__setstate__(state)
     return restored
 
 
 def write(contents: State) -> bytes:
-    """A file in today's format. Contents that could not be read back are a fault of ours."""
+    """Return the bytes of a file in today's format, after checking that it could be read back."""
     return codec.encode(conformed(contents), schema.FORMAT)
 
 
@@ -67,7 +83,7 @@ def read(data: bytes) -> State:
 
 def conformed(contents: State) -> State:
     """Return a file's contents with every field that the schema lists."""
-    return dict(schema.conform(contents, schema.FILE))
+    return dict(schema.conform(contents, FILE))
 
 
 @contextmanager

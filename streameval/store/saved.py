@@ -47,7 +47,7 @@ class SavedMonitor:
         query = "SELECT name, state FROM outlines"
         outlines = dict(self._reader.execute(query).fetchall()) if self._in_outline else {}
         contents = read(data, str(self._path), self._read_pieces(outlines))
-        if widening := widening_of_rows_on_hold(contents["monitor"]):
+        if widening := widening_of_rows_on_hold(data, str(self._path)):
             self.tables[0].convert(*widening)
         monitor = object_in(contents, Monitor, source=str(self._path))
         control = MonitorControl(monitor)

@@ -9,16 +9,13 @@ Any other change to a released format takes a new FORMAT, and a translation in m
 
 import pyarrow as pa
 
-from streameval.state import codec
-from streameval.state.schema import (
-    COLUMNS,
-    MONITOR_SETTINGS,
-    OUTBOX,
-    SPELLING,
-    Default,
-    MapOf,
-    Maybe,
-)
+from streameval.monitoring.settings import MonitorSettings
+from streameval.notify.outbox import Outbox
+from streameval.readers.fields import Fields, Spelling
+from streameval.readers.history import History
+from streameval.state import codec, schema_of, section, to_state
+from streameval.state.schema import Default, MapOf, Maybe
+from streameval.store.freshness import Freshness
 
 FORMAT = 3
 FIRST_SEALED = 2  # the format from which a folder has had today's tables and facts
@@ -64,7 +61,7 @@ CREATE TABLE IF NOT EXISTS pieces (name, part, state, PRIMARY KEY (name, part));
 """ + "".join(
     f"""
 -- The rows on hold, in chunks. A record is the two halves of its id's hash, and then a
--- `held_prediction` or a WAITING_LABEL of streameval.state.schema. `oldest` is the least time.
+-- `held_prediction` or a WAITING_LABEL of monitoring/ledger_records.py. `oldest` is the least time.
 -- Since format 3, `records` and `entries` end with their CRC-32.
 CREATE TABLE IF NOT EXISTS {name} (chunk INTEGER PRIMARY KEY, oldest INTEGER, records);
 CREATE INDEX IF NOT EXISTS {name}_by_age ON {name} (oldest);
@@ -83,6 +80,18 @@ CREATE TABLE IF NOT EXISTS outlines (name PRIMARY KEY, state);
 CREATE TABLE IF NOT EXISTS job (number INTEGER PRIMARY KEY, state);
 """
 
+section(
+    "job",
+    {
+        "spelling": Spelling,
+        "named": dict[str, list[str]],  # by option, the columns as the user first wrote them
+        "predictions": History,
+        "labels": History,
+        "outbox": Outbox,
+        "freshness": Freshness | None,
+    },
+)
+
 # The columns that a journalled batch may have. Each is the Monitor's argument of that name, and
 # "score" comes once for each of the models, in their order; so may "segment" and "decision".
 ROW_COLUMNS = {
@@ -93,10 +102,10 @@ ROW_COLUMNS = {
 
 FACTS = {
     # What the figures were counted with. None of it is known before the first start.
-    "settings": Default(Maybe(MONITOR_SETTINGS), None),
+    "settings": Default(Maybe(schema_of(MonitorSettings)), None),
     "models": Default([str], []),
-    "fields": Default(Maybe(COLUMNS), None),
-    "spelling": Default(Maybe(SPELLING), None),
+    "fields": Default(Maybe(schema_of(Fields)), None),
+    "spelling": Default(Maybe(schema_of(Spelling)), None),
     # Which dimensions, whose decisions, how ids are read and so on: see RecordReader.layout.
     "layout": Default(dict, {}),
     # The class, 1 or 0, of each label value that was named or has been met.
@@ -109,8 +118,8 @@ FACTS = {
     "logged_alarms": Default(MapOf(bool), {}),
     # The ids of the alarms that a person has acknowledged.
     "acknowledged_alarms": Default([str], []),
-    # The notifications, once there has been a receiver.
-    "outbox": Default(Maybe(OUTBOX), None),
+    # What has been notified, and the messages that are still to be sent.
+    "outbox": Default(schema_of(Outbox), to_state(Outbox())),
     # When predictions came, in minutes by the machine's clock: see Arrivals.
     "arrivals": Default(Maybe({"last": int, "count": int, "gaps": [[int]]}), None),
     # In seconds by the machine's clock: the first start, and when rows of each kind last came.

@@ -53,7 +53,7 @@ def write_daily_job(folder, scratch):
     if is_kept(folder, "job"):
         return
     with receiver() as up, receiver() as down, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*took no message")
+        warnings.filterwarnings("ignore", ".*did not take")
         down.status, notify = 500, [up.url, down.url]
         saved = scenarios.run_daily_job(scratch, 0, SAVED_AT, notify, **scenarios.DAILY_JOB_OPTIONS)
         keep(folder / "job.state", (scratch / "job.state").read_bytes())

@@ -9,8 +9,9 @@ import pytest
 
 import streameval as se
 from streameval.errors import InputError
-from streameval.state import version_of
-from streameval.state.schema import MONITOR_SETTINGS, Default
+from streameval.monitoring.settings import MonitorSettings
+from streameval.state import schema_of, version_of
+from streameval.state.schema import Default
 from streameval.store import schema
 from streameval.store.database import Database
 from tests.compatibility.scenarios import END, SAVED_AT, posts
@@ -210,7 +211,7 @@ def test_a_folder_from_before_an_alarm_kind_or_a_setting_starts(rig, tmp_path, m
     first.monitor.close()
     del settings["alarms"]["min_change"]["scores"], settings["max_segments"]
     change_fact(tmp_path, "settings", settings)
-    monkeypatch.setitem(MONITOR_SETTINGS, "max_segments", Default(int, 100))
+    monkeypatch.setitem(schema_of(MonitorSettings), "max_segments", Default(int, 100))
     with pytest.raises(InputError, match="max_segments was 100 and is now 7"):
         rig(tmp_path, max_segments=7)
     assert rig(tmp_path).report() == before

@@ -9,6 +9,7 @@ import pytest
 import streameval as se
 from streameval import migration
 from streameval.state import codec, dumps, read, schema
+from streameval.state.saving import FILE
 from tests import naive
 from tests.evaluation.feeding import feed_many
 
@@ -55,7 +56,7 @@ def test_a_newer_file_asks_for_an_upgrade(file, monkeypatch):
 
 
 def test_a_new_field_takes_its_default_in_older_files(file, monkeypatch):
-    monkeypatch.setitem(schema.VIEW, "rows_skipped", schema.Default(int, 7))
+    monkeypatch.setitem(FILE["evaluator"].type.type["view"], "rows_skipped", schema.Default(int, 7))
     assert read(file.read_bytes())["evaluator"]["view"]["rows_skipped"] == 7
 
 

@@ -12,14 +12,10 @@ from streameval.evaluation.views.base import View
 from streameval.evaluation.views.faded import Faded
 from streameval.evaluation.views.whole import Whole
 from streameval.evaluation.views.window import Window
-from streameval.state import State
 
 __all__ = ["View", "make_view"]
 
 
-def make_view(settings: Settings, state: State | None = None) -> View:
-    """Return the view that the settings call for: empty, or restored from a saved `state`."""
-    view = (Window if settings.window else Faded if settings.half_life else Whole)(settings)
-    if state:
-        view.restore(state)
-    return view
+def make_view(settings: Settings) -> View:
+    """Return an empty view of the kind that the settings call for."""
+    return (Window if settings.window else Faded if settings.half_life else Whole)(settings)

@@ -29,13 +29,26 @@ from streameval.metrics.curve import Curve
 from streameval.metrics.point import OperatingPoint
 from streameval.sketch.interface import Matrix, Point, Tree
 from streameval.sketch.kernel import kernel
-from streameval.sketch.packed import FIRST_TIME
+from streameval.sketch.packed import FIRST_TIME, ROW
 from streameval.sketch.sketch import ScoreSketch
-from streameval.state import State
+from streameval.state import State, saved_by_hand
+from streameval.state.schema import Default, Maybe
 
 T = TypeVar("T")
 
 
+# A place is a row's number or, where the window or half-life is a duration, its time. Each kind of
+# view saves only those of the last three fields that it has.
+@saved_by_hand(
+    {
+        "rows_seen": int,
+        "rows_late": int,
+        "newest_place": int,
+        "origin": Default(int, 0),  # the place at which a fading weight is stored as it is
+        "summary": Default(Maybe(Summary), None),
+        "window_rows": Default(Maybe({name: ROW[name] for name in ROW.names or ()}), None),
+    }
+)
 class View(ABC):
     """The rows of a stream that count, and their figures.
 
@@ -163,10 +176,11 @@ class View(ABC):
     def to_state(self) -> State:
         return {"rows_seen": self.seen, "rows_late": self.late, "newest_place": self.log.newest}
 
-    def restore(self, state: State) -> None:
+    def restored(self, state: State) -> Self:
         """Become, from empty, the view that gave this state."""
         self._added, self.log.late = state["rows_seen"], state["rows_late"]
         self.log.newest = state["newest_place"]
+        return self
 
     @abstractmethod
     def _advance(self, rows: Rows) -> None:

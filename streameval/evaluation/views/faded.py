@@ -34,7 +34,7 @@ class Faded(Whole):
         """Add the other's rows: interleaved if fading is by time, and otherwise after ours."""
         if other is self:
             other = type(self)(self.settings)
-            other.restore(self.to_state())
+            other.restored(self.to_state())
         shift = 0 if self.log.timed else self.log.newest + 1
         self._move_to(other.log.newest + shift)
         self._merge(other, self._growth(other.log.origin + shift))
@@ -43,9 +43,10 @@ class Faded(Whole):
     def to_state(self) -> State:
         return super().to_state() | {"origin": self.log.origin}
 
-    def restore(self, state: State) -> None:
-        super().restore(state)
+    def restored(self, state: State) -> Self:
+        super().restored(state)
         self.log.origin = state["origin"]
+        return self
 
     def _advance(self, rows: Rows) -> None:
         assert rows.row is not None

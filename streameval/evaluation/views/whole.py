@@ -10,7 +10,7 @@ from streameval.evaluation.views.membership import was_added
 from streameval.sketch import ring
 from streameval.sketch.packed import PackedRows
 from streameval.sketch.sketch import ScoreSketch
-from streameval.state import State
+from streameval.state import State, from_state, to_state
 
 # The log holds the rows that the sketch has not had yet, up to this many.
 _MOST_LOGGED = 2**13
@@ -54,11 +54,12 @@ class Whole(View):
         return was_added(undoing, self._current_totals(), self._scores, self.log)
 
     def to_state(self) -> State:
-        return super().to_state() | {"summary": self.summary().to_state()}
+        return super().to_state() | {"summary": to_state(self.summary())}
 
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self._become(Summary.from_state(state["summary"], self.settings))
+    def restored(self, state: State) -> Self:
+        super().restored(state)
+        self._become(from_state(Summary.empty(self.settings), state["summary"]))
+        return self
 
     def _advance(self, rows: Rows) -> None:
         """Rows have no place here."""

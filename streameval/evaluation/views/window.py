@@ -117,12 +117,13 @@ class Window(View):
         columns = {name: packed[name].copy() for name in ROW.names or ()}
         return super().to_state() | {"window_rows": columns}
 
-    def restore(self, state: State) -> None:
-        super().restore(state)
+    def restored(self, state: State) -> Self:
+        super().restored(state)
         packed = np.empty(len(state["window_rows"]["place"]), ROW)
         for name in ROW.names or ():
             packed[name] = state["window_rows"][name]
         self._append(packed)
+        return self
 
 
 def _in_order(rows: PackedRows) -> PackedRows:
