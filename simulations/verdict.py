@@ -434,7 +434,7 @@ PARTS: dict[str, Callable[[range], None]] = {
 
 
 def main() -> None:
-    names, seeds = parts_and_seeds(__doc__, list(PARTS), 4, first=2_000)
+    names, seeds = parts_and_seeds(__doc__, list(PARTS), 4, first=3_000)
     if unknown := [name for name in names if name not in PARTS]:
         raise SystemExit(f"There is no part {unknown[0]!r}: choose from {', '.join(PARTS)}.")
     for name in names:

@@ -27,7 +27,7 @@ from streameval.metrics.numeric import Floats, Mask
 
 MOST_ALARMS = 250
 
-_ROWS_IN_A_DAY = (200, 20_000)  # the least and the most that a day counts for in that budget
+_ROWS_IN_A_DAY = (50, 20_000)  # the least and the most that a day counts for in that budget
 _FEWEST_TRIES = 50  # of a window of any length, for each false alarm
 _PLAIN = 10  # times the default `min_change`
 _WINDOWS_SINCE = 2  # whole ones, to know where such windows have been since the onset
