@@ -87,7 +87,8 @@ class Cells(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         nothing = cls._make([*np.empty((6, 0), np.int64), np.empty((4, 0))])
-        return cls._make(np.concatenate(column, -1) for column in zip(nothing, *parts, strict=True))
+        columns = zip(*parts or [nothing], strict=True)
+        return cls._make(np.concatenate(column, -1) for column in columns)
 
     def take(self, cells: NDArray[Any] | slice) -> "Cells":
         return Cells._make(column[..., cells] for column in self)
@@ -164,6 +165,8 @@ class Block:
         columns, codes = {}, self.codes
         for name, bits in reversed(_BITS.items()):
             columns[name], codes = codes & (1 << bits) - 1, codes >> bits
+        for name in ("segment", "status", "flagged"):
+            columns[name] = columns[name].astype(np.int16)
         columns["step"] += self.first_step
         columns["key"] = (self.keys >> (level - self.level))[columns["key"]]
         return Cells(**columns, sums=self.sums)

@@ -35,11 +35,19 @@ class Events(NamedTuple):
         at = np.flatnonzero(which)
         return self if len(at) == len(which) else Events._make(column[at] for column in self)
 
-    def plus(self, other: "Events") -> "Events":
-        return Events._make(map(np.concatenate, zip(self, other, strict=True)))
+    def first(self, count: int) -> "Events":
+        """Return the first so many events, with no copy."""
+        return Events._make(column[:count] for column in self)
+
+    def plus(self, *others: "Events") -> "Events":
+        return Events._make(map(np.concatenate, zip(self, *others, strict=True)))
 
     def minus(self, other: "Events") -> "Events":
-        return self.plus(Events._make([*other[:4], *(-sums for sums in other[4:])]))
+        return self.plus(other.leaving())
+
+    def leaving(self) -> "Events":
+        """Return the events that undo these."""
+        return Events._make([*self[:4], *(-sums for sums in self[4:])])
 
 
 class Counts:
@@ -49,6 +57,7 @@ class Counts:
     - `keys` are those of the bands, at `level`.
     - Weights are in `unit`s, the mean weight of a row, so that their scale is of no account.
     - `rows` has every row at age 0, and `labels` every label at the age at which it came.
+    - `scored` has the `negatives`, and then the `positives`.
     - `arrivals` are steps in which some label is known to have come.
     - `cards` has the positives with an entity, with its bucket in place of the band.
     """
@@ -82,15 +91,14 @@ class Counts:
         self.positives = events.take(called_positive).minus(withdrawn)
         self.positive_count = float(count[called_positive].sum())
         self.undated_positives = float(weight[status == statuses.UNDATED].sum())
+        del events, sums, weight, money, money_squares  # a reading's largest arrays
         if silence_is_negative:
-            self.negatives = self.rows.minus(self.positives)
+            self.scored = self.rows.plus(self.positives.leaving(), self.positives)
+            self.rows = self.scored.first(len(self.rows.step))
         else:
-            self.negatives = events.take(status == statuses.NEGATIVE)
-
-    @cached_property
-    def scored(self) -> Events:
-        """The negatives, and then the positives."""
-        return self.negatives.plus(self.positives)
+            is_negative = status[is_row & (status != statuses.UNLABELLED)] == statuses.NEGATIVE
+            self.scored = self.labels.take(is_negative).plus(self.positives)
+        self.negatives = self.scored.first(len(self.scored.step) - len(self.positives.step))
 
     @cached_property
     def is_late(self) -> bool:

@@ -122,7 +122,7 @@ class Ranking(Kind):
         )
         weight = windows.positives.weight
         if counts.silence_is_negative and counts.is_late:
-            negatives = negatives * (1 - _unreported_share(windows))
+            negatives *= 1 - _unreported_share(windows)
         size = weight**2 / windows.entity_squares
         loss, variance = misranked(positives, negatives, size, windows.negatives.size)
         # Few negatives limit what a window can tell as much as few positives do.
@@ -365,7 +365,8 @@ def _unreported_share(windows: Windows) -> Floats:
     usual_share = to_come.clip(0) / ((rows - known).clip(0) + 1)
     usually_known = windows.rows * (known.sum(0) / rows.sum())[:, None]
     times_usual = windows.positives.weight / usually_known.clip(_SLIGHT)
-    return np.asarray((usual_share[..., None] * times_usual).clip(0, 1))
+    share = usual_share[..., None] * times_usual
+    return np.asarray(share.clip(0, 1, out=share))
 
 
 def _costs(counts: Counts, prices: Floats) -> tuple[Floats, Floats]:

@@ -14,7 +14,7 @@ from streameval.judging.change_test import Series
 from streameval.judging.counts import Counts, Windows
 from streameval.judging.kinds import Kind
 from streameval.judging.scales import Scale
-from streameval.judging.triangle import Table, Triangle
+from streameval.judging.triangle import ALL_ROWS, Table, Triangle
 from streameval.metrics.numeric import Floats
 
 _NEARLY_ALL = 0.95  # of a step, or of the labels that it usually brings, for it to be over
@@ -76,7 +76,10 @@ class Reading:
             triangle, found = self.triangle, []
             for scale in triangle.scales(scope.dimension):
                 table = Table(scope.model, scope.dimension, scale.step)
-                if cells := self._by_segment(table).get(scope.segment):
+                cells = self._by_segment(table).get(scope.segment)
+                if scope.dimension == ALL_ROWS:  # no other scope needs these
+                    del self._cells[table]
+                if cells:
                     settings = scale, triangle.offset, triangle.level(table)
                     is_negative = self.silence_is_negative
                     found.append(Counts(cells, *settings, silence_is_negative=is_negative))
