@@ -4,14 +4,15 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 from streameval.errors import InputError, Message, option
-from streameval.evaluation.settings import Settings
+from streameval.evaluation.settings import SETTINGS, SPAN, Settings
 from streameval.evaluation.times import Span, as_period, duration_text, iso
 from streameval.judging import Sensitivity, sensitivity_of
 from streameval.metrics.cost import Cost
 from streameval.settings.given import Given, resets_in, value_of
 from streameval.settings.parsers import AUTO as AUTO
 from streameval.settings.table import OF_ALARMS, OPTIONS, PRICES
-from streameval.state import State
+from streameval.state import State, saved_by_hand
+from streameval.state.schema import MapOf, Maybe
 
 DRAWING_BINS = 2**14  # finer than any chart can show
 
@@ -23,6 +24,24 @@ SILENCE_ADVICE = Message(
 )
 
 
+MONITOR_SETTINGS = SETTINGS | {
+    "thresholds": MapOf(float),  # of the models that do not use "threshold"
+    "at": [str],
+    "every": SPAN,  # or "auto", or months such as "1mo"
+    "timezone": str,
+    "silence": str,
+    "maturity": int | None,
+    "retention": int | None,
+    "top_k": int | None,
+    "trace": int | str | None,
+    "as_of": int | None,
+    "max_segments": int,
+    "alarms": Maybe(Sensitivity),
+    "reference": Maybe([int]),
+}
+
+
+@saved_by_hand(MONITOR_SETTINGS)
 @dataclass(frozen=True, kw_only=True)
 class MonitorSettings(Settings):
     """Monitor's arguments, checked. Times and durations are in microseconds.

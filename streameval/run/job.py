@@ -36,7 +36,7 @@ from streameval.settings.given import Given, value_of
 from streameval.settings.option import Later
 from streameval.settings.parsers import several
 from streameval.settings.table import STORED_BINS, names_that
-from streameval.state import State, lock
+from streameval.state import State, from_state, lock, to_state
 from streameval.state.sqlite import LONGEST_WAIT, storage_errors
 from streameval.store import guard
 from streameval.store.file import StateFile
@@ -210,9 +210,9 @@ class DailyJob(ExitStack):
         job = {
             "spelling": self._spelling,
             "named": self._named,
-            "predictions": self.predictions.to_state(),
-            "labels": self.labels.to_state(),
-            "outbox": self._outbox.to_state(),
+            "predictions": to_state(self.predictions),
+            "labels": to_state(self.labels),
+            "outbox": to_state(self._outbox),
             "freshness": self._renewed()._asdict(),
         }
         self._file.write_monitor(self._monitor)
@@ -244,8 +244,9 @@ class DailyJob(ExitStack):
             )
             return
         self._spelling, self._named = job["spelling"], job["named"]
-        self.predictions, self.labels = map(History.from_state, (job["predictions"], job["labels"]))
-        self._outbox = Outbox.from_state(job["outbox"])
+        self.predictions = from_state(History, job["predictions"])
+        self.labels = from_state(History, job["labels"])
+        self._outbox = from_state(Outbox, job["outbox"])
         if job["freshness"]:
             self._freshness = Freshness(**job["freshness"])
 
@@ -280,10 +281,11 @@ class DailyJob(ExitStack):
             return
         with self._lock("sending"):
             with self._opened() as file:
-                outbox, attempts = Outbox.from_state(file.job and file.job["outbox"]), []
+                outbox = from_state(Outbox, file.job["outbox"]) if file.job else Outbox()
+            attempts = []
             for receiver in self._receivers:
                 due = outbox.due_to(receiver.fingerprint)
-                tried = list(receiver.deliver(due, self.path.name))
+                tried = list(receiver.deliver(due))
                 attempts += tried
                 if left := len(due) - sum(attempt.is_taken for attempt in tried):
                     self._tell(
@@ -293,8 +295,8 @@ class DailyJob(ExitStack):
             if self._after(attempts, outbox) != outbox:
                 with self._opened() as file:
                     if file.job:
-                        outbox = self._after(attempts, Outbox.from_state(file.job["outbox"]))
-                        file.commit(file.job | {"outbox": outbox.to_state()})
+                        outbox = self._after(attempts, from_state(Outbox, file.job["outbox"]))
+                        file.commit(file.job | {"outbox": to_state(outbox)})
 
     def _after(self, attempts: list[Attempt], outbox: Outbox) -> Outbox:
         return reduce(Outbox.crossed_off, attempts, outbox).for_only(self._receivers.fingerprints)
