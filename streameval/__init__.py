@@ -43,8 +43,8 @@ if TYPE_CHECKING:
     from streameval.metrics.cost import Cost, expected_costs
     from streameval.metrics.curve import Curve, OperatingPoint, roc_hull
     from streameval.monitoring.monitor import Monitor, load
-    from streameval.monitoring.report import Report
     from streameval.replay.policy import Policy
+    from streameval.report.report import Report
 else:
     # Each name is imported on first use, so that a program loads only the parts that it needs.
     _HOMES = {
@@ -57,7 +57,7 @@ else:
         "Monitor": "monitoring.monitor",
         "OperatingPoint": "metrics.curve",
         "Policy": "replay.policy",
-        "Report": "monitoring.report",
+        "Report": "report.report",
         "Snapshot": "evaluation.snapshot",
         "backtest": "batch",
         "compare": "evaluation.compare",

@@ -21,7 +21,6 @@ from streameval.errors import (
 from streameval.evaluation.times import NO_TIME, as_time
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
-from streameval.monitoring.report import Report
 from streameval.monitoring.settings import MonitorSettings
 from streameval.readers import replay
 from streameval.readers.doubts import doubts_about
@@ -33,6 +32,8 @@ from streameval.readers.names import Request
 from streameval.readers.times import read_time
 from streameval.replay.backtest import prepared
 from streameval.replay.policy import Policy
+from streameval.report.report import Report
+from streameval.report.sentences import Note, note
 from streameval.state import StrPath
 from streameval.store.guard import Limits
 from streameval.store.held_files import HeldFiles
@@ -189,11 +190,11 @@ def open_job(
     return nullcontext()
 
 
-class _Notices(list[str]):
+class _Notices(list[Note]):
     """The readers' Listener, which keeps their notices for the report."""
 
     def notice(self, message: str) -> None:
-        self.append(message + ".")
+        self.append(note("reading", notice=message))
 
     def advance(self, rows: int, size: int) -> None:
         pass

@@ -23,14 +23,15 @@ from typing import Any
 
 from streameval.errors import InputError, Message, check_same_settings, keyword, option
 from streameval.evaluation.times import NO_TIME, Span
+from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.health import MOST_SKIPPED
 from streameval.monitoring.monitor import Monitor
-from streameval.monitoring.report import Report
 from streameval.notify import Attempt, Outbox, Receivers
 from streameval.readers.fields import Fields, Spelling
 from streameval.readers.history import History, label_words
 from streameval.readers.text import plain
+from streameval.report.report import Report
 from streameval.state import State, StrPath, lock
 from streameval.state.sqlite import LONGEST_WAIT, storage_errors
 from streameval.store import guard
@@ -208,12 +209,9 @@ class DailyJob(ExitStack):
     def report(self, monitor: Monitor, since: Any) -> Report:
         """Return the report, with its retired periods, and a finding if the rows are stale."""
         control = MonitorControl(monitor)
-        report = control.report(since, self._every)
-        if not self._every:
-            report = control.timeline().whole(report)
-        if stall := self._renewed(control).stall(guard.now(), control.clocks.latest):
-            report = replace(report, health=report.health.plus([stall]))
-        return report
+        stall = self._renewed(control).stall(guard.now(), control.clocks.latest)
+        report = control.report(since, Context(every=self._every, stall=stall))
+        return report if self._every else control.timeline().whole(report)
 
     def save(self, monitor: Monitor, report: Report) -> None:
         """Store the rows and, in the same transaction, the messages that they call for."""

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 import streameval as se
-from streameval.monitoring.report import Finding, Health
 from streameval.notify.messages import Notification
 from streameval.notify.outbox import Outbox, Unsent
+from streameval.report.report import Finding, Health
 from tests.cli.test_incidents import days
 
 
@@ -37,7 +37,7 @@ def ended(report, status):
 
 
 def finding(report, kind):
-    return replace(report, health=Health().plus([Finding(kind, "warning", "Words.")]))
+    return replace(report, health=Health.of([Finding(kind, "warning", "Words.")]))
 
 
 def told(outbox, *reports):

@@ -2,24 +2,24 @@
 
 import shutil
 import textwrap
-from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from typer import Option
 
 from streameval.cli.messages import say
 from streameval.cli.output import Outputs
 from streameval.errors import InputError
 from streameval.metrics.cost import Cost
+from streameval.report.sentences import Note, note
 from streameval.simulate import Stream, transactions
 from streameval.simulate.columns import Columns
 
 if TYPE_CHECKING:
     from streameval.monitoring.monitor import Monitor
-    from streameval.monitoring.report import Report
     from streameval.service.service import Service
 
 LABEL_DAYS = 21
@@ -40,6 +40,9 @@ def demo(
     ] = 0,
 ) -> None:
     """See it work: monitor a simulated fraud model as a new kind of fraud appears."""
+    from streameval.monitoring.context import Context
+    from streameval.monitoring.control import MonitorControl
+
     if live:
         if json:
             raise InputError("--live has no --json; its report is at /v1/report")
@@ -51,8 +54,7 @@ def demo(
     _tell(_story(stream))
     for day in stream.replay("1d"):
         day.feed(monitor, dimension="channel")
-    report = monitor.report()
-    outputs.write(replace(report, notes=(_truth(stream, report), *report.notes)))
+    outputs.write(MonitorControl(monitor).report(None, Context(first_notes=[_truth(stream)])))
     _tell("Open that page for the charts. For a log of your own: streameval evaluate FILE")
 
 
@@ -90,7 +92,7 @@ def _live(port: int) -> None:
             monitor=demo_monitor(retention="120d", max_bins=2**14),
             reader=RecordReader(named, Spelling(), "negative"),
             log=Log(write=_tell_alarm),
-            notes=("The data is simulated.",),
+            notes=(note("simulated"),),
         )
         with server.serving(settings, Access(), port) as (service, address):
             _tell(_story(stream))
@@ -136,18 +138,14 @@ def _story(stream: Stream) -> str:
     )
 
 
-def _truth(stream: Stream, report: "Report") -> str:
+def _truth(stream: Stream) -> Note:
     """What only a simulation can know, to hold the report against."""
     from streameval.evaluation.evaluator import Evaluator
 
-    assert report.window
-    week, truth = slice(-report.window.n, None), Evaluator()
+    time, truth = stream.predictions["time"], Evaluator()
+    week = time > time.max() - np.timedelta64(7, "D")
     truth.update_many(stream.truth[week], stream.predictions["score"][week])
-    return (
-        "The data is simulated, so the truth is known: the new fraud began on "
-        f"{stream.changes[0].time:%d %b}, and the last 7 days will come to ROC-AUC "
-        f"{truth.roc_auc:.2f}."
-    )
+    return note("simulated_truth", onset=stream.changes[0].time, roc_auc=truth.roc_auc)
 
 
 def _tell(text: str) -> None:

@@ -20,7 +20,7 @@ from streameval.state import write_atomically
 
 if TYPE_CHECKING:
     from streameval.daily import DailyJob
-    from streameval.monitoring.report import Report
+    from streameval.report.report import Report
 
 _output = partial(option, "Output")
 
@@ -91,8 +91,8 @@ class Outputs:
         advice names.
         """
         from streameval.monitoring.monitor import load
-        from streameval.monitoring.report import worded_in_flags
         from streameval.readers.doubts import doubts_about
+        from streameval.report.report import worded_in_flags
 
         unworded, report = report, worded_in_flags(report, wording)
         figures = report.to_dict() if self.json or self.require else {}

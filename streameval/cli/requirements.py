@@ -92,7 +92,7 @@ class Requirement:
         return f"; try {', '.join(above + it for it in near)}" if near else ""
 
     def _value_like(self, found: Any) -> Any:
-        from streameval.monitoring.report import STATUSES
+        from streameval.report.report import STATUSES
 
         if not isinstance(found, str | bool):
             return self._number()

@@ -8,8 +8,8 @@
     breakdown     every figure that merges: the `groups`, cut by `dimensions` and into `periods`,
                   with their `top_k`, the `label_ages`, and the `comparison` of models
     trace         the running figures, which like the window and the alarms depend on order
-    health        the verdict and its findings, for which `chance` tests the newest positives
-    report        the frozen result
+    reporting     builds the Report: the results, then the `notes` on them, and the `health` last;
+                  a `context` holds what the caller knows besides
 
 `control` is what the command line, the service and Spark need beyond a monitor's public calls.
 """

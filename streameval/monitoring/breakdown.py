@@ -16,8 +16,8 @@ from streameval.monitoring.dimensions import OTHERS, Codes, Dimensions, Name, in
 from streameval.monitoring.groups import MATURE, Group, Groups
 from streameval.monitoring.ids import Ids
 from streameval.monitoring.periods import Periods
-from streameval.monitoring.report import Model, Part
 from streameval.monitoring.settings import MonitorSettings
+from streameval.report.parts import Model, Part
 from streameval.state import Piece, State
 
 UNNAMED = "score"  # the model of a bare score column

@@ -12,8 +12,8 @@ from streameval.evaluation.times import NO_TIME, moment
 from streameval.explain import Breaks
 from streameval.judging.watch import Restart
 from streameval.monitoring.dimensions import VERSION, Name
-from streameval.monitoring.report import SettingChange
 from streameval.monitoring.settings import MonitorSettings
+from streameval.report.results import SettingChange
 from streameval.state import State
 
 

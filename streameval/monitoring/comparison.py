@@ -17,7 +17,7 @@ from streameval.metrics.delong import Clustering, paired_test
 from streameval.metrics.numeric import Floats, Mask
 from streameval.monitoring.clusters import ClusteredSummary
 from streameval.monitoring.ids import Hashes, scramble
-from streameval.monitoring.report import Difference, EqualAlerts
+from streameval.report.parts import Difference, EqualAlerts
 from streameval.state import State
 
 SAMPLE_ROWS = 20_000

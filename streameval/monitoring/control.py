@@ -8,9 +8,10 @@ import numpy as np
 
 from streameval.errors import InputError, Unfinished
 from streameval.evaluation.labels import LabelRule
-from streameval.evaluation.times import NO_TIME, Span, Times
+from streameval.evaluation.times import NO_TIME, Times
 from streameval.monitoring import reconfigure
 from streameval.monitoring.changes import Setup
+from streameval.monitoring.context import Context
 from streameval.monitoring.dimensions import Name
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.groups import Group
@@ -19,9 +20,11 @@ from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
 from streameval.monitoring.ledger_table import LedgerTable, MemoryTable
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.periods import Archive
-from streameval.monitoring.report import Report, RowCounts, SettingChange, has_only_positives
-from streameval.monitoring.settings import SILENCE_ADVICE, MonitorSettings
+from streameval.monitoring.settings import MonitorSettings
 from streameval.monitoring.timeline import Timeline
+from streameval.report.report import Report
+from streameval.report.results import RowCounts, SettingChange, has_only_positives
+from streameval.report.sentences import SILENCE_ADVICE
 from streameval.state import Piece, State, restore
 
 
@@ -91,9 +94,9 @@ class MonitorControl:
         """The report's counts alone, which cost next to nothing."""
         return self._engine.row_counts()
 
-    def report(self, since: Any, every: Span | None) -> Report:
-        """What `Monitor.report` gives, with the periods joined into longer ones if asked."""
-        return self._monitor._report(since, every)
+    def report(self, since: Any, context: Context) -> Report:
+        """Return what `Monitor.report` gives, built with what the caller knows besides."""
+        return self._monitor._report(since, context)
 
     def mistakes(self, since: Any) -> tuple[Any, str | None]:
         """What `Monitor.mistakes` gives, and in place of a warning, which rows it lacks."""

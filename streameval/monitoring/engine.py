@@ -22,9 +22,9 @@ from streameval.monitoring.intake import Labels, Predictions
 from streameval.monitoring.judging import Judging
 from streameval.monitoring.ledger import Ledger, Restatement
 from streameval.monitoring.recent_counts import RecentCounts
-from streameval.monitoring.report import RowCounts
 from streameval.monitoring.settings import MonitorSettings
 from streameval.monitoring.trace import Trace
+from streameval.report.results import RowCounts
 from streameval.state import Piece, State, with_pieces
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from streameval.evaluation.rows import NO_SEGMENT, Rows, split
 from streameval.monitoring.clusters import ClusteredSummary
-from streameval.monitoring.report import Part
 from streameval.monitoring.settings import AUTO, MonitorSettings
+from streameval.report.parts import Part
 from streameval.sketch.two_cores import on_two_cores
 from streameval.state import Piece, State
 

@@ -17,7 +17,8 @@ from streameval.monitoring import dimensions
 from streameval.monitoring.breakdown import UNNAMED
 from streameval.monitoring.dimensions import VERSION, Name, in_bands, split_bands
 from streameval.monitoring.ids import Ids, Text, entity_codes, is_text, read_text
-from streameval.monitoring.settings import SILENCE_ADVICE, MonitorSettings
+from streameval.monitoring.settings import MonitorSettings
+from streameval.report.sentences import SILENCE_ADVICE
 
 # What a prediction may have besides its score.
 COLUMNS = (

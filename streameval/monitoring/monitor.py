@@ -17,17 +17,18 @@ from streameval.evaluation.columns import one
 from streameval.evaluation.evaluator import Evaluator
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.settings import MAX_BINS, Settings
-from streameval.evaluation.times import NO_TIME, Span, as_time
+from streameval.evaluation.times import NO_TIME, as_time
 from streameval.judging import DriftDetector, sensitivity_of
 from streameval.metrics.cost import Cost
 from streameval.migration import read
 from streameval.monitoring.buffer import MOST_DURING_READ, RowBuffer
+from streameval.monitoring.context import Context
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
-from streameval.monitoring.report import Report
 from streameval.monitoring.reporting import acceptances_of, report_of
 from streameval.monitoring.settings import MonitorSettings, split_thresholds
 from streameval.monitoring.turns import Turns
+from streameval.report.report import Report
 from streameval.state import (
     Saveable,
     State,
@@ -257,7 +258,7 @@ class Monitor(Saveable, kind="monitor"):
 
     def report(self, since: Any = None) -> Report:
         """Every figure as it stands now, and an explanation of what changed `since` a time."""
-        return self._report(since, None)
+        return self._report(since, Context())
 
     def accept(self, id: str) -> None:
         """Take an open incident's level as the new reference, which ends the incident."""
@@ -331,8 +332,8 @@ class Monitor(Saveable, kind="monitor"):
 
         other._read_engine(take_in)
 
-    def _report(self, since: Any, every: Span | None) -> Report:
-        return self._read_engine(lambda engine: report_of(engine, _since(engine, since), every))
+    def _report(self, since: Any, context: Context) -> Report:
+        return self._read_engine(lambda engine: report_of(engine, _since(engine, since), context))
 
     def _mistakes(self, since: Any) -> tuple[Any, str | None]:
         return self._read_engine(lambda engine: _mistakes(engine, _since(engine, since)))

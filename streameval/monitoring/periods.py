@@ -42,10 +42,10 @@ from streameval.monitoring.period_edges import (
     automatic_span,
     period_edges,
 )
-from streameval.monitoring.report import Part, Period
 from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.monitoring.top_k import NO_CARDS, CardCodes, Cards, precision_at, with_caught
 from streameval.nowcast import Measured, Nowcast, Nowcaster
+from streameval.report.parts import Part, Period
 from streameval.sketch.packed import FIRST_TIME, LAST_TIME
 from streameval.state import Piece, State
 

@@ -1,12 +1,17 @@
-"""Reporting: how a Report is put together from what an engine holds."""
+"""Reporting: how a Report is put together from what an engine holds.
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+A Report is built once. The results come first, then the notes on them, and the health last, as it
+is judged on the finished results. What only the caller knows comes in as a `Context`.
+"""
+
+from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 
 import numpy as np
 
 from streameval.errors import InputError, show
+from streameval.evaluation.evaluator import Evaluator, settings_of
 from streameval.evaluation.times import NO_TIME, Span, moment
 from streameval.explain import Explainer
 from streameval.judging.alarm import FOR_EVER
@@ -15,20 +20,71 @@ from streameval.judging.judge import Acceptance
 from streameval.judging.reading import Reading
 from streameval.metrics.cost import prices_by_cell
 from streameval.metrics.numeric import Mask
+from streameval.monitoring.context import Context
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.groups import MATURE, Group
-from streameval.monitoring.health import health_of
-from streameval.monitoring.report import Report, ReportSettings, Segments, notes_on
-from streameval.monitoring.settings import AUTO
+from streameval.monitoring.health import health_of, health_of_totals
+from streameval.monitoring.notes import notes_on, notes_on_losses
+from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.monitoring.terms import terms_of
-from streameval.monitoring.trace import MAX_POINTS
 from streameval.monitoring.verdict import Verdict
 from streameval.nowcast import Nowcaster
+from streameval.report.parts import Model, Segments
+from streameval.report.report import Report
+from streameval.report.results import Months, ReportSettings, Results, RowCounts
+from streameval.report.sentences import note
 
 
-def report_of(engine: Engine, since: int | None = None, every: Span | None = None) -> Report:
-    """Return the report, with its periods joined into those of `every` if that is given."""
-    explainer, breakdown = engine.explainer(), engine.breakdown
+def report_of(engine: Engine, since: int | None, context: Context) -> Report:
+    """Return the engine's report, with an explanation of what changed `since` a time."""
+    explainer = engine.explainer()
+    verdict = _verdict(engine, explainer)
+    counted, unlisted_rows = _results(engine, explainer, verdict, since, context.every)
+    results = context.revise(counted) if context.revise else counted
+    own_notes = (
+        *notes_on(counted, unlisted_rows, context.is_settled_merge),
+        *notes_on_losses(engine, explainer),
+    )
+    kept_notes = (note for note in own_notes if note.kind not in context.omitted)
+    recent = {"predictions": engine.recent.newest(), "labels": engine.ledger.recent.newest()}
+    return Report(
+        **vars(results),
+        notes=(*context.first_notes, *kept_notes, *context.notes),
+        health=health_of(results, counted.nowcast, verdict, recent, context),
+        display=_notebook_cell,
+    )
+
+
+def report_of_evaluator(evaluator: Evaluator) -> Report:
+    """Return the report of an Evaluator, which knows only its overall figures."""
+    settings, snapshot, curve = settings_of(evaluator), evaluator.snapshot(), evaluator.curve()
+    results = Results(
+        overall=snapshot,
+        curve=curve,
+        models={"score": Model(snapshot=snapshot, curve=curve)},
+        rows=RowCounts(read=snapshot.n, scored=snapshot.n),
+        settings=ReportSettings(threshold=settings.threshold, cost=settings.cost),
+    )
+    notes = []
+    if settings.window:
+        notes.append(note("evaluator_window", window=settings.window))
+    if settings.half_life:
+        notes.append(note("evaluator_fades", half_life=settings.half_life))
+    return Report(**vars(results), notes=tuple(notes), health=health_of_totals(results))
+
+
+def _notebook_cell(report: Report) -> str:
+    """Return a report's HTML for a notebook. The drawing libraries are loaded only now."""
+    from streameval.render.cell import summary_html
+
+    return summary_html(report)
+
+
+def _results(
+    engine: Engine, explainer: Explainer, verdict: Verdict, since: int | None, every: Span | None
+) -> tuple[Results, int]:
+    """Return the results, and how many rows are in periods that are too old to be listed."""
+    breakdown = engine.breakdown
     timezone, names = engine.settings.timezone, breakdown.models
     periods, groups, models = breakdown.periods, breakdown.groups, breakdown.model_results()
     periods, groups = periods.joined_if_thin(groups) if periods else (None, groups)
@@ -40,12 +96,11 @@ def report_of(engine: Engine, since: int | None = None, every: Span | None = Non
     dimensions = _dimensions(engine, explainer)
     segments = dimensions.get(str(first.name))
     has_mature = periods and engine.settings.maturity is not None
-    verdict = _verdict(engine, explainer)
     nowcaster = verdict.nowcaster
     now = verdict.now()
     listed = periods.listed(engine.ledger.horizon) if periods else (0, 0)
     unlisted_rows = periods.rows_before(listed[0]) if periods else 0
-    report = Report(
+    results = Results(
         now=now,
         reference=verdict.reference(now),
         incidents=verdict.incidents,
@@ -74,14 +129,9 @@ def report_of(engine: Engine, since: int | None = None, every: Span | None = Non
         oldest_time=moment(periods.oldest_time, timezone) if periods else None,
         newest_time=moment(engine.ledger.newest, timezone),
         label_clock=moment(engine.clock.time, timezone),
-        settings=ReportSettings.of(engine.settings, periods.span if periods else None, names),
+        settings=_report_settings(engine.settings, periods.span if periods else None, names),
     )
-    recent = {"predictions": engine.recent.newest(), "labels": engine.ledger.recent.newest()}
-    return replace(
-        report,
-        health=health_of(report, verdict.reading, verdict.standing(), recent),
-        notes=(*notes_on(report, unlisted_rows), *_notes_on_losses(engine, explainer)),
-    )
+    return results, unlisted_rows
 
 
 def acceptances_of(engine: Engine, id: str) -> list[Acceptance]:
@@ -129,35 +179,32 @@ def _nowcaster(
     return Nowcaster(reading, length, engine.changes.for_nowcasts(), reference)
 
 
-def _notes_on_losses(engine: Engine, explainer: Explainer) -> Iterator[str]:
-    """What the report lacks, for reasons that cannot be read from it."""
-    periods, trace = engine.breakdown.periods, engine.trace
-    if undated := engine.counts["undated"]:
-        yield (
-            f"Labels on their rows with no label time: {undated:,}. They are taken to have "
-            "been known at once, so the figures may use labels that came after the as-of time."
-        )
-    if engine.lost_in_merge:
-        yield (
-            "This report is of merged monitors. What depends on the order of the rows does not "
-            f"merge, and is left out: {', '.join(engine.lost_in_merge)}."
-        )
-    if cut_short := engine.counts["cut_short"]:
-        yield (
-            "Rows that are mature only by the label clock of another merged part: "
-            f"{cut_short:,}. Their own part had stopped waiting for labels, so their figures "
-            "may flatter the model."
-        )
-    if explainer.evidence.cut_by == "cap":
-        yield f"For explanations and the list of mistakes, {explainer.gap}."
-    if unpaired := sum(end - start for start, end in engine.breakdown.groups.unpaired):
-        yield (
-            "Rows that count for the challengers overall, but in none of their periods or "
-            f"segments, as the release that saved this state kept none: {unpaired:,}."
-        )
-    if periods and periods.has_cards and periods.lost_cards:
-        yield "Card precision is left out: the merge needed cards that were past the retention."
-    if trace and engine.settings.trace not in (AUTO, trace.step):
-        yield (
-            f"The trace is thinned to every {trace.step:,} rows: it holds {MAX_POINTS:,} points."
-        )
+def _report_settings(
+    settings: MonitorSettings, every: Span | None, models: tuple[str, ...]
+) -> ReportSettings:
+    """Return the settings as a report shows them. `every` is the length of its periods."""
+    return ReportSettings(
+        threshold=settings.threshold_of(models[0]) if models else settings.threshold,
+        thresholds={model: settings.threshold_of(model) for model in models},
+        at=settings.at,
+        cost=settings.cost,
+        window=_length(settings.window),
+        half_life=_length(settings.half_life),
+        every=Months(every.months) if every and every.months else _length(every),
+        timezone=settings.timezone,
+        silence=settings.silence,
+        maturity=_duration(settings.maturity),
+        retention=_duration(settings.retention),
+        top_k=settings.top_k,
+        every_is_automatic=settings.every == AUTO,
+        trace_is_automatic=settings.trace == AUTO,
+        as_of=None if settings.as_of is None else moment(settings.as_of, settings.timezone),
+    )
+
+
+def _length(span: Span | None) -> int | timedelta | None:
+    return span and (_duration(span.length) if span.timed else span.length)
+
+
+def _duration(length: int | None) -> timedelta | None:
+    return None if length is None else timedelta(microseconds=length)

@@ -25,13 +25,6 @@ AUTO: Final = "auto"
 MOST_SEGMENTS = 10_000
 DRAWING_BINS = 2**14  # finer than any chart can show
 
-SILENCE_ADVICE = Message(
-    "If a row with no label is legitimate, as with a chargeback file, use ",
-    option("silence", "negative"),
-    ". Under 'unknown', the default, such rows are counted but not scored, "
-    "so the labels must name negatives too",
-)
-
 
 @dataclass(frozen=True, kw_only=True)
 class MonitorSettings(Settings):

@@ -6,14 +6,17 @@ from streameval.errors import InputError
 from streameval.evaluation.times import microseconds
 from streameval.monitoring.breakdown import Breakdown
 from streameval.monitoring.period_edges import MAX_PERIODS
-from streameval.monitoring.report import Period, Report
+from streameval.report.parts import Period
+from streameval.report.report import Report
+from streameval.report.sentences import note
 from streameval.sketch.packed import FIRST_TIME, LAST_TIME
 
 
 class Timeline:
     """The periods at one moment. Any thread may read it while the monitor goes on.
 
-    Its methods take the report of that same moment.
+    Its methods take the report of that same moment, and choose which periods it lists. So one
+    report serves readers who ask for different ranges.
     """
 
     def __init__(self, breakdown: Breakdown, label_clock: int, horizon: int) -> None:
@@ -23,23 +26,21 @@ class Timeline:
         self._listed = self._periods.listed(horizon) if self._periods else (0, 0)
 
     def newest(self, report: Report) -> Report:
-        """The report as it is, with a note if it leaves older periods out."""
+        """Return the report as it is, with a note if it leaves older periods out."""
         if not self._periods or self._listed[0] <= self._periods.first:
             return report
-        return _noted(report, f"the newest {len(report.periods):,} periods")
+        return _listing(report, report.periods, "newest_periods")
 
     def whole(self, report: Report) -> Report:
-        """The report with every period, or with the newest MAX_PERIODS."""
+        """Return the report with every period, or with the newest MAX_PERIODS."""
         if not (self._periods and self._periods.span):
             return report
         low = self._listed[1] - 1 - (MAX_PERIODS - 1) * self._periods.span.length
-        whole = replace(report, periods=self._earlier(low, self._listed[0]) + report.periods)
-        if low <= self._periods.first:
-            return whole
-        return _noted(whole, f"the newest {len(whole.periods):,} periods")
+        periods = self._earlier(low, self._listed[0]) + report.periods
+        return _listing(report, periods, None if low <= self._periods.first else "newest_periods")
 
     def between(self, report: Report, start: int | None, end: int | None) -> Report:
-        """The report with the periods that reach into a range of time, [start, end)."""
+        """Return the report with the periods that reach into a range of time, [start, end)."""
         span = self._periods and self._periods.span
         if not (self._periods and span):
             return report
@@ -51,19 +52,20 @@ class Timeline:
         if min(high, self._listed[1]) - max(low, self._periods.first) > MAX_PERIODS * span.length:
             raise InputError(f"that is more than {MAX_PERIODS:,} periods; ask for a shorter range")
         listed = (
-            it for it in report.periods
-            if microseconds(it.end_time) > low and microseconds(it.start_time) < high
+            period for period in report.periods
+            if microseconds(period.end_time) > low and microseconds(period.start_time) < high
         )  # fmt: skip
         periods = (*self._earlier(low, min(high, self._listed[0])), *listed)
-        return _noted(replace(report, periods=periods), "the periods in the range asked for")
+        return _listing(report, periods, "periods_in_range")
 
     def _earlier(self, low: int, high: int) -> tuple[Period, ...]:
+        """Return the periods in [low, high), which are older than those that a report lists."""
         assert self._periods
         return self._periods.results((low, high), self._label_clock, self._groups, self._models)
 
 
-def _noted(report: Report, which: str) -> Report:
-    note = f"Only {which} are listed. The other figures are of all rows."
-    if any(period.start_time for period in report.periods[:1]):
-        note += " For other periods, add ?from=TIME&to=TIME to the address."
-    return replace(report, notes=(*report.notes, note))
+def _listing(report: Report, periods: tuple[Period, ...], kind: str | None) -> Report:
+    """Return a copy that lists other periods, with a note of this `kind` if they are not all."""
+    is_timed = any(period.start_time for period in periods[:1])
+    notes = [note(kind, periods=len(periods), is_timed=is_timed)] if kind else []
+    return replace(report, periods=periods, notes=(*report.notes, *notes))

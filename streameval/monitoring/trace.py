@@ -9,8 +9,8 @@ from streameval.evaluation.snapshot import Reading
 from streameval.evaluation.times import NO_TIME, microseconds, moment
 from streameval.evaluation.views import View, make_view
 from streameval.metrics.cost import Cost
-from streameval.monitoring.report import TracePoint
 from streameval.monitoring.settings import AUTO, MonitorSettings
+from streameval.report.parts import TracePoint
 from streameval.state import State
 
 MAX_POINTS = 100_000

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from streameval.errors import in_flags
 from streameval.judging import kind_named
 from streameval.judging.incidents import Incident
-from streameval.monitoring.report import Finding, Report
 from streameval.render import explanations, text, wording
+from streameval.report.report import Finding, Report
 
 _LONGEST_TITLE, _LONGEST_BODY = 150, 850  # together under PagerDuty's 1,024 characters
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from streameval.judging import kind_named
 from streameval.judging.incidents import Incident
-from streameval.monitoring.report import Report
 from streameval.notify import messages
 from streameval.notify.messages import Notification
+from streameval.report.report import Report
 
 # Each incident has messages of its own, and too little data is nothing to act on.
 _UNTOLD = ("alarm", "not_enough_data")

@@ -9,9 +9,9 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
-from streameval.monitoring.report import Report
 from streameval.notify.messages import Notification
 from streameval.notify.news import News
+from streameval.report.report import Report
 from streameval.state import State
 
 MOST_UNSENT = 1_000  # beyond these the oldest are dropped

@@ -5,24 +5,27 @@ and counts two baselines beside it: guessing the commonest label, and guessing t
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from river import base
 
-from streameval.errors import InputError, RowError, show
+from streameval.errors import InputError, RowError
 from streameval.evaluation.evaluator import Evaluator
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import read_rows
 from streameval.evaluation.times import Duration
+from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl
-from streameval.monitoring.learning import LearnerModel, LearningReport
 from streameval.monitoring.monitor import Monitor
 from streameval.online.models import Field
 from streameval.online.run import Examples, Run
 from streameval.online.schedule import Delay
+from streameval.report.learners import LearnerModel, LearningReport
+from streameval.report.results import Results
+from streameval.report.sentences import Note, counts_by_name, note
 
 _BATCH = 16_384  # rows between calls to the monitor, each of which has a fixed cost
 _BASELINES = {"majority class": "majority", "last label": "last_label"}  # columns of Examples
@@ -72,15 +75,8 @@ def evaluate(
         recorder.add(run.take()[0])
     run.reveal()
     recorder.add(run.take()[0])
-    report = recorder.report()
-    if delay is None:
-        return report
-    note = (
-        "The models learned each label after its delay. The periods and the learning curve count "
-        "it in its own row's place"
-        + ("." if time else ", as do the alarms: live, they come later.")
-    )
-    return replace(report, notes=(*report.notes, note))
+    notes = [] if delay is None else [note("delayed_learning", is_timed=bool(time))]
+    return recorder.report(notes)
 
 
 class _Recorder:
@@ -136,34 +132,28 @@ class _Recorder:
                 known.label, known.score, known.weight, amount=known.amount
             )
 
-    def report(self) -> LearningReport:
-        """Return the monitor's report, with each learner's time and memory, and the baselines."""
-        silent = ", ".join(f"{show(name)} {rows:,}" for name, rows in (+self._silent).items())
+    def report(self, notes: Sequence[Note]) -> LearningReport:
+        """Return the monitor's report with the baselines beside it, and with `notes` at its end."""
+        silent = dict(+self._silent)
         if not self._counted:
-            why = f"no row was answered by every model. Rows without an answer: {silent}"
-            raise InputError("there is nothing to evaluate: ", why if silent else "no row came")
-        report = self._monitor.report()
+            why = "no row was answered by every model. Rows without an answer: "
+            why = why + counts_by_name(silent) if silent else "no row came"
+            raise InputError("there is nothing to evaluate: ", why)
+        if self._left_out:
+            notes = [note("unanswered", rows=self._left_out, by_model=silent), *notes]
+        omitted = () if self._uses_threshold else ("threshold_outside_scores",)
+        context = Context(revise=self._with_learners, notes=notes, omitted=omitted)
+        report = MonitorControl(self._monitor).report(None, context)
+        baselines = {name: baseline.snapshot() for name, baseline in self._baselines.items()}
+        return LearningReport(**vars(report), baselines=baselines)
+
+    def _with_learners(self, results: Results) -> Results:
+        """Return the results with each learner's time and memory."""
         models = {}
-        for (name, model), learner in zip(report.models.items(), self._run.learners, strict=True):
+        for (name, model), learner in zip(results.models.items(), self._run.learners, strict=True):
             seconds, size = learner.seconds, learner.memory_bytes()
             models[name] = LearnerModel(**vars(model), seconds=seconds, memory_bytes=size)
-        if not self._uses_threshold:
-            findings = (
-                finding
-                for finding in report.health.findings
-                if finding.kind != "threshold_outside_scores"
-            )
-            report = replace(report, health=replace(report.health, findings=()).plus(findings))
-        notes = report.notes
-        if self._left_out:
-            notes += (
-                f"Rows left out for all models, as one had no answer yet: {self._left_out:,} "
-                f"({silent}). Row numbers here count only the others.",
-            )
-        baselines = {name: baseline.snapshot() for name, baseline in self._baselines.items()}
-        return LearningReport(
-            **vars(replace(report, models=models, notes=notes)), baselines=baselines
-        )
+        return replace(results, models=models)
 
 
 def _in_utc(microseconds: Any) -> Any:

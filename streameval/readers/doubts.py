@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from streameval.errors import keyword, show
-from streameval.monitoring.report import Report
 from streameval.readers.names import name_key, show_names
+from streameval.report.report import Report
 
 _SOME_ROWS = 30  # fewer may all score over 0.5 by chance
 _MOST_LOOKALIKES = 3
@@ -19,7 +19,9 @@ _MOST_LOOKALIKES = 3
 def doubts_about(report: Report) -> list[str]:
     """Return a warning for each sign, with the option that would mend the cause."""
     findings = report.health.findings
-    doubts = [finding.message for finding in findings if finding.kind == "label_is_prediction"]
+    doubts: list[str] = [
+        finding.message for finding in findings if finding.kind == "label_is_prediction"
+    ]
     for name, model in report.models.items():
         figures, scores = model.snapshot, model.curve.thresholds[1:]  # distinct, highest first
         if len(scores) == 2 and figures.is_exact and figures.n > 2:

@@ -13,8 +13,10 @@ from streameval.evaluation.snapshot import Snapshot
 from streameval.judging import kind_named
 from streameval.judging.incidents import Incident
 from streameval.metrics.curve import OperatingPoint
-from streameval.monitoring.report import NEEDS_NEW_STATE, EqualAlerts, Report
 from streameval.render import explanations, incidents, policies, text, wording
+from streameval.report.parts import EqualAlerts
+from streameval.report.report import Report
+from streameval.report.sentences import NEEDS_NEW_STATE
 
 _CHALLENGERS_NAMED = 2
 _NEARLY_AS_MANY = 0.95  # of the champion's alerts; a challenger that raises fewer gets a remark

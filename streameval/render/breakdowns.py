@@ -12,10 +12,11 @@ from typing import TypeVar
 
 from streameval.evaluation.snapshot import Snapshot
 from streameval.metrics.point import OperatingPoint
-from streameval.monitoring.report import Model, Part, Report, Segments
 from streameval.render import text, wording
 from streameval.render.tables import MOST_MODELS, MOST_ROWS, TextTable, line_for_each
 from streameval.render.text import count, fixed, percent
+from streameval.report.parts import Model, Part, Segments
+from streameval.report.report import Report
 
 _OTHERS = "(all other segments)"
 _MODELS_SIDE_BY_SIDE = 5

@@ -2,8 +2,8 @@
 
 from html import escape
 
-from streameval.monitoring.report import Report
 from streameval.render import incidents, learners, policies, story, tables
+from streameval.report.report import Report
 
 # Jupyter would set the text between two dollar signs as a formula.
 _NO_FORMULAS = "tex2jax_ignore mathjax_ignore"

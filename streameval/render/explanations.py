@@ -9,9 +9,9 @@ import math
 from collections.abc import Callable, Iterator
 
 from streameval.explain import Explanation, Slice
-from streameval.monitoring.report import Report
 from streameval.render import text, wording
 from streameval.render.tables import TextTable
+from streameval.report.report import Report
 
 _MOSTLY_KNOWN = 0.9
 _SLICES_NAMED = 3

@@ -16,9 +16,10 @@ from streameval.errors import InputError
 from streameval.evaluation.figures import NUMBERS, PAIRS
 from streameval.evaluation.snapshot import Snapshot
 from streameval.judging.incidents import Incident
-from streameval.monitoring.report import Period, Report
 from streameval.nowcast import FIGURES, Nowcast
 from streameval.render import text, wording
+from streameval.report.parts import Period
+from streameval.report.report import Report
 from streameval.state import StrPath, write_atomically
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}

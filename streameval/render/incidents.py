@@ -11,8 +11,8 @@ from datetime import datetime
 
 from streameval.judging import Alarm, kind_named
 from streameval.judging.incidents import Incident
-from streameval.monitoring.report import Report
 from streameval.render import explanations, text, wording
+from streameval.report.report import Report
 
 MOST_LISTED = 100  # of the incidents, and of the alarms
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from streameval.evaluation.snapshot import Snapshot
-from streameval.monitoring.learning import LearnerModel, LearningReport
-from streameval.monitoring.report import Report
 from streameval.render import text, wording
 from streameval.render.tables import MOST_MODELS, TextTable
+from streameval.report.learners import LearnerModel, LearningReport
+from streameval.report.report import Report
 
 
 def beside_baselines(report: Report) -> Iterator[TextTable]:

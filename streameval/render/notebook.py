@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from streameval.errors import InputTypeError
 from streameval.metrics.curve import Curve
-from streameval.monitoring.report import Report
 from streameval.render import curves, timeline_charts
 from streameval.render.style import Json
 from streameval.render.wording import as_report
+from streameval.report.report import Report
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 
 from streameval import __version__
 from streameval.explain import Explanation
-from streameval.monitoring.report import Report
 from streameval.render import (
     advice,
     breakdowns,
@@ -34,6 +33,7 @@ from streameval.render import (
 from streameval.render.panel import Panel
 from streameval.render.slider import Slider
 from streameval.render.style import Chart
+from streameval.report.report import Report
 
 if TYPE_CHECKING:
     from jinja2 import Environment, Template

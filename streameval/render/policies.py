@@ -7,12 +7,13 @@ mature periods where there are any, since provisional ones still lack some of th
 from collections.abc import Callable, Iterator
 from itertools import accumulate, cycle
 
-from streameval.monitoring.report import Part, Report
 from streameval.render import style, text, wording
 from streameval.render.style import Chart
 from streameval.render.tables import MOST_MODELS, MOST_ROWS, TextTable
 from streameval.render.timeline_axis import TimelineAxis
-from streameval.replay.results import Outcome, PolicyPart
+from streameval.report.parts import Part
+from streameval.report.policies import Outcome, PolicyPart
+from streameval.report.report import Report
 
 _COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.PINK, style.RED, style.GREY)
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from streameval.metrics.cost import Cost
 from streameval.metrics.curve import OperatingPoint, keeping
 from streameval.metrics.numeric import finite_or_none
-from streameval.monitoring.report import Report
 from streameval.render import curves, text, thinning, wording
 from streameval.render.style import Json
+from streameval.report.report import Report
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ class Slider:
         """
         curve, in_use = report.curve, report.settings.threshold
         current = curve.at_threshold(in_use).threshold  # higher, if it would split a coarse bin
-        first_button = "Current" if current == in_use and not wording.is_logged(report) else "Start"
+        first_button = (
+            "Current" if current == in_use and not report.departs_from_threshold else "Start"
+        )
         buttons = {first_button: current, "Cheapest": curve.cheapest().threshold}
         if curves.has_both_classes(curve):
             buttons["Best F1"] = curve.best_f1().threshold
@@ -69,7 +71,7 @@ class Slider:
         words += "Move it to see exactly what would have happened to all scored rows."
         if wording.threshold_change(self.report):
             words += " The summary differs, as each row there has the threshold of its own time."
-        elif wording.is_logged(self.report):
+        elif self.report.departs_from_threshold:
             words += " This ignores logged decisions and policies, so it differs from the summary."
         if not self.report.curve.is_exact:
             words += " Close scores were grouped to save memory, so it stops only between groups."

@@ -18,10 +18,10 @@ from functools import partial
 import numpy as np
 
 from streameval.evaluation.snapshot import Reading
-from streameval.monitoring.report import Report
 from streameval.render import text, wording
 from streameval.render.timeline_axis import TimelineAxis
 from streameval.render.timeline_charts import is_too_thin
+from streameval.report.report import Report
 
 BLOCKS = "▁▂▃▄▅▆▇█"
 _PLAIN = "_.:-=+*#"  # for an encoding that lacks the blocks

@@ -16,10 +16,10 @@ from typing import Literal
 from streameval.explain import Explanation
 from streameval.judging.incidents import Incident
 from streameval.judging.levels import Level
-from streameval.monitoring.learning import LearningReport
-from streameval.monitoring.report import Report
 from streameval.render import advice, explanations, incidents, text, wording
 from streameval.render.text import percent, plural, rough
+from streameval.report.learners import LearningReport
+from streameval.report.report import Report
 
 Tone = Literal["plain", "good", "caution", "alarm"]
 Answer = tuple[str, list[str], Tone]  # a Card's headline, sentences and tone

@@ -13,10 +13,11 @@ from typing import Any
 
 from streameval.evaluation.figures import Figure, Format
 from streameval.evaluation.snapshot import NOT_RECORDED, Reading, Snapshot
-from streameval.monitoring.report import Period, Report
 from streameval.nowcast import FIGURES, Estimate
 from streameval.render import text, thinning, wording
 from streameval.render.text import count, fixed, percent
+from streameval.report.parts import Period
+from streameval.report.report import Report
 
 MOST_ROWS = 500
 MOST_MODELS = 50
@@ -47,6 +48,11 @@ _LABELS = {
     "labels_after_as_of": "Skipped as after the as-of time",
     "labels_invalid": "Skipped as invalid",
 }
+_IN_NO_FIGURE = (
+    *("unlabelled", "invalid", "zero_weight", "repeated", "too_late", "after_as_of"),
+    *("labels_waiting", "labels_orphaned", "labels_too_late", "labels_empty"),
+    *("labels_after_as_of", "labels_invalid"),
+)
 _ALWAYS_COUNTED = ("read", "scored", "unlabelled", "invalid")
 _BRIEF_FIGURES = (
     *("roc_auc", "roc_auc_interval", "roc_auc_bounds"),
@@ -379,7 +385,7 @@ def left_out(report: Report) -> str:
         f"{text.plural(counts[key], noun)} {words.lower()}"
         for noun, kinds in (("prediction", _PREDICTIONS), ("label", _LABELS))
         for key, words in kinds.items()
-        if counts[key] and words.startswith(("Skipped", "Waiting", "Never"))
+        if counts[key] and key in _IN_NO_FIGURE
     ]
     return f"Not counted: {'; '.join(phrases)}." if phrases else ""
 

@@ -11,7 +11,6 @@ from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from streameval.monitoring.report import Report
 from streameval.render import (
     advice,
     breakdowns,
@@ -26,6 +25,7 @@ from streameval.render import (
     wording,
 )
 from streameval.render.tables import TextTable
+from streameval.report.report import Report
 
 _GAP = 2  # spaces between columns
 _LEAST_NAME = 26  # a longer name is folded before figures are moved to a second block

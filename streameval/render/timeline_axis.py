@@ -10,9 +10,10 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from streameval.judging.incidents import Incident
-from streameval.monitoring.report import Period, Report
 from streameval.render import style, wording
 from streameval.render.style import Json
+from streameval.report.parts import Period
+from streameval.report.report import Report
 
 _ORIGIN = datetime(1970, 1, 1)
 _MILLISECOND = timedelta(milliseconds=1)

@@ -11,11 +11,12 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from streameval.monitoring.report import Period, Report, TracePoint
 from streameval.nowcast import Estimate
 from streameval.render import incidents, style, text, thinning, timeline_marks, wording
 from streameval.render.style import Chart, Json, numbers
 from streameval.render.timeline_axis import TimelineAxis
+from streameval.report.parts import Period, TracePoint
+from streameval.report.report import Report
 
 _MOST_POINTS = 800
 _MOST_BARS = 200

@@ -9,10 +9,10 @@ import math
 from itertools import groupby
 
 from streameval.judging.incidents import Incident
-from streameval.monitoring.report import Report
 from streameval.render import incidents, style, wording
 from streameval.render.style import Json
 from streameval.render.timeline_axis import TimelineAxis
+from streameval.report.report import Report
 
 _MOST_CHANGES = 24  # of the newest changes of settings
 _SHADE = "#c9a227"

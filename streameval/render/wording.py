@@ -10,11 +10,13 @@ from datetime import datetime, timedelta
 
 from streameval.errors import InputTypeError
 from streameval.metrics.curve import Curve, bins_of, highest_passed
-from streameval.monitoring.report import Months, Period, Report, SettingChange
 from streameval.nowcast import Nowcast
 from streameval.render import text
 from streameval.render.thinning import Indexes
-from streameval.replay.results import PolicyModel
+from streameval.report.parts import Period
+from streameval.report.policies import PolicyModel
+from streameval.report.report import Report
+from streameval.report.results import Months, SettingChange
 
 _MOST_DEPLOYMENTS = 100
 _OUTCOMES = {"fp": "a wrong flag", "fn": "a miss", "tp": "a catch", "tn": "a right pass"}
@@ -75,20 +77,6 @@ def _price(price: float | str) -> str:
     return f"{price:,}".removesuffix(".0")
 
 
-def is_logged(report: Report) -> bool:
-    """Return whether the rows were flagged by logged decisions, and not by the threshold.
-
-    The report does not record that. It shows in counts of flags that the threshold cannot give.
-    """
-    bins = bins_of(report.curve)
-    confusion, in_use = report.overall.confusion, report.settings.threshold
-    surely, maybe = bins.low >= in_use, bins.high >= in_use  # they differ by a coarse bin at most
-    return not all(
-        weights[surely].sum() * (1 - 1e-9) <= flagged <= weights[maybe].sum() * (1 + 1e-9)
-        for weights, flagged in ((bins.pos, confusion.tp), (bins.neg, confusion.fp))
-    )
-
-
 def threshold(report: Report, value: float, curve: Curve | None = None) -> str:
     """Return a threshold with no more digits than it takes to flag the same rows of a curve."""
     bins = bins_of(curve or report.curve)
@@ -142,7 +130,7 @@ def flagging(report: Report) -> str:
         return f"the policy {champion(report)}"
     if threshold_change(report):
         return "the threshold in use at the time"
-    if is_logged(report):
+    if report.departs_from_threshold:
         return "the logged decision"
     in_use = report.settings.threshold
     if in_use == math.inf:

@@ -6,6 +6,6 @@ A backtest goes through these modules in turn:
     backtest    holds the log, runs the steps below, and has a monitor count each policy as a model
     history     says which labels were known at any moment
     decisions   fits each policy's thresholds on that history, and gives each row an action
-    outcomes    adds the reviews and the differences in cost to the monitor's report, as `results`
+    outcomes    adds the reviews and the differences in cost to the monitor's results
     health      checks each policy's thresholds against the scores
 """

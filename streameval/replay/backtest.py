@@ -7,6 +7,7 @@ whose decisions were logged, so that periods, segments and alarms need no code o
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -18,18 +19,26 @@ from streameval.evaluation.rows import Rows, require
 from streameval.evaluation.times import NO_TIME, Span
 from streameval.judging.levels import Figure, Level
 from streameval.metrics.numeric import Floats, Mask
+from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.intake import COLUMNS, Labels, Predictions, read_labels, read_predictions
 from streameval.monitoring.monitor import Monitor
-from streameval.monitoring.report import Report
 from streameval.monitoring.settings import AUTO
 from streameval.readers.fields import several
 from streameval.readers.names import name_key, usual
 from streameval.replay.decisions import ALLOW, OVER_CAPACITY, Decisions, decide
-from streameval.replay.health import with_health
+from streameval.replay.health import once_each, threshold_findings
 from streameval.replay.history import History
 from streameval.replay.outcomes import Outcomes, flagged
 from streameval.replay.policy import EXPECTED_COST, Policy, as_policies
+from streameval.report.report import Finding, Report
+from streameval.report.results import Results, RowCounts
+from streameval.report.sentences import Note, note
+
+_FEWEST_ROWS = 20  # with fewer, every score may well lie on one side of a sound threshold
+# The monitor's note on the interval of ROC-AUC would be taken for one on those of the costs, and
+# each policy's threshold is checked in place of the run's.
+_OMITTED = ("sampled_differences", "threshold_outside_scores")
 
 
 def prepared(
@@ -126,8 +135,11 @@ class Backtest(Monitor):
         engine = self._engine
         self._labels.append(read_labels(engine.settings, engine.rule, id, label, label_time))
 
-    def report(self, since: Any = None) -> Report:
-        """Decide the rows that are held, and count them. Call it once, when all have come."""
+    def _report(self, since: Any, context: Context) -> Report:
+        """Decide the rows that are held, count them, and return the report.
+
+        Ask for the report only once, when all the rows have come.
+        """
         engine, settings = self._engine, self._engine.settings
         screened = engine.screen(self._in_time_order())
         log, rows = screened.predictions, screened.predictions.rows
@@ -144,20 +156,37 @@ class Backtest(Monitor):
         decided = self._as_models(log, label).without(left_out)
         screened = screened._replace(predictions=decided, horizons=screened.horizons[~left_out])
         self._change("report", engine.add_predictions, screened)
-        MonitorControl(self).check_silence()
-        report = super().report(since)
-        if not report.overall.n:
+        control = MonitorControl(self)
+        control.check_silence()
+        counts = control.row_counts()
+        if not counts.scored:
             raise InputError("no row has a label, so no policy can be priced")
         outcomes = Outcomes(log, label, self._policies, self.decisions, settings.prices)
-        report = self._without_nowcast(outcomes.added_to(report))
-        report = with_health(report, self._policies, scores, self.decisions)
-        counts = replace(report.rows, unlabelled=report.rows.unlabelled + int(left_out.sum()))
-        # That note is about the interval of ROC-AUC, and would be taken for those of the costs.
-        usual_notes = (
-            note for note in report.notes if not note.startswith("Differences between models")
+        notes = *self._notes_on_blocked_rows(rows, unknown), *self._notes_on_policies(counts)
+        context = replace(
+            context,
+            revise=partial(self._revised, outcomes=outcomes, left_out=int(left_out.sum())),
+            first_notes=(*context.first_notes, *notes),
+            findings=self._threshold_findings(scores) if counts.scored >= _FEWEST_ROWS else (),
+            omitted=_OMITTED,
         )
-        own_notes = *self._notes_on_blocked_rows(rows, unknown), *self._notes_on_policies(report)
-        return replace(report, rows=counts, notes=(*own_notes, *usual_notes))
+        return super()._report(since, context)
+
+    def _revised(self, results: Results, outcomes: Outcomes, left_out: int) -> Results:
+        """Return the monitor's results as those of policies. `left_out` rows had no outcome."""
+        results = once_each(self._without_nowcast(outcomes.added_to(results)))
+        counts = replace(results.rows, unlabelled=results.rows.unlabelled + left_out)
+        return replace(results, rows=counts)
+
+    def _threshold_findings(self, scores: Mapping[str, Floats]) -> list[Finding]:
+        start = self._engine.settings.threshold
+        return [
+            finding
+            for name, policy in self._policies.items()
+            for finding in threshold_findings(
+                name, policy, scores[name], self.decisions[name], start
+            )
+        ]
 
     def _check_settings(self) -> None:
         """Refuse settings that a backtest cannot honour, or that a policy lacks."""
@@ -211,68 +240,49 @@ class Backtest(Monitor):
         )  # fmt: skip
         return replace(log, models=tuple(self.decisions), rows=rows)
 
-    def _without_nowcast(self, report: Report) -> Report:
-        """Return the report without the estimates that a champion's reviews would make wrong.
+    def _without_nowcast(self, results: Results) -> Results:
+        """Return the results without the estimates that a champion's reviews would make wrong.
 
         A nowcast knows nothing of reviews. Only its ROC-AUC, which they do not move, is kept in
         `now` and in the incidents.
         """
         if next(iter(self._policies.values())).review is None:
-            return report
-        periods = tuple(replace(period, nowcast=None) for period in report.periods)
+            return results
+        periods = tuple(replace(period, nowcast=None) for period in results.periods)
         incidents = tuple(
             replace(incident, since=_without_estimated_recall(incident.since))
-            for incident in report.incidents
+            for incident in results.incidents
         )
-        now = report.now and _without_estimated_recall(report.now)
-        return replace(report, nowcast=None, periods=periods, now=now, incidents=incidents)
+        now = results.now and _without_estimated_recall(results.now)
+        return replace(results, nowcast=None, periods=periods, now=now, incidents=incidents)
 
-    def _notes_on_blocked_rows(self, rows: Rows, unknown: Mask) -> Iterator[str]:
+    def _notes_on_blocked_rows(self, rows: Rows, unknown: Mask) -> Iterator[Note]:
         """Yield notes on the rows that the log blocked, and whose labels are `unknown`."""
         if rows.decision is None and self._engine.settings.silence == "negative":
-            yield Message(
-                "Rows with no label count as negative. If some were really blocked, and so could "
-                "get none, that flatters a lax policy: name the log's blocks with ",
-                keyword("decision"), ".",
+            yield note("blocks_unknown")
+        if unknown.any():
+            allowed = {
+                name: int(np.isin(decided.action[unknown], (ALLOW, OVER_CAPACITY)).sum())
+                for name, decided in self.decisions.items()
+            }
+            amount = float(rows.column("amount")[unknown].sum())
+            yield note(
+                "blocked_without_outcome", rows=int(unknown.sum()), allowed=allowed,
+                amount=None if np.isnan(amount) else amount,
             )  # fmt: skip
-        if not unknown.any():
-            return
-        passed = (
-            f"{show(name)} {np.isin(decided.action[unknown], (ALLOW, OVER_CAPACITY)).sum():,}"
-            for name, decided in self.decisions.items()
-        )
-        amount = rows.column("amount")[unknown].sum()
-        worth = "" if np.isnan(amount) else f", worth {amount:,.2f}"
-        yield (
-            f"Rows that the log blocked, and that have no outcome: {unknown.sum():,}{worth}. The "
-            "backtest cannot know what they were, so they are in no figure and no fit. Unless "
-            "weights make other rows stand for them, that flatters a policy which allows more of "
-            f"them, if most were positive. Each would allow: {', '.join(passed)}."
-        )
 
-    def _notes_on_policies(self, report: Report) -> Iterator[str]:
+    def _notes_on_policies(self, counts: RowCounts) -> Iterator[Note]:
         """Yield notes on when each policy was first fitted, and on what reviews assume."""
+        threshold = self._engine.settings.threshold
         for name, policy in self._policies.items():
-            fits = self.decisions[name].fits
-            if policy.is_fitted and not fits:
-                yield (
-                    f"The policy {show(name)} was never fitted, as no retune had mature rows of "
-                    "both classes. Its figures are those of the run's threshold, "
-                    f"{report.settings.threshold:g}, and say nothing of its own rule."
-                )
-            elif fits:
-                yield (
-                    f"The policy {show(name)} used the run's threshold, "
-                    f"{report.settings.threshold:g}, until its first fit on "
-                    f"{fits[0].time:%Y-%m-%d}."
-                )
+            if fits := self.decisions[name].fits:
+                yield note("first_fit", policy=name, threshold=threshold, time=fits[0].time)
+            elif policy.is_fitted:
+                yield note("never_fitted", policy=name, threshold=threshold)
         if any(policy.review is not None for policy in self._policies.values()):
-            yield (
-                "Every review is taken to be right, which flatters a policy that has them. A "
-                "reviewed positive counts as caught, and a reviewed negative as passed."
-            )
-            if report.rows.unlabelled:
-                yield "A row with no label takes up capacity, but is in no count and no cost."
+            yield note("reviews_are_right")
+            if counts.unlabelled:
+                yield note("unlabelled_reviews")
 
 
 def _without_estimated_recall(level: Level) -> Level:

@@ -24,7 +24,7 @@ from streameval.monitoring.period_edges import MAX_PERIODS, period_edges
 from streameval.monitoring.settings import MonitorSettings
 from streameval.replay.history import Classes, History
 from streameval.replay.policy import Policy, Scorer
-from streameval.replay.results import Fit
+from streameval.report.policies import Fit
 
 ALLOW, BLOCK, REVIEW, OVER_CAPACITY = range(4)  # a row over the capacity is allowed too
 

@@ -1,4 +1,4 @@
-"""What policies' decisions came to: a monitor's report, with their reviews counted and priced.
+"""What policies' decisions came to: a monitor's results, with their reviews counted and priced.
 
 The monitor knows only whether a row was flagged. So for the whole log, and for each period, segment
 and version, this adds to each policy the price of its reviews and an `Outcome`: what it blocked and
@@ -21,11 +21,12 @@ from streameval.metrics.cost import Cost, baseline_cost, row_costs
 from streameval.metrics.numeric import Floats, Index, ratio
 from streameval.monitoring.dimensions import MISSING, VERSION
 from streameval.monitoring.intake import Predictions
-from streameval.monitoring.report import Part, Period, Report, Segments
 from streameval.replay.decisions import ALLOW, BLOCK, OVER_CAPACITY, REVIEW, Decisions
 from streameval.replay.history import Classes
 from streameval.replay.policy import Policy
-from streameval.replay.results import Outcome, PolicyModel, PolicyPart
+from streameval.report.parts import Part, Period, Segments
+from streameval.report.policies import Outcome, PolicyModel, PolicyPart
+from streameval.report.results import Results
 
 AnySnapshot = TypeVar("AnySnapshot", bound=Snapshot)
 
@@ -66,21 +67,21 @@ class Outcomes:
         }
         self._first = next(iter(policies))
 
-    def added_to(self, report: Report) -> Report:
-        """Return the report with each policy's outcome, and with the reviews in every cost."""
-        periods = tuple(map(self._priced_period, report.periods))
-        mature = self._mature_outcomes(report, periods)
-        models = self._models(report, mature)
+    def added_to(self, results: Results) -> Results:
+        """Return the results with each policy's outcome, and with the reviews in every cost."""
+        periods = tuple(map(self._priced_period, results.periods))
+        mature = self._mature_outcomes(results, periods)
+        models = self._models(results, mature)
         dimensions = {
             name: self._priced_dimension(name, dimension)
-            for name, dimension in report.dimensions.items()
+            for name, dimension in results.dimensions.items()
         }
         first = next(iter(dimensions.values()), None)
         return replace(
-            report,
+            results,
             overall=models[self._first].snapshot,
-            mature=report.mature
-            and self._with_reviews(report.mature, self._first, mature[self._first].reviewed),
+            mature=results.mature
+            and self._with_reviews(results.mature, self._first, mature[self._first].reviewed),
             models=models,
             periods=periods,
             dimensions=dimensions,
@@ -88,23 +89,23 @@ class Outcomes:
             other_segments=first.other_segments if first else None,
             versions={
                 value: self._priced_segment(part, self._rows_among(VERSION, [value]))
-                for value, part in report.versions.items()
+                for value, part in results.versions.items()
             },
         )
 
-    def _models(self, report: Report, mature: Mapping[str, Outcome]) -> dict[str, PolicyModel]:
+    def _models(self, results: Results, mature: Mapping[str, Outcome]) -> dict[str, PolicyModel]:
         """Return each policy over the whole log, given its outcome over the mature periods."""
-        snapshots = {name: model.snapshot for name, model in report.models.items()}
+        snapshots = {name: model.snapshot for name, model in results.models.items()}
         whole = self._policy_parts(snapshots, np.arange(len(self._rows)))
         models = {}
-        for name, model in report.models.items():
+        for name, model in results.models.items():
             outcome, gap = whole[name].outcome, model.difference
             models[name] = PolicyModel(
                 snapshot=self._with_reviews(model.snapshot, name, outcome.reviewed),
                 curve=model.curve,
                 difference=gap and replace(gap, total_cost=outcome.cost_difference),
                 outcome=outcome,
-                mature=mature[name] if report.mature and report.mature.positives else None,
+                mature=mature[name] if results.mature and results.mature.positives else None,
                 fits=self._fits[name],
             )
         return models
@@ -119,11 +120,11 @@ class Outcomes:
         snapshot = self._with_reviews(period.snapshot, self._first, parts[self._first].reviewed)
         return replace(period, snapshot=snapshot, models=parts)
 
-    def _mature_outcomes(self, report: Report, periods: tuple[Period, ...]) -> dict[str, Outcome]:
+    def _mature_outcomes(self, results: Results, periods: tuple[Period, ...]) -> dict[str, Outcome]:
         """Return each policy's outcome over the mature ones of `periods`, which are priced."""
         mature = [period for period in periods if period.status == "mature"]
         indexes = np.concatenate([np.arange(0), *map(self._rows_during, mature)])
-        has_amounts = report.overall.confusion.amounts is not None
+        has_amounts = results.overall.confusion.amounts is not None
         outcomes = {}
         for name in self._policies:
             total_cost = math.fsum(period.models[name].total_cost for period in mature)

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from streameval.errors import InputError, Message, OptionError, show
 from streameval.evaluation.times import as_period, as_time, iso
-from streameval.monitoring.report import Report
 from streameval.monitoring.timeline import Timeline
 from streameval.readers.convert import Fault
 from streameval.readers.records import Record
 from streameval.readers.times import read_time
 from streameval.render.export import delimited
 from streameval.render.page import Body, live_body, live_page, plotly_source
+from streameval.report.report import Report
 from streameval.service import prometheus
 from streameval.service.access import Access, Refusal
 from streameval.service.durable import Answer, StorageError

@@ -13,7 +13,7 @@ import numpy as np
 from streameval.evaluation.times import DAY, SECOND
 from streameval.judging.feed import HABIT, is_stalled
 from streameval.monitoring.health import predictions_stalled
-from streameval.monitoring.report import Finding
+from streameval.report.report import Finding
 
 _MINUTE = 60 * SECOND
 _ENOUGH_GAPS = 50  # are kept however old they are, so that a monthly feed has a habit too

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,16 @@ from streameval.evaluation.times import NO_TIME, Span
 from streameval.judging import Alarm
 from streameval.judging.incidents import Incident
 from streameval.migration.folder import logged_by_id
+from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl
-from streameval.monitoring.report import Report, worded_in_flags
 from streameval.monitoring.timeline import Timeline
 from streameval.notify import Attempt, Outbox
 from streameval.readers import feed
 from streameval.readers.convert import Fault
 from streameval.readers.history import known_words, label_words
 from streameval.readers.text import Table
+from streameval.report.report import Finding, Report, worded_in_flags
+from streameval.report.results import Results
 from streameval.service.access import Refusal
 from streameval.service.arrivals import Arrivals
 from streameval.service.ingest import Batch, Delivery, Kind, Origin, Post
@@ -188,22 +191,20 @@ class DurableMonitor:
         with self._guarded():
             return self._control.mistakes(since)
 
-    def report(self, since: Any = None, every: Span | None = None) -> Report:
+    def report(
+        self, since: Any = None, every: Span | None = None, stall: Finding | None = None
+    ) -> Report:
+        """Return the report as the service shows it, with the `stall` of its predictions."""
         with self._guarded():
+            revise = partial(_acknowledged, seen=set(self._store.facts["acknowledged_alarms"]))
+            context = Context(
+                every=every, revise=revise, first_notes=self._settings.notes, stall=stall
+            )
             try:
-                report = self._control.report(since, every)
+                report = self._control.report(since, context)
             except OptionError as error:
                 raise Refusal(400, in_flags(error.message)) from None
-            seen = set(self._store.facts["acknowledged_alarms"])
-        alarms = tuple(
-            replace(alarm, acknowledged=alarm.id in seen or alarm.incident in seen)
-            for alarm in report.alarms
-        )
-        incidents = tuple(
-            replace(incident, acknowledged=incident.id in seen) for incident in report.incidents
-        )
-        notes = (*self._settings.notes, *(respelled(note, _ROUTES) for note in report.notes))
-        return worded_in_flags(replace(report, alarms=alarms, incidents=incidents, notes=notes))
+        return worded_in_flags(report, lambda advice: in_flags(respelled(advice, _ROUTES)))
 
     def timeline(self) -> Timeline:
         with self._guarded():
@@ -514,3 +515,15 @@ class DurableMonitor:
                 self._set_unconfirmed(kind, None)
                 self._load()
                 self._log("set_aside", rows=1, place=place, reason=reason)
+
+
+def _acknowledged(results: Results, seen: set[str]) -> Results:
+    """Return the results with a mark on the alarms and incidents whose ids have been `seen`."""
+    alarms = tuple(
+        replace(alarm, acknowledged=alarm.id in seen or alarm.incident in seen)
+        for alarm in results.alarms
+    )
+    incidents = tuple(
+        replace(incident, acknowledged=incident.id in seen) for incident in results.incidents
+    )
+    return replace(results, alarms=alarms, incidents=incidents)

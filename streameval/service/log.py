@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from streameval.monitoring.report import Report
+from streameval.report.report import Report
 
 Event = dict[str, Any]
 

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterator
 from datetime import timedelta
 
-from streameval.monitoring.report import Report
 from streameval.render import text, wording
 from streameval.render.panel import Panel, Signal, Trouble
 from streameval.render.story import Tone
+from streameval.report.report import Report
 from streameval.service.arrivals import Feed, Feeds
 from streameval.service.examples import examples
 from streameval.service.ingest import Kind

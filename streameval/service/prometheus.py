@@ -11,8 +11,8 @@ from streameval.evaluation.snapshot import Snapshot
 from streameval.judging import KINDS, Alarm, kind_named
 from streameval.judging.incidents import Incident
 from streameval.judging.levels import Level, Reference
-from streameval.monitoring.report import STATUSES, Report
 from streameval.nowcast import FIGURES, TrackRecord
+from streameval.report.report import STATUSES, Report
 from streameval.service import ingest
 from streameval.service.service import Service
 

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -14,9 +13,9 @@ from streameval.errors import in_flags
 from streameval.evaluation.times import Span
 from streameval.judging import Alarm
 from streameval.judging.incidents import Incident
-from streameval.monitoring.report import Finding, Report
 from streameval.monitoring.timeline import Timeline
 from streameval.notify import Receiver
+from streameval.report.report import Finding, Report
 from streameval.service.access import Refusal
 from streameval.service.arrivals import Feed, Feeds, RefusedPost
 from streameval.service.durable import Answer, DurableMonitor, StorageError
@@ -133,8 +132,7 @@ class Service:
 
     def special_report(self, since: Any, every: Span | None, listing: Listing) -> Report:
         """Return a report of its own, which explains a change or has longer periods."""
-        _, report, timeline = self._writer.submit(self._read, since, every).result()
-        report = _with(report, self._stall())
+        _, report, timeline = self._writer.submit(self._read, self._stall(), since, every).result()
         return report if every else listing(timeline, report)
 
     def acknowledge(self, id: str) -> Alarm:
@@ -258,29 +256,27 @@ class Service:
         self, version: int, key: Hashable, show: Callable[[Report], T], listing: Listing
     ) -> T:
         """Readers share a report, and rest as long as they worked: rows get half of the time."""
-        if self._report is None or self._report[0] < version:
+        stall = self._stall()  # it changes while no row comes
+        if self._report is None or self._report[0] < version or stall != self._shown_stall:
             self.stopping.wait(self._rest_until - time.monotonic())
-            self._report, self._shown = self._writer.submit(self._read).result(), {}
-            self._rest_until = time.monotonic() + self._report_seconds
-        if (stall := self._stall()) != self._shown_stall:  # it changes while no row comes
+            self._report = self._writer.submit(self._read, stall).result()
             self._shown, self._shown_stall = {}, stall
+            self._rest_until = time.monotonic() + self._report_seconds
         if key is None or key not in self._shown:
             start, (_, report, timeline) = time.thread_time(), self._report
-            self._shown[key] = show(listing(timeline, _with(report, stall)))
+            self._shown[key] = show(listing(timeline, report))
             self._rest_until = max(self._rest_until, time.monotonic()) + time.thread_time() - start
         shown: T = self._shown[key]
         return shown
 
-    def _read(self, since: Any = None, every: Span | None = None) -> tuple[int, Report, Timeline]:
+    def _read(
+        self, stall: Finding | None, since: Any = None, every: Span | None = None
+    ) -> tuple[int, Report, Timeline]:
         start = time.thread_time()
-        report = self._monitor.report(since, every)
+        report = self._monitor.report(since, every, stall)
         self._report_seconds = time.thread_time() - start
         return self._version, report, self._monitor.timeline()
 
 
 def _moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
-
-
-def _with(report: Report, stall: Finding | None) -> Report:
-    return replace(report, health=report.health.plus([stall])) if stall else report

@@ -11,10 +11,11 @@ from streameval.evaluation.times import SECOND
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.dimensions import UNNAMED
 from streameval.monitoring.monitor import Monitor
-from streameval.monitoring.report import SettingChange
 from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Receivers
 from streameval.readers.fields import Fields
+from streameval.report.results import SettingChange
+from streameval.report.sentences import Note
 from streameval.service.ingest import RecordReader
 from streameval.service.log import Log
 from streameval.state.schema import COLUMNS, conform
@@ -40,7 +41,7 @@ class ServiceSettings:
     max_queue: int = 32  # posts that have begun and have not been answered
     limits: Limits = _LIMITS
     checkpoint_every: int = 200_000  # rows, or other work that takes as long to do again
-    notes: tuple[str, ...] = ()  # put before each report's own
+    notes: tuple[Note, ...] = ()  # put before each report's own
     log: Log = field(default_factory=Log)
     receivers: Receivers = field(default_factory=Receivers)
     clock: Callable[[], float] = time.time  # by which predictions arrive, in seconds since 1970

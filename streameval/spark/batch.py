@@ -11,7 +11,7 @@ from streameval.errors import InputError
 from streameval.evaluation.times import as_time
 from streameval.judging import DriftDetector
 from streameval.monitoring.control import MonitorControl
-from streameval.monitoring.report import Report
+from streameval.report.report import Report
 from streameval.spark.cluster import collect, need_spark
 from streameval.spark.job import Job
 from streameval.spark.reporting import judging_settings, report_of

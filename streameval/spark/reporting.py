@@ -1,16 +1,15 @@
 """The report of merged partitions. The executors only count, and the driver judges."""
 
-from dataclasses import replace
 from typing import Any
 
 from streameval.judging import DriftDetector
+from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
-from streameval.monitoring.report import Report
 from streameval.monitoring.settings import MonitorSettings
+from streameval.report.report import Report
+from streameval.report.sentences import note
 from streameval.spark.job import Job
-
-_NO_TIMES = "No alarms are raised: a DataFrame's rows have no order without time=."
 
 
 def judging_settings(job: Job, drift: bool | DriftDetector, reference: Any) -> MonitorSettings:
@@ -21,7 +20,7 @@ def judging_settings(job: Job, drift: bool | DriftDetector, reference: Any) -> M
 def report_of(job: Job, monitor: Monitor, settings: MonitorSettings, since: Any) -> Report:
     """Return the monitor's report under the `judging_settings`."""
     if job.predictions.time is None:
-        report = monitor.report(since)
-        return replace(report, notes=(*report.notes, _NO_TIMES)) if settings.alarms else report
+        notes = [note("no_order")] if settings.alarms else []
+        return MonitorControl(monitor).report(since, Context(notes=notes))
     MonitorControl(monitor).judge_by(settings)
     return monitor.report(since)

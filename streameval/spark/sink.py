@@ -14,8 +14,8 @@ from streameval.errors import InputError, check_same_settings
 from streameval.judging import DriftDetector
 from streameval.migration import read
 from streameval.monitoring.control import MonitorControl
-from streameval.monitoring.report import Report
 from streameval.readers.labels import canonical
+from streameval.report.report import Report
 from streameval.spark.cluster import collect, need_spark
 from streameval.spark.job import Job
 from streameval.spark.partial import PartialResult

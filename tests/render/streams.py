@@ -10,6 +10,7 @@ import streameval as se
 from streameval.judging.incidents import Incident
 from streameval.judging.levels import Figure, Level, Reference
 from streameval.monitoring.health import alarm_findings
+from streameval.report.report import Health
 
 START = datetime(2025, 3, 3, tzinfo=UTC)
 DAY = 86_400
@@ -78,7 +79,7 @@ def with_alarms(report, alarms, *incidents):
     incident_of = {id: each.id for each in incidents for id in each.alarms}
     alarms = tuple(replace(each, incident=incident_of.get(each.id)) for each in alarms)
     others = (finding for finding in report.health.findings if finding.kind != "alarm")
-    health = replace(report.health, findings=()).plus([*alarm_findings(alarms), *others])
+    health = Health.of([*alarm_findings(alarms), *others], report.health.could_miss)
     return replace(report, alarms=alarms, incidents=incidents, health=health)
 
 

@@ -8,9 +8,9 @@ import pytest
 
 import streameval as se
 from streameval import render
-from streameval.monitoring.report import Part, Segments
 from streameval.render import tables
 from streameval.render.page import live_body, live_page
+from streameval.report.parts import Part, Segments
 from tests.needs import need_program
 from tests.render.streams import (
     AWKWARD,

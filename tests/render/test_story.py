@@ -9,9 +9,10 @@ from sklearn.metrics import roc_auc_score
 
 import streameval as se
 from streameval import render, simulate
-from streameval.monitoring.report import NEEDS_NEW_STATE, Finding, Health
 from streameval.nowcast import Estimate
 from streameval.render import advice, incidents, story, style
+from streameval.report.report import Finding, Health
+from streameval.report.sentences import NEEDS_NEW_STATE
 from tests.monitoring.test_changes import change
 from tests.render.streams import (
     AWKWARD,
@@ -60,7 +61,8 @@ def sound():
 
 
 def warned(report, kind):
-    return replace(report, health=report.health.plus([Finding(kind, "warning", "Look here.")]))
+    findings = [Finding(kind, "warning", "Look here."), *report.health.findings]
+    return replace(report, health=Health.of(findings, report.health.could_miss))
 
 
 def labels(report):
@@ -356,7 +358,7 @@ def test_a_break_in_all_segments_blames_none():
 
 
 def test_stalled_labels_leave_the_present_and_the_cost_unknown():
-    stall = Health().plus([Finding("labels_stalled", "warning", "Stalled.")])
+    stall = Health.of([Finding("labels_stalled", "warning", "Stalled.")])
     now = replace(simulated("none").now, roc_auc=level(math.nan).roc_auc)
     report = replace(simulated("none"), health=stall, nowcast=None, now=now)
     assert [card(report, it).headline for it in (NOW, COSTS)] == ["Not known"] * 2

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from streameval.evaluation.snapshot import Record, plain
-from streameval.monitoring.report import Model, Part
+from streameval.report.parts import Model, Part
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from streameval.evaluation.snapshot import Snapshot
-from streameval.monitoring.report import Model, Report
+from streameval.report.parts import Model
+from streameval.report.report import Report
 
 
 @dataclass(frozen=True, kw_only=True)

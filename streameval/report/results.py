@@ -1,0 +1,159 @@
+"""Results: all the figures of a report, with its settings and what became of each row."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from streameval.evaluation.snapshot import Record, Snapshot, plain
+from streameval.explain import Explanation
+from streameval.judging import Alarm
+from streameval.judging.incidents import Incident
+from streameval.judging.label_log import LabelAges
+from streameval.judging.levels import Level, Reference
+from streameval.metrics.cost import Cost
+from streameval.metrics.curve import Curve, bins_of
+from streameval.nowcast import Nowcast
+from streameval.report.parts import Model, Part, Period, Segments, TracePoint
+from streameval.report.sentences import note
+
+
+@dataclass(frozen=True, eq=False)
+class Months(Record):
+    """The length of periods that follow the calendar."""
+
+    months: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportSettings:
+    """How the figures were made. A span is a number of rows or a duration."""
+
+    threshold: float = 0.5  # the champion's
+    cost: Cost | None = None  # None: every mistake costs 1
+    window: int | timedelta | None = None
+    half_life: int | timedelta | None = None
+    every: int | timedelta | Months | None = None  # in use, also when it was chosen for you
+    timezone: str = "UTC"
+    silence: str = "unknown"
+    maturity: timedelta | None = None
+    retention: timedelta | None = None
+    top_k: int | None = None
+    every_is_automatic: bool = False
+    trace_is_automatic: bool = False
+    as_of: datetime | None = None
+    thresholds: Mapping[str, float] = field(default_factory=dict, hash=False)  # of every model
+    at: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        cost = None if self.cost is None else self.cost.to_dict()
+        return {name: plain(value) for name, value in vars(self).items()} | {"cost": cost}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowCounts:
+    """What became of each row. `read` and `labels_read` are each the sum of the group below."""
+
+    read: int = 0
+    scored: int = 0
+    unlabelled: int = 0  # no label yet, so not scored
+    zero_weight: int = 0
+    repeated: int = 0  # its id had been seen
+    too_late: int = 0  # older than the retention when it came
+    after_as_of: int = 0
+    invalid: int = 0
+
+    labels_read: int = 0  # rows given apart from their predictions
+    labels_matched: int = 0  # the label that stands for a prediction
+    labels_repeated: int = 0  # agrees with the one that stands
+    labels_overruled: int = 0  # conflicts with the one that stands
+    labels_waiting: int = 0  # no prediction yet
+    labels_orphaned: int = 0  # no prediction was on hold within the retention
+    labels_too_late: int = 0  # dated more than the retention after its prediction
+    labels_empty: int = 0
+    labels_after_as_of: int = 0
+    labels_invalid: int = 0
+
+    # These overlap with the groups above.
+    late: int = 0  # older than the window when it came, so left out of the window only
+    assumed_negative: int = 0  # scored as negative because no label came
+    pending: int = 0  # held by id, with no label yet
+    reused: int = 0  # repeated, but with another score or time than the row that holds its id
+    replaced: int = 0  # repeated, and put in the place of that row
+
+    @property
+    def labels_unmatched(self) -> int:
+        """The labels that have found no prediction, whether or not they still wait for one."""
+        return self.labels_waiting + self.labels_orphaned
+
+    def to_dict(self) -> dict[str, int]:
+        return asdict(self)
+
+
+@dataclass(frozen=True, eq=False)
+class SettingChange(Record):
+    """An option that got another value once `row` predictions had come, the newest at `time`."""
+
+    setting: str
+    before: Any  # None where it was not given
+    after: Any
+    row: int
+    time: datetime | None
+
+    @property
+    def message(self) -> str:
+        name = "threshold" if self.setting == "thresholds" else self.setting
+        return note("setting", name=name, before=self.before, after=self.after)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Results:
+    """The figures of a Monitor at one moment. All but `models` is about the champion.
+
+    Times are in the monitor's time zone. What was not asked for is None or empty.
+    """
+
+    now: Level | None = None  # of the newest rows; None with no rows
+    reference: Reference | None = None  # None until there are earlier rows
+    incidents: tuple[Incident, ...] = ()  # the oldest first
+    overall: Snapshot
+    curve: Curve = field(compare=False)
+    mature: Snapshot | None = None
+    window: Snapshot | None = None
+    trace: tuple[TracePoint, ...] = ()
+    periods: tuple[Period, ...] = ()
+    segments: Mapping[str, Part] = field(default_factory=dict)  # these two of the first dimension
+    other_segments: Part | None = None
+    dimensions: Mapping[str, Segments] = field(default_factory=dict)
+    versions: Mapping[str, Part] = field(default_factory=dict)  # the oldest first
+    models: Mapping[str, Model] = field(default_factory=dict)  # the champion first
+    alarms: tuple[Alarm, ...] = ()
+    drift_status: Mapping[str, str] = field(default_factory=dict)  # by kind; empty when off
+    label_ages: LabelAges | None = None
+    nowcast: Nowcast | None = None  # of the recent span; None without a maturity
+    explanation: Explanation | None = None  # None unless `since` was given
+    rows: RowCounts = field(default_factory=RowCounts)
+    setting_changes: tuple[SettingChange, ...] = ()  # the oldest first
+    oldest_time: datetime | None = None  # of the predictions; None without periods of time
+    newest_time: datetime | None = None  # of the predictions
+    label_clock: datetime | None = None  # labels are taken to be complete until then
+    settings: ReportSettings = field(default_factory=ReportSettings)
+
+    @property
+    def departs_from_threshold(self) -> bool:
+        """Whether other rows were flagged than those that the threshold would flag.
+
+        That is so if logged decisions overruled it, or if earlier rows had another. The counts of
+        flags are held against the least and the most that the curve's bins allow.
+        """
+        bins, confusion = bins_of(self.curve), self.overall.confusion
+        surely, maybe = bins.low >= self.settings.threshold, bins.high >= self.settings.threshold
+        return not all(
+            weights[surely].sum() * (1 - 1e-9) <= flagged <= weights[maybe].sum() * (1 + 1e-9)
+            for weights, flagged in ((bins.pos, confusion.tp), (bins.neg, confusion.fp))
+        )
+
+
+def has_only_positives(rows: RowCounts, overall: Snapshot) -> bool:
+    """Return whether a file of chargebacks seems to have been read as if it were every label."""
+    return bool(rows.unlabelled and 0 < overall.positives == overall.n)
