@@ -98,8 +98,8 @@ def plotly_source() -> str:
 def _frame(
     body: Body | None, scripts: list[str], panel: Panel | None = None, *, is_live: bool = False
 ) -> str:
-    # The browser runs only these scripts and reaches no other host, whatever the data holds.
     """Return the whole page around a body, with its content security policy."""
+    # The browser runs only these scripts and reaches no other host, whatever the data holds.
     digests = (
         base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts
     )

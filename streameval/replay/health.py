@@ -2,6 +2,7 @@
 
 The monitor checks the run's one threshold against the scores, but each policy has its own. It also
 watches each policy as a model, so policies of one score would raise the same alarm several times.
+The backtest hands both corrections in before its report is built.
 """
 
 import math

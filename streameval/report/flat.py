@@ -11,7 +11,10 @@ _OTHER_SEGMENTS = "(all others)"
 
 
 def frame(report: dict[str, Any], table: str, timezone: str) -> Any:
-    """One part of the JSON with a row for each entry. Segments and models are indexed by name."""
+    """Return one part of the JSON with a row for each entry.
+
+    Segments and models are indexed by name.
+    """
     if table not in _TABLES:
         raise OptionError("table", table, f"is not one of {', '.join(_TABLES)}")
     try:
@@ -20,36 +23,42 @@ def frame(report: dict[str, Any], table: str, timezone: str) -> Any:
         raise MissingExtra("to_frame", "pandas") from None
     entries, index = report[table], None
     if isinstance(entries, dict):
-        pairs = list(entries.items())
-        if table == "segments" and report["other_segments"]:
-            pairs.append((_OTHER_SEGMENTS, report["other_segments"]))
-        for name, it in list(report["dimensions"].items())[1:] if table == "segments" else ():
-            others = {_OTHER_SEGMENTS: it["other_segments"]} if it["other_segments"] else {}
-            pairs += [(k, {"dimension": name} | v) for k, v in (it["segments"] | others).items()]
+        pairs = _segments(report) if table == "segments" else list(entries.items())
         index = pd.Index([name for name, _ in pairs], name=table.removesuffix("s"))
         entries = [entry for _, entry in pairs]
     rows = pd.DataFrame([dict(_cells(entry)) for entry in entries], index)
     for name in rows:
         if name == "time" or name.endswith("_time"):
-            rows[name] = pd.to_datetime(rows[name], utc=True, format="ISO8601").dt.tz_convert(
-                timezone
-            )
+            times = pd.to_datetime(rows[name], utc=True, format="ISO8601")
+            rows[name] = times.dt.tz_convert(timezone)
         elif rows[name].isna().all():
             rows[name] = float("nan")
-    if table == "segments" and len(report["dimensions"]) > 1:
-        rows.insert(0, "dimension", rows.pop("dimension").fillna(next(iter(report["dimensions"]))))
     nested = ["difference", "at_equal_alerts", "explanation"]  # of the entries that have none
     return rows.drop(columns=nested, errors="ignore")
 
 
+def _segments(report: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """Return the segments of all dimensions by name. With several, each names its dimension."""
+    pairs = []
+    for name, dimension in report["dimensions"].items():
+        named = {"dimension": name} if len(report["dimensions"]) > 1 else {}
+        pairs += [(value, named | part) for value, part in dimension["segments"].items()]
+        if dimension["other_segments"]:
+            pairs.append((_OTHER_SEGMENTS, named | dimension["other_segments"]))
+    return pairs
+
+
 def metrics(report: dict[str, Any]) -> dict[str, float]:
-    """The overall figures under their own names, and the others under dotted ones."""
+    """Return the overall figures under their own names, and the others under dotted ones."""
     parts = report["overall"] | {
         name: report[name] for name in ("mature", "window", "now", "reference")
     }
     if len(report["models"]) > 1:
         names = [re.sub(r"[^\w\- ]", "_", name) for name in report["models"]]  # as MLflow allows
-        unique = (n if names.count(n) == 1 else f"{n}_{i}" for i, n in enumerate(names, 1))
+        unique = (
+            name if names.count(name) == 1 else f"{name}_{place}"
+            for place, name in enumerate(names, 1)
+        )
         parts["models"] = dict(zip(unique, report["models"].values(), strict=True))
     if report["drift_status"]:
         parts["active_alarms"] = sum(alarm["active"] for alarm in report["alarms"])
@@ -59,7 +68,10 @@ def metrics(report: dict[str, Any]) -> dict[str, float]:
 
 
 def _cells(entry: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested keys joined by dots. A pair is _low and _high, and a confusion's cells stand alone."""
+    """Yield each value under its nested keys, joined by dots.
+
+    The ends of an interval get _low and _high, and the cells of a confusion matrix stand alone.
+    """
     for key, value in entry.items():
         if key == "undefined":  # the reasons, which are prose
             continue

@@ -12,19 +12,16 @@ from streameval.errors import in_flags
 from streameval.evaluation.snapshot import Record, plain
 from streameval.report import flat
 from streameval.report.results import Results
-from streameval.report.sentences import Note, note
+from streameval.report.sentences import FINDINGS, Note, note
 
 JSON_FORMAT = 1
 
 Status = Literal["ok", "unknown", "warning", "failing"]
 STATUSES: tuple[Status, ...] = ("ok", "unknown", "warning", "failing")  # the worst last
 
-# Every other kind of finding is a warning.
-_STATUS_OF_KIND: dict[str, Status] = {
-    "alarm": "failing",
-    "no_better_than_chance": "failing",
-    "not_enough_data": "unknown",
-}
+# Every kind of finding. It is a warning unless it is named here.
+STATUS_OF_KIND: dict[str, Status] = {case.partition(".")[0]: "warning" for case in FINDINGS}
+STATUS_OF_KIND.update(alarm="failing", no_better_than_chance="failing", not_enough_data="unknown")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +36,7 @@ class Finding(Record):
     def of(cls, case: str, **figures: Any) -> Self:
         """Return the finding for a key of `sentences.py`, such as "rows_skipped.invalid"."""
         kind = case.partition(".")[0]
-        return cls(kind, _STATUS_OF_KIND.get(kind, "warning"), note(case, **figures))
+        return cls(kind, STATUS_OF_KIND[kind], note(case, **figures))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +74,8 @@ class Report(Results):
         """Return the report as plain JSON data, with None for what is undefined."""
         parts = {"format": JSON_FORMAT, "health": self.health} | vars(self)
         del parts["curve"], parts["display"]
-        return {name: plain(value) for name, value in parts.items()} | {
-            "calibration": plain(self.curve.calibration())
-        }
+        parts["calibration"] = self.curve.calibration()
+        return {name: plain(value) for name, value in parts.items()}
 
     def to_frame(self, table: str = "periods") -> Any:
         """Return one part as a pandas table.

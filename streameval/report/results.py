@@ -1,11 +1,11 @@
 """Results: all the figures of a report, with its settings and what became of each row."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from streameval.evaluation.snapshot import Record, Snapshot, plain
+from streameval.evaluation.snapshot import Record, Snapshot
 from streameval.explain import Explanation
 from streameval.judging import Alarm
 from streameval.judging.incidents import Incident
@@ -26,7 +26,7 @@ class Months(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportSettings:
+class ReportSettings(Record):
     """How the figures were made. A span is a number of rows or a duration."""
 
     threshold: float = 0.5  # the champion's
@@ -45,13 +45,9 @@ class ReportSettings:
     thresholds: Mapping[str, float] = field(default_factory=dict, hash=False)  # of every model
     at: tuple[str, ...] = ()
 
-    def to_dict(self) -> dict[str, Any]:
-        cost = None if self.cost is None else self.cost.to_dict()
-        return {name: plain(value) for name, value in vars(self).items()} | {"cost": cost}
-
 
 @dataclass(frozen=True, kw_only=True)
-class RowCounts:
+class RowCounts(Record):
     """What became of each row. `read` and `labels_read` are each the sum of the group below."""
 
     read: int = 0
@@ -85,9 +81,6 @@ class RowCounts:
     def labels_unmatched(self) -> int:
         """The labels that have found no prediction, whether or not they still wait for one."""
         return self.labels_waiting + self.labels_orphaned
-
-    def to_dict(self) -> dict[str, int]:
-        return asdict(self)
 
 
 @dataclass(frozen=True, eq=False)

@@ -178,7 +178,7 @@ _NOTES = {
 # The part of a key before its dot is the finding's kind, and the part after it is the case.
 # Advice names only options that both `evaluate` and `monitor` have, and says if a state cannot take
 # one.
-_FINDINGS = {
+FINDINGS = {
     # The model.
     "alarm": Message("{alarm}", " {incidents:,} incidents are open in all."),
     "shift": "{alarm} Labels do not yet show whether the ranking has held.",
@@ -244,7 +244,7 @@ _FINDINGS = {
     "{flags_all:-inf|inf}.",
 }  # fmt: skip
 
-TEMPLATES: Mapping[str, str] = _NOTES | _FINDINGS
+TEMPLATES: Mapping[str, str] = _NOTES | FINDINGS
 
 
 class Note(Message):

@@ -9,8 +9,8 @@ How a post becomes durable:
                  check and fill in the times, and gives the rows to the Monitor, which may refuse
     store        commits the rows and the receipt to the journal. Only then is the answer 200
 
-Now and then the Monitor is saved as a checkpoint, together with the rows that wait in `pending`,
-and the journal is emptied. A start loads the checkpoint and replays the journal. `schema` says what
-the folder holds, `settings` how the service is set up, and `server` runs the threads. Figures go
-out through `app` and `prometheus`, and events through `log`.
+Now and then the Monitor is saved as a `checkpoint`, together with the rows that wait for labels,
+and the journal is emptied. A start loads the checkpoint and replays the journal (`restore`).
+`folder` says what the folder holds, `settings` how the service is set up, and `server` runs the
+threads. Figures go out through `app` and `prometheus`, and events through `log`.
 """

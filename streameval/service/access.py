@@ -63,7 +63,10 @@ def is_loopback(host: str) -> bool:
 
 
 def _is_cross_origin(host: str, headers: Mapping[str, str]) -> bool:
-    """Browsers send these two headers, and a page can neither set nor remove them."""
+    """Return whether a browser sent the request from a page of another origin.
+
+    Browsers send the two headers that are read here, and a page can neither set nor remove them.
+    """
     own = (None, f"http://{host}", f"https://{host}")
     site = headers.get("sec-fetch-site", "none")
     return headers.get("origin") not in own or site not in ("none", "same-origin")

@@ -47,6 +47,7 @@ _ADVICE = {
 
 
 def create_app(service: Service, access: Access) -> "FastAPI":
+    """Return the web application. Every route but /healthz is behind the access check."""
     from fastapi import FastAPI
 
     app, routes = FastAPI(openapi_url=None), _Routes(service, access)
@@ -85,7 +86,7 @@ class _GroupCommit:
         self._senders = 0  # how many posts were open at the end of the last commit
 
     async def add(self, post: Post) -> Answer:
-        """Returns once the post is on disk."""
+        """Queue a post, and return its answer once it is on disk."""
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((post, future))
         if self._task is None or self._task.done():
@@ -96,6 +97,7 @@ class _GroupCommit:
         return answer
 
     async def _commit(self) -> None:
+        """Hand the waiting posts to the writer, group by group, until none is left."""
         while self._waiting:
             seen = 0
             while seen < len(self._waiting) < self._senders:  # for as long as more keep coming
@@ -122,7 +124,10 @@ class _Routes:
         self._queued = 0  # posts that have arrived whole, and wait for their answer
 
     def guarded(self, route: Route) -> Route:
-        """The route behind the access check, with refusals as answers. Other errors are a 500."""
+        """Return the route behind the access check, with refusals turned into answers.
+
+        Any other error gives status 500.
+        """
 
         async def answer(request: "Request") -> "Response":
             try:
@@ -143,7 +148,10 @@ class _Routes:
         return answer
 
     async def missed(self, request: "Request", error: Any) -> "Response":
-        """FastAPI's own answer where there is no route. A post is noted, as its rows are lost."""
+        """Return FastAPI's own answer to a request that has no route.
+
+        A post is noted as refused, as its rows are lost.
+        """
         from fastapi.exception_handlers import http_exception_handler
 
         if request.method == "POST":
@@ -152,6 +160,10 @@ class _Routes:
         return await http_exception_handler(request, error)
 
     async def post(self, kind: Kind, request: "Request") -> "Response":
+        """Store a post's rows.
+
+        A small body joins a group, and a large one is parsed on a thread.
+        """
         body, key = await self._uploads.body(request), request.headers.get("idempotency-key")
         if self._queued >= self._settings.max_queue:
             raise Refusal(429, f"{self._queued} requests are waiting already; send it again soon")
@@ -172,6 +184,7 @@ class _Routes:
         return _json({"time": iso(until)})
 
     def _clock_in(self, records: Sequence[Record]) -> int:
+        """Return the time in the body of POST /v1/labels-until, or refuse it."""
         if len(records) != 1 or not isinstance(text := records[0].get("time"), str | int | float):
             raise Refusal(422, 'send one object, such as {"time": "2025-03-01T00:00:00Z"}')
         spelling = self._settings.reader.spelling
@@ -184,6 +197,10 @@ class _Routes:
         return until
 
     async def report(self, request: "Request") -> "Response":
+        """Answer with the report's JSON.
+
+        With `since` or `every`, a report is built for this request.
+        """
         ranged = self._range(request)
         since, length = self._time(request, "since"), request.query_params.get("every")
         every = None if length is None else as_period(length, "every")
@@ -214,10 +231,10 @@ class _Routes:
         return response
 
     def _range(self, request: "Request") -> Listing | None:
-        """What lists the periods from one time to another, if the address names either."""
+        """Return a listing of the periods between `from` and `to`, or None if neither is given."""
         times = (self._time(request, name) for name in ("from", "to"))
         zone = self._settings.counting.timezone
-        start, end = (None if it is None else as_time(it, zone) for it in times)
+        start, end = (None if time is None else as_time(time, zone) for time in times)
 
         def between(timeline: Timeline, report: Report) -> Report:
             try:
@@ -228,6 +245,7 @@ class _Routes:
         return None if start is None and end is None else between
 
     def _time(self, request: "Request", name: str) -> Any:
+        """Return the time that a query parameter gives, or None if it is absent."""
         if (text := request.query_params.get(name)) is None:
             return None
         spelling = self._settings.reader.spelling
@@ -238,6 +256,10 @@ class _Routes:
             raise Refusal(400, error.message) from None
 
     async def page(self, request: "Request") -> "Response":
+        """Answer with the live page.
+
+        Its body is cached unless a range or a threshold is asked for.
+        """
         service, ranged, threshold = self._service, self._range(request), _threshold(request)
         newest = service.report()
 
@@ -276,6 +298,7 @@ async def _health(_: "Request") -> "Response":
 
 
 def _threshold(request: "Request") -> float | None:
+    """Return the threshold at which the reader has set the page's slider, if any."""
     if (text := request.query_params.get("threshold")) is None:
         return None
     with suppress(ValueError):

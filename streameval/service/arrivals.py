@@ -5,7 +5,6 @@ A report's own clocks move only with the rows, so they cannot see that the rows 
 
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Self
 
 import numpy as np
@@ -21,31 +20,13 @@ _SHORTEST_STALL = 15  # minutes, so that restarting a sender is never one
 
 
 @dataclass(frozen=True)
-class Feed:
-    """The predictions or the labels. Both fields outlast a restart."""
-
-    last_arrival: datetime | None  # of a valid row; a prediction with its label counts for both
-    rows_read: int  # the rejected among them
-
-
-@dataclass(frozen=True)
 class RefusedPost:
     """A post that changed nothing. The `reason` may quote its sender's text."""
 
-    time: datetime
+    time: float  # in seconds since 1970
     path: str
     status: int
     reason: str
-
-
-@dataclass(frozen=True)
-class Feeds:
-    """The state of a service's input."""
-
-    predictions: Feed
-    labels: Feed
-    refused_posts: int  # since the service started
-    last_refused: RefusedPost | None
 
 
 @dataclass(frozen=True)
@@ -67,7 +48,7 @@ class Arrivals:
     gaps: list[list[int]] = field(default_factory=list)
 
     def plus(self, now: float) -> Self:
-        """After predictions came at this time, in seconds since 1970."""
+        """Return the arrivals after predictions came at `now`, in seconds since 1970."""
         minute = int(now // 60)
         if minute == self.last and self.count:
             return self

@@ -38,15 +38,18 @@ class Backlog:
     is_lost: bool = False  # the log has changed, and the place to go on from is yet to be found
 
     def has_read(self, offset: int, epoch: int | None) -> bool:
-        """A message that took the offset of a lost one was written under a later leader."""
+        """Return whether the message at this offset and leader epoch has been read before.
+
+        A message that took the offset of a lost one has not, and was written under a later leader.
+        """
         return offset < self.next and (epoch is None or self.epoch is None or epoch <= self.epoch)
 
     def is_at(self, end: int) -> bool:
-        """Whether everything before this offset has been fetched."""
+        """Return whether everything before this offset has been fetched."""
         return self.end is not None and max(end, self.next) <= self.end
 
     def head(self) -> tuple[int, bool, int] | None:
-        """The rank of its next message, or None if that cannot be told yet.
+        """Return the rank of its next message, or None if that cannot be told yet.
 
         A message ranks no later than the next, so one absurd time holds up nothing. An hour's
         labels go before its predictions, which makes long runs of each and expires none early.

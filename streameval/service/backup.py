@@ -18,8 +18,8 @@ from streameval.store.database import Database
 def back_up(folder: Path, destination: Path, *, accept_loss: bool = False) -> int | None:
     """Check a folder and copy it, as it would be had its service stopped just now.
 
-    The copy gets its name once it is whole. Gives how many acknowledged writes it lacks, which is
-    0 without `accept_loss`, or None if that cannot be told.
+    The copy gets its name once it is whole. Return how many acknowledged writes it lacks, which
+    is 0 without `accept_loss`, or None if that cannot be told.
     """
     if not (folder / JOURNAL).exists():
         raise InputError(f"{folder} is not the state folder of a service: it has no {JOURNAL}")
@@ -39,7 +39,7 @@ def back_up(folder: Path, destination: Path, *, accept_loss: bool = False) -> in
 
 
 def load(folder: Path) -> Monitor:
-    """A folder's Monitor, with all its rows on hold and all its periods in memory."""
+    """Return a folder's Monitor, with all its rows on hold and all its periods in memory."""
     with TemporaryDirectory(prefix="streameval-") as scratch:
         back_up(folder, Path(scratch, "copy"))
         with closing(Store(Path(scratch, "copy"))) as store:
@@ -51,6 +51,7 @@ def load(folder: Path) -> Monitor:
 
 
 def _copy(source: sqlite3.Connection, path: Path, destination: Path) -> None:
+    """Copy a database to `path`, and mark the copy as closed. Errors name the `destination`."""
     try:
         with closing(sqlite3.connect(path)) as target:
             source.backup(target)

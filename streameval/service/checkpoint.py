@@ -45,7 +45,7 @@ class Checkpoint:
 
     @property
     def is_written(self) -> bool:
-        """Whether `end` would succeed at once, and have something to do."""
+        """Whether a checkpoint has been begun and is on the disk, so that `end` need not wait."""
         return bool(self._writing and self._writing.done() and not self._writing.exception())
 
     def begin(self, batch: int, control: MonitorControl) -> Future[int]:
@@ -55,7 +55,10 @@ class Checkpoint:
         return self._writing
 
     def end(self) -> bool:
-        """Wait until what was begun is on the disk, or raise its error. False if nothing was."""
+        """Wait until the checkpoint that was begun is on the disk, or raise its error.
+
+        Return whether one had been begun.
+        """
         if not self._writing:
             return False
         self.batch, self._writing = self._writing.result(), None

@@ -37,19 +37,21 @@ class Cluster:
         self._admin = self._kafka.admin.AdminClient(own, logger=logger, error_cb=on_error)
 
     def report_errors(self) -> None:
-        """Pass on what the client has met. Call it often, or an outage is told once it is over."""
+        """Pass the client's errors to `on_error`.
+
+        Call this often, or an outage is reported only once it is over.
+        """
         self._admin.poll(0)
 
     def topic(self, name: str) -> Topic:
-        """Raises KafkaException if no broker answers."""
+        """Return a topic's ids and partitions, or raise KafkaException if no broker answers."""
         self.report_errors()
         metadata = self._admin.list_topics(name, timeout=_TIMEOUT)
         topic, topic_id = metadata.topics[name], None
-        if not topic.error and metadata.controller_id in metadata.brokers:  # which is asked
+        if not topic.error and metadata.controller_id in metadata.brokers:  # it gives the ids
             names = self._kafka.TopicCollection([name])
-            id = (
-                self._admin.describe_topics(names, request_timeout=_TIMEOUT)[name].result().topic_id
-            )
+            described = self._admin.describe_topics(names, request_timeout=_TIMEOUT)
+            id = described[name].result().topic_id
             topic_id = str(id) if id.get_most_significant_bits() else None  # 0 before Kafka 2.8
         partitions = [(name, number) for number in topic.partitions]
         return Topic(metadata.cluster_id, topic_id, partitions, topic.error)
@@ -57,7 +59,7 @@ class Cluster:
     def offsets(
         self, partitions: Iterable[Partition], at: Literal["earliest", "latest"]
     ) -> Offsets:
-        """Where the logs start or end, for those whose leaders answer.
+        """Return where the partitions' logs start or end, for those whose leaders answer.
 
         While a transaction is open, the end is the last stable offset: no consumer gets past it.
         """

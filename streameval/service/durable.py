@@ -111,7 +111,7 @@ class DurableMonitor:
         return [answers[place] for place in range(len(posts))]
 
     def _add_alike(self, posts: Sequence[Post]) -> Sequence[Answer | Exception]:
-        """All together or, if one needs an answer of its own, each half by itself."""
+        """Store posts of one shape together or, if one needs an answer of its own, half by half."""
         try:
             return self._add(self._settings.reader.joined(posts))
         except Exception as error:
@@ -121,32 +121,19 @@ class DurableMonitor:
         return [*self._add_alike(posts[:half]), *self._add_alike(posts[half:])]
 
     def _add(self, delivery: Delivery) -> list[Answer]:
-        """An answer for each of its posts, or one for its messages."""
+        """Store a delivery, and return an answer for each of its posts, or one for its messages."""
         with self._guarded():
-            keys = [receipt.key for receipt in delivery.receipts if receipt.key]
-            stored = next(filter(None, map(self._store.receipt, keys)), None)
-            is_joined = len(delivery.receipts) > 1
-            if is_joined and (stored or len(set(keys)) < len(keys) or not self._is_settled):
-                raise _NotTogether()
-            if stored:
-                if stored[0] != delivery.receipts[0].digest:
-                    raise Refusal(409, "this Idempotency-Key was used for a different request")
-                return [stored[1] | {"retry": True}]
+            if answer := self._earlier_answer(delivery):
+                return [answer | {"retry": True}]
             if delivery.offsets and delivery.id == self._store.facts["kafka_delivery"]:
                 return [{"retry": True}]  # a commit that reported failure had reached the disk
             self._keep_up()
             before = self._control.row_counts().to_dict()
-            rejects = self._add_rows(delivery, is_joined)
-            after = self._control.row_counts().to_dict()
-            sizes = [it.rows for it in delivery.receipts] or [
-                sum(len(b.raw) for b in delivery.batches)
-            ]
-            answers: list[Answer] = [{"rows": rows} for rows in sizes]
-            # Of joined posts no row is left out, though they may end an earlier label's wait.
-            answers[-1] |= {name: n for name in _LEFT_OUT if (n := after[name] - before[name]) > 0}
+            rejects = self._add_rows(delivery, is_joined=len(delivery.receipts) > 1)
+            answers = _answers(delivery, before, self._control.row_counts().to_dict())
             pairs = zip(delivery.receipts, answers, strict=False)
             self._store.add_receipts(
-                [(it.key, it.digest, answer) for it, answer in pairs if it.key]
+                [(key, digest, answer) for (key, digest, _), answer in pairs if key]
             )
             if delivery.offsets:
                 self._set_position(delivery)
@@ -155,6 +142,21 @@ class DurableMonitor:
         if rejects:
             self._log("set_aside", rows=len(rejects), place=rejects[0][0], reason=rejects[0][1])
         return answers
+
+    def _earlier_answer(self, delivery: Delivery) -> Answer | None:
+        """Return the answer that a post got before, if this is a retry of it.
+
+        Joined posts are sent back to be taken apart if any is a retry, or if the stream's first
+        times are still unconfirmed.
+        """
+        keys = [receipt.key for receipt in delivery.receipts if receipt.key]
+        stored = next(filter(None, map(self._store.receipt, keys)), None)
+        is_joined = len(delivery.receipts) > 1
+        if is_joined and (stored or len(set(keys)) < len(keys) or not self._is_settled):
+            raise _NotTogether()
+        if stored and stored[0] != delivery.receipts[0].digest:
+            raise Refusal(409, "this Idempotency-Key was used for a different request")
+        return stored[1] if stored else None
 
     def _set_position(self, delivery: Delivery) -> None:
         origins = {topic: origin._asdict() for topic, origin in delivery.origins.items()}
@@ -173,7 +175,8 @@ class DurableMonitor:
                 self._store.commit()
 
     def tally(self, counts: Mapping[str, int]) -> dict[str, int]:
-        """Add to each counter what its count has risen by since the last call. Gives the totals.
+        """Add to each counter what its count has risen by since the last call, and return the
+        totals.
 
         They are on disk before anyone sees them, so none falls, even if its count does.
         """
@@ -212,12 +215,12 @@ class DurableMonitor:
 
     @property
     def arrivals(self) -> Arrivals:
-        """Any thread may read this."""
+        """The pauses between recent predictions. Any thread may read this."""
         return Arrivals(**self._store.facts["arrivals"] or {})
 
     @property
     def first_start(self) -> int:
-        """In seconds since 1970. Any thread may read this."""
+        """When the service first started, in seconds since 1970. Any thread may read this."""
         return int(self._store.facts["first_start"])
 
     @property
@@ -274,7 +277,8 @@ class DurableMonitor:
 
     def origins(self) -> dict[str, Origin]:
         with self._guarded():
-            return {topic: Origin(**it) for topic, it in self._store.facts["kafka_origins"].items()}
+            stored = self._store.facts["kafka_origins"]
+            return {topic: Origin(**origin) for topic, origin in stored.items()}
 
     def rejects(self) -> list[Reject]:
         with self._guarded():
@@ -345,7 +349,9 @@ class DurableMonitor:
         self._is_loaded = True
 
     def _keep_up(self) -> None:
-        """Between deliveries: move old periods to the disk, and end or begin a checkpoint."""
+        """Do the work between deliveries: move old periods to the disk, and end or begin a
+        checkpoint.
+        """
         store = self._store
         if retired := self._control.retire_periods():
             store.add_retired_periods(retired)
@@ -366,7 +372,10 @@ class DurableMonitor:
         self._store.end_checkpoint()
 
     def _begin_checkpoint(self) -> None:
-        """Rows wait only if the last one is still being written. If that failed, so does this."""
+        """Begin a checkpoint, once the last one has been written.
+
+        If that one failed, raise its error.
+        """
         self._store.end_checkpoint()
         self._store.set_fact("unconfirmed_rows", {})  # only a row in the journal can be taken back
         self._store.commit()
@@ -384,7 +393,10 @@ class DurableMonitor:
     # Adding rows
 
     def _add_rows(self, delivery: Delivery, is_joined: bool) -> list[Reject]:
-        """Gives the messages that were set aside. Those, like a refused post, teach no label."""
+        """Add a delivery's rows, and return the messages that were set aside.
+
+        The words for labels are not learned from those, nor from a refused post.
+        """
         rejects = [message.reject(message.problem or "") for message in delivery.unreadable]
         for kind, count in Counter(message.kind for message in delivery.unreadable).items():
             self._control.count_invalid(**{kind: count})
@@ -406,7 +418,7 @@ class DurableMonitor:
         return rejects
 
     def _add_batch(self, batch: Batch, is_joined: bool) -> dict[int, str]:
-        """Gives the reason for each row that was set aside."""
+        """Add a batch to the Monitor and the journal, and return why each bad row was set aside."""
         reasons: dict[int, str] = {}
 
         def on_fault(fault: Fault) -> None:
@@ -439,7 +451,7 @@ class DurableMonitor:
         return reasons
 
     def _note_arrival(self, kind: Kind, table: Table) -> None:
-        """A prediction that brings its label is an arrival of both kinds."""
+        """Store when rows came. A prediction that brings its label is an arrival of both kinds."""
         now = int(self._settings.clock())
         last = self.last_arrivals | {kind: now}
         if "label" in table.column_names and table["label"].null_count < len(table):
@@ -451,7 +463,7 @@ class DurableMonitor:
     def _values(
         self, batch: Batch, on_fault: feed.OnFault, is_joined: bool
     ) -> tuple[Table, list[Fault], bool]:
-        """The rows, their faults, and whether any prediction was given its time here."""
+        """Return the rows, their faults, and whether any prediction was given its time here."""
         words, timestamps = self._words, self._timestamps
         table, faults = batch.convert(self._settings.reader.spelling, words)
         for fault in faults:
@@ -474,6 +486,9 @@ class DurableMonitor:
         return timestamps.stamp_labels(batch, table, self._control), faults, is_stamped
 
     def _add_if_all_count(self, table: Table) -> bool:
+        """Add the rows of joined posts only if none would be left out, and return whether they
+        were.
+        """
         try:
             return self._control.add_if_all_count(
                 **feed.arguments(self._settings.reader.fields, table)
@@ -498,6 +513,9 @@ class DurableMonitor:
         return self._is_confirmed and not self._unconfirmed
 
     def _set_unconfirmed(self, kind: Kind, batch: int | None) -> None:
+        """Note which `batch` holds the lone first row of a kind or, with None, that it is
+        confirmed.
+        """
         rows = self._unconfirmed
         rows.pop(kind, None)
         if batch and (time := reference_time(kind, self._control)) != NO_TIME:
@@ -505,6 +523,7 @@ class DurableMonitor:
         self._store.set_fact("unconfirmed_rows", rows)
 
     def _take_back_contradicted(self, batch: Batch, table: Table, bad: list[int]) -> None:
+        """Set aside an unconfirmed first row, if this batch shows that its time was absurd."""
         for kind, first in self._unconfirmed.items():
             is_judge = kind in (batch.kind, "labels")
             if is_judge and self._timestamps.contradicts(batch, table, bad, first["time"]):
@@ -515,6 +534,18 @@ class DurableMonitor:
                 self._set_unconfirmed(kind, None)
                 self._load()
                 self._log("set_aside", rows=1, place=place, reason=reason)
+
+
+def _answers(
+    delivery: Delivery, before: Mapping[str, int], after: Mapping[str, int]
+) -> list[Answer]:
+    """Return the answers to a delivery, from the counts of rows before it and after it."""
+    sizes = [receipt.rows for receipt in delivery.receipts]
+    sizes = sizes or [sum(len(batch.raw) for batch in delivery.batches)]
+    answers: list[Answer] = [{"rows": rows} for rows in sizes]
+    # Of joined posts no row is left out, though they may end an earlier label's wait.
+    answers[-1] |= {name: rise for name in _LEFT_OUT if (rise := after[name] - before[name]) > 0}
+    return answers
 
 
 def _acknowledged(results: Results, seen: set[str]) -> Results:

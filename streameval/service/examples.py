@@ -13,7 +13,10 @@ _VALUES = {"id": "example", "score": 0.9, "amount": 250, "weight": 1, "decision"
 
 
 def examples(settings: ServiceSettings) -> dict[Kind, Record]:
-    """A prediction and its label. Without ids there is no label feed, so it brings its own."""
+    """Return an example of a prediction and of its label.
+
+    Without ids there is no feed of labels, so the prediction brings its own.
+    """
     reader, cost = settings.reader, settings.counting.cost
     fields, spelling = reader.fields, reader.spelling
     now = datetime.fromtimestamp(settings.clock() // 60 * 60, as_zone(spelling.timezone))

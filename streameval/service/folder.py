@@ -24,7 +24,10 @@ JOURNAL, CHECKPOINT, ACKNOWLEDGED, LOCK = (
     "journal.sqlite", "checkpoint.sqlite", "acknowledged", "lock",
 )  # fmt: skip
 
-_TRIES = 5  # at a view, while a service empties the journal just between the two databases
+Databases = dict[str, sqlite3.Connection]  # by the file's name
+Batches = dict[str, tuple[int, int]]  # what `_batches` gives for each
+
+_TRIES = 5  # at reading what a running service may be changing
 _SALVAGE = ". If there is none, `streameval backup --accept-loss` saves what is left"
 
 
@@ -58,7 +61,7 @@ class Acknowledged:
 class View(NamedTuple):
     """A folder's databases by name, as they stood at one moment, and how many commits they lack."""
 
-    databases: dict[str, sqlite3.Connection]
+    databases: Databases
     lost: int | None  # None: it cannot be told
 
 
@@ -69,28 +72,10 @@ def verified(folder: Path, *, accept_loss: bool = False) -> Iterator[View]:
     With `accept_loss`, the journal may lack its newest commits.
     """
     with ExitStack() as opened:
-        for tries_left in reversed(range(_TRIES)):
-            opened.close()
-            line = _read_line(folder / ACKNOWLEDGED)
-            databases, batches = {}, {}
-            for name in (CHECKPOINT, JOURNAL):  # in this order, so the journal is not behind
-                with _reading(folder / name):
-                    databases[name] = opened.enter_context(closing(_open(folder / name)))
-                    batches[name] = _batches(databases[name])
-            (_, done), (first, last) = batches.values()
-            if first <= done or not tries_left:
-                break
-        seals = {}
-        for name, database in databases.items():
-            with _reading(folder / name):
-                seals[name] = verify(database, folder / name)
-        ours, theirs = seals[JOURNAL], seals[CHECKPOINT]  # the journal gets its seal first
-        if (theirs and theirs.folder != (ours and ours.folder)) or not first <= done <= last:
-            stale = folder / (JOURNAL if done > last or (theirs and not ours) else CHECKPOINT)
-            problem = "is missing or stale: the journal and the checkpoint do not belong together"
-            raise Damage(stale, problem)
+        line, databases, batches = _opened_together(folder, opened)
+        seal = _journal_seal(folder, databases, batches)
         try:
-            lost = _lost(folder, line, ours)
+            lost = _lost(folder, line, seal)
         except Damage:
             if not accept_loss:
                 raise
@@ -101,14 +86,47 @@ def verified(folder: Path, *, accept_loss: bool = False) -> Iterator[View]:
         yield View(databases, lost)
 
 
+def _opened_together(folder: Path, opened: ExitStack) -> tuple[bytes | None, Databases, Batches]:
+    """Return the line of `acknowledged`, the two databases, and the batches that each has.
+
+    A service may empty the journal just after the checkpoint was opened. Then all is read again.
+    """
+    for _ in range(_TRIES):
+        opened.close()
+        line = _read_line(folder / ACKNOWLEDGED)
+        databases, batches = {}, {}
+        for name in (CHECKPOINT, JOURNAL):  # in this order, so the journal is not behind
+            with _reading(folder / name):
+                databases[name] = opened.enter_context(closing(_open(folder / name)))
+                batches[name] = _batches(databases[name])
+        if batches[JOURNAL][0] <= batches[CHECKPOINT][1]:
+            break
+    return line, databases, batches
+
+
+def _journal_seal(folder: Path, databases: Databases, batches: Batches) -> Seal | None:
+    """Return the journal's seal, once both databases are found sound and to belong together."""
+    seals = {}
+    for name, database in databases.items():
+        with _reading(folder / name):
+            seals[name] = verify(database, folder / name)
+    ours, theirs = seals[JOURNAL], seals[CHECKPOINT]  # the journal gets its seal first
+    (_, done), (first, last) = batches[CHECKPOINT], batches[JOURNAL]
+    if (theirs and theirs.folder != (ours and ours.folder)) or not first <= done <= last:
+        stale = folder / (JOURNAL if done > last or (theirs and not ours) else CHECKPOINT)
+        problem = "is missing or stale: the journal and the checkpoint do not belong together"
+        raise Damage(stale, problem)
+    return ours
+
+
 def last_batch(journal: sqlite3.Connection) -> int:
-    """The number of the newest batch that the journal has ever had."""
+    """Return the number of the newest batch that the journal has ever had."""
     row = journal.execute("SELECT seq FROM sqlite_sequence WHERE name = 'batches'").fetchone()
     return int(row[0]) if row else 0
 
 
 def saved_batch(checkpoint: sqlite3.Connection) -> int:
-    """The number of the newest batch that the checkpoint covers."""
+    """Return the number of the newest batch that the checkpoint covers."""
     return int(checkpoint.execute("SELECT coalesce(max(batch), 0) FROM monitor").fetchone()[0])
 
 
@@ -117,7 +135,10 @@ def in_use(folder: Path) -> InputError:
 
 
 def _open(path: Path) -> sqlite3.Connection:
-    """Begin to read. A file that holds nothing yet is read as a new database."""
+    """Return a connection in a read transaction.
+
+    A file that holds nothing yet is read as a new database.
+    """
     if _size(Path(f"{path}-journal")):  # a kill as it was switched to WAL: only a writer mends that
         with closing(sqlite3.connect(path)) as writer:
             has_table(writer, "seal")
@@ -132,7 +153,7 @@ def _open(path: Path) -> sqlite3.Connection:
 
 
 def _batches(database: sqlite3.Connection) -> tuple[int, int]:
-    """It has the batches after the first number, up to the second."""
+    """Return (first, last), where the database has the batches after `first` and up to `last`."""
     if has_table(database, "batches"):
         last = last_batch(database)  # which SQLite counts, outside the seal
         count, newest = database.execute("SELECT count(*), max(number) FROM batches").fetchone()
@@ -143,7 +164,7 @@ def _batches(database: sqlite3.Connection) -> tuple[int, int]:
 
 
 def _lost(folder: Path, line: bytes | None, journal: Seal | None) -> int:
-    """How many acknowledged commits the journal lacks."""
+    """Return how many acknowledged commits the journal lacks."""
     path = folder / ACKNOWLEDGED
     if line is None:
         if journal and journal.is_open:
@@ -158,11 +179,13 @@ def _lost(folder: Path, line: bytes | None, journal: Seal | None) -> int:
 
 
 def _line(seal: Seal) -> bytes:
+    """Return the line of `acknowledged`: the folder's id, its commits and a checksum."""
     text = f"{seal.folder} {seal.commits:020}".encode()
     return text + f" {zlib.crc32(text):08x}\n".encode()
 
 
 def _seal_in(line: bytes) -> Seal | None:
+    """Return the seal that a line of `acknowledged` holds, or None if the line is not whole."""
     match line.decode("ascii", "replace").split():
         case [folder, commits, _] if commits.isdigit():
             return seal if _line(seal := Seal(folder, int(commits[-20:]))) == line else None
@@ -170,7 +193,10 @@ def _seal_in(line: bytes) -> Seal | None:
 
 
 def _read_line(path: Path) -> bytes | None:
-    """Read until it is whole, as a service may be half way through writing it."""
+    """Return the line of `acknowledged`, or None if there is no such file.
+
+    A line that is not whole is read again, as a service may be half way through writing it.
+    """
     for _ in range(_TRIES if path.exists() else 0):
         with path.open("rb") as file:
             if _seal_in(line := file.read(256)):
@@ -184,6 +210,7 @@ def _size(path: Path) -> int:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    """Turn an error in reading a database into one that says whether it is busy or damaged."""
     try:
         yield
     except (sqlite3.Error, UnicodeError, TypeError) as error:

@@ -76,20 +76,27 @@ class Batch:
     messages: Sequence[Message] = ()
 
     def convert(self, spelling: Spelling, words: LabelWords) -> tuple[Table, list[Fault]]:
-        """Its values. The label of a row that is bad in another field takes no class's place."""
+        """Return the batch's values and its faults.
+
+        A row that is bad in another field does not teach `words` its label.
+        """
         learned, converter = words.learned, Converter(self.fields, spelling, words)
         table, faults = converter.convert(self.raw)
-        bad = [row for f in faults if f.column != self.fields.label for row in f.rows.tolist()]
+        others = (fault for fault in faults if fault.column != self.fields.label)
+        bad = [row for fault in others for row in fault.rows.tolist()]
         if not bad or words.learned == learned:
             return table, faults
         words.learned, at = learned, self.raw.column_names.index(self.fields.label)
         return converter.convert(self.raw.set_column(at, self.fields.label, self.labels(bad)))
 
     def labels(self, without: Sequence[int]) -> Column:
+        """Return the column of labels, with blanks at the rows `without`."""
         return blank(plain(self.raw[self.fields.label]), np.isin(np.arange(len(self.raw)), without))
 
     def segmented(self) -> "Batch":
-        """With a segment column, so that a row with none counts alike in whichever batch it is."""
+        """Return the batch with a segment column, so that a row with none counts alike in any
+        batch.
+        """
         if self.kind != "predictions" or self.fields.segment:
             return self
         raw = self.raw.append_column(NO_SEGMENT, pa.nulls(len(self.raw), pa.string()))
@@ -165,15 +172,19 @@ class RecordReader:
 
     @property
     def fields(self) -> Fields:
-        """What the journal's rows are read by."""
+        """The fields that the journal's rows are read by."""
         return replace(self.named, score=self.models)
 
     def layout(self) -> dict[str, Any]:
-        """By option, what the stored rows depend on. None stands for the default."""
+        """Return the options that the stored rows depend on.
+
+        None stands for an option's default.
+        """
         id_format = self.spelling.id_format
         return self.fields.layout() | {"id_format": None if id_format == "text" else id_format}
 
     def name(self, field: str) -> str:
+        """Return the name under which a field is read, or "" if it is not read."""
         name: str | None = getattr(self.named, field)
         return field if name is None else name
 
@@ -191,7 +202,7 @@ class RecordReader:
         return self.joined([self.parse(kind, body, key)])
 
     def joined(self, posts: Sequence[Post]) -> Delivery:
-        """Posts of one shape as one batch."""
+        """Return posts of one shape as one batch."""
         if not (records := [record for post in posts for record in post.records]):
             return Delivery()
         receipts = [post.receipt for post in posts]
@@ -206,10 +217,11 @@ class RecordReader:
             raise Refusal(400, error.message) from None
 
     def parse(self, kind: Kind, body: bytes, key: str | None) -> Post:
-        """A retry is known by its Idempotency-Key or, where that is safe, by its body.
+        """Return a request's records, with the receipt by which a retry of it will be known.
 
-        That is safe for predictions with ids and for labels with times. Without a key, other
-        predictions count again, and an undated label is taken as the newest word.
+        A retry is known by its Idempotency-Key or, where that is safe, by its body. That is safe
+        for predictions with ids and for labels with times. Without a key, other predictions count
+        again, and an undated label is taken as the newest word.
         """
         records = self.records(body)
         if kind == "labels":
@@ -225,21 +237,25 @@ class RecordReader:
         return Post(kind, records, Receipt(own_key, digest, len(records)), shape)
 
     def delivery(self, messages: Sequence[Message], offsets: Offsets | None = None) -> Delivery:
-        """The messages in order, cut where their kind changes, or their need of an id."""
+        """Return the messages in order, cut where their kind changes, or their need of an id."""
         readable, unreadable = list[Message](), list[Message]()
         for message in messages:
             if message.kind == "labels" and not message.problem:
                 message = message._replace(problem=self._lacks_label(message.record))
             (unreadable if message.problem else readable).append(message)
         batches = []
-        for (kind, _), group in groupby(readable, lambda m: (m.kind, self._needs_no_id(m.record))):
+        runs = groupby(readable, lambda message: (message.kind, self._needs_no_id(message.record)))
+        for (kind, _), group in runs:
             run = list(group)
             batch = self.batch(kind, [message.record for message in run])
             batches.append(replace(batch, messages=run))
         return Delivery(batches, unreadable, offsets or {})
 
     def times(self, kind: Kind, messages: Sequence[Message]) -> Times:
-        """What to order messages by. One that is unreadable has nothing to wait for."""
+        """Return the times to order messages by.
+
+        An unreadable one gets NO_TIME, and so goes first.
+        """
         fields = Fields(time=self.time_name(kind))
         raw = to_table([message.record for message in messages], fields, self.spelling.decimal)
         times = times_of(Converter(fields, self.spelling).convert(raw)[0], "time")
@@ -247,11 +263,15 @@ class RecordReader:
         return np.where(times == NO_TIME, sent, times)
 
     def is_label(self, record: Record) -> bool:
-        """In a stream of both kinds, a label is a record that has a label and no score."""
+        """Return whether a record of a mixed stream is a label: it has a label and no score."""
         return not _has(record, self.models[0]) and _has(record, self.name("label"))
 
     def _lacks_label(self, record: Record) -> str | None:
-        """Why a record cannot be a label. Where silence is negative, an id alone is a positive."""
+        """Return why a record cannot be a label, or None if it can.
+
+        Where silence is negative, an id alone is a positive, and that label is written into the
+        record.
+        """
         name = self.name("label")
         if not name or name in record or _has(record, name):
             return None
@@ -271,32 +291,34 @@ class RecordReader:
         )
 
     def _prediction_fields(self, records: Sequence[Record]) -> Fields:
+        """Return the fields to read: the needed, the named, and the optional ones that occur."""
         keys = set[str]().union(*records)
-        pairs = [("score", name) for name in self.models] + [
-            ("time", self.time_name("predictions"))
-        ]
+        pairs = [("score", name) for name in self.models]
+        pairs.append(("time", self.time_name("predictions")))
         pairs += [pair for pair in self.named.pairs() if pair[0] in _OPTIONAL + _IF_NAMED]
-        pairs += [
-            (it, it) for it in _OPTIONAL if it in keys and getattr(self.named, it) in (None, ())
-        ]
+        unnamed = (name for name in _OPTIONAL if getattr(self.named, name) in (None, ()))
+        pairs += [(name, name) for name in unnamed if name in keys]
         if self.name("id") and not all(map(self._needs_no_id, records)):
             pairs.append(("id", self.name("id")))
         return self.named.with_columns(pairs)
 
     def _needs_no_id(self, record: Record) -> bool:
-        """A row that brings its label waits for nothing."""
+        """Return whether a record may lack an id, as it brings its own label."""
         return self.named.id is None and "id" not in record and _has(record, self.name("label"))
 
 
 def times_of(table: Table, name: str, bad: Sequence[int] = ()) -> Times:
-    """A converted column of times, with NO_TIME where there is none and for the `bad` rows."""
+    """Return a column of times, with NO_TIME for a missing one and in the `bad` rows."""
     times: Times = table[name].cast(pa.int64()).fill_null(NO_TIME).to_numpy().copy()
     times[list(bad)] = NO_TIME
     return times
 
 
 def _digest(purpose: str, data: bytes) -> bytes:
-    """Stored receipts depend on this, and on each `purpose`."""
+    """Return a short hash.
+
+    Stored receipts depend on it, so neither it nor a `purpose` may change.
+    """
     return hashlib.sha256(purpose.encode() + b"\n" + data).digest()[:16]
 
 

@@ -114,7 +114,9 @@ class KafkaSource:
     # Topics and their partitions
 
     def _look_at_topics(self) -> bool:
-        """Start on new partitions. Says whether the topics are still those that were being read."""
+        """Start on new partitions, and return whether the topics are still those that were being
+        read.
+        """
         if (found := self._described()) is None:
             return False
         is_same = True
@@ -134,7 +136,10 @@ class KafkaSource:
         return is_same
 
     def _described(self) -> dict[str, Topic] | None:
-        """Asks until the brokers answer, or the service stops."""
+        """Return each topic as it is now, asking until the brokers answer.
+
+        Return None if the service stops first.
+        """
         while True:
             try:
                 return {name: self._cluster.topic(name) for name in self._kinds}
@@ -144,11 +149,13 @@ class KafkaSource:
                     return None
 
     def _is_replaced(self, name: str, topic: Topic) -> bool:
+        """Return whether the topic or its cluster has another id than the stored one."""
         old = self._origins.get(name, _UNKNOWN)
         pairs = (old.cluster_id, topic.cluster_id), (old.topic_id, topic.topic_id)
         return any(stored and now and stored != now for stored, now in pairs)
 
     def _learn_ids(self, name: str, topic: Topic) -> None:
+        """Store the ids of a topic and its cluster, where none was known before."""
         old = self._origins.get(name, _UNKNOWN)
         ids = old.cluster_id or topic.cluster_id, old.topic_id or topic.topic_id
         self._origins[name] = Origin(*ids, old.epochs)
@@ -175,7 +182,11 @@ class KafkaSource:
             self._assign(partition)
 
     def _start(self, partitions: set[Partition]) -> None:
-        """A topic that is new to the store may start at its end. That is then stored at once."""
+        """Begin to read partitions from their stored offsets.
+
+        A topic that is new to the store may be set to start at its end, which is then stored at
+        once.
+        """
         if not partitions:
             return
         stored = self._service.offsets()
@@ -200,6 +211,7 @@ class KafkaSource:
     # The place in a partition
 
     def _assign(self, partition: Partition, low: int = 0) -> None:
+        """Fetch a partition from a little before its next message, but not from before `low`."""
         backlog = self._backlogs[partition]
         start = backlog.next if backlog.next < 0 else max(low, backlog.next - backlog.overlap)
         backlog.end, backlog.is_lost, backlog.is_matched = None, False, start <= low
@@ -232,6 +244,9 @@ class KafkaSource:
     # Messages
 
     def _take(self, fetched: Sequence[Any]) -> None:
+        """Put fetched messages in their backlogs, and note which partitions ended or lost their
+        place.
+        """
         messages: dict[Partition, list[Any]] = {}
         ends, lost = Offsets(), set[Partition]()
         for message in fetched:
@@ -247,9 +262,8 @@ class KafkaSource:
             else:
                 self._error(error)
         for partition, backlog in self._backlogs.items():
-            if not backlog.is_lost and (
-                new := self._unread(partition, messages.get(partition, []))
-            ):
+            new = [] if backlog.is_lost else self._unread(partition, messages.get(partition, []))
+            if new:
                 self._hold(partition, new)
             backlog.is_lost |= partition in lost
             backlog.end = None if backlog.is_lost else ends.get(partition, backlog.end)
@@ -257,7 +271,11 @@ class KafkaSource:
                 backlog.next = max(backlog.next, backlog.end)
 
     def _unread(self, partition: Partition, fetched: Sequence[Any]) -> Sequence[Any]:
-        """The messages that are new, unless more of them may lie before the first."""
+        """Return the messages that are new.
+
+        If more new ones may lie before the first, return none, and have the next fetch start
+        earlier.
+        """
         backlog = self._backlogs[partition]
 
         def was_read(message: Any) -> bool:
@@ -271,7 +289,10 @@ class KafkaSource:
         return new
 
     def _hold(self, partition: Partition, fetched: Sequence[Any]) -> None:
-        """Tombstones, which have no value, are passed over."""
+        """Parse messages into their partition's backlog.
+
+        Tombstones, which have no value, are passed over.
+        """
         backlog, kind = self._backlogs[partition], self._kinds[partition[0]]
         self._cut(partition, fetched[0].offset())
         if valued := [message for message in fetched if message.value() is not None]:
@@ -301,19 +322,22 @@ class KafkaSource:
         self._service.kafka_lag = lag
 
     def _ends(self) -> Offsets:
-        """The high watermarks or, where a fetch has ended short of one, the last stable offset."""
+        """Return where each partition ends.
+
+        That is its high watermark or, where a fetch has ended short of that, the last stable
+        offset.
+        """
         ends, short = Offsets(), []
         for partition, backlog in self._backlogs.items():
-            ends[partition] = self._consumer.get_watermark_offsets(
-                self._at(partition), cached=True
-            )[1]
-            is_short = backlog.is_at(backlog.next) and not backlog.is_at(ends[partition])
+            _, high = self._consumer.get_watermark_offsets(self._at(partition), cached=True)
+            ends[partition] = high
+            is_short = backlog.is_at(backlog.next) and not backlog.is_at(high)
             if is_short and backlog.silence <= _PATIENCE:
                 short.append(partition)
         return ends | self._cluster.offsets(short, "latest")
 
     def _store(self, backlogs: Collection[tuple[Partition, Backlog]]) -> int:
-        """Store the next batch, and give its size."""
+        """Store the next batch, and return how many messages it had."""
         messages, offsets = merge(backlogs, _BATCH)
         for partition, backlog in backlogs:
             if not backlog.held and (partition in offsets or backlog.next != backlog.stored):
@@ -340,7 +364,10 @@ class KafkaSource:
         return self._kafka.Consumer(settings, logger=_logger(self._log), error_cb=self._error)
 
     def _tell_group(self, offsets: Mapping[Partition, int]) -> None:
-        """For the user's own lag monitoring. These offsets are never read back."""
+        """Commit offsets to the user's group, for their own lag monitoring.
+
+        They are never read back.
+        """
         if self._group:
             with suppress(self._kafka.KafkaException):
                 self._consumer.commit(offsets=[self._at(*item) for item in offsets.items()])
@@ -375,6 +402,7 @@ def _logger(log: Log) -> logging.Logger:
 
 
 def _parsed(kind: Kind, partition: Partition, message: Any) -> Message:
+    """Return a Kafka message as a record, without any frame of a Schema Registry."""
     data, place = message.value(), f"{partition[0]} [{partition[1]}] offset {message.offset()}"
     frame = _FRAMES.get(data[:1], 0)
     parsed = Message.parse(kind, place, data[frame:], _sent(message), message.leader_epoch())
@@ -384,5 +412,6 @@ def _parsed(kind: Kind, partition: Partition, message: Any) -> Message:
 
 
 def _sent(message: Any) -> int:
+    """Return a message's timestamp in microseconds, or NO_TIME if it has no plausible one."""
     milliseconds = message.timestamp()[1]
     return milliseconds * 1_000 if 0 < milliseconds < 2**47 else NO_TIME

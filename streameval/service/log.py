@@ -32,12 +32,18 @@ class Log:
 
     def __call__(self, event: str, **details: Any) -> None:
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        details = {k: self.hide(v) if isinstance(v, str) else v for k, v in details.items()}
+        details = {
+            name: self.hide(value) if isinstance(value, str) else value
+            for name, value in details.items()
+        }
         with self._lock, suppress(OSError):  # the log's disk may be full, or its reader gone
             self._write({"event": event, "logged_at": now, **details})
 
     def trouble(self, event: str, message: str) -> None:
-        """For what may happen many times a second: a message goes out once a minute at most."""
+        """Log an event that may happen many times a second.
+
+        Each message goes out once a minute at most.
+        """
         now, gist = time.monotonic(), re.sub(r"\d+ms", "", message)
         self._said = {text: at for text, at in self._said.items() if now - at < _QUIET_SECONDS}
         if gist not in self._said:

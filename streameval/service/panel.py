@@ -9,9 +9,8 @@ from streameval.render import text, wording
 from streameval.render.panel import Panel, Signal, Trouble
 from streameval.render.story import Tone
 from streameval.report.report import Report
-from streameval.service.arrivals import Feed, Feeds
 from streameval.service.examples import examples
-from streameval.service.ingest import Kind
+from streameval.service.ingest import KINDS, Kind
 from streameval.service.service import Service
 
 _QUIET_SECONDS = 60  # after which a feed's rows are no longer said to be coming
@@ -19,57 +18,63 @@ _RECENT_SECONDS = 3_600  # for so long, a refused post is a warning
 
 
 def panel(service: Service, report: Report, *, needs_token: bool) -> Panel:
-    """It may wait for the writer."""
-    feeds = service.feeds(report)
-    by_kind: dict[Kind, Feed] = {"predictions": feeds.predictions, "labels": feeds.labels}
-    troubles = [*_refused(service, feeds), *_set_aside(service, report)]
-    signals = [_signal(service, report, *pair) for pair in by_kind.items()]
-    signals += [
-        Signal(it.headline, it.tone, f"#{it.name}") for it in troubles if it.tone != "plain"
-    ]
-    header = '-H "Authorization: Bearer $STREAMEVAL_TOKEN" ' * needs_token
+    """Return the panel as it stands now. This may wait for the service's writer."""
+    troubles = [*_refused(service), *_set_aside(service, report)]
+    signals = [_signal(service, report, kind) for kind in KINDS]
+    for trouble in troubles:
+        if trouble.tone != "plain":
+            signals.append(Signal(trouble.headline, trouble.tone, f"#{trouble.name}"))
+    header = '-H "Authorization: Bearer $STREAMEVAL_TOKEN" ' if needs_token else ""
     commands: dict[str, str] = {
         kind: f"{header}-d {shlex.quote(json.dumps(record, ensure_ascii=False))}"
         for kind, record in examples(service.settings).items()
-        if not _has_sent(report, kind, by_kind[kind])
+        if not _has_sent(service, report, kind)
     }
     return Panel(signals, troubles, commands)
 
 
 def is_empty(report: Report) -> bool:
+    """Return whether no valid prediction has come yet."""
     return report.rows.read == report.rows.invalid
 
 
-def _has_sent(report: Report, kind: Kind, feed: Feed) -> bool:
-    """A folder of format 1 has rows, but no times of arrival."""
+def _has_sent(service: Service, report: Report, kind: Kind) -> bool:
+    """Return whether rows of this kind have ever come.
+
+    The counts are asked too, as a folder of format 1 has rows but no times of arrival.
+    """
     rows = report.rows
     if kind == "predictions":
         return not is_empty(report)
     has_labels = rows.labels_read > rows.labels_invalid or rows.scored > rows.assumed_negative
-    return has_labels or feed.last_arrival is not None
+    return has_labels or kind in service.last_arrivals
 
 
-def _signal(service: Service, report: Report, kind: Kind, feed: Feed) -> Signal:
-    """Labels often come days apart, so only the finding makes their silence a warning."""
+def _signal(service: Service, report: Report, kind: Kind) -> Signal:
+    """Return how long a feed has been silent, in a tone that says whether that matters.
+
+    Labels often come days apart, so only the finding makes their silence a warning.
+    """
     noun, silence = kind.removesuffix("s"), service.silence(kind)
     is_stalled = wording.has_finding(report, f"{kind}_stalled")
-    if not _has_sent(report, kind, feed):
+    if not _has_sent(service, report, kind):
         return Signal(f"No {noun} yet", "alarm" if is_stalled else "plain")
-    if feed.last_arrival and silence < _QUIET_SECONDS:
-        return Signal(
-            f"Last {noun} {max(silence, 0):.0f} s ago", "caution" if is_stalled else "good"
-        )
+    if kind in service.last_arrivals and silence < _QUIET_SECONDS:
+        words = f"Last {noun} {max(silence, 0):.0f} s ago"
+        return Signal(words, "caution" if is_stalled else "good")
     tone: Tone = "alarm" if is_stalled else "caution" if kind == "predictions" else "plain"
     return Signal(f"No {noun} for {_length(silence)}", tone)
 
 
-def _refused(service: Service, feeds: Feeds) -> Iterator[Trouble]:
-    if last := feeds.last_refused:
-        age = service.settings.clock() - last.time.timestamp()
+def _refused(service: Service) -> Iterator[Trouble]:
+    """Yield the latest refused post, if there has been one since the service started."""
+    count, last = service.refused
+    if last:
+        age = service.settings.clock() - last.time
         is_recent = age < _RECENT_SECONDS
         yield Trouble(
             "refused",
-            f"{text.plural(feeds.refused_posts, 'post')} refused{' earlier' * (not is_recent)}",
+            f"{text.plural(count, 'post')} refused{'' if is_recent else ' earlier'}",
             f"Nothing of a refused post is stored. The latest went to {text.name(last.path)} "
             f"{_length(age)} ago, and got status {last.status}:",
             text.sentence(last.reason),
@@ -78,7 +83,7 @@ def _refused(service: Service, feeds: Feeds) -> Iterator[Trouble]:
 
 
 def _set_aside(service: Service, report: Report) -> Iterator[Trouble]:
-    """A pipe's or Kafka's bad records, when they are many or all."""
+    """Yield the latest bad record of a pipe or of Kafka, if many or all of them are bad."""
     invalid = report.rows.invalid + report.rows.labels_invalid
     is_telling = is_empty(report) or wording.has_finding(report, "rows_skipped")
     for last in service.rejects().result()[-1:] if invalid and is_telling else ():
@@ -92,6 +97,6 @@ def _set_aside(service: Service, report: Report) -> Iterator[Trouble]:
 
 
 def _length(seconds: float) -> str:
-    """Rounded down, to a second at the least."""
+    """Return a length of time in words, rounded down, but to a second at the least."""
     unit = next((unit for unit in (86_400, 3_600, 60) if seconds >= 2 * unit), 1)
     return text.span(timedelta(seconds=max(seconds // unit, 1) * unit))

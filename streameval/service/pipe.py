@@ -23,7 +23,7 @@ def read_pipe(service: Service, descriptor: int = 0) -> None:
         numbered = enumerate(lines, count + 1)
         messages = [_message(service, line, number) for number, line in numbered if line.strip()]
         count += len(lines)
-        if sum(a.kind != b.kind for a, b in pairwise(messages)) > _MOST_CHANGES:
+        if sum(first.kind != second.kind for first, second in pairwise(messages)) > _MOST_CHANGES:
             messages = _in_runs(service, messages)
         if messages:
             service.deliver(service.settings.reader.delivery(messages))
@@ -32,10 +32,11 @@ def read_pipe(service: Service, descriptor: int = 0) -> None:
 
 
 def _in_runs(service: Service, messages: list[Message]) -> list[Message]:
-    """Each change of kind costs a call, so labels wait, but only until the clock takes a step.
+    """Return the messages in longer runs of one kind, as each change of kind costs a call.
 
-    Any longer, and their predictions might expire first. It takes two rows to complete a step,
-    so that one absurd time does not hide the steps after it.
+    Labels are moved behind predictions, but only until the clock takes a step. Any longer, and
+    their predictions might expire first. It takes two rows to complete a step, so that one absurd
+    time does not hide the steps after it.
     """
     is_label = np.array([message.kind == "labels" for message in messages])
     predictions = [message for message in messages if message.kind != "labels"]
@@ -57,7 +58,7 @@ def _message(service: Service, line: bytes, number: int) -> Message:
 
 
 def _lines(service: Service, descriptor: int) -> Iterator[list[bytes]]:
-    """The whole lines of each read. Of one that is too long, only the start is kept."""
+    """Yield the whole lines of each read. Of one that is too long, only the start is kept."""
     rest = b""
     while not service.stopping.is_set():
         try:

@@ -12,8 +12,8 @@ from streameval.judging import KINDS, Alarm, kind_named
 from streameval.judging.incidents import Incident
 from streameval.judging.levels import Level, Reference
 from streameval.nowcast import FIGURES, TrackRecord
-from streameval.report.report import STATUSES, Report
-from streameval.service import ingest
+from streameval.report.report import STATUS_OF_KIND, STATUSES, Report
+from streameval.service.ingest import KINDS as FEEDS
 from streameval.service.service import Service
 
 if TYPE_CHECKING:
@@ -24,48 +24,45 @@ TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _PREDICTIONS_LEFT_OUT = ("invalid", "repeated", "too_late")
 _LABELS_LEFT_OUT = ("invalid", "orphaned", "too_late")
 _STATUSES = (400, 401, 403, 404, 408, 409, 413, 415, 422, 429, 507)
-_FINDINGS = {  # these have a series from the start, which is 0 until they are found
-    "failing": ("alarm", "no_better_than_chance"),
-    "warning": (
-        *("projected_decay", "labels_stalled", "predictions_stalled", "labels_unmatched"),
-        *("rows_skipped", "label_delay_changed", "threshold_outside_scores", "label_is_prediction"),
-        *("shift", "below_reference", "reference_empty"),
-    ),
-    "unknown": ("not_enough_data",),
-}
 
 Samples = Iterable[tuple[dict[str, str], float]]
 
 
 def of_report(report: Report) -> bytes:
+    """Return the gauges that a report gives, in Prometheus's text format."""
     parts = _health, _levels, _incidents, _quality, _nowcast, _alarms, _held_rows, _clocks
     return _exposition([family for part in parts for family in part(report)])
 
 
 def counters_of(service: Service, report: Report) -> bytes:
-    """The report's counts as counters, which add up their rises.
+    """Return the report's counts as counters, which add up their rises.
 
     A count may fall, as when a label that was too late turns out to be for an id used again.
     Prometheus would take that for a restart, and all that is left for new.
     """
     families = list(_counts(report))
-    totals = service.tally({_series(it): int(it.value) for f in families for it in f.samples})
+    samples = [sample for family in families for sample in family.samples]
+    totals = service.tally({_series(sample): int(sample.value) for sample in samples})
     for family in families:
-        family.samples = [it._replace(value=totals[_series(it)]) for it in family.samples]
+        family.samples = [old._replace(value=totals[_series(old)]) for old in family.samples]
     return _exposition(families)
 
 
 def _series(sample: Any) -> str:
-    """Stored counters depend on this."""
+    """Return the name under which a counter is stored. Saved states depend on it."""
     return " ".join([sample.name, *sample.labels.values()])
 
 
 def of_service(service: Service, counts: Counter[str], queued: int) -> bytes:
-    """What no report holds. `counts` are the service's totals."""
+    """Return the metrics that no report holds.
+
+    `counts` are the service's totals over all its runs.
+    """
     from prometheus_client import ProcessCollector
 
-    last = [({"kind": str(it)}, service.last_arrivals.get(it, math.nan)) for it in ingest.KINDS]
-    silence = [({"kind": str(it)}, service.silence(it)) for it in ingest.KINDS]
+    last: Samples = [({"kind": kind}, service.last_arrivals.get(kind, math.nan)) for kind in FEEDS]
+    silence: Samples = [({"kind": kind}, service.silence(kind)) for kind in FEEDS]
+    newest = max(service.last_arrivals.values(), default=math.nan)
     refused = [({"status": str(status)}, counts[f"refused {status}"]) for status in _STATUSES]
     troubles = {
         "storage_errors": "Writes that failed, as on a full disk.",
@@ -79,7 +76,7 @@ def of_service(service: Service, counts: Counter[str], queued: int) -> bytes:
         *(_counter(name, text, [({}, counts[name])]) for name, text in troubles.items()),
         _one("kafka_lag_messages", "Messages not stored yet.", service.kafka_lag),
         _one("queued_requests", "Posts that are waiting for their answer.", queued),
-        _one("last_row_timestamp_seconds", "When a row last came.", service.last_row or math.nan),
+        _one("last_row_timestamp_seconds", "When a row last came.", newest),
         _gauge("last_arrival_timestamp_seconds", "When a valid row of this kind last came.", last),
         _gauge("feed_silence_seconds", "Time since then, or else since the first start.", silence),
         *ProcessCollector(registry=None).collect(),
@@ -87,11 +84,12 @@ def of_service(service: Service, counts: Counter[str], queued: int) -> bytes:
 
 
 def _health(report: Report) -> Iterator["Metric"]:
-    statuses = [({"status": str(it)}, float(it == report.health.status)) for it in STATUSES]
+    statuses = [({"status": str(status)}, status == report.health.status) for status in STATUSES]
     yield _gauge("health", "1 for the report's health status, and 0 for the others.", statuses)
-    found = {(kind, status): 0.0 for status, kinds in _FINDINGS.items() for kind in kinds}
-    found |= {(it.kind, it.status): 1.0 for it in report.health.findings}
-    samples = [({"kind": kind, "status": status}, n) for (kind, status), n in found.items()]
+    found = {finding.kind for finding in report.health.findings}
+    samples = [
+        ({"kind": kind, "status": status}, kind in found) for kind, status in STATUS_OF_KIND.items()
+    ]
     yield _gauge("health_finding", "1 while the report has this finding.", samples)
     text = "The largest fall in ROC-AUC from the reference that the newest rows do not rule out."
     yield _one("could_miss", text, report.health.could_miss)
@@ -181,24 +179,26 @@ def _nowcast(report: Report) -> Iterator["Metric"]:
 
 
 def _samples(figure: str, label: str, snapshots: Mapping[str, Snapshot | None]) -> Samples:
-    return [({label: name}, getattr(s, figure)) for name, s in snapshots.items() if s]
+    return [({label: name}, getattr(view, figure)) for name, view in snapshots.items() if view]
 
 
 def _alarms(report: Report) -> Iterator["Metric"]:
     active = Counter(alarm.kind for alarm in report.alarms if alarm.active)
-    yield _gauge("active_alarms", "Alarms not ended.", [({"kind": k}, active[k]) for k in KINDS])
+    yield _gauge(
+        "active_alarms", "Alarms not ended.", [({"kind": kind}, active[kind]) for kind in KINDS]
+    )
     # Only the newest alarm in one place can be active.
     newest = {tuple(_place(report, alarm).items()): alarm for alarm in report.alarms}
     places = [(dict(place), alarm) for place, alarm in newest.items()]
     text = "1 while an alarm is active for this model and segment."
-    yield _gauge("alarm_active", text, [(place, float(it.active)) for place, it in places])
-    seen = [(place, float(it.active and it.acknowledged)) for place, it in places]
+    yield _gauge("alarm_active", text, [(place, alarm.active) for place, alarm in places])
+    seen = [(place, alarm.active and alarm.acknowledged) for place, alarm in places]
     yield _gauge("alarm_acknowledged", "1 while that alarm is active and acknowledged.", seen)
 
 
 def _counts(report: Report) -> Iterator["Metric"]:
     raised = Counter(alarm.kind for alarm in report.alarms)
-    yield _counter("alarms", "Alarms raised.", [({"kind": k}, raised[k]) for k in KINDS])
+    yield _counter("alarms", "Alarms raised.", [({"kind": kind}, raised[kind]) for kind in KINDS])
     rows = report.rows.to_dict()
     read, rejected = [], []
     for kind, prefix, reasons in (
@@ -213,9 +213,8 @@ def _counts(report: Report) -> Iterator["Metric"]:
 
 
 def _held_rows(report: Report) -> Iterator["Metric"]:
-    rows = report.rows.to_dict()
-    yield _one("pending_rows", "Predictions that have no label yet.", rows["pending"])
-    yield _one("waiting_labels", "Labels that have no prediction yet.", rows["labels_waiting"])
+    yield _one("pending_rows", "Predictions that have no label yet.", report.rows.pending)
+    yield _one("waiting_labels", "Labels that have no prediction yet.", report.rows.labels_waiting)
 
 
 def _clocks(report: Report) -> Iterator["Metric"]:
@@ -232,6 +231,7 @@ def _seconds(moment: datetime | None) -> float:
 
 
 def _one(name: str, text: str, value: float) -> "Metric":
+    """Return a gauge that has one value and no labels."""
     return _gauge(name, text, [({}, value)])
 
 
@@ -248,11 +248,12 @@ def _family(name: str, text: str, kind: str, suffix: str, samples: Samples) -> "
 
     family = Metric(f"streameval_{name}", text, kind)
     for labels, value in samples:
-        family.add_sample(family.name + suffix, labels, value)
+        family.add_sample(family.name + suffix, labels, float(value))
     return family
 
 
 def _exposition(families: "list[Metric]") -> bytes:
+    """Return the metrics that have samples, in Prometheus's text format."""
     from prometheus_client import generate_latest
 
     class Fixed:

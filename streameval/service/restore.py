@@ -20,7 +20,7 @@ class Restored(NamedTuple):
 
 
 def restore(store: Store) -> Restored:
-    """The Monitor of a store, under the settings that its rows were counted with.
+    """Return the Monitor of a store, under the settings that its rows were counted with.
 
     A checkpoint has its own. They are newer than the facts' if a crash cut a change short, and the
     journal then has no batch to replay.
@@ -42,6 +42,7 @@ def restore(store: Store) -> Restored:
 
 
 def replay(monitor: Monitor, fields: Fields, entry: Entry) -> None:
+    """Give one batch of the journal to the monitor."""
     if entry.kind == "labels_until" and entry.rows:
         monitor.labels_complete_until(as_datetime(entry.rows["label_time"][0].value))
         return

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from streameval.errors import MissingExtra
 from streameval.service.access import Access
@@ -18,6 +19,9 @@ from streameval.service.kafka import KafkaSource, Topics
 from streameval.service.pipe import read_pipe
 from streameval.service.service import Service
 from streameval.service.settings import ServiceSettings
+
+if TYPE_CHECKING:
+    import uvicorn
 
 _EXTRAS = {"serve": ("fastapi", "uvicorn", "prometheus_client"), "kafka": ("confluent_kafka",)}
 _GRACE_SECONDS = 10
@@ -37,12 +41,11 @@ def serving(
     topics: Topics | None = None,
     pipe: bool = False,
 ) -> Iterator[tuple[Service, str]]:
-    """The running service and its address. SIGTERM and SIGINT set `service.stopping`.
+    """Run the service, and yield it with its address.
 
-    So does the failure of a source, which is raised once everything has stopped cleanly.
+    SIGTERM and SIGINT set `service.stopping`. So does the failure of a source, which is raised once
+    everything has stopped cleanly.
     """
-    import uvicorn
-
     failures: list[BaseException] = []
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(access.host, port))
@@ -53,12 +56,7 @@ def serving(
             before = signal.signal(number, lambda *_: None if stopping.is_set() else stopping.set())
             stack.callback(signal.signal, number, before)
         stack.enter_context(closing(service))
-        config = uvicorn.Config(
-            create_app(service, access),
-            log_level="error", lifespan="off", ws="none", server_header=False,
-            timeout_graceful_shutdown=_GRACE_SECONDS, timeout_keep_alive=75,
-        )  # fmt: skip
-        server = uvicorn.Server(config)
+        server = _http_server(service, access)
         works: list[Callable[[], None]] = [partial(server.run, [listener]), service.watch_alarms]
         works += [partial(service.notify, receiver) for receiver in settings.receivers]
         if kafka:
@@ -81,9 +79,23 @@ def serving(
 
 
 def wait(service: Service) -> None:
-    """Not by the event's own wait, which may hold the lock that a signal's handler needs."""
+    """Wait until the service is told to stop.
+
+    This polls, as the event's own wait may hold the lock that a signal's handler needs.
+    """
     while not service.stopping.is_set():
         time.sleep(0.1)
+
+
+def _http_server(service: Service, access: Access) -> "uvicorn.Server":
+    import uvicorn
+
+    config = uvicorn.Config(
+        create_app(service, access),
+        log_level="error", lifespan="off", ws="none", server_header=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS, timeout_keep_alive=75,
+    )  # fmt: skip
+    return uvicorn.Server(config)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -100,6 +112,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _run(work: Callable[[], None], service: Service, failures: list[BaseException]) -> None:
+    """Do a thread's work. If it fails, keep the error and stop the service."""
     try:
         work()
     except BaseException as error:

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from streameval.errors import in_flags
@@ -17,7 +16,7 @@ from streameval.monitoring.timeline import Timeline
 from streameval.notify import Receiver
 from streameval.report.report import Finding, Report
 from streameval.service.access import Refusal
-from streameval.service.arrivals import Feed, Feeds, RefusedPost
+from streameval.service.arrivals import RefusedPost
 from streameval.service.durable import Answer, DurableMonitor, StorageError
 from streameval.service.ingest import Delivery, Kind, Origin, Post
 from streameval.service.settings import ServiceSettings
@@ -35,6 +34,7 @@ class Service:
     """A DurableMonitor that is safe to call from any thread.
 
     `counts` holds the troubles met since it started, and `kafka_lag` the messages not stored yet.
+    `refused` has how many posts were refused since then, and the latest of them.
     """
 
     def __init__(self, settings: ServiceSettings) -> None:
@@ -42,28 +42,33 @@ class Service:
         self.stopping = threading.Event()
         self.counts: Counter[str] = Counter()
         self.kafka_lag = 0
-        self._refused: tuple[int, RefusedPost | None] = 0, None
+        self.refused: tuple[int, RefusedPost | None] = 0, None
         self._monitor = DurableMonitor(settings)
         self.replayed = self._monitor.replayed
         self._earlier_counts = self._monitor.tally({})
         self._writer = ThreadPoolExecutor(1, "writer")
         self._reader = ThreadPoolExecutor(1, "reader")
-        self._version = 0  # deliveries stored
+        self._version = 0  # rises with each change, and so tells when a report is out of date
         self._report: tuple[int, Report, Timeline] | None = None
         self._shown: dict[Hashable, Any] = {}
         self._shown_stall: Finding | None = None
         self._rest_until = self._report_seconds = 0.0
 
     def add(self, delivery: Delivery) -> Future[Answer]:
-        """It is on disk once the future has a result."""
-        return self._writer.submit(self._add, delivery)
+        """Queue a delivery for the writer. It is on disk once the future has a result."""
+        return self._writer.submit(self._change, self._monitor.add, delivery)
 
     def add_posts(self, posts: Sequence[Post]) -> Future[list[Answer | Exception]]:
-        """Each post's answer, once it is on disk, or the error that it met."""
+        """Queue posts for the writer.
+
+        The future has each one's answer, or the error that it met.
+        """
         return self._writer.submit(self._add_posts, posts)
 
     def deliver(self, delivery: Delivery) -> None:
-        """For a source that can wait: try until the disk has room, or the service stops."""
+        """Store a delivery of a source that can wait, trying until the disk has room or the service
+        stops.
+        """
         while True:
             try:
                 self.add(delivery).result()
@@ -74,48 +79,44 @@ class Service:
 
     def labels_complete_until(self, time: int) -> Future[None]:
         """Set the label feed's clock. It is on disk once the future has a result."""
-        return self._writer.submit(self._labels_complete_until, time)
+        return self._writer.submit(self._change, self._monitor.labels_complete_until, time)
 
     def note_refused(self, path: str, refusal: Refusal) -> None:
+        """Count a refused post, and keep it for the live page."""
         self.counts[f"refused {refusal.status}"] += 1
         path, reason = map(self.log.hide, (path, in_flags(refusal.message)))
-        last = RefusedPost(_moment(self.settings.clock()), path, refusal.status, reason)
-        self._refused = self._refused[0] + 1, last
-
-    def feeds(self, report: Report) -> Feeds:
-        """The state of the feeds now, with the rows that this report has read."""
-        last = {kind: _moment(time) for kind, time in self._monitor.last_arrivals.items()}
-        return Feeds(
-            Feed(last.get("predictions"), report.rows.read),
-            Feed(last.get("labels"), report.rows.labels_read),
-            *self._refused,
-        )
+        last = RefusedPost(self.settings.clock(), path, refusal.status, reason)
+        self.refused = self.refused[0] + 1, last
 
     @property
     def last_arrivals(self) -> dict[Kind, int]:
         """When rows of each kind last came, in seconds since 1970."""
         return self._monitor.last_arrivals
 
-    @property
-    def last_row(self) -> int | None:
-        return max(self.last_arrivals.values(), default=None)
-
     def silence(self, kind: Kind) -> float:
-        """The seconds since rows of this kind last came or, if none has, since the first start."""
+        """Return the seconds since rows of this kind last came or, if none has, since the first
+        start.
+        """
         return self.settings.clock() - self.last_arrivals.get(kind, self._monitor.first_start)
 
     def tally(self, counts: Mapping[str, int]) -> dict[str, int]:
-        """By name, the sum of each count's rises. Call it only from a `show`, which keeps order."""
+        """Return the sum of each count's rises, by name.
+
+        Call it only from a `show` of `present`, so that the counts come in order.
+        """
         return self._writer.submit(self._monitor.tally, counts).result()
 
     def total_counts(self) -> Future[Counter[str]]:
-        """`counts`, with those of earlier runs."""
+        """Return a future of `counts`, with those of earlier runs added."""
         return self._writer.submit(self._total_counts)
 
     def present(
         self, key: Hashable, show: Callable[[Report], T], listing: Listing = Timeline.newest
     ) -> Future[T]:
-        """What `show` makes of a report with every row stored so far, kept under any `key`."""
+        """Return a future of what `show` makes of a report that has every row stored so far.
+
+        Unless `key` is None, the result is kept under it until the report changes.
+        """
         return self._reader.submit(self._present, self._version, key, show, listing)
 
     def report(self) -> Future[Report]:
@@ -138,7 +139,9 @@ class Service:
     def acknowledge(self, id: str) -> Alarm:
         """Mark an alarm and its incident as seen. It returns once that is on disk."""
         report = self.report().result()
-        return self._writer.submit(self._acknowledge, report, id).result()
+        alarm = self._writer.submit(self._change, self._monitor.acknowledge, report, id).result()
+        self.log("alarm_acknowledged", id=id)
+        return alarm
 
     def accept(self, id: str) -> Future[Incident]:
         """Take an incident's level as the reference. It is on disk once the future has a result."""
@@ -155,13 +158,16 @@ class Service:
                 seen = now
 
     def notify(self, receiver: Receiver) -> None:
-        """Send to one receiver until the service stops. Each has a thread, so none waits for it."""
+        """Send to one receiver until the service stops.
+
+        Each has a thread of its own, so a slow one holds up no other.
+        """
         pause = _ALARM_SECONDS
         while not self.stopping.wait(pause):
             pause = _ALARM_SECONDS if self.send(receiver) else min(2 * pause, _LONGEST_PAUSE)
 
     def send(self, receiver: Receiver) -> bool:
-        """Send a receiver what it lacks, and say whether it took all of that."""
+        """Send a receiver the messages that it lacks, and return whether it took them all."""
         write, took_all = self._writer.submit, True
         try:
             due = write(self._monitor.outbox).result().due_to(receiver.fingerprint)
@@ -191,6 +197,7 @@ class Service:
             self._monitor.close()
 
     def _log_alarms(self) -> bool:
+        """Log and queue what is new in the report, and return whether the storage allowed that."""
         try:
             report = self.report().result()
             self._writer.submit(self._monitor.log_alarms, report).result()
@@ -198,28 +205,21 @@ class Service:
             return False
         return True
 
-    def _acknowledge(self, report: Report, id: str) -> Alarm:
-        alarm = self._monitor.acknowledge(report, id)
+    def _change(self, change: Callable[..., T], *arguments: Any) -> T:
+        """Return what a change to the monitor gives, and have the next report built afresh."""
+        try:
+            answer = change(*arguments)
+        except StorageError as error:
+            self._note_trouble(error)
+            raise
         self._version += 1
-        self.log("alarm_acknowledged", id=id)
-        return alarm
+        return answer
 
     def _accept(self, id: str) -> Incident:
         try:
-            return self._monitor.accept(id)
-        except StorageError as error:
-            self._note_trouble(error)
-            raise
+            return self._change(self._monitor.accept, id)
         finally:
             self._version += 1  # even a write that reports failure may have reached the disk
-
-    def _labels_complete_until(self, time: int) -> None:
-        try:
-            self._monitor.labels_complete_until(time)
-        except StorageError as error:
-            self._note_trouble(error)
-            raise
-        self._version += 1
 
     def _total_counts(self) -> Counter[str]:
         totals = Counter(self._earlier_counts) + self.counts.copy()
@@ -229,15 +229,6 @@ class Service:
 
     def _stall(self) -> Finding | None:
         return self._monitor.arrivals.stall(self.settings.clock())
-
-    def _add(self, delivery: Delivery) -> Answer:
-        try:
-            answer = self._monitor.add(delivery)
-        except StorageError as error:
-            self._note_trouble(error)
-            raise
-        self._version += 1
-        return answer
 
     def _add_posts(self, posts: Sequence[Post]) -> list[Answer | Exception]:
         answers = self._monitor.add_posts(posts)
@@ -255,7 +246,11 @@ class Service:
     def _present(
         self, version: int, key: Hashable, show: Callable[[Report], T], listing: Listing
     ) -> T:
-        """Readers share a report, and rest as long as they worked: rows get half of the time."""
+        """Do the work of `present`, on the reader's thread.
+
+        Readers share one report, and rest for as long as they worked, so that the writer has at
+        least half of the time for rows.
+        """
         stall = self._stall()  # it changes while no row comes
         if self._report is None or self._report[0] < version or stall != self._shown_stall:
             self.stopping.wait(self._rest_until - time.monotonic())
@@ -272,11 +267,10 @@ class Service:
     def _read(
         self, stall: Finding | None, since: Any = None, every: Span | None = None
     ) -> tuple[int, Report, Timeline]:
+        """Return the version, and the report and timeline as of that version, on the writer's
+        thread.
+        """
         start = time.thread_time()
         report = self._monitor.report(since, every, stall)
         self._report_seconds = time.thread_time() - start
         return self._version, report, self._monitor.timeline()
-
-
-def _moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)

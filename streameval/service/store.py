@@ -108,17 +108,17 @@ class Store:
         self._opened.close()
 
     def entries(self) -> Iterator[Entry]:
-        """The batches since the checkpoint."""
+        """Yield the batches since the checkpoint."""
         query = "SELECT kind, invalid, rows FROM batches WHERE number > ? ORDER BY number"
         with closing(self._journal.execute(query, (self.checkpoint.batch,))) as rows:
             for kind, invalid, data in rows:
                 yield Entry(kind, invalid, data and pa.ipc.open_stream(data).read_all())
 
     def append(self, entry: Entry) -> int:
-        """Gives the batch's number."""
+        """Add a batch to the journal, and return its number."""
         data = None
         if entry.rows:
-            assert all(c.type == schema.ROW_COLUMNS[c.name] for c in entry.rows.schema)
+            assert all(field.type == schema.ROW_COLUMNS[field.name] for field in entry.rows.schema)
             stream = pa.BufferOutputStream()
             with pa.ipc.new_stream(stream, entry.rows.schema) as writer:
                 writer.write_table(entry.rows)
@@ -153,7 +153,10 @@ class Store:
         add_periods(self._journal, figures)
 
     def retired_periods(self, low: int, high: int) -> dict[int, State]:
-        """The figures of those that start in [low, high). Any thread may call this."""
+        """Return the figures of the retired periods that start in [low, high).
+
+        Any thread may call this.
+        """
         with closing(read_only(self.folder / JOURNAL)) as journal:
             return read_periods(journal, low, high)
 
@@ -178,7 +181,7 @@ class Store:
         self._journal.executemany("REPLACE INTO offsets VALUES (?, ?, ?)", rows)
 
     def receipt(self, key: bytes) -> tuple[bytes, dict[str, Any]] | None:
-        """The digest of the request that had this key, and the answer that it got."""
+        """Return the digest of the request that had this key, and the answer that it got."""
         query = "SELECT digest, answer FROM receipts WHERE key = ?"
         row = self._journal.execute(query, (key,)).fetchone()
         return (row[0], json.loads(row[1])) if row else None
@@ -196,6 +199,7 @@ class Store:
         self._add("rejects", rejects[-KEPT_REJECTS:], KEPT_REJECTS)
 
     def _add(self, table: str, rows: Sequence[tuple[Any, Any, Any]], kept: int) -> None:
+        """Append rows to a table, and drop all but its newest `kept`."""
         if not rows:
             return
         self._journal.executemany(f"INSERT INTO {table} VALUES (NULL, ?, ?, ?)", rows)
@@ -205,7 +209,7 @@ class Store:
 
 
 def stored_fields(facts: dict[str, Any]) -> Fields:
-    """Return those that the journal's batches were read by."""
+    """Return the fields that the journal's batches were read by."""
     return Fields(**frozen(facts["fields"] or {"score": facts["models"]}))
 
 

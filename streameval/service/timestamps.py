@@ -29,13 +29,13 @@ _TOO_OLD_TO_STAMP = (
 
 
 def reference_time(kind: Kind, control: MonitorControl) -> int:
-    """The time that new rows of this kind are held against, or NO_TIME."""
+    """Return the time that new rows of this kind are held against, or NO_TIME."""
     newest = control.clocks.newest
     return newest if kind == "predictions" else max(newest, control.clocks.newest_label)
 
 
 def untimed(table: Table, bad: Sequence[int]) -> Index:
-    """The predictions that brought no time, and have nothing else wrong with them."""
+    """Return the predictions that brought no time, and have nothing else wrong with them."""
     if not table["time"].null_count:
         return np.empty(0, np.intp)
     absent = times_of(table, "time") == NO_TIME
@@ -58,9 +58,10 @@ class Timestamps:
     def cannot_stamp(
         self, batch: Batch, table: Table, bad: Sequence[int], clock: int
     ) -> list[Fault]:
-        """Rows with no time, if theirs of arrival would drag a replayed stream into the present.
+        """Return a fault for the rows with no time that must not be given their time of arrival.
 
-        `clock` is the stream's, if it rests on times that the rows brought.
+        That time would drag a replayed stream into the present. `clock` is the stream's own, if it
+        rests on times that the rows brought.
         """
         if batch.kind != "predictions" or self._settings.reader.named.time is not None:
             return []
@@ -76,7 +77,10 @@ class Timestamps:
         return [Fault("time", rows, None, _TOO_OLD_TO_STAMP)]
 
     def stamp_predictions(self, batch: Batch, table: Table) -> Table:
-        """With the time that Kafka gives, or that of arrival. A time that was named is needed."""
+        """Return the table with Kafka's timestamp, or the time of arrival, where a time is missing.
+
+        If the user named the field of times, nothing is filled in.
+        """
         named = self._settings.reader.named.time
         if named:
             return table
@@ -87,7 +91,10 @@ class Timestamps:
         return _stamped(table, "time", _arrivals(batch))
 
     def stamp_labels(self, batch: Batch, table: Table, control: MonitorControl) -> Table:
-        """With the stream's own clock, which suits old logs too, so that the later label stands."""
+        """Return the table with the stream's own clock where a label has no time.
+
+        That clock suits old logs too. Each stamp is later than the last, so the later label stands.
+        """
         newest = control.clocks.newest
         if batch.kind != "labels" or newest == NO_TIME or not table["label_time"].null_count:
             return table
@@ -103,7 +110,10 @@ class Timestamps:
         is_confirmed: bool,
         last_arrival: int | None,
     ) -> list[Fault]:
-        """Times too far ahead and, until the predictions' clock `is_confirmed`, too far behind."""
+        """Return faults for times that are too far ahead.
+
+        Until the predictions' clock `is_confirmed`, times that are too far behind are faults too.
+        """
         faults: list[Fault] = []
         settings, newest = self._settings, control.clocks.newest
         idle = 0 if last_arrival is None else int((settings.clock() - last_arrival) * SECOND)
@@ -113,7 +123,9 @@ class Timestamps:
             stream = stream._replace(newest_prediction=newest)
         for name, check in self._checks.items():
             if column := getattr(batch.fields, name):
-                times = times_of(table, name, [*bad, *(r for f in faults for r in f.rows)])
+                times = times_of(
+                    table, name, [*bad, *(row for fault in faults for row in fault.rows)]
+                )
                 behind = settings.limits.long_pause if name == "time" and not is_confirmed else None
                 faults += check.faults(column, times, stream, behind)
                 if name == "time":  # for the labels that come with their rows
@@ -124,13 +136,17 @@ class Timestamps:
         return sorted(faults, key=lambda fault: fault.row)
 
     def may_leap(self, batch: Batch, table: Table, control: MonitorControl) -> bool:
-        """Whether any time is so far ahead that the other rows of its batch have a say in it."""
+        """Return whether any time is so far ahead that the other rows of its batch have a say in
+        it.
+        """
         latest = reference_time(batch.kind, control) + self._settings.limits.shortest_leap
         names = (name for name in self._checks if getattr(batch.fields, name))
         return any(times_of(table, name).max() > latest for name in names)
 
     def contradicts(self, batch: Batch, table: Table, bad: Sequence[int], first: int) -> bool:
-        """Whether these rows show that the stream is nowhere near its unconfirmed `first` time."""
+        """Return whether these rows show that the stream is nowhere near its unconfirmed `first`
+        time.
+        """
         name, settings = TIME_FIELD[batch.kind], self._settings
         times = times_of(table, name, bad)
         times = times[(times != NO_TIME) & (times <= settings.limits.latest)]
@@ -141,6 +157,7 @@ class Timestamps:
 
 
 def _arrivals(batch: Batch) -> Times:
+    """Return each row's Kafka timestamp or, if it has none, the present time."""
     sent = [message.sent for message in batch.messages] or np.full(len(batch.raw), NO_TIME)
     return np.where(np.equal(sent, NO_TIME), guard.now(), sent)
 

@@ -24,6 +24,7 @@ class Uploads:
         self._sizes: dict[asyncio.Timeout, int] = {}  # the longest silent comes first
 
     async def body(self, request: "Request", most: int | None = None) -> bytes:
+        """Return a request's body, or refuse one that is compressed, too large or too slow."""
         from starlette.requests import ClientDisconnect
 
         if request.headers.get("content-encoding", "identity") != "identity":
@@ -46,6 +47,7 @@ class Uploads:
         return bytes(body)
 
     def _resize(self, upload: asyncio.Timeout, size: int) -> None:
+        """Note an upload's new size and, if memory runs out, time out the longest silent ones."""
         self._room += self._sizes.pop(upload, 0) - size
         self._sizes[upload] = size
         while self._room < 0:

@@ -13,6 +13,7 @@ import streameval as se
 from streameval.explain import evidence
 from streameval.explain.traffic import Traffic
 from tests.examples import examples
+from tests.report.noted import noted
 
 DAY, WEEK = 86_400, 7 * 86_400
 SINCE = 4 * WEEK
@@ -278,7 +279,7 @@ def test_past_the_cap_the_newest_rows_are_kept_and_that_is_said(monkeypatch):
     assert kept["id"].to_pylist() == list(map(str, range(900, 1_000)))
     report = monitor.report(since=500)
     assert report.explanation.after.wrong_flags == 500
-    assert any("were let go" in note for note in report.notes)
+    assert "mistakes_let_go" in noted(report)
 
 
 def test_rows_without_times_are_the_first_to_go_at_the_cap(monkeypatch):

@@ -333,7 +333,7 @@ def test_a_segment_stays_broken_once_its_reference_is_gone_and_can_still_recover
 def test_a_fall_is_a_warning_while_the_alarms_wait_for_labels_with_no_times():
     report = fed(log(60, 300, broken=(40, 60)), maturity="30d").report()
     assert findings(report) == ["below_reference"]
-    assert "the alarms wait" in report.health.findings[0].message
+    assert report.health.findings[0].message.figures["alarms_wait"]
     assert fed(log(80, 300, broken=(40, 80)), maturity="30d").report().health.status == "failing"
 
 

@@ -14,6 +14,7 @@ from streameval.monitoring import periods
 from streameval.monitoring.control import MonitorControl
 from streameval.state import dumps, loads
 from tests.monitoring.worlds import DAY
+from tests.report.noted import noted
 from tests.service.rigs import assert_alike
 
 START = 1_736_121_600
@@ -87,6 +88,8 @@ def test_rows_keep_the_decisions_of_their_own_threshold(silence, recent):
         "setting": "threshold", "before": 1.5, "after": 0.5, "row": 1_000,
         "time": "2025-01-10T23:52:48+00:00",
     }  # fmt: skip
+    changes = noted(report)["new_threshold"]["changes"]
+    assert changes and all(change.row == report.setting_changes[-1].row for change in changes)
     assert any("threshold was 1 and is now 0.8" in note for note in report.notes)
 
 

@@ -1,7 +1,6 @@
 """The verdict, on streams whose trouble is known."""
 
 import io
-import re
 from functools import partial
 
 import numpy as np
@@ -84,7 +83,7 @@ def test_a_late_inversion_is_told_as_one():
     time, y, score = rows(20, 1_000)
     score[15_000:] *= -1
     [finding] = labelled(time, y, score, drift=False).report().health.findings
-    assert "rank backwards" in finding.message
+    assert finding.message.kind == "no_better_than_chance.backwards"
 
 
 @pytest.mark.parametrize("broken_from", [0, 10_000])
@@ -157,7 +156,7 @@ def test_ids_that_stop_matching_after_a_long_run_are_a_finding():
     monitor.add_labels(np.where(ids < 47_000, ids, -ids), y, label_time=time + 60)
     finding, stall = monitor.report().health.findings
     assert (finding.kind, stall.kind) == ("labels_unmatched", "labels_stalled")
-    assert finding.message.startswith("3,000 of the newest 3,500 labels match no prediction")
+    assert finding.message.figures == {"labels": 3_000, "read": 3_500}
 
 
 @pytest.mark.parametrize("labels_first", [True, False])
@@ -182,7 +181,7 @@ def test_ids_that_match_again_clear_the_finding_after_a_week(labels_first, tmp_p
 @pytest.mark.parametrize(
     ("is_bad", "found"),
     [
-        (lambda i: i >= 19_400 and i % 2, ["300 of the newest 1,400 predictions were skipped"]),
+        (lambda i: i >= 19_400 and i % 2, [{"skipped": 300, "read": 1_400, "noun": "predictions"}]),
         (lambda i: i < 15_000 and i % 2, []),
         (lambda i: i % 25 == 0, []),
     ],
@@ -193,14 +192,15 @@ def test_skipped_rows_are_judged_by_the_newest_week(tmp_path, is_bad, found):
     lines = [f"{time[i]},{'?' if is_bad(i) else s},{int(y[i])}" for i, s in enumerate(score)]
     (tmp_path / "log.csv").write_text("\n".join(["time,score,label", *lines]))
     report = se.evaluate(tmp_path / "log.csv", skip_invalid=True, drift=False)
-    assert [it.message.split(" as ")[0] for it in report.health.findings] == found
+    assert [finding.message.figures for finding in report.health.findings] == found
 
 
 def test_rows_past_the_retention_count_on_the_day_that_they_came():
     time, y, score = rows(100, 200)
     time[-200::2] -= 50 * DAY
     [finding] = labelled(time, y, score, retention="30d").report().health.findings
-    assert finding.message.startswith("100 of the newest 1,400 predictions were skipped as past")
+    assert finding.message.kind == "rows_skipped.too_late"
+    assert finding.message.figures == {"skipped": 100, "read": 1_400, "noun": "predictions"}
 
 
 def test_a_log_without_times_is_not_advised_a_maturity():
@@ -208,7 +208,7 @@ def test_a_log_without_times_is_not_advised_a_maturity():
     monitor = se.Monitor(threshold=2.33)
     monitor.add_predictions(score, label=[*y[:7_000], *[None] * 13_000])
     [finding] = monitor.report().health.findings
-    assert finding.kind == "labels_stalled" and "maturity" not in finding.message
+    assert finding.kind == finding.message.kind == "labels_stalled"
 
 
 @pytest.mark.parametrize("days", [57, 62])
@@ -257,7 +257,7 @@ def test_a_fall_is_set_against_the_level_that_the_model_had():
     time, y, score = rows(42, 2_000)
     score[4_000:] *= -1
     [finding] = labelled(time, y, score, drift=False).report().health.findings
-    assert re.search(r"about 0\.0\d, against 0\.9", finding.message)
+    assert finding.message.figures["roc_auc"] < 0.1 and finding.message.figures["usual"] >= 0.9
 
 
 def test_a_new_stream_is_not_stalled_for_the_length_of_its_retention():

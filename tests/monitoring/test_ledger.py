@@ -12,6 +12,7 @@ import streameval as se
 from streameval.monitoring.control import MonitorControl
 from streameval.state import dumps, loads
 from tests.monitoring.worlds import DAY, HOUR, same, seeds
+from tests.report.noted import noted
 
 PREDICTION_FATES = "scored unlabelled zero_weight repeated too_late after_as_of invalid"
 LABEL_FATES = "matched repeated overruled waiting orphaned too_late empty after_as_of invalid"
@@ -164,14 +165,18 @@ def test_a_label_that_is_too_late_is_counted_even_on_its_own_row():
     monitor.add_predictions([0.9, 0.1], label=[1, 1], time=[0, 0], label_time=[DAY, 3 * DAY])
     rows = monitor.report().rows
     assert (rows.labels_read, rows.labels_too_late, rows.assumed_negative) == (1, 1, 1)
-    assert any("lengthen the retention to count" in note for note in monitor.report().notes)
+    assert noted(monitor.report())["labels_too_late"] == {"labels": 1}
 
 
 def test_even_one_label_that_missed_its_prediction_is_noted():
     monitor = se.Monitor(retention="2d", silence="negative")
     monitor.add_predictions([0.1, 0.8, 0.9], id=list("abc"), time=[0, 5 * DAY, 5 * DAY])
     monitor.add_labels(list("abc"), label_time=[DAY, 5 * DAY, 5 * DAY])
-    assert any("1 of 3" in note and "let go" in note for note in monitor.report().notes)
+    assert noted(monitor.report())["unmatched"] == {
+        "labels": 1,
+        "read": 3,
+        "retention": timedelta(days=2),
+    }
 
 
 def test_as_of_says_which_labels_it_could_not_check():
@@ -179,7 +184,7 @@ def test_as_of_says_which_labels_it_could_not_check():
     monitor.add_predictions([0.9, 0.1], label=[1, 0], time=[0, 0], label_time=[1, 1])
     assert not monitor.report().notes
     monitor.add_predictions([0.9, 0.1], label=[1, None], time=[0, 0])
-    assert monitor.report().notes[0].startswith("Labels on their rows with no label time: 1.")
+    assert noted(monitor.report())["labels_undated"] == {"labels": 1}
 
 
 @pytest.mark.parametrize("cut", [{"as_of": 5}, {"retention": "5s"}])
@@ -199,7 +204,7 @@ def test_a_wild_label_time_that_matures_everything_is_noted():
     monitor.add_labels(["a"], label_time=[100 * DAY])
     assert not monitor.report().notes
     monitor.add_labels(["a"], label_time=[3_652 * DAY])
-    assert "complete until 1980-01-01" in monitor.report().notes[0]
+    assert str(noted(monitor.report())["label_clock_far_ahead"]["clock"].date()) == "1980-01-01"
 
 
 def test_a_label_column_of_positives_and_blanks_needs_silence_too():
@@ -250,7 +255,7 @@ def test_chargebacks_alone_need_silence_to_mean_negative():
     with pytest.raises(ValueError, match="silence='negative'"):
         unknown.add_labels(["a"])
     unknown.add_labels(["a"], [1])
-    assert any("silence='negative'" in note for note in unknown.report().notes)
+    assert "only_positives" in noted(unknown.report())
     with pytest.raises(ValueError, match="every label is positive"):
         MonitorControl(unknown).check_silence()
     negative.add_labels(["a"])

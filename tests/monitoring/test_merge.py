@@ -12,6 +12,7 @@ from streameval.state import dumps
 from tests.examples import examples
 from tests.monitoring import worlds
 from tests.monitoring.worlds import DAY, same, seeds, silences
+from tests.report.noted import noted
 
 
 def monitor_of(segments="", **columns):
@@ -66,7 +67,7 @@ def test_what_depends_on_order_is_dropped_and_the_report_says_so():
     ours.merge(ours)
     report = ours.report()
     assert (report.overall.n, report.window, report.trace, report.periods) == (4, None, (), ())
-    assert report.notes[-1].endswith("left out: periods, trace, window.")
+    assert noted(report)["lost_in_merge"] == {"parts": ("periods", "trace", "window")}
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,7 @@ def test_sealed_periods_and_the_mature_figures_stay_exact_in_a_merge():
     for period in expected["periods"]:
         del period["card_precision_at_k"]
     same(merged["periods"], expected["periods"])
-    assert merged["notes"][-1].startswith("Card precision is left out")
+    assert merged["notes"][-1].kind == "lost_cards"
 
 
 @pytest.mark.parametrize(
@@ -144,12 +145,12 @@ def test_rows_from_a_monitor_without_segments_are_noted():
     segmented.add_predictions([0.9], label=[1], segment=["web"])
     plain.add_predictions([0.1, 0.2], label=[0, 0])
     segmented.merge(plain)
-    assert segmented.report().notes[0].endswith("and so are in none: 2.")
+    assert noted(segmented.report())["in_no_segment"] == {"rows": 2}
 
 
 @pytest.mark.parametrize("step", [1, -1])
-@pytest.mark.parametrize(("until", "noted"), [(2, True), (40, False)])
-def test_rows_that_mature_by_another_part_s_labels_are_noted(until, noted, step):
+@pytest.mark.parametrize(("until", "figures"), [(2, {"rows": 2}), (40, None)])
+def test_rows_that_mature_by_another_part_s_labels_are_noted(until, figures, step):
     parts = [se.Monitor(every="1d", silence="negative", maturity="30d") for _ in "ab"]
     for part, name, day, clock in zip(parts, "ab", (0, 60), (until, 61), strict=True):
         part.add_predictions([0.9, 0.1], id=[f"{name}1", f"{name}2"], time=[day * 86_400] * 2)
@@ -157,4 +158,4 @@ def test_rows_that_mature_by_another_part_s_labels_are_noted(until, noted, step)
         MonitorControl(part).settle()
     whole, rest = parts[::step]
     whole.merge(rest)
-    assert any("another merged part: 2." in note for note in whole.report().notes) == noted
+    assert noted(whole.report()).get("cut_short") == figures

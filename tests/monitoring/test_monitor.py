@@ -13,6 +13,7 @@ from streameval.monitoring import comparison, trace
 from streameval.state import dumps
 from tests.monitoring import worlds
 from tests.monitoring.worlds import same
+from tests.report.noted import noted
 
 
 def two_models(rows, seed=0):
@@ -53,7 +54,7 @@ def test_the_first_segments_seen_get_their_own_figures():
         ("z", 1),
     ]
     assert report.other_segments.n == 2
-    assert any("max_segments" in note for note in report.notes)
+    assert noted(report)["other_segments"]["segments"] == 3
 
 
 def test_a_challengers_difference_is_the_paired_test_while_all_rows_fit():
@@ -86,7 +87,7 @@ def test_a_sampled_interval_is_as_wide_as_that_of_all_rows_in_any_order(monkeypa
     assert (gap.is_sampled, gap.sample_positives, gap.sample_negatives) == (True, 1_000, 1_000)
     assert gap.roc_auc == pytest.approx(expected.difference)
     assert np.ptp(gap.roc_auc_interval) == pytest.approx(np.ptp(expected.interval), rel=0.1)
-    assert any("sample of 1,000 positives" in note for note in late.report().notes)
+    assert noted(late.report())["sampled_differences"]["positives"] == 1_000
 
 
 @pytest.mark.parametrize("calls", [1, 7])
@@ -112,7 +113,7 @@ def test_a_long_trace_is_thinned_evenly(monkeypatch, calls):
     for rows in np.array_split(np.arange(45), calls):
         monitor.add_predictions(rows, label=rows % 2)
     assert [point.row for point in monitor.report().trace] == [12, 24, 36]
-    assert "thinned to every 12 rows" in monitor.report().notes[0]
+    assert noted(monitor.report())["thinned_trace"]["step"] == 12
 
 
 def test_a_detector_lends_its_settings_and_false_turns_alarms_off():

@@ -18,6 +18,7 @@ from streameval.state import dumps, loads
 from tests.examples import examples
 from tests.monitoring import worlds
 from tests.monitoring.worlds import DAY, HOUR, check, same, seeds, silences
+from tests.report.noted import noted
 
 
 def periods_of(times, **options):
@@ -112,7 +113,7 @@ def test_maturity_follows_the_label_feed_and_not_the_predictions():
         return report.mature.n
 
     assert mature() == 0
-    assert "Every period is provisional" in monitor.report().notes[0]
+    assert monitor.report().notes[0].kind == "no_label_clock"
     monitor.add_labels([0], label_time=[4 * DAY - 1])
     assert mature() == 1
     monitor.add_labels([1], label_time=[4 * DAY])
@@ -177,7 +178,7 @@ def test_a_row_with_no_time_is_in_no_automatic_period_and_the_report_says_so():
     monitor.add_predictions([0.5, 0.5], time=[None, 7], label=[1, 0])
     report = monitor.report()
     assert (report.overall.n, [period.rows for period in report.periods]) == (3, [1])
-    assert report.notes == ("Rows that have no time, and so are in no period: 2.",)
+    assert noted(report) == {"in_no_period": {"rows": 2}}
 
 
 @pytest.mark.parametrize("every", ["1d", 1_000])

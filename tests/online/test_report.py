@@ -9,6 +9,7 @@ from river import active, anomaly, base, checks, datasets, linear_model, naive_b
 
 import streameval as se
 from streameval import online, render, simulate
+from tests.report.noted import noted
 
 
 class Echo(base.Classifier):
@@ -45,7 +46,7 @@ def test_models_are_priced_on_the_same_rows():
     report = online.evaluate(datasets.Phishing(), models(), **options)
     for found in (last.values(), [it.snapshot for it in report.models.values()]):
         assert [(it.n, it.total_cost) for it in found] == [(1200, 622), (1200, 632)]
-    assert "no answer yet: 50 ('bayes' 50)" in " ".join(report.notes)
+    assert noted(report)["unanswered"] == {"rows": 50, "by_model": {"bayes": 50}}
     assert report.trace[-1].overall.roc_auc == approx(last["logistic"].roc_auc)
     assert (report.to_frame("models")[["seconds", "memory_bytes"]] > 0).all(axis=None)
     assert "Baseline: last label" in render.html(report)

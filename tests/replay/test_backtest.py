@@ -137,9 +137,9 @@ def test_blocked_rows_with_no_outcome_are_not_taken_for_negatives():
     policies = {"old": se.Policy(block=0.5), "lax": se.Policy(block=0.8)}
     report = se.backtest(log, policies, decision="blocked", silence="negative", cost=COST)
     assert (report.overall.n, report.overall.total_cost, report.rows.unlabelled) == (2, 1, 2)
-    assert "no outcome: 2, worth 12.00" in report.notes[0]
-    assert "allow: 'old' 0, 'lax' 1." in report.notes[0]
-    assert "blocks with decision=" in se.backtest(log, policies, silence="negative").notes[0]
+    assert report.notes[0].kind == "blocked_without_outcome"
+    assert report.notes[0].figures == {"rows": 2, "amount": 12, "allowed": {"old": 0, "lax": 1}}
+    assert se.backtest(log, policies, silence="negative").notes[0].kind == "blocks_unknown"
 
 
 @pytest.mark.parametrize(
@@ -260,7 +260,7 @@ def test_policies_that_share_a_score_share_its_alarm():
     report = se.backtest(log, named | {"c": se.Policy(block=0.5, score="other")})
     assert {it.model for it in report.alarms if it.kind == "ranking"} == {"a", "c"}
     assert sorted(incident.model for incident in report.incidents) == ["a", "c"]
-    assert "2 incidents are open" in report.health.findings[0].message
+    assert report.health.findings[0].message.figures["incidents"] == 2
     listed = [(id, incident.id) for incident in report.incidents for id in incident.alarms]
     in_incidents = [(alarm.id, alarm.incident) for alarm in report.alarms if alarm.incident]
     assert sorted(listed) == sorted(in_incidents)

@@ -5,13 +5,12 @@ import re
 import subprocess
 from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 import streameval.service
-from streameval.service.arrivals import Feed, Feeds, RefusedPost
+from streameval.service.arrivals import RefusedPost
 from streameval.service.ingest import Message, Origin
 from streameval.service.service import Service
 from tests.needs import need_program
@@ -46,7 +45,8 @@ class Running:
         return {series: float(value) for series, value in lines}
 
     def feeds(self):
-        return self.service.feeds(self.service.report().result())
+        rows = self.service.report().result().rows
+        return self.service.last_arrivals, (rows.read, rows.labels_read), self.service.refused
 
 
 def from_kafka(rig, rows, end):
@@ -119,24 +119,21 @@ def test_a_bad_label_clock_is_refused(tmp_path, body, status, words):
 
 
 def test_the_state_of_the_feeds(tmp_path):
-    def at(seconds):
-        return datetime.fromtimestamp(START + seconds, UTC)
-
     with closing(Running(tmp_path)) as it:
-        assert it.feeds() == Feeds(Feed(None, 0), Feed(None, 0), 0, None)
+        assert it.feeds() == ({}, (0, 0), (0, None))
         it.ask("/v1/predictions", predictions(3))
         it.now += 5
         it.ask("/v1/labels", [{"id": "p0", "label": 1}])
         it.now += 5
         it.ask("/v1/predictions", "{")
         reason = it.ask("/v1/predictions", [{"id": 1, "probability": 1}]).json()["error"]
-        feeds = Feed(at(0), 3), Feed(at(5), 1)
-        assert it.feeds() == Feeds(*feeds, 2, RefusedPost(at(10), "/v1/predictions", 422, reason))
+        feeds = {"predictions": START, "labels": START + 5}, (3, 1)
+        assert it.feeds() == (*feeds, (2, RefusedPost(START + 10, "/v1/predictions", 422, reason)))
         it.crash()
-        assert it.feeds() == Feeds(*feeds, 0, None)
+        assert it.feeds() == (*feeds, (0, None))
         assert it.metrics()["streameval_last_row_timestamp_seconds"] == START + 5
         it.ask("/v1/predictions", [predictions(1, first=3)[0] | {"label": 0}])
-        assert it.feeds().labels.last_arrival == at(10)
+        assert it.service.last_arrivals["labels"] == START + 10
 
 
 def test_no_counter_falls(tmp_path):

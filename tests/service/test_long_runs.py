@@ -12,6 +12,7 @@ from streameval.errors import InputError
 from streameval.evaluation.times import SECOND
 from streameval.monitoring import periods, timeline
 from streameval.service.checkpoint import Checkpoint
+from tests.report.noted import noted
 from tests.service.rigs import DAY, START, assert_alike, predictions
 
 pytestmark = pytest.mark.slow
@@ -110,7 +111,7 @@ def test_a_range_of_time_and_the_newest_periods(rig):
     whole, newest = periods.whole(report), periods.newest(report)
     assert len(whole.periods) == 60 and whole.notes == report.notes
     assert newest.periods == whole.periods[-11:]
-    assert "Only the newest 11 periods are listed" in newest.notes[-1]
+    assert noted(newest)["newest_periods"] == {"periods": 11, "is_timed": True}
     for first, last in [(3, 9), (40, 55), (55, 90)]:
         start, end = (START + first * HOUR + 1) * SECOND, (START + last * HOUR) * SECOND
         assert periods.between(report, start, end).periods == whole.periods[first:last]

@@ -170,7 +170,7 @@ def test_merged_partitions_raise_the_alarms_of_one_ordered_run(scenario):
 
 def test_without_times_a_note_says_how_to_get_alarms():
     table = {"score": [0.1, 0.9], "label": [0, 1]}
-    assert "without time=" in reported(job_for(), table).notes[-1]
+    assert reported(job_for(), table).notes[-1].kind == "no_order"
     assert reported(job_for(), table, drift=False).notes == ()
 
 
