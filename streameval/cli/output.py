@@ -19,7 +19,7 @@ from streameval.errors import InputError, in_flags
 from streameval.state import write_atomically
 
 if TYPE_CHECKING:
-    from streameval.monitoring.report import Report
+    from streameval.report.report import Report
     from streameval.run.job import DailyJob
 
 _output = partial(option, "Output")
@@ -90,8 +90,8 @@ class Outputs:
         advice names.
         """
         from streameval.loading import load
-        from streameval.monitoring.report import worded_in_flags
         from streameval.readers.doubts import doubts_about
+        from streameval.report.report import worded_in_flags
 
         unworded, report = report, worded_in_flags(report, wording)
         figures = report.to_dict() if self.json or self.require else {}

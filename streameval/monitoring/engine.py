@@ -25,9 +25,9 @@ from streameval.monitoring.judging import Judging
 from streameval.monitoring.ledger import Ledger, Restatement
 from streameval.monitoring.periods import SAVED_PERIOD
 from streameval.monitoring.recent_counts import RecentCounts
-from streameval.monitoring.report import RowCounts
 from streameval.monitoring.settings import MonitorSettings
 from streameval.monitoring.trace import Trace
+from streameval.report.results import RowCounts
 from streameval.state import (
     Field,
     Piece,

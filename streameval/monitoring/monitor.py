@@ -12,14 +12,15 @@ import numpy as np
 from streameval.errors import InputError, InputTypeError, Unfinished, counting_from, keyword, option
 from streameval.evaluation.columns import one
 from streameval.evaluation.labels import LabelRule
-from streameval.evaluation.times import NO_TIME, Span, as_time
+from streameval.evaluation.times import NO_TIME, as_time
 from streameval.monitoring.buffer import MOST_DURING_READ, RowBuffer
+from streameval.monitoring.context import Context
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
-from streameval.monitoring.report import Report
 from streameval.monitoring.reporting import acceptances_of, report_of
 from streameval.monitoring.settings import MonitorSettings
 from streameval.monitoring.turns import Turns
+from streameval.report.report import Report
 from streameval.settings.given import check_names
 from streameval.settings.option import shows
 from streameval.settings.table import MonitorOptions
@@ -215,7 +216,7 @@ class Monitor(Saveable, kind="monitor"):
 
     def report(self, since: Any = None) -> Report:
         """Every figure as it stands now, and an explanation of what changed `since` a time."""
-        return self._report(since, None)
+        return self._report(since, Context())
 
     def accept(self, id: str) -> None:
         """Take an open incident's level as the new reference, which ends the incident."""
@@ -289,8 +290,8 @@ class Monitor(Saveable, kind="monitor"):
 
         other._read_engine(take_in)
 
-    def _report(self, since: Any, every: Span | None) -> Report:
-        return self._read_engine(lambda engine: report_of(engine, _since(engine, since), every))
+    def _report(self, since: Any, context: Context) -> Report:
+        return self._read_engine(lambda engine: report_of(engine, _since(engine, since), context))
 
     def _mistakes(self, since: Any) -> tuple[Any, str | None]:
         return self._read_engine(lambda engine: _mistakes(engine, _since(engine, since)))

@@ -13,7 +13,7 @@ write the monitor alone, without the columns and the files that were read.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import reduce
@@ -23,15 +23,17 @@ from typing import Any
 
 from streameval.errors import InputError, Message, check_same_settings, keyword, option
 from streameval.evaluation.times import NO_TIME, Span, as_time
+from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl, empty_monitor
 from streameval.monitoring.health import MOST_SKIPPED
 from streameval.monitoring.monitor import Monitor
-from streameval.monitoring.report import Report
 from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
 from streameval.readers.fields import Fields, Spelling
 from streameval.readers.history import History, label_words
 from streameval.readers.text import plain
+from streameval.report.report import Report
+from streameval.report.sentences import Note
 from streameval.settings.given import Given, value_of
 from streameval.settings.option import Later
 from streameval.settings.parsers import several
@@ -191,15 +193,12 @@ class DailyJob(ExitStack):
                 option("id", ""),
             )  # fmt: skip
 
-    def report(self, since: Any) -> Report:
+    def report(self, since: Any, notes: Sequence[Note]) -> Report:
         """Return the report, with its retired periods, and a finding if the rows are stale."""
         control = self._control
-        report = control.report(since, self._every)
-        if not self._every:
-            report = control.timeline().whole(report)
-        if stall := self._renewed().stall(guard.now(), control.clocks.latest):
-            report = replace(report, health=report.health.plus([stall]))
-        return report
+        stall = self._renewed().stall(guard.now(), control.clocks.latest)
+        report = control.report(since, Context(every=self._every, stall=stall, notes=notes))
+        return report if self._every else control.timeline().whole(report)
 
     def save(self, report: Report) -> None:
         """Store the rows and, in the same transaction, the messages that they call for."""

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Unpack
 
 from streameval.errors import InputTypeError
-from streameval.monitoring.report import Report
 from streameval.readers.doubts import doubts_about
 from streameval.replay.policy import Policy, as_policies
+from streameval.report.report import Report
+from streameval.report.sentences import Note, note
 from streameval.run.run import Run
 from streameval.settings.given import Given, given_in
 from streameval.settings.option import arguments_of, shows
@@ -87,18 +87,18 @@ def _report(data: Any, given: Given, policies: Mapping[str, Policy] | None = Non
     notices, told = _Notices(), list[str]()
     run = Run(data, given, notices.notice, policies)
     with run.opened(told.append):
-        report = run.read(notices)
+        report = run.read(notices, notes=notices)
         run.save(report)
     for doubt in (*told, *run.warnings, *doubts_about(report)):
         warnings.warn(str(doubt), stacklevel=3)
-    return replace(report, notes=(*report.notes, *notices))
+    return report
 
 
-class _Notices(list[str]):
+class _Notices(list[Note]):
     """The readers' Listener, which keeps their notices for the report."""
 
     def notice(self, message: str) -> None:
-        self.append(message + ".")
+        self.append(note("reading", notice=message))
 
     def advance(self, rows: int, size: int) -> None:
         pass

@@ -10,7 +10,7 @@ The library and the command line both take these steps, and differ only in where
 With a `state` the run is one of a daily job, and with `policies` it is a backtest.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from os.path import realpath
@@ -18,9 +18,9 @@ from typing import Any
 
 from streameval.errors import InputError, OptionError, keyword, option, show
 from streameval.evaluation.times import NO_TIME
+from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl, empty_monitor
 from streameval.monitoring.monitor import Monitor
-from streameval.monitoring.report import Report
 from streameval.monitoring.settings import MonitorSettings
 from streameval.readers import replay
 from streameval.readers.fields import Fields, Spelling
@@ -28,6 +28,8 @@ from streameval.readers.files import Files, Listener
 from streameval.readers.inputs import inputs_in
 from streameval.replay.backtest import prepared
 from streameval.replay.policy import Policy
+from streameval.report.report import Report
+from streameval.report.sentences import Note
 from streameval.run import columns
 from streameval.run.job import DailyJob
 from streameval.run.times import with_times_read
@@ -89,8 +91,11 @@ class Run:
             self.monitor = self.job.monitor(self._given, defaults)
             yield
 
-    def read(self, listener: Listener) -> Report:
-        """Add every row to the monitor, and return its report."""
+    def read(self, listener: Listener, notes: Sequence[Note] = ()) -> Report:
+        """Add every row to the monitor, and return its report.
+
+        The report ends with the `notes`, to which the listener may add as the rows are read.
+        """
         control, job = MonitorControl(self.monitor), self.job
         until = self._given.get("labels_until")
         predictions, labels = self._files(control.settings, listener)
@@ -110,11 +115,11 @@ class Run:
         if job and not self._given.get("skip_invalid"):
             job.check_ids()
         control.check_silence()
-        report = self._report()
+        report = self._report(notes)
         self._warn_of_rows_left_out(report, predictions)
         if accepted := several(self._given.get("accept")):
             self._accept(accepted, report)
-            report = self._report()
+            report = self._report(notes)
         if until is None and control.clocks.declared != NO_TIME:
             self.warnings.append(
                 f"labels are still taken to be complete only until {report.label_clock}; once "
@@ -171,8 +176,11 @@ class Run:
         wanted = columns.of_labels(given, settings)
         return predictions, files(self._labels, wanted, history=job.labels if job else None)
 
-    def _report(self) -> Report:
-        return (self.job or self.monitor).report(self._given.get("since"))
+    def _report(self, notes: Sequence[Note]) -> Report:
+        since = self._given.get("since")
+        if self.job:
+            return self.job.report(since, notes)
+        return MonitorControl(self.monitor).report(since, Context(notes=notes))
 
     def _accept(self, ids: tuple[str, ...], report: Report) -> None:
         """Accept the incidents that are still open, and warn of each that has recovered.
