@@ -50,7 +50,7 @@ def merge(
         if not isinstance(part, Evaluator | Monitor):
             raise InputError(f"{path} holds a saved {type(part).__name__}, which has no report")
         if settle and isinstance(part, Monitor):
-            MonitorControl(part).settle()
+            MonitorControl(part).engine.ledger.settle()
         if whole is None:
             whole = part
             continue
@@ -79,6 +79,8 @@ def merge(
 
 
 def _of_evaluate(advice: str) -> str:
-    """Its options are those of the command that made the states, as `merge` has none of them."""
+    """Return the advice with its options called evaluate's, as `merge` has none of them."""
     parts = Message(advice).parts
-    return "".join(f"evaluate's {it.flags}" if isinstance(it, Message) else it for it in parts)
+    return "".join(
+        f"evaluate's {part.flags}" if isinstance(part, Message) else part for part in parts
+    )

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Mapping
 from inspect import Parameter
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
 from streameval.settings.given import Given
-from streameval.settings.option import flags_of
+from streameval.settings.option import Option, flags_of
 
 Text = str | None
 Texts = list[str] | None
@@ -24,13 +24,22 @@ def parameters_for(group: Any, own_help: Mapping[str, str] | None = None) -> lis
     """Return a command's parameters for a group of the table, some with help of its own."""
     parameters = []
     for name, entry in flags_of(group).items():
-        text = (own_help or {}).get(name, entry.help)
+        text = (own_help or {}).get(name) or _help(entry)
         flag = option(entry.topic, entry.metavar, text, "--" + name.replace("_", "-"))
-        annotation = Annotated[entry.flag | None, flag]  # type: ignore[valid-type]
+        annotation = cast(Any, Annotated)[entry.flag | None, flag]
         parameters.append(
             Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
         )
     return parameters
+
+
+def _help(entry: Option) -> str:
+    sentences = [entry.help]
+    if entry.default is not None and entry.flag is not bool:
+        sentences.append(f"Default: {entry.default}.")
+    if entry.flag == list[str]:
+        sentences.append("Repeats.")
+    return " ".join(sentences)
 
 
 def given_by_flags(group: Any, values: Mapping[str, Any]) -> dict[str, Any]:

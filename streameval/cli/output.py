@@ -127,12 +127,13 @@ class Outputs:
             raise typer.Exit(1)
 
     def _failures_if_stale(self, report: "Report") -> list[str]:
-        """No gate passes on stale rows, but one on the health, which says for itself what may."""
+        """Return the stall, if the rows are stale. It fails every gate but one on the health."""
         paths = [requirement.path for requirement in self._requirements()]
         is_on_health = all(path.startswith(("health.status", "health.findings")) for path in paths)
         if is_on_health and not self.fail_on_alarm:
             return []
-        return [it.message for it in report.health.findings if it.kind == "predictions_stalled"]
+        findings = report.health.findings
+        return [finding.message for finding in findings if finding.kind == "predictions_stalled"]
 
     def _write_files(self, report: "Report", state: Any) -> None:
         if self.html:

@@ -76,7 +76,9 @@ class Requirement:
             item = node[int(index[1])] if is_there else None
             return self._find(item, index[2] or "", f"{above}{index[1]}.")
         # A key may hold dots itself, so the longest that fits is taken.
-        keys = [it for it in node if f"{rest}.".startswith(f"{it}.")] if type(node) is dict else []
+        keys = (
+            [key for key in node if f"{rest}.".startswith(f"{key}.")] if type(node) is dict else []
+        )
         if not keys and f".{above}".endswith(_KEYED_BY_VALUE):
             return None, f"no row has that value in {above[:-1]}" + self._near(node, rest, above)
         if not keys:
@@ -89,7 +91,7 @@ class Requirement:
     def _near(self, node: Any, rest: str, above: str) -> str:
         paths = list(_paths(node))
         near = get_close_matches(rest, paths, _MOST_NAMED) or paths[:_MOST_NAMED]
-        return f"; try {', '.join(above + it for it in near)}" if near else ""
+        return f"; try {', '.join(above + key for key in near)}" if near else ""
 
     def _value_like(self, found: Any) -> Any:
         from streameval.report.report import STATUSES

@@ -329,14 +329,14 @@ class Evaluator(Saveable, kind="evaluator"):
     @exclusive
     def __getstate__(self) -> State:
         return {
-            "settings": self._view.settings.to_state(),
+            "settings": to_state(self._view.settings),
             "label_values": to_state(self._rule),
             "view": self._view.to_state(),
         }
 
     def __setstate__(self, state: State) -> None:
         self._is_in_use = False
-        view = make_view(Settings.from_state(state["settings"])).restored(state["view"])
+        view = make_view(from_state(Settings, state["settings"])).restored(state["view"])
         self._attach(view, from_state(LabelRule, state["label_values"]))
 
     @exclusive

@@ -13,9 +13,9 @@ from streameval.errors import (
     show,
 )
 from streameval.evaluation.columns import number_or_nan
-from streameval.evaluation.times import Span, as_span
+from streameval.evaluation.times import Span, as_period, as_span
 from streameval.metrics.cost import Cost
-from streameval.state import State, saved_by_hand
+from streameval.state import saved, saved_as, to_state
 from streameval.state.schema import Maybe
 
 MAX_BINS = 2**20
@@ -23,18 +23,19 @@ MAX_BINS = 2**20
 _UNIT_PRICES = Cost()
 
 
-SPAN = int | str | None  # a number of rows, or a duration such as "7d"
-
-SETTINGS = {
-    "threshold": float,
-    "cost": Maybe(dict.fromkeys(("fp", "fn", "tp", "tn"), float | str)),
-    "window": SPAN,
-    "half_life": SPAN,
-    "max_bins": int | None,
-}
+# A number of rows, a duration such as "7d", or months such as "1mo".
+_SAVED_SPAN = saved_as(int | str, Span.to_plain, lambda plain: as_period(plain, "a saved span"))
+_SAVED_PRICES = dict.fromkeys(("fp", "fn", "tp", "tn"), float | str)
 
 
-@saved_by_hand(SETTINGS)
+@saved(
+    threshold=saved_as(float, float, lambda score: as_threshold(score, "threshold")),
+    cost=Maybe(saved_as(_SAVED_PRICES, Cost.to_dict, lambda prices: Cost(**prices))),
+    window=Maybe(_SAVED_SPAN),
+    half_life=Maybe(_SAVED_SPAN),
+    max_bins=Maybe(saved_as(int, int, lambda bins: as_bins(bins, "max_bins"))),
+    without=("at",),
+)
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """An Evaluator's arguments as `parse` has checked them. Evaluator says what each means."""
@@ -92,7 +93,8 @@ class Settings:
 
     def described(self) -> dict[str, Any]:
         """Return each option by name, as a user would write it and JSON would hold it."""
-        options = Settings.to_state(self)
+        state = to_state(self)
+        options = {name: state[name] for name in vars(self) if name in state}
         prices = options.pop("cost") or {}
         return {f"cost_{cell}": price for cell, price in prices.items()} | options
 
@@ -103,25 +105,6 @@ class Settings:
     def _counting(self) -> dict[str, Any]:
         """Return the options that must agree for figures to be merged."""
         return replace(self, cost=None).described() | {"cost": self.prices}
-
-    def to_state(self) -> State:
-        return {
-            "threshold": self.threshold,
-            "cost": self.cost and self.cost.to_dict(),
-            "window": self.window and self.window.to_plain(),
-            "half_life": self.half_life and self.half_life.to_plain(),
-            "max_bins": self.max_bins,
-        }
-
-    @staticmethod
-    def from_state(state: State) -> "Settings":
-        return Settings.parse(
-            threshold=state["threshold"],
-            cost=state["cost"] and Cost(**state["cost"]),
-            window=state["window"],
-            half_life=state["half_life"],
-            max_bins=state["max_bins"],
-        )
 
 
 def as_threshold(value: Any, name: str) -> float:

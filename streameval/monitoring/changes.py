@@ -15,7 +15,6 @@ from streameval.judging.watch import Restart
 from streameval.monitoring.dimensions import VERSION, Name
 from streameval.monitoring.settings import MonitorSettings
 from streameval.report.results import SettingChange
-from streameval.state import State
 
 
 class Setup(NamedTuple):
@@ -37,14 +36,6 @@ class Setup(NamedTuple):
             "segment": self.segments or None,
             "model_version": VERSION in self.dimensions or None,
         }
-
-    def to_state(self) -> State:
-        return self._asdict() | {"settings": self.settings.to_state()}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        names = tuple(state["models"]), tuple(state["dimensions"])
-        return cls(MonitorSettings.from_state(state["settings"]), *names)
 
 
 class Change(NamedTuple):
@@ -171,18 +162,3 @@ class Changes:
 
     def listed(self) -> tuple[SettingChange, ...]:
         return tuple(one for change in self.all for one in change.listed())
-
-    def to_state(self) -> list[State]:
-        return [
-            change._asdict()
-            | {"before": change.before.to_state(), "after": change.after.to_state()}
-            for change in self.all
-        ]
-
-    @classmethod
-    def from_state(cls, state: list[State]) -> Self:
-        def change_from(saved: State) -> Change:
-            before, after = map(Setup.from_state, (saved["before"], saved["after"]))
-            return Change(**saved)._replace(before=before, after=after)
-
-        return cls(tuple(map(change_from, state)))

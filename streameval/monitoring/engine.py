@@ -1,12 +1,13 @@
 """Engine: the state of a Monitor, and the way that checked rows take through it."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from streameval.errors import InputError
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, Times
@@ -18,16 +19,19 @@ from streameval.metrics.numeric import Mask
 from streameval.monitoring.breakdown import Breakdown
 from streameval.monitoring.changes import Change, Changes, Setup
 from streameval.monitoring.clock import LabelClock
-from streameval.monitoring.groups import SAVED_GROUP
+from streameval.monitoring.dimensions import Name
+from streameval.monitoring.groups import SAVED_GROUP, Group
 from streameval.monitoring.ids import Ids
 from streameval.monitoring.intake import Labels, Predictions
 from streameval.monitoring.judging import Judging
 from streameval.monitoring.ledger import Ledger, Restatement
-from streameval.monitoring.periods import SAVED_PERIOD
+from streameval.monitoring.ledger_table import MemoryTable
+from streameval.monitoring.periods import SAVED_PERIOD, Archive
 from streameval.monitoring.recent_counts import RecentCounts
 from streameval.monitoring.settings import MonitorSettings
 from streameval.monitoring.trace import Trace
-from streameval.report.results import RowCounts
+from streameval.report.results import RowCounts, has_only_positives
+from streameval.report.sentences import SILENCE_ADVICE
 from streameval.state import (
     Field,
     Piece,
@@ -292,6 +296,90 @@ class Engine:
             late=self.window.late if self.window else 0,
         )
 
+    @property
+    def segments(self) -> list[list[str]]:
+        """For each dimension, the values that have been given figures of their own."""
+        most = self.settings.max_segments
+        return [dimension.values[:most] for dimension in self.breakdown.dimensions]
+
+    @property
+    def has_other_segments(self) -> bool:
+        """Whether some dimension had more values than `max_segments`."""
+        return any(dimension.has_others for dimension in self.breakdown.dimensions)
+
+    @property
+    def rows_to_trace_point(self) -> int:
+        """How many more predictions the trace's next point waits for."""
+        trace = self.trace
+        assert trace, "the monitor has no trace"
+        return trace.step - self.rows % trace.step
+
+    def judge_by(self, settings: MonitorSettings) -> None:
+        """Take the alarms' settings and the reference from these, with no record of a change."""
+        self.settings = replace(self.settings, alarms=settings.alarms, reference=settings.reference)
+
+    def rename_dimension(self, name: str) -> None:
+        """Give the first dimension the name that its column has now."""
+        self.breakdown.dimensions.first.name = name
+
+    def count_invalid(self, predictions: int = 0, labels: int = 0) -> None:
+        """Count rows that were read just now, but set aside."""
+        for count, are_labels in ((predictions, False), (labels, True)):
+            if count:
+                self.count_invalid_at(np.full(count, NO_TIME), are_labels=are_labels)
+
+    def count_invalid_at(self, times: Times, *, are_labels: bool) -> None:
+        """Count such rows at about these times. NO_TIME stands for the newest prediction's."""
+        names = ("labels_read", "labels_invalid") if are_labels else ("read", "invalid")
+        self.counts.update(dict.fromkeys(names, len(times)))
+        recent = self.ledger.recent if are_labels else self.recent
+        recent.add(np.where(times == NO_TIME, self.ledger.newest, times), "read", "invalid")
+
+    def check_silence(self) -> None:
+        """Once the labels have ended, refuse them if they name no negative and one is needed."""
+        overall = self.flush().groups[Group()].champion.snapshot
+        named_none = not self.counts["negatives_read"]
+        if named_none and has_only_positives(self.row_counts(), overall):
+            raise InputError("every label is positive. ", SILENCE_ADVICE)
+
+    def treat_repeats(self, *, replace: bool = False, compare_times: bool = True) -> None:
+        """Say what becomes of a row whose id is on hold, until the monitor is loaded again.
+
+        It may `replace` the row that holds the id. A service does not `compare_times`, as a row
+        that is sent again may get a new time of arrival.
+        """
+        self.replaces, self.ledger.times_tell_rows_apart = replace, compare_times
+
+    def take_any_order(self, segments: Mapping[Name, Iterable[str]]) -> None:
+        """For a part of an unordered table: let nothing expire, and keep these segments apart."""
+        self.ledger.expires = False
+        if segments:
+            self.name((), segments)
+        for dimension in self.breakdown.dimensions:
+            dimension.reserve(segments.get(dimension.name, ()))
+
+    def use_archive(self, archive: Archive) -> Mapping[int, State]:
+        """Let old periods retire, and find their figures there. Call again after a load.
+
+        It returns the figures that the archive lacks, if the monitor was once taken out of another.
+        """
+        periods = self.breakdown.periods
+        return periods.use_archive(archive) if periods else {}
+
+    def hold_in_memory(self) -> None:
+        """Take in all that outside tables and the archive hold, and use them no more."""
+        self.ledger.move_to(MemoryTable(), MemoryTable())
+        if periods := self.breakdown.periods:
+            periods.take_back_archive()
+
+    def retire_periods(self) -> dict[int, State]:
+        """Return the figures of the periods that retire now, which the archive must then hold."""
+        if not (self.breakdown.periods and self.breakdown.periods.may_retire):
+            return {}
+        breakdown = self.flush()  # a buffered row may be of a period that is now old enough
+        assert breakdown.periods
+        return breakdown.periods.retire(self.ledger.horizon, breakdown.groups, breakdown.models)
+
     def check_mergeable(self, other: "Engine") -> None:
         self.settings.check_mergeable(other.settings)
         self.rule.merge(other.rule)
@@ -331,7 +419,7 @@ class Engine:
 
     @classmethod
     def from_state(cls, state: State) -> "Engine":
-        empty = cls(MonitorSettings.from_state(state["settings"]), LabelRule())
+        empty = cls(from_state(MonitorSettings, state["settings"]), LabelRule())
         engine = from_state(empty, state)
         engine.breakdown.dimensions.is_settled |= engine.rows > 0
         engine.ledger.dimensions = len(engine.breakdown.dimensions.all)

@@ -17,6 +17,7 @@ from streameval.monitoring.engine import Engine
 from streameval.monitoring.groups import Group
 from streameval.settings.option import Later
 from streameval.settings.table import PRICES, names_that
+from streameval.state import to_state
 
 _UNLIKE, _CHANCE = 0.15, 0.01  # labelling differs if it does by so much, and not by such a chance
 
@@ -58,10 +59,8 @@ def reconfigured(engine: Engine, change: Change) -> Engine:
     """Return an engine with the new setup, which has passed `check`. The old one is used up."""
     old, setup, settings = change.before, change.after, change.after.settings
     state = engine.to_state()
-    state["settings"], state["changes"] = (
-        settings.to_state(),
-        engine.changes.plus(change).to_state(),
-    )
+    state["settings"] = to_state(settings)
+    state["changes"] = to_state(engine.changes.plus(change).all, tuple[Change, ...])
     state["ledger"] |= {"predictions": [], "waiting_labels": []}
     new = Engine.from_state(state)
     new.take_over(engine)

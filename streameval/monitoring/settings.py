@@ -4,37 +4,28 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 from streameval.errors import InputError, Message, option
-from streameval.evaluation.settings import SETTINGS, SPAN, Settings
-from streameval.evaluation.times import Span, as_period, duration_text, iso
+from streameval.evaluation.settings import Settings
+from streameval.evaluation.times import Span, duration_text, iso
 from streameval.judging import Sensitivity, sensitivity_of
 from streameval.metrics.cost import Cost
 from streameval.settings.given import Given, resets_in, value_of
 from streameval.settings.parsers import AUTO as AUTO
+from streameval.settings.parsers import period
 from streameval.settings.table import OF_ALARMS, OPTIONS, PRICES
-from streameval.state import State, saved_by_hand
-from streameval.state.schema import MapOf, Maybe
+from streameval.state import saved, saved_as
+from streameval.state.schema import Maybe
 
 DRAWING_BINS = 2**14  # finer than any chart can show
 
 
-MONITOR_SETTINGS = SETTINGS | {
-    "thresholds": MapOf(float),  # of the models that do not use "threshold"
-    "at": [str],
-    "every": SPAN,  # or "auto", or months such as "1mo"
-    "timezone": str,
-    "silence": str,
-    "maturity": int | None,
-    "retention": int | None,
-    "top_k": int | None,
-    "trace": int | str | None,
-    "as_of": int | None,
-    "max_segments": int,
-    "alarms": Maybe(Sensitivity),
-    "reference": Maybe([int]),
-}
+def _plain_period(every: Span | str) -> int | str:
+    return every.to_plain() if isinstance(every, Span) else every
 
 
-@saved_by_hand(MONITOR_SETTINGS)
+@saved(
+    at=tuple[str, ...],
+    every=Maybe(saved_as(int | str, _plain_period, lambda plain: period(plain, "every"))),
+)
 @dataclass(frozen=True, kw_only=True)
 class MonitorSettings(Settings):
     """Monitor's arguments, checked. Times and durations are in microseconds.
@@ -99,7 +90,8 @@ class MonitorSettings(Settings):
                 option("top_k"), " is a number of alerts in each period, so give ",
                 option("every"), ", such as '1d'",
             )  # fmt: skip
-        return type(self)(**values | {"at": values["at"] or (), "alarms": self._alarms(given)})
+        values["at"], values["alarms"] = values["at"] or (), self._alarms(given)
+        return type(self)(**values)
 
     def _alarms(self, given: Given) -> Sensitivity | None:
         """Return the alarms' settings. Giving any of them turns the alarms on."""
@@ -127,41 +119,18 @@ class MonitorSettings(Settings):
         return self.thresholds.get(model, self.threshold)
 
     def for_drawing(self) -> Self:
-        """Return these with a small sketch, for automatic periods and traces, which are only drawn."""
+        """Return these with a small sketch, for automatic periods and traces, which are drawn."""
         return replace(self, max_bins=self.max_bins and min(self.max_bins, DRAWING_BINS))
 
     def described(self) -> dict[str, Any]:
-        options = self._own_state()
+        options = super().described()
         for name in ("maturity", "retention"):
             options[name] = options[name] and duration_text(options[name])
         options |= {name: options[name] or None for name in ("thresholds", "at")}
         if self.reference:
             options["reference"] = "/".join(iso(time, self.timezone) for time in self.reference)
         alarms = options.pop("alarms")
-        return super().described() | options | {"no_drift": alarms is None} | (alarms or {})
+        return options | {"no_drift": alarms is None} | (alarms or {})
 
     def _counting(self) -> dict[str, Any]:
         return Settings._counting(replace(self, trace=None, alarms=None, reference=None))
-
-    def to_state(self) -> State:
-        return super().to_state() | self._own_state()
-
-    def _own_state(self) -> State:
-        """Return the fields that an Evaluator's settings lack, as plain data."""
-        inherited = super().to_state()
-        return {name: value for name, value in vars(self).items() if name not in inherited} | {
-            "at": list(self.at),
-            "every": self.every.to_plain() if isinstance(self.every, Span) else self.every,
-            "alarms": self.alarms and self.alarms.to_state(),
-        }
-
-    @staticmethod
-    def from_state(state: State) -> "MonitorSettings":
-        every = state["every"]
-        rebuilt = vars(Settings.from_state(state)) | {
-            "at": tuple(state["at"]),
-            "every": every if every in (None, AUTO) else as_period(every, "every"),
-            "alarms": state["alarms"] and Sensitivity.from_state(state["alarms"]),
-            "reference": state["reference"] and tuple(state["reference"]),
-        }
-        return MonitorSettings(**state | rebuilt)

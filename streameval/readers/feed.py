@@ -94,7 +94,7 @@ def skipped_times(fields: Fields, table: Table, good: Mask) -> Times:
 def count_skipped(monitor: Monitor, fields: Fields, times: Times) -> None:
     """Tell the monitor of rows that were skipped at these times, so that its report shows them."""
     if len(times):
-        MonitorControl(monitor).count_invalid_at(times, are_labels=not fields.score)
+        MonitorControl(monitor).engine.count_invalid_at(times, are_labels=not fields.score)
 
 
 def times_in(table: Table, field: str) -> Times:

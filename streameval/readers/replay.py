@@ -64,7 +64,7 @@ def _pieces(monitor: Monitor, tables: Iterator[Table]) -> Iterator[Table]:
     control, rest = MonitorControl(monitor), None
     for table in tables:
         rest = table if rest is None else pa.concat_tables([rest, table])
-        while len(rest) >= (size := min(control.rows_to_trace_point, _MAX_PIECE_ROWS)):
+        while len(rest) >= (size := min(control.engine.rows_to_trace_point, _MAX_PIECE_ROWS)):
             yield rest.slice(0, size)
             rest = rest.slice(size)
     if rest is not None:

@@ -126,7 +126,7 @@ class Source(ExitStack):
         return self._file.tell() if self._file else self._raw.bytes_read
 
     def prefetched(self, items: Iterator[T]) -> Iterator[T]:
-        """The items, each made by another thread while the one before is in use.
+        """Return the items, each made by another thread while the one before is in use.
 
         Not for a pipe: a thread that waits on a quiet one would hold up the exit after an error.
         """
@@ -143,7 +143,7 @@ class Source(ExitStack):
         return ahead()
 
     def seekable(self) -> IO[bytes]:
-        """The content as a file that can be read in any order, copied to disk if need be."""
+        """Return the content as a file that can be read in any order, copied to disk if need be."""
         if self._file and self._stream is self._raw:
             self._file.seek(0)
             return self._file
@@ -153,7 +153,7 @@ class Source(ExitStack):
         return copy
 
     def text(self, spelling: Spelling, notify: Callable[[str], None]) -> Iterator[str]:
-        """The text in pieces, with every kind of line end as a line feed.
+        """Yield the text in pieces, with every kind of line end as a line feed.
 
         Unless the encoding was given, the first megabyte shows it, and a later stray byte is kept
         as a backslash escape.
@@ -176,7 +176,11 @@ class Source(ExitStack):
             compat_names=False,
             include_encodings=_ENCODINGS + _ASKED_FOR,
         )
-        best = (it["encoding"] for it in rated if it["confidence"] > rated[0]["confidence"] - _TIE)
+        best = (
+            guess["encoding"]
+            for guess in rated
+            if guess["confidence"] > rated[0]["confidence"] - _TIE
+        )
         if not (found := next((name for name in best if name in _ENCODINGS), None)):
             kinds = "text in Unicode or Windows-1252, Parquet or a workbook"
             raise InputError(f"{self.name} is not {kinds}; if it is other text, ", _ASK)

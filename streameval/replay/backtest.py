@@ -154,8 +154,8 @@ class Backtest(Monitor):
         screened = screened._replace(predictions=decided, horizons=screened.horizons[~left_out])
         self._change("report", engine.add_predictions, screened)
         control = MonitorControl(self)
-        control.check_silence()
-        counts = control.row_counts()
+        control.engine.check_silence()
+        counts = control.engine.row_counts()
         if not counts.scored:
             raise InputError("no row has a label, so no policy can be priced")
         outcomes = Outcomes(log, label, self._policies, self.decisions, settings.prices)

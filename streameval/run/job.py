@@ -138,7 +138,7 @@ class DailyJob(ExitStack):
         self._file.keep(self._monitor)
         if not self.is_new:
             self._change_settings(self._control.settings.updated(given))
-        self._before, self._counts_before = self._control.clocks, self._control.row_counts()
+        self._before, self._counts_before = self._control.clocks, self._control.engine.row_counts()
         return self._monitor
 
     def _change_settings(self, settings: MonitorSettings) -> None:
@@ -176,13 +176,13 @@ class DailyJob(ExitStack):
         if replaces:
             if not (predictions.fields.id or labels):
                 raise InputError(option("replace"), f" needs ids, and {self.path} has none")
-            control.treat_repeats(replace=True)
+            control.engine.treat_repeats(replace=True)
             for table in labels.tables() if labels else ():
                 control.forget_labels(plain(table["id"]))
 
     def check_ids(self) -> None:
         """Refuse the run if many of its rows were left out, as other rows hold their ids."""
-        rows, before = self._control.row_counts(), self._counts_before
+        rows, before = self._control.engine.row_counts(), self._counts_before
         reused, read = rows.reused - before.reused, rows.read - before.read
         if reused > MOST_SKIPPED * read:
             raise InputError(

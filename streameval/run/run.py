@@ -114,7 +114,7 @@ class Run:
         self._check_read(predictions, labels, listener)
         if job and not self._given.get("skip_invalid"):
             job.check_ids()
-        control.check_silence()
+        control.engine.check_silence()
         report = self._report(notes)
         self._warn_of_rows_left_out(report, predictions)
         if accepted := several(self._given.get("accept")):

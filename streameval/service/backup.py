@@ -46,7 +46,7 @@ def load(folder: Path) -> Monitor:
             if not store.facts["settings"]:
                 raise InputError(f"no service has got as far as starting in {folder}")
             monitor = restore(store).monitor
-            MonitorControl(monitor).hold_in_memory()
+            MonitorControl(monitor).engine.hold_in_memory()
     return monitor
 
 

@@ -129,9 +129,9 @@ class DurableMonitor:
             if delivery.offsets and delivery.id == self._store.facts["kafka_delivery"]:
                 return [{"retry": True}]  # a commit that reported failure had reached the disk
             self._keep_up()
-            before = self._control.row_counts().to_dict()
+            before = self._control.engine.row_counts().to_dict()
             rejects = self._add_rows(delivery, is_joined=len(delivery.receipts) > 1)
-            answers = _answers(delivery, before, self._control.row_counts().to_dict())
+            answers = _answers(delivery, before, self._control.engine.row_counts().to_dict())
             pairs = zip(delivery.receipts, answers, strict=False)
             self._store.add_receipts(
                 [(key, digest, answer) for (key, digest, _), answer in pairs if key]
@@ -354,7 +354,7 @@ class DurableMonitor:
         checkpoint.
         """
         store = self._store
-        if retired := self._control.retire_periods():
+        if retired := self._control.engine.retire_periods():
             store.add_retired_periods(retired)
             store.commit()
         if store.checkpoint.is_written:
@@ -400,12 +400,12 @@ class DurableMonitor:
         """
         rejects = [message.reject(message.problem or "") for message in delivery.unreadable]
         for kind, count in Counter(message.kind for message in delivery.unreadable).items():
-            self._control.count_invalid(**{kind: count})
+            self._control.engine.count_invalid(**{kind: count})
             self._append(Entry(kind, count, None))
         for batch in delivery.batches:
             learned = self._words.learned
             try:
-                segmented = batch.segmented() if self._control.segments[0] else batch
+                segmented = batch.segmented() if self._control.engine.segments[0] else batch
                 reasons = self._add_batch(segmented, is_joined)
             except InputError:
                 self._words.learned = learned
@@ -440,7 +440,7 @@ class DurableMonitor:
             raise
         except InputError as error:  # the Monitor refuses the rows as a whole
             on_fault(Fault(None, range(len(table)), None, error.message))
-            self._control.count_invalid(**{batch.kind: len(table)})
+            self._control.engine.count_invalid(**{batch.kind: len(table)})
         if reasons:
             table = table.filter(np.isin(np.arange(len(table)), list(reasons), invert=True))
         number = self._append(Entry(batch.kind, len(reasons), table))

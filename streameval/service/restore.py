@@ -9,6 +9,7 @@ from streameval.monitoring.settings import MonitorSettings
 from streameval.readers import feed
 from streameval.readers.fields import Fields
 from streameval.service.store import Entry, Store, stored_fields
+from streameval.state import from_state
 
 
 class Restored(NamedTuple):
@@ -26,14 +27,14 @@ def restore(store: Store) -> Restored:
     journal then has no batch to replay.
     """
     checkpoint, fields = store.checkpoint, stored_fields(store.facts)
-    settings = MonitorSettings.from_state(store.facts["settings"])
+    settings = from_state(MonitorSettings, store.facts["settings"])
     monitor = checkpoint.rewind() or empty_monitor(settings)
     control = MonitorControl(monitor)
-    control.use_tables(*checkpoint.saved.tables)
-    control.treat_repeats(compare_times=False)
-    control.use_archive(store.retired_periods)
+    control.engine.ledger.move_to(*checkpoint.saved.tables)
+    control.engine.treat_repeats(compare_times=False)
+    control.engine.use_archive(store.retired_periods)
     if any(fields.segment):
-        control.rename_dimension(fields.segment[0])
+        control.engine.rename_dimension(fields.segment[0])
     batches = rows = 0
     for entry in store.entries():
         replay(monitor, fields, entry)
@@ -46,7 +47,7 @@ def replay(monitor: Monitor, fields: Fields, entry: Entry) -> None:
     if entry.kind == "labels_until" and entry.rows:
         monitor.labels_complete_until(as_datetime(entry.rows["label_time"][0].value))
         return
-    MonitorControl(monitor).count_invalid(**{entry.kind: entry.invalid})
+    MonitorControl(monitor).engine.count_invalid(**{entry.kind: entry.invalid})
     if entry.rows:
         add = monitor.add_labels if entry.kind == "labels" else monitor.add_predictions
         add(**feed.arguments(fields, entry.rows))

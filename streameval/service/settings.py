@@ -18,7 +18,7 @@ from streameval.report.results import SettingChange
 from streameval.report.sentences import Note
 from streameval.service.ingest import RecordReader
 from streameval.service.log import Log
-from streameval.state import to_state
+from streameval.state import from_state, to_state
 from streameval.store.guard import Limits
 
 _LIMITS = Limits(max_ahead=600 * SECOND)
@@ -62,7 +62,7 @@ class ServiceSettings:
     def facts(self) -> dict[str, Any]:
         """What a folder keeps of these settings."""
         return {
-            "settings": self.counting.to_state(),
+            "settings": to_state(self.counting),
             "models": list(self.reader.models),
             "fields": to_state(self.reader.fields),
             "spelling": self.reader.spelling.to_state(),
@@ -71,7 +71,7 @@ class ServiceSettings:
 
     def counts_otherwise(self, facts: dict[str, Any]) -> bool:
         """Whether the journal of a folder with these facts could not be replayed under ours."""
-        stored = MonitorSettings.from_state(facts["settings"]), facts["models"]
+        stored = from_state(MonitorSettings, facts["settings"]), facts["models"]
         layout = {name: facts["layout"].get(name) for name in self.reader.layout()}
         return (*stored, layout) != (self.counting, list(self.reader.models), self.reader.layout())
 
@@ -85,7 +85,7 @@ class ServiceSettings:
         lead = f"the figures in {self.folder} were counted in another way"
         remedy = _REMEDY.format(self.folder)
         given = self.reader.fields
-        has_values = list(map(bool, control.segments))[: max(1, len(stored.segment))]
+        has_values = list(map(bool, control.engine.segments))[: max(1, len(stored.segment))]
         is_recut = any(
             used and _edges(stored, at) != _edges(given, at) for at, used in enumerate(has_values)
         )
@@ -93,12 +93,15 @@ class ServiceSettings:
         after = _fixed(self.reader.layout(), stored.score, is_recut)
         check_same_settings(before, after, lead, remedy)
         dimensions = given.dimensions
-        old, new = list(filter(None, control.dimensions)), list(filter(None, dimensions))
+        old, new = (
+            list(filter(None, control.engine.setup.dimensions)),
+            list(filter(None, dimensions)),
+        )
         had_no_name = not layout and old == [UNNAMED]
         if len(old) == 1 and not new:  # a lone segment's field may have any name, or its own
             dimensions = [*old, *dimensions]
         elif len(old) == len(new) == 1 or (new and had_no_name):
-            control.rename_dimension(new[0])
+            control.engine.rename_dimension(new[0])
         return control.change_settings(
             self.counting, given.score, dimensions, lead=lead, remedy=remedy
         )

@@ -15,6 +15,7 @@ from streameval.service.ingest import RecordReader
 from streameval.service.store import stored_fields
 from streameval.settings.given import Given
 from streameval.settings.table import SERVICE_RETENTION, STORED_BINS
+from streameval.state import from_state
 
 
 def monitor_and_reader(
@@ -22,7 +23,7 @@ def monitor_and_reader(
 ) -> tuple[Monitor, RecordReader]:
     """Return an empty monitor and a reader. `facts` are what a folder has kept of its settings."""
     if facts and facts["settings"]:
-        stored = MonitorSettings.from_state(facts["settings"])
+        stored = from_state(MonitorSettings, facts["settings"])
         spelling = Spelling.from_state(facts["spelling"], stored.timezone)
         spelling = replace(spelling, id_format=facts["layout"].get("id_format") or "text")
         spelling, named = spelling.updated(given), stored_fields(facts).updated(given)

@@ -5,10 +5,11 @@ argument's type, and gives the rest of the package everything else.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, TypeVar, get_args
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,9 +27,9 @@ class Later(Enum):
 class Option:
     """One entry of the table.
 
-    `topic`, `metavar` and `help` are what `--help` shows. `flag` is the type that the command line
-    reads, where a list means that the flag repeats. `from_flag` turns that into the library's
-    argument, if the two differ.
+    `topic`, `metavar` and `help` are what `--help` shows, which adds the default and whether the
+    flag repeats. `flag` is the type that the command line reads. It follows from the argument's
+    type unless it is given. `from_flag` turns it into the library's argument, if the two differ.
 
     `parse` takes the argument and the option's name, and returns the checked value. The parser of
     an option that `is_time` takes the time zone between the two.
@@ -41,7 +42,7 @@ class Option:
     metavar: str | None = None
     help: str = ""
     default: Any = None
-    flag: Any = str
+    flag: Any = None
     from_flag: Callable[[Any, str], Any] | None = None
     parse: Callable[..., Any] | None = None
     is_time: bool = False
@@ -65,8 +66,19 @@ def flags_of(group: Any) -> dict[str, Option]:
     """Return a group's entries by the names of the flags, with parts in place of their whole."""
     flags: dict[str, Option] = {}
     for name, entry in arguments_of(group).items():
-        flags |= entry.parts or {name: entry}
+        flag = entry.flag or _flag_type(get_args(group.__annotations__[name])[0])
+        flags |= entry.parts or {name: replace(entry, flag=flag)}
     return flags
+
+
+def _flag_type(annotation: Any) -> Any:
+    """Return what the command line reads for an argument: several texts, a choice, and so on."""
+    is_union = get_origin(annotation) in (Union, UnionType)
+    types = set(get_args(annotation) if is_union else [annotation]) - {NoneType}
+    if any(get_origin(member) is Sequence for member in types):
+        return list[str]
+    only = types.pop() if len(types) == 1 else None
+    return only if only in (bool, int) or get_origin(only) is Literal else str
 
 
 def shows(group: Any) -> Callable[[Function], Function]:

@@ -24,13 +24,9 @@ STORED_BINS = 2**14  # the default `max_bins` of a store with a retention: each 
 SERVICE_RETENTION = 120 * DAY  # the service's default, unless twice the maturity is longer
 
 Column = str | None
-Columns = str | Sequence[str] | None
+Several = str | Sequence[str] | None
 Duration = str | timedelta | None
 Length = int | str | timedelta | None  # a number of rows, or a duration
-Silence = Literal["unknown", "negative"]
-Decimal = Literal["point", "comma"]
-IdFormat = Literal["text", "number"]
-Join = Literal["id", "order"]
 
 _column = partial(Option, "Columns", "COLUMN")
 _value = partial(Option, "Values")
@@ -46,10 +42,10 @@ _job = partial(Option, "Daily job", later=Later.FORGOTTEN)
 _class = partial(_value, "VALUE", flag=list[str], later=Later.GROWS)
 
 PRICES = {
-    "cost_fp": _price("Of a false alarm: 5, or 5+0.02*amount. Default: 1.", default=1),
-    "cost_fn": _price("Of a missed positive: amount, say. Default: 1.", default=1),
-    "cost_tp": _price("Of a caught positive. Default: 0.", default=0),
-    "cost_tn": _price("Of a passed negative. Default: 0.", default=0),
+    "cost_fp": _price("Of a false alarm: 5, or 5+0.02*amount.", default=1),
+    "cost_fn": _price("Of a missed positive: amount, say.", default=1),
+    "cost_tp": _price("Of a caught positive.", default=0),
+    "cost_tn": _price("Of a passed negative.", default=0),
 }
 OF_ALARMS = {
     "false_alarm_every": _alarm(
@@ -60,7 +56,7 @@ OF_ALARMS = {
     ),
     "min_change": _alarm(
         "KIND=X",
-        "The least change worth an alarm: ranking=0.05. Repeats.",
+        "The least change worth an alarm: ranking=0.05.",
         flag=list[str],
         from_flag=parsers.changes_from_flags,
     ),
@@ -72,8 +68,7 @@ class ColumnOptions(TypedDict, total=False):
     """The names of the columns, which become a reader's Fields."""
 
     score: Annotated[
-        Columns,
-        _column("The model's score. Repeat for challengers.", flag=list[str], later=Later.GROWS),
+        Several, _column("The model's score. Any further ones are challengers.", later=Later.GROWS)
     ]
     label: Annotated[Column, _column("The true class.")]
     time: Annotated[Column, _column("When the prediction was made; '' for none.")]
@@ -81,17 +76,13 @@ class ColumnOptions(TypedDict, total=False):
     amount: Annotated[Column, _column("The money at stake.")]
     weight: Annotated[Column, _column("How many rows each one stands for.")]
     decision: Annotated[
-        Columns | Mapping[str, str],
-        _column("Whether it was flagged; MODEL=COLUMN for a challenger. Repeats.", flag=list[str]),
+        Several | Mapping[str, str],
+        _column("Whether it was flagged; MODEL=COLUMN for a challenger."),
     ]
     entity: Annotated[Column, _column("The card or account, for intervals and --top-k.")]
     segment: Annotated[
-        Columns,
-        _column(
-            "Report each value apart; amount:50,200 cuts into bands. Repeats.",
-            flag=list[str],
-            later=Later.GROWS,
-        ),
+        Several,
+        _column("Report each value apart; amount:50,200 cuts into bands.", later=Later.GROWS),
     ]
     model_version: Annotated[Column, _column("Which deployment scored the row.", later=Later.GROWS)]
     predicted_class: Annotated[Column, _column("The score is the confidence in this class.")]
@@ -101,8 +92,8 @@ class ColumnOptions(TypedDict, total=False):
 class ClassOptions(TypedDict, total=False):
     """The values of the labels."""
 
-    positive: Annotated[Any, _class("A label of the positive class. Repeats.")]
-    negative: Annotated[Any, _class("A label of the negative class. Repeats.")]
+    positive: Annotated[Any, _class("A label of the positive class.")]
+    negative: Annotated[Any, _class("A label of the negative class.")]
 
 
 class ValueOptions(ClassOptions, total=False):
@@ -117,12 +108,11 @@ class ValueOptions(ClassOptions, total=False):
         ),
     ]
     decimal: Annotated[
-        Decimal | None,
-        _value("point|comma", "The decimal mark.", flag=Decimal, later=Later.CHANGES),
+        Literal["point", "comma"] | None,
+        _value("point|comma", "The decimal mark.", later=Later.CHANGES),
     ]
     id_format: Annotated[
-        IdFormat,
-        _value("text|number", "As numbers, 03 is 3. Default: text.", default="text", flag=IdFormat),
+        Literal["text", "number"], _value("text|number", "As numbers, 03 is 3.", default="text")
     ]
 
 
@@ -132,17 +122,14 @@ class CountingOptions(TypedDict, total=False):
     timezone: Annotated[
         str,
         _value(
-            "ZONE",
-            "For periods and for times without one. Default: UTC.",
-            default="UTC",
-            parse=parsers.zone_name,
+            "ZONE", "For periods and for times without one.", default="UTC", parse=parsers.zone_name
         ),
     ]
     threshold: Annotated[
         float | Mapping[Any, float],
         _flagging(
             "SCORE",
-            "Flag from this score up, or MODEL=SCORE. Default: 0.5. Repeats.",
+            "Flag from this score up, or MODEL=SCORE.",
             default=0.5,
             flag=list[str],
             from_flag=parsers.thresholds_from_flags,
@@ -153,10 +140,7 @@ class CountingOptions(TypedDict, total=False):
     at: Annotated[
         str | float | Sequence[str | float] | None,
         _flagging(
-            "RULE",
-            "Also at fpr=0.005, recall=0.8, alert-rate=0.01, cheapest. Repeats.",
-            flag=list[str],
-            parse=parsers.rules,
+            "RULE", "Also at fpr=0.005, recall=0.8, alert-rate=0.01, cheapest.", parse=parsers.rules
         ),
     ]
     cost: Annotated[Cost | None, Option(parse=as_cost, parts=PRICES)]
@@ -179,14 +163,15 @@ class CountingOptions(TypedDict, total=False):
         ),
     ]
     top_k: Annotated[
-        int | None, _view("K", "Precision of each period's K top scores.", flag=int, parse=as_count)
+        int | None, _view("K", "Precision of each period's K top scores.", parse=as_count)
     ]
     max_bins: Annotated[
         int | None,
         _view(
             "N|none",
-            f"Distinct scores kept exactly. Default: {MAX_BINS}.",
+            "Distinct scores kept exactly.",
             default=MAX_BINS,
+            flag=str,
             from_flag=parsers.limit_from_flag,
             parse=as_bins,
         ),
@@ -195,19 +180,17 @@ class CountingOptions(TypedDict, total=False):
         int,
         _view(
             "N",
-            "Further segments are reported together. Default: 100.",
+            "Further segments are reported together.",
             default=100,
-            flag=int,
             parse=partial(as_count, most=MOST_SEGMENTS),
         ),
     ]
     silence: Annotated[
-        Silence,
+        Literal["unknown", "negative"],
         _late(
             "unknown|negative",
-            "What a missing label means. Default: unknown.",
+            "What a missing label means.",
             default="unknown",
-            flag=Silence,
             parse=parsers.silence,
             later=Later.CHANGES,
         ),
@@ -254,13 +237,12 @@ class ReportOptions(TypedDict, total=False):
 class LogOptions(ColumnOptions, ValueOptions, MonitorOptions, ReportOptions, total=False):
     """The options of any whole log, wherever it lies. Spark takes these."""
 
-    labels: Annotated[Any, _labels("FILE", "Labels to join by id. Repeats.", flag=list[str])]
+    labels: Annotated[Any, _labels("FILE", "Labels to join by id.", flag=list[str])]
     labels_until: Annotated[
         Any, _labels("TIME", "Labels are complete until then. Default: the newest one's time.")
     ]
     skip_invalid: Annotated[
-        bool,
-        _file(None, "Count bad rows and go on.", default=False, flag=bool, later=Later.FORGOTTEN),
+        bool, _file(None, "Count bad rows and go on.", default=False, later=Later.FORGOTTEN)
     ]
 
 
@@ -269,17 +251,15 @@ class FileOptions(LogOptions, total=False):
 
     label_id: Annotated[Column, _late("COLUMN", "Their id, if it has another name there.")]
     join: Annotated[
-        Join,
-        _labels(
-            "id|order", "Join labels by id, or row by row. Default: id.", default="id", flag=Join
-        ),
+        Literal["id", "order"],
+        _labels("id|order", "Join labels by id, or row by row.", default="id"),
     ]
     separator: Annotated[
         str | None, _file("CHARACTER", "Or comma, semicolon, tab, pipe, space. Default: found.")
     ]
     encoding: Annotated[str | None, _file("NAME", "If not UTF-8, UTF-16 or Windows-1252.")]
     no_header: Annotated[
-        bool, _file(None, "There is none: name columns @1, @2 and so on.", default=False, flag=bool)
+        bool, _file(None, "There is none: name columns @1, @2 and so on.", default=False)
     ]
     sheet: Annotated[str | None, _file("NAME", "Of a workbook that has several.")]
 
@@ -288,23 +268,16 @@ class StoreOptions(TypedDict, total=False):
     """The options that a daily job and the service share, as both keep a state."""
 
     notify: Annotated[
-        str | Sequence[str] | None,
+        Several,
         _alarm(
             "URL",
-            "Tell this Apprise URL of incidents. Repeats. Or set STREAMEVAL_NOTIFY.",
-            flag=list[str],
+            "Tell this Apprise URL of incidents. Or set STREAMEVAL_NOTIFY.",
             later=Later.FORGOTTEN,
         ),
     ]
     reset: Annotated[
-        str | Sequence[str] | None,
-        Option(
-            None,
-            "OPTION",
-            "Put a stored option back to its default. Repeats.",
-            flag=list[str],
-            later=Later.FORGOTTEN,
-        ),
+        Several,
+        Option(None, "OPTION", "Put a stored option back to its default.", later=Later.FORGOTTEN),
     ]
 
 
@@ -315,18 +288,11 @@ class JobOptions(StoreOptions, total=False):
         StrPath | None, _job("FILE", "Carry on from this state if it exists; update it.", flag=Path)
     ]
     replace: Annotated[
-        bool,
-        _job(
-            None,
-            "These rows take the place of earlier ones with their ids.",
-            default=False,
-            flag=bool,
-        ),
+        bool, _job(None, "These rows take the place of earlier ones with their ids.", default=False)
     ]
     # A day allows for a time zone that was not given.
     max_ahead: Annotated[
-        Duration,
-        _job("DURATION", "How far a time may be in the future. Default: 1d.", default="1d"),
+        Duration, _job("DURATION", "How far a time may be in the future.", default="1d")
     ]
     max_gap: Annotated[Duration, _job("DURATION", "The longest true pause. Default: found.")]
 
@@ -335,13 +301,8 @@ class EvaluateOptions(FileOptions, JobOptions, total=False):
     """The options of `evaluate`, which are all that there are."""
 
     accept: Annotated[
-        str | Sequence[str] | None,
-        _alarm(
-            "ID",
-            "Take this incident's level as the new reference. Repeats.",
-            flag=list[str],
-            later=Later.FORGOTTEN,
-        ),
+        Several,
+        _alarm("ID", "Take this incident's level as the new reference.", later=Later.FORGOTTEN),
     ]
 
 

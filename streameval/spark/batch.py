@@ -70,5 +70,5 @@ def evaluate(
     monitor = collect(job, df, labels).monitor
     if labels_until is not None:
         monitor.labels_complete_until(labels_until)
-    MonitorControl(monitor).check_silence()
+    MonitorControl(monitor).engine.check_silence()
     return report_of(job, monitor, judging, since)

@@ -48,9 +48,10 @@ def collect(job: Job, df: "DataFrame", labels: "DataFrame | None" = None) -> Par
     most, reserved = control.settings.max_segments, job.segments or [()] * len(job.dimensions)
     # A dimension is crowded if it filled all its places, and not all of those were reserved.
     crowded = [
-        len(met) >= most > len(own) for met, own in zip(control.segments, reserved, strict=True)
+        len(met) >= most > len(own)
+        for met, own in zip(control.engine.segments, reserved, strict=True)
     ]
-    if control.has_other_segments and any(crowded):
+    if control.engine.has_other_segments and any(crowded):
         segments = [
             [*own, *(_largest_segments(job, df, name, most) if is_crowded else ())]
             for name, own, is_crowded in zip(job.dimensions, reserved, crowded, strict=True)

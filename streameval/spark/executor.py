@@ -43,11 +43,11 @@ def summarise(job: Job, batches: Iterable[Table]) -> Iterator[Table]:
             cut = int(np.searchsorted(keys, keys[-1]))
             if cut:
                 _add(result, table.slice(0, cut))
-                MonitorControl(result.monitor).settle(job.newest)
+                MonitorControl(result.monitor).engine.ledger.settle(job.newest)
             _add(result, table.slice(cut))
         if result.error:
             break
-    MonitorControl(result.monitor).settle(job.newest)
+    MonitorControl(result.monitor).engine.ledger.settle(job.newest)
     yield pa.record_batch({"result": pa.array([_pack(result)], pa.binary())})
 
 

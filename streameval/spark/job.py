@@ -74,7 +74,7 @@ class Job:
         """Return an empty monitor for one partition: it takes rows in any order, with no alarms."""
         monitor = Monitor(drift=False, **self.settings)
         reserved: Any = zip_longest(self.dimensions, self.segments, fillvalue=())
-        MonitorControl(monitor).take_any_order(dict(reserved))
+        MonitorControl(monitor).engine.take_any_order(dict(reserved))
         return monitor
 
     def _joined(self) -> "Job":

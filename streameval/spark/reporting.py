@@ -22,5 +22,5 @@ def report_of(job: Job, monitor: Monitor, settings: MonitorSettings, since: Any)
     if job.predictions.time is None:
         notes = [note("no_order")] if settings.alarms else []
         return MonitorControl(monitor).report(since, Context(notes=notes))
-    MonitorControl(monitor).judge_by(settings)
+    MonitorControl(monitor).engine.judge_by(settings)
     return monitor.report(since)

@@ -77,7 +77,7 @@ class Sink:
             # Stateful steps upstream commit their state only if the batch is read.
             batch.write.format("noop").mode("overwrite").save()
             return
-        segments = MonitorControl(result.monitor).segments
+        segments = MonitorControl(result.monitor).engine.segments
         result.merge(collect(replace(self._job, segments=segments), batch))
         result.check()
         progress = {"query": query, "batch": batch_id, "reading": self._reading()}
@@ -106,7 +106,7 @@ class Sink:
             f"{self._path} was counted in another way",
             _START_AGAIN,
         )
-        MonitorControl(result.monitor).rename_dimension(self._job.dimensions[0])
+        MonitorControl(result.monitor).engine.rename_dimension(self._job.dimensions[0])
         return result, progress
 
     def _check_order(self, progress: dict[str, Any], query: str | None, batch_id: int) -> None:

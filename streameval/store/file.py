@@ -81,9 +81,9 @@ class StateFile:
     def keep(self, monitor: Monitor) -> None:
         """From now on, keep this monitor's rows on hold and its retired periods in the file."""
         control = MonitorControl(monitor)
-        control.use_tables(*self._saved.tables)
+        control.engine.ledger.move_to(*self._saved.tables)
         archive = partial(read_periods, self._database.connection)
-        add_periods(self._database, control.use_archive(archive))
+        add_periods(self._database, control.engine.use_archive(archive))
 
     def spill(self) -> None:
         """Write the changes to the rows on hold, if there are enough to weigh on the memory."""
@@ -94,7 +94,7 @@ class StateFile:
 
     def write_monitor(self, monitor: Monitor) -> None:
         control = MonitorControl(monitor)
-        add_periods(self._database, control.retire_periods())
+        add_periods(self._database, control.engine.retire_periods())
         self._saved.freeze(control)(self._database)
         self._saved.thaw()
 
@@ -130,9 +130,9 @@ def load(path: Path) -> Monitor:
         monitor = (saved := SavedMonitor(connection, path)).read()
         assert monitor, "a file gets its name only once it has a monitor"
         control = MonitorControl(monitor)
-        control.use_tables(*saved.tables)
-        control.use_archive(partial(read_periods, connection))
-        control.hold_in_memory()
+        control.engine.ledger.move_to(*saved.tables)
+        control.engine.use_archive(partial(read_periods, connection))
+        control.engine.hold_in_memory()
     return monitor
 
 

@@ -51,9 +51,9 @@ class SavedMonitor:
             self.tables[0].convert(*widening)
         monitor = object_in(contents, Monitor, source=str(self._path))
         control = MonitorControl(monitor)
-        control.leave_on_disk(outlines.keys(), self._read_groups)
+        control.engine.breakdown.groups.leave_on_disk(outlines.keys(), self._read_groups)
         if version_of(data) == FORMAT:
-            held = (piece for piece in control.pieces() if piece.name in self._names)
+            held = (piece for piece in control.engine.pieces() if piece.name in self._names)
             self._values.update((piece.name, piece.value) for piece in held)
         return monitor
 
@@ -69,8 +69,10 @@ class SavedMonitor:
 
     def freeze(self, control: MonitorControl, batch: int = 0) -> Write:
         """Return the work of saving a Monitor as it stands now, after this batch of a journal."""
-        data = write({"monitor": control.state_without_pieces()})  # later rows change its arrays
-        pieces = control.pieces()
+        data = write(
+            {"monitor": control.engine.state_without_pieces()}
+        )  # later rows change its arrays
+        pieces = control.engine.pieces()
         changed = [piece for piece in pieces if self._values.get(piece.name) is not piece.value]
         names = {piece.name for piece in pieces}
         gone, self._names = self._names - names, names

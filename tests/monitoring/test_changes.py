@@ -116,10 +116,10 @@ def test_all_history_is_put_at_the_new_prices(first, monkeypatch):
     rows, new = log(days=24), OPTIONS | {"retention": "6d", "cost": se.Cost(fp=2, fn="amount")}
     monitor, archive = feed(se.Monitor(**new | {"cost": first}), rows, range(18)), {}
     control = MonitorControl(monitor)
-    control.use_archive(lambda low, high: archive)
+    control.engine.use_archive(lambda low, high: archive)
     monitor.report()
-    archive |= control.retire_periods()
-    control.hold_in_memory()
+    archive |= control.engine.retire_periods()
+    control.engine.hold_in_memory()
     assert archive
     monitor = feed(change(monitor, **new), rows, range(18, 24))
     found, expected = figures(monitor), figures(feed(se.Monitor(**new), rows, range(24)))

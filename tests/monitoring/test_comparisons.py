@@ -163,7 +163,7 @@ def test_shares_of_the_rows_merge_into_the_whole(seed, silence, every):
         add_predictions(part, rows)
         add_labels(part, labels[labels["id"].isin(rows["id"])])
         if part is not whole:
-            MonitorControl(part).settle()
+            MonitorControl(part).engine.ledger.settle()
             merged.merge(part)
     ours, theirs = (it.report(since=2 * DAY).to_dict() for it in (merged, whole))
     for key in ("models", "dimensions", "versions", "periods", "explanation"):

@@ -100,7 +100,7 @@ def test_batches_follow_the_rules_of_single_rows_in_any_table(seed, retention, e
     for _ in range(12):
         if elsewhere:
             monitor = loads(dumps(monitor), se.Monitor)
-            MonitorControl(monitor).use_tables(*tables)
+            MonitorControl(monitor).engine.ledger.move_to(*tables)
         size = rng.integers(0, 15)
         ids, times = rng.integers(0, 12, size), now + np.arange(size) + rng.integers(-8, 8, size)
         if rng.random() < 0.5:
@@ -134,7 +134,7 @@ def test_every_kind_of_row_is_counted():
         [1, 0, 0, 1, 0, None, 1, 1, 1],
         label_time=[51, 52, 53, 51, 61, None, 55, 39, 101],
     )
-    MonitorControl(monitor).count_invalid(predictions=2, labels=3)
+    MonitorControl(monitor).engine.count_invalid(predictions=2, labels=3)
     assert monitor.report().rows.to_dict() == {
         "read": 9, "scored": 2, "unlabelled": 1, "zero_weight": 1, "repeated": 1, "too_late": 1,
         "after_as_of": 1, "invalid": 2,
@@ -194,7 +194,7 @@ def test_labels_whose_negatives_are_left_out_are_not_taken_for_chargebacks(cut):
     apart.add_labels(["a", "b"], [1, 0], label_time=[2, 9])
     together.add_predictions([0.9, 0.1], time=[0, 0], label=[1, 0], label_time=[2, 9])
     for monitor in (apart, together):
-        MonitorControl(monitor).check_silence()
+        MonitorControl(monitor).engine.check_silence()
         assert (monitor.report().overall.n, monitor.report().rows.unlabelled) == (1, 1)
 
 
@@ -211,7 +211,7 @@ def test_a_label_column_of_positives_and_blanks_needs_silence_too():
     monitor = se.Monitor()
     monitor.add_predictions([0.9, 0.1, 0.2], label=[1, None, None])
     with pytest.raises(ValueError, match="every label is positive"):
-        MonitorControl(monitor).check_silence()
+        MonitorControl(monitor).engine.check_silence()
 
 
 def test_a_repeated_label_changes_no_figure():
@@ -257,9 +257,9 @@ def test_chargebacks_alone_need_silence_to_mean_negative():
     unknown.add_labels(["a"], [1])
     assert "only_positives" in noted(unknown.report())
     with pytest.raises(ValueError, match="every label is positive"):
-        MonitorControl(unknown).check_silence()
+        MonitorControl(unknown).engine.check_silence()
     negative.add_labels(["a"])
-    MonitorControl(negative).check_silence()
+    MonitorControl(negative).engine.check_silence()
     assert (negative.report().overall.roc_auc, negative.report().rows.assumed_negative) == (1, 2)
 
 

@@ -31,10 +31,10 @@ def test_shares_of_the_ids_merge_into_the_whole(seed, silence, retention, every)
     options |= {"drift": False, "top_k": 3 if every == "1d" else None}
     shares = [se.Monitor(cost=worlds.COST, **options) for _ in range(5)]  # the first stays empty
     for index, share in enumerate(shares):
-        MonitorControl(share).take_any_order({})
+        MonitorControl(share).engine.take_any_order({})
         for add, frame in ((worlds.add_predictions, predictions), (worlds.add_labels, labels)):
             add(share, frame[frame["id"].map(lambda id: 1 + ord(id[-1]) % 4) == index])
-        MonitorControl(share).settle(int(predictions["time"].max()) * SECOND)
+        MonitorControl(share).engine.ledger.settle(int(predictions["time"].max()) * SECOND)
     untouched = dumps(shares[4])
     for ours, theirs in [(3, 4), (1, 2), (0, 3), (0, 1)]:
         shares[ours].merge(shares[theirs])
@@ -155,7 +155,7 @@ def test_rows_that_mature_by_another_part_s_labels_are_noted(until, figures, ste
     for part, name, day, clock in zip(parts, "ab", (0, 60), (until, 61), strict=True):
         part.add_predictions([0.9, 0.1], id=[f"{name}1", f"{name}2"], time=[day * 86_400] * 2)
         part.labels_complete_until(clock * 86_400)
-        MonitorControl(part).settle()
+        MonitorControl(part).engine.ledger.settle()
     whole, rest = parts[::step]
     whole.merge(rest)
     assert noted(whole.report()).get("cut_short") == figures

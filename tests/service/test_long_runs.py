@@ -62,7 +62,7 @@ def feed(service, requests, library=None):
 
 
 def held_periods(service):
-    return sum(piece.field == "periods" for piece in service.monitor._control.pieces())
+    return sum(piece.field == "periods" for piece in service.monitor._control.engine.pieces())
 
 
 @pytest.mark.parametrize("every", ["1h", "8"])

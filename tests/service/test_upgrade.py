@@ -10,7 +10,7 @@ import pytest
 import streameval as se
 from streameval.errors import InputError
 from streameval.monitoring.settings import MonitorSettings
-from streameval.state import schema_of, version_of
+from streameval.state import schema_of, to_state, version_of
 from streameval.state.schema import Default
 from streameval.store import schema
 from streameval.store.database import Database
@@ -207,7 +207,7 @@ def test_a_first_row_of_format_1_can_still_be_taken_back(rig, tmp_path):
 def test_a_folder_from_before_an_alarm_kind_or_a_setting_starts(rig, tmp_path, monkeypatch):
     first = rig(tmp_path)
     first.post("predictions", predictions(3))
-    before, settings = first.report(), first.settings.counting.to_state()
+    before, settings = first.report(), to_state(first.settings.counting)
     first.monitor.close()
     del settings["alarms"]["min_change"]["scores"], settings["max_segments"]
     change_fact(tmp_path, "settings", settings)
