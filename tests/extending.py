@@ -17,14 +17,17 @@ def example(heading):
     return re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
 
 
-def run_extended(folder, file, before, addition, program):
-    """What `program` prints, once `addition` stands in front of the text `before` in that file."""
+def run_extended(folder, file, before, addition, program, more=()):
+    """What `program` prints, once `addition` stands in front of the text `before` in that file.
+
+    `more` has further additions, each as its file, `before` and `addition`.
+    """
     package = folder / "streameval"
     shutil.copytree(Path(streameval.__file__).parent, package)
-    source = (package / file).read_text(encoding="utf-8")
-    head, _, tail = source.rpartition(before)
-    assert head
-    (package / file).write_text(head + addition + before + tail, encoding="utf-8")
+    for name, place, text in [(file, before, addition), *more]:
+        head, _, tail = (package / name).read_text(encoding="utf-8").rpartition(place)
+        assert head
+        (package / name).write_text(head + text + place + tail, encoding="utf-8")
     environment = os.environ | {"PYTHONPATH": str(folder)}
     command = [sys.executable, "-c", program]
     return subprocess.check_output(command, cwd=folder, env=environment, text=True)

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import lzma
 import textwrap
 from dataclasses import fields
 from pathlib import Path
@@ -15,7 +16,7 @@ from streameval.settings.option import arguments_of
 from streameval.settings.table import OPTIONS, ColumnOptions, CountingOptions
 from tests.extending import example, run_extended
 
-OLD_STATE = Path(__file__).parent / "fixtures" / "format-2" / "monitor-merged.state"
+OLD_STATE = Path(__file__).parent / "fixtures" / "format-2" / "monitor-merged.state.xz"
 
 WITH_A_NEW_OPTION = """
 import contextlib, inspect, io, json, pathlib
@@ -51,7 +52,7 @@ print(json.dumps({
     "runs": list(map(after, ["log.csv --min-amount 5", "", "--config options.toml"])),
     "reset": after("--reset min-amount"),
     "refusal": command("evaluate log.csv --min-amount 0"),
-    "old state": value(se.load(OLD_STATE)),
+    "old state": value(se.load("old")),
 }))
 """
 
@@ -59,8 +60,10 @@ print(json.dumps({
 def test_the_option_that_the_guide_adds_works_everywhere(tmp_path):
     entry = textwrap.indent(example("Add an option"), "    ")
     field = "monitoring/settings.py", "    max_segments: int\n", "    min_amount: int\n"
-    program = f"OLD_STATE = {str(OLD_STATE)!r}" + WITH_A_NEW_OPTION
-    printed = run_extended(tmp_path, "settings/table.py", "    window: ", entry, program, [field])
+    (tmp_path / "old").write_bytes(lzma.decompress(OLD_STATE.read_bytes()))
+    printed = run_extended(
+        tmp_path, "settings/table.py", "    window: ", entry, WITH_A_NEW_OPTION, [field]
+    )
     assert json.loads(printed) == {
         "defaults": [1, 1, 1],
         "help": [True, True, True],

@@ -76,9 +76,8 @@ class Requirement:
             item = node[int(index[1])] if is_there else None
             return self._find(item, index[2] or "", f"{above}{index[1]}.")
         # A key may hold dots itself, so the longest that fits is taken.
-        keys = (
-            [key for key in node if f"{rest}.".startswith(f"{key}.")] if type(node) is dict else []
-        )
+        candidates = node if type(node) is dict else ()
+        keys = [key for key in candidates if f"{rest}.".startswith(f"{key}.")]
         if not keys and f".{above}".endswith(_KEYED_BY_VALUE):
             return None, f"no row has that value in {above[:-1]}" + self._near(node, rest, above)
         if not keys:

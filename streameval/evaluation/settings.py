@@ -47,12 +47,6 @@ class Settings:
     max_bins: int | None = MAX_BINS
     at: tuple[str, ...] = ()  # a monitor's threshold rules
 
-    def __post_init__(self) -> None:
-        if self.window and self.half_life:
-            raise InputError(
-                "give a ", option("window"), " or a ", option("half_life"), ", not both"
-            )
-
     @staticmethod
     def parse(
         *,
@@ -62,13 +56,22 @@ class Settings:
         half_life: Any = None,
         max_bins: Any = MAX_BINS,
     ) -> "Settings":
-        return Settings(
+        settings = Settings(
             threshold=as_threshold(threshold, "threshold"),
             cost=as_cost(cost, "cost"),
             window=None if window is None else as_span(window, "window"),
             half_life=None if half_life is None else as_span(half_life, "half_life"),
             max_bins=as_bins(max_bins, "max_bins"),
         )
+        settings.check()
+        return settings
+
+    def check(self) -> None:
+        """Refuse options that do not go together."""
+        if self.window and self.half_life:
+            raise InputError(
+                "give a ", option("window"), " or a ", option("half_life"), ", not both"
+            )
 
     @property
     def prices(self) -> Cost:

@@ -9,6 +9,8 @@ import numpy as np
 
 from streameval.evaluation.times import DAY, NO_TIME
 from streameval.explain import Evidence
+from streameval.settings.option import arguments_of
+from streameval.settings.table import CountingOptions
 from streameval.state import State, to_state
 
 _BEFORE_ALL_DAYS = NO_TIME // DAY
@@ -16,8 +18,10 @@ _OTHER_VALUES = 4  # those of a sampled row after its scores
 
 
 def filled_settings(settings: State) -> State:
-    """Return a monitor's settings, with those that were added since."""
-    return {"thresholds": {}, "at": [], "reference": None} | settings
+    """Return a monitor's settings, with the default of each option that was added since."""
+    options = arguments_of(CountingOptions)
+    defaults = {name: options[name].default for name in options if name != "drift"}
+    return defaults | {"thresholds": {}, "at": []} | settings
 
 
 def fill_view(view: State | None) -> None:

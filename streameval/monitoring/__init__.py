@@ -11,5 +11,5 @@
     reporting     builds the Report: the results, then the `notes` on them, and the `health` last;
                   a `context` holds what the caller knows besides
 
-`control` is what the command line, the service and Spark need beyond a monitor's public calls.
+`control` is how a run, the service and Spark reach the engine, beyond a monitor's public calls.
 """

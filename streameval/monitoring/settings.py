@@ -51,6 +51,7 @@ class MonitorSettings(Settings):
         """Return the settings of a new monitor. Options that are not its own are ignored."""
         defaults = {name: OPTIONS[name].default for name in cls._options()}
         settings = cls(**defaults, thresholds={}, alarms=Sensitivity.parse())._with(given)
+        settings.check()
         if settings.maturity is not None and settings.every is None:
             return replace(settings, every=AUTO)  # only periods can mature
         return settings
@@ -66,6 +67,14 @@ class MonitorSettings(Settings):
         if "min_change" in resets and self.alarms:
             kept = replace(kept, alarms=Sensitivity.parse(self.alarms.false_alarm_every))
         return kept._with({**given, **resets})
+
+    def check(self) -> None:
+        super().check()
+        if self.top_k is not None and self.every in (None, AUTO):
+            raise InputError(
+                option("top_k"), " is a number of alerts in each period, so give ",
+                option("every"), ", such as '1d'",
+            )  # fmt: skip
 
     @classmethod
     def _options(cls) -> list[str]:
@@ -85,11 +94,6 @@ class MonitorSettings(Settings):
             values["thresholds"] = self.thresholds | by_model
         if prices := {name.removeprefix("cost_"): given[name] for name in PRICES if name in given}:
             values["cost"] = Cost(**(values["cost"] or Cost()).to_dict() | prices)
-        if values["top_k"] is not None and values["every"] in (None, AUTO):
-            raise InputError(
-                option("top_k"), " is a number of alerts in each period, so give ",
-                option("every"), ", such as '1d'",
-            )  # fmt: skip
         values["at"], values["alarms"] = values["at"] or (), self._alarms(given)
         return type(self)(**values)
 

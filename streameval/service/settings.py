@@ -93,10 +93,8 @@ class ServiceSettings:
         after = _fixed(self.reader.layout(), stored.score, is_recut)
         check_same_settings(before, after, lead, remedy)
         dimensions = given.dimensions
-        old, new = (
-            list(filter(None, control.engine.setup.dimensions)),
-            list(filter(None, dimensions)),
-        )
+        old = list(filter(None, control.engine.setup.dimensions))
+        new = list(filter(None, dimensions))
         had_no_name = not layout and old == [UNNAMED]
         if len(old) == 1 and not new:  # a lone segment's field may have any name, or its own
             dimensions = [*old, *dimensions]

@@ -35,7 +35,7 @@ class Option:
     an option that `is_time` takes the time zone between the two.
 
     An option that `needs_order` depends on the order of the rows, so Spark and backtests refuse it.
-    An argument such as `cost` has no flag of its own, but `parts`, each of which has one.
+    An argument such as `cost` has no flag of its own, but `parts`, each with its `flag`.
     """
 
     topic: str | None = None

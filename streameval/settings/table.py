@@ -31,7 +31,7 @@ Length = int | str | timedelta | None  # a number of rows, or a duration
 _column = partial(Option, "Columns", "COLUMN")
 _value = partial(Option, "Values")
 _flagging = partial(Option, "Threshold and prices")
-_price = partial(_flagging, "PRICE", later=Later.CHANGES)
+_price = partial(_flagging, "PRICE", flag=str, later=Later.CHANGES)
 _view = partial(Option, "Windows and periods")
 _recent = partial(_view, "N|DURATION", parse=as_span, needs_order=True)
 _late = partial(Option, "Late labels")

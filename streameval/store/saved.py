@@ -69,9 +69,8 @@ class SavedMonitor:
 
     def freeze(self, control: MonitorControl, batch: int = 0) -> Write:
         """Return the work of saving a Monitor as it stands now, after this batch of a journal."""
-        data = write(
-            {"monitor": control.engine.state_without_pieces()}
-        )  # later rows change its arrays
+        # It is written at once, as later rows change its arrays.
+        data = write({"monitor": control.engine.state_without_pieces()})
         pieces = control.engine.pieces()
         changed = [piece for piece in pieces if self._values.get(piece.name) is not piece.value]
         names = {piece.name for piece in pieces}
