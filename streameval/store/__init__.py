@@ -9,7 +9,6 @@
     guard      refuses the times that cannot be true
     held_files a run's files, which wait until the guard has seen all their times
     freshness  whether a daily job's predictions have stopped
-    options    what is left out of a later run or start is kept
 
 A service has the same tables in a folder, beside a journal: see `streameval.service`.
 """
