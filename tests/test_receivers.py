@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import streameval as se
+from streameval.migration.folder import translated_facts
 from streameval.notify import Outbox, Receivers, receivers
 from streameval.notify.messages import Notification, inert
 from streameval.notify.outbox import Unsent
@@ -136,7 +137,9 @@ def test_states_of_one_name_have_keys_of_their_own(posts, tmp_path):
 
 
 def test_a_page_of_format_2_is_closed_by_the_key_that_opened_it(posts):
-    after_a_run("pagerduty://key@api", Outbox({"gone": True}).after(se.evaluate(ROWS), "shop"))
+    old = {"is_open": {"gone": True}, "unsent": [], "count": 1}
+    outbox = from_state(Outbox, translated_facts({"outbox": old}, 2, "shop")["outbox"])
+    after_a_run("pagerduty://key@api", outbox.after(se.evaluate(ROWS), "shop"))
     assert (posts[-1]["event_action"], posts[-1]["dedup_key"]) == (
         "resolve",
         "streameval/shop/gone",

@@ -11,8 +11,8 @@ from streameval.evaluation.times import as_duration
 from streameval.judging import Alarm
 from streameval.migration import format1
 from streameval.migration.gaps import fill_outbox, filled_settings
-from streameval.monitoring.ledger_records import held_prediction
 from streameval.state import opened, version_of
+from streameval.state.ledger_records import held_prediction
 
 Records = NDArray[np.void]
 

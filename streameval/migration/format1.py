@@ -146,7 +146,7 @@ def _breakdown(old: Old, rows: int) -> New:
         "periods": old["periods"] and _periods(old["periods"]),
         "label_ages": old["ages"],
         "paired_sample": sample
-        and [_kept(it, "keys", "values", highest_key="limit") for it in sample],
+        and [_kept(stratum, "keys", "values", highest_key="limit") for stratum in sample],
     }
 
 
@@ -215,6 +215,6 @@ def _spark(old: Old) -> New:
     new = _kept(old, "error", learned_words="words", time_extremes="extremes")
     if sink := old.get("sink"):
         settings = old["state"]["settings"] | old["state"]["options"]  # the monitor has these
-        reading = {name: it for name, it in sink["options"].items() if name not in settings}
+        reading = {name: value for name, value in sink["options"].items() if name not in settings}
         new["sink"] = _kept(sink, "query", "batch") | {"reading": reading}
     return new

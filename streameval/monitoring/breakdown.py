@@ -113,14 +113,18 @@ class Breakdown:
             self.groups.widen(range(len(self.models), len(models)))
             self.models = models
         places = self.dimensions.widen(dimensions)
-        self.groups.regroup(
-            lambda it: it if it.dimension is None else it._replace(dimension=places[it.dimension])
-        )
+
+        def moved(group: Group) -> Group:
+            if group.dimension is None:
+                return group
+            return group._replace(dimension=places[group.dimension])
+
+        self.groups.regroup(moved)
         self.evidence = self.evidence.widened(places, len(self.dimensions.all))
         return places
 
     def flushed(self, label_clock: int, horizon: int) -> Self:
-        """A breakdown that has counted the buffered rows, and whose periods have aged.
+        """Return a breakdown that has counted the buffered rows, and whose periods have aged.
 
         This one is left as it was, so a read that is interrupted loses nothing.
         """
@@ -136,7 +140,10 @@ class Breakdown:
         return new
 
     def model_results(self) -> dict[str, Model]:
-        """Each model over all rows, the champion first. With no rows there is one, named ""."""
+        """Return each model over all rows, the champion first.
+
+        With no rows there is one, named "".
+        """
         basis = self.models, *(self.groups.of_period(key).get(Group(key)) for key in (None, MATURE))
         if self._model_results[0] != basis:
             names = enumerate(self.models or [""])
@@ -144,31 +151,35 @@ class Breakdown:
         return dict(self._model_results[1])
 
     def segment_results(self, dimension: int) -> tuple[dict[str, Part], Part | None]:
-        """The figures for each value of a dimension, and for all others together."""
+        """Return the figures for each value of a dimension, and for all others together."""
 
         def part(code: int) -> Part | None:
             if (group := Group(None, dimension, code)) not in self.groups:
                 return None
-            it = self.groups[group]
-            return Part.extend(it.champion.snapshot, models=it.parts(self.models))
+            summaries = self.groups[group]
+            return Part.extend(summaries.champion.snapshot, models=summaries.parts(self.models))
 
         values = self.dimensions.all[dimension].values[: self._settings.max_segments]
-        parts = {value: it for code, value in enumerate(values) if (it := part(code))}
+        parts = {value: found for code, value in enumerate(values) if (found := part(code))}
         return {value: parts[value] for value in in_order(parts)}, part(OTHERS)
 
     def version_results(self) -> dict[str, Part]:
-        """The figures for each version of the champion, in the order that they came."""
+        """Return the figures for each version of the champion, in the order that they came."""
         if not (versions := self.dimensions.versions):
             return {}
         parts, others = self.segment_results(len(self.dimensions.all) - 1)
         codes = enumerate(versions.values)
-        starts = {it: self.version_starts.get(code, NO_TIME) for code, it in codes if it in parts}
+        starts = {
+            version: self.version_starts.get(code, NO_TIME)
+            for code, version in codes
+            if version in parts
+        }
         zone, others_name = self._settings.timezone, _OTHER_VERSIONS
         while others_name in parts:
             others_name = f"({others_name})"
         return {
-            it: replace(parts[it], first_time=moment(starts[it], zone))
-            for it in sorted(starts, key=starts.__getitem__)
+            version: replace(parts[version], first_time=moment(starts[version], zone))
+            for version in sorted(starts, key=starts.__getitem__)
         } | ({others_name: others} if others else {})
 
     def check_mergeable(self, other: Self) -> None:
@@ -232,7 +243,10 @@ class Breakdown:
             self.periods.add(rows, self.groups)
 
     def _counted_as(self, group: Group, codes: list[Codes] | None = None) -> Group:
-        """The group under which one's rows count, given our codes if it is another monitor's."""
+        """Return the group that a group's rows count in.
+
+        For a group of another monitor, `codes` has our code at each of that monitor's.
+        """
         if group.dimension is None or group.value is None:
             return group
         value = np.array([codes[group.dimension][group.value] if codes else group.value], np.int16)

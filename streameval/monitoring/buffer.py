@@ -38,7 +38,11 @@ class RowBuffer:
         self._width = len(self._models) + len(COLUMNS)
         self._has_ids = True
         dimensions = engine.breakdown.dimensions
-        self._dimensions = [it.name for it in dimensions if it.name and dimensions.first.is_used]
+        self._dimensions = [
+            dimension.name
+            for dimension in dimensions
+            if dimension.name and dimensions.first.is_used
+        ]
         self._has_versions = bool(dimensions.versions)
         self._may_be_undated, self._can_join = settings.as_of is None, engine.ledger.models
         self._clock = partial(microseconds, zone=as_zone(settings.timezone))
@@ -71,7 +75,7 @@ class RowBuffer:
         weight, decided = 1.0 if weight is None else weight, decision
         if type(decision) is dict:
             decision, decided = dict(decision), None
-            if not all(self._is_decision(*it) for it in decision.items()):
+            if not all(map(self._is_decision, decision, decision.values())):
                 return False
         place = self._check(label, score, weight, amount, time, decided)
         if place is None and is_missing(label):
@@ -123,7 +127,7 @@ class RowBuffer:
         _add_in_order(engine, predictions, labels, position)
 
     def _is_score(self, score: Any) -> bool:
-        """Whether it will do for a challenger."""
+        """Return whether a challenger's score is sure to be accepted. It may be missing."""
         return self._check(None, score, 1.0, 0.0, 0.0, None) is not None or is_missing(score)
 
     def _is_decision(self, model: Any, decision: Any) -> bool:
@@ -131,7 +135,7 @@ class RowBuffer:
         return is_plain and model in self._models
 
     def _segment_values(self, segment: Any) -> tuple[str, ...] | None:
-        """The text of each dimension's value, if all are given and sure to be accepted."""
+        """Return the text of each dimension's value, if all are given and sure to be accepted."""
         if type(segment) is not dict:
             is_one = len(self._dimensions) == 1 and not isinstance(segment, Mapping)
             text = plain_text(segment, "segment") if is_one else None
@@ -162,7 +166,10 @@ class RowBuffer:
             for at, name in enumerate(self._dimensions)
         }
         if dict in map(type, given["decision"] or ()):
-            named = [it if type(it) is dict else {self._models[0]: it} for it in given["decision"]]
+            named = [
+                decision if type(decision) is dict else {self._models[0]: decision}
+                for decision in given["decision"]
+            ]
             given["decision"] = {m: [row.get(m) for row in named] for m in set().union(*named)}
         score = dict(zip(self._models, columns, strict=False))
         return read_predictions(engine.settings, engine.rule, self._models, score=score, **given)

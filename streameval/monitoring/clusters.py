@@ -120,7 +120,9 @@ class ClusteredSummary(Summary):
         return self._widened(Summary(self.settings, self.sketch, self.totals).snapshot)
 
     def lend_to(self, window: Snapshot) -> Snapshot:
-        """A window keeps no clusters, so it borrows the design effect of the entities here.
+        """Return a window's snapshot with its intervals widened for the clusters of entities.
+
+        A window keeps no clusters of its own, so it borrows this summary's design effect.
 
         That of blocks of time is not lent, as it grows with the length of the stream.
         """
@@ -160,7 +162,10 @@ class ClusteredSummary(Summary):
 
     @classmethod
     def _of(cls, summary: Summary, tables: tuple[_Table, ...]) -> Self:
-        if len(tables) > _MOST_PENDING or sum(len(it.cells.keys) for it in tables[1:]) > 2**12:
+        if (
+            len(tables) > _MOST_PENDING
+            or sum(len(table.cells.keys) for table in tables[1:]) > 2**12
+        ):
             tables = (_Table.joined(tables),)
         return cls(
             summary.settings, summary.sketch, summary.totals,
@@ -169,7 +174,7 @@ class ClusteredSummary(Summary):
 
 
 def _placements(bins: Bins, cells: ScoreTable) -> Floats:
-    """For each cell, the mean share of the negatives that the positives of its key outrank."""
+    """Return, for each cell, the mean share of the negatives that its key's positives outrank."""
     held = np.flatnonzero(bins.pos > 0)
     above = bins.neg.cumsum()
     placement = 1 - (above[held] - bins.neg[held] / 2) / above[-1]

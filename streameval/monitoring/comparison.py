@@ -98,12 +98,12 @@ class PairedSample:
 
     def widen(self, models: int) -> None:
         """Make room for so many models, of which the further ones have scored no row."""
-        for it in self._strata:
-            had = it.values.shape[1] + _WEIGHT
-            it.values = np.insert(it.values, [had] * (models - had), np.nan, axis=1)
+        for stratum in self._strata:
+            had = stratum.values.shape[1] + _WEIGHT
+            stratum.values = np.insert(stratum.values, [had] * (models - had), np.nan, axis=1)
 
     def difference(self, model: int, own: ClusteredSummary, first: ClusteredSummary) -> Difference:
-        """A model's figures less the champion's, with DeLong's paired test of the ROC-AUC."""
+        """Return a model's figures less the champion's, with DeLong's paired test of ROC-AUC."""
         ours, champion = own.snapshot, first.snapshot
 
         def clustering(variance: float) -> Clustering | None:
@@ -140,7 +140,11 @@ class PairedSample:
     def at_equal_alerts(
         self, model: int, own: ClusteredSummary, first: ClusteredSummary, until: int | None
     ) -> EqualAlerts:
-        """From both models' summaries of the same rows: all, or the mature ones `until` a time."""
+        """Return how a challenger fares when it raises as many alerts as the champion.
+
+        `own` and `first` are the two models' summaries of the same rows. Those are all the rows or,
+        if `until` is given, the mature ones up to that time.
+        """
         champion = first.curve().at_alert_rate(first.snapshot.confusion.flag_rate)
         point = own.curve().at_alert_rate(champion.confusion.flag_rate)
         values, positive = self._sample(model)
@@ -159,7 +163,7 @@ class PairedSample:
         )  # fmt: skip
 
     def _sample(self, model: int) -> tuple[Floats, Mask]:
-        """The values of the sampled rows that a model scored, and which are positive."""
+        """Return the values of the sampled rows that a model scored, and which are positive."""
         samples = [stratum.sample() for stratum in self._strata]
         values, positive = (
             np.concatenate(samples),
@@ -169,7 +173,7 @@ class PairedSample:
         return values[scored], positive[scored]
 
     def _chosen(self, rows: Rows) -> Iterator[tuple[_Stratum, Hashes, Rows]]:
-        """Each stratum that some of the rows fall in, with their keys and those rows."""
+        """Yield each stratum that some of the rows fall in, with their keys and those rows."""
         keys = _keys(rows)
         for label, stratum in enumerate(self._strata):
             if len(chosen := np.flatnonzero((rows.label == label) & (keys <= stratum.limit))):
@@ -196,7 +200,9 @@ def _cost_margin(
     if not len(at):
         return 0.0
     label, amount, weight = positive[at] * 1, values[at, _AMOUNT], values[at, _WEIGHT] / sampled[at]
-    flagging, passing = (row_costs(prices, label, np.full(len(at), it), amount) for it in (1, 0))
+    flagging, passing = (
+        row_costs(prices, label, np.full(len(at), flag), amount) for flag in (1, 0)
+    )
     gaps = flagging - passing
     gaps = sign[at] * weight * (gaps - np.average(gaps, weights=weight))
     sums = np.bincount(clusters[at].astype(np.intp), gaps, _CLUSTERS)
@@ -206,7 +212,10 @@ def _cost_margin(
 
 
 def _keys(rows: Rows) -> Hashes:
-    """Without ids a row's number must enter, or equal rows would be drawn all or none."""
+    """Return the hashes by which rows are drawn into the sample.
+
+    Without ids a row's number enters its hash, or equal rows would be drawn all or none.
+    """
     if rows.key is not None:
         return scramble(rows.key ^ rows.column("time").view(np.uint64))
     return scramble(scramble(rows.column("row").astype(np.uint64)) ^ rows.score.view(np.uint64))

@@ -77,7 +77,7 @@ class Dimension:
         return np.array(codes, np.int16).take(np.asarray(encoded.indices))
 
     def counted_as(self, codes: Codes) -> Codes:
-        """The code under whose figures rows with these codes count."""
+        """Return the code under whose figures rows with these codes count."""
         is_other = codes >= self._most
         if self._joined_to_others:
             is_other |= np.isin(codes, list(self._joined_to_others))
@@ -149,7 +149,7 @@ class Dimensions:
                 "earlier rows had no ", option("model_version"), "; pass ",
                 keyword("model_version"), " from the first rows on, empty where it is not known",
             )  # fmt: skip
-        ours, theirs = ([it for it in side if it is not VERSION] for side in (known, names))
+        ours, theirs = ([name for name in side if name is not VERSION] for side in (known, names))
         raise InputError(
             option("segment"), f" has the dimensions {theirs}, but earlier rows had "
             f"{ours if self.first.is_used else 'none'}; name them all from the first rows on",
@@ -167,19 +167,22 @@ class Dimensions:
         """Take names that add to those `in_use`. Returns the new place of each earlier one."""
         old, segments = self.all, [name for name in names if name is not VERSION]
         self.first.name = next(iter(segments), self.first.name)
-        kept = {it.name: it for it in old}
+        kept = {dimension.name: dimension for dimension in old}
         wanted = [self.first.name, *segments[1:], *[VERSION] * (VERSION in names)]
         self.all = [kept.get(name) or Dimension(name, self._most) for name in wanted]
-        return [self.all.index(it) for it in old]
+        return [self.all.index(dimension) for dimension in old]
 
     def filled(self, segment: Any, version: Any) -> dict[str, Any]:
-        """A single row's columns. Where they are in use, a value of None is a missing value."""
+        """Return the segment and version columns of a single row.
+
+        If earlier rows have had such a column, None is taken for a missing value in it.
+        """
         if segment is None and self.first.is_used:
             segment = {name: [None] for name in self.names if name is not VERSION}
         return {"segment": segment, "model_version": version or (self.versions and [None])}
 
     def encode(self, columns: Mapping[Name, Text], rows: int) -> Codes | None:
-        """A column of codes for each dimension."""
+        """Return a column of codes for each dimension."""
         if not columns:
             return None
         codes, names = np.full((rows, len(self.all)), NO_SEGMENT, np.int16), self.names
@@ -189,11 +192,16 @@ class Dimensions:
         return codes
 
     def counted(self, rows: Rows) -> Rows:
-        """The rows with the codes under whose figures they count."""
-        if rows.segments is None or not any(it.has_others for it in self):
+        """Return the rows with the codes under whose figures they count."""
+        if rows.segments is None or not any(dimension.has_others for dimension in self):
             return rows
         columns = zip(self, rows.segments.T, strict=True)
-        return replace(rows, segments=np.stack([it.counted_as(c) for it, c in columns], axis=1))
+        return replace(
+            rows,
+            segments=np.stack(
+                [dimension.counted_as(codes) for dimension, codes in columns], axis=1
+            ),
+        )
 
     def check_mergeable(self, other: Self) -> None:
         ours, theirs = self._renamed(other.names), other._renamed(self.names)
@@ -230,7 +238,7 @@ class Dimensions:
 
 @lru_cache
 def split_bands(name: str) -> tuple[str, tuple[str, ...]]:
-    """A dimension's name, and the edges of its bands as they were written, if it has any.
+    """Return a dimension's name, and the edges of its bands as they were written, if it has any.
 
     >>> split_bands("amount:50,200"), split_bands("shop:id")
     (('amount', ('50', '200')), ('shop:id', ()))
@@ -245,7 +253,7 @@ def split_bands(name: str) -> tuple[str, tuple[str, ...]]:
 
 
 def band_of(number: float, edges: tuple[str, ...]) -> str:
-    """The name of a number's band, which includes its lower edge.
+    """Return the name of a number's band, which includes its lower edge.
 
     >>> [band_of(number, ("50", "200")) for number in (20, 50, 900)]
     ['under 50', '50 to 200', '200 and over']
@@ -257,7 +265,7 @@ def band_of(number: float, edges: tuple[str, ...]) -> str:
 
 
 def in_bands(numbers: Floats, edges: tuple[str, ...]) -> Text:
-    """The same for a column, with "" for NaN."""
+    """Return the name of each number's band, with "" for NaN."""
     import pyarrow as pa
 
     lows = np.array(["-inf", *edges], float)
@@ -271,4 +279,6 @@ def in_order(values: Iterable[str]) -> list[str]:
     bands: dict[str, Any] = {value: pattern.fullmatch(value) for value in sorted(values)}
     if not all(bands.values()):
         return list(bands)
-    return sorted(bands, key=lambda it: float(bands[it][1] or ("inf" if bands[it][2] else "-inf")))
+    return sorted(
+        bands, key=lambda band: float(bands[band][1] or ("inf" if bands[band][2] else "-inf"))
+    )

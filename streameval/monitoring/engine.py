@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +25,7 @@ from streameval.monitoring.ledger import Ledger, Restatement
 from streameval.monitoring.periods import SAVED_PERIOD
 from streameval.monitoring.recent_counts import RecentCounts
 from streameval.monitoring.report import RowCounts
+from streameval.monitoring.screening import Screened, screen_rows
 from streameval.monitoring.settings import MonitorSettings
 from streameval.monitoring.trace import Trace
 from streameval.state import (
@@ -41,18 +41,6 @@ from streameval.state import (
     with_pieces,
 )
 from streameval.state.schema import Default
-
-
-class Screened(NamedTuple):
-    """The predictions of a call that will count, and what the others leave behind."""
-
-    predictions: Predictions
-    horizons: Times  # the ledger's horizon as each of them came
-    newest: int  # repeated ids move the clock too
-    counts: dict[str, int]
-    too_late: Times  # the newest prediction's time as each such row came
-    repeats: Predictions | None  # those whose ids are on hold, but for the reused
-    reused: Times  # the times of those that are other rows than the ones that hold their ids
 
 
 @saved(
@@ -118,36 +106,11 @@ class Engine:
     def screen(self, new: Predictions) -> Screened:
         """Set aside the rows that cannot count, and say how many go for each reason."""
         self.breakdown.dimensions.check(new.segments)
-        negatives = int(np.count_nonzero(new.rows.label == 0))
-        counts = {"read": len(new.rows), "negatives_read": negatives}
-
-        def without(reason: str, unwanted: Mask) -> Predictions:
-            counts[reason] = int(np.count_nonzero(unwanted))
-            return new.without(unwanted)
-
-        if new.rows.time is not None and self.settings.as_of is not None:
-            new = without("after_as_of", self._after_as_of(new.rows.time))
-        if new.rows.weight is not None:
-            new = without("zero_weight", new.rows.weight == 0)
-        too_late = np.empty(0, np.int64)
-        if new.rows.time is not None and self.settings.retention is not None:
-            horizons = self.ledger.horizons(new.rows)
-            is_late = new.rows.time < horizons
-            too_late = horizons[is_late] + self.settings.retention
-            new = without("too_late", is_late)
-        if len(new.rows) and self.breakdown.periods:
-            self.breakdown.periods.check(new.rows, self.rows + len(new.rows))
-        horizons = self.ledger.horizons(new.rows)
-        newest = NO_TIME if new.rows.time is None else int(new.rows.time.max(initial=NO_TIME))
-        repeats, reused = None, np.empty(0, np.int64)
-        if new.ids:
-            repeated, is_other = self.ledger.repeated(new.ids, new.rows)
-            if repeated.any():
-                is_reused = is_other & (not self.replaces)
-                repeats = new.without(is_reused | ~repeated)
-                reused = new.rows.column("time")[is_reused]
-                new, horizons = without("repeated", repeated), horizons[~repeated]
-        return Screened(new, horizons, newest, counts, too_late, repeats, reused)
+        result = screen_rows(new, self.settings, self.ledger)
+        rows = result.predictions.rows
+        if len(rows) and self.breakdown.periods:
+            self.breakdown.periods.check(rows, self.rows + len(rows))
+        return result.without_repeats(self.ledger, replaces=self.replaces)
 
     def name(self, models: tuple[str, ...], dimensions: Collection[str | None]) -> None:
         """Take the names of the models and dimensions, once they have been checked."""
@@ -184,7 +147,7 @@ class Engine:
         self._move_on()
 
     def _take_labels_of(self, repeats: Predictions) -> None:
-        """A label on a repeated row is a label, unless it only says what is known."""
+        """Count the labels that came on repeated rows, except those that are known already."""
         ids, label, time = repeats.ids, repeats.rows.label, repeats.rows.column("label_time")
         assert ids
         if len(undated := np.flatnonzero((label >= 0) & (time == NO_TIME))):
@@ -248,14 +211,17 @@ class Engine:
             view.restate(old.of_model(0), new.of_model(0))
 
     def can_wait(self, labels: Labels, new: Predictions) -> bool:
-        """Whether labels that came among these predictions give the same figures after them."""
+        """Return whether labels that came among these predictions may be counted after them.
+
+        They may if every figure comes out the same either way.
+        """
         if self.trace and self.rows % self.trace.step + len(new.rows) >= self.trace.step:
             return False
         admitted = self.screen(new).predictions.ids if self.settings.retention else None
         return self.ledger.is_steady(labels.ids, labels.time, admitted, new.rows)
 
     def past_retention(self, rows: Rows) -> Mask:
-        """Which labels that came with their rows are dated more than the retention after them."""
+        """Return which rows have a label that is dated more than the retention after them."""
         if self.settings.retention is None:
             return np.zeros(len(rows), bool)
         return np.asarray(rows.column("label_time") > rows.column("time") + self.settings.retention)
@@ -266,7 +232,7 @@ class Engine:
         self._move_on()
 
     def flush(self) -> Breakdown:
-        """The breakdown, with every row counted and every period as old as the clocks make it."""
+        """Return the breakdown, once it has counted every row and aged its periods."""
         self.breakdown = self.breakdown.flushed(self.clock.time, self.ledger.horizon)
         return self.breakdown
 
@@ -344,16 +310,18 @@ class Engine:
         return breakdown.evidence
 
     def _cut_short(self, other: "Engine") -> int:
-        """Rows that the other's label clock would make mature while some here lack labels."""
+        """Return how many rows the other's label clock would make mature while labels lack."""
         periods = self.breakdown.periods
         if periods and self.ledger.expires and self.ledger.counts["pending"]:
             return periods.maturing(other.clock.time)
         return 0
 
     def _parts(self) -> list[str]:
-        """The names of the parts that a merge may have to drop."""
+        """Return the names of the parts that a merge may have to drop."""
         parts = {"window": self.window, "trace": self.trace}
-        return [name for name, it in (parts | {"periods": self.breakdown.periods}).items() if it]
+        return [
+            name for name, part in (parts | {"periods": self.breakdown.periods}).items() if part
+        ]
 
     def _after_as_of(self, times: Times) -> Mask:
         as_of = self.settings.as_of
@@ -378,7 +346,7 @@ class Engine:
         return replace(rows, label=label, label_time=np.where(unknown, NO_TIME, rows.label_time))
 
     def _without_silence(self, rows: Rows) -> Rows:
-        """The rows with the label that silence stands for, where it stands for one."""
+        """Return the rows with the label that silence stands for, where it stands for one."""
         if self.settings.silence == "negative":
             return replace(rows, label=np.maximum(rows.label, 0))
         return rows

@@ -78,7 +78,7 @@ class Summaries:
         return self.paired.get(model, self.champion)
 
     def plus(self, rows: Rows) -> "Summaries":
-        """With these labelled rows."""
+        """Return the summaries with these labelled rows added."""
         champion, challengers, paired = rows.of_model(0), dict(self.challengers), dict(self.paired)
         for model in range(1, rows.models):
             scored = rows.scored_by(model)
@@ -106,12 +106,12 @@ class Summaries:
         return Summaries(change(self.champion), challengers, paired)
 
     def lacking(self, models: Iterable[int]) -> "Summaries":
-        """With challengers that have scored none of these rows."""
+        """Return the summaries with further challengers, which have scored none of the rows."""
         empty = dict.fromkeys(models, ClusteredSummary.empty(self.champion.settings))
         return Summaries(self.champion, self.challengers | empty, self.paired | empty)
 
     def parts(self, models: tuple[str, ...]) -> dict[str, Part]:
-        """Each model's figures by its name, or nothing if there is just one."""
+        """Return each model's figures by its name, or nothing if there is just one."""
         parts = {}
         for model, name in enumerate(models if len(models) > 1 else ()):
             paired = self.paired.get(model)
@@ -186,7 +186,7 @@ class Groups:
         return group in self.of_period(group.period)
 
     def __getitem__(self, group: Group) -> Summaries:
-        """The group's summaries, which are empty if it has had no rows."""
+        """Return the group's summaries, which are empty if it has had no rows."""
         summaries = self.of_period(group.period).get(group)
         return summaries or Summaries(self._empty(group))
 
@@ -207,14 +207,17 @@ class Groups:
 
     def absorb(self, groups: dict[Group, Summaries], period: PeriodKey) -> None:
         """Merge summaries into the groups of the same segments in this period."""
-        self._merge(period, [(group._replace(period=period), it) for group, it in groups.items()])
+        self._merge(
+            period,
+            [(group._replace(period=period), summaries) for group, summaries in groups.items()],
+        )
 
     def mature(self, periods: Iterable[int]) -> None:
         """Add these periods to the mature figures.
 
         A merge costs as much as its larger side, so many periods are first pooled in a tree.
         """
-        parts = [it for period in periods for it in self.of_period(period).values()]
+        parts = [summaries for period in periods for summaries in self.of_period(period).values()]
         empty = Summaries(ClusteredSummary.empty(self._period_settings))
         while len(parts) > _POOLED_AT_ONCE:
             runs = (
@@ -222,24 +225,28 @@ class Groups:
             )
             parts = [reduce(Summaries.merged, run, empty) for run in runs]
         if parts:
-            self._merge(MATURE, [(Group(MATURE), it) for it in parts])
+            self._merge(MATURE, [(Group(MATURE), part) for part in parts])
 
     def pop_period(self, period: PeriodKey) -> dict[Group, Summaries]:
         return self._by_period.pop(period, {})
 
     def regroup(self, into: Callable[[Group], Group]) -> None:
         """Move the summaries of every segment to the group that `into` gives for its own."""
-        self._merge(None, [(into(group), it) for group, it in self.pop_period(None).items()])
+        self._merge(
+            None, [(into(group), summaries) for group, summaries in self.pop_period(None).items()]
+        )
 
     def seal(self, period: int, max_bins: int) -> None:
-        self._change([period], lambda it: it.each(lambda summary: summary.sealed(max_bins)))
+        self._change(
+            [period], lambda summaries: summaries.each(lambda summary: summary.sealed(max_bins))
+        )
 
     def reprice(self) -> None:
-        self._change(self._by_period, lambda it: it.each(ClusteredSummary.repriced))
+        self._change(self._by_period, lambda summaries: summaries.each(ClusteredSummary.repriced))
 
     def widen(self, models: range) -> None:
         """Take further challengers, which lack every row so far."""
-        self._change(self._by_period, lambda it: it.lacking(models))
+        self._change(self._by_period, lambda summaries: summaries.lacking(models))
 
     def pieces(self) -> list[Piece]:
         pieces = []
@@ -282,10 +289,17 @@ class Groups:
         self, periods: Iterable[PeriodKey], change: Callable[[Summaries], Summaries]
     ) -> None:
         for period in list(periods):
-            self._store(period, {key: change(it) for key, it in self.of_period(period).items()})
+            self._store(
+                period,
+                {key: change(summaries) for key, summaries in self.of_period(period).items()},
+            )
 
     def _parts(self, rows: Rows, period: PeriodKey) -> Iterator[tuple[Group, Rows]]:
-        """The one place that says which groups are kept: all rows, each period and each segment."""
+        """Yield each group that some of the rows count in, with those rows.
+
+        This is the one place that says which groups are kept: all rows, each period and each
+        segment.
+        """
         segments, rows = (
             rows.segments,
             replace(rows, segments=None, label_time=None, disputed_time=None),
@@ -309,7 +323,12 @@ class Groups:
         return ClusteredSummary.empty(settings)
 
     def _merge(self, period: PeriodKey, more: list[tuple[Group, Summaries]]) -> None:
-        """What comes to an empty group keeps its seal, unless it is among the mature."""
+        """Merge summaries into the groups of one period.
+
+        A sealed summary holds exact figures beside a shrunken sketch, and a merge drops those
+        figures. So a summary that comes to an empty group is stored as it is. The mature group
+        pools many periods, and is always merged into.
+        """
         groups = dict(self.of_period(period))
         for group, summaries in more:
             is_new = group not in groups and period != MATURE

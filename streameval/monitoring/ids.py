@@ -28,18 +28,21 @@ _BYTE_MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
 
 
 def has_lost_digits(floats: Any) -> Mask:
-    """Whether each float is so large that its type rounds neighbouring whole numbers to it."""
+    """Return whether each float is so large that neighbouring whole numbers round to it."""
     floats = np.asarray(floats)
     return np.asarray(np.abs(floats) >= 2.0 ** (np.finfo(floats.dtype).nmant + 1))
 
 
 def is_exact_whole(floats: Any) -> Mask:
-    """Whether each float stands for one whole number. Its text is then that number's: 7.0 is 7."""
+    """Return whether each float stands for one whole number.
+
+    Its text is then that number's: 7.0 is 7.
+    """
     return np.asarray((np.floor(floats) == floats) & ~has_lost_digits(floats))
 
 
 def read_text(values: Any, name: str) -> Text:
-    """A column of text or whole numbers, as text."""
+    """Return a column of text or whole numbers, as text."""
     import pyarrow as pa
 
     if type(values).__module__.startswith("polars") and hasattr(values, "to_arrow"):
@@ -63,7 +66,7 @@ def read_text(values: Any, name: str) -> Text:
 
 
 def is_text(values: Any) -> bool:
-    """Whether a column is one of Arrow's text, as the readers give."""
+    """Return whether a column is one of Arrow's text, as the readers give."""
     return str(getattr(values, "type", "")) in _TEXT_TYPES
 
 
@@ -94,7 +97,7 @@ def _spell(array: NDArray[Any], name: str) -> Any:
 
 
 def _spelling(value: Any, name: str) -> str | None:
-    """A value as text, or None if digits may have been lost on its way here."""
+    """Return a value as text, or None if digits may have been lost on its way here."""
     if type(value) is int:
         return str(value)
     if is_missing(value):
@@ -161,7 +164,7 @@ def fingerprints(text: Text) -> Hashes:
 
 
 def entity_codes(text: Text) -> NDArray[np.int64]:
-    """A number of at least 0 for each distinct text, and -1 where it is missing."""
+    """Return a number of at least 0 for each distinct text, and -1 where it is missing."""
     return np.where(lengths(text) > 0, (fingerprints(text)[0] >> np.uint64(1)).view(np.int64), -1)
 
 
@@ -189,18 +192,18 @@ class Ids:
         return Ids(self.high[rows], self.low[rows], self._text, places)
 
     def text(self, rows: Index | slice = slice(None)) -> Text:
-        """Some of the ids as they were given."""
+        """Return some of the ids as they were given."""
         return self._text.take(self.take(rows)._places)
 
     @cached_property
     def order(self) -> Index:
-        """An order by `high` that brings equal ids together, each id's rows as they came."""
+        """Return an order by `high` that brings equal ids together, each id's rows as they came."""
         order = np.argsort(self.high)
         ranked = self.high[order]
         return np.lexsort((self.low, self.high)) if (ranked[1:] == ranked[:-1]).any() else order
 
     def groups(self) -> tuple[Index, Index]:
-        """The first row of each distinct id, and for every row which of those ids it has."""
+        """Return the first row of each distinct id, and which of those ids every row has."""
         high, low = self.high[self.order], self.low[self.order]
         starts = np.ones(len(self), bool)
         starts[1:] = (high[1:] != high[:-1]) | (low[1:] != low[:-1])

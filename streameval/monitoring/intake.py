@@ -145,7 +145,10 @@ def _numbers(values: Any, name: str) -> Floats:
 def _read_decisions(
     settings: MonitorSettings, given: Any, scores: dict[str, Floats]
 ) -> Iterator[NDArray[np.int8] | None]:
-    """Each model's logged decisions. A threshold of its own stands in for those that it lacks."""
+    """Yield each model's logged decisions, or None if it has none.
+
+    Where a model has a threshold of its own, that decides the rows which lack a decision.
+    """
     named = given if isinstance(given, Mapping) else {next(iter(scores)): given}
     named = {str(model): column for model, column in named.items()}
     for name, models in (("decision", named), ("threshold", settings.thresholds)):
@@ -168,7 +171,11 @@ def _side_by_side(decisions: list[NDArray[np.int8] | None], rows: int) -> NDArra
 
 
 def _read_segments(given: Any) -> dict[Name, Text]:
-    """A name such as "amount:50,200" cuts numbers into bands, but not the readers' text."""
+    """Return each dimension's values as text, by its name.
+
+    A name such as "amount:50,200" cuts a column of numbers into bands at those edges. A column of
+    text, such as the readers give, is left as it is.
+    """
     named = given if isinstance(given, Mapping) else {dimensions.UNNAMED: given}
     segments: dict[Name, Text] = {}
     for key, column in named.items():

@@ -30,10 +30,16 @@ from streameval.evaluation.rows import ABSENT, Rows
 from streameval.evaluation.times import NO_TIME, SECOND, Times
 from streameval.metrics.numeric import Index, Mask
 from streameval.monitoring.ids import Ids
-from streameval.monitoring.ledger_records import WAITING_LABEL, held_prediction, saved_table
-from streameval.monitoring.ledger_table import Layout, LedgerTable, MemoryTable, Records
+from streameval.monitoring.ledger_table import (
+    Layout,
+    LedgerTable,
+    MemoryTable,
+    Records,
+    saved_table,
+)
 from streameval.monitoring.recent_counts import RecentCounts
 from streameval.state import Field, counts_of, saved
+from streameval.state.ledger_records import WAITING_LABEL, held_prediction
 
 # The time of a label that was given apart, with none. It outranks one given with its prediction.
 UNDATED = NO_TIME + 1
@@ -132,7 +138,7 @@ class Ledger:
         return held_prediction(self.models, self.dimensions)
 
     def horizons(self, rows: Rows) -> Times:
-        """The horizon as each row comes, so that batch boundaries change nothing."""
+        """Return the horizon as each row comes, so that batch boundaries change nothing."""
         if self._retention is None or not self.expires:
             return np.broadcast_to(np.int64(NO_TIME), len(rows))
         return np.maximum(np.maximum.accumulate(rows.column("time")), self.newest) - self._retention
@@ -270,7 +276,7 @@ class Ledger:
         return self._restate(ids.take(first[found]), held, place[group[matched]], labels[matched])
 
     def is_steady(self, ids: Ids, time: Times, admitted: Ids | None, new: Rows) -> bool:
-        """Whether these labels would fare alike before, among or after these new predictions."""
+        """Return whether these labels would fare alike before, among or after the new rows."""
         if self._retention is None or not self.expires:
             return True
         horizon = int(self.horizons(new)[-1])
@@ -281,10 +287,12 @@ class Ledger:
         waits = (time == NO_TIME) & ~np.isin(group, found)
         if admitted is not None:
             waits &= ~np.isin(ids.high, admitted.high)
-        return not waits.any() and all(it.min(initial=self.newest) >= horizon for it in times)
+        return not waits.any() and all(
+            column.min(initial=self.newest) >= horizon for column in times
+        )
 
     def would_leave_out(self, ids: Ids, time: Times) -> bool:
-        """Whether any of these labels is dated before the horizon, or too long after its row."""
+        """Return whether any label is dated before the horizon, or too long after its row."""
         if self._retention is None or not (self.models and len(ids)):
             return False
         first, group = ids.groups()
@@ -317,7 +325,7 @@ class Ledger:
             self.waiting.insert(ids, labels)
 
     def unlabelled_rows(self) -> Iterator[Rows]:
-        """The predictions on hold that have no label, in pieces and in any order."""
+        """Yield the predictions on hold that have no label, in pieces and in any order."""
         for ids, records in self.predictions.contents(self._layout) if self.unlabelled else ():
             if (is_silent := records["label"] < 0).any():
                 yield _to_rows(ids.take(is_silent), records[is_silent])
@@ -507,7 +515,7 @@ def _dated(time: Times) -> Times:
 
 
 def _count_votes(records: Records) -> dict[str, int]:
-    """What became of the labels that these records were given."""
+    """Return how many of these records' labels were matched, repeated and overruled."""
     votes = records["votes"]
     agreeing = np.where(records["label"] == 1, votes[:, 1], votes[:, 0])
     matched, agreed = int(np.count_nonzero(agreeing)), int(agreeing.sum())
@@ -523,7 +531,7 @@ def _positive_times(label: NDArray[np.int8], time: Times) -> Times:
 
 
 def _uses(ids: Ids) -> Iterator[Index]:
-    """The first row of each id, then the second of each that was used again, and so on."""
+    """Yield the first row of each id, then the second of each that came again, and so on."""
     rest = np.arange(len(ids))
     while len(rest):
         first, _ = (ids if len(rest) == len(ids) else ids.take(rest)).groups()

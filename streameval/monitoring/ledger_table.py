@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from streameval.metrics.numeric import Index
 from streameval.monitoring.ids import Ids
+from streameval.state import Form, State
+from streameval.state.schema import U8, Default, Maybe
 
 Records = NDArray[np.void]
 Layout = np.dtype[np.void]
@@ -26,7 +28,7 @@ class LedgerTable(Protocol):
     """
 
     def find(self, ids: Ids, layout: Layout) -> tuple[Index, Records]:
-        """Every record under these ids, in any order, and for each its id's place in `ids`."""
+        """Return the records under these ids, in any order, and each one's place in `ids`."""
 
     def insert(self, ids: Ids, records: Records) -> None:
         """Add one record under each id."""
@@ -41,7 +43,7 @@ class LedgerTable(Protocol):
         """Drop the records whose time is less than `before`, and give them, in any pieces."""
 
     def contents(self, layout: Layout) -> Iterable[tuple[Ids, Records]]:
-        """Every record with its id, in any pieces that are not empty."""
+        """Return every record with its id, in any pieces that are not empty."""
 
     def convert(self, layout: Layout, change: Callable[[Records], Records]) -> None:
         """Replace every record by one of another layout, with the same time."""
@@ -158,7 +160,7 @@ class _Run:
         self._next_out: tuple[Index, NDArray[np.int64]] | None = None
 
     def compacted(self) -> "_Run":
-        """The run without its dropped rows. Like `joined`, it uses this one up."""
+        """Return the run without its dropped rows. This one must not be used again."""
         if self.size == len(self.alive):
             return self
         for name, column in self.columns.items():
@@ -181,7 +183,7 @@ class _Run:
         return _Run(self.columns)
 
     def locate(self, high: NDArray[np.uint64], low: NDArray[np.uint64]) -> tuple[Index, Index]:
-        """Each match, as its row among the fingerprints and its place here."""
+        """Return each match, as its row among the fingerprints and its place here."""
         ours = self.columns["high"]
         starts = ours.searchsorted(high)
         rows = np.flatnonzero(ours.take(starts, mode="clip") == high)
@@ -231,7 +233,11 @@ class _Run:
 
 
 def _room(like: NDArray[Any], rows: int) -> NDArray[Any]:
-    """A long column gets pages of its own. In the heap, the holes it leaves cost as much again."""
+    """Return an empty column of so many rows, of the same type and width as another.
+
+    A long column gets memory pages of its own, as the holes that it would leave in the heap cost as
+    much again.
+    """
     size, shape = rows * like[0].nbytes, (rows, *like.shape[1:])
     if size < 2**18:
         return np.empty(shape, like.dtype)
@@ -241,3 +247,18 @@ def _room(like: NDArray[Any], rows: int) -> NDArray[Any]:
 def _is_constant(column: NDArray[Any]) -> bool:
     bits = column.view(f"u{column.itemsize}")  # so that NaN equals NaN
     return bool((bits == bits[0]).all())
+
+
+def saved_table(layout: Layout, optional: tuple[str, ...] = ()) -> Form:
+    """Return the form of a table of such records, which may lack the `optional` columns.
+
+    It is saved as runs of columns, sorted by the id's hash. A column of one value is every row's.
+    A table that lives in a store is left out, and comes back empty.
+    """
+    columns: State = {name: layout[name].base.newbyteorder("=") for name in layout.names or ()}
+    columns |= {name: Default(Maybe(columns[name]), None) for name in optional}
+
+    def runs_of(table: LedgerTable) -> list[State]:
+        return table.to_state() if isinstance(table, MemoryTable) else []
+
+    return Form([{"high": U8, "low": U8, **columns}], runs_of, MemoryTable.from_state)

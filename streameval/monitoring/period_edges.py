@@ -25,13 +25,13 @@ def automatic_lengths(timed: bool) -> tuple[int, ...]:
 
 
 def automatic_span(extent: int, timed: bool) -> Span:
-    """The shortest round length that cuts a stretch into no more than MOST_AUTOMATIC periods."""
+    """Return the shortest round length that gives at most MOST_AUTOMATIC periods."""
     lengths = automatic_lengths(timed)
     return Span(next(n for n in lengths if extent // n + 2 <= MOST_AUTOMATIC), timed)
 
 
 def period_edges(span: Span, zone: tzinfo, low: int, high: int) -> Times:
-    """The edges of the periods from the one that holds `low` to the one that holds `high`.
+    """Return the edges of the periods from the one that holds `low` to the one that holds `high`.
 
     Months, whole days, and parts of a day from 15 minutes up, follow the local clock, so a day may
     last 23 or 25 hours. Weeks begin on Monday, and quarters in January. Other lengths are elapsed

@@ -8,7 +8,7 @@
                   and its summaries are pooled with those of the periods before it
 
 A period's summaries are in the monitor's Groups, under the place at which it starts. A row's place
-is its time or, for periods of so many rows, its number.
+is its time or, for periods of so many rows, its number. period_results.py lists them for a report.
 """
 
 import math
@@ -16,9 +16,7 @@ import sys
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
-from datetime import time
 from functools import partial
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -26,11 +24,9 @@ import numpy as np
 from streameval.errors import InputError, OptionError, RowError, option
 from streameval.evaluation.rows import Rows, split
 from streameval.evaluation.times import (
-    DAY,
     NO_TIME,
     Span,
     Times,
-    as_datetime,
     as_period,
     as_zone,
     iso,
@@ -42,10 +38,9 @@ from streameval.monitoring.period_edges import (
     automatic_span,
     period_edges,
 )
-from streameval.monitoring.report import Part, Period
+from streameval.monitoring.report import Period
 from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.monitoring.top_k import NO_CARDS, CardCodes, Cards, precision_at, with_caught
-from streameval.nowcast import Measured, Nowcast, Nowcaster
 from streameval.sketch.packed import FIRST_TIME, LAST_TIME
 from streameval.state import (
     Field,
@@ -60,13 +55,11 @@ from streameval.state import (
 )
 from streameval.state.schema import MapOf, Maybe
 
-MOST_NOWCASTS = 150
 SEALED_BINS = 128
 RETIRED_AFTER = 400  # periods past the retention, so that a year of days is always at hand
 
 _ENOUGH_ROWS, _ENOUGH_POSITIVES = 50, 5  # in an automatic period, on average
 _FEW_PERIODS = 12  # no more are joined for want of positives
-_PARTIAL = 0.05  # the share of a period that the rows may leave uncovered at either end
 
 # Gives the figures of the retired periods that start in [low, high), by start.
 Archive = Callable[[int, int], Mapping[int, State]]
@@ -95,7 +88,10 @@ class PeriodState:
         )
 
     def merged(self, other: Self) -> Self:
-        """With another's rows. It is mature if either was, until its age shows otherwise."""
+        """Return this period with another's rows.
+
+        It is mature if either was, until its age shows otherwise.
+        """
         return replace(
             self,
             rows=self.rows + other.rows,
@@ -119,13 +115,13 @@ def _by_start(records: list[State]) -> dict[int, PeriodState]:
 
 @saved(
     length=Field("span", Maybe(Form(int | str, Span.to_plain, partial(as_period, name="every")))),
-    extent=Field("_extent", tuple[int, ...]),
-    periods=Field("_states", in_pieces([SAVED_PERIOD], _by_start)),
+    extent=tuple[int, ...],
+    periods=Field("states", in_pieces([SAVED_PERIOD], _by_start)),
     has_cards=bool,
     lost_cards=bool,
     caught_cards=Field("_caught", CardCodes),
-    retired_until=Field("_retired_until", int),
-    repriced_until=Field("_repriced_until", int),
+    retired_until=int,
+    repriced_until=int,
     retired_figures=Field("_retired_figures", MapOf(dict, key=int)),  # unless a store holds them
 )
 class Periods:
@@ -144,67 +140,67 @@ class Periods:
         self.lost_cards = False  # a merge needed cards that had been let go
         self.archive: Archive | None = None
         self.may_retire = False  # whether any has been sealed since `retire` was last called
-        self._retired_until = NO_TIME
-        self._repriced_until = NO_TIME  # those that had retired by then did so at other prices
+        self.retired_until = NO_TIME
+        self.repriced_until = NO_TIME  # those that had retired by then did so at other prices
         self._retired_figures: Mapping[int, State] = {}  # once they are back from the archive
-        self._settings = settings
-        self._extent: tuple[int, ...] = ()  # the least and the greatest place
-        self._states: dict[int, PeriodState] = {}  # by start
+        self.settings = settings
+        self.extent: tuple[int, ...] = ()  # the least and the greatest place
+        self.states: dict[int, PeriodState] = {}  # by start
         self._caught: CardCodes = np.empty(0, np.int64)  # in the sealed periods
 
     @property
     def newest_time(self) -> int:
-        return max((state.newest_time for state in self._states.values()), default=NO_TIME)
+        return max((state.newest_time for state in self.states.values()), default=NO_TIME)
 
     @property
     def first(self) -> int:
         """The least place of a row."""
-        return min(self._extent, default=0)
+        return min(self.extent, default=0)
 
     @property
     def oldest_time(self) -> int:
-        return self.first if self._extent and self.span and self.span.timed else NO_TIME
+        return self.first if self.extent and self.span and self.span.timed else NO_TIME
 
     def joined_if_thin(self, groups: Groups) -> tuple[Self, Groups]:
-        """For a report: copies in which automatic periods are long enough to measure.
+        """Return copies for a report, in which automatic periods are long enough to measure.
 
         With a maturity they stay as they are, as they decide which rows are mature.
         """
-        is_free = self._settings.every == AUTO and self._settings.maturity is None
-        if not (is_free and self.span and self._extent):
+        is_free = self.settings.every == AUTO and self.settings.maturity is None
+        if not (is_free and self.span and self.extent):
             return self, groups
-        rows = sum(state.rows for state in self._states.values())
+        rows = sum(state.rows for state in self.states.values())
         positives, periods = groups[Group()].champion.snapshot.positives, self.copy()
         for length in automatic_lengths(self.span.timed):
             if length >= self.span.length:
                 periods.span = Span(length, self.span.timed)
-                count = len(periods._edges(*self._extent)) - 1
+                count = len(periods.edges(*self.extent)) - 1
                 most = max(positives // _ENOUGH_POSITIVES, _FEW_PERIODS)
                 if count <= min(max(rows // _ENOUGH_ROWS, 2), most):
                     break
         if periods.span != self.span:
-            periods._states, groups = {}, groups.copy()
-            periods._absorb(self._states, groups, groups)
+            periods.states, groups = {}, groups.copy()
+            periods._absorb(self.states, groups, groups)
         return periods, groups
 
     def joined(self, span: Span, label_clock: int, groups: Groups) -> tuple[Self, Groups]:
-        """For a report: copies with longer periods, each made of whole ones of ours.
+        """Return copies for a report, with longer periods that are made of whole ones of ours.
 
         Retired periods have no scores left to join, so they are left out.
         """
         periods, groups = self.copy(), groups.copy()
-        periods.span, periods._states = span, {}
-        states = {at: state for at, state in self._states.items() if at >= self._retired_until}
-        if self.span and self._extent:
-            first, last = max(self._extent[0], self._retired_until), self._extent[1]
-            edges = periods._edges(first, last)
+        periods.span, periods.states = span, {}
+        states = {at: state for at, state in self.states.items() if at >= self.retired_until}
+        if self.span and self.extent:
+            first, last = max(self.extent[0], self.retired_until), self.extent[1]
+            edges = periods.edges(first, last)
             if span.timed != self.span.timed or len(
-                np.setdiff1d(edges, self._edges(int(edges[0]), int(edges[-1])))
+                np.setdiff1d(edges, self.edges(int(edges[0]), int(edges[-1])))
             ):
                 problem = f"is not made of whole periods of the stored {self.span}"
                 raise OptionError("every", str(span), problem)
-            periods._extent = first, last
-        periods._retired_until, periods._retired_figures, periods.archive = NO_TIME, {}, None
+            periods.extent = first, last
+        periods.retired_until, periods._retired_figures, periods.archive = NO_TIME, {}, None
         periods.lost_cards |= any(state.is_sealed for state in states.values())
         periods._absorb(states, groups, groups)
         periods.age(label_clock, NO_TIME, groups)
@@ -212,7 +208,7 @@ class Periods:
 
     def copy(self) -> Self:
         periods = copy(self)
-        periods._states = dict(self._states)
+        periods.states = dict(self.states)
         return periods
 
     def check(self, rows: Rows, count: int) -> None:
@@ -227,26 +223,29 @@ class Periods:
                 raise InputError(f"these rows would make {too_many}", remedy)
             return
         times = rows.column("time")
-        ends = (*self._extent, int(times.min()), int(times.max()))
+        ends = (*self.extent, int(times.min()), int(times.max()))
         if max(ends) - min(ends) >= limit:
-            low, high = self._extent or (int(np.median(times)),) * 2
+            low, high = self.extent or (int(np.median(times)),) * 2
             reach = np.maximum(times - low, high - times)
             far = np.flatnonzero(reach >= min(limit, reach.max()))
             problem = f"is so far from the other times that there would be {too_many}"
             problem += "; mend it, or lengthen " + option("every")
-            value = iso(times[far[0]], self._settings.timezone)
+            value = iso(times[far[0]], self.settings.timezone)
             raise RowError("time", rows.column("row")[far], value, problem)
 
     def sure_to_fit(self, count: int) -> tuple[int, int, int]:
-        """The first and last time, and the number of rows after `count`, that `check` must pass."""
+        """Return the limits within which `check` is sure to pass, once `count` rows have come.
+
+        They are the first time, the last time, and the number of further rows.
+        """
         if self.span is None or not self._is_limited:
             return FIRST_TIME, LAST_TIME, sys.maxsize
         limit = MAX_PERIODS * self.span.length
         if not self.span.timed:
             return FIRST_TIME, LAST_TIME, limit - count
-        if not self._extent:
+        if not self.extent:
             return 0, 0, 0
-        low, high = self._extent
+        low, high = self.extent
         slack = (limit - 1 - (high - low)) // 2
         return low - slack, high + slack, sys.maxsize
 
@@ -258,7 +257,7 @@ class Periods:
         if low == NO_TIME:
             low = int(places.min(initial=high, where=places != NO_TIME))
         self._stretch(() if high == NO_TIME else (low, high), timed, groups)
-        self.has_cards |= rows.entity is not None and self._settings.top_k is not None
+        self.has_cards |= rows.entity is not None and self.settings.top_k is not None
 
     def add(self, rows: Rows, groups: Groups) -> None:
         """Count rows that have been covered. A negative weight takes a row back."""
@@ -273,130 +272,85 @@ class Periods:
             for half in (places <= (low + high) // 2, places > (low + high) // 2):
                 self.add(rows.take(half), groups)
             return
-        edges = self._edges(low, high)
+        edges = self.edges(low, high)
         for index, part in split(edges.searchsorted(places, "right") - 1):
             (start, end), inside = edges[index : index + 2].tolist(), rows.take(part)
             ranked = inside if self.has_cards else replace(inside, entity=None)
-            state = self._states[start] = self._states.get(start, PeriodState(end)).plus(ranked)
+            state = self.states[start] = self.states.get(start, PeriodState(end)).plus(ranked)
             groups.add(inside, start)
             if state.is_mature:
                 groups.add(inside, MATURE)
 
     def age(self, label_clock: int, horizon: int, groups: Groups) -> None:
         """Count the periods that have matured, and seal those that can no longer change."""
-        if self._settings.maturity is not None:
-            due = {start: self._is_due(state, label_clock) for start, state in self._states.items()}
-            starts_anew = any(it.is_mature and not due[start] for start, it in self._states.items())
+        if self.settings.maturity is not None:
+            due = {start: self._is_due(state, label_clock) for start, state in self.states.items()}
+            starts_anew = any(
+                state.is_mature and not due[start] for start, state in self.states.items()
+            )
             if starts_anew:  # the clock was put back, or periods were joined
                 groups.pop_period(MATURE)
-            uncounted = (at for at, it in self._states.items() if starts_anew or not it.is_mature)
+            uncounted = (
+                at for at, state in self.states.items() if starts_anew or not state.is_mature
+            )
             groups.mature(sorted(start for start in uncounted if due[start]))
-            for start, state in self._states.items():
+            for start, state in self.states.items():
                 if due[start] != state.is_mature:
-                    self._states[start] = replace(state, is_mature=due[start])
-        if horizon != NO_TIME and self._settings.every != AUTO:  # those are few, and may be joined
+                    self.states[start] = replace(state, is_mature=due[start])
+        if horizon != NO_TIME and self.settings.every != AUTO:  # those are few, and may be joined
             self._seal(horizon, groups)
 
     def maturing(self, label_clock: int) -> int:
-        """How many rows of provisional periods would be mature by this clock."""
-        young = (state for state in self._states.values() if not state.is_mature)
+        """Return how many rows of provisional periods would be mature by this clock."""
+        young = (state for state in self.states.values() if not state.is_mature)
         return sum(state.rows for state in young if self._is_due(state, label_clock))
 
     @property
     def newest_mature_time(self) -> int:
-        mature = (state for state in self._states.values() if state.is_mature)
+        mature = (state for state in self.states.values() if state.is_mature)
         return max((state.newest_time for state in mature), default=NO_TIME)
 
     def listed(self, horizon: int) -> tuple[int, int]:
-        """The places, [low, high), of the periods that a report lists."""
-        if not (self.span and self._extent):
+        """Return the places, [low, high), of the periods that a report lists."""
+        if not (self.span and self.extent):
             return 0, 0
-        low, last = self._extent
+        low, last = self.extent
         if self.archive:
             too_many = last - (MAX_PERIODS - 1) * self.span.length
             low = max(low, self._retiring_until(horizon), too_many)
-        return int(self._edges(low, low)[0]), last + 1
+        return int(self.edges(low, low)[0]), last + 1
 
     def rows_before(self, place: int) -> int:
-        return sum(state.rows for start, state in self._states.items() if start < place)
+        return sum(state.rows for start, state in self.states.items() if start < place)
 
-    def results(
-        self,
-        within: tuple[int, int],
-        label_clock: int,
-        groups: Groups,
-        models: tuple[str, ...],
-        nowcaster: Nowcaster | None = None,
-    ) -> tuple[Period, ...]:
-        """The periods that reach into [low, high), between the first row's and the last's.
-
-        Empty ones are among them. Without a `nowcaster`, they are taken not to be the newest.
-        """
-        if not (self.span and self._extent):
-            return ()
-        low, high = max(within[0], self._extent[0]), min(within[1] - 1, self._extent[1])
-        if low > high:
-            return ()
-        edges = self._edges(low, high).tolist()
-        shown: list[Any]
-        if self.span.timed:
-            zone, unit = as_zone(self._settings.timezone), "time"
-            shown = [as_datetime(edge, zone) for edge in edges]
-        else:
-            shown, unit = [*edges[:-1], min(edges[-1], self._extent[1] + 1)], "row"
-        maturity, retired = self._settings.maturity, self._retired_within(edges[0], edges[-1])
-        pools = [it for start, it in self._states.items() if start < self._retired_until]
-        mature_until = max((it.end for it in pools if it.is_mature), default=NO_TIME)
-        card_precision, _ = self._card_precision(self._open())
-        empty = self._figures(NO_TIME, groups, models, {})
-        results: list[Period] = []
-        for (start, end), (first, last) in zip(pairwise(edges), pairwise(shown), strict=True):
-            state = self._states.get(start) if start >= self._retired_until else None
-            if state:
-                values = self._figures(start, groups, models, card_precision)
-                is_mature = state.is_mature
-            elif start in retired:
-                values = empty | self._as_now(start, Period.figures_in(retired[start]), empty)
-                is_mature = end <= mature_until
-            else:
-                values, is_mature = dict(empty), end + (maturity or 0) <= label_clock
-            values |= {f"start_{unit}": first, f"end_{unit}": last}
-            if maturity is not None:
-                values["status"] = "mature" if is_mature else "provisional"
-            if maturity and not is_mature:
-                if not self.span.timed:
-                    values["nowcast"] = Nowcast(withheld="the periods are not spans of time")
-                elif not nowcaster or len(edges) - 1 - len(results) > MOST_NOWCASTS:
-                    why = f"only the newest {MOST_NOWCASTS} periods have one"
-                    values["nowcast"] = Nowcast(start_time=first, end_time=last, withheld=why)
-                else:
-                    bins = groups[Group(start)].champion.bins
-                    measured = Measured(values["snapshot"], values["rows"], bins)
-                    values["nowcast"] = nowcaster.of_span(start, end, measured)
-            results.append(Period(partial=self._is_partial(start, end), **values))
-        return tuple(results)
+    def open_card_precision(self) -> dict[int, float]:
+        """Return the card precision of each period that is not sealed, by its start."""
+        return self._card_precision(self._open())[0]
 
     def retire(self, horizon: int, groups: Groups, models: tuple[str, ...]) -> dict[int, State]:
         """Pool the periods that are old enough, and give their figures for the archive."""
         until, self.may_retire = self._retiring_until(horizon), False
-        if until <= self._retired_until:
+        if until <= self.retired_until:
             return {}
         figures: dict[int, State] = {}
         pools: dict[bool, int] = {}
-        for start in sorted(start for start in self._states if start < until):
-            state = self._states[start]
-            if start >= self._retired_until:
-                figures[start] = Period(**self._figures(start, groups, models, {})).to_dict()
+        for start in sorted(start for start in self.states if start < until):
+            state = self.states[start]
+            if start >= self.retired_until:
+                figures[start] = Period(**self.figures(start, groups, models, {})).to_dict()
             if (pool := pools.setdefault(state.is_mature, start)) != start:
-                pooled = self._states[pool].merged(self._states.pop(start))
-                self._states[pool] = replace(pooled, end=state.end, is_sealed=True)
+                pooled = self.states[pool].merged(self.states.pop(start))
+                self.states[pool] = replace(pooled, end=state.end, is_sealed=True)
                 groups.absorb(groups.pop_period(start), pool)
-        self._retired_until = until
+        self.retired_until = until
         return figures
 
     def reprice(self) -> None:
-        """The archive is not rewritten: its figures are put at the new prices as they are read."""
-        self._repriced_until = self._retired_until
+        """Note that the prices have changed.
+
+        The archive is not rewritten: its figures are put at the new prices as they are read.
+        """
+        self.repriced_until = self.retired_until
 
     def use_archive(self, archive: Archive) -> Mapping[int, State]:
         """Find the retired periods' figures there, and return those that were held here."""
@@ -405,18 +359,18 @@ class Periods:
 
     def take_back_archive(self) -> None:
         """Hold the retired periods' figures here, so that the monitor is whole by itself."""
-        self._retired_figures, self.archive = self._retired_within(NO_TIME, LAST_TIME), None
+        self._retired_figures, self.archive = self.retired_within(NO_TIME, LAST_TIME), None
 
     def can_merge(self, other: Self) -> bool:
         """Periods by rows can follow each other only if ours end with a whole one."""
-        if max(self._retired_until, other._retired_until) != NO_TIME:
+        if max(self.retired_until, other.retired_until) != NO_TIME:
             return False
         if not (self.span and other.span):
             return True
         if not (self.span.timed or other.span.timed):
-            return (self._extent[1] + 1 if self._extent else 0) % other.span.length == 0
-        ends = (*self._extent, *other._extent) or (0,)
-        if self._settings.every != AUTO and max(ends) - min(ends) >= MAX_PERIODS * self.span.length:
+            return (self.extent[1] + 1 if self.extent else 0) % other.span.length == 0
+        ends = (*self.extent, *other.extent) or (0,)
+        if self.settings.every != AUTO and max(ends) - min(ends) >= MAX_PERIODS * self.span.length:
             raise InputError(
                 f"cannot merge: there would be more than {MAX_PERIODS:,} periods of {self.span}; "
                 "look for a stray time, or choose a longer ",
@@ -429,106 +383,80 @@ class Periods:
         if other.span is None:
             return
         shift = 0 if other.span.timed else rows
-        self._stretch(tuple(place + shift for place in other._extent), other.span.timed, groups)
+        self._stretch(tuple(place + shift for place in other.extent), other.span.timed, groups)
         groups.absorb(their_groups.of_period(MATURE), MATURE)
-        self._absorb(other._states, their_groups, groups, shift)
+        self._absorb(other.states, their_groups, groups, shift)
         self.has_cards |= other.has_cards
         self.lost_cards |= other.lost_cards or any(
-            state.is_sealed for state in (*self._states.values(), *other._states.values())
+            state.is_sealed for state in (*self.states.values(), *other.states.values())
         )
 
     def drop(self, groups: Groups) -> None:
         """Take every period out of the groups."""
         groups.pop_period(MATURE)
-        for start in self._states:
+        for start in self.states:
             groups.pop_period(start)
 
     def pieces(self) -> list[Piece]:
         return [
-            Piece(f"period {start}", it, "periods", partial(it.records, start))
-            for start, it in self._states.items()
+            Piece(f"period {start}", state, "periods", partial(state.records, start))
+            for start, state in self.states.items()
         ]
 
     @property
     def _is_limited(self) -> bool:
         """Whether rows are refused that would make more than MAX_PERIODS."""
-        return self._settings.every != AUTO and not self.archive
+        return self.settings.every != AUTO and not self.archive
 
     def _retiring_until(self, horizon: int) -> int:
-        """The edge before which periods are old enough to retire."""
-        if not (self.span and self._extent) or self._settings.every == AUTO or horizon == NO_TIME:
+        """Return the edge before which periods are old enough to retire."""
+        if not (self.span and self.extent) or self.settings.every == AUTO or horizon == NO_TIME:
             return NO_TIME
-        unsealed = (start for start, state in self._states.items() if not state.is_sealed)
-        first = min([*unsealed, horizon if self.span.timed else self._extent[1]])
+        unsealed = (start for start, state in self.states.items() if not state.is_sealed)
+        first = min([*unsealed, horizon if self.span.timed else self.extent[1]])
         place = first - RETIRED_AFTER * self.span.length
-        return int(self._edges(place, place)[0]) if place > self._extent[0] else NO_TIME
+        return int(self.edges(place, place)[0]) if place > self.extent[0] else NO_TIME
 
-    def _retired_within(self, low: int, high: int) -> Mapping[int, State]:
-        if not self.archive or low >= self._retired_until:
+    def retired_within(self, low: int, high: int) -> Mapping[int, State]:
+        if not self.archive or low >= self.retired_until:
             return self._retired_figures
-        return self.archive(low, min(high, self._retired_until))
+        return self.archive(low, min(high, self.retired_until))
 
-    def _as_now(self, start: int, figures: dict[str, Any], empty: dict[str, Any]) -> dict[str, Any]:
-        """A retired period's figures at today's prices, and with the models that came later."""
-        snapshot, parts = figures["snapshot"], figures["models"]
-        if start < self._repriced_until:
-            snapshot = snapshot.repriced(self._settings.prices)
-            parts = {name: it.repriced(self._settings.prices) for name, it in parts.items()}
-        for at, (name, nothing) in enumerate(empty["models"].items()):
-            if name not in parts:
-                lacking = replace(
-                    nothing, champion_on_same_rows=empty["snapshot"] if snapshot.n else None
-                )
-                parts[name] = lacking if at else Part.extend(snapshot)
-        return figures | {"snapshot": snapshot, "models": parts}
-
-    def _figures(
+    def figures(
         self, start: int, groups: Groups, models: tuple[str, ...], cards: dict[int, float]
     ) -> dict[str, Any]:
-        """The fields of a Period that come from its rows."""
-        state, summaries = self._states.get(start) or PeriodState(start), groups[Group(start)]
+        """Return the fields of a Period that come from its rows."""
+        state, summaries = self.states.get(start) or PeriodState(start), groups[Group(start)]
         figures: dict[str, Any] = {"snapshot": summaries.champion.snapshot, "rows": state.rows}
         figures["models"] = summaries.parts(models)
-        if self._settings.top_k:
+        if self.settings.top_k:
             figures["precision_at_k"] = self._precision(start, groups)
         if self.has_cards and not self.lost_cards:
             figures["card_precision_at_k"] = cards.get(start, state.card_precision_at_k)
         return figures
 
-    def _edges(self, low: int, high: int) -> Times:
+    def edges(self, low: int, high: int) -> Times:
         assert self.span
-        return period_edges(self.span, as_zone(self._settings.timezone), low, high)
-
-    def _is_partial(self, start: int, end: int) -> bool:
-        """Whether the rows begin well after a period's start, or stop well before its end."""
-        assert self.span
-        first, last = self._extent
-        if first <= start and end <= last:
-            return False
-        if not self.span.timed:
-            return last + 1 < end
-        moments = (as_datetime(place, self._settings.timezone) for place in self._extent)
-        are_dates = self.span.length >= DAY and all(it.time() == time() for it in moments)
-        return max(first - start, end - last - DAY * are_dates) > _PARTIAL * (end - start)
+        return period_edges(self.span, as_zone(self.settings.timezone), low, high)
 
     def _open(self) -> list[int]:
-        """The starts of the periods that are not sealed, in order."""
-        return sorted(start for start, state in self._states.items() if not state.is_sealed)
+        """Return the starts of the periods that are not sealed, in order."""
+        return sorted(start for start, state in self.states.items() if not state.is_sealed)
 
     def _is_due(self, state: PeriodState, label_clock: int) -> bool:
-        maturity = self._settings.maturity
+        maturity = self.settings.maturity
         return maturity is not None and self._end_time(state) + maturity <= label_clock
 
     def _end_time(self, state: PeriodState) -> int:
         return state.end if self.span and self.span.timed else state.newest_time + 1
 
     def _stretch(self, places: tuple[int, ...], timed: bool, groups: Groups) -> None:
-        ends = (*self._extent, *places)
-        self._extent = (min(ends), max(ends)) if ends else ()
-        if self._settings.every == AUTO:
+        ends = (*self.extent, *places)
+        self.extent = (min(ends), max(ends)) if ends else ()
+        if self.settings.every == AUTO:
             span = automatic_span(max(ends, default=0) - min(ends, default=0), timed)
             if span != self.span:
-                self.span, shorter, self._states = span, self._states, {}
+                self.span, shorter, self.states = span, self.states, {}
                 self._absorb(shorter, groups, groups)
 
     def _absorb(
@@ -541,31 +469,31 @@ class Periods:
         if not states:
             return
         moving = {start: source.pop_period(start) for start in sorted(states)}
-        edges = self._edges(min(states) + shift, max(states) + shift)
+        edges = self.edges(min(states) + shift, max(states) + shift)
         for old_start, summaries in moving.items():
             index = int(edges.searchsorted(old_start + shift, "right")) - 1
             (start, end), theirs = edges[index : index + 2].tolist(), states[old_start]
-            ours = self._states.get(start)
+            ours = self.states.get(start)
             if ours and ours.is_mature != theirs.is_mature:
                 groups.absorb(summaries if ours.is_mature else groups.of_period(start), MATURE)
-            self._states[start] = ours.merged(theirs) if ours else replace(theirs, end=end)
+            self.states[start] = ours.merged(theirs) if ours else replace(theirs, end=end)
             groups.absorb(summaries, start)
 
     def _seal(self, horizon: int, groups: Groups) -> None:
         """Seal in order. A provisional period gets one more maturity to join the mature exactly."""
         closed = []
         for start in self._open():
-            state = self._states[start]
-            grace = 0 if state.is_mature else self._settings.maturity or 0
-            filling = self.span and not self.span.timed and state.end > self._extent[1] + 1
+            state = self.states[start]
+            grace = 0 if state.is_mature else self.settings.maturity or 0
+            filling = self.span and not self.span.timed and state.end > self.extent[1] + 1
             if filling or self._end_time(state) + grace > horizon:
                 break
             closed.append(start)
         card_precision, self._caught = self._card_precision(closed)
         for start in closed:
             self._precision(start, groups)
-            self._states[start] = replace(
-                self._states[start],
+            self.states[start] = replace(
+                self.states[start],
                 is_sealed=True,
                 cards=NO_CARDS,
                 card_precision_at_k=card_precision.get(start, math.nan),
@@ -574,20 +502,20 @@ class Periods:
             self.may_retire = True
 
     def _precision(self, start: int, groups: Groups) -> float:
-        """A period's precision at k, which is kept until its rows change."""
-        state, k = self._states.get(start), self._settings.top_k
+        """Return a period's precision at k, which is kept until its rows change."""
+        state, k = self.states.get(start), self.settings.top_k
         if state is None or k is None:
             return math.nan
         if (precision := state.precision_at_k) is None:
             precision = precision_at(groups[Group(start)].champion.bins(), k)
-            self._states[start] = replace(state, precision_at_k=precision)
+            self.states[start] = replace(state, precision_at_k=precision)
         return precision
 
     def _card_precision(self, starts: list[int]) -> tuple[dict[int, float], CardCodes]:
-        """The card precision of the first open periods, and all the cards caught by their end."""
-        caught, k, precision = self._caught, self._settings.top_k, {}
+        """Return the card precision of the oldest open periods, and the cards caught by then."""
+        caught, k, precision = self._caught, self.settings.top_k, {}
         if k and self.has_cards:
             for start in starts:
-                precision[start], more = self._states[start].cards.precision_at(k, caught)
+                precision[start], more = self.states[start].cards.precision_at(k, caught)
                 caught = with_caught(caught, more)
         return precision, caught

@@ -43,7 +43,7 @@ class RecentCounts:
             self._add(day, counts)
 
     def newest(self) -> Counter[str]:
-        """The sums of the newest seven days, or of as many more as it takes to have 200 rows."""
+        """Return the sums of the newest seven days, or of as many more as hold 200 rows."""
         sums: Counter[str] = Counter()
         for taken, day in enumerate(sorted(self._days, reverse=True)):
             if taken >= _FEWEST_DAYS and sums["read"] >= _ENOUGH_ROWS:

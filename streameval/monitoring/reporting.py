@@ -18,6 +18,7 @@ from streameval.metrics.numeric import Mask
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.groups import MATURE, Group
 from streameval.monitoring.health import health_of
+from streameval.monitoring.period_results import period_results
 from streameval.monitoring.report import Report, ReportSettings, Segments, notes_on
 from streameval.monitoring.settings import AUTO
 from streameval.monitoring.terms import terms_of
@@ -56,7 +57,7 @@ def report_of(engine: Engine, since: int | None = None, every: Span | None = Non
         if engine.window
         else None,
         trace=tuple(engine.trace.points) if engine.trace else (),
-        periods=periods.results(listed, engine.clock.time, groups, names, nowcaster)
+        periods=period_results(periods, listed, engine.clock.time, groups, names, nowcaster)
         if periods
         else (),
         segments=segments.segments if segments else {},

@@ -6,6 +6,7 @@ from streameval.errors import InputError
 from streameval.evaluation.times import microseconds
 from streameval.monitoring.breakdown import Breakdown
 from streameval.monitoring.period_edges import MAX_PERIODS
+from streameval.monitoring.period_results import period_results
 from streameval.monitoring.report import Period, Report
 from streameval.sketch.packed import FIRST_TIME, LAST_TIME
 
@@ -59,7 +60,9 @@ class Timeline:
 
     def _earlier(self, low: int, high: int) -> tuple[Period, ...]:
         assert self._periods
-        return self._periods.results((low, high), self._label_clock, self._groups, self._models)
+        return period_results(
+            self._periods, (low, high), self._label_clock, self._groups, self._models
+        )
 
 
 def _noted(report: Report, which: str) -> Report:

@@ -19,7 +19,10 @@ CardCodes = NDArray[np.int64]
 
 
 def precision_at(bins: Bins, k: int) -> float:
-    """The positives among the k highest rows, over k. A tie at the cut gives its expected share."""
+    """Return the positives among the k highest rows, over k.
+
+    A tie at the cut gives its expected share.
+    """
     positives = bins.pos_rows[:k]
     rows = positives + bins.neg_rows[:k]
     taken = np.clip(k - (rows.cumsum() - rows), 0, rows)
@@ -40,7 +43,10 @@ class Cards:
         self._order: NDArray[np.intp] = np.empty(0, np.intp)  # some of the highest, highest first
 
     def plus(self, rows: Rows) -> "Cards":
-        """A row is taken back only to return with another label, so a highest score never falls."""
+        """Return the cards with these rows counted.
+
+        A row is taken back only to return with another label, so a highest score never falls.
+        """
         if rows.entity is None:
             return self
         kept = (rows.entity >= 0) & (rows.label >= 0)
@@ -50,7 +56,7 @@ class Cards:
         return self._with(other._cards, other._scores, other._positives)
 
     def precision_at(self, k: int, caught: CardCodes) -> tuple[float, CardCodes]:
-        """The precision among cards not in `caught`, which is sorted, and those caught now.
+        """Return the precision among cards not in `caught`, which is sorted, and those caught now.
 
         A card tied at the cut counts by its expected share, and is not taken to be caught.
         """
@@ -72,7 +78,7 @@ class Cards:
         return hits / k, self._cards[top[positive & (above | (tied & (share == 1)))]]
 
     def _highest(self, depth: int) -> NDArray[np.intp]:
-        """At least so many of the highest cards, with no tie cut in two."""
+        """Return at least so many of the highest cards, with no tie cut in two."""
         depth = min(depth, len(self._cards))
         if len(self._order) < depth:
             top = np.flatnonzero(self._scores >= np.partition(self._scores, -depth)[-depth])

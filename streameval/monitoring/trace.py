@@ -66,11 +66,11 @@ class Trace:
     def reprice(self, prices: Cost) -> None:
         self.points = [
             replace(
-                it,
-                overall=it.overall.repriced(prices),
-                window=it.window and it.window.repriced(prices),
+                point,
+                overall=point.overall.repriced(prices),
+                window=point.window and point.window.repriced(prices),
             )
-            for it in self.points
+            for point in self.points
         ]
 
     @property

@@ -8,6 +8,7 @@
     saving.py    the sections of a file, and the way from an object to a file's bytes and back
     codec.py     plain data as bytes, under a version and a checksum
     pieces.py    the parts of a monitor that a checkpoint writes only when they have changed
+    ledger_records.py    the layout of the rows on hold, which a store writes byte for byte
 
 No class's name appears in a file, and an attribute may be renamed without changing its stored name.
 Files of earlier formats are read by `streameval.migration`.

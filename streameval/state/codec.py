@@ -31,7 +31,7 @@ StrPath = str | os.PathLike[str]
 
 
 def encode(contents: Any, version: int) -> bytes:
-    """A whole file, from dicts, lists, numbers, text, bytes and numeric arrays."""
+    """Return a file's bytes for dicts, lists, numbers, text, bytes and numeric arrays."""
     chunks: list[bytes] = []
     tree = _pack(contents, chunks)
     text = json.dumps({"sizes": [len(chunk) for chunk in chunks], "tree": tree}, allow_nan=False)
@@ -40,7 +40,7 @@ def encode(contents: Any, version: int) -> bytes:
 
 
 def check(data: bytes, source: str, newest: int) -> int:
-    """A file's format version, once it is known to be whole and no later than `newest`."""
+    """Return a file's format version, once it is known to be whole and no later than `newest`."""
     if not MAGIC.startswith(data[: len(MAGIC)]):
         raise InputError(f"{source} is not a saved streameval state; make one with save or --save")
     if len(data) < _START:
@@ -66,7 +66,7 @@ def version_of(data: bytes) -> int:
 
 
 def decode(data: bytes) -> Any:
-    """The contents of a file that has passed `check`."""
+    """Return the contents of a file that has passed `check`."""
     offset = data.index(b"\n", _START) + 1
     head = json.loads(data[_START:offset])
     chunks = []
@@ -77,7 +77,10 @@ def decode(data: bytes) -> Any:
 
 
 def _pack(value: Any, chunks: list[bytes]) -> Any:
-    """A value as JSON. Each JSON object has one key, its kind, so users' keys cannot clash."""
+    """Return a value as JSON.
+
+    Each JSON object has one key, its kind, so users' keys cannot clash.
+    """
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):

@@ -79,7 +79,7 @@ class Database:
                 )
 
     def commit(self) -> Seal | None:
-        """Gives the new seal, or None if there was nothing to commit."""
+        """Commit, and return the new seal, or None if there was nothing to commit."""
         if not (self.seal and self.connection.in_transaction):
             return None
         self._reseal(self.seal._replace(commits=self.seal.commits + 1))
@@ -117,7 +117,10 @@ Write = Callable[[Database], None]  # some changes, for any thread to make
 
 
 def read_only(path: Path) -> sqlite3.Connection:
-    """A connection that changes nothing: not even a damaged -wal file, as closing another would."""
+    """Return a connection that changes nothing.
+
+    Closing an ordinary one would rewrite a damaged -wal file.
+    """
     address = f"{path.resolve().as_uri()}?mode=ro"
     return sqlite3.connect(address, uri=True, check_same_thread=False)
 
@@ -186,12 +189,15 @@ def _crc(*values: Any) -> int:
 
 
 def _tables(connection: sqlite3.Connection) -> list[tuple[str, list[str]]]:
-    """The tables that the seal covers, each with its columns. Other names are not ours."""
+    """Return the tables that the seal covers, each with its columns. Other names are not ours."""
     query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN (?, ?)"
     return [
         (
             name,
-            [it for (it,) in connection.execute("SELECT name FROM pragma_table_info(?)", [name])],
+            [
+                column
+                for (column,) in connection.execute("SELECT name FROM pragma_table_info(?)", [name])
+            ],
         )
         for (name,) in connection.execute(query, ("seal", "sqlite_sequence")).fetchall()
         if name.isidentifier()
@@ -199,6 +205,9 @@ def _tables(connection: sqlite3.Connection) -> list[tuple[str, list[str]]]:
 
 
 def _counting(sign: int, table: str, columns: list[str]) -> str:
-    """A trigger's statement that counts the new row, or with a sign of -1 takes the old back."""
+    """Return a trigger's statement that counts the new row, or takes the old one back.
+
+    A sign of -1 takes it back.
+    """
     values = ", ".join(f'{"NEW" if sign > 0 else "OLD"}."{name}"' for name in columns)
     return f"SELECT count_row({sign}, '{table}', {values});"

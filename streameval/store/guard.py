@@ -155,7 +155,10 @@ class TimeGuard:
         return is_few and not stays and gap > pace
 
     def _are_few(self, times: Times, beyond: Mask, gap: int, stream: Stream) -> bool:
-        """A long stream needs more witnesses than a short one: the square root of its rows."""
+        """Return whether too few rows lie beyond a gap in time to show that it is real.
+
+        A long stream needs more such witnesses than a short one: the square root of its rows.
+        """
         needed = min(math.isqrt(stream.rows + len(times)) - 1, _MOST_WITNESSES)
         if gap > self.limits.long_pause:
             needed = max(needed, 2, 0 if self._in_order else int(_LEAST_SHARE * len(times)))

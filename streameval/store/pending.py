@@ -127,7 +127,11 @@ class DiskTable:
                 yield Ids(keyed["high"].copy(), keyed["low"].copy()), keyed["record"]
 
     def convert(self, layout: Layout, change: Callable[[Records], Records]) -> None:
-        """The next checkpoint rewrites the chunks on disk. Read nothing between it and `thaw`."""
+        """Change every record to another layout.
+
+        The next checkpoint rewrites the chunks on disk, and nothing may be read between that and
+        `thaw`.
+        """
         assert not self._frozen
         self._layout = change(np.empty(0, layout)).dtype
         old_keyed, new_keyed = _keyed(layout), _keyed(self._layout)
@@ -139,13 +143,13 @@ class DiskTable:
             return new.tobytes()
 
         self._recent.convert(layout, change)
-        for number, it in self._changed.items():
-            self._changed[number] = it._replace(records=converted(it.records))
+        for number, chunk in self._changed.items():
+            self._changed[number] = chunk._replace(records=converted(chunk.records))
         earlier, self._found = self._convert, None
         self._convert = (lambda chunk: converted(earlier(chunk))) if earlier else converted
 
     def freeze(self) -> Write:
-        """Gives the work of writing every change so far, which any thread may do."""
+        """Return the work of writing every change so far, which any thread may do."""
         assert not self._frozen
         write_index = self.index.add(*self._chunk_recent()) if len(self._recent) else None
         self._frozen, self._changed = self._changed, {}
@@ -154,7 +158,9 @@ class DiskTable:
     def thaw(self) -> None:
         """Let go of what was frozen, now that it has been committed."""
         self._frozen, self._expired, self._convert = {}, NO_TIME, None
-        self._by_age = sorted((it.oldest, n) for n, it in self._changed.items() if it.records)
+        self._by_age = sorted(
+            (chunk.oldest, number) for number, chunk in self._changed.items() if chunk.records
+        )
         self.index.thaw()
 
     def _chunk_recent(self) -> tuple[Hashes, Hashes]:
@@ -188,7 +194,7 @@ class DiskTable:
                 f"UPDATE {self._name} SET records = converted(records) WHERE chunk = ?",
                 database.execute(f"SELECT chunk FROM {self._name}").fetchall(),
             )
-        gone = ([number] for number, it in chunks.items() if not it.records)
+        gone = ([number] for number, chunk in chunks.items() if not chunk.records)
         database.executemany(f"DELETE FROM {self._name} WHERE chunk = ?", gone)
         kept = (
             (number, oldest, _signed(records))
@@ -205,7 +211,7 @@ class DiskTable:
             yield self._read(ordered[start : start + _CHUNKS_AT_ONCE], layout)
 
     def _locate(self, ids: Ids) -> "tuple[_Chunks, Index, Index]":
-        """The chunks of these ids. As a rule they are the ones that `find` has just read."""
+        """Return the chunks of these ids. As a rule they are the ones that `find` has just read."""
         assert self._layout is not None
         chunks, self._found = self._found, None
         if chunks is None or not chunks.covers(ids):
@@ -218,8 +224,10 @@ class DiskTable:
             "WHERE chunk IN (SELECT value FROM json_each(?))"
         )
         held = {number: self._changed.get(number) or self._frozen.get(number) for number in numbers}
-        rows = [(number, it.records) for number, it in held.items() if it and it.records]
-        if others := [number for number, it in held.items() if not it]:
+        rows = [
+            (number, chunk.records) for number, chunk in held.items() if chunk and chunk.records
+        ]
+        if others := [number for number, chunk in held.items() if not chunk]:
             stored, convert = self._database.execute(query, (json.dumps(others),)), self._convert
             rows += [(number, convert(chunk)) for number, chunk in stored] if convert else stored
         return _Chunks(rows, layout)
@@ -276,7 +284,7 @@ class _Chunks:
         return bool(np.isin(ids.high, self._sought).all())
 
     def locate(self, ids: Ids) -> tuple[Index, Index]:
-        """Each match, as its row among the ids and its place here."""
+        """Return each match, as its row among the ids and its place here."""
         self._sought = ids.high
         places = np.flatnonzero(np.isin(self.keyed["high"], ids.high))
         if not len(places):
@@ -320,7 +328,7 @@ class ChunkIndex:
             _remember(self._filter, self._read(self._database, first)[0], self._shift)
 
     def chunks(self, high: Hashes) -> list[int]:
-        """The chunks that may hold these fingerprints."""
+        """Return the chunks that may hold these fingerprints."""
         if not self._turn:
             return []
         if self._buckets_read > _FILTER_COST and not len(self._filter):
@@ -385,7 +393,7 @@ class ChunkIndex:
             self._filter[start : start + len(words)] = words
 
     def _read(self, database: sqlite3.Connection, first: int) -> tuple[Hashes, Hashes]:
-        """The keys and chunks of some buckets, in order of bucket."""
+        """Return the keys and chunks of some buckets, in order of bucket."""
         rows = database.execute(
             f"SELECT place, entries FROM {self._name} WHERE place >= ? AND place < ? ORDER BY 1",
             (first * _FRAGMENTS, (first + _AT_ONCE) * _FRAGMENTS),
@@ -434,7 +442,7 @@ def _remember(words: Hashes, keys: Hashes, shift: int, start: int = 0) -> None:
 
 
 def _bits(keys: Hashes) -> Hashes:
-    """The four bits that stand for each key in its word of the filter."""
+    """Return the four bits that stand for each key in its word of the filter."""
     mixed, bits = scramble(keys.copy()), np.zeros(len(keys), np.uint64)
     for shift in (0, 6, 12, 18):
         bits |= np.uint64(1) << (mixed >> shift & 63)

@@ -61,7 +61,7 @@ CREATE TABLE IF NOT EXISTS pieces (name, part, state, PRIMARY KEY (name, part));
 """ + "".join(
     f"""
 -- The rows on hold, in chunks. A record is the two halves of its id's hash, and then a
--- `held_prediction` or a WAITING_LABEL of monitoring/ledger_records.py. `oldest` is the least time.
+-- `held_prediction` or a WAITING_LABEL of state/ledger_records.py. `oldest` is the least time.
 -- Since format 3, `records` and `entries` end with their CRC-32.
 CREATE TABLE IF NOT EXISTS {name} (chunk INTEGER PRIMARY KEY, oldest INTEGER, records);
 CREATE INDEX IF NOT EXISTS {name}_by_age ON {name} (oldest);

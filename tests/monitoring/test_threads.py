@@ -137,7 +137,7 @@ def test_every_call_may_meet_every_other(tmp_path):
 @pytest.mark.parametrize(
     ("method", "call"),
     [
-        ("report", se.Monitor.report),
+        ("row_counts", se.Monitor.report),
         ("explainer", se.Monitor.mistakes),
         ("to_state", pickle.dumps),
     ],
@@ -152,7 +152,7 @@ def test_single_rows_are_taken_while_a_read_is_worked_out(monkeypatch, method, c
 
 def test_a_bad_row_during_a_report_is_refused_by_its_own_call(monkeypatch):
     monitor = monitor_of(range(100))
-    with paused_in(monkeypatch, Engine, "report", monitor.report) as report:
+    with paused_in(monkeypatch, Engine, "row_counts", monitor.report) as report:
         bad = started(partial(monitor.add_prediction, "high", id="bad", time=0))
         together(partial(add_singly, monitor, range(100, 200)))
         batch = started(partial(add_in_batches, monitor, range(200, 300)))
@@ -168,7 +168,7 @@ def test_a_bad_row_during_a_report_is_refused_by_its_own_call(monkeypatch):
 def test_rows_wait_for_the_report_once_too_many_have_gathered(monkeypatch):
     monkeypatch.setattr("streameval.monitoring.monitor.MOST_DURING_READ", 50)
     monitor = monitor_of(range(100))
-    with paused_in(monkeypatch, Engine, "report", monitor.report):
+    with paused_in(monkeypatch, Engine, "row_counts", monitor.report):
         adder = started(partial(add_singly, monitor, range(100, 200)))
         with pytest.raises(TimeoutError):
             adder.result(0.2)
@@ -182,7 +182,7 @@ def test_a_thread_that_reports_without_pause_lets_a_waiting_batch_in(monkeypatch
     def report_twice():
         return [monitor.report().rows.read for _ in range(2)]
 
-    with paused_in(monkeypatch, Engine, "report", report_twice) as counts:
+    with paused_in(monkeypatch, Engine, "row_counts", report_twice) as counts:
         batch = started(partial(monitor.add_predictions, [0.5], id=[100], time=[100]))
         with pytest.raises(TimeoutError):
             batch.result(0.2)

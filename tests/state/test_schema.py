@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 import streameval as se
 import streameval.spark.partial
-from streameval.monitoring.ledger_records import WAITING_LABEL, held_prediction
 from streameval.state import Field, codec, dumps, from_state, read, saved, schema_of, to_state
+from streameval.state.ledger_records import WAITING_LABEL, held_prediction
 from streameval.state.saving import FILE
 from streameval.state.schema import FORMAT, Default, MapOf, Maybe, conform
 from streameval.store.schema import FACTS

@@ -5,10 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from streameval.monitoring.ledger_table import LedgerTable, MemoryTable
-from streameval.state import Form, State
-from streameval.state.schema import U8, Default, Maybe
-
 
 @cache
 def held_prediction(models: int, dimensions: int) -> np.dtype[np.void]:
@@ -34,18 +30,3 @@ def held_prediction(models: int, dimensions: int) -> np.dtype[np.void]:
 
 # A label that waits for its prediction, since `time`.
 WAITING_LABEL = np.dtype([("time", "<i8"), ("label_time", "<i8"), ("label", "i1")])
-
-
-def saved_table(layout: np.dtype[np.void], optional: tuple[str, ...] = ()) -> Form:
-    """Return the form of a table of such records, which may lack the `optional` columns.
-
-    It is saved as runs of columns, sorted by the id's hash. A column of one value is every row's.
-    A table that lives in a store is left out, and comes back empty.
-    """
-    columns: State = {name: layout[name].base.newbyteorder("=") for name in layout.names or ()}
-    columns |= {name: Default(Maybe(columns[name]), None) for name in optional}
-
-    def runs_of(table: LedgerTable) -> list[State]:
-        return table.to_state() if isinstance(table, MemoryTable) else []
-
-    return Form([{"high": U8, "low": U8, **columns}], runs_of, MemoryTable.from_state)
