@@ -8,8 +8,8 @@ from typing import Any
 from streameval.evaluation.times import DAY, NO_TIME, as_datetime, as_zone
 from streameval.monitoring.groups import Group, Groups
 from streameval.monitoring.periods import Periods
-from streameval.monitoring.report import Part, Period
 from streameval.nowcast import Measured, Nowcast, Nowcaster
+from streameval.report.parts import Part, Period
 
 MOST_NOWCASTS = 150
 

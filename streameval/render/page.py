@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 
 from streameval import __version__
 from streameval.explain import Explanation
-from streameval.monitoring.report import Report
 from streameval.render import (
     advice,
     breakdowns,
@@ -34,6 +33,7 @@ from streameval.render import (
 from streameval.render.panel import Panel
 from streameval.render.slider import Slider
 from streameval.render.style import Chart
+from streameval.report.report import Report
 
 if TYPE_CHECKING:
     from jinja2 import Environment, Template
@@ -98,8 +98,8 @@ def plotly_source() -> str:
 def _frame(
     body: Body | None, scripts: list[str], panel: Panel | None = None, *, is_live: bool = False
 ) -> str:
-    # The browser runs only these scripts and reaches no other host, whatever the data holds.
     """Return the whole page around a body, with its content security policy."""
+    # The browser runs only these scripts and reaches no other host, whatever the data holds.
     digests = (
         base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts
     )
