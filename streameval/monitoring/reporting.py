@@ -25,6 +25,7 @@ from streameval.monitoring.engine import Engine
 from streameval.monitoring.groups import MATURE, Group
 from streameval.monitoring.health import health_of, health_of_totals
 from streameval.monitoring.notes import notes_on, notes_on_losses
+from streameval.monitoring.period_results import period_results
 from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.monitoring.terms import terms_of
 from streameval.monitoring.verdict import Verdict
@@ -111,7 +112,7 @@ def _results(
         if engine.window
         else None,
         trace=tuple(engine.trace.points) if engine.trace else (),
-        periods=periods.results(listed, engine.clock.time, groups, names, nowcaster)
+        periods=period_results(periods, listed, engine.clock.time, groups, names, nowcaster)
         if periods
         else (),
         segments=segments.segments if segments else {},

@@ -6,6 +6,7 @@ from streameval.errors import InputError
 from streameval.evaluation.times import microseconds
 from streameval.monitoring.breakdown import Breakdown
 from streameval.monitoring.period_edges import MAX_PERIODS
+from streameval.monitoring.period_results import period_results
 from streameval.report.parts import Period
 from streameval.report.report import Report
 from streameval.report.sentences import note
@@ -61,7 +62,9 @@ class Timeline:
     def _earlier(self, low: int, high: int) -> tuple[Period, ...]:
         """Return the periods in [low, high), which are older than those that a report lists."""
         assert self._periods
-        return self._periods.results((low, high), self._label_clock, self._groups, self._models)
+        return period_results(
+            self._periods, (low, high), self._label_clock, self._groups, self._models
+        )
 
 
 def _listing(report: Report, periods: tuple[Period, ...], kind: str | None) -> Report:
