@@ -6,13 +6,14 @@ leaves out are filled in by `guess`.
 
 import codecs
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 from streameval.errors import InputError, InputTypeError, OptionError, keyword, show
 from streameval.monitoring.dimensions import UNNAMED, VERSION, Name, split_bands
 from streameval.settings.given import Given, resets_in
-from streameval.settings.parsers import several as several
+from streameval.settings.parsers import several
+from streameval.state import State, from_state, saved, saved_as
 
 NUMBER_FIELDS = ("score", "amount", "weight")
 TIME_FIELDS = ("time", "label_time")
@@ -165,6 +166,11 @@ def _decider(decision: str, scores: Sequence[str]) -> tuple[int, str]:
     return 0, decision
 
 
+# In Python a label may be any value, and a time zone a ZoneInfo. Both are saved as text.
+_SAVED_WORDS = saved_as(tuple[str, ...], lambda words: several(list(map(str, words))), tuple)
+
+
+@saved(positive=_SAVED_WORDS, negative=_SAVED_WORDS, timezone=saved_as(str, str, str))
 @dataclass(frozen=True, kw_only=True)
 class Spelling:
     """What the user has said about how the input is written. The rest is recognised."""
@@ -208,11 +214,7 @@ class Spelling:
             values[name] = several([*getattr(self, name), *several(given.get(name))])
         return replace(self, **values)
 
-    def to_state(self) -> dict[str, Any]:
-        words = {name: list(several(list(map(str, getattr(self, name))))) for name in _CLASSES}
-        return asdict(self) | words | {"timezone": str(self.timezone)}
 
-    @classmethod
-    def from_state(cls, state: Given | None, timezone: str) -> Self:
-        """Return a stored spelling, in the time zone of the monitor that it was stored with."""
-        return cls().updated({**(state or {}), "timezone": timezone})
+def stored_spelling(state: State | None, timezone: str) -> Spelling:
+    """Return a stored spelling, if there is one, in the time zone of its monitor."""
+    return replace(from_state(Spelling, state) if state else Spelling(), timezone=timezone)

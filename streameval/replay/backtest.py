@@ -24,7 +24,6 @@ from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.intake import COLUMNS, Labels, Predictions, read_labels, read_predictions
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.settings import AUTO
-from streameval.readers.fields import several
 from streameval.readers.names import name_key, usual
 from streameval.replay.decisions import ALLOW, OVER_CAPACITY, Decisions, decide
 from streameval.replay.health import once_each, threshold_findings
@@ -35,6 +34,7 @@ from streameval.report.report import Finding, Report
 from streameval.report.results import Results, RowCounts
 from streameval.report.sentences import Note, note
 from streameval.settings.given import Given
+from streameval.settings.parsers import several
 from streameval.settings.table import OPTIONS
 
 _FEWEST_ROWS = 20  # with fewer, every score may well lie on one side of a sound threshold

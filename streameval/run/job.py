@@ -29,7 +29,7 @@ from streameval.monitoring.health import MOST_SKIPPED
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
-from streameval.readers.fields import Fields, Spelling
+from streameval.readers.fields import Fields, Spelling, stored_spelling
 from streameval.readers.history import History, label_words
 from streameval.readers.text import plain
 from streameval.report.report import Report
@@ -99,12 +99,12 @@ class DailyJob(ExitStack):
         if self.is_new:
             today = Spelling().updated(self._given)
         else:
-            stored = Spelling.from_state(self._spelling, self._control.settings.timezone)
+            stored = stored_spelling(self._spelling, self._control.settings.timezone)
             today = stored.updated(self._given)
             self._check(_fixed_part(stored), _fixed_part(today))
             for history in (self.predictions, self.labels):
                 label_words(history.label_words, today)
-        self._spelling = today.to_state()
+        self._spelling = to_state(today)
         return today
 
     def check_columns(self, named: Fields, *, has_labels: bool) -> None:

@@ -65,7 +65,7 @@ class ServiceSettings:
             "settings": to_state(self.counting),
             "models": list(self.reader.models),
             "fields": to_state(self.reader.fields),
-            "spelling": self.reader.spelling.to_state(),
+            "spelling": to_state(self.reader.spelling),
             "layout": self.reader.layout(),
         }
 

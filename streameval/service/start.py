@@ -9,7 +9,7 @@ from streameval.monitoring.control import empty_monitor
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.settings import MonitorSettings
 from streameval.readers.convert import Converter
-from streameval.readers.fields import Fields, Spelling
+from streameval.readers.fields import Fields, Spelling, stored_spelling
 from streameval.run.times import with_times_read
 from streameval.service.ingest import RecordReader
 from streameval.service.store import stored_fields
@@ -24,7 +24,7 @@ def monitor_and_reader(
     """Return an empty monitor and a reader. `facts` are what a folder has kept of its settings."""
     if facts and facts["settings"]:
         stored = from_state(MonitorSettings, facts["settings"])
-        spelling = Spelling.from_state(facts["spelling"], stored.timezone)
+        spelling = stored_spelling(facts["spelling"], stored.timezone)
         spelling = replace(spelling, id_format=facts["layout"].get("id_format") or "text")
         spelling, named = spelling.updated(given), stored_fields(facts).updated(given)
         settings = stored.updated(with_times_read(given, spelling))

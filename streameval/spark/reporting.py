@@ -14,7 +14,7 @@ from streameval.spark.job import Job
 
 def judging_settings(job: Job, drift: bool | DriftDetector, reference: Any) -> MonitorSettings:
     """Return the job's settings with those of the alarms, or refuse them if they are bad."""
-    return MonitorControl(Monitor(drift=drift, reference=reference, **job.settings)).settings
+    return MonitorSettings.of(job.settings | {"drift": drift, "reference": reference})
 
 
 def report_of(job: Job, monitor: Monitor, settings: MonitorSettings, since: Any) -> Report:
