@@ -36,7 +36,7 @@ _FIRST_FREEDOM = 3.0  # of the belief that the shortest windows vary only by sam
 _HIDDEN_DISPERSION = 0.3  # what windows that vary only by sampling may yet hide
 _OWN_SHARE = 0.2  # of a window's variance that is its own, and not the reference's
 _RARE_BURSTS, _MOST_RARE = 0.5, 2.0  # added to a dispersion for bursts yet unseen: a share, at most
-_MOST_LED_UP = 16.0  # a squared residual, so that one outage does not excuse the next
+_MOST_LED_UP = 16.0  # times the usual squared residual, so one outage does not excuse the next
 _MOST_UNEVEN = 0.15  # how far a window's mean age may be from its middle, as a share of its length
 _LEAST_LABELLED = 0.8  # of the usual share of rows with a label, where labels have no times
 _PLAIN_EVIDENCE = 9.0  # at which two references are compared for their sharpness
@@ -235,7 +235,7 @@ def _against(series: Series, level: _Level, use: Use, prior: tuple[Floats, Float
                 value[new] - value[old], (pooled + rounding)[new], size[new], size[old]
             )
             pearson[new] = np.where(novelty[old] > 0, between, np.nan)
-    pearson = np.minimum(pearson, np.where(use.led_up, _MOST_LED_UP, np.inf)[..., None])
+    pearson = np.minimum(pearson, np.where(use.led_up[..., None], _MOST_LED_UP * prior[0], np.inf))
     return Comparison(usual, gap, error, *_dispersion(series, pearson, novelty, prior))
 
 
@@ -267,4 +267,9 @@ def _dispersion(
         freedom[at] = count + np.minimum(shorter_freedom, known)
     # Residuals with heavy tails are judged by the t distribution that has their kurtosis.
     excess = np.nan_to_num(sums[2] * sums[0] / sums[1] ** 2) - 3
+    # Long windows are too few to show theirs. Where rows come in bursts, a window has at least the
+    # kurtosis of a sum of shorter ones.
+    steps = lengths[:, None, None]
+    as_a_sum = np.maximum.accumulate(excess * steps) / steps
+    excess = np.maximum(excess, (1 - 1 / dispersion) * as_a_sum)
     return dispersion, np.minimum(freedom, 4 + 6 / excess.clip(1e-9))

@@ -49,7 +49,8 @@ class Kind(ABC):
     is_harm: bool  # if so, only a rise counts, and an alarm lasts until it recovers or is accepted
     min_change: float  # the default, in the terms of `change`
     unreachable_change = math.inf  # a min_change from this up is refused
-    # An alarm needs so many times smaller a chance. That pays for trying both ways, and figures.
+    # An alarm needs so many times smaller a chance. That pays for trying both ways and several
+    # figures, and for the skew of amounts.
     strictness = 1.0
     needs_labels = True
     needs_cost = False
@@ -164,6 +165,7 @@ class MeanCost(Kind):
     name = "cost"
     is_harm = True
     needs_cost = True
+    strictness = 12.0
     min_change = 0.25
     measure, unit = "the cost per row", "money"
 
@@ -210,7 +212,7 @@ class Prevalence(Kind):
     name = "prevalence"
     is_harm = False
     per_model = False
-    strictness = 16.0
+    strictness = 6.0
     min_change = 0.5
     measure, unit = "the share of positives", "share"
 

@@ -51,7 +51,7 @@ _TIMED_SEGMENTS = (
     _DAYS._replace(run=10),
 )
 _UNTIMED = (
-    Scale(100, 128, 1, _FEW_LENGTHS),
+    Scale(100, 128, 1, _FEW_LENGTHS[:4]),  # longer windows need the next scale's longer memory
     *(Scale(10**power, 128, 1) for power in range(3, 6)),
     Scale(10**6, 128, 8, _LONG_LENGTHS),
 )

@@ -160,7 +160,7 @@ class Watch:
         ends = series.counts.ends
         serves = _serves(series.starts, ends, *bounds)
         led_up = np.zeros(len(ends), bool)
-        for alarm in alarms:
+        for alarm in (*alarms, *self.graver):
             led_up |= (ends > alarm.onset) & (ends <= alarm.raised) & (alarm.ended_by == "recovery")
         return Use(serves, led_up & ~serves & (series.starts >= bounds[0]))
 
