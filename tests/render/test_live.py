@@ -217,7 +217,7 @@ def test_the_title_of_a_hidden_tab_tells_of_an_alarm(tab, serve, monkeypatch):
     page = tab.go(service.address).drawn()
     assert page.title() == "Model report: score"
     report = with_alarms(service.service._monitor.report(), [alarm()], incident(alarm()))
-    monkeypatch.setattr(service.service._monitor, "report", lambda since: report)
+    monkeypatch.setattr(service.service._monitor, "report", lambda *_: report)
     service.send(rows, slice(1_400, None))
     page.evaluate("Object.defineProperty(document, 'hidden', {value: true}) && 0")
     refresh(page)

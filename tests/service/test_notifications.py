@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from streameval.migration.folder import translated_facts
 from streameval.notify import Receivers
 from streameval.service.arrivals import Arrivals
 from streameval.service.service import Service
@@ -139,7 +140,8 @@ def test_a_feed_by_the_minute_or_by_the_month_has_a_habit(pause, usual, stall):
 
 
 def test_the_gaps_of_format_2_are_a_habit():
-    arrivals = Arrivals(last=0, count=9, gaps=[[-2, 60], [-1, 60], [0, 60]])
+    stored = {"last": 0, "count": 9, "gaps": [[-2, 60], [-1, 60], [0, 60]]}
+    arrivals = Arrivals(**translated_facts({"arrivals": stored}, 2)["arrivals"])
     assert [bool(arrivals.stall(hours * 3_600)) for hours in (2, 3)] == [False, True]
 
 
