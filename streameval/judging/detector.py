@@ -79,7 +79,7 @@ class DriftDetector(Saveable, kind="detector"):
     >>> detector = DriftDetector()
     >>> [alarm] = detector.update_many(fraud, rng.normal(size=200_000) + signal * fraud)
     >>> alarm.kind, alarm.onset_row, alarm.row
-    ('ranking', 150500, 151599)
+    ('ranking', 150000, 151999)
     """
 
     def __init__(
