@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from simulations.real_streams import DAY, FIRST_MONDAY, WEEK, RealStream, roc_auc_by_day
+from simulations.shared.real_streams import DAY, FIRST_MONDAY, WEEK, RealStream, roc_auc_by_day
 
 WEEKS = 20
 END = FIRST_MONDAY + WEEKS * WEEK

@@ -40,8 +40,8 @@ def demo(
     ] = 0,
 ) -> None:
     """See it work: monitor a simulated fraud model as a new kind of fraud appears."""
-    from streameval.monitoring.context import Context
     from streameval.monitoring.control import MonitorControl
+    from streameval.monitoring.reporting.context import Context
 
     if live:
         if json:
@@ -80,7 +80,7 @@ def _live(port: int) -> None:
     from streameval.service import server
     from streameval.service.access import Access
     from streameval.service.ingest import RecordReader
-    from streameval.service.log import Log
+    from streameval.service.log import EventLog
     from streameval.service.settings import ServiceSettings
 
     server.need_extra("serve", "the live demo")
@@ -91,7 +91,7 @@ def _live(port: int) -> None:
             folder=Path(folder),
             monitor=demo_monitor(retention="120d", max_bins=2**14),
             reader=RecordReader(named, Spelling(), "negative"),
-            log=Log(write=_tell_alarm),
+            log=EventLog(write=_tell_alarm),
             notes=(note("simulated"),),
         )
         with server.serving(settings, Access(), port) as (service, address):

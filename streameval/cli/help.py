@@ -60,5 +60,5 @@ class Command(_Help, TyperCommand):
     """A command with that help page."""
 
 
-class Group(_Help, TyperGroup):
+class Program(_Help, TyperGroup):
     """The program itself, with that help page."""

@@ -13,7 +13,7 @@ from streameval.cli.backup import backup
 from streameval.cli.demo import demo
 from streameval.cli.evaluate import backtest, evaluate
 from streameval.cli.groups import WithSecrets
-from streameval.cli.help import Command, Group
+from streameval.cli.help import Command, Program
 from streameval.cli.merge import merge
 from streameval.cli.messages import say
 from streameval.cli.monitor import monitor
@@ -23,7 +23,7 @@ from streameval.errors import UserError
 BAD_INPUT, FAULT, BROKEN_PIPE = 2, 70, 141
 
 app = typer.Typer(
-    cls=Group,
+    cls=Program,
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,

@@ -32,11 +32,11 @@ def merge(
     A single state is reported as it is.
     """
     from streameval.loading import load
-    from streameval.monitoring.context import Context
     from streameval.monitoring.control import MonitorControl
-    from streameval.monitoring.ledger import StillWaiting
+    from streameval.monitoring.ledger.ledger import StillWaiting
     from streameval.monitoring.monitor import Monitor
-    from streameval.monitoring.reporting import report_of_evaluator
+    from streameval.monitoring.reporting.assembly import report_of_evaluator
+    from streameval.monitoring.reporting.context import Context
     from streameval.report.sentences import USE_STATE
     from streameval.run.times import with_times_read
 

@@ -126,7 +126,7 @@ def monitor(
     from streameval.notify import Receivers
     from streameval.service import server
     from streameval.service.access import Access
-    from streameval.service.log import Log
+    from streameval.service.log import EventLog
     from streameval.service.settings import ServiceSettings
     from streameval.service.start import monitor_and_reader
     from streameval.service.store import peek_at_facts
@@ -148,7 +148,7 @@ def monitor(
         max_queue=serving.max_queue,
         limits=Limits.parse(serving.max_ahead, serving.max_gap),
         checkpoint_every=serving.checkpoint_every,
-        log=Log([access.token, *urls, *(topics.secrets if topics else ())]),
+        log=EventLog([access.token, *urls, *(topics.secrets if topics else ())]),
         receivers=receivers,
     )
     pipe = sys.stdin is not None and not sys.stdin.isatty()

@@ -1,8 +1,8 @@
-"""The table of figures: Reading and Snapshot, the frozen figures of a stream at one moment.
+"""The table of figures: QuickFigures and Snapshot, the frozen figures of a stream at one moment.
 
 Each entry gives the attribute, the JSON key, the lines in the terminal and the page, the exported
 column and the Prometheus gauge. To add a figure, add an entry at the end of Snapshot, or after
-KW_ONLY in Reading if it is cheap enough for every point of a trace:
+KW_ONLY in QuickFigures if it is cheap enough for every point of a trace:
 
     highest_score: float = stored(
         lambda basis: float(basis.bins.high[0]) if len(basis.bins.high) else math.nan,
@@ -53,24 +53,24 @@ def _lacking(kind: str, weight: float, rows: int) -> str | None:
     return f"the {kind} have faded to nothing" if rows else f"there are no {kind}"
 
 
-def _no_rows(reading: "Reading") -> str | None:
+def _no_rows(reading: "QuickFigures") -> str | None:
     return _lacking("rows", reading.confusion.total, reading.n)
 
 
-def _no_positives(reading: "Reading") -> str | None:
+def _no_positives(reading: "QuickFigures") -> str | None:
     return _lacking("positives", reading.confusion.tp + reading.confusion.fn, reading.positives)
 
 
-def _no_negatives(reading: "Reading") -> str | None:
+def _no_negatives(reading: "QuickFigures") -> str | None:
     weight = reading.confusion.fp + reading.confusion.tn
     return _lacking("negatives", weight, reading.n - reading.positives)
 
 
-def _no_amounts(reading: "Reading") -> str | None:
+def _no_amounts(reading: "QuickFigures") -> str | None:
     return "not every row has an amount" if reading.confusion.amounts is None else None
 
 
-def _lone_row(reading: "Reading") -> str | None:
+def _lone_row(reading: "QuickFigures") -> str | None:
     fewest = min(reading.positives, reading.n - reading.positives)
     return "it needs two rows of each class" if fewest < 2 else None
 
@@ -79,7 +79,7 @@ _ONE_CLASS = (_no_positives, _no_negatives)
 
 
 @figure_table
-class Reading:
+class QuickFigures:
     """The figures that are cheap to read at any row. `n` and `positives` count rows."""
 
     FIGURES: ClassVar[dict[str, Figure]]
@@ -204,7 +204,7 @@ class Reading:
         return cls(**values, _unrecorded=tuple(absent))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Reading) and self.to_dict() == other.to_dict()
+        return isinstance(other, QuickFigures) and self.to_dict() == other.to_dict()
 
     def __hash__(self) -> int:
         return hash((self.n, self.confusion))
@@ -229,7 +229,7 @@ class Reading:
 
 
 @figure_table
-class Snapshot(Reading):
+class Snapshot(QuickFigures):
     """Every headline figure at one moment. It never changes, and holds no rows.
 
     The bounds are proved limits on what a coarsened sketch hides, and `roc_auc_interval` is the

@@ -8,7 +8,7 @@ The test is a binomial likelihood ratio. It is divided by how many times more th
 slice's counts vary (quasi-likelihood), and allows for the number of slices tried (Bonferroni).
 The best slice is taken, its rows are set aside, and the search is repeated. SliceLine (Sagadeeva
 and Boehm 2021) does the like for a fixed data set. The constants were set with
-`python -m simulations.explain --tuning`.
+`python -m simulations.accuracy.explain --tuning`.
 """
 
 import math

@@ -14,7 +14,7 @@ Say that earlier weeks had 1 - ROC-AUC at 0.05, and this one has 0.11:
 
 Dividing by a dispersion is as in Wedderburn (1974), "Quasi-likelihood functions, generalized linear
 models, and the Gauss-Newton method". The constants were set with `--tuning` seeds of
-`simulations.drift`, `simulations.health` and `simulations.verdict`.
+`simulations.accuracy.drift`, `simulations.accuracy.health` and `simulations.accuracy.verdict`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -116,7 +116,7 @@ class Series:
         return np.asarray(chosen * np.minimum(since / self.windows.lengths[:, None], 1))[..., None]
 
 
-class Comparison(NamedTuple):
+class Contrast(NamedTuple):
     """Each window against its reference, by length, check and figure.
 
     `usual` is NaN where there is no reference. `gap` is the window's value less that.
@@ -166,12 +166,12 @@ class _Level(NamedTuple):
     size: Floats
 
 
-def compare(every: Sequence[Series], uses: Sequence[Use]) -> Iterator[Comparison]:
+def compare(every: Sequence[Series], uses: Sequence[Use]) -> Iterator[Contrast]:
     """Yield the comparison of each series, given the use of its windows.
 
     The finest comes first, and lends each next one its dispersion.
     """
-    finer: tuple[Series, Comparison] | None = None
+    finer: tuple[Series, Contrast] | None = None
     for series, use in zip(every, uses, strict=True):
         prior = _prior(series, *finer) if finer else (np.ones(1), np.full(1, _FIRST_FREEDOM))
         shares = series.novelty(use.serves & series.is_comparable)
@@ -185,13 +185,13 @@ def compare(every: Sequence[Series], uses: Sequence[Use]) -> Iterator[Comparison
             weekly = _against(series, level, use, prior)
             is_sharper = weekly.bluntness < comparison.bluntness
             pairs = zip(weekly, comparison, strict=True)
-            comparison = Comparison._make(np.where(is_sharper, *pair) for pair in pairs)
+            comparison = Contrast._make(np.where(is_sharper, *pair) for pair in pairs)
         if not series.windows.lag:
             finer = series, comparison
         yield comparison
 
 
-def _prior(series: Series, finer: Series, comparison: Comparison) -> tuple[Floats, Floats]:
+def _prior(series: Series, finer: Series, comparison: Contrast) -> tuple[Floats, Floats]:
     """Return, for each check, the dispersion and the freedom of the finer scale's longest window.
 
     That is the longest that is no longer than one step here.
@@ -214,7 +214,7 @@ def _level(series: Series, shares: Floats, stride: int) -> _Level:
     return _Level(sums / total, (squares / total - (sums / total) ** 2).clip(0), total)
 
 
-def _against(series: Series, level: _Level, use: Use, prior: tuple[Floats, Floats]) -> Comparison:
+def _against(series: Series, level: _Level, use: Use, prior: tuple[Floats, Floats]) -> Contrast:
     """Compare each window with a level. How far earlier ones strayed gives the dispersion."""
     (value, variance, size), (usual, usual_spread, total) = series.readings[:3], level
     spread, gap = variance * size, value - usual
@@ -236,7 +236,7 @@ def _against(series: Series, level: _Level, use: Use, prior: tuple[Floats, Float
             )
             pearson[new] = np.where(novelty[old] > 0, between, np.nan)
     pearson = np.minimum(pearson, np.where(use.led_up[..., None], _MOST_LED_UP * prior[0], np.inf))
-    return Comparison(usual, gap, error, *_dispersion(series, pearson, novelty, prior))
+    return Contrast(usual, gap, error, *_dispersion(series, pearson, novelty, prior))
 
 
 def _pearson(gap: Floats, spread: Floats, size: Floats, other_size: Floats) -> Floats:

@@ -165,16 +165,16 @@ class Windows:
         return self.total(self.counts.rows, self.counts.rows.weight)
 
     @cached_property
-    def positives(self) -> "Totals":
+    def positives(self) -> "WeightSums":
         return self._totals(self.counts.positives)
 
     @cached_property
-    def negatives(self) -> "Totals":
+    def negatives(self) -> "WeightSums":
         return self._totals(self.counts.negatives)
 
     @cached_property
-    def scored(self) -> "Totals":
-        return Totals(*map(np.add, self.positives, self.negatives))
+    def scored(self) -> "WeightSums":
+        return WeightSums(*map(np.add, self.positives, self.negatives))
 
     @cached_property
     def entity_squares(self) -> Floats:
@@ -212,11 +212,11 @@ class Windows:
                 window += at_steps(cells, np.append(values[timely], -values[timely])).cumsum(1)
         return windows
 
-    def _totals(self, events: Events) -> "Totals":
-        return Totals(self.total(events, events.weight), self.total(events, events.squares))
+    def _totals(self, events: Events) -> "WeightSums":
+        return WeightSums(self.total(events, events.weight), self.total(events, events.squares))
 
 
-class Totals(NamedTuple):
+class WeightSums(NamedTuple):
     """The sums of some rows' weights, and of their squares."""
 
     weight: Floats

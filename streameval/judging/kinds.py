@@ -159,7 +159,7 @@ class Ranking(Kind):
         return "Look for a new kind of positive or a broken feature, and consider retraining."
 
 
-class MeanCost(Kind):
+class CostPerRow(Kind):
     """A rise in the mean cost of the scored rows."""
 
     name = "cost"
@@ -315,7 +315,7 @@ class Scores(Kind):
 
 RANKING, SCORES = Ranking(), Scores()
 _BY_NAME: dict[str, Kind] = {
-    kind.name: kind for kind in (RANKING, MeanCost(), Prevalence(), SCORES)
+    kind.name: kind for kind in (RANKING, CostPerRow(), Prevalence(), SCORES)
 }
 KINDS = list(_BY_NAME)  # the gravest first
 

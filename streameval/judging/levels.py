@@ -24,7 +24,7 @@ _STRETCHES = 14  # of a span, whose differences widen its intervals
 
 
 @dataclass(frozen=True, eq=False)
-class Figure(Record):
+class Measurement(Record):
     """A value with its 95% interval. What is not known is NaN."""
 
     value: float = math.nan
@@ -44,8 +44,8 @@ class Level(Record):
     end_time: datetime | None = None
     start_row: int = 0
     is_estimate: bool = False
-    roc_auc: Figure = Figure()
-    recall: Figure = Figure()
+    roc_auc: Measurement = Measurement()
+    recall: Measurement = Measurement()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,7 +86,7 @@ def recent_start(reading: Reading) -> int:
     return max(int(starts.max(initial=counts.starts[0])), reading.triangle.extent[0])
 
 
-def measured(counts: Counts, steps: Mask) -> tuple[Figure, Figure]:
+def measured(counts: Counts, steps: Mask) -> tuple[Measurement, Measurement]:
     """Return ROC-AUC and recall of some steps, with every label that has come.
 
     The intervals count an entity once, and are wider still if stretches of the span differ more.
@@ -97,11 +97,11 @@ def measured(counts: Counts, steps: Mask) -> tuple[Figure, Figure]:
     by_band = [counts.by_band(events, steps) for events in (positives, negatives)]
     weight, other_weight = (float(weights.sum()) for weights in by_band)
     if weight < 1e-6:
-        return Figure(), Figure()
+        return Measurement(), Measurement()
     size = np.array(weight**2 / positives.squares.sum() / rows_per_entity(counts, steps))
     stretch = (steps.cumsum() - 1)[positives.step] * min(_STRETCHES, steps.sum()) // steps.sum()
 
-    def figure(values: Floats, variance: float) -> Figure:
+    def figure(values: Floats, variance: float) -> Measurement:
         """Return the mean of a value of each positive."""
         mean = float(np.clip(positives.weight @ values / weight, 0, 1))
         strays = np.bincount(stretch, positives.weight * (values - mean)) / weight
@@ -110,7 +110,7 @@ def measured(counts: Counts, steps: Mask) -> tuple[Figure, Figure]:
     caught = positives.weight @ positives.flagged / weight
     recall = figure(positives.flagged.astype(float), float(caught * (1 - caught) / size))
     if other_weight < 1e-6:
-        return Figure(), recall
+        return Measurement(), recall
     other_size = np.array(other_weight**2 / negatives.squares.sum())
     _, variance = misranked(by_band[0], by_band[1], size, other_size)
     placements = (by_band[1].cumsum() - by_band[1] / 2) / other_weight
@@ -134,10 +134,10 @@ def mean_roc_auc(counts: Counts, steps: Mask, seams: Sequence[int]) -> float:
     return ratio(float(weights @ np.nan_to_num(areas)), float(weights.sum()))
 
 
-def _with_interval(share: float, variance: float, size: float) -> Figure:
+def _with_interval(share: float, variance: float, size: float) -> Measurement:
     """Return a share with Wilson's interval, for as many trials as would give this variance."""
     trials = share * (1 - share) / variance if variance > 1e-15 else size
     slack = 1.96**2 / max(trials, 1e-9)
     middle = (share + slack / 2) / (1 + slack)
     margin = math.sqrt(slack * share * (1 - share) + slack**2 / 4) / (1 + slack)
-    return Figure(share, (max(middle - margin, 0.0), min(middle + margin, 1.0)))
+    return Measurement(share, (max(middle - margin, 0.0), min(middle + margin, 1.0)))

@@ -29,7 +29,7 @@ _LONGEST_BELOW = 4  # times the length of the newest rows
 _LIKE_CHANCE, _FALLEN, BETTER, _MENDED = 2.33, 3.5, 3.0, 4.0
 
 
-class Window(NamedTuple):
+class NewestWindow(NamedTuple):
     """The newest rows from a `start` on, which hold as much as so many independent `positives`.
 
     `roc_auc` is as they read, and `usual` what the reference read at the same label age, or NaN.
@@ -75,13 +75,13 @@ class Standing(NamedTuple):
     user chose a span as the reference that cannot serve.
     """
 
-    windows: tuple[Window, ...] = ()
-    recent: Window | None = None
-    below: Window | None = None
+    windows: tuple[NewestWindow, ...] = ()
+    recent: NewestWindow | None = None
+    below: NewestWindow | None = None
     lacks_pinned_rows: bool = False
 
     @classmethod
-    def of(cls, hearing: Hearing, newest: Sequence[Window], since: int) -> "Standing":
+    def of(cls, hearing: Hearing, newest: Sequence[NewestWindow], since: int) -> "Standing":
         """Return the standing by those of the `newest_windows` that begin at a place or later."""
         windows = [window for window in newest if window.start >= since]
         compared = [window for window in windows if window.growth <= _MOST_GROWTH]
@@ -114,7 +114,7 @@ class Standing(NamedTuple):
         since = (w for w in self.windows if w.start >= place and w.growth <= _MOST_GROWTH)
         return min((window.could_miss for window in since), default=math.inf)
 
-    def like_guessing(self) -> Window | None:
+    def like_guessing(self) -> NewestWindow | None:
         """Return the window that has most clearly fallen to the level of guessing, if any has.
 
         None has if a shorter one clearly beats guessing.
@@ -136,7 +136,7 @@ def guessing_error(positives: float) -> float:
     return math.sqrt(1 / 12 / positives) if positives else math.inf
 
 
-def newest_windows(hearing: Hearing) -> tuple[Window, ...]:
+def newest_windows(hearing: Hearing) -> tuple[NewestWindow, ...]:
     """Return the champion's newest window of each length that can be judged, the shortest first."""
     reading = hearing.reading
     if not reading.counts(Scope()) or reading.has_no_order:
@@ -151,10 +151,10 @@ def newest_windows(hearing: Hearing) -> tuple[Window, ...]:
     )
 
 
-def _newest_of_each_length(hearing: Hearing) -> Iterator[Window]:
+def _newest_of_each_length(hearing: Hearing) -> Iterator[NewestWindow]:
     scope = Scope()
     watch, records = hearing.watch(RANKING, scope), hearing.records(RANKING, scope)
-    found: dict[int, tuple[tuple[int, int], Window]] = {}
+    found: dict[int, tuple[tuple[int, int], NewestWindow]] = {}
     for series, comparison in watch.comparisons(records, FOR_EVER):
         ends, is_open = series.counts.ends, series.is_comparable & series.is_due
         newest = int(ends[series.is_due].max(initial=NO_TIME))
@@ -162,7 +162,7 @@ def _newest_of_each_length(hearing: Hearing) -> Iterator[Window]:
             length = steps * series.counts.scale.step
             for check in np.flatnonzero(is_open[at] & (ends > newest - 2 * length))[-1:]:
                 cell = at, check, 0
-                window = Window(
+                window = NewestWindow(
                     start=int(series.starts[at, check]),
                     length=length,
                     positives=float(series.readings.size[cell]),
@@ -181,8 +181,8 @@ def _newest_of_each_length(hearing: Hearing) -> Iterator[Window]:
 
 
 def _against_steps(
-    window: Window, series: Series, cell: tuple[int, int, int], reference: Mask
-) -> Window:
+    window: NewestWindow, series: Series, cell: tuple[int, int, int], reference: Mask
+) -> NewestWindow:
     """Return a window that is longer than the reference before it, held against those steps."""
     before, _ = measured(series.counts, reference & (series.counts.ends <= window.start))
     its_error = (before.interval[1] - before.interval[0]) / 4

@@ -19,7 +19,7 @@ import numpy as np
 from streameval.evaluation.score_table import Integers
 from streameval.evaluation.times import DAY, NO_TIME
 from streameval.judging.alarm import FOR_EVER, AlarmRecord, Scope
-from streameval.judging.change_test import Comparison, Series, Use, compare
+from streameval.judging.change_test import Contrast, Series, Use, compare
 from streameval.judging.counts import Counts
 from streameval.judging.kinds import Kind
 from streameval.judging.scales import WEEK
@@ -73,7 +73,7 @@ class Watch:
     graver: Sequence[AlarmRecord] = ()
     blind: Sequence[tuple[int, int]] = ()
     pinned: tuple[int, int] | None = None
-    _compared: dict[object, list[Comparison]] = field(default_factory=dict)
+    _compared: dict[object, list[Contrast]] = field(default_factory=dict)
 
     def run(self, earlier: Sequence[AlarmRecord], judged_until: int) -> list[AlarmRecord]:
         """Return the alarms, given those that had been raised when this place was reached."""
@@ -95,7 +95,7 @@ class Watch:
 
     def comparisons(
         self, alarms: Sequence[AlarmRecord], place: int, cut: float | None = None
-    ) -> Iterator[tuple[Series, Comparison]]:
+    ) -> Iterator[tuple[Series, Contrast]]:
         """Yield each series against the reference that holds just after a place."""
         every, bounds = self.series(cut), self._bounds(alarms, place)
         key = cut, bounds, sum(alarm.ended_by == "recovery" for alarm in alarms)
@@ -124,7 +124,7 @@ class Watch:
             series.is_comparable & series.is_due & is_clear & (series.starts >= floor)
         )
 
-    def is_telling(self, series: Series, comparison: Comparison) -> Mask:
+    def is_telling(self, series: Series, comparison: Contrast) -> Mask:
         """Return which windows would show a plain change, of ten times the default `min_change`."""
         value = comparison.usual + np.sqrt(comparison.bluntness)
         change = self.kind.change(comparison.usual, value, series.readings.base)
@@ -191,7 +191,7 @@ class Watch:
     def _raised(
         self,
         series: Series,
-        comparison: Comparison,
+        comparison: Contrast,
         cell: tuple[int, int, int],
         earlier: Sequence[AlarmRecord],
         since: int,
@@ -281,7 +281,7 @@ class Watch:
                 ends += [(int(place), "new level") for place in checks[is_norm][:1]]
         return min(ends, key=lambda end: end[0], default=None)
 
-    def _is_back(self, alarm: AlarmRecord, series: Series, comparison: Comparison) -> Mask:
+    def _is_back(self, alarm: AlarmRecord, series: Series, comparison: Contrast) -> Mask:
         """Return which windows show that an alarm's figure has recovered.
 
         Such a window reads as usual. It must also be surely half way back from where the figure has

@@ -1,17 +1,17 @@
 """Monitor: figures by model, period and segment for a stream whose labels come late.
 
-`monitor` is the public class, and `engine` takes its rows through the other files in this order:
+`monitor` is the public class. It gathers single rows in a `buffer`, and lets threads take `turns`.
+Its `engine` takes the rows through the other parts in this order:
 
-    intake        checks the columns of a call; `ids` turns ids into hashes
+    intake        checks the columns of a call
     screening     sets aside the predictions that cannot count
-    ledger        joins labels to predictions; `ledger_table` is where it holds them
+    ledger/       joins labels to predictions
     clock         how far the label feed has come
-    breakdown     every figure that merges: the `groups`, cut by `dimensions` and into `periods`,
-                  with their `top_k`, and the `comparison` of models
+    breakdown/    every figure that merges, by model, period and segment
     judging       keeps the triangle and the judge, which raise the alarms
-    trace         the running figures, which like the window and the alarms depend on order
-    reporting     builds the Report: the results, then the `notes` on them, and the `health` last;
-                  a `context` holds what the caller knows besides
+    trace         the running figures, which like the window depend on the order of the rows
+    reporting/    builds the Report from all of these
 
-`control` is how a run, the service and Spark reach the engine, beyond a monitor's public calls.
+`settings` are a monitor's options. `reconfigure` gives a running monitor other ones, and `changes`
+remembers that. `control` is how a run, the service and Spark reach the engine.
 """

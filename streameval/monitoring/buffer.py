@@ -9,14 +9,14 @@ import numpy as np
 from streameval.evaluation.columns import is_missing
 from streameval.evaluation.times import NO_TIME, as_zone, microseconds
 from streameval.metrics.numeric import Index
-from streameval.monitoring.dimensions import band_of, split_bands
+from streameval.monitoring.breakdown.dimensions import band_of, split_bands
 from streameval.monitoring.engine import Engine
-from streameval.monitoring.ids import plain_text, read_text
 from streameval.monitoring.intake import COLUMNS, Labels, Predictions, read_labels, read_predictions
+from streameval.monitoring.ledger.ids import plain_text, read_text
 from streameval.sketch.kernel import kernel
 from streameval.sketch.packed import FIRST_TIME, LAST_TIME
 
-MOST_BUFFERED = 8_192  # calls; `python -m simulations.read_speed` gains little from more
+MOST_BUFFERED = 8_192  # calls; `python -m simulations.speed.reads` gains little from more
 MOST_DURING_READ = 2**18  # calls that can be taken while another thread reads the engine
 
 

@@ -1,4 +1,4 @@
-"""Changes: the settings that a monitor has had, and the rows that each of them applies to."""
+"""SetupChanges: the settings that a monitor has had, and the rows that each of them applies to."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, moment
 from streameval.explain import Breaks
 from streameval.judging.watch import Restart
-from streameval.monitoring.dimensions import VERSION, Name
+from streameval.monitoring.breakdown.dimensions import VERSION, Name
 from streameval.monitoring.settings import MonitorSettings
 from streameval.report.results import SettingChange
 
@@ -38,7 +38,7 @@ class Setup(NamedTuple):
         }
 
 
-class Change(NamedTuple):
+class SetupChange(NamedTuple):
     """One change, made when the rows [first_row, row) had come and the newest had this `time`.
 
     `first_row` is 0, unless a merge has put other rows before them. `labels_follow_flags` is
@@ -84,12 +84,12 @@ class Change(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Changes:
+class SetupChanges:
     """Every change, in the order in which they were made. It is a value."""
 
-    all: tuple[Change, ...] = ()
+    all: tuple[SetupChange, ...] = ()
 
-    def plus(self, new: Change) -> Self:
+    def plus(self, new: SetupChange) -> Self:
         """Changes with no row between them are one, or none if the second undoes the first."""
         kept = self.all
         if kept and kept[-1][:2] == new[:2]:

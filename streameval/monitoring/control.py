@@ -8,15 +8,15 @@ from streameval.errors import Unfinished
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.times import NO_TIME
 from streameval.monitoring import reconfigure
+from streameval.monitoring.breakdown.dimensions import Name
 from streameval.monitoring.changes import Setup
-from streameval.monitoring.context import Context
-from streameval.monitoring.dimensions import Name
 from streameval.monitoring.engine import Engine
-from streameval.monitoring.ids import Ids
 from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
+from streameval.monitoring.ledger.ids import Ids
 from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.reporting.context import Context
+from streameval.monitoring.reporting.timeline import Timeline
 from streameval.monitoring.settings import MonitorSettings
-from streameval.monitoring.timeline import Timeline
 from streameval.report.report import Report
 from streameval.report.results import SettingChange
 from streameval.state import restore

@@ -15,17 +15,17 @@ from streameval.explain import Evidence, Explainer
 from streameval.judging.judge import Acceptance, Judge
 from streameval.judging.triangle import SavedBlock, Triangle
 from streameval.metrics.numeric import Mask
-from streameval.monitoring.breakdown import Breakdown
-from streameval.monitoring.changes import Change, Changes, Setup
+from streameval.monitoring.breakdown.breakdown import Breakdown
+from streameval.monitoring.breakdown.dimensions import Name
+from streameval.monitoring.breakdown.groups import SAVED_GROUP, Group
+from streameval.monitoring.breakdown.periods import SAVED_PERIOD, Archive
+from streameval.monitoring.changes import Setup, SetupChange, SetupChanges
 from streameval.monitoring.clock import LabelClock
-from streameval.monitoring.dimensions import Name
-from streameval.monitoring.groups import SAVED_GROUP, Group
-from streameval.monitoring.ids import Ids
 from streameval.monitoring.intake import Labels, Predictions
 from streameval.monitoring.judging import Judging
-from streameval.monitoring.ledger import Ledger, Restatement
-from streameval.monitoring.ledger_table import MemoryTable
-from streameval.monitoring.periods import SAVED_PERIOD, Archive
+from streameval.monitoring.ledger.ids import Ids
+from streameval.monitoring.ledger.ledger import Ledger, Restatement
+from streameval.monitoring.ledger.table import MemoryTable
 from streameval.monitoring.recent_counts import RecentCounts
 from streameval.monitoring.screening import Screened, screen_rows
 from streameval.monitoring.settings import MonitorSettings
@@ -49,7 +49,7 @@ from streameval.state.schema import Default
 
 @saved(
     settings=MonitorSettings,
-    changes=saved_as(tuple[Change, ...], lambda changes: changes.all, Changes),
+    changes=saved_as(tuple[SetupChange, ...], lambda changes: changes.all, SetupChanges),
     label_values=Field("rule", LabelRule),
     rows=int,
     counts=counts_of(
@@ -85,7 +85,7 @@ class Engine:
         self.settings, self.rule = settings, rule
         self.breakdown = Breakdown(settings)
         self.ledger = Ledger(settings.retention)
-        self.clock, self.changes = LabelClock(), Changes()
+        self.clock, self.changes = LabelClock(), SetupChanges()
         self.window = make_view(settings) if settings.recent else None
         self.trace = Trace(settings) if settings.trace else None
         self.judging = Judging(settings)

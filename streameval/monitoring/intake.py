@@ -13,10 +13,10 @@ from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import Rows, check_lengths, read_rows, require
 from streameval.evaluation.times import NO_TIME, Times, as_times
 from streameval.metrics.numeric import Floats, Index, Mask
-from streameval.monitoring import dimensions
-from streameval.monitoring.breakdown import UNNAMED
-from streameval.monitoring.dimensions import VERSION, Name, in_bands, split_bands
-from streameval.monitoring.ids import Ids, Text, entity_codes, is_text, read_text
+from streameval.monitoring.breakdown import dimensions
+from streameval.monitoring.breakdown.breakdown import UNNAMED
+from streameval.monitoring.breakdown.dimensions import VERSION, Name, in_bands, split_bands
+from streameval.monitoring.ledger.ids import Ids, Text, entity_codes, is_text, read_text
 from streameval.monitoring.settings import MonitorSettings
 from streameval.report.sentences import SILENCE_ADVICE
 

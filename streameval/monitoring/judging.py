@@ -12,7 +12,7 @@ from streameval.evaluation.times import NO_TIME, Times, midnight
 from streameval.judging.alarm import FOR_EVER
 from streameval.judging.judge import Hearing, Judge, Terms
 from streameval.judging.reading import Reading
-from streameval.judging.standing import Window, newest_windows
+from streameval.judging.standing import NewestWindow, newest_windows
 from streameval.judging.triangle import Triangle
 from streameval.monitoring.settings import MonitorSettings
 
@@ -29,7 +29,7 @@ class Heard(NamedTuple):
     judge: Judge | None = None
     terms: Terms | None = None
     checks: Sequence[int] = ()
-    windows: Sequence[Window] = ()
+    windows: Sequence[NewestWindow] = ()
     status: Mapping[str, str] = {}
 
 

@@ -14,10 +14,10 @@ from streameval.evaluation.columns import one
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.times import NO_TIME, as_time
 from streameval.monitoring.buffer import MOST_DURING_READ, RowBuffer
-from streameval.monitoring.context import Context
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
-from streameval.monitoring.reporting import acceptances_of, report_of
+from streameval.monitoring.reporting.assembly import acceptances_of, report_of
+from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.settings import MonitorSettings
 from streameval.monitoring.turns import Turns
 from streameval.report.report import Report

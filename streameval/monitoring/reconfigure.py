@@ -11,10 +11,10 @@ import numpy as np
 
 from streameval.errors import InputError, Message, SettingsChanged, differences, option
 from streameval.evaluation.times import NO_TIME
-from streameval.monitoring.changes import Change, Setup
-from streameval.monitoring.dimensions import VERSION
+from streameval.monitoring.breakdown.dimensions import VERSION
+from streameval.monitoring.breakdown.groups import Group
+from streameval.monitoring.changes import Setup, SetupChange
 from streameval.monitoring.engine import Engine
-from streameval.monitoring.groups import Group
 from streameval.settings.option import Later
 from streameval.settings.table import PRICES, names_that
 from streameval.state import to_state
@@ -50,17 +50,17 @@ def check(engine: Engine, new: Setup, lead: str, remedy: str) -> None:
         refuse(["silence"], f"{gone:,} rows with no label are no longer held, to be counted anew")
 
 
-def change_to(engine: Engine, new: Setup) -> Change:
+def change_to(engine: Engine, new: Setup) -> SetupChange:
     follow = bool(engine.rows) and _labels_follow_flags(engine)
-    return Change(0, engine.rows, engine.ledger.newest, engine.setup, new, follow)
+    return SetupChange(0, engine.rows, engine.ledger.newest, engine.setup, new, follow)
 
 
-def reconfigured(engine: Engine, change: Change) -> Engine:
+def reconfigured(engine: Engine, change: SetupChange) -> Engine:
     """Return an engine with the new setup, which has passed `check`. The old one is used up."""
     old, setup, settings = change.before, change.after, change.after.settings
     state = engine.to_state()
     state["settings"] = to_state(settings)
-    state["changes"] = to_state(engine.changes.plus(change).all, tuple[Change, ...])
+    state["changes"] = to_state(engine.changes.plus(change).all, tuple[SetupChange, ...])
     state["ledger"] |= {"predictions": [], "waiting_labels": []}
     new = Engine.from_state(state)
     new.take_over(engine)

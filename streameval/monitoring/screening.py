@@ -7,7 +7,7 @@ import numpy as np
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.intake import Predictions
-from streameval.monitoring.ledger import Ledger
+from streameval.monitoring.ledger.ledger import Ledger
 from streameval.monitoring.settings import MonitorSettings
 
 

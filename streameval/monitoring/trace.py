@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from streameval.evaluation.rows import Rows
-from streameval.evaluation.snapshot import Reading
+from streameval.evaluation.snapshot import QuickFigures
 from streameval.evaluation.times import NO_TIME, microseconds, moment
 from streameval.evaluation.views import View, make_view
 from streameval.metrics.cost import Cost
@@ -80,9 +80,13 @@ class Trace:
     @_saved_points.setter
     def _saved_points(self, points: list[State]) -> None:
         for point in points:
-            window = point["window"] and Reading.from_dict(point["window"])
-            self._append(point["row"], point["time"], Reading.from_dict(point["overall"]), window)
+            window = point["window"] and QuickFigures.from_dict(point["window"])
+            self._append(
+                point["row"], point["time"], QuickFigures.from_dict(point["overall"]), window
+            )
 
-    def _append(self, row: int, time: int, overall: Reading, window: Reading | None) -> None:
+    def _append(
+        self, row: int, time: int, overall: QuickFigures, window: QuickFigures | None
+    ) -> None:
         when = moment(time, self._timezone)
         self.points.append(TracePoint(row=row, time=when, overall=overall, window=window))

@@ -1,7 +1,7 @@
 """Baseline: what is usual, as older steps show it. Their number of positives, its spread, and more.
 
 Arrays are by decision (passed, flagged) unless they say otherwise. The constants were set with
-`python -m simulations.nowcast --tuning`.
+`python -m simulations.accuracy.nowcast --tuning`.
 """
 
 import numpy as np

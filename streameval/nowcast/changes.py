@@ -2,7 +2,7 @@
 
 There was no change, or one at the start of one of the last steps. It moved the positives' scores,
 altered their number, or altered the speed of their labels. The priors were set with
-`python -m simulations.nowcast --tuning`.
+`python -m simulations.accuracy.nowcast --tuning`.
 """
 
 from typing import NamedTuple
@@ -22,7 +22,7 @@ _DELAY_PRIOR = 0.1
 _FEWEST_ABOVE = 30
 
 
-class Changes(NamedTuple):
+class Hypotheses(NamedTuple):
     """The kinds of change. The arrays but `cdfs` have one item for each kind."""
 
     cdfs: Floats  # by shape: the share of positives below each edge. Shape 0 is the usual one
@@ -62,7 +62,7 @@ def z_scores(positives: Floats, negatives: Floats, rows: float) -> Floats:
 
 def possible_changes(
     positives: Floats, negatives: Floats, places: Floats, repaired: Floats | None
-) -> Changes:
+) -> Hypotheses:
     """Return the changes, from each class's usual share below each edge and the edges' z-scores.
 
     During an incident, `repaired` is the positives' share below each edge if it were to end.
@@ -99,7 +99,7 @@ def possible_changes(
         cdfs.append(repaired)
     feeds = 2 * len(SPEEDS)
     kinds += [(0, 1.0, _FIXED, 1 + feed, _DELAY_PRIOR / feeds) for feed in range(feeds)]
-    return Changes(np.array(cdfs), *map(np.array, zip(*kinds, strict=True)))
+    return Hypotheses(np.array(cdfs), *map(np.array, zip(*kinds, strict=True)))
 
 
 class Posterior(NamedTuple):
@@ -110,7 +110,7 @@ class Posterior(NamedTuple):
     number_rate: Floats
 
 
-def weigh(changes: Changes, fit: Floats, observed: Floats, expected: Floats) -> Posterior:
+def weigh(changes: Hypotheses, fit: Floats, observed: Floats, expected: Floats) -> Posterior:
     """The Poisson likelihood, with the number of positives integrated out.
 
     By kind and step, `expected` is the positives that should be known, and `fit` the log

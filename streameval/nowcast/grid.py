@@ -18,7 +18,7 @@ _QUANTILES = (0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.99
 _SPARE_STEPS = 364  # beyond two maturities, for the baseline and the track record
 
 
-class Totals(NamedTuple):
+class ClassWeights(NamedTuple):
     """The two classes of some rows. Weights are by decision and band, and money by decision.
 
     There may be a first axis: of draws, or of steps.
@@ -45,7 +45,7 @@ class Grid:
     counts: Floats  # by step: rows, unweighted
     rows: Floats  # by step, decision and band: labelled or not
     row_money: Floats  # by step and decision
-    latest: Totals  # by step, with every label that has come
+    latest: ClassWeights  # by step, with every label that has come
     reported: Floats  # by step, decision, band and age: the rows called positive by that age
     positives: Floats  # the same, less those whose labels were withdrawn by that age
     positive_money: Floats  # by step, decision and age
@@ -115,7 +115,7 @@ class Grid:
             counts=np.bincount(steps[is_kept] - first, counts.row_counts[is_kept]).astype(float),
             rows=total(rows, rows.weight, "decision", "band"),
             row_money=total(rows, rows.money, "decision"),
-            latest=Totals(
+            latest=ClassWeights(
                 standing[..., -1].clip(0),
                 total(negatives, negatives.weight, "decision", "band").clip(0),
                 money[..., -1],
@@ -149,9 +149,9 @@ class Grid:
         """Return 1 for each of these steps, and 0 for the others."""
         return np.bincount(steps, minlength=len(self.rows)).astype(float)
 
-    def totals(self, parts: Floats) -> Totals:
+    def totals(self, parts: Floats) -> ClassWeights:
         """Return these parts of each step, with every label that has come."""
-        return Totals(*(summed(parts, column) for column in self.latest))
+        return ClassWeights(*(summed(parts, column) for column in self.latest))
 
     def fine_areas(self, parts: Floats) -> Floats:
         """Return ROC-AUC and average precision of these parts, in the triangle's own bands."""
@@ -176,7 +176,7 @@ class Grid:
         """
         ages = end - 1 - np.arange(end)
         is_mature = (ages >= self.mature_age)[:, None]
-        latest = Totals(
+        latest = ClassWeights(
             at_ages(self.positives, ages).clip(0),
             self.latest.negatives[:end] * is_mature[..., None],
             at_ages(self.positive_money, ages),

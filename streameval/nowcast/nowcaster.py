@@ -26,7 +26,7 @@ from streameval.metrics.bins import Bins
 from streameval.metrics.numeric import Floats, Index, Mask
 from streameval.nowcast.baseline import BASELINE_STEPS, LEAST_STEPS, newest_steps
 from streameval.nowcast.delays import feeds_of
-from streameval.nowcast.grid import Grid, Totals, areas
+from streameval.nowcast.grid import ClassWeights, Grid, areas
 from streameval.nowcast.projection import Projection
 from streameval.nowcast.results import FIGURES, Estimate, Nowcast, PastSpan, TrackRecord
 from streameval.nowcast.track_record import Case, Forecast, corrected
@@ -237,7 +237,7 @@ class Nowcaster:
         length = steps * self._step
         return duration_text(length) if length % DAY or length == DAY else f"{length // DAY} days"
 
-    def _own_totals(self, period: Measured) -> Totals:
+    def _own_totals(self, period: Measured) -> ClassWeights:
         """A period's exact rows. No figure needs bands and decisions together, only their sums."""
         grid, confusion = self._grid, period.snapshot.confusion
         money, weights = confusion.amounts or {}, confusion.to_dict()
@@ -248,9 +248,9 @@ class Nowcaster:
             split = np.array([weights[cell] for cell in cells])
             by_band.append(np.outer(split / (split.sum() or 1), bands))
             by_decision.append(np.array([money.get(cell, 0) for cell in cells]) / grid.unit)
-        return Totals(*by_band, *by_decision)
+        return ClassWeights(*by_band, *by_decision)
 
-    def _figures(self, cells: Totals, banding_error: Floats) -> Floats:
+    def _figures(self, cells: ClassWeights, banding_error: Floats) -> Floats:
         """FIGURES, as the first axis."""
         pos, neg = cells.positives.sum(-1), cells.negatives.sum(-1).clip(0)
         ranking = areas(cells.positives.sum(-2), cells.negatives.sum(-2).clip(0))
@@ -267,9 +267,9 @@ class Nowcaster:
         ranking = (ranking.T + banding_error).T.clip(0, 1)
         return np.array([*ranking, recall, unit * pos.sum(-1), unit * cost])
 
-    def _final(self, known: Totals, more: Totals, own_error: Floats) -> Floats:
+    def _final(self, known: ClassWeights, more: ClassWeights, own_error: Floats) -> Floats:
         """Draws of the figures. The more is known, the more the span's own banding error counts."""
-        final = Totals(*(a + b for a, b in zip(known, more, strict=True)))
+        final = ClassWeights(*(a + b for a, b in zip(known, more, strict=True)))
         share = np.ones(len(final.positives))
         for now, then in zip(known[:2], final[:2], strict=True):
             share *= (now.sum() / np.maximum(then.sum((1, 2)), 1e-9)).clip(0, 1)
@@ -286,7 +286,9 @@ class Nowcaster:
             earlier = np.arange(max(used[0] - BASELINE_STEPS, first), used[0])
         return np.asarray(earlier[:0] if first and len(earlier) < enough else earlier)
 
-    def _pull(self, projection: Projection, forecasts: Sequence[Forecast], known: Totals) -> float:
+    def _pull(
+        self, projection: Projection, forecasts: Sequence[Forecast], known: ClassWeights
+    ) -> float:
         """Return the way from a span's ROC-AUC to the usual level, times its unreported share."""
         positives = forecasts[FIGURES.index("positives")].value / self._grid.unit
         unreported = max(1 - known.positives.sum() / max(positives, 1e-9), 0)

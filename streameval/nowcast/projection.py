@@ -3,7 +3,7 @@
 This is Bornhuetter-Ferguson reserving, known + expected * the share not yet reported, averaged
 over the changes that may have happened. In the subscripts of `einsum`, i is a draw, d a step, f a
 decision, b a band, s a shape or a speed, and k a kind of change. The constants were set with
-`python -m simulations.nowcast --tuning`.
+`python -m simulations.accuracy.nowcast --tuning`.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from streameval.metrics.numeric import Floats, Index
 from streameval.nowcast.baseline import LEAST_STEPS, Baseline, Dispersion, MatureRows, base_steps
 from streameval.nowcast.changes import SPEEDS, Posterior, weigh
 from streameval.nowcast.delays import Delays
-from streameval.nowcast.grid import Grid, Totals, at_ages, summed
+from streameval.nowcast.grid import ClassWeights, Grid, at_ages, summed
 
 _WANDER_STEPS = 3  # for how long counts stray the same way, which makes large ones weaker evidence
 _AMOUNT_WANDER = 0.2  # how far the positives' mean amount may move with a change
@@ -65,7 +65,7 @@ class Projection:
         self.delay_change, self.faster = float(by_speed.sum()), bool(SPEEDS[speed] > 1)
         self._draw(posterior, draws)
 
-    def to_come(self, parts: Floats, known: Totals) -> Totals:
+    def to_come(self, parts: Floats, known: ClassWeights) -> ClassWeights:
         """Draws of what labels will add to a span, which has these `parts` of each step.
 
         `known` is the span as it stands. The same span always gets the same draws.
@@ -86,7 +86,7 @@ class Projection:
         gained, lost = (awaited + noise).clip(0), labelled * new
         gained_money = gained.sum(-1) * other_money / np.maximum(others.sum(-1), 1e-9)
         lost_money = money * (labelled * others).sum(-1) / np.maximum(others.sum(-1), 1e-9)
-        return Totals(new, gained - lost, money, gained_money - lost_money)
+        return ClassWeights(new, gained - lost, money, gained_money - lost_money)
 
     def _weigh(self, clock: float, temper: float) -> Posterior:
         """Hold each change against the known positives: their bands, their number, their ages."""
@@ -151,7 +151,9 @@ class Projection:
         ahead = summed(parts, self._ahead)
         return np.asarray((new - ahead).clip(0))
 
-    def _mean_amounts(self, parts: Floats, known: Totals, count: Floats, rng: Generator) -> Floats:
+    def _mean_amounts(
+        self, parts: Floats, known: ClassWeights, count: Floats, rng: Generator
+    ) -> Floats:
         """Of the new positives. Those that the model used to flag may bring their amounts along."""
         mature_rows, steps = self._mature_rows, np.arange(len(parts))
         passed = self._baseline.positives[:, :, 0].sum(-1) + 1e-12

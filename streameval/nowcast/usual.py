@@ -6,16 +6,16 @@ import numpy as np
 
 from streameval.metrics.numeric import Floats, Index
 from streameval.nowcast.delays import Delays
-from streameval.nowcast.grid import Grid, Totals, summed
+from streameval.nowcast.grid import ClassWeights, Grid, summed
 
 
-def usual_totals(grid: Grid, feeds: list[Delays], parts: Floats, earlier: Index) -> Totals:
+def usual_totals(grid: Grid, feeds: list[Delays], parts: Floats, earlier: Index) -> ClassWeights:
     """Return the `earlier` steps at the size and the label ages of these `parts` of each step."""
     used, known = np.flatnonzero(parts), grid.totals(parts)
     volume = grid.rows.sum((1, 2))
     scale = parts[used] * volume[used]
     if not volume[earlier].any():
-        return Totals(*(np.full_like(sums, math.nan) for sums in known))
+        return ClassWeights(*(np.full_like(sums, math.nan) for sums in known))
     positives, money = np.zeros_like(known.positives), np.zeros(2)
     for side, feed in enumerate(feeds):
         progress = feed.progress()[used]
@@ -35,4 +35,4 @@ def usual_totals(grid: Grid, feeds: list[Delays], parts: Floats, earlier: Index)
     rest_money = grid.row_money[earlier].sum(0) * ratio - money
     others = summed(parts, grid.rows) - known.positives
     labelled = (known.negatives.sum(1) + 1e-9) / (others.sum(1) + 1e-9)
-    return Totals(positives, rest * labelled[:, None], money, rest_money * labelled)
+    return ClassWeights(positives, rest * labelled[:, None], money, rest_money * labelled)

@@ -20,8 +20,8 @@ from streameval.evaluation.snapshot import Snapshot
 from streameval.evaluation.times import Duration, as_span
 from streameval.evaluation.views import make_view
 from streameval.metrics.cost import Cost
+from streameval.online.loop import Examples, LearningLoop
 from streameval.online.models import Field
-from streameval.online.run import Examples, Run
 from streameval.online.schedule import Delay
 
 _BATCH = 1000  # rows between calls to a view, each of which has a fixed cost
@@ -81,7 +81,7 @@ def prequential(
             "online.evaluate takes a duration"
         )
     fields = {"amount": amount, "weight": weight, "time": time}
-    run = Run(model, settings, LabelRule(positive, negative), fields, delay, timezone)
+    run = LearningLoop(model, settings, LabelRule(positive, negative), fields, delay, timezone)
     steps = _Views(run, settings).over(dataset, progress, span.length if span else math.inf)
     return steps if isinstance(model, Mapping) else (step["model"] for step in steps)
 
@@ -89,7 +89,7 @@ def prequential(
 class _Views:
     """The running figures of each model of a run."""
 
-    def __init__(self, run: Run, settings: Settings) -> None:
+    def __init__(self, run: LearningLoop, settings: Settings) -> None:
         self._run, self._settings = run, settings
         self._views = {name: make_view(settings) for name in run.names}
 

@@ -17,11 +17,11 @@ from streameval.evaluation.evaluator import Evaluator
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import read_rows
 from streameval.evaluation.times import Duration
-from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.reporting.context import Context
+from streameval.online.loop import Examples, LearningLoop
 from streameval.online.models import Field
-from streameval.online.run import Examples, Run
 from streameval.online.schedule import Delay
 from streameval.report.learners import LearnerModel, LearningReport
 from streameval.report.results import Results
@@ -69,7 +69,7 @@ def evaluate(
         )
     rule = LabelRule(options.get("positive"), options.get("negative"))
     fields = {"amount": amount, "weight": weight, "time": time}
-    run = Run(models, settings, rule, fields, delay, settings.timezone)
+    run = LearningLoop(models, settings, rule, fields, delay, settings.timezone)
     recorder = _Recorder(run, monitor, is_dated=time is not None and delay is not None)
     for _ in run.over(dataset, progress, _BATCH):
         recorder.add(run.take()[0])
@@ -82,7 +82,7 @@ def evaluate(
 class _Recorder:
     """The monitor and the baselines, which are given the rows that every model answered."""
 
-    def __init__(self, run: Run, monitor: Monitor, is_dated: bool) -> None:
+    def __init__(self, run: LearningLoop, monitor: Monitor, is_dated: bool) -> None:
         self._run, self._monitor, self._is_dated = run, monitor, is_dated
         self._settings = MonitorControl(monitor).settings
         self._names = list(map(str, run.names))

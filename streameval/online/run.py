@@ -1,4 +1,4 @@
-"""Run: test-then-train over a river dataset, which `prequential` and `evaluate` both read from.
+"""LearningLoop: test-then-train over a river dataset, for both `prequential` and `evaluate`.
 
 For each row, the models first learn the labels that have fallen due. Each then answers the row, and
 its label goes to the `Schedule`, or is learned at once if there is no delay. A run computes no
@@ -76,7 +76,7 @@ class Examples:
         return _in_row(self.column("position")[error.row], error)
 
 
-class Run:
+class LearningLoop:
     """The models, the labels that are not due yet, and the rows that have not been taken."""
 
     def __init__(

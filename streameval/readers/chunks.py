@@ -96,7 +96,7 @@ class Extended(Format):
         return column if self._stored(name) == name else item(plain(column), int(name[-1]))
 
 
-class Block(NamedTuple):
+class LineBlock(NamedTuple):
     """Whole lines in UTF-8, each with its line feed."""
 
     data: bytes
@@ -104,11 +104,11 @@ class Block(NamedTuple):
     lines: int
 
 
-def as_block(data: bytes, first: int) -> Block:
-    return Block(data, first, int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))))
+def as_block(data: bytes, first: int) -> LineBlock:
+    return LineBlock(data, first, int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))))
 
 
-def blocks(pieces: Iterator[str], name: str, first: int = 1) -> Iterator[Block]:
+def blocks(pieces: Iterator[str], name: str, first: int = 1) -> Iterator[LineBlock]:
     """Yield a text as blocks of whole lines, which are numbered from `first`.
 
     An overlong line or run of blank lines is refused as soon as it passes its limit, so a small
@@ -130,4 +130,4 @@ def blocks(pieces: Iterator[str], name: str, first: int = 1) -> Iterator[Block]:
         if len(rest) > MAX_LINE:
             raise InputError(f"{name}, line {first}: the line {TOO_LONG}")
     if rest:
-        yield Block(rest + b"\n", first, 1)
+        yield LineBlock(rest + b"\n", first, 1)

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from streameval.errors import InputError, Message, RowError, keyword, show
 from streameval.evaluation.times import NO_TIME, as_zone
 from streameval.metrics.numeric import Floats, Mask
-from streameval.monitoring.dimensions import in_bands
+from streameval.monitoring.breakdown.dimensions import in_bands
 from streameval.readers.fields import TIME_FIELDS, Fields, Spelling
 from streameval.readers.labels import USUAL_LABELS, LabelWords, canonical
 from streameval.readers.numbers import NumberRule

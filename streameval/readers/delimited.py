@@ -27,7 +27,7 @@ from numpy.typing import NDArray
 
 from streameval.errors import InputError, show
 from streameval.metrics.numeric import Mask
-from streameval.readers.chunks import Block, Chunk, Format, as_block, blocks
+from streameval.readers.chunks import Chunk, Format, LineBlock, as_block, blocks
 from streameval.readers.layout import Layout
 from streameval.readers.limits import LINE_LIMIT, MAX_LINE
 from streameval.readers.quoting import filled_rows, plain_lines, split_row, with_whole_times
@@ -69,7 +69,7 @@ class Delimited(Format):
         self._header = [cell.strip() for cell in layout.header]
         first = layout.line + 1 + sum(cell.count("\n") for cell in layout.header)
         self._blocks = blocks(pieces, name, first)
-        self._held: Block | None = None  # the last lines of a block, if a quote is open there
+        self._held: LineBlock | None = None  # the last lines of a block, if a quote is open there
         rows = (self._respaced(row.fields) for row in filled_rows(sample, self.separator))
         self._sample = [
             row for row in rows if len(row) == len(self.names) and row[0].strip() not in _TOTALS
@@ -88,7 +88,7 @@ class Delimited(Format):
                 if len(table):
                     yield replace(chunk, table=table)
 
-    def _blocks_with_held_lines(self) -> Iterator[tuple[Block, bool]]:
+    def _blocks_with_held_lines(self) -> Iterator[tuple[LineBlock, bool]]:
         """Yield each block, after any lines held back from the one before.
 
         The flag is True for lines that are still held when the file ends.
@@ -103,7 +103,7 @@ class Delimited(Format):
         """Return a column's position from 0. Its name may be a position from 1, as in @2."""
         return self.names.index(name) if name in self.names else int(name[1:]) - 1
 
-    def _read(self, block: Block, wanted: list[int], is_last: bool) -> Iterator[Chunk]:
+    def _read(self, block: LineBlock, wanted: list[int], is_last: bool) -> Iterator[Chunk]:
         """Yield a block's rows, with the columns at the positions `wanted`, named by position."""
         data, width = block.data, len(self.names)
         table = _read_with_arrow(data, self.separator, width, wanted)
@@ -149,7 +149,9 @@ class Delimited(Format):
             suspect = suspect & mask(pc.is_in(pc.utf8_trim_whitespace(plain(column)), headings))
         return suspect | mask(pc.is_in(first, pa.array(_TOTALS, pa.string())))
 
-    def _odd_rows(self, block: Block, odd: Mask, by_arrow: Mask, is_last: bool) -> Iterator[OddRow]:
+    def _odd_rows(
+        self, block: LineBlock, odd: Mask, by_arrow: Mask, is_last: bool
+    ) -> Iterator[OddRow]:
         """Yield the rows that start on the `odd` lines, and clear their lines in `by_arrow`.
 
         A row whose quoted field may go on in the next block is held back for it, unless this block

@@ -12,8 +12,8 @@ import numpy as np
 from streameval.errors import InputError, RowError
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.metrics.numeric import Mask
+from streameval.monitoring.breakdown.dimensions import UNNAMED
 from streameval.monitoring.control import MonitorControl
-from streameval.monitoring.dimensions import UNNAMED
 from streameval.monitoring.monitor import Monitor
 from streameval.readers.convert import Converter, Fault
 from streameval.readers.fields import FIELDS, Fields

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 from streameval.errors import InputError, InputTypeError, OptionError, keyword, show
-from streameval.monitoring.dimensions import UNNAMED, VERSION, Name, split_bands
+from streameval.monitoring.breakdown.dimensions import UNNAMED, VERSION, Name, split_bands
 from streameval.settings.given import Given, resets_in
 from streameval.settings.parsers import several
 from streameval.state import State, from_state, saved, saved_as

@@ -28,7 +28,7 @@ from streameval.readers.delimited import Delimited
 from streameval.readers.feed import add_values, count_skipped, skipped_times, times_in
 from streameval.readers.fields import ROW_NUMBER, Fields, Spelling
 from streameval.readers.guess import Chooser
-from streameval.readers.history import History, label_words
+from streameval.readers.history import FileHistory, label_words
 from streameval.readers.inputs import Input
 from streameval.readers.layout import read_layout
 from streameval.readers.limits import MAX_LINE, SAMPLE_ROWS
@@ -68,9 +68,9 @@ class Files:
         *,
         skip_invalid: bool = False,
         listener: Listener,
-        history: History | None = None,
+        history: FileHistory | None = None,
     ) -> None:
-        self._history, earlier = history, history or History()
+        self._history, earlier = history, history or FileHistory()
         self._is_resumed = earlier.fields is not None
         self._newest_before = earlier.newest_time
         self.fields = earlier.fields or Fields()  # known once the first file is open
@@ -195,7 +195,7 @@ class Files:
         has_no_ids = self._request.named.id is None and not self.fields.id
         return has_no_ids and len(self._inputs) > 1 and not self._history
 
-    def _count_older(self, history: History, times: Times) -> int:
+    def _count_older(self, history: FileHistory, times: Times) -> int:
         """Return how many of these rows are older than the newest row of the earlier runs.
 
         The history notes the newest of them, for the next run.

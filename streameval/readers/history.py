@@ -1,4 +1,4 @@
-"""History: what the earlier files of one feed showed, so that a later run reads on alike.
+"""FileHistory: what the earlier files of one feed showed, so that a later run reads on alike.
 
 That is their columns, their label words, how their dates and numbers are written, and which rows
 they held. An input is known by a checksum of the values that were read from it. So it is known
@@ -46,7 +46,7 @@ class Seen(NamedTuple):
 
 
 @dataclass
-class History:
+class FileHistory:
     """The history of the predictions, or of the labels. `fields` is None before the first file."""
 
     fields: Fields | None = None
@@ -106,7 +106,9 @@ class History:
                 continue
             if not first:
                 first = _Checksum().add(table.slice(0, 1))
-                for seen in (it for it in self.inputs if it.first == first and it.could_be(given)):
+                for seen in (
+                    known for known in self.inputs if known.first == first and known.could_be(given)
+                ):
                     alike.setdefault(seen.rows, set()).add(seen.whole)
             done = 0
             for end in sorted(length - rows for length in alike if 0 < length - rows <= size):
@@ -182,7 +184,7 @@ class _Checksum:
         self._hashes = self._hashes or [hashlib.sha256() for _ in parts]
         for running, part in zip(self._hashes, parts, strict=True):
             running.update(part)
-        return hashlib.sha256(b"".join(it.digest() for it in self._hashes)).hexdigest()[:32]
+        return hashlib.sha256(b"".join(part.digest() for part in self._hashes)).hexdigest()[:32]
 
 
 def _bytes_of(column: pa.Array) -> list[bytes]:

@@ -30,7 +30,7 @@ import pyarrow.json
 
 from streameval.errors import InputError, show
 from streameval.readers import limits
-from streameval.readers.chunks import Block, Chunk, Format, as_block, blocks
+from streameval.readers.chunks import Chunk, Format, LineBlock, as_block, blocks
 from streameval.readers.fields import Fields
 from streameval.readers.limits import MAX_DEPTH, MAX_LINE, SAMPLE_ROWS, TOO_DEEP, TOO_LONG
 from streameval.readers.text import Column, Table, flatten
@@ -272,7 +272,7 @@ class JsonFile(Format):
                 batch, places, broken = self._read_lines(block)
                 yield Chunk(table_of(batch), np.asarray(places, np.int64), broken)
 
-    def _read_lines(self, block: Block) -> tuple[list[Record], Any, dict[int, str]]:
+    def _read_lines(self, block: LineBlock) -> tuple[list[Record], Any, dict[int, str]]:
         """Return a block's records, the line of each, and what is wrong with the broken ones.
 
         A broken line gives an empty record, and its problem is listed under that record's index.
@@ -301,7 +301,7 @@ class JsonFile(Format):
             raise InputError(f"{self._name}: {error}") from None
 
 
-def _read_with_arrow(block: Block, names: Sequence[str], fields: Fields) -> Table | None:
+def _read_with_arrow(block: LineBlock, names: Sequence[str], fields: Fields) -> Table | None:
     """Return the columns of a block, or None unless Arrow reads them as the slower way would.
 
     Each line must be one shallow record, with the types that the block's first records have.

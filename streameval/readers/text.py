@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from streameval.errors import InputError, RowError
 from streameval.metrics.numeric import Mask
-from streameval.monitoring.ids import has_lost_digits, is_exact_whole
+from streameval.monitoring.ledger.ids import has_lost_digits, is_exact_whole
 
 Column: TypeAlias = Any  # a pyarrow.Array; pyarrow ships no types
 Table: TypeAlias = Any  # a pyarrow.Table or RecordBatch

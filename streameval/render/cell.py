@@ -26,7 +26,7 @@ def summary_html(report: Report) -> str:
     return f'<div class="{_NO_FORMULAS}">{cards}<table>{rows}</table><ul>{notes}</ul></div>'
 
 
-def _incident(entry: incidents.Entry) -> str:
+def _incident(entry: incidents.ToldIncident) -> str:
     """Return an incident as one line, which unfolds to its figures and its alarms."""
     title = f"Incident {entry.number}: {entry.title} ({entry.incident.status})"
     alarms = "".join(

@@ -38,7 +38,7 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ToldIncident:
     """An incident in words, with its alarms. Its number is its place in the report, from 1."""
 
     number: int
@@ -62,13 +62,13 @@ def featured(report: Report) -> Incident | None:
     return max(report.incidents, key=priority, default=None)
 
 
-def entries(report: Report) -> list[Entry]:
+def entries(report: Report) -> list[ToldIncident]:
     """Return the open incidents and then the others, each with the newest first."""
     numbered = list(enumerate(report.incidents, 1))[::-1]
     numbered.sort(key=lambda pair: pair[1].status != "open")
     by_id = {notice.alarm.id: notice for notice in notices(report)}
     return [
-        Entry(
+        ToldIncident(
             number=number,
             incident=incident,
             title=headline(report, incident),

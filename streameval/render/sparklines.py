@@ -17,7 +17,7 @@ from functools import partial
 
 import numpy as np
 
-from streameval.evaluation.snapshot import Reading
+from streameval.evaluation.snapshot import QuickFigures
 from streameval.render import text, wording
 from streameval.render.timeline_axis import TimelineAxis
 from streameval.render.timeline_charts import is_too_thin
@@ -75,7 +75,7 @@ def _series(report: Report, details: bool) -> dict[str, _Series]:
     """Return the figures to draw, by the name that starts each line."""
     area = partial(text.area, places=3)
     periods = report.periods
-    readings: list[Reading] = [period.snapshot for period in periods]
+    readings: list[QuickFigures] = [period.snapshot for period in periods]
     readings = readings or [point.window or point.overall for point in report.trace]
     series: dict[str, _Series] = {"ROC-AUC": ([reading.roc_auc for reading in readings], area)}
     nowcasts = [period.nowcast.roc_auc.value if period.nowcast else math.nan for period in periods]

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from streameval.evaluation.figures import Figure, Format
-from streameval.evaluation.snapshot import NOT_RECORDED, Reading, Snapshot
+from streameval.evaluation.snapshot import NOT_RECORDED, QuickFigures, Snapshot
 from streameval.nowcast import FIGURES, Estimate
 from streameval.render import text, thinning, wording
 from streameval.render.text import count, fixed, percent
@@ -113,7 +113,7 @@ def _worded(report: Report, words: str) -> str:
 
 
 def _cells(
-    report: Report, name: str, readings: Sequence[Reading], area_places: int = 6, ends: int = 4
+    report: Report, name: str, readings: Sequence[QuickFigures], area_places: int = 6, ends: int = 4
 ) -> list[str]:
     """Return one figure of each reading as text. `ends` is the decimal places of an interval."""
     writers: dict[Format, Callable[[Any], str]] = {

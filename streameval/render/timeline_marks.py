@@ -98,7 +98,7 @@ def _changes(report: Report, axis: TimelineAxis) -> list[tuple[str, float]]:
     return [(name, x) for name, x in marks if x is not None]
 
 
-def _bands(report: Report, axis: TimelineAxis) -> list[tuple[incidents.Entry, float, float]]:
+def _bands(report: Report, axis: TimelineAxis) -> list[tuple[incidents.ToldIncident, float, float]]:
     """Return each listed incident that has a place on the axis, with its start and its end."""
     spans = ((entry, axis.span(entry.incident)) for entry in incidents.entries(report))
     return [(entry, *span) for entry, span in spans if span]
@@ -114,7 +114,7 @@ def _colour(incident: Incident) -> str:
     return style.RED if incident.status == "open" else style.GREY
 
 
-def _badge(x: float | str, entry: incidents.Entry) -> Json:
+def _badge(x: float | str, entry: incidents.ToldIncident) -> Json:
     """Return an incident's number, which names the incident and its alarms under the pointer."""
     lines = [f"{entry.title} ({entry.incident.status})"]
     lines += [f"- {notice.title} ({notice.state})" for notice in entry.notices]

@@ -17,18 +17,18 @@ import pyarrow as pa
 from streameval.errors import InputError, Message, MissingExtra, keyword, option, show
 from streameval.evaluation.rows import Rows, require
 from streameval.evaluation.times import NO_TIME, Span
-from streameval.judging.levels import Figure, Level
+from streameval.judging.levels import Level, Measurement
 from streameval.metrics.numeric import Floats, Mask
-from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.intake import COLUMNS, Labels, Predictions, read_labels, read_predictions
 from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.settings import AUTO
 from streameval.readers.names import name_key, usual
 from streameval.replay.decisions import ALLOW, OVER_CAPACITY, Decisions, decide
 from streameval.replay.health import once_each, threshold_findings
-from streameval.replay.history import History
-from streameval.replay.outcomes import Outcomes, flagged
+from streameval.replay.history import LabelHistory
+from streameval.replay.outcomes import PolicyOutcomes, flagged
 from streameval.replay.policy import EXPECTED_COST, Policy, as_policies
 from streameval.report.report import Finding, Report
 from streameval.report.results import Results, RowCounts
@@ -142,7 +142,7 @@ class Backtest(Monitor):
         log, rows = screened.predictions, screened.predictions.rows
         if not len(rows):
             raise InputError("no row is left to backtest: all weigh 0, or are past the as-of time")
-        history = History(rows, log.ids, self._labels, settings, engine.clock.declared)
+        history = LabelHistory(rows, log.ids, self._labels, settings, engine.clock.declared)
         features = None if self._features is None else self._features.iloc[rows.column("row")]
         scores = self._scores(rows)
         self.decisions = decide(self._policies, scores, rows, history, settings, features)
@@ -158,7 +158,7 @@ class Backtest(Monitor):
         counts = control.engine.row_counts()
         if not counts.scored:
             raise InputError("no row has a label, so no policy can be priced")
-        outcomes = Outcomes(log, label, self._policies, self.decisions, settings.prices)
+        outcomes = PolicyOutcomes(log, label, self._policies, self.decisions, settings.prices)
         notes = *self._notes_on_blocked_rows(rows, unknown), *self._notes_on_policies(counts)
         context = replace(
             context,
@@ -169,7 +169,7 @@ class Backtest(Monitor):
         )
         return super()._report(since, context)
 
-    def _revised(self, results: Results, outcomes: Outcomes, left_out: int) -> Results:
+    def _revised(self, results: Results, outcomes: PolicyOutcomes, left_out: int) -> Results:
         """Return the monitor's results as those of policies. `left_out` rows had no outcome."""
         results = once_each(self._without_nowcast(outcomes.added_to(results)))
         counts = replace(results.rows, unlabelled=results.rows.unlabelled + left_out)
@@ -283,7 +283,7 @@ class Backtest(Monitor):
 
 
 def _without_estimated_recall(level: Level) -> Level:
-    return replace(level, recall=Figure()) if level.is_estimate else level
+    return replace(level, recall=Measurement()) if level.is_estimate else level
 
 
 def _concatenated(parts: list[Any]) -> Any:

@@ -20,9 +20,9 @@ from streameval.evaluation.times import Span, Times, as_datetime, as_zone
 from streameval.metrics.curve import Curve
 from streameval.metrics.numeric import TIE, Floats
 from streameval.metrics.rules import fixed_threshold, point_at
-from streameval.monitoring.period_edges import MAX_PERIODS, period_edges
+from streameval.monitoring.breakdown.period_edges import MAX_PERIODS, period_edges
 from streameval.monitoring.settings import MonitorSettings
-from streameval.replay.history import Classes, History
+from streameval.replay.history import Classes, LabelHistory
 from streameval.replay.policy import Policy, Scorer
 from streameval.report.policies import Fit
 
@@ -41,7 +41,7 @@ def decide(
     policies: Mapping[str, Policy],
     scores: Mapping[str, Floats],
     rows: Rows,
-    history: History,
+    history: LabelHistory,
     settings: MonitorSettings,
     features: Any = None,
 ) -> dict[str, Decisions]:

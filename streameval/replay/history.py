@@ -1,4 +1,4 @@
-"""History: a log's rows, and their labels as they were known at any moment.
+"""LabelHistory: a log's rows, and their labels as they were known at any moment.
 
 Policies learn of labels through `mature_at` alone, which is why none can see the future.
 """
@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from streameval.errors import InputError
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, Times
-from streameval.monitoring.ids import Ids
 from streameval.monitoring.intake import Labels
-from streameval.monitoring.ledger import NEVER, Ledger
+from streameval.monitoring.ledger.ids import Ids
+from streameval.monitoring.ledger.ledger import NEVER, Ledger
 from streameval.monitoring.settings import MonitorSettings
 
 Classes = NDArray[np.int8]  # 1, 0, or -1 where it is not known
 
 
-class History:
+class LabelHistory:
     """The labels of rows that are in time order, on a clock that only moves forward.
 
     The labels are on the rows, or come apart from them as `labels`, which a ledger of its own joins

@@ -19,7 +19,7 @@ from streameval.evaluation.snapshot import Snapshot
 from streameval.evaluation.times import microseconds
 from streameval.metrics.cost import Cost, baseline_cost, row_costs
 from streameval.metrics.numeric import Floats, Index, ratio
-from streameval.monitoring.dimensions import MISSING, VERSION
+from streameval.monitoring.breakdown.dimensions import MISSING, VERSION
 from streameval.monitoring.intake import Predictions
 from streameval.replay.decisions import ALLOW, BLOCK, OVER_CAPACITY, REVIEW, Decisions
 from streameval.replay.history import Classes
@@ -38,7 +38,7 @@ def flagged(action: Classes, label: Classes) -> Classes:
     return np.asarray((action == BLOCK) | ((action == REVIEW) & (label == 1))).view(np.int8)
 
 
-class Outcomes:
+class PolicyOutcomes:
     """Each policy's action and cost for the labelled rows that some policy did not simply allow.
 
     Policies differ on no other rows, so those are dropped. `indexes` below always point into the

@@ -8,5 +8,5 @@
     policies    what a backtest adds
     learners    what a test-then-train run adds
 
-`monitoring/reporting.py` builds a Report, and `render` shows one.
+`monitoring/reporting/assembly.py` builds a Report, and `render` shows one.
 """

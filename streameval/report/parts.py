@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from streameval.evaluation.snapshot import Reading, Record, Snapshot, plain
+from streameval.evaluation.snapshot import QuickFigures, Record, Snapshot, plain
 from streameval.explain import Costly
 from streameval.metrics.cost import Cost
 from streameval.metrics.curve import Curve
@@ -117,8 +117,8 @@ class TracePoint(Record):
 
     row: int
     time: datetime | None
-    overall: Reading
-    window: Reading | None
+    overall: QuickFigures
+    window: QuickFigures | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,14 +23,14 @@ from typing import Any
 
 from streameval.errors import InputError, Message, check_same_settings, keyword, option
 from streameval.evaluation.times import NO_TIME, Span, as_time
-from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl, empty_monitor
-from streameval.monitoring.health import MOST_SKIPPED
 from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.reporting.context import Context
+from streameval.monitoring.reporting.health import MOST_SKIPPED
 from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
 from streameval.readers.fields import Fields, Spelling, stored_spelling
-from streameval.readers.history import History, label_words
+from streameval.readers.history import FileHistory, label_words
 from streameval.readers.text import plain
 from streameval.report.report import Report
 from streameval.report.sentences import Note
@@ -71,7 +71,7 @@ class DailyJob(ExitStack):
             raise InputError(option("as_of"), why, option("state"))
         self.path, self._given, self._tell = Path(given["state"]), given, tell
         self.is_new = True
-        self.predictions, self.labels = History(), History()
+        self.predictions, self.labels = FileHistory(), FileHistory()
         self._limits = guard.Limits.parse(value_of(given, "max_ahead"), given.get("max_gap"))
         self._receivers = Receivers(several(given.get("notify")))
         self._spelling: State | None = None
@@ -162,7 +162,7 @@ class DailyJob(ExitStack):
                     files.hold(self.enter_context(TemporaryFile()), self._file.spill)  # noqa: SIM115
         clocks, check = control.clocks, guard.TimeGuard(limits, in_order=False)
         idle = guard.now() - self._freshness.machine if self._freshness else 0
-        stream = guard.Stream(clocks.newest, clocks.rows, control.settings.retention, idle)
+        stream = guard.StreamSoFar(clocks.newest, clocks.rows, control.settings.retention, idle)
         of_predictions = stream._replace(oldest=clocks.oldest)
         newest = predictions.check_times("time", check, of_predictions, limits.long_pause)
         newest = max(newest, clocks.newest)
@@ -243,8 +243,8 @@ class DailyJob(ExitStack):
             )
             return
         self._spelling, self._named = job["spelling"], job["named"]
-        self.predictions = from_state(History, job["predictions"])
-        self.labels = from_state(History, job["labels"])
+        self.predictions = from_state(FileHistory, job["predictions"])
+        self.labels = from_state(FileHistory, job["labels"])
         self._outbox = from_state(Outbox, job["outbox"])
         if job["freshness"]:
             self._freshness = Freshness(**job["freshness"])

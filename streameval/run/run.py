@@ -18,9 +18,9 @@ from typing import Any
 
 from streameval.errors import InputError, OptionError, keyword, option, show
 from streameval.evaluation.times import NO_TIME
-from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl, empty_monitor
 from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.settings import MonitorSettings
 from streameval.readers import replay
 from streameval.readers.fields import Fields, Spelling

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from streameval.errors import InputError, Message, OptionError, show
 from streameval.evaluation.times import as_period, as_time, iso
-from streameval.monitoring.timeline import Timeline
+from streameval.monitoring.reporting.timeline import Timeline
 from streameval.readers.convert import Fault
 from streameval.readers.records import Record
 from streameval.readers.times import read_time
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 Route = Callable[["Request"], Awaitable["Response"]]
 
-_PAUSE_SECONDS = 0.002  # set with `python -m simulations.post_speed`
+_PAUSE_SECONDS = 0.002  # set with `python -m simulations.speed.posts`
 _SMALL_BODY = 16_384  # bytes; so few are parsed in less time than it takes to ask another thread
 _HEADERS = {
     "Cache-Control": "no-store",

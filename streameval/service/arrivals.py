@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.evaluation.times import DAY, SECOND
 from streameval.judging.feed import HABIT, is_stalled
-from streameval.monitoring.health import predictions_stalled
+from streameval.monitoring.reporting.health import predictions_stalled
 from streameval.report.report import Finding
 
 _MINUTE = 60 * SECOND

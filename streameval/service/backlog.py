@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from streameval.evaluation.times import HOUR
-from streameval.service.ingest import Message
+from streameval.service.ingest import FeedMessage
 from streameval.service.store import Offsets
 
 Partition = tuple[str, int]  # a topic, and a number
@@ -24,7 +24,7 @@ Partition = tuple[str, int]  # a topic, and a number
 class Backlog:
     """What has been fetched from a partition and not yet stored, as (time, offset, message)."""
 
-    held: deque[tuple[int, int, Message]] = field(default_factory=deque)
+    held: deque[tuple[int, int, FeedMessage]] = field(default_factory=deque)
     is_drained: bool = False  # nothing more is to be had for now
     next: int = -1  # the offset of the first message that is new
     epoch: int | None = None  # the leader epoch of the message before it
@@ -62,9 +62,9 @@ class Backlog:
 
 def merge(
     backlogs: Iterable[tuple[Partition, Backlog]], most: int
-) -> tuple[list[Message], Offsets]:
+) -> tuple[list[FeedMessage], Offsets]:
     """Take out the messages that no partition can still precede, with the offsets after them."""
-    heap, messages, offsets = [], list[Message](), Offsets()
+    heap, messages, offsets = [], list[FeedMessage](), Offsets()
     for partition, backlog in backlogs:
         if head := backlog.head():
             heap.append((head, partition, backlog))

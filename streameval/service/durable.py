@@ -17,9 +17,9 @@ from streameval.evaluation.times import NO_TIME, Span
 from streameval.judging import Alarm
 from streameval.judging.incidents import Incident
 from streameval.migration.folder import logged_by_id
-from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl
-from streameval.monitoring.timeline import Timeline
+from streameval.monitoring.reporting.context import Context
+from streameval.monitoring.reporting.timeline import Timeline
 from streameval.notify import Attempt, Outbox
 from streameval.readers import feed
 from streameval.readers.convert import Fault
@@ -33,7 +33,7 @@ from streameval.service.ingest import Batch, Delivery, Kind, Origin, Post
 from streameval.service.log import log_changes
 from streameval.service.restore import replay, restore
 from streameval.service.settings import ServiceSettings
-from streameval.service.store import Entry, Offsets, Reject, Store, stored_fields
+from streameval.service.store import JournalEntry, Offsets, Reject, Store, stored_fields
 from streameval.service.timestamps import Timestamps, reference_time, untimed
 from streameval.state import from_state, to_state
 from streameval.store import schema
@@ -170,7 +170,7 @@ class DurableMonitor:
         clock = pa.table({"label_time": pa.array([time], schema.ROW_COLUMNS["label_time"])})
         with self._guarded():
             if time != self._control.clocks.declared:
-                entry = Entry("labels_until", 0, clock)
+                entry = JournalEntry("labels_until", 0, clock)
                 replay(self._monitor, self._settings.reader.fields, entry)
                 self._append(entry)
                 self._store.commit()
@@ -368,7 +368,7 @@ class DurableMonitor:
 
         An empty batch goes before it, so that the earlier checkpoint is known to be stale.
         """
-        self._store.append(Entry("predictions", 0, None))
+        self._store.append(JournalEntry("predictions", 0, None))
         self._begin_checkpoint()
         self._store.end_checkpoint()
 
@@ -387,7 +387,7 @@ class DurableMonitor:
         if error := writing.exception():
             self._log.trouble("storage_error", f"a checkpoint failed: {error}; no row is lost")
 
-    def _append(self, entry: Entry) -> int:
+    def _append(self, entry: JournalEntry) -> int:
         self._work += _BATCH_WORK + len(entry.rows or ())
         return self._store.append(entry)
 
@@ -401,7 +401,7 @@ class DurableMonitor:
         rejects = [message.reject(message.problem or "") for message in delivery.unreadable]
         for kind, count in Counter(message.kind for message in delivery.unreadable).items():
             self._control.engine.count_invalid(**{kind: count})
-            self._append(Entry(kind, count, None))
+            self._append(JournalEntry(kind, count, None))
         for batch in delivery.batches:
             learned = self._words.learned
             try:
@@ -443,7 +443,7 @@ class DurableMonitor:
             self._control.engine.count_invalid(**{batch.kind: len(table)})
         if reasons:
             table = table.filter(np.isin(np.arange(len(table)), list(reasons), invert=True))
-        number = self._append(Entry(batch.kind, len(reasons), table))
+        number = self._append(JournalEntry(batch.kind, len(reasons), table))
         if len(table):
             self._set_unconfirmed(batch.kind, number if is_first and len(table) == 1 else None)
             if batch.kind == "predictions":

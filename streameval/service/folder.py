@@ -58,7 +58,7 @@ class Acknowledged:
         self._file.write(_line(seal))
 
 
-class View(NamedTuple):
+class FolderSnapshot(NamedTuple):
     """A folder's databases by name, as they stood at one moment, and how many commits they lack."""
 
     databases: Databases
@@ -66,7 +66,7 @@ class View(NamedTuple):
 
 
 @contextmanager
-def verified(folder: Path, *, accept_loss: bool = False) -> Iterator[View]:
+def verified(folder: Path, *, accept_loss: bool = False) -> Iterator[FolderSnapshot]:
     """Read a whole folder, which a service may be writing, and refuse it unless it is sound.
 
     With `accept_loss`, the journal may lack its newest commits.
@@ -83,7 +83,7 @@ def verified(folder: Path, *, accept_loss: bool = False) -> Iterator[View]:
         if lost and not accept_loss:
             problem = f"is missing or stale: it lacks the newest {lost:,} acknowledged writes"
             raise Damage(folder / JOURNAL, f"or its -wal file {problem}", _SALVAGE)
-        yield View(databases, lost)
+        yield FolderSnapshot(databases, lost)
 
 
 def _opened_together(folder: Path, opened: ExitStack) -> tuple[bytes | None, Databases, Batches]:

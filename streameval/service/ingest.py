@@ -38,7 +38,7 @@ _IF_NAMED = ("model_version", "predicted_class")  # never read under their own n
 _KEPT_BYTES = 2_000  # of a message that is set aside
 
 
-class Message(NamedTuple):
+class FeedMessage(NamedTuple):
     """A line of the pipe or a Kafka message. If it is not a record, `problem` says why."""
 
     kind: Kind
@@ -52,7 +52,7 @@ class Message(NamedTuple):
     @classmethod
     def parse(
         cls, kind: Kind, place: str, data: bytes, sent: int = NO_TIME, epoch: int | None = None
-    ) -> "Message":
+    ) -> "FeedMessage":
         try:
             return cls(kind, place, data, parse_record(data.decode("utf-8-sig")), None, sent, epoch)
         except UnicodeDecodeError:
@@ -73,7 +73,7 @@ class Batch:
     kind: Kind
     fields: Fields
     raw: Table
-    messages: Sequence[Message] = ()
+    messages: Sequence[FeedMessage] = ()
 
     def convert(self, spelling: Spelling, words: LabelWords) -> tuple[Table, list[Fault]]:
         """Return the batch's values and its faults.
@@ -139,7 +139,7 @@ class Delivery:
     """
 
     batches: Sequence[Batch] = ()
-    unreadable: Sequence[Message] = ()
+    unreadable: Sequence[FeedMessage] = ()
     offsets: Offsets = field(default_factory=dict)
     receipts: Sequence[Receipt] = ()
     origins: Mapping[str, Origin] = field(default_factory=dict)
@@ -236,9 +236,9 @@ class RecordReader:
         shape = (fields, *timed) if len(timed) == 1 else object()
         return Post(kind, records, Receipt(own_key, digest, len(records)), shape)
 
-    def delivery(self, messages: Sequence[Message], offsets: Offsets | None = None) -> Delivery:
+    def delivery(self, messages: Sequence[FeedMessage], offsets: Offsets | None = None) -> Delivery:
         """Return the messages in order, cut where their kind changes, or their need of an id."""
-        readable, unreadable = list[Message](), list[Message]()
+        readable, unreadable = list[FeedMessage](), list[FeedMessage]()
         for message in messages:
             if message.kind == "labels" and not message.problem:
                 message = message._replace(problem=self._lacks_label(message.record))
@@ -251,7 +251,7 @@ class RecordReader:
             batches.append(replace(batch, messages=run))
         return Delivery(batches, unreadable, offsets or {})
 
-    def times(self, kind: Kind, messages: Sequence[Message]) -> Times:
+    def times(self, kind: Kind, messages: Sequence[FeedMessage]) -> Times:
         """Return the times to order messages by.
 
         An unreadable one gets NO_TIME, and so goes first.

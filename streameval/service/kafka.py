@@ -26,8 +26,8 @@ from streameval.errors import InputError
 from streameval.evaluation.times import NO_TIME
 from streameval.service.backlog import Backlog, Partition, merge
 from streameval.service.cluster import Cluster, Topic
-from streameval.service.ingest import Kind, Message, Origin
-from streameval.service.log import Log
+from streameval.service.ingest import FeedMessage, Kind, Origin
+from streameval.service.log import EventLog
 from streameval.service.service import Service
 from streameval.service.store import Offsets
 
@@ -78,7 +78,7 @@ class Topics:
 class KafkaSource:
     """A consumer of every partition of some topics. Making one checks the client's settings."""
 
-    def __init__(self, topics: Topics, log: Log) -> None:
+    def __init__(self, topics: Topics, log: EventLog) -> None:
         import confluent_kafka
 
         self._kafka: Any = confluent_kafka
@@ -350,7 +350,7 @@ class KafkaSource:
         self._deliver(messages, offsets)
         return len(messages)
 
-    def _deliver(self, messages: Sequence[Message], offsets: Offsets) -> None:
+    def _deliver(self, messages: Sequence[FeedMessage], offsets: Offsets) -> None:
         if offsets:
             delivery = self._service.settings.reader.delivery(messages, offsets)
             self._service.deliver(replace(delivery, origins=dict(self._origins)))
@@ -387,7 +387,7 @@ class KafkaSource:
 class _Relay(logging.Handler):
     """A handler that takes librdkafka's own messages through the log, which hides secrets."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: EventLog) -> None:
         super().__init__()
         self._log = log
 
@@ -395,17 +395,17 @@ class _Relay(logging.Handler):
         self._log.trouble("kafka_client", record.getMessage())
 
 
-def _logger(log: Log) -> logging.Logger:
+def _logger(log: EventLog) -> logging.Logger:
     logger = logging.Logger("kafka", logging.DEBUG)
     logger.addHandler(_Relay(log))
     return logger
 
 
-def _parsed(kind: Kind, partition: Partition, message: Any) -> Message:
+def _parsed(kind: Kind, partition: Partition, message: Any) -> FeedMessage:
     """Return a Kafka message as a record, without any frame of a Schema Registry."""
     data, place = message.value(), f"{partition[0]} [{partition[1]}] offset {message.offset()}"
     frame = _FRAMES.get(data[:1], 0)
-    parsed = Message.parse(kind, place, data[frame:], _sent(message), message.leader_epoch())
+    parsed = FeedMessage.parse(kind, place, data[frame:], _sent(message), message.leader_epoch())
     if frame and parsed.problem and not parsed.data.lstrip().startswith(b"{"):
         return parsed._replace(data=data, problem=_NOT_JSON)
     return parsed

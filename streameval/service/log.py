@@ -20,7 +20,7 @@ def print_json(event: Event) -> None:
     print(json.dumps(event), flush=True)
 
 
-class Log:
+class EventLog:
     """A writer of events. No secret that it was told of gets out, whoever wrote the message."""
 
     def __init__(
@@ -56,7 +56,7 @@ class Log:
         return text
 
 
-def log_changes(log: Log, report: Report, logged: Mapping[str, bool]) -> dict[str, bool]:
+def log_changes(log: EventLog, report: Report, logged: Mapping[str, bool]) -> dict[str, bool]:
     """Log the alarms and incidents that have begun or ended, and return the new `logged`.
 
     That says, under keys such as "alarm ID", whether each was open when it was last logged. One

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from streameval.readers.limits import MAX_LINE, TOO_LONG
-from streameval.service.ingest import Message
+from streameval.service.ingest import FeedMessage
 from streameval.service.service import Service
 
 _READ = 2**18  # bytes at a time
@@ -31,7 +31,7 @@ def read_pipe(service: Service, descriptor: int = 0) -> None:
         service.log("input_ended", lines=count)
 
 
-def _in_runs(service: Service, messages: list[Message]) -> list[Message]:
+def _in_runs(service: Service, messages: list[FeedMessage]) -> list[FeedMessage]:
     """Return the messages in longer runs of one kind, as each change of kind costs a call.
 
     Labels are moved behind predictions, but only until the clock takes a step. Any longer, and
@@ -48,11 +48,11 @@ def _in_runs(service: Service, messages: list[Message]) -> list[Message]:
     return [messages[at] for at in np.lexsort((is_label, begins_run.cumsum())).tolist()]
 
 
-def _message(service: Service, line: bytes, number: int) -> Message:
+def _message(service: Service, line: bytes, number: int) -> FeedMessage:
     place = f"standard input, line {number}"
     if len(line) > MAX_LINE:
-        return Message("predictions", place, line, {}, f"the line {TOO_LONG}")
-    message = Message.parse("predictions", place, line)
+        return FeedMessage("predictions", place, line, {}, f"the line {TOO_LONG}")
+    message = FeedMessage.parse("predictions", place, line)
     is_label = service.settings.reader.is_label(message.record)
     return message._replace(kind="labels") if is_label else message
 

@@ -8,7 +8,7 @@ from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.settings import MonitorSettings
 from streameval.readers import feed
 from streameval.readers.fields import Fields
-from streameval.service.store import Entry, Store, stored_fields
+from streameval.service.store import JournalEntry, Store, stored_fields
 from streameval.state import from_state
 
 
@@ -42,7 +42,7 @@ def restore(store: Store) -> Restored:
     return Restored(monitor, batches, rows)
 
 
-def replay(monitor: Monitor, fields: Fields, entry: Entry) -> None:
+def replay(monitor: Monitor, fields: Fields, entry: JournalEntry) -> None:
     """Give one batch of the journal to the monitor."""
     if entry.kind == "labels_until" and entry.rows:
         monitor.labels_complete_until(as_datetime(entry.rows["label_time"][0].value))

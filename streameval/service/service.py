@@ -12,7 +12,7 @@ from streameval.errors import in_flags
 from streameval.evaluation.times import Span
 from streameval.judging import Alarm
 from streameval.judging.incidents import Incident
-from streameval.monitoring.timeline import Timeline
+from streameval.monitoring.reporting.timeline import Timeline
 from streameval.notify import Receiver
 from streameval.report.report import Finding, Report
 from streameval.service.access import Refusal

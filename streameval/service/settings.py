@@ -8,8 +8,8 @@ from typing import Any
 
 from streameval.errors import check_same_settings
 from streameval.evaluation.times import SECOND
+from streameval.monitoring.breakdown.dimensions import UNNAMED
 from streameval.monitoring.control import MonitorControl
-from streameval.monitoring.dimensions import UNNAMED
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Receivers
@@ -17,7 +17,7 @@ from streameval.readers.fields import Fields
 from streameval.report.results import SettingChange
 from streameval.report.sentences import Note
 from streameval.service.ingest import RecordReader
-from streameval.service.log import Log
+from streameval.service.log import EventLog
 from streameval.state import from_state, to_state
 from streameval.store.guard import Limits
 
@@ -41,7 +41,7 @@ class ServiceSettings:
     limits: Limits = _LIMITS
     checkpoint_every: int = 200_000  # rows, or other work that takes as long to do again
     notes: tuple[Note, ...] = ()  # put before each report's own
-    log: Log = field(default_factory=Log)
+    log: EventLog = field(default_factory=EventLog)
     receivers: Receivers = field(default_factory=Receivers)
     clock: Callable[[], float] = time.time  # by which predictions arrive, in seconds since 1970
 

@@ -44,7 +44,7 @@ KEPT_REJECTS = 1_000
 Offsets = dict[tuple[str, int], int]
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     """A batch of the journal: its valid rows, converted and dated, and how many others it had."""
 
     kind: str
@@ -107,14 +107,14 @@ class Store:
     def close(self) -> None:
         self._opened.close()
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[JournalEntry]:
         """Yield the batches since the checkpoint."""
         query = "SELECT kind, invalid, rows FROM batches WHERE number > ? ORDER BY number"
         with closing(self._journal.execute(query, (self.checkpoint.batch,))) as rows:
             for kind, invalid, data in rows:
-                yield Entry(kind, invalid, data and pa.ipc.open_stream(data).read_all())
+                yield JournalEntry(kind, invalid, data and pa.ipc.open_stream(data).read_all())
 
-    def append(self, entry: Entry) -> int:
+    def append(self, entry: JournalEntry) -> int:
         """Add a batch to the journal, and return its number."""
         data = None
         if entry.rows:

@@ -118,7 +118,7 @@ class Timestamps:
         settings, newest = self._settings, control.clocks.newest
         idle = 0 if last_arrival is None else int((settings.clock() - last_arrival) * SECOND)
         clock = reference_time(batch.kind, control)
-        stream = guard.Stream(clock, control.clocks.rows, settings.retention, idle)
+        stream = guard.StreamSoFar(clock, control.clocks.rows, settings.retention, idle)
         if batch.kind == "labels":
             stream = stream._replace(newest_prediction=newest)
         for name, check in self._checks.items():

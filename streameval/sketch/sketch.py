@@ -21,7 +21,7 @@ _Unsorted = tuple[Floats, Floats | None, Floats | None]  # scores, weights and a
 # Rows wait unsorted until they are half as many as the bins, which spreads the cost of merging.
 # With `max_bins` set, no more than _MOST_WAITING are sorted at once, which bounds the memory.
 _LEAST_WAITING = 2**15
-_MOST_WAITING = 3 * 2**17  # set with `python -m simulations.footprint`
+_MOST_WAITING = 3 * 2**17  # set with `python -m simulations.speed.footprint`
 _MOST_PIECES = 512  # many tiny arrays weigh more than their rows
 
 _EMPTY = Tally(0, np.empty(0), np.empty(0), np.empty(0), np.empty(0, np.int64))

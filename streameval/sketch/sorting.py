@@ -17,7 +17,7 @@ from streameval.sketch.kernel import kernel
 from streameval.sketch.tally import Sort
 from streameval.sketch.two_cores import on_two_cores
 
-# Both were set with `python -m simulations.batch_speed`.
+# Both were set with `python -m simulations.speed.batch`.
 _SAMPLE = 2**15  # a sort of fewer scores would not repay the trial
 _WORTH_TWO_CORES = 2**19
 

@@ -12,8 +12,8 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from streameval.errors import InputError, InputTypeError, MissingExtra, show
+from streameval.monitoring.breakdown.dimensions import band_of
 from streameval.monitoring.control import MonitorControl
-from streameval.monitoring.dimensions import band_of
 from streameval.readers.fields import Fields
 from streameval.readers.text import plain, read_names
 from streameval.spark.executor import IS_LABEL, KEY, aliases, combine, summarise, unpack

@@ -7,8 +7,8 @@ from typing import Any
 
 from streameval.errors import InputError, InputTypeError
 from streameval.evaluation.times import NO_TIME, Span
+from streameval.monitoring.breakdown.dimensions import UNNAMED
 from streameval.monitoring.control import MonitorControl
-from streameval.monitoring.dimensions import UNNAMED
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.settings import MonitorSettings
 from streameval.readers.convert import Converter

@@ -3,9 +3,9 @@
 from typing import Any
 
 from streameval.judging import DriftDetector
-from streameval.monitoring.context import Context
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.settings import MonitorSettings
 from streameval.report.report import Report
 from streameval.report.sentences import note

@@ -10,7 +10,7 @@ import numpy as np
 
 from streameval.evaluation.times import DAY, NO_TIME
 from streameval.judging.feed import is_stalled
-from streameval.monitoring.health import predictions_stalled
+from streameval.monitoring.reporting.health import predictions_stalled
 from streameval.report.report import Finding
 
 _KEPT_PAUSES, _ENOUGH_PAUSES = 35, 3

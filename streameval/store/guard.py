@@ -67,7 +67,7 @@ class Limits(NamedTuple):
         )
 
 
-class Stream(NamedTuple):
+class StreamSoFar(NamedTuple):
     """What new times are held against."""
 
     clock: int  # or NO_TIME
@@ -90,7 +90,7 @@ class TimeGuard:
         self._doubted: set[int] = set()
 
     def faults(
-        self, column: str, times: Times, stream: Stream, behind: int | None = None
+        self, column: str, times: Times, stream: StreamSoFar, behind: int | None = None
     ) -> list[Fault]:
         """Return the rows whose times cannot be true, which may lie over `behind` in the past."""
         future = times > self.limits.latest
@@ -117,7 +117,7 @@ class TimeGuard:
         reach = self.limits.long_pause
         return len(times) + sum(abs(other - int(times[-1])) <= reach for other in others)
 
-    def _far(self, times: Times, stream: Stream, behind: int | None) -> Mask:
+    def _far(self, times: Times, stream: StreamSoFar, behind: int | None) -> Mask:
         """Return the times beyond a leap from the clock or, with none, from their own median."""
         far, shortest = np.zeros(len(times), bool), self.limits.shortest_leap
         if stream.clock != NO_TIME and behind is None and times.max() <= stream.clock + shortest:
@@ -137,7 +137,9 @@ class TimeGuard:
                     far |= beyond
         return far
 
-    def _is_false_leap(self, times: Times, edge: int, gap: int, pace: int, stream: Stream) -> bool:
+    def _is_false_leap(
+        self, times: Times, edge: int, gap: int, pace: int, stream: StreamSoFar
+    ) -> bool:
         """Judge the `gap` after the time `edge`. The rows just before it took as long as `pace`."""
         if edge + gap <= stream.clock + stream.idle + self.limits.shortest_leap:
             return False
@@ -154,7 +156,7 @@ class TimeGuard:
             return is_few  # for then later rows may be lost as too late
         return is_few and not stays and gap > pace
 
-    def _are_few(self, times: Times, beyond: Mask, gap: int, stream: Stream) -> bool:
+    def _are_few(self, times: Times, beyond: Mask, gap: int, stream: StreamSoFar) -> bool:
         """Return whether too few rows lie beyond a gap in time to show that it is real.
 
         A long stream needs more such witnesses than a short one: the square root of its rows.

@@ -16,7 +16,7 @@ from streameval.readers.feed import skipped_times, times_in
 from streameval.readers.fields import TIME_FIELDS
 from streameval.readers.files import Files
 from streameval.readers.text import Table
-from streameval.store.guard import Stream, TimeGuard
+from streameval.store.guard import StreamSoFar, TimeGuard
 
 _ROWS_AT_ONCE = 2**17  # as each call may read the whole index of the ids on hold
 
@@ -42,7 +42,7 @@ class HeldFiles(Files):
         self._is_good = np.ones(len(self._summary), bool)
 
     def check_times(
-        self, field: str, guard: TimeGuard, stream: Stream, behind: int | None = None
+        self, field: str, guard: TimeGuard, stream: StreamSoFar, behind: int | None = None
     ) -> int:
         """Stop at the rows whose times cannot be true, or skip them. Return the newest left."""
         times = np.where(self._is_good, times_in(self._summary, field), NO_TIME)

@@ -24,8 +24,8 @@ from numpy.typing import NDArray
 
 from streameval.evaluation.times import NO_TIME
 from streameval.metrics.numeric import Index
-from streameval.monitoring.ids import Hashes, Ids, scramble
-from streameval.monitoring.ledger_table import Layout, MemoryTable, Records
+from streameval.monitoring.ledger.ids import Hashes, Ids, scramble
+from streameval.monitoring.ledger.table import Layout, MemoryTable, Records
 from streameval.store.database import Database, Write
 
 _CHUNK_BYTES = 4_000  # one page of the database

@@ -12,7 +12,7 @@ import pyarrow as pa
 from streameval.monitoring.settings import MonitorSettings
 from streameval.notify.outbox import Outbox
 from streameval.readers.fields import Fields, Spelling
-from streameval.readers.history import History
+from streameval.readers.history import FileHistory
 from streameval.state import codec, schema_of, section, to_state
 from streameval.state.schema import Default, MapOf, Maybe
 from streameval.store.freshness import Freshness
@@ -85,8 +85,8 @@ section(
     {
         "spelling": Spelling,
         "named": dict[str, list[str]],  # by option, the columns as the user first wrote them
-        "predictions": History,
-        "labels": History,
+        "predictions": FileHistory,
+        "labels": FileHistory,
         "outbox": Outbox,
         "freshness": Freshness | None,
     },

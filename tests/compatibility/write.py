@@ -15,7 +15,7 @@ import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from simulations.live import Live
+from simulations.shared.live import Live
 from tests.compatibility import scenarios
 from tests.compatibility.scenarios import END, SAVED_AT, SERVICE_OPTIONS, figures, posts
 from tests.receiver import receiver

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import streameval as se
-from streameval.monitoring import periods
+from streameval.monitoring.breakdown import periods
 from streameval.monitoring.control import MonitorControl
 from streameval.state import dumps, loads
 from tests.monitoring.worlds import DAY

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit, logit
 
 import streameval as se
-from streameval.monitoring.ids import entity_codes
+from streameval.monitoring.ledger.ids import entity_codes
 from tests import naive
 
 DAY = 86_400

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streameval.errors import RowError
-from streameval.monitoring.ids import Ids
-from streameval.monitoring.ledger_table import MemoryTable
+from streameval.monitoring.ledger.ids import Ids
+from streameval.monitoring.ledger.table import MemoryTable
 from streameval.readers.text import read_ids
 from tests.monitoring.worlds import seeds
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import streameval as se
-from streameval.monitoring import comparison, trace
+from streameval.monitoring import trace
+from streameval.monitoring.breakdown import comparison
 from streameval.state import dumps
 from tests.monitoring import worlds
 from tests.monitoring.worlds import same

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import streameval as se
 from streameval.errors import RowError
 from streameval.evaluation.times import as_time
-from streameval.monitoring.groups import Group
+from streameval.monitoring.breakdown.groups import Group
 from streameval.state import dumps, loads
 from tests.examples import examples
 from tests.monitoring import worlds

@@ -6,7 +6,7 @@ import numpy as np
 from pytest import approx
 
 import streameval as se
-from simulations import cost_strategies, imbalance
+from simulations.studies import cost_strategies, imbalance
 
 
 def test_the_imbalance_study_measures_what_theory_predicts(monkeypatch):

@@ -8,8 +8,8 @@ import numpy as np
 
 import streameval as se
 from streameval.judging.incidents import Incident
-from streameval.judging.levels import Figure, Level, Reference
-from streameval.monitoring.health import alarm_findings
+from streameval.judging.levels import Level, Measurement, Reference
+from streameval.monitoring.reporting.health import alarm_findings
 from streameval.report.report import Health
 
 START = datetime(2025, 3, 3, tzinfo=UTC)
@@ -55,7 +55,7 @@ def alarm(kind="ranking", day=12, **fields):
 
 def level(roc_auc, recall=0.25, **fields):
     """A level whose intervals reach 0.05 to each side."""
-    area, caught = (Figure(value, (value - 0.05, value + 0.05)) for value in (roc_auc, recall))
+    area, caught = (Measurement(value, (value - 0.05, value + 0.05)) for value in (roc_auc, recall))
     return Level(roc_auc=area, recall=caught, **fields)
 
 

@@ -4,9 +4,9 @@ import json
 import subprocess
 import sys
 
-from simulations.live import Live, settings_for
+from simulations.shared.live import Live, settings_for
 from streameval.service.durable import DurableMonitor
-from streameval.service.ingest import Message
+from streameval.service.ingest import FeedMessage
 from tests.needs import need_module
 
 START, DAY = 1_736_121_600, 86_400  # 2025-01-06
@@ -27,7 +27,7 @@ class Rig:
 
     def stream(self, kind, records):
         lines = (r if isinstance(r, bytes) else json.dumps(r).encode() for r in records)
-        messages = [Message.parse(kind, f"line {n}", line) for n, line in enumerate(lines)]
+        messages = [FeedMessage.parse(kind, f"line {n}", line) for n, line in enumerate(lines)]
         return self.monitor.add(self.settings.reader.delivery(messages))
 
     def report(self):

@@ -2,11 +2,11 @@
 
 from streameval.evaluation.times import HOUR
 from streameval.service.backlog import Backlog, merge
-from streameval.service.ingest import Message
+from streameval.service.ingest import FeedMessage
 
 
 def lane(hours, drained):
-    message = Message("predictions", "", b"", {})
+    message = FeedMessage("predictions", "", b"", {})
     held = [(h * HOUR, offset, message._replace(place=h)) for offset, h in enumerate(hours)]
     made = Backlog(is_drained=drained)
     made.held.extend(held)

@@ -8,7 +8,7 @@ import pytest
 
 import streameval as se
 from streameval.errors import InputError, in_flags
-from streameval.monitoring import periods
+from streameval.monitoring.breakdown import periods
 from streameval.monitoring.control import MonitorControl
 from streameval.render.page import html
 from tests.compatibility.scenarios import END, SAVED_AT, posts

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import streameval as se
-from simulations.service_damage import damage_at_random
+from simulations.durability.service_damage import damage_at_random
 from streameval.errors import InputError
 from streameval.service.backup import back_up
 from tests.compatibility.stored import FIXTURES, assert_holds, reports, unpack

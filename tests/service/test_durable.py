@@ -7,7 +7,7 @@ from operator import attrgetter
 
 import pytest
 
-from simulations.live import posts
+from simulations.shared.live import posts
 from streameval.errors import InputError, in_flags
 from streameval.service.access import Refusal
 from streameval.service.durable import StorageError

@@ -11,7 +11,7 @@ import pytest
 
 import streameval.service
 from streameval.service.arrivals import RefusedPost
-from streameval.service.ingest import Message, Origin
+from streameval.service.ingest import FeedMessage, Origin
 from streameval.service.service import Service
 from tests.needs import need_program
 from tests.service.rigs import DAY, START, need_serve, predictions, settings_for
@@ -50,7 +50,7 @@ class Running:
 
 
 def from_kafka(rig, rows, end):
-    messages = [Message.parse("predictions", "", json.dumps(row).encode()) for row in rows]
+    messages = [FeedMessage.parse("predictions", "", json.dumps(row).encode()) for row in rows]
     delivery = rig.settings.reader.delivery(messages, {("scores", 0): end})
     return replace(delivery, origins={"scores": Origin("cluster", "topic", {"0": end})})
 

@@ -8,7 +8,7 @@ import pytest
 import streameval as se
 from streameval.migration.folder import logged_by_id
 from streameval.service.backup import back_up
-from streameval.service.log import Log, log_changes
+from streameval.service.log import EventLog, log_changes
 from streameval.service.service import Service
 from tests.cli.test_incidents import JANUARY, days, pinned
 from tests.needs import need_module
@@ -71,11 +71,11 @@ def broken():
 def test_an_alarm_that_format_2_logged_is_not_logged_again(broken):
     events = []
     logged = {json.dumps([alarm.kind, None, None, alarm.row]): True for alarm in broken.alarms}
-    log_changes(Log(write=events.append), broken, logged_by_id(logged, broken.alarms))
+    log_changes(EventLog(write=events.append), broken, logged_by_id(logged, broken.alarms))
     assert [event["event"] for event in events] == ["incident"]
 
 
 def test_what_leaves_the_report_is_logged_as_ended(broken):
-    events, logged = [], log_changes(Log(write=[].append), broken, {})
-    assert log_changes(Log(write=events.append), se.evaluate(days(0, 5)), logged) == {}
+    events, logged = [], log_changes(EventLog(write=[].append), broken, {})
+    assert log_changes(EventLog(write=events.append), se.evaluate(days(0, 5)), logged) == {}
     assert (events[-1]["event"], events[-1]["id"]) == ("incident_ended", broken.incidents[0].id)

@@ -12,13 +12,13 @@ from dataclasses import replace
 
 import pytest
 
-from simulations.live import json_lines
+from simulations.shared.live import json_lines
 from streameval.cli.monitor import Kafka
 from streameval.errors import InputError
 from streameval.service import kafka
 from streameval.service.ingest import Delivery
 from streameval.service.kafka import KafkaSource, Topics
-from streameval.service.log import Log
+from streameval.service.log import EventLog
 from streameval.service.service import Service
 from streameval.simulate import transactions
 from tests.service.broker import PASSWORD, USER, Broker, Topic, make_certificate
@@ -401,7 +401,7 @@ def test_a_setting_counts_in_every_spelling_that_the_client_takes(
 def test_a_value_that_the_client_does_not_know_is_refused(broker, name, value):
     topics = Topics({"scores": "predictions"}, {"bootstrap.servers": broker.plain, name: value})
     with pytest.raises(InputError, match="Kafka settings are refused"):
-        KafkaSource(topics, Log())
+        KafkaSource(topics, EventLog())
 
 
 def test_a_refused_setting_shows_no_secret(broker, tmp_path):

@@ -10,7 +10,8 @@ import pytest
 import streameval as se
 from streameval.errors import InputError
 from streameval.evaluation.times import SECOND
-from streameval.monitoring import periods, timeline
+from streameval.monitoring.breakdown import periods
+from streameval.monitoring.reporting import timeline
 from streameval.service.checkpoint import Checkpoint
 from tests.report.noted import noted
 from tests.service.rigs import DAY, START, assert_alike, predictions

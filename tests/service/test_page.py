@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from streameval.service.examples import examples
-from streameval.service.ingest import Message
+from streameval.service.ingest import FeedMessage
 from tests.render.streams import columns
 from tests.service.rigs import DAY, predictions
 from tests.service.test_feeds import Running
@@ -66,7 +66,7 @@ def test_a_refusal_shows_at_once_and_is_a_warning_for_an_hour(tmp_path):
 
 def test_a_pipe_of_bad_records_shows_why(tmp_path):
     with closing(Running(tmp_path)) as it:
-        line = Message.parse("predictions", "line 1", b'{"id": 1, "probability": 0.5}')
+        line = FeedMessage.parse("predictions", "line 1", b'{"id": 1, "probability": 0.5}')
         it.service.deliver(it.settings.reader.delivery([line]))
         reason = it.ask("/v1/rejected").json()[0]["reason"]
         for expected in ("Waiting for predictions", "1 record set aside", f"line 1: {reason}"):

@@ -5,8 +5,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from streameval.monitoring.ids import Ids
-from streameval.monitoring.ledger_table import MemoryTable
+from streameval.monitoring.ledger.ids import Ids
+from streameval.monitoring.ledger.table import MemoryTable
 from streameval.store.database import Database, read_only, verify
 from streameval.store.pending import ChunkIndex, DiskTable
 from streameval.store.schema import CHECKPOINT

@@ -12,8 +12,8 @@ from importlib.resources import files
 
 import pytest
 
-from simulations import service_kills
-from simulations.live import Live
+from simulations.durability import service_kills
+from simulations.shared.live import Live
 from streameval.cli.main import main
 from streameval.service import server
 from tests.needs import need_module, need_program

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import streameval as se
-from streameval.monitoring import periods
+from streameval.monitoring.breakdown import periods
 from streameval.store import file
 from streameval.store.database import Database
 from tests.service.rigs import DAY, START, assert_alike

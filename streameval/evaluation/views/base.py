@@ -19,7 +19,7 @@ import numpy as np
 from streameval.evaluation.figures import Basis
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.settings import Settings
-from streameval.evaluation.snapshot import Reading, Snapshot
+from streameval.evaluation.snapshot import QuickFigures, Snapshot
 from streameval.evaluation.summary import Summary, Totals
 from streameval.evaluation.times import microseconds
 from streameval.metrics.areas import Steps
@@ -161,11 +161,11 @@ class View(ABC):
     def summary(self) -> Summary:
         return Summary(self.settings, self._sketch(), self._current_totals(), self._fading())
 
-    def reading(self) -> Reading:
+    def reading(self) -> QuickFigures:
         """Return the cheap figures. A trace keeps them, so batching must not show in them."""
         areas = self.roc_auc(), self.average_precision(stepwise=True), self.is_exact
         rows = self._from_matrix(lambda matrix: matrix.rows())
-        return Reading.from_basis(Basis(rows, self.confusion(), self.settings.prices, *areas))
+        return QuickFigures.from_basis(Basis(rows, self.confusion(), self.settings.prices, *areas))
 
     def snapshot(self) -> Snapshot:
         now = self._version

@@ -1,0 +1,1 @@
+"""What kills and damage leave of a service's state. docs/performance.md has the results."""

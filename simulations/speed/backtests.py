@@ -1,0 +1,138 @@
+"""The speed of a backtest and of online.evaluate beside their peers, and AdaptiveThreshold's aim.
+
+python -m simulations.speed.backtests [--rows 5000000] [--stream-rows 100000] [--cpu]
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from river import base, evaluate, linear_model, metrics, preprocessing
+from sklearn.metrics import roc_auc_score
+
+import streameval as se
+from simulations.shared.running import machine, print_table
+from streameval import online, simulate
+
+Clock = Callable[[], float]
+
+
+def timed(clock: Clock, repeats: int, *works: Callable[[], Any]) -> list[tuple[float, Any]]:
+    """Each work's shortest time and its answer. They take turns, to meet the same noise."""
+    best: list[tuple[float, Any]] = [(np.inf, None)] * len(works)
+    for _ in range(repeats):
+        for at, work in enumerate(works):
+            began, answer = clock(), work()
+            best[at] = min(best[at][0], clock() - began), answer
+    return best
+
+
+def backtests(rows: int, clock: Clock) -> list[object]:
+    stream = simulate.transactions(days=91, per_day=rows / 91, label_days=14)
+    log = {name: stream.predictions[name] for name in ("id", "time", "score", "amount")}
+    others = {f"score{n}": log["score"] ** (1 + n / 10) for n in range(1, 5)}
+    table, truth = pa.table(log | others), np.zeros(len(stream), bool)
+    for row, label in zip(stream.labels["id"], stream.labels["label"], strict=True):
+        truth[row] = label
+    options: dict[str, Any] = {"labels": pa.table(stream.labels), "silence": "negative"}
+    options |= {"maturity": "14d", "every": "7d", "cost": se.Cost(fp=5, fn="amount")}
+    policies = {
+        rule: se.Policy(block=rule, retune="7d")
+        for rule in ("cheapest", "fpr=0.005", "recall=0.7", "alert-rate=0.01")
+    }
+    policies["reviewed"] = se.Policy(
+        block="fpr=0.001", review="fpr=0.02", capacity="200/1d", review_cost=2, retune="7d"
+    )
+    (theirs, plain), (ours, report) = timed(
+        clock,
+        1,
+        lambda: se.evaluate(table, score=["score", *others], **options),
+        lambda: se.backtest(table, policies, **options),
+    )
+    threshold = np.full(len(stream), 0.5)
+    for fit in report.models["cheapest"].fits:  # type: ignore[attr-defined]
+        threshold[log["time"].searchsorted(np.datetime64(fit.time.date(), "us")) :] = fit.block
+    blocked = log["score"] >= threshold
+    cost = 5 * (blocked & ~truth).sum() + log["amount"][truth & ~blocked].sum()
+    assert np.isclose(report.overall.total_cost, cost) and report.overall.n == plain.overall.n
+    work = f"Five policies retuned weekly, {len(stream):,} simulated rows"
+    return [
+        work,
+        f"{ours:.2f}",
+        "`evaluate` of five models",
+        f"{theirs:.2f}",
+        f"{ours / theirs:.2f}",
+        3,
+    ]
+
+
+def logistic() -> Any:
+    return preprocessing.StandardScaler() | linear_model.LogisticRegression()
+
+
+def loops(rows: int, clock: Clock, name: str, model: Callable[[], Any]) -> list[object]:
+    data = list(simulate.transactions(days=10, per_day=rows / 10, fraud_rate=0.02))
+    (theirs, _), (ours, report) = timed(
+        clock,
+        2,
+        lambda: evaluate.progressive_val_score(data, model(), metrics.ROCAUC()),
+        lambda: online.evaluate(data, model(), progress=False),
+    )
+    plain, scores = model(), []
+    for x, y in data:
+        scores.append(plain.predict_proba_one(x)[True])
+        plain.learn_one(x, y)
+    assert np.isclose(report.overall.roc_auc, roc_auc_score([y for _, y in data], scores))
+    work, peer = f"`online.evaluate`, {name}, {len(data):,} rows", "river's loop with its ROCAUC"
+    return [work, f"{ours:.2f}", peer, f"{theirs:.2f}", f"{ours / theirs:.2f}", 1.25]
+
+
+class Logged(base.Classifier):
+    """The simulator's champion, whose score comes with the row."""
+
+    def learn_one(self, x: Any, y: Any) -> None:
+        pass
+
+    def predict_proba_one(self, x: Any, **_: Any) -> dict[Any, float]:
+        return {True: x["score"], False: 1 - x["score"]}
+
+
+def held_fpr(window: int = 20_000) -> list[list[object]]:
+    stream = simulate.transactions(days=40, per_day=4_000, fraud_rate=0.02, scenario="score-shift")
+    score, honest, shift = stream.predictions["score"], stream.truth == 0, stream.changes[0].row
+    model, flags, frozen = online.AdaptiveThreshold(Logged(), "fpr=0.01", window=window), [], 0.0
+    for row, (value, is_honest) in enumerate(zip(score.tolist(), honest.tolist(), strict=True)):
+        frozen = model.threshold if row <= shift else frozen
+        flags.append(model.predict_one({"score": value}))
+        model.learn_one({"score": value}, not is_honest)
+    stages = {"Before the shift": slice(window, shift)}
+    stages["While the window turns over"] = slice(shift, shift + window)
+    stages["After that"] = slice(shift + window, None)
+    rates = {
+        stage: [it[rows][honest[rows]].mean() for it in (np.array(flags), score >= frozen)]
+        for stage, rows in stages.items()
+    }
+    assert abs(rates["After that"][0] - 0.01) <= 0.002
+    return [[stage, *(f"{it:.2%}" for it in both)] for stage, both in rates.items()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--stream-rows", type=int, default=100_000)
+    parser.add_argument("--cpu", action="store_true", help="measure CPU time, not wall time")
+    given = parser.parse_args()
+    clock = time.process_time if given.cpu else time.perf_counter
+    print(machine(), "\n")
+    models = {"scaled logistic regression": logistic, "unscaled": linear_model.LogisticRegression}
+    rows = [loops(given.stream_rows, clock, *it) for it in models.items()]
+    header = ["Work", "Seconds", "Beside", "Seconds", "Ratio", "Target, at most"]
+    print_table(header, [backtests(given.rows, clock), *rows])
+    print_table(["Score shift", "FPR of `AdaptiveThreshold`", "Of a frozen threshold"], held_fpr())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Questions about evaluating classifiers. docs/studies.md has the answers."""

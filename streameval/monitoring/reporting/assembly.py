@@ -1,0 +1,211 @@
+"""Reporting: how a Report is put together from what an engine holds.
+
+A Report is built once. The results come first, then the notes on them, and the health last, as it
+is judged on the finished results. What only the caller knows comes in as a `Context`.
+"""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+
+import numpy as np
+
+from streameval.errors import InputError, show
+from streameval.evaluation.evaluator import Evaluator, settings_of
+from streameval.evaluation.times import NO_TIME, Span, moment
+from streameval.explain import Explainer
+from streameval.judging.alarm import FOR_EVER
+from streameval.judging.counts import Counts
+from streameval.judging.judge import Acceptance
+from streameval.judging.reading import Reading
+from streameval.metrics.cost import prices_by_cell
+from streameval.metrics.numeric import Mask
+from streameval.monitoring.breakdown.groups import MATURE, Group
+from streameval.monitoring.breakdown.period_results import period_results
+from streameval.monitoring.engine import Engine
+from streameval.monitoring.reporting.context import Context
+from streameval.monitoring.reporting.health import health_of, health_of_totals
+from streameval.monitoring.reporting.notes import notes_on, notes_on_losses
+from streameval.monitoring.reporting.terms import terms_of
+from streameval.monitoring.reporting.verdict import Verdict
+from streameval.monitoring.settings import AUTO, MonitorSettings
+from streameval.nowcast import Nowcaster
+from streameval.report.parts import Model, Segments
+from streameval.report.report import Report
+from streameval.report.results import Months, ReportSettings, Results, RowCounts
+from streameval.report.sentences import note
+
+
+def report_of(engine: Engine, since: int | None, context: Context) -> Report:
+    """Return the engine's report, with an explanation of what changed `since` a time."""
+    explainer = engine.explainer()
+    verdict = _verdict(engine, explainer)
+    counted, unlisted_rows = _results(engine, explainer, verdict, since, context.every)
+    results = context.revise(counted) if context.revise else counted
+    own_notes = (
+        *notes_on(counted, unlisted_rows, context.is_settled_merge),
+        *notes_on_losses(engine, explainer),
+    )
+    kept_notes = (note for note in own_notes if note.kind not in context.omitted)
+    recent = {"predictions": engine.recent.newest(), "labels": engine.ledger.recent.newest()}
+    return Report(
+        **vars(results),
+        notes=(*context.first_notes, *kept_notes, *context.notes),
+        health=health_of(results, counted.nowcast, verdict, recent, context),
+        display=_notebook_cell,
+    )
+
+
+def report_of_evaluator(evaluator: Evaluator) -> Report:
+    """Return the report of an Evaluator, which knows only its overall figures."""
+    settings, snapshot, curve = settings_of(evaluator), evaluator.snapshot(), evaluator.curve()
+    results = Results(
+        overall=snapshot,
+        curve=curve,
+        models={"score": Model(snapshot=snapshot, curve=curve)},
+        rows=RowCounts(read=snapshot.n, scored=snapshot.n),
+        settings=ReportSettings(threshold=settings.threshold, cost=settings.cost),
+    )
+    notes = []
+    if settings.window:
+        notes.append(note("evaluator_window", window=settings.window))
+    if settings.half_life:
+        notes.append(note("evaluator_fades", half_life=settings.half_life))
+    return Report(**vars(results), notes=tuple(notes), health=health_of_totals(results))
+
+
+def _notebook_cell(report: Report) -> str:
+    """Return a report's HTML for a notebook. The drawing libraries are loaded only now."""
+    from streameval.render.cell import summary_html
+
+    return summary_html(report)
+
+
+def _results(
+    engine: Engine, explainer: Explainer, verdict: Verdict, since: int | None, every: Span | None
+) -> tuple[Results, int]:
+    """Return the results, and how many rows are in periods that are too old to be listed."""
+    breakdown = engine.breakdown
+    timezone, names = engine.settings.timezone, breakdown.models
+    periods, groups, models = breakdown.periods, breakdown.groups, breakdown.model_results()
+    periods, groups = periods.joined_if_thin(groups) if periods else (None, groups)
+    mature = groups[Group(MATURE)].champion
+    newest_mature = periods.newest_mature_time if periods else NO_TIME
+    if periods and every:
+        periods, groups = periods.joined(every, engine.clock.time, groups)
+    champion, first = next(iter(models.values())), breakdown.dimensions.first
+    dimensions = _dimensions(engine, explainer)
+    segments = dimensions.get(str(first.name))
+    has_mature = periods and engine.settings.maturity is not None
+    nowcaster = verdict.nowcaster
+    now = verdict.now()
+    listed = periods.listed(engine.ledger.horizon) if periods else (0, 0)
+    unlisted_rows = periods.rows_before(listed[0]) if periods else 0
+    results = Results(
+        now=now,
+        reference=verdict.reference(now),
+        incidents=verdict.incidents,
+        overall=champion.snapshot,
+        curve=champion.curve,
+        mature=mature.snapshot if has_mature else None,
+        window=groups[Group()].champion.lend_to(engine.window.snapshot())
+        if engine.window
+        else None,
+        trace=tuple(engine.trace.points) if engine.trace else (),
+        periods=period_results(periods, listed, engine.clock.time, groups, names, nowcaster)
+        if periods
+        else (),
+        segments=segments.segments if segments else {},
+        other_segments=segments.other_segments if segments else None,
+        dimensions=dimensions,
+        versions=breakdown.version_results(),
+        models=models if breakdown.models else {},
+        alarms=verdict.alarms,
+        drift_status=verdict.status,
+        label_ages=engine.judging.triangle.labels.label_ages(newest_mature),
+        nowcast=nowcaster.recent() if nowcaster else None,
+        explanation=None if since is None else verdict.explanation(since),
+        rows=engine.row_counts(),
+        setting_changes=engine.changes.listed(),
+        oldest_time=moment(periods.oldest_time, timezone) if periods else None,
+        newest_time=moment(engine.ledger.newest, timezone),
+        label_clock=moment(engine.clock.time, timezone),
+        settings=_report_settings(engine.settings, periods.span if periods else None, names),
+    )
+    return results, unlisted_rows
+
+
+def acceptances_of(engine: Engine, id: str) -> list[Acceptance]:
+    """Return what accepting an incident comes to, or refuse an id that no open one has."""
+    if not (acceptances := _verdict(engine, engine.explainer()).acceptances(id)):
+        raise InputError(f"no open incident has the id {show(id)}; the report lists them")
+    return acceptances
+
+
+def _verdict(engine: Engine, explainer: Explainer) -> Verdict:
+    settings, triangle = engine.settings, engine.judging.triangle
+    reading = Reading(
+        triangle, engine.rows, np.array(prices_by_cell(settings.prices), float),
+        settings.silence == "negative", engine.clock.dated, settings.timezone,
+        is_in_order=engine.ledger.expires,
+    )  # fmt: skip
+    terms = terms_of(settings, engine.breakdown, engine.changes, triangle)
+    mature_until = FOR_EVER
+    if settings.maturity:
+        mature_until = max(engine.clock.time - settings.maturity, NO_TIME)
+    return Verdict(
+        *engine.judging.hear(reading, terms), explainer, partial(_nowcaster, engine), mature_until
+    )
+
+
+def _dimensions(engine: Engine, explainer: Explainer) -> dict[str, Segments]:
+    found = {}
+    for at, dimension in enumerate(engine.breakdown.dimensions):
+        if dimension.name is not None and dimension.is_used:
+            segments, others = engine.breakdown.segment_results(at)
+            found[dimension.name] = Segments(
+                segments=segments, other_segments=others,
+                costliest=explainer.costliest(at), costliest_lacks=explainer.gap,
+            )  # fmt: skip
+    return found
+
+
+def _nowcaster(
+    engine: Engine, reading: Reading, reference: Callable[[Counts], Mask]
+) -> Nowcaster | None:
+    if not engine.settings.maturity:
+        return None
+    window = engine.settings.window
+    length = window.length if window and window.timed else None
+    return Nowcaster(reading, length, engine.changes.for_nowcasts(), reference)
+
+
+def _report_settings(
+    settings: MonitorSettings, every: Span | None, models: tuple[str, ...]
+) -> ReportSettings:
+    """Return the settings as a report shows them. `every` is the length of its periods."""
+    return ReportSettings(
+        threshold=settings.threshold_of(models[0]) if models else settings.threshold,
+        thresholds={model: settings.threshold_of(model) for model in models},
+        at=settings.at,
+        cost=settings.cost,
+        window=_length(settings.window),
+        half_life=_length(settings.half_life),
+        every=Months(every.months) if every and every.months else _length(every),
+        timezone=settings.timezone,
+        silence=settings.silence,
+        maturity=_duration(settings.maturity),
+        retention=_duration(settings.retention),
+        top_k=settings.top_k,
+        every_is_automatic=settings.every == AUTO,
+        trace_is_automatic=settings.trace == AUTO,
+        as_of=None if settings.as_of is None else moment(settings.as_of, settings.timezone),
+    )
+
+
+def _length(span: Span | None) -> int | timedelta | None:
+    return span and (_duration(span.length) if span.timed else span.length)
+
+
+def _duration(length: int | None) -> timedelta | None:
+    return None if length is None else timedelta(microseconds=length)
