@@ -20,8 +20,8 @@ from streameval.evaluation.snapshot import Snapshot
 from streameval.evaluation.times import Duration, as_span
 from streameval.evaluation.views import make_view
 from streameval.metrics.cost import Cost
-from streameval.online.loop import Examples, LearningLoop
 from streameval.online.models import Field
+from streameval.online.run import Examples, LearningLoop
 from streameval.online.schedule import Delay
 
 _BATCH = 1000  # rows between calls to a view, each of which has a fixed cost

@@ -20,8 +20,8 @@ from streameval.evaluation.times import Duration
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.reporting.context import Context
-from streameval.online.loop import Examples, LearningLoop
 from streameval.online.models import Field
+from streameval.online.run import Examples, LearningLoop
 from streameval.online.schedule import Delay
 from streameval.report.learners import LearnerModel, LearningReport
 from streameval.report.results import Results
