@@ -31,6 +31,9 @@ class Alarm:
     "accepted", "new settings" or, for `scores` and `prevalence`, "new level" or "new version".
     An alarm of an earlier release may also have been ended by a "further change".
 
+    `message` says what changed, and then what to check. `summary` is the first of those alone, and
+    is not in the JSON.
+
     `incident` is the id of the incident that it belongs to, whose `explanation` it shares. `id`
     stays the same through restarts and replays. `acknowledged` is set by the live service.
 
@@ -57,13 +60,14 @@ class Alarm:
     explanation: Any = field(default=None, repr=False, compare=False)
     id: str = ""
     acknowledged: bool = field(default=False, compare=False)
+    summary: str = field(default="", repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.kind} alarm at row {self.row:,}: {self.message}"
 
     def to_dict(self) -> dict[str, Any]:
-        """The alarm as it stands in a JSON report."""
-        return {name: plain(value) for name, value in vars(self).items()}
+        """Return the alarm as it stands in a JSON report."""
+        return {name: plain(value) for name, value in vars(self).items() if name != "summary"}
 
 
 class Scope(NamedTuple):
@@ -150,6 +154,10 @@ class AlarmRecord:
         texts = [(kind.format(before, more), kind.format(after, more)) for more in range(DIGITS)]
         old, new = next((pair for pair in texts if pair[0] != pair[1]), texts[0])
         basis = ", comparing labels of equal age" if self.at_equal_age else ""
+        summary = (
+            f"{kind.subject(self.cut)}{where} {'rose' if rose else 'fell'} "
+            f"from {old} to {new} since about {_written(self.rows[0], onset)}{basis}."
+        )
         return Alarm(
             id=self.id,
             kind=kind.name,
@@ -157,9 +165,8 @@ class AlarmRecord:
             onset_row=self.rows[0],
             before=before,
             after=after,
-            message=f"{kind.subject(self.cut)}{where} {'rose' if rose else 'fell'} "
-            f"from {old} to {new} since about {_written(self.rows[0], onset)}{basis}. "
-            f"{kind.advice(rose)}",
+            message=f"{summary} {kind.advice(rose)}",
+            summary=summary,
             time=time_of(self.raised),
             onset_time=onset,
             dimension=dimension,

@@ -1,8 +1,8 @@
 """Incidents and alarms in words: the list of them, and the incident that the story tells.
 
 An incident is a fall in ranking or a rise in cost, with all the alarms that it raised. An alarm in
-no incident, such as one about the scores alone, is called a shift. An `Entry` holds the words for
-an incident and a `Notice` those for an alarm, and each output lays them out in its own way.
+no incident, such as one about the scores alone, is called a shift. A `ToldIncident` holds the words
+for an incident and a `Notice` those for an alarm, and each output lays them out in its own way.
 """
 
 import math
@@ -119,7 +119,7 @@ def notice(report: Report, alarm: Alarm) -> Notice:
         alarm=alarm,
         title=kind.headline(rose, wording.cost_name(report)) + place(report, alarm),
         state="active" if alarm.active else _ENDINGS.get(alarm.ended_by or "", "ended"),
-        finding=text.sentence(alarm.message.removesuffix(kind.advice(rose)).strip()),
+        finding=text.sentence(alarm.summary or alarm.message),
         when=f"{when}.",
     )
 
