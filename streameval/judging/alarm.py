@@ -12,7 +12,7 @@ from streameval.judging.kinds import Kind, kind_named
 from streameval.judging.triangle import ALL_ROWS
 from streameval.state import Form, saved
 
-FOR_EVER = 2**62  # as a place
+FOR_EVER = 2**62  # a place that is later than any row
 DIGITS = 6  # more than the data can tell, and few enough to hide the order of the sums
 
 
@@ -110,10 +110,12 @@ class AlarmRecord:
 
     @property
     def direction(self) -> int:
+        """It is 1 if the value rose, and -1 if it fell."""
         return 1 if self.after > self.before else -1
 
     @property
     def span(self) -> tuple[int, int]:
+        """The places of its onset and of its end, which is FOR_EVER while it is active."""
         return self.onset, FOR_EVER if self.end is None else self.end
 
     def ended(self, place: int, cause: str) -> Self:
@@ -131,6 +133,7 @@ class AlarmRecord:
         )
 
     def reopened(self) -> Self:
+        """Return the record as it was before it ended."""
         return replace(self, end=None, ended_by=None, rows=self.rows[:2])
 
     def overlaps(self, other: "AlarmRecord") -> bool:
@@ -180,6 +183,7 @@ class AlarmRecord:
 
 
 def _written(row: int, time: datetime | None) -> str:
+    """Return a moment as a message names it: by its time if it has one, or else by its row."""
     if time is None:
         return f"row {row:,}"
     if is_relative(time):

@@ -1,4 +1,8 @@
-"""The cells of a triangle: as columns to work with, and packed into blocks to keep."""
+"""The cells of a triangle: as columns to work with, and packed into blocks to keep.
+
+A cell holds the sums of all the rows that agree in six coordinates: their segment, their step, the
+age of their label, their status (see below), whether they were flagged, and their band's key.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,7 +28,7 @@ CARD, BUCKETS = 6, 32
 
 COUNT, WEIGHT, MONEY, MONEY_SQUARES = range(4)  # the lines of the sums
 
-_OLDEST_AGE = 2**14
+_OLDEST_AGE = 2**14  # in steps; a greater age is counted as this
 # The bits of each column in a block's codes. They add up to 53.
 _BITS = {"segment": 14, "step": 8, "age": 15, "status": 6, "flagged": 1, "key": 9}
 
@@ -72,7 +76,7 @@ class Cells(NamedTuple):
         if more:
             source = np.concatenate([np.arange(len(rows)), *(at for at, _, _ in more)])
             status = np.concatenate([status, *(extra for _, extra, _ in more)])
-            age = np.concatenate([age, *(every[at] for at, _, every in more)])
+            age = np.concatenate([age, *(row_ages[at] for at, _, row_ages in more)])
         weight, amount = rows.column("weight")[source], np.nan_to_num(rows.column("amount"))[source]
         with np.errstate(over="ignore"):
             sums = np.array([np.sign(weight), weight, weight * amount, weight * amount**2])
@@ -100,9 +104,10 @@ class Cells(NamedTuple):
         return self._replace(step=step, age=age)
 
     def with_round_ages(self, exact_ages: int) -> "Cells":
-        """Return the cells with great ages, and all those of negatives, rounded up.
+        """Return the cells with each age beyond `exact_ages` rounded up to a power of two.
 
-        A rounded label counts as known a little later than it was, in every step alike.
+        For a negative, that is each age beyond 1. A rounded label counts as known a little later
+        than it was, in every step alike.
         """
         rounded = 2 ** np.ceil(np.log2(self.age.clip(1, _OLDEST_AGE))).astype(np.int64)
         is_exact = self.age <= np.where(self.status == NEGATIVE, 1, min(exact_ages, _OLDEST_AGE))

@@ -117,9 +117,10 @@ class Series:
 
 
 class Contrast(NamedTuple):
-    """Each window against its reference, by length, check and figure.
+    """Each window held against its reference. The arrays are by length, check and figure.
 
-    `usual` is NaN where there is no reference. `gap` is the window's value less that.
+    `usual` is the reference's value, or NaN where there is none, and `gap` is the window's value
+    less that. The module's docstring explains `error`, `dispersion` and `freedom`.
     """
 
     usual: Floats
@@ -146,13 +147,17 @@ class Contrast(NamedTuple):
 
     @property
     def bluntness(self) -> Floats:
-        """The square of the gap that would be plain evidence."""
+        """The square of the least gap that would be plain evidence. A sharper test has less."""
         errors = self.freedom * np.expm1(2 * _PLAIN_EVIDENCE / self.freedom)
         return np.nan_to_num(self.full_error**2 * errors, nan=np.inf)
 
 
 class Use(NamedTuple):
-    """Which windows are the reference's level, and which others led up to a recovered alarm."""
+    """What each window of a series is used for, when later ones are tested.
+
+    A window `serves` if it is a part of the reference. One that `led_up` to an alarm which has
+    since recovered is no part of it, but still counts towards the dispersion.
+    """
 
     serves: Mask
     led_up: Mask
@@ -166,32 +171,32 @@ class _Level(NamedTuple):
     size: Floats
 
 
-def compare(every: Sequence[Series], uses: Sequence[Use]) -> Iterator[Contrast]:
-    """Yield the comparison of each series, given the use of its windows.
+def compare(by_scale: Sequence[Series], uses: Sequence[Use]) -> Iterator[Contrast]:
+    """Yield the contrast of each series, given the use of its windows.
 
     The finest comes first, and lends each next one its dispersion.
     """
     finer: tuple[Series, Contrast] | None = None
-    for series, use in zip(every, uses, strict=True):
+    for series, use in zip(by_scale, uses, strict=True):
         prior = _prior(series, *finer) if finer else (np.ones(1), np.full(1, _FIRST_FREEDOM))
         shares = series.novelty(use.serves & series.is_comparable)
         plain = _level(series, shares, 1)
-        comparison = _against(series, plain, use, prior)
+        contrast = _against(series, plain, use, prior)
         if series.week and series.week < len(series.is_due):
             share = np.minimum(series.week / series.windows.lengths, 1)[:, None, None]
             level = _level(series, (shares > 0) * share, series.week)
             # A few weeks may by chance have had no positive at this hour, and so no spread.
             level = level._replace(spread=np.maximum(level.spread, plain.spread))
             weekly = _against(series, level, use, prior)
-            is_sharper = weekly.bluntness < comparison.bluntness
-            pairs = zip(weekly, comparison, strict=True)
-            comparison = Contrast._make(np.where(is_sharper, *pair) for pair in pairs)
+            is_sharper = weekly.bluntness < contrast.bluntness
+            pairs = zip(weekly, contrast, strict=True)
+            contrast = Contrast._make(np.where(is_sharper, *pair) for pair in pairs)
         if not series.windows.lag:
-            finer = series, comparison
-        yield comparison
+            finer = series, contrast
+        yield contrast
 
 
-def _prior(series: Series, finer: Series, comparison: Contrast) -> tuple[Floats, Floats]:
+def _prior(series: Series, finer: Series, contrast: Contrast) -> tuple[Floats, Floats]:
     """Return, for each check, the dispersion and the freedom of the finer scale's longest window.
 
     That is the longest that is no longer than one step here.
@@ -200,8 +205,8 @@ def _prior(series: Series, finer: Series, comparison: Contrast) -> tuple[Floats,
     length = max(int(finer.windows.lengths.searchsorted(ratio, "right")) - 1, 0)
     check = finer.counts.ends.searchsorted(series.counts.ends, "right") - 1
     is_held = (check >= 0)[:, None]
-    dispersion = comparison.dispersion[length, check].max(-1, keepdims=True)
-    freedom = comparison.freedom[length, check].min(-1, keepdims=True)
+    dispersion = contrast.dispersion[length, check].max(-1, keepdims=True)
+    freedom = contrast.freedom[length, check].min(-1, keepdims=True)
     return np.where(is_held, dispersion, 1.0), np.where(is_held, freedom, _FIRST_FREEDOM)
 
 
@@ -215,7 +220,10 @@ def _level(series: Series, shares: Floats, stride: int) -> _Level:
 
 
 def _against(series: Series, level: _Level, use: Use, prior: tuple[Floats, Floats]) -> Contrast:
-    """Compare each window with a level. How far earlier ones strayed gives the dispersion."""
+    """Return each window's contrast with a level, with a dispersion from earlier windows.
+
+    `prior` is the dispersion and the freedom that the shortest windows start from.
+    """
     (value, variance, size), (usual, usual_spread, total) = series.readings[:3], level
     spread, gap = variance * size, value - usual
     pooled = (total * usual_spread + size * spread) / (total + size)

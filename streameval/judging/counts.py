@@ -1,4 +1,8 @@
-"""Counts: one model's rows, or one segment's, on one scale, in the form that is summed over."""
+"""Counts: one model's rows, or one segment's, on one scale, in the form that is summed over.
+
+A triangle's cells become Events, each of which says that some weight joined a class at some label
+age. Windows sums those events over every run of consecutive steps, as they were known at its end.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -161,16 +165,20 @@ class Windows:
 
     @cached_property
     def rows(self) -> Floats:
-        """The weight of each window's rows. This and the next four are by length and last step."""
+        """The weight of each window's rows.
+
+        This and the other properties have an axis for the window's length and one for its last
+        step.
+        """
         return self.total(self.counts.rows, self.counts.rows.weight)
 
     @cached_property
     def positives(self) -> "WeightSums":
-        return self._totals(self.counts.positives)
+        return self._weight_sums(self.counts.positives)
 
     @cached_property
     def negatives(self) -> "WeightSums":
-        return self._totals(self.counts.negatives)
+        return self._weight_sums(self.counts.negatives)
 
     @cached_property
     def scored(self) -> "WeightSums":
@@ -189,9 +197,10 @@ class Windows:
         return np.asarray(self.by_column(events, values, 0, 1)[0])
 
     def by_column(self, events: Events, values: Floats, column: Index | int, width: int) -> Floats:
-        """Return the same sums with a first axis too, on which each event has its column.
+        """Return sums like those of `total`, with a first axis of `width` columns besides.
 
-        An event enters the windows when it becomes known, and leaves them with its own step.
+        Each event counts in its own `column`, such as its band. It enters the windows when it
+        becomes known, and leaves them with its own step.
         """
         steps, lengths = len(self.counts.starts), self.lengths.tolist()
         room, delay = steps + max(lengths), events.age - self.lag
@@ -212,7 +221,7 @@ class Windows:
                 window += at_steps(cells, np.append(values[timely], -values[timely])).cumsum(1)
         return windows
 
-    def _totals(self, events: Events) -> "WeightSums":
+    def _weight_sums(self, events: Events) -> "WeightSums":
         return WeightSums(self.total(events, events.weight), self.total(events, events.squares))
 
 
@@ -246,5 +255,5 @@ def _without_long_pauses(steps: Integers, scale: Scale) -> tuple[Integers, Index
     longest_pause = max(scale.lengths) // scale.block + 2
     widths = np.minimum(np.diff(blocks, append=blocks[-1] + 1), longest_pause) * scale.block
     shifts = blocks * scale.block - (widths.cumsum() - widths)
-    every, place = np.arange(widths.sum()) + shifts.repeat(widths), steps - shifts[block]
-    return every[place.min() : place.max() + 1], place - place.min()
+    all_steps, place = np.arange(widths.sum()) + shifts.repeat(widths), steps - shifts[block]
+    return all_steps[place.min() : place.max() + 1], place - place.min()

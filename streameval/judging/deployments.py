@@ -11,8 +11,8 @@ from streameval.judging.triangle import Table, Triangle
 from streameval.metrics.numeric import Floats
 
 _LEAST_JUMP = 0.2  # of the rows, past some score, for the scores to be on another scale
-_LEAST_MOVE = 0.1  # of the rows, from one version to others
-_ERRORS = 4  # by which such a move must exceed chance
+_LEAST_MOVE = 0.1  # the share of the rows that must move between versions in a deployment
+_ERRORS = 4  # the standard errors by which such a move must exceed chance
 
 
 class Deployment(NamedTuple):

@@ -206,6 +206,7 @@ class DriftDetector(Saveable, kind="detector"):
         return replace(progress, rows=end)
 
     def _hearing(self, progress: _Progress) -> Hearing:
+        """Return the judge at work on this progress. Its costs count from the first priced row."""
         reading = Reading(progress.triangle, progress.rows, _AMOUNT_IS_COST)
         start = progress.priced_from
         restarts = {("cost", 0): [Restart(NO_TIME, start)]}
@@ -239,7 +240,11 @@ def _as_rows(singles: list[tuple[float, int, float, int, float]]) -> Rows:
 
 
 def _by_run(triangle: Triangle, rows: Rows) -> Iterator[Rows]:
-    """Yield rows with no times in parts, so that each is judged before its finest steps go."""
+    """Yield the rows in parts, each of which must be judged before the next is added.
+
+    Rows with times are one part. Others are cut at the end of each run of the finest scale (see
+    `Scale`), which would otherwise drop steps that have not been judged.
+    """
     is_timed = rows.time is not None if triangle.is_timed is None else triangle.is_timed
     edges = [0, len(rows)] if len(rows) else []
     if not is_timed:

@@ -44,6 +44,7 @@ def excess_of(reading: Reading, counts: Counts, span: Mask, reference: Mask) -> 
         return np.array([known, usual]) * counts.unit
 
     def priced(events: Events, passed: Floats, flagged: Floats) -> Floats:
+        """Return each event's cost, given the fixed price and the rate for each decision."""
         fixed, rate = np.where(events.flagged[:, None], flagged, passed).T
         return np.asarray(fixed * events.weight + rate * events.money)
 
@@ -55,6 +56,7 @@ def excess_of(reading: Reading, counts: Counts, span: Mask, reference: Mask) -> 
     flags = by_step(rows, rows.weight * rows.flagged)
 
     def outcomes(line: int, first: int, last: int) -> Outcomes:
+        """Return the span's outcomes as they are known (line 0), or as is usual (line 1)."""
         total_cost, total, right, flagged = (
             float(sums[line, span].sum()) for sums in (cost, found, caught, flags)
         )

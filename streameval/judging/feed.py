@@ -11,10 +11,11 @@ from streameval.judging.reading import Reading
 
 HABIT = 35 * DAY  # a feed's longest pause in so long is what is usual for it
 
-_UNUSUAL = 2  # times that pause, for a stall
+_UNUSUAL = 2  # a silence is a stall if it is so many times that pause
+# A habit needs the first number of pauses, and looks back over at least the second number.
 _FEWEST_PAUSES, _ENOUGH_PAUSES = 3, 50
 _SHORTEST_LABEL_STALL = 2 * DAY  # so that a nightly export is never one
-_PATIENCE = 7 * DAY  # with a label feed whose habit is not known
+_PATIENCE = 7 * DAY  # the shortest stall of a label feed whose habit is not known
 
 
 class Stall(NamedTuple):
@@ -48,8 +49,8 @@ def recent_pauses(arrivals: Integers) -> Integers:
 
 def label_stall(reading: Reading) -> Stall | None:
     """Return how the labels have stalled, if they have. Silence is counted up to the newest row."""
-    triangle, every = reading.triangle, reading.counts(Scope())
-    if not every or round(every[-1].labels.weight.sum()) >= round(every[-1].volume.sum()):
+    triangle, by_scale = reading.triangle, reading.counts(Scope())
+    if not by_scale or round(by_scale[-1].labels.weight.sum()) >= round(by_scale[-1].volume.sum()):
         return None
     maturity, now = triangle.maturity or 0, reading.end - 1
     is_dated = reading.is_timed and reading.label_clock != NO_TIME
@@ -77,8 +78,8 @@ def label_stall(reading: Reading) -> Stall | None:
 
 def prediction_stall(reading: Reading, now: int) -> int:
     """Return the silence of the predictions up to a time if that is a stall, and otherwise 0."""
-    every, silence = reading.counts(Scope()), now - reading.end
-    if not (reading.is_timed and every):
+    by_scale, silence = reading.counts(Scope()), now - reading.end
+    if not (reading.is_timed and by_scale):
         return 0
     counts = reading.finest_from(Scope(), reading.end - HABIT)
     pauses = recent_pauses(counts.starts[counts.row_counts > 0])

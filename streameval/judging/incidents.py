@@ -83,6 +83,7 @@ class Cause:
 
     @property
     def status(self) -> Status:
+        """It is "open" while any harm is active. After that, the last harm to end decides it."""
         causes = {record.ended_by for record in self.harms}
         if None in causes:
             return "open"

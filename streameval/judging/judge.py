@@ -142,7 +142,11 @@ class Judge:
 
 
 class Hearing:
-    """A judge at work on one reading. `judge` is brought up to date by `rejudge`."""
+    """A judge at work on one reading, under some terms.
+
+    `rejudge` brings `judge` up to date. The other methods say what it has found, and build the
+    Watch that judges each kind of alarm in each scope.
+    """
 
     def __init__(self, judge: Judge, reading: Reading, terms: Terms) -> None:
         self.judge, self.reading, self.terms = judge, reading, terms
@@ -159,6 +163,7 @@ class Hearing:
 
     @property
     def _newest_check(self) -> int:
+        """The end of the newest step that can be judged both with labels and without."""
         finest = self.reading.triangle.scales()[0]
         return min(self.reading.judged_until(finest, needs) for needs in (False, True))
 
@@ -201,6 +206,7 @@ class Hearing:
         return sorted(records, key=self._order)
 
     def alarm(self, record: AlarmRecord) -> Alarm:
+        """Return a record as users see it, with times and with the names of its scope."""
         return record.to_alarm(self.reading.time_of, *self.terms.scopes[record.scope])
 
     def status(self) -> dict[str, str]:
@@ -295,7 +301,7 @@ class Hearing:
         if (
             scope.model
             and kind.needs_labels
-            and any(c.is_late for c in self.reading.counts(Scope()))
+            and any(counts.is_late for counts in self.reading.counts(Scope()))
         ):
             spans += [record.span for record in self._records[RANKING, Scope()]]
         return spans
@@ -353,18 +359,20 @@ class Hearing:
         return replace(record, rows=tuple(rows), id=hashlib.sha256(identity).hexdigest()[:12])
 
     def _order(self, record: AlarmRecord) -> tuple[int, int, str, int]:
+        """Return the key that sorts alarms by when they were raised, and then by scope and kind."""
         names = self.terms.scopes[record.scope]
         segment = "" if names.segment is None else f"{record.scope.dimension} {names.segment}"
         return record.raised, record.scope.model, segment, KINDS.index(record.kind.name)
 
     def _status(self, kind: Kind) -> str:
+        """Return "alarm", or "watching" if a plain change would show, or else "not enough data"."""
         records, watch = self._records[kind, Scope()], self.watch(kind, Scope())
         if any(record.end is None for record in records):
             return "alarm"
         if self.reading.triangle.extent and not self.reading.has_no_order:
-            for series, comparison in watch.comparisons(records, FOR_EVER):
+            for series, contrast in watch.contrasts(records, FOR_EVER):
                 if (
-                    watch.is_telling(series, comparison) & watch.may_judge(series, [], FOR_EVER)
+                    watch.is_telling(series, contrast) & watch.may_judge(series, [], FOR_EVER)
                 ).any():
                     return "watching"
         return "not enough data"

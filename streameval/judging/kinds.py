@@ -133,7 +133,10 @@ class Ranking(Kind):
     def by_step(
         self, counts: Counts, prices: Floats, cut: float | None, reference: Mask, now: float
     ) -> tuple[Floats, Floats]:
-        """Each positive counts by the share of its own step's negatives that outrank it."""
+        """Return each step's misranked positives, and how many are usual for as many positives.
+
+        A positive counts as misranked by the share of its own step's negatives that outrank it.
+        """
         positives, steps, bands = counts.positives, len(counts.starts), len(counts.keys)
         known = counts.negatives.take(counts.negatives.step + counts.negatives.age < now)
         negatives = np.bincount(known.step * bands + known.band, known.weight, steps * bands)
@@ -193,7 +196,11 @@ class CostPerRow(Kind):
         return cost - gains, usual - gains
 
     def change(self, usual: Floats, value: Floats, base: Floats | float) -> Floats:
-        """More flags may spare misses that are not known yet, so what is unseen counts twice."""
+        """Return the change as a share of the usual cost, or of more if labels are still to come.
+
+        More flags may spare misses that are not known yet. So the part of the `base` that is still
+        unseen counts twice.
+        """
         return (value - usual) / np.maximum(np.abs(usual), 2 * base - np.abs(usual))
 
     def format(self, value: float, more_digits: int) -> str:
@@ -230,7 +237,7 @@ class Prevalence(Kind):
         return counts.known_and_usual(counts.positives, counts.positives.weight, reference, now)
 
     def change(self, usual: Floats, value: Floats, base: Floats | float) -> Floats:
-        """It is relative to the smaller value, so that a halving is as large as a doubling."""
+        """Return the change as a share of the smaller value, so a halving equals a doubling."""
         return (value - usual) / np.minimum(usual, value)
 
     def format(self, value: float, more_digits: int) -> str:
@@ -287,7 +294,11 @@ class Scores(Kind):
         return counts.known_and_usual(counts.rows, counts.rows.weight * is_above, reference, now)
 
     def change(self, usual: Floats, value: Floats, base: Floats | float) -> Floats:
-        """The few highest scores are the flagged ones, so their share counts by its ratio."""
+        """Return the share of the rows that moved or, for a rise at the very top, a scaled ratio.
+
+        The few highest scores are the flagged ones, so a rise in their share matters even if it is
+        a small share of all rows.
+        """
         gap, least = value - usual, 1 - self._QUANTILES[-1]
         relative = gap / np.maximum(usual, least / 2) * self.min_change / self._TOP_RISE
         return np.where((usual < 2 * least) & (gap > 0), relative, gap)
@@ -308,6 +319,7 @@ class Scores(Kind):
         return "Check the features, the traffic, the model version and the number of flags."
 
     def _usual_keys(self, counts: Counts) -> np.ndarray:
+        """Return the keys of the bands at which the cuts lie, by the quantiles of all the rows."""
         below = counts.by_band(counts.rows, np.ones(len(counts.starts), bool)).cumsum()
         keys = counts.keys[below.searchsorted(self._QUANTILES * below[-1])]
         return np.unique(keys + (self._QUANTILES > 0.5))

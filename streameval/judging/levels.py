@@ -71,8 +71,8 @@ def least_recent_length(reading: Reading) -> int:
 
 def recent_start(reading: Reading) -> int:
     """Return where the newest rows begin: far enough back to hold enough of each class."""
-    least, every = least_recent_length(reading), reading.counts(Scope())
-    counts = next((fine for fine in every[::-1] if fine.scale.step * 4 <= least), every[0])
+    least, by_scale = least_recent_length(reading), reading.counts(Scope())
+    counts = next((fine for fine in by_scale[::-1] if fine.scale.step * 4 <= least), by_scale[0])
     is_enough = np.ones(len(counts.starts), bool)
     for events in (counts.positives, counts.rows.minus(counts.positives)):
         weight, squares = (
@@ -101,20 +101,20 @@ def measured(counts: Counts, steps: Mask) -> tuple[Measurement, Measurement]:
     size = np.array(weight**2 / positives.squares.sum() / rows_per_entity(counts, steps))
     stretch = (steps.cumsum() - 1)[positives.step] * min(_STRETCHES, steps.sum()) // steps.sum()
 
-    def figure(values: Floats, variance: float) -> Measurement:
+    def measurement(values: Floats, variance: float) -> Measurement:
         """Return the mean of a value of each positive."""
         mean = float(np.clip(positives.weight @ values / weight, 0, 1))
         strays = np.bincount(stretch, positives.weight * (values - mean)) / weight
         return _with_interval(mean, max(variance, float(strays @ strays)), float(size))
 
     caught = positives.weight @ positives.flagged / weight
-    recall = figure(positives.flagged.astype(float), float(caught * (1 - caught) / size))
+    recall = measurement(positives.flagged.astype(float), float(caught * (1 - caught) / size))
     if other_weight < 1e-6:
         return Measurement(), recall
     other_size = np.array(other_weight**2 / negatives.squares.sum())
     _, variance = misranked(by_band[0], by_band[1], size, other_size)
     placements = (by_band[1].cumsum() - by_band[1] / 2) / other_weight
-    return figure(placements[positives.band], float(variance)), recall
+    return measurement(placements[positives.band], float(variance)), recall
 
 
 def rows_per_entity(counts: Counts, steps: Mask) -> float:

@@ -13,18 +13,18 @@ from streameval.evaluation.rows import Rows
 from streameval.judging.bands import band_keys
 from streameval.metrics.numeric import Floats
 
-GLANCE = 100  # rows
+GLANCE = 100  # the rows that are looked at together
 
-_MOST_UNJUDGED = 10_000
-_REMEMBERED, _FEWEST = 200, 8  # glances
-_SLACK, _LIMIT = 0.4, 8.0  # in standard deviations, of Page's cumulative sums
+_MOST_UNJUDGED = 10_000  # rows, after which they are judged however they look
+_MOST_GLANCES, _FEWEST_GLANCES = 200, 8  # the earlier glances that show what is usual
+_SLACK, _LIMIT = 0.4, 8.0  # the allowance and the limit of Page's sums, in standard deviations
 
 
 class Lookout:
     """Cumulative sums of how far each hundred rows stray from the earlier ones, up and down."""
 
     def __init__(self) -> None:
-        self._earlier: deque[Floats] = deque(maxlen=_REMEMBERED)
+        self._earlier: deque[Floats] = deque(maxlen=_MOST_GLANCES)
         self._sums = np.zeros((2, 4))
         self._patience = GLANCE
 
@@ -34,7 +34,7 @@ class Lookout:
         Each such call doubles the wait for the next, until the rows have long looked usual.
         """
         seen = _glance(rows)
-        if len(self._earlier) >= _FEWEST:
+        if len(self._earlier) >= _FEWEST_GLANCES:
             earlier = np.array(self._earlier)
             strayed = (seen - earlier.mean(0)) / (earlier.std(0) + 1e-9)
             self._sums = (self._sums + np.array([strayed, -strayed]) - _SLACK).clip(0)

@@ -67,8 +67,8 @@ class Reading:
 
     def finest_from(self, scope: Scope, place: int) -> Counts:
         """Return a scope's counts on the finest scale that still has every row from a place on."""
-        every = self.counts(scope)
-        return next((counts for counts in every if self.holds(counts, place)), every[-1])
+        by_scale = self.counts(scope)
+        return next((counts for counts in by_scale if self.holds(counts, place)), by_scale[-1])
 
     def counts(self, scope: Scope) -> list[Counts]:
         """Return a scope's counts on each scale that has rows, the finest first."""
@@ -103,7 +103,11 @@ class Reading:
             pace = counts.row_counts.sum() / steps / _ROWS_FOR_A_POSITIVE
             if kind.needs_labels:
                 pace = counts.positive_count / steps
-            lengths = [n for n in scale.lengths if n < steps and n * pace >= _FEWEST_IN_WINDOW]
+            lengths = [
+                length
+                for length in scale.lengths
+                if length < steps and length * pace >= _FEWEST_IN_WINDOW
+            ]
             if not lengths:
                 continue
             until = self.judged_until(scale, kind.needs_labels)
@@ -145,19 +149,19 @@ class Reading:
     @cached_property
     def has_label_times(self) -> bool:
         """Whether most of the positives have labels with times."""
-        if self.label_clock == NO_TIME or not (every := self.counts(Scope())):
+        if self.label_clock == NO_TIME or not (by_scale := self.counts(Scope())):
             return False
-        return bool(2 * every[-1].undated_positives <= every[-1].positives.weight.sum())
+        return bool(2 * by_scale[-1].undated_positives <= by_scale[-1].positives.weight.sum())
 
     @cached_property
     def has_no_order(self) -> bool:
         """Whether rows with no times tell of no order, as when sorted by score or by label."""
         if not (self.is_timed or self.is_in_order):
             return True
-        every = [counts for counts in self.counts(Scope()) if self.holds(counts, 0)]
-        if self.is_timed or not every or len(every[0].starts) < 3:
+        by_scale = [counts for counts in self.counts(Scope()) if self.holds(counts, 0)]
+        if self.is_timed or not by_scale or len(by_scale[0].starts) < 3:
             return False
-        counts, steps = every[0], len(every[0].starts)
+        counts, steps = by_scale[0], len(by_scale[0].starts)
         lowest, highest = np.full(steps, len(counts.keys)), np.full(steps, -1)
         np.minimum.at(lowest, counts.rows.step, counts.rows.band)
         np.maximum.at(highest, counts.rows.step, counts.rows.band)
@@ -179,6 +183,7 @@ class Reading:
         return float(counts @ progress[:, place % DAY // HOUR] / counts.sum())
 
     def _by_segment(self, table: Table) -> dict[int, Cells]:
+        """Return a table's cells by the code of their segment, which is 0 over all rows."""
         if table not in self._cells:
             cells = self.triangle.cells(table, self.triangle.level(table))
             self._cells[table] = {code: cells.take(part) for code, part in split(cells.segment)}

@@ -56,7 +56,7 @@ _UNTIMED = (
     Scale(10**6, 128, 8, _LONG_LENGTHS),
 )
 
-_FEWEST_AGES, _MOST_AGES = 7, 100
+_FEWEST_AGES, _MOST_AGES = 7, 100  # how many of the nowcast's steps a maturity may span
 _ROUND_STEPS = (6 * HOUR, HOUR, *(seconds * SECOND for seconds in (900, 300, 60, 15, 5)))
 
 

@@ -50,6 +50,7 @@ class Sensitivity:
 
 
 def _min_change(name: Any, given: Any) -> float:
+    """Return one kind's least change as a number, or refuse the kind or the value."""
     if name not in KINDS:
         choices = ", ".join(KINDS)
         raise InputError(option("min_change"), f" has no kind {show(name)}; choose from {choices}")

@@ -1,6 +1,6 @@
 """Standing: what the newest rows say of a model's ranking, short of an alarm.
 
-It is judged afresh at each reading, from the newest window of each length, by the same comparison
+It is judged afresh at each reading, from the newest window of each length, by the same change test
 that raises alarms.
 """
 
@@ -23,9 +23,12 @@ NEAR_CHANCE = 0.6  # a ROC-AUC must be under this to be called no better than gu
 
 _MOST_BURSTS = 3.0  # the dispersion that bursts may account for; more than that is wandering
 _MOST_GROWTH = 5  # beyond which a window has too few of its misses yet to say anything of them
-_BELOW, _BELOW_CHANGES = 3.0, 1.5  # standard errors, and times `min_change`
-_LONGEST_BELOW = 4  # times the length of the newest rows
-# In standard errors:
+# A window is below the reference if it has fallen by so many standard errors, and by so many times
+# `min_change`. It may be at most _LONGEST_BELOW times as long as the recent window.
+_BELOW, _BELOW_CHANGES = 3.0, 1.5
+_LONGEST_BELOW = 4
+# In standard errors: the lead over guessing under which a window is like it, the fall from the
+# reference that it must also show, and the leads from which rows are better, and clearly better.
 _LIKE_CHANCE, _FALLEN, BETTER, _MENDED = 2.33, 3.5, 3.0, 4.0
 
 
@@ -88,7 +91,11 @@ class Standing(NamedTuple):
         if not compared:
             return cls(tuple(windows))
         least = least_recent_length(hearing.reading)
-        enough = (w for w in compared if w.length >= least and w.positives >= ENOUGH_POSITIVES)
+        enough = (
+            window
+            for window in compared
+            if window.length >= least and window.positives >= ENOUGH_POSITIVES
+        )
         recent = next(enough, max(compared, key=lambda window: window.positives))
         smallest = _BELOW_CHANGES * hearing.watch(RANKING, Scope()).min_change
         below = [
@@ -107,11 +114,18 @@ class Standing(NamedTuple):
     @property
     def beats_guessing(self) -> bool:
         """Whether some of the newest rows clearly do."""
-        return any(w.lead > _MENDED and w.positives >= FEWEST_POSITIVES for w in self.windows)
+        return any(
+            window.lead > _MENDED and window.positives >= FEWEST_POSITIVES
+            for window in self.windows
+        )
 
     def could_miss_since(self, place: int) -> float:
         """Return the largest fall that the rows since a place do not rule out, or infinity."""
-        since = (w for w in self.windows if w.start >= place and w.growth <= _MOST_GROWTH)
+        since = (
+            window
+            for window in self.windows
+            if window.start >= place and window.growth <= _MOST_GROWTH
+        )
         return min((window.could_miss for window in since), default=math.inf)
 
     def like_guessing(self) -> NewestWindow | None:
@@ -152,10 +166,15 @@ def newest_windows(hearing: Hearing) -> tuple[NewestWindow, ...]:
 
 
 def _newest_of_each_length(hearing: Hearing) -> Iterator[NewestWindow]:
+    """Return the champion's newest window of each length that can be judged, in any order.
+
+    Where two series have windows of one length, the later window wins, and then the one whose
+    labels are older.
+    """
     scope = Scope()
     watch, records = hearing.watch(RANKING, scope), hearing.records(RANKING, scope)
     found: dict[int, tuple[tuple[int, int], NewestWindow]] = {}
-    for series, comparison in watch.comparisons(records, FOR_EVER):
+    for series, contrast in watch.contrasts(records, FOR_EVER):
         ends, is_open = series.counts.ends, series.is_comparable & series.is_due
         newest = int(ends[series.is_due].max(initial=NO_TIME))
         for at, steps in enumerate(series.windows.lengths.tolist()):
@@ -167,9 +186,9 @@ def _newest_of_each_length(hearing: Hearing) -> Iterator[NewestWindow]:
                     length=length,
                     positives=float(series.readings.size[cell]),
                     roc_auc=1 - float(series.readings.value[cell]),
-                    usual=1 - float(comparison.usual[cell]),
-                    error=float(comparison.error[cell]),
-                    dispersion=float(comparison.dispersion[cell]),
+                    usual=1 - float(contrast.usual[cell]),
+                    error=float(contrast.error[cell]),
+                    dispersion=float(contrast.dispersion[cell]),
                 )
                 if math.isnan(window.usual) and not series.counts.is_late:
                     steps = watch.reference_steps(series.counts, records, FOR_EVER)
@@ -185,6 +204,6 @@ def _against_steps(
 ) -> NewestWindow:
     """Return a window that is longer than the reference before it, held against those steps."""
     before, _ = measured(series.counts, reference & (series.counts.ends <= window.start))
-    its_error = (before.interval[1] - before.interval[0]) / 4
-    error = math.sqrt(series.readings.variance[cell] + its_error**2)
+    reference_error = (before.interval[1] - before.interval[0]) / 4
+    error = math.sqrt(series.readings.variance[cell] + reference_error**2)
     return window._replace(usual=before.value, error=error)

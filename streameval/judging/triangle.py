@@ -93,6 +93,7 @@ class Triangle:
         return self.origin if self.is_timed else 0
 
     def places(self, rows: Rows) -> Integers:
+        """Return each row's place: its time or, in a stream without times, its number."""
         return rows.column("time" if self.is_timed else "row")
 
     def scales(self, dimension: int = ALL_ROWS) -> list[Scale]:
@@ -179,6 +180,7 @@ class Triangle:
         return Cells.join([block.cells(level) for _, block in blocks])
 
     def pieces(self) -> Iterator[Piece]:
+        """Yield each block as a piece, which a checkpoint writes only if it has changed."""
         for table, blocks in self.tables.items():
             for number, block in blocks.items():
                 records = partial(_records, SavedBlock(table, number, block))
@@ -199,6 +201,7 @@ class Triangle:
     def _count(
         self, model: int, rows: Rows, threshold: float, segments: NDArray[np.int16] | None
     ) -> None:
+        """Add one model's rows in place: over all rows, and by each dimension of `segments`."""
         if not len(rows):
             return
         bands, keys = self.bands.get(model, Bands()), band_keys(rows.score)
@@ -224,6 +227,7 @@ class Triangle:
             self._store(table, scale, kept.with_round_ages(scale.exact_ages))
 
     def _store(self, table: Table, scale: Scale, cells: Cells) -> None:
+        """Add cells to a table in place. Each block that they touch is replaced by a new one."""
         blocks, level = self.tables.setdefault(table, {}), self.level(table)
         for number, part in cells.by_block(scale.block):
             earlier = [blocks[number].cells(level)] if number in blocks else []
@@ -236,5 +240,9 @@ class Triangle:
             for scale in self.scales(table.dimension):
                 if scale.step == table.step and blocks:
                     oldest = sorted({number // scale.run for number in blocks})[-KEPT_RUNS:][0]
-                    tables[table] = {n: b for n, b in blocks.items() if n // scale.run >= oldest}
+                    tables[table] = {
+                        number: block
+                        for number, block in blocks.items()
+                        if number // scale.run >= oldest
+                    }
         return replace(self, tables=tables)

@@ -25,17 +25,19 @@ from streameval.judging.kinds import Kind
 from streameval.judging.scales import WEEK
 from streameval.metrics.numeric import Floats, Mask
 
-MOST_ALARMS = 250
+MOST_ALARMS = 250  # that a watch keeps; the oldest are dropped
 
-_ROWS_IN_A_DAY = (50, 20_000)  # the least and the most that a day counts for in that budget
+# The least and the most rows that a day counts for, against the rows between false alarms.
+_ROWS_IN_A_DAY = (50, 20_000)
 _FEWEST_TRIES = 50  # of a window of any length, for each false alarm
-_PLAIN = 10  # times the default `min_change`
-_WINDOWS_SINCE = 2  # whole ones, to know where such windows have been since the onset
-_NEXT_TO_NONE = 0.25  # of the gap that raised an alarm
-_SURELY = 2.5  # standard errors past half way back
+_PLAIN = 10  # a change is plain if it is so many times the default `min_change`
+_WINDOWS_SINCE = 2  # so many whole windows since the onset show where their length now stands
+_NEXT_TO_NONE = 0.25  # a gap counts as none if it is under this share of the alarm's own
+_SURELY = 2.5  # the standard errors by which a recovery must be past half way back
 _LONGEST_RHYTHM = 4 * DAY  # a shorter alarm may have been a weekend, so its rows stay usual
 _NEW_LEVEL_TIME, _NEW_LEVEL_ROWS = 30 * DAY, 500_000  # after which a harmless change is the norm
 
+# Where a reference starts, where it ends, and the spans of places that it leaves out.
 _Bounds = tuple[int, int, tuple[tuple[int, int], ...]]
 
 
@@ -84,7 +86,10 @@ class Watch:
                     return alarms[-MOST_ALARMS:]
                 alarms[-1], place = alarms[-1].ended(*end), end[0]
                 continue
-            until = min((r.place for r in self.restarts if r.place > place), default=FOR_EVER)
+            until = min(
+                (restart.place for restart in self.restarts if restart.place > place),
+                default=FOR_EVER,
+            )
             if found := self._first_change(alarms, place, until):
                 alarms.append(found)
                 place = found.raised
@@ -93,17 +98,17 @@ class Watch:
             else:
                 place = until
 
-    def comparisons(
+    def contrasts(
         self, alarms: Sequence[AlarmRecord], place: int, cut: float | None = None
     ) -> Iterator[tuple[Series, Contrast]]:
         """Yield each series against the reference that holds just after a place."""
-        every, bounds = self.series(cut), self._bounds(alarms, place)
+        by_scale, bounds = self.series(cut), self._bounds(alarms, place)
         key = cut, bounds, sum(alarm.ended_by == "recovery" for alarm in alarms)
         if key not in self._compared:
-            uses = [self._use(series, alarms, bounds) for series in every]
+            uses = [self._use(series, alarms, bounds) for series in by_scale]
             self._compared.clear()
-            self._compared[key] = list(compare(every, uses))
-        return zip(every, self._compared[key], strict=True)
+            self._compared[key] = list(compare(by_scale, uses))
+        return zip(by_scale, self._compared[key], strict=True)
 
     def reference_steps(self, counts: Counts, alarms: Sequence[AlarmRecord], place: int) -> Mask:
         """Return which steps before a place are the reference there."""
@@ -113,7 +118,9 @@ class Watch:
     def may_judge(self, series: Series, alarms: Sequence[AlarmRecord], place: int) -> Mask:
         """Return which windows can raise an alarm under the reference that holds after a place."""
         since, ends = self._since(alarms, place), series.counts.ends
-        recoveries = [a.end for a in (*alarms, *self.graver) if a.ended_by == "recovery"]
+        recoveries = [
+            alarm.end for alarm in (*alarms, *self.graver) if alarm.ended_by == "recovery"
+        ]
         floors = np.array([NO_TIME, *sorted(filter(None, recoveries))])
         floor = np.maximum(floors[floors.searchsorted(ends, "right") - 1], since)
         if self.kind.is_harm and self.kind.has_rhythm and self.is_timed:  # it must know a weekend
@@ -124,10 +131,10 @@ class Watch:
             series.is_comparable & series.is_due & is_clear & (series.starts >= floor)
         )
 
-    def is_telling(self, series: Series, comparison: Contrast) -> Mask:
+    def is_telling(self, series: Series, contrast: Contrast) -> Mask:
         """Return which windows would show a plain change, of ten times the default `min_change`."""
-        value = comparison.usual + np.sqrt(comparison.bluntness)
-        change = self.kind.change(comparison.usual, value, series.readings.base)
+        value = contrast.usual + np.sqrt(contrast.bluntness)
+        change = self.kind.change(contrast.usual, value, series.readings.base)
         return np.asarray((change < _PLAIN * self.kind.min_change).any(-1))
 
     def _since(self, alarms: Sequence[AlarmRecord], place: int) -> int:
@@ -169,29 +176,29 @@ class Watch:
     ) -> AlarmRecord | None:
         """Return the first alarm of the checks after one place and up to another."""
         found = []
-        for series, comparison in self.comparisons(alarms, after):
+        for series, contrast in self.contrasts(alarms, after):
             ends, readings = series.counts.ends, series.readings
-            change = self.kind.change(comparison.usual, readings.value, readings.base)
+            change = self.kind.change(contrast.usual, readings.value, readings.base)
             is_large = (change if self.kind.is_harm else np.abs(change)) > self.min_change
             is_open = self.may_judge(series, alarms, after) & (ends > after) & (ends <= until)
             if not (is_large := is_large & is_open[..., None]).any():
                 continue
-            surplus = np.where(is_large, comparison.evidence - self._needed(series), -1)
+            surplus = np.where(is_large, contrast.evidence - self._needed(series), -1)
             if (passes := (surplus > 0).any((0, 2))).any():
                 check = int(passes.argmax())
                 length = int(np.nanargmax(surplus[:, check])) // surplus.shape[2]
-                gaps = np.where(is_large[length, check], np.abs(comparison.gap[length, check]), 0)
+                gaps = np.where(is_large[length, check], np.abs(contrast.gap[length, check]), 0)
                 figure = int(gaps.argmax())
-                found.append((ends[check], series, comparison, (length, check, figure)))
+                found.append((ends[check], series, contrast, (length, check, figure)))
         if not found:
             return None
-        _, series, comparison, cell = min(found, key=lambda candidate: candidate[0])
-        return self._raised(series, comparison, cell, alarms, self._since(alarms, after))
+        _, series, contrast, cell = min(found, key=lambda candidate: candidate[0])
+        return self._raised(series, contrast, cell, alarms, self._since(alarms, after))
 
     def _raised(
         self,
         series: Series,
-        comparison: Contrast,
+        contrast: Contrast,
         cell: tuple[int, int, int],
         earlier: Sequence[AlarmRecord],
         since: int,
@@ -202,7 +209,7 @@ class Watch:
         alarm = AlarmRecord(
             kind=self.kind, scope=self.scope, onset=start, raised=raised, window=raised - start,
             step=counts.scale.step, cut=series.readings.cuts[figure],
-            before=float(comparison.usual[cell]), after=float(value[cell]),
+            before=float(contrast.usual[cell]), after=float(value[cell]),
             at_equal_age=self.kind.needs_labels and counts.is_late,
         )  # fmt: skip
         ended = [other.end for other in (*earlier, *self.graver) if other.end]
@@ -214,10 +221,8 @@ class Watch:
             () if self.kind.is_harm else np.flatnonzero(series.starts[:, check] >= onset)[-1:]
         ):
             cell = length, check, figure
-            if comparison.gap[cell] * alarm.direction > abs(alarm.after - alarm.before):
-                alarm = replace(
-                    alarm, before=float(comparison.usual[cell]), after=float(value[cell])
-                )
+            if contrast.gap[cell] * alarm.direction > abs(alarm.after - alarm.before):
+                alarm = replace(alarm, before=float(contrast.usual[cell]), after=float(value[cell]))
         return replace(alarm, onset=onset)
 
     def span_of(
@@ -264,16 +269,20 @@ class Watch:
     def _end(self, alarms: Sequence[AlarmRecord], after: int) -> tuple[int, str] | None:
         """Return the place at which the last alarm ends, if it has by now, and the cause."""
         alarm = alarms[-1]
-        ends = [(r.place, r.cause) for r in self.restarts if r.cause and r.place >= alarm.raised]
+        ends = [
+            (restart.place, restart.cause)
+            for restart in self.restarts
+            if restart.cause and restart.place >= alarm.raised
+        ]
         ends += [
             (cause.end, "recovery")
             for cause in self.graver
             if cause.ended_by == "recovery" and cause.end and cause.onset < alarm.raised < cause.end
         ]
-        for series, comparison in self.comparisons(alarms, alarm.raised - 1, alarm.cut):
+        for series, contrast in self.contrasts(alarms, alarm.raised - 1, alarm.cut):
             checks = series.counts.ends
             is_due = series.is_due & (checks > max(after, alarm.raised))
-            is_back = self._is_back(alarm, series, comparison).any(0) & is_due
+            is_back = self._is_back(alarm, series, contrast).any(0) & is_due
             ends += [(int(place), "recovery") for place in checks[is_back][:1]]
             if not self.kind.is_harm:
                 lasting = _NEW_LEVEL_TIME if self.is_timed else _NEW_LEVEL_ROWS
@@ -281,7 +290,7 @@ class Watch:
                 ends += [(int(place), "new level") for place in checks[is_norm][:1]]
         return min(ends, key=lambda end: end[0], default=None)
 
-    def _is_back(self, alarm: AlarmRecord, series: Series, comparison: Contrast) -> Mask:
+    def _is_back(self, alarm: AlarmRecord, series: Series, contrast: Contrast) -> Mask:
         """Return which windows show that an alarm's figure has recovered.
 
         Such a window reads as usual. It must also be surely half way back from where the figure has
@@ -296,12 +305,13 @@ class Watch:
         coarsest = self.series(alarm.cut)[-1].counts
         is_gone = alarm.is_inherited or coarsest.starts[0] >= alarm.onset
         is_own = (length == alarm.window) & (series.counts is coarsest)
-        stands_in = np.isnan(comparison.usual) & (is_gone | is_own)
-        usual = np.where(stands_in, alarm.before, comparison.usual)
-        error = np.where(stands_in, np.sqrt(variance), comparison.error)
+        stands_in = np.isnan(contrast.usual) & (is_gone | is_own)
+        usual = np.where(stands_in, alarm.before, contrast.usual)
+        error = np.where(stands_in, np.sqrt(variance), contrast.error)
         gap = (value - usual) * alarm.direction
 
         def change(gap: Floats) -> Floats:
+            """Return a gap in the alarm's direction as a change, in the terms of `min_change`."""
             changed = usual + alarm.direction * gap
             return self.kind.change(usual, changed, series.readings.base) * alarm.direction
 
@@ -324,7 +334,7 @@ class Watch:
             is_known, (squares - changed**2) / size, error**2 * np.abs(changed / usual)
         )
         half_way_variance = (error**2 + np.fmax(changed_variance, error**2)) / 2
-        half_way_error = np.sqrt(half_way_variance * comparison.dispersion)
+        half_way_error = np.sqrt(half_way_variance * contrast.dispersion)
         is_half_way = to_close / 2 - gap.clip(0) > _SURELY * half_way_error
 
         # The window that raised the alarm was picked for its gap, so only later ones can test it.

@@ -1,4 +1,4 @@
-"""Baseline: what is usual, as older steps show it. Their number of positives, its spread, and more.
+"""Baseline: how many positives to expect and how much that varies, as the older steps show it.
 
 Arrays are by decision (passed, flagged) unless they say otherwise. The constants were set with
 `python -m simulations.accuracy.nowcast --tuning`.
@@ -11,12 +11,12 @@ from streameval.nowcast.changes import moved, possible_changes, z_scores
 from streameval.nowcast.delays import Delays
 from streameval.nowcast.grid import Grid, summed
 
-BASELINE_STEPS = 63
-LEAST_STEPS = 14  # from which anything is learnt
+BASELINE_STEPS = 63  # the steps that are learnt from, if they hold _AMPLE_POSITIVES
+LEAST_STEPS = 14  # nothing is learnt from fewer
 
 _CHANGE_STEPS = 28  # a change is looked for this far back, and the baseline ends there
 _AMPLE_POSITIVES = 1_000
-_LEAST_WANDER = 0.06
+_LEAST_WANDER = 0.06  # see `Dispersion.wander`
 _SHIFT_ERRORS = 4  # a smaller shift of the scores, in standard errors, is taken as chance
 
 
@@ -47,7 +47,7 @@ def base_steps(grid: Grid, first_young: int, clock: float) -> tuple[Index, int]:
 class Baseline:
     """The rows to expect in each young step, from the positives `known` in the `base` steps.
 
-    - `changes`: what may have happened since;
+    - `hypotheses`: the changes that may have happened since;
     - `positives`: by shape of those changes, young step, decision and band;
     - `negatives`: by young step, decision and band;
     - `evidence`: by decision and band, the positives on which this rests.
@@ -66,7 +66,11 @@ class Baseline:
         shifted = places - _shifts(grid, base)[young, None]
 
         def expected(cdf: Floats, usual: Floats) -> Floats:
-            """A class's share of each band, which its decisions split by their rows and rates."""
+            """Return the expected rows of one class, by young step, decision and band.
+
+            `cdf` is the class's share below each edge, and `usual` its weight in the base steps.
+            Each band is split between the decisions by their rows and usual rates.
+            """
             shares = np.diff(moved(cdf, places, shifted), prepend=0, append=1).clip(1e-12)
             odds = grid.rows[young] * (usual + few_positives) / (rows + half_a_row)
             odds += 1e-9 * (rows + 1e-9)
@@ -75,8 +79,8 @@ class Baseline:
 
         is_broken = not grid.is_reference[base].any() and grid.reference.any()
         repaired = _cdf(grid.reference + 2 * few_positives) if is_broken else None
-        self.changes = possible_changes(pos, neg, places, repaired)
-        self.positives = np.array([expected(cdf, positives) for cdf in self.changes.cdfs])
+        self.hypotheses = possible_changes(pos, neg, places, repaired)
+        self.positives = np.array([expected(cdf, positives) for cdf in self.hypotheses.cdfs])
         self.negatives = expected(neg, negatives)
 
 
@@ -104,7 +108,7 @@ class Dispersion:
             self.early[side] = np.clip(squares / binomial, 1, self.whole[side])
 
     def of_part(self, share: Floats) -> Floats:
-        """For a random share of a step's positives."""
+        """Return the dispersion of a share of a step's positives: `early` at 0, `whole` at 1."""
         return np.asarray(self.early + (self.whole - self.early) * share)
 
 
@@ -146,6 +150,6 @@ def _shifts(grid: Grid, base: Index) -> Floats:
 
 
 def _cdf(weights: Floats) -> Floats:
-    """The share below each edge, from the weights of the bands on the last axis."""
+    """Return the share below each edge, from the weights of the bands on the last axis."""
     below = weights.cumsum(-1)
     return np.asarray(below[..., :-1] / below[..., -1:])

@@ -11,19 +11,27 @@ import numpy as np
 
 from streameval.metrics.numeric import Floats, Index
 
-ODDS_PER_STEP = 1 / 30
+ODDS_PER_STEP = 1 / 30  # the prior odds of a change at any one step, against none
 
+# The sizes of change that are tried, such as the share of positives that now score like negatives.
 _SIZES = np.array([0.05, 0.12, 0.2, 0.28, 0.36, 0.44, 0.52, 0.6, 0.7, 0.85])
 _SIZE_PRIOR = (1 - _SIZES) / (1 - _SIZES).sum()
 _SLIDE = 2.5  # a change of size 1 moves scores by so many of the negatives' standard deviations
 _FIXED, _FREE = 100.0, 2.8  # Gamma shapes for the number of positives: CVs of 0.1 and 0.6
-SPEEDS = np.array([1 / 10, 1 / 6, 1 / 3, 1 / 2, 2 / 3, 1.5, 2, 3, 6])
-_DELAY_PRIOR = 0.1
-_FEWEST_ABOVE = 30
+SPEEDS = np.array(
+    [1 / 10, 1 / 6, 1 / 3, 1 / 2, 2 / 3, 1.5, 2, 3, 6]
+)  # of labels, against the usual
+_DELAY_PRIOR = 0.1  # the prior weight of all the changes of speed together
+_FEWEST_ABOVE = 30  # the negatives that must lie above an edge for them to place it
 
 
 class Hypotheses(NamedTuple):
-    """The kinds of change. The arrays but `cdfs` have one item for each kind."""
+    """The kinds of change that may have happened.
+
+    A *shape* is one distribution of the positives' scores, which several kinds may share. `cdfs`
+    has a line for each shape. The other arrays have an item for each kind: its `shape`, how it
+    alters the number of positives, its label `feed`, and its `prior` weight.
+    """
 
     cdfs: Floats  # by shape: the share of positives below each edge. Shape 0 is the usual one
     shape: Index
@@ -34,7 +42,10 @@ class Hypotheses(NamedTuple):
 
 
 def moved(cdf: Floats, places: Floats, to: Floats) -> Floats:
-    """A distribution that is known at `places`, read at others. A normal one is read exactly."""
+    """Return a distribution's shares below the z-scores `to`, given its `cdf` at `places`.
+
+    It is interpolated so that a normal distribution with a standard deviation of 1 is read exactly.
+    """
     from scipy.special import ndtr, ndtri
 
     if not len(places):
@@ -44,10 +55,11 @@ def moved(cdf: Floats, places: Floats, to: Floats) -> Floats:
 
 
 def z_scores(positives: Floats, negatives: Floats, rows: float) -> Floats:
-    """The edges on the scale on which the negatives are standard normal.
+    """Return where each edge lies on the scale on which the negatives are standard normal.
 
-    Where too few of the `rows` negatives lie above an edge to place it, the positives do, as they
-    would if they were normal too.
+    `positives` and `negatives` are each class's share below each edge. Where too few of the `rows`
+    negatives lie above an edge to place it, the positives do, as they would if they were normal
+    too.
     """
     from scipy.special import ndtri
 
@@ -86,9 +98,13 @@ def possible_changes(
     ]
     cdfs, kinds = [positives], [(0, 1.3, _FREE, 0, 0.18)]  # only the number changes, mostly up
     for weight, shapes in worse:
-        for s, chance, cdf in zip(_SIZES, 0.75 * weight * _SIZE_PRIOR, shapes, strict=True):
-            numbers = (1.0, _FIXED, 10 / 15), (1.0, _FREE, 2 / 15), (1 / (1 - s), _FIXED, 3 / 15)
-            kinds += [(len(cdfs), mean, shape, 0, chance * p) for mean, shape, p in numbers]
+        for extent, chance, cdf in zip(_SIZES, 0.75 * weight * _SIZE_PRIOR, shapes, strict=True):
+            numbers = (
+                (1.0, _FIXED, 10 / 15),
+                (1.0, _FREE, 2 / 15),
+                (1 / (1 - extent), _FIXED, 3 / 15),
+            )
+            kinds += [(len(cdfs), mean, shape, 0, chance * share) for mean, shape, share in numbers]
             cdfs.append(cdf)
     better = moved(positives, places, places - _SLIDE * size)
     for chance, cdf in zip(0.07 * _SIZE_PRIOR, better, strict=True):
@@ -103,29 +119,33 @@ def possible_changes(
 
 
 class Posterior(NamedTuple):
-    """By kind of change and the step at which it came: its chance, and the Gamma of the number."""
+    """What the labels say of each hypothesis, by its kind and the step at which it came.
+
+    That is its `chance`, and the Gamma distribution of its factor on the number of positives.
+    """
 
     chance: Floats  # what is left to 1 is the chance of no change
     number_shape: Floats
     number_rate: Floats
 
 
-def weigh(changes: Hypotheses, fit: Floats, observed: Floats, expected: Floats) -> Posterior:
-    """The Poisson likelihood, with the number of positives integrated out.
+def weigh(hypotheses: Hypotheses, fit: Floats, observed: Floats, expected: Floats) -> Posterior:
+    """Return how likely each kind of change is to have come at each step.
 
-    By kind and step, `expected` is the positives that should be known, and `fit` the log
-    likelihood against no change but for that term. `observed` is by step.
+    The likelihood is Poisson's, with the factor on the number of positives integrated out.
+    `observed` has the known positives by step. By kind and step, `expected` has the positives that
+    should be known, and `fit` the rest of the log likelihood, against no change.
     """
     from scipy.special import gammaln
 
     fit, observed, expected = (
         values[..., ::-1].cumsum(-1)[..., ::-1] for values in (fit, observed, expected)
     )
-    alpha = changes.number_shape[:, None]
-    beta = alpha / changes.number_mean[:, None]
+    alpha = hypotheses.number_shape[:, None]
+    beta = alpha / hypotheses.number_mean[:, None]
     shape, rate = alpha + observed, beta + expected
     fit += gammaln(shape) - gammaln(alpha) + alpha * np.log(beta) - shape * np.log(rate)
-    fit += np.log(ODDS_PER_STEP * changes.prior[:, None])
+    fit += np.log(ODDS_PER_STEP * hypotheses.prior[:, None])
     best = fit.max(initial=0)
     odds = np.exp(fit - best)
     return Posterior(odds / (odds.sum() + np.exp(-best)), shape, rate)

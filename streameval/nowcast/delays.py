@@ -8,7 +8,8 @@ from streameval.nowcast.grid import Grid, at_ages
 _LEAST_EXPORT = 8  # positives in a delivery, below which an empty step may be chance
 _EMPTY_SHARE = 0.25  # of the steps, from which a feed is taken to come in exports
 _UNEVEN = 4  # Pearson's statistic for each band, from which delays are taken to depend on the score
-_FEWEST_IN_BAND = 40
+_FEWEST_IN_BAND = 40  # the positives that a band needs to have delays of its own
+# The labels that came between two checkpoints are counted together when their speed is judged.
 _CHECKPOINTS = np.array([28, 21, 14, 10, 7, 5, 3, 2, 1, 0])  # steps before the clock
 
 
@@ -54,21 +55,29 @@ class Delays:
 
     @property
     def ages(self) -> Index:
+        """The age that each step has reached at the clock."""
         return self.now - self._steps
 
     def progress(self) -> Floats:
-        """How much of what each step gains at its present age has come. Early labels come fast."""
+        """Return, for each step, the share that has come of the labels due at its present age.
+
+        At the first two ages labels come fastest at the start, so the share is higher there.
+        """
         return np.where(self.ages <= 1, self._progress**0.5, self._progress)
 
     def share_known(self, speed: float = 1.0) -> Floats:
-        """Of each step's positives, by now, if labels come at this multiple of the usual speed."""
+        """Return the share of each step's positives that is known by now.
+
+        `speed` says how many times as fast as usual the labels are taken to come.
+        """
         before, after = (self._shares_at(ages, speed) for ages in (self.ages - 1, self.ages))
         return before + self.progress() * (after - before)
 
     def band_offsets(self, by_band: Floats, dispersion: float) -> Floats:
-        """By step and band, how much more is known than `share_known`. `by_band` splits `known`.
+        """Return, by step and band, how much larger a share is known than `share_known` says.
 
-        That is 0 unless the bands clearly differ, as when reviews begin below the threshold.
+        `by_band` is `known` with an axis of bands. The offsets are 0 unless the bands clearly
+        differ, as when reviews begin below the threshold.
         """
         seen, known = self.is_seen[self._mature, None], by_band[self._mature]
         totals = known[..., -1].sum(0)
@@ -83,7 +92,7 @@ class Delays:
         return np.asarray(before + self.progress()[:, None] * (after - before))
 
     def age_evidence(self, speeds: Floats) -> Floats:
-        """For each speed and step, the log likelihood of when its known positives were reported."""
+        """Return, by speed and step, the log likelihood of the ages at which positives came."""
         whole = self.now - (self._progress < 0.9)
         diagonals = self._deliveries[-10:] if self.is_exported else whole - _CHECKPOINTS
         ages = diagonals[:, None] - self._steps
@@ -94,13 +103,17 @@ class Delays:
         return np.asarray((counts * np.log(shares / shares.sum(1, keepdims=True))).sum(1))
 
     def _shares_at(self, ages: Index, speed: float = 1.0) -> Floats:
+        """Return the share of the positives that is known at the end of each age, at a speed."""
         middles = np.arange(len(self.shares)) + 0.5  # a step's rows are half a step old at its end
         shares = np.interp((ages + 0.5) * speed, [0, *middles], [0, *self.shares])
         return np.where(ages >= len(self.shares) - 1, 1.0, shares)
 
 
 def feeds_of(grid: Grid, mature: Index, clock: float, phases: Floats) -> list[Delays]:
-    """The delays of the passed rows and of the flagged. Each falls back on those of both."""
+    """Return the delays of the passed rows and of the flagged.
+
+    A decision with few positives of its own falls back on the delays of all of them.
+    """
     known = grid.reported.sum(2)
     pooled = known[mature].sum((0, 1))
     pooled /= max(pooled[-1], 1e-9)

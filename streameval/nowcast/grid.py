@@ -132,6 +132,7 @@ class Grid:
 
     @property
     def mature_age(self) -> int:
+        """The maturity in steps. The axis of ages ends with one item for all the greater ones."""
         return int(self.positives.shape[-1]) - 2
 
     def time_of(self, step: int) -> int:
@@ -149,8 +150,8 @@ class Grid:
         """Return 1 for each of these steps, and 0 for the others."""
         return np.bincount(steps, minlength=len(self.rows)).astype(float)
 
-    def totals(self, parts: Floats) -> ClassWeights:
-        """Return these parts of each step, with every label that has come."""
+    def class_weights(self, parts: Floats) -> ClassWeights:
+        """Return the two classes in these parts of each step, with every label that has come."""
         return ClassWeights(*(summed(parts, column) for column in self.latest))
 
     def fine_areas(self, parts: Floats) -> Floats:
@@ -159,8 +160,8 @@ class Grid:
 
     def banding_error(self, parts: Floats) -> Floats:
         """Return what the grid's wider bands take off those two figures."""
-        totals = self.totals(parts)
-        banded = areas(totals.positives.sum(0), totals.negatives.sum(0))
+        weights = self.class_weights(parts)
+        banded = areas(weights.positives.sum(0), weights.negatives.sum(0))
         return np.nan_to_num(self.fine_areas(parts) - banded)
 
     def reported_in(self, step: int) -> float:

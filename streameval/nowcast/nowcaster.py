@@ -30,13 +30,13 @@ from streameval.nowcast.grid import ClassWeights, Grid, areas
 from streameval.nowcast.projection import Projection
 from streameval.nowcast.results import FIGURES, Estimate, Nowcast, PastSpan, TrackRecord
 from streameval.nowcast.track_record import Case, Forecast, corrected
-from streameval.nowcast.usual import usual_totals
+from streameval.nowcast.usual import usual_weights
 
 LEAST_MATURE_POSITIVES = 30
 
-_DRAWS, _PAST_DRAWS = 600, 200
-_MOST_CASES = 8
-_MOST_UNDATED = 0.1  # of the positives
+_DRAWS, _PAST_DRAWS = 600, 200  # for the present, and for each span of the track record
+_MOST_CASES = 8  # the spans in the track record
+_MOST_UNDATED = 0.1  # the share of the positives whose labels may lack a time
 _DECAY_ERRORS = 3  # standard errors by which a span must fall short, as healthy spans vary too
 _SURE = 0.9  # the chance of a change in the delays from which the estimates are withheld
 
@@ -69,8 +69,11 @@ class Nowcaster:
         self._projection: Projection | None = None
         self._has_rows = self._is_dated = False
         self._status = Nowcast(withheld=self._too_little(0, 0))
-        every = reading.counts(Scope()) if reading.is_timed else []
-        counts = next((c for c in every if c.scale.step == nowcast_scale_step(maturity)), None)
+        by_scale = reading.counts(Scope()) if reading.is_timed else []
+        counts = next(
+            (counts for counts in by_scale if counts.scale.step == nowcast_scale_step(maturity)),
+            None,
+        )
         if counts is None:
             return
         self._has_rows, self._counts, is_reference = True, counts, reference(counts)
@@ -86,6 +89,7 @@ class Nowcaster:
             why = why if counts.undated_positives else "no positive is known yet"
             self._status = self._stalled() or Nowcast(withheld=why)
             return
+        # By decision, the share of a step's labels that have come by each point within the step.
         self._phases = np.tile(np.arange(1, 49) / 48, (2, 1))
         if grid.step == DAY:
             self._phases = reading.triangle.labels.daily_progress(reading.triangle.offset)
@@ -144,13 +148,13 @@ class Nowcaster:
         if start >= begins[-1] and 2 * (end - start) < grid.step:  # its age is not its step's
             why = f"it is too short and too new for label ages in steps of {self._length(1)}"
             return replace(nowcast, withheld=nowcast.withheld or why)
-        own = known = grid.totals(parts)
+        own = known = grid.class_weights(parts)
         if not period:
             error = grid.banding_error(parts)
             so_far = self._figures(known, error)
         else:
             if start < begins[0] or not np.isin(parts, (0, 1)).all():
-                own = self._own_totals(period)
+                own = self._period_weights(period)
             confusion = period.snapshot.confusion
             so_far = np.array([getattr(period.snapshot, name) for name in FIGURES], float)
             so_far[FIGURES.index("positives")] = confusion.tp + confusion.fn
@@ -164,7 +168,7 @@ class Nowcaster:
         if self._projection and not nowcast.withheld:
             pull = self._pull(self._projection, forecasts, own)
             forecasts[0] = corrected(forecasts[0], pull, self._cases)
-        usual = usual_totals(grid, self._feeds, parts, self._earlier_steps(parts))
+        usual = usual_weights(grid, self._feeds, parts, self._earlier_steps(parts))
         roc_auc, ap, recall, positives, cost = (
             Estimate(value, (low, high), float(now), float(then))
             for (value, low, high), now, then in zip(
@@ -198,7 +202,10 @@ class Nowcaster:
         return roc_auc.value < self._reference_level - _DECAY_ERRORS * error
 
     def _project(self, grid: Grid, clock: float, draws: int) -> tuple[Projection | None, Nowcast]:
-        """The projection at a clock, and a nowcast that says only whether it can be trusted."""
+        """Return the projection at a clock, and a nowcast with no figures that gives its status.
+
+        If there can be no projection it is None, and the nowcast says why it is withheld.
+        """
         mature, end = newest_steps(grid, grid.mature_at(clock)), len(grid.rows)
         positives = round(grid.latest.positives[mature].sum())
         if len(mature) < LEAST_STEPS or positives < LEAST_MATURE_POSITIVES:
@@ -217,6 +224,7 @@ class Nowcaster:
         return projection, Nowcast()
 
     def _too_little(self, steps: int, positives: int) -> str:
+        """Return the reason to withhold a nowcast that has only so much mature history."""
         return (
             f"it needs {self._length(LEAST_STEPS)} of mature rows with "
             f"{LEAST_MATURE_POSITIVES} positives, and has "
@@ -234,11 +242,16 @@ class Nowcaster:
         return Nowcast(withheld=why, labels_stalled=True)
 
     def _length(self, steps: int) -> str:
+        """Return a number of steps as a duration in words, such as "14 days"."""
         length = steps * self._step
         return duration_text(length) if length % DAY or length == DAY else f"{length // DAY} days"
 
-    def _own_totals(self, period: Measured) -> ClassWeights:
-        """A period's exact rows. No figure needs bands and decisions together, only their sums."""
+    def _period_weights(self, period: Measured) -> ClassWeights:
+        """Return the two classes of a period from its own rows, where it cuts through steps.
+
+        Its weights are known by band and by decision, but not by both. They are taken to be
+        independent, which is harmless, as no figure needs the two together.
+        """
         grid, confusion = self._grid, period.snapshot.confusion
         money, weights = confusion.amounts or {}, confusion.to_dict()
         by_band, by_decision = [], []
@@ -250,14 +263,17 @@ class Nowcaster:
             by_decision.append(np.array([money.get(cell, 0) for cell in cells]) / grid.unit)
         return ClassWeights(*by_band, *by_decision)
 
-    def _figures(self, cells: ClassWeights, banding_error: Floats) -> Floats:
-        """FIGURES, as the first axis."""
-        pos, neg = cells.positives.sum(-1), cells.negatives.sum(-1).clip(0)
-        ranking = areas(cells.positives.sum(-2), cells.negatives.sum(-2).clip(0))
+    def _figures(self, weights: ClassWeights, banding_error: Floats) -> Floats:
+        """Return the FIGURES of some rows on the first axis, and any draws on the second.
+
+        `banding_error` is added to ROC-AUC and average precision, to make up for the wide bands.
+        """
+        pos, neg = weights.positives.sum(-1), weights.negatives.sum(-1).clip(0)
+        ranking = areas(weights.positives.sum(-2), weights.negatives.sum(-2).clip(0))
         (tn, fp, fn, tp), cost = self._reading.prices, 0
         for prices, weight, money in (
-            ((fn, tp), pos, cells.positive_money),
-            ((tn, fp), neg, cells.negative_money),
+            ((fn, tp), pos, weights.positive_money),
+            ((tn, fp), neg, weights.negative_money),
         ):
             fixed, rate = np.array(prices).T
             cost += weight @ fixed + money @ rate
@@ -268,8 +284,13 @@ class Nowcaster:
         return np.array([*ranking, recall, unit * pos.sum(-1), unit * cost])
 
     def _final(self, known: ClassWeights, more: ClassWeights, own_error: Floats) -> Floats:
-        """Draws of the figures. The more is known, the more the span's own banding error counts."""
-        final = ClassWeights(*(a + b for a, b in zip(known, more, strict=True)))
+        """Return draws of the final FIGURES, from what is `known` and draws of `more` to come.
+
+        The more is known, the more the span's own banding error counts against the usual one.
+        """
+        final = ClassWeights(
+            *(so_far + to_come for so_far, to_come in zip(known, more, strict=True))
+        )
         share = np.ones(len(final.positives))
         for now, then in zip(known[:2], final[:2], strict=True):
             share *= (now.sum() / np.maximum(then.sum((1, 2)), 1e-9)).clip(0, 1)
@@ -310,7 +331,7 @@ class Nowcaster:
             if projection is None:
                 continue
             parts = then.parts_of(np.arange(end - steps, end))
-            known = then.totals(parts)
+            known = then.class_weights(parts)
             draws = self._final(known, projection.to_come(parts, known), self._usual_error)
             forecasts = [Forecast.of(values) for values in draws]
             pull, final = self._pull(projection, forecasts, known), grid.fine_areas(parts)[0]
@@ -319,6 +340,7 @@ class Nowcaster:
         return cases[::-1]
 
     def _track_record(self) -> TrackRecord:
+        """Return the earlier cases as a report shows them, with their coverage and mean error."""
         spans = []
         for end, (value, low, high), _, final in self._cases:
             times = (self._grid.time_of(step) for step in (end - self._recent_steps, end))
@@ -328,7 +350,9 @@ class Nowcaster:
             return TrackRecord()
         return TrackRecord(
             cases=len(spans),
-            coverage=float(np.mean([s.interval[0] <= s.final <= s.interval[1] for s in spans])),
+            coverage=float(
+                np.mean([span.interval[0] <= span.final <= span.interval[1] for span in spans])
+            ),
             roc_auc_error=float(np.mean([abs(span.value - span.final) for span in spans])),
             spans=tuple(spans),
         )

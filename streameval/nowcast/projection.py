@@ -1,8 +1,12 @@
 """Projection: draws of the positives that are still to be reported.
 
-This is Bornhuetter-Ferguson reserving, known + expected * the share not yet reported, averaged
-over the changes that may have happened. In the subscripts of `einsum`, i is a draw, d a step, f a
-decision, b a band, s a shape or a speed, and k a kind of change. The constants were set with
+This is the actuaries' Bornhuetter-Ferguson method: the final number is the known positives, plus
+the expected ones times the share that is not yet reported. Say that a day should have 50, that 40%
+are reported by its age, and that 26 are known. It will then come to about 26 + 50 * 0.6 = 56.
+
+The result is averaged over the changes that may have happened, each by how well it fits the labels
+so far. In the subscripts of `einsum`, i is a draw, d a step, f a decision, b a band, s a shape or a
+speed, and k a kind of change. The constants were set with
 `python -m simulations.accuracy.nowcast --tuning`.
 """
 
@@ -55,18 +59,20 @@ class Projection:
         self.usual_level = float(grid.fine_areas(grid.parts_of(alike))[0])
         self._mature_rows = MatureRows(grid, mature)
 
-        # The share known by speed, young step and decision. Changes.feed says which speed is which.
+        # The share known by speed, young step and decision, in the order of `Hypotheses.feed`.
         self._shares = np.repeat(share[None, young], 1 + 2 * len(SPEEDS), 0)
         for side, feed in enumerate(feeds):
-            self._shares[_speeds_of(side), :, side] = [feed.share_known(s)[young] for s in SPEEDS]
+            self._shares[_speeds_of(side), :, side] = [
+                feed.share_known(speed)[young] for speed in SPEEDS
+            ]
         posterior = self._weigh(clock, temper=1 + LEAST_STEPS / len(mature))
-        by_speed = np.bincount(self._baseline.changes.feed, posterior.chance.sum(1))[1:]
+        by_speed = np.bincount(self._baseline.hypotheses.feed, posterior.chance.sum(1))[1:]
         self.flagged, speed = divmod(int(by_speed.argmax()), len(SPEEDS))
         self.delay_change, self.faster = float(by_speed.sum()), bool(SPEEDS[speed] > 1)
         self._draw(posterior, draws)
 
     def to_come(self, parts: Floats, known: ClassWeights) -> ClassWeights:
-        """Draws of what labels will add to a span, which has these `parts` of each step.
+        """Return draws of what labels will add to a span, which has these `parts` of each step.
 
         `known` is the span as it stands. The same span always gets the same draws.
         """
@@ -89,9 +95,16 @@ class Projection:
         return ClassWeights(new, gained - lost, money, gained_money - lost_money)
 
     def _weigh(self, clock: float, temper: float) -> Posterior:
-        """Hold each change against the known positives: their bands, their number, their ages."""
+        """Return how likely each change is, by the known positives' bands, number and ages.
+
+        The evidence is divided by `temper`, which is larger if there are few mature steps.
+        """
         young, recent, dispersion = self._young, self._recent, self._dispersion
-        changes, expected, usual = self._baseline.changes, self._baseline.positives, self._shares[0]
+        hypotheses, expected, usual = (
+            self._baseline.hypotheses,
+            self._baseline.positives,
+            self._shares[0],
+        )
         spread = dispersion.of_part(usual)
         spread += _WANDER_STEPS * dispersion.wander**2 * expected[0].sum(-1) * usual
         elapsed = (clock - np.arange(young.start, young.stop)).clip(0, 1)
@@ -108,25 +121,25 @@ class Projection:
                 by_speed[_speeds_of(side)] += (ages[1:] - ages[0]) / (
                     dispersion.early[side] * temper
                 )
-        trusted = (trust[..., None] * shares)[changes.feed]
-        due = np.einsum("kdfb,kdfb->kd", expected[changes.shape], trusted)
-        fit = by_shape[changes.shape] + by_speed[changes.feed] + due[0]
-        return weigh(changes, fit, known.sum((1, 2)), due)
+        trusted = (trust[..., None] * shares)[hypotheses.feed]
+        due = np.einsum("kdfb,kdfb->kd", expected[hypotheses.shape], trusted)
+        fit = by_shape[hypotheses.shape] + by_speed[hypotheses.feed] + due[0]
+        return weigh(hypotheses, fit, known.sum((1, 2)), due)
 
     def _draw(self, posterior: Posterior, draws: int) -> None:
         """Draw a change, and under it the expected unreported positives of each cell."""
         baseline, dispersion, rng = self._baseline, self._dispersion, np.random.default_rng(0)
-        changes, chance = baseline.changes, posterior.chance
+        hypotheses, chance = baseline.hypotheses, posterior.chance
         picked = chance.ravel().cumsum().searchsorted((np.arange(draws) + 0.5) / draws)
         self._is_changed = picked < chance.size
         kind, start = np.unravel_index(picked * self._is_changed, chance.shape)
         number = rng.gamma(posterior.number_shape[kind, start]) / posterior.number_rate[kind, start]
         steps = np.arange(len(self._known))
         after = self._is_changed[:, None] & (steps >= self._recent.start + start[:, None])
-        self._shapes = after * changes.shape[kind, None]
+        self._shapes = after * hypotheses.shape[kind, None]
 
         # The shares known are themselves estimates, as are the baseline's rates.
-        share = self._shares[after * changes.feed[kind, None], steps]
+        share = self._shares[after * hypotheses.feed[kind, None], steps]
         evidence = np.array([feed.evidence + 1 for feed in self._feeds]) / dispersion.early
         share += np.sqrt(share * (1 - share).clip(0) / evidence) * rng.normal(size=(draws, 1, 2))
         counts = baseline.evidence / dispersion.whole[:, None] + 1
@@ -137,7 +150,10 @@ class Projection:
         self._unreported *= np.where(after, number[:, None], 1)[..., None, None] * level[:, None]
 
     def _positives(self, parts: Floats, rng: Generator) -> Floats:
-        """A negative binomial count, but never more than the rows that are left to be positive."""
+        """Return draws of a span's positives that are yet to be reported, by decision and band.
+
+        Each count is negative binomial, but never more than the rows that are left to be positive.
+        """
         grid, young, used = self._grid, self._young, np.flatnonzero(parts)
         expected = np.einsum("d,idfb->ifb", parts[used], self._unreported[:, used])
         usual = summed(parts, self._baseline.positives[0]).sum(-1) + 1e-12
@@ -154,7 +170,11 @@ class Projection:
     def _mean_amounts(
         self, parts: Floats, known: ClassWeights, count: Floats, rng: Generator
     ) -> Floats:
-        """Of the new positives. Those that the model used to flag may bring their amounts along."""
+        """Return draws of the mean amount of the `count` new positives, by decision.
+
+        After a change, positives that the model used to flag may be passed, and bring their amounts
+        along.
+        """
         mature_rows, steps = self._mature_rows, np.arange(len(parts))
         passed = self._baseline.positives[:, :, 0].sum(-1) + 1e-12
         strayed = (1 - passed[0] @ parts / (passed[self._shapes, steps] @ parts + 1e-12)).clip(0)
@@ -177,4 +197,5 @@ def _withdrawals_to_come(grid: Grid, mature: Index, clock: float) -> Floats:
 
 
 def _speeds_of(flagged: int) -> slice:
+    """Return the feeds of `Hypotheses.feed` in which one decision's labels have changed speed."""
     return slice(1 + flagged * len(SPEEDS), 1 + (flagged + 1) * len(SPEEDS))

@@ -9,9 +9,9 @@ from streameval.nowcast.delays import Delays
 from streameval.nowcast.grid import ClassWeights, Grid, summed
 
 
-def usual_totals(grid: Grid, feeds: list[Delays], parts: Floats, earlier: Index) -> ClassWeights:
+def usual_weights(grid: Grid, feeds: list[Delays], parts: Floats, earlier: Index) -> ClassWeights:
     """Return the `earlier` steps at the size and the label ages of these `parts` of each step."""
-    used, known = np.flatnonzero(parts), grid.totals(parts)
+    used, known = np.flatnonzero(parts), grid.class_weights(parts)
     volume = grid.rows.sum((1, 2))
     scale = parts[used] * volume[used]
     if not volume[earlier].any():
