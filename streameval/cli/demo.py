@@ -104,6 +104,7 @@ def _live(port: int) -> None:
 
 
 def _play(stream: Stream, service: "Service") -> None:
+    """Feed the stream to the service, half a day at a time, and tell how far it has come."""
     from streameval.service.ingest import KINDS, Delivery
 
     for piece in stream.replay("12h", speed=_LIVE_SPEED):
@@ -139,7 +140,7 @@ def _story(stream: Stream) -> str:
 
 
 def _truth(stream: Stream) -> Note:
-    """What only a simulation can know, to hold the report against."""
+    """Return a note on what only a simulation can know, to hold the report against."""
     from streameval.evaluation.evaluator import Evaluator
 
     time, truth = stream.predictions["time"], Evaluator()

@@ -68,6 +68,7 @@ def backtest(
 def _run(
     files: list[str], given: Given, outputs: Outputs, policies: "Mapping[str, Policy] | None" = None
 ) -> None:
+    """Read the files, and send the report to the outputs. With `policies`, it is a backtest."""
     from streameval.run.run import Run
 
     run, state = Run(files, given, say, policies), given.get("state")

@@ -64,7 +64,10 @@ class WithSecrets(Command):
 
 
 def added_to_config(context: typer.Context, parameter: typer.CallbackParam, given: Any) -> Any:
-    """The callback of an option whose values in the file must hold besides those of its flags."""
+    """Return an option's values in the `--config` file, and then those of its flags.
+
+    This is the callback of an option whose flags must not replace what the file says.
+    """
     in_file = (context.default_map or {}).get(parameter.name or "", ())
     return list(dict.fromkeys([*in_file, *(given or ())]))
 

@@ -136,6 +136,7 @@ class Outputs:
         return [finding.message for finding in findings if finding.kind == "predictions_stalled"]
 
     def _write_files(self, report: "Report", state: Any) -> None:
+        """Write the page, the periods and the mistakes, as far as they were asked for."""
         if self.html:
             from streameval.render import html
 

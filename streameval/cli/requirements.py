@@ -52,7 +52,10 @@ class Requirement:
         return parsed
 
     def failure(self, report: dict[str, Any]) -> str | None:
-        """Why the report does not meet it, if so. One that fits no figure is an OptionError."""
+        """Return why the report does not meet the requirement, or None if it does.
+
+        A path that fits no figure raises an OptionError.
+        """
         found, why = self._find(report, self.path, "")
         if found is None:
             view, _, rest = self.path.partition(".")
@@ -64,7 +67,10 @@ class Requirement:
         return f"{self.text}, as it is {found if isinstance(found, str) else json.dumps(found)}"
 
     def _find(self, node: Any, rest: str, above: str) -> tuple[Any, str]:
-        """What stands at the path `rest` below a node, or None and the reason."""
+        """Return what stands at the path `rest` below a node, or None and the reason.
+
+        `above` is the path to the node, with a dot at its end.
+        """
         if node is None:
             return None, f"this report has no {above[:-1]}"
         if not rest:
@@ -88,11 +94,13 @@ class Requirement:
         return self._find(node[key], rest[len(key) + 1 :], f"{above}{key}.")
 
     def _near(self, node: Any, rest: str, above: str) -> str:
+        """Return the end of a message, which suggests paths below a node that are like `rest`."""
         paths = list(_paths(node))
         near = get_close_matches(rest, paths, _MOST_NAMED) or paths[:_MOST_NAMED]
         return f"; try {', '.join(above + key for key in near)}" if near else ""
 
     def _value_like(self, found: Any) -> Any:
+        """Return the required value in the type of the figure that was found, or refuse it."""
         from streameval.report.report import STATUSES
 
         if not isinstance(found, str | bool):
@@ -119,7 +127,7 @@ class Requirement:
 
 
 def _paths(node: Any) -> Iterator[str]:
-    """The path of each figure below a node. A list stands for its last item."""
+    """Yield the path of each figure below a node. A list stands for its last item."""
     children = {"-1": node[-1]} if isinstance(node, list) and node else node
     for key, child in children.items() if isinstance(children, dict) else ():
         if not isinstance(child, dict | list):

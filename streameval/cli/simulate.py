@@ -104,6 +104,7 @@ def simulate(
 
 
 def _summary(stream: Stream, predictions: Path, labels: Path, changes: Path, wait: float) -> str:
+    """Return what each written file holds, and a command that evaluates them."""
     story = "; ".join(
         f"{'as before' if change.scenario == 'none' else change.scenario} "
         f"from {change.time:%Y-%m-%d %H:%M} UTC"

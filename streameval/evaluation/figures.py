@@ -1,8 +1,8 @@
 """The parts that describe a figure, such as ROC-AUC. The figures themselves are in snapshot.py.
 
-Each attribute of Reading and Snapshot is an entry in a table of figures. It is made by `stored` or
-by `Derived`, from a function that computes the value and a `Figure` that says how to show it.
-Every output goes through that table, so a new entry appears in all of them at once.
+Each attribute of QuickFigures and Snapshot is an entry in a table of figures. It is made by
+`stored` or by `Derived`, from a function that computes the value and a `Figure` that says how to
+show it. Every output goes through that table, so a new entry appears in all of them at once.
 """
 
 from collections.abc import Callable
@@ -32,7 +32,7 @@ Format = Literal[
 PAIRS = ("interval", "bounds")
 NUMBERS = ("count", "percent", "area", "decimal", "significant", "cost")
 
-# Why a figure is undefined, or a function of the Reading that gives that if it applies.
+# Why a figure is undefined, or a function of the QuickFigures that gives that if it applies.
 Reason = str | Callable[[Any], str | None]
 
 
@@ -107,11 +107,11 @@ class Derived:
     figure: Figure
 
     @overload
-    def __get__(self, reading: None, owner: type) -> Self: ...
+    def __get__(self, figures: None, owner: type) -> Self: ...
     @overload
-    def __get__(self, reading: object, owner: type) -> float: ...
-    def __get__(self, reading: Any, owner: type) -> Self | float:
-        return self if reading is None else self.compute(reading.confusion)
+    def __get__(self, figures: object, owner: type) -> float: ...
+    def __get__(self, figures: Any, owner: type) -> Self | float:
+        return self if figures is None else self.compute(figures.confusion)
 
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(stored, field))

@@ -56,6 +56,7 @@ class Settings:
         half_life: Any = None,
         max_bins: Any = MAX_BINS,
     ) -> "Settings":
+        """Return the settings for an Evaluator's arguments, or refuse one by its name."""
         settings = Settings(
             threshold=as_threshold(threshold, "threshold"),
             cost=as_cost(cost, "cost"),

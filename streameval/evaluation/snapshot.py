@@ -53,25 +53,25 @@ def _lacking(kind: str, weight: float, rows: int) -> str | None:
     return f"the {kind} have faded to nothing" if rows else f"there are no {kind}"
 
 
-def _no_rows(reading: "QuickFigures") -> str | None:
-    return _lacking("rows", reading.confusion.total, reading.n)
+def _no_rows(figures: "QuickFigures") -> str | None:
+    return _lacking("rows", figures.confusion.total, figures.n)
 
 
-def _no_positives(reading: "QuickFigures") -> str | None:
-    return _lacking("positives", reading.confusion.tp + reading.confusion.fn, reading.positives)
+def _no_positives(figures: "QuickFigures") -> str | None:
+    return _lacking("positives", figures.confusion.tp + figures.confusion.fn, figures.positives)
 
 
-def _no_negatives(reading: "QuickFigures") -> str | None:
-    weight = reading.confusion.fp + reading.confusion.tn
-    return _lacking("negatives", weight, reading.n - reading.positives)
+def _no_negatives(figures: "QuickFigures") -> str | None:
+    weight = figures.confusion.fp + figures.confusion.tn
+    return _lacking("negatives", weight, figures.n - figures.positives)
 
 
-def _no_amounts(reading: "QuickFigures") -> str | None:
-    return "not every row has an amount" if reading.confusion.amounts is None else None
+def _no_amounts(figures: "QuickFigures") -> str | None:
+    return "not every row has an amount" if figures.confusion.amounts is None else None
 
 
-def _lone_row(reading: "QuickFigures") -> str | None:
-    fewest = min(reading.positives, reading.n - reading.positives)
+def _lone_row(figures: "QuickFigures") -> str | None:
+    fewest = min(figures.positives, figures.n - figures.positives)
     return "it needs two rows of each class" if fewest < 2 else None
 
 

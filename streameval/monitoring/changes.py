@@ -90,9 +90,12 @@ class SetupChanges:
     all: tuple[SetupChange, ...] = ()
 
     def plus(self, new: SetupChange) -> Self:
-        """Changes with no row between them are one, or none if the second undoes the first."""
+        """Return these changes and a new one.
+
+        Changes with no row between them become one, or none if the second undoes the first.
+        """
         kept = self.all
-        if kept and kept[-1][:2] == new[:2]:
+        if kept and (kept[-1].first_row, kept[-1].row) == (new.first_row, new.row):
             kept, new = kept[:-1], new._replace(before=kept[-1].before)
         return type(self)((*kept, new) if new.row and new.before != new.after else kept)
 
@@ -148,15 +151,14 @@ class SetupChanges:
         ]
 
     def for_explanations(self, dimensions: Sequence[Name], *, is_timed: bool) -> Breaks:
+        """Return the places at which the champion's threshold moved, and each dimension began."""
         thresholds, starts = [], dict[Name, int]()
         for change in self.all:
             place = change.place(is_timed=is_timed)
             if change.moves_flags:
                 thresholds.append(place)
-            had, has = (
-                len(change.before.segments),
-                len(change.after.segments),
-            )  # names may have changed
+            # The new dimensions are found by their places, as names may have changed since.
+            had, has = len(change.before.segments), len(change.after.segments)
             starts |= dict.fromkeys(dimensions[had:has], place)
         return Breaks(thresholds, starts)
 

@@ -113,6 +113,10 @@ def _label_times(values: Any, settings: MonitorSettings) -> Times:
 
 
 def _read_scores(score: Any, models: tuple[str, ...]) -> dict[str, Floats]:
+    """Return the checked scores by model, the champion first. Only a challenger may lack some.
+
+    `models` are those of the earlier rows, if there were any.
+    """
     if not isinstance(score, Mapping):
         score = {models[0] if len(models) == 1 else UNNAMED: score}
     columns = {str(name): column for name, column in score.items()}

@@ -19,7 +19,9 @@ from streameval.settings.option import Later
 from streameval.settings.table import PRICES, names_that
 from streameval.state import to_state
 
-_UNLIKE, _CHANCE = 0.15, 0.01  # labelling differs if it does by so much, and not by such a chance
+# Two kinds of row are labelled unlike each other if they differ by _UNLIKE, in the share with a
+# label or in the distribution of delays. A gap in the delays also needs a p-value under _CHANCE.
+_UNLIKE, _CHANCE = 0.15, 0.01
 
 
 def check(engine: Engine, new: Setup, lead: str, remedy: str) -> None:
@@ -51,6 +53,7 @@ def check(engine: Engine, new: Setup, lead: str, remedy: str) -> None:
 
 
 def change_to(engine: Engine, new: Setup) -> SetupChange:
+    """Return the record of a change to a new setup, made after the engine's rows so far."""
     follow = bool(engine.rows) and _labels_follow_flags(engine)
     return SetupChange(0, engine.rows, engine.ledger.newest, engine.setup, new, follow)
 
@@ -72,7 +75,7 @@ def reconfigured(engine: Engine, change: SetupChange) -> Engine:
             new.trace.reprice(settings.prices)
     if not new.rows:
         return new
-    if setup[1:] != old[1:]:
+    if (setup.models, setup.dimensions) != (old.models, old.dimensions):
         _widen(new, setup)
     if settings.silence != old.settings.silence:
         _count_silence_anew(new)
@@ -80,7 +83,7 @@ def reconfigured(engine: Engine, change: SetupChange) -> Engine:
 
 
 def _labels_follow_flags(engine: Engine) -> bool:
-    """Whether flagged rows are labelled otherwise than passed ones, as where they are reviewed.
+    """Return whether flagged rows are labelled otherwise than passed ones, as under review.
 
     They are if the two kinds of positive differ in how long their labels took, by a
     Kolmogorov-Smirnov test. Where silence is unknown, they also are if the share of flagged rows

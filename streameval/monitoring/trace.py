@@ -60,8 +60,8 @@ class Trace:
         self._newest = int(piece.column("time").max(initial=self._newest))
         done = int(piece.column("row")[-1]) + 1
         if done % self.step == 0:
-            recent = window.reading() if window else None
-            self._append(done, self._newest, self.running.reading(), recent)
+            recent = window.quick_figures() if window else None
+            self._append(done, self._newest, self.running.quick_figures(), recent)
 
     def reprice(self, prices: Cost) -> None:
         self.points = [

@@ -6,8 +6,8 @@ estimate and its interval.
 
     grid.py          the triangle's newest steps as arrays, in a few bands of scores
     delays.py        the share of positives that is known at each age
-    baseline.py      the positives that each young step would have if nothing changed, and their spread
-    changes.py       what may have changed lately, and how well each possibility fits the labels so far
+    baseline.py      the positives to expect in each young step if nothing changed, and their spread
+    changes.py       what may have changed lately, and how well each possibility fits the labels
     projection.py    draws of the labels that are still to be reported or withdrawn
     track_record.py  how earlier nowcasts did, and the correction that follows
     usual.py         earlier rows at the same label ages

@@ -1,7 +1,7 @@
 """`prequential`: test-then-train over a river dataset, with snapshots as it goes.
 
-A `Run` scores the rows and trains the models. This module counts its rows, in batches, into one
-view for each model. A view keeps the figures of all rows, of a window or of faded rows.
+A `LearningLoop` scores the rows and trains the models. This module counts its rows, in batches,
+into one view for each model. A view keeps the figures of all rows, of a window or of faded rows.
 """
 
 import math

@@ -1,7 +1,8 @@
 """`evaluate`: test-then-train over a river dataset, to a full Report.
 
-A `Run` scores the rows and trains the models. This module gives its rows, in batches, to a Monitor,
-and counts two baselines beside it: guessing the commonest label, and guessing the last one.
+A `LearningLoop` scores the rows and trains the models. This module gives its rows, in batches, to a
+Monitor, and counts two baselines beside it: guessing the commonest label, and guessing the last
+one.
 """
 
 from collections import Counter

@@ -1,7 +1,7 @@
 """LearningLoop: test-then-train over a river dataset, for both `prequential` and `evaluate`.
 
 For each row, the models first learn the labels that have fallen due. Each then answers the row, and
-its label goes to the `Schedule`, or is learned at once if there is no delay. A run computes no
+its label goes to the `Schedule`, or is learned at once if there is no delay. It computes no
 figure: it collects the answers, which its caller takes in batches as `Examples`.
 """
 

@@ -70,6 +70,7 @@ class Extended(Format):
         return self._picked(name, self._file.head(self._stored(name)))
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        """Yield the file's rows, with the columns that its path and its row numbers imply."""
         implied = (*self.partition, ROW_NUMBER)
         stored = {name: self._stored(name) for name in names if name not in implied}
         # Some column must be read, if only to count the rows.

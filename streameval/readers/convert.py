@@ -88,23 +88,24 @@ class Converter:
         self._classes = LabelWords(spelling.positive, spelling.negative)
         if fields.predicted_class and len(fields.score) > 1:
             raise InputError(keyword("predicted_class"), " serves one score, and there are several")
-        self._rules: dict[tuple[str, str], NumberRule | TimeRule] = {}
+        # How each column of numbers or times is read, by its field and its name.
+        self.rules: dict[tuple[str, str], NumberRule | TimeRule] = {}
         self.numbers: list[NumberRule] = []
         for field, name in fields.pairs():
             if fields.is_numeric(field, name):
                 numbers = NumberRule(spelling.decimal, money=field in ("amount", "segment"))
                 times = TimeRule(spelling.time_format, as_zone(spelling.timezone), numbers)
-                self._rules[field, name] = times if field in TIME_FIELDS else numbers
+                self.rules[field, name] = times if field in TIME_FIELDS else numbers
                 self.numbers.append(numbers)
 
     @property
     def in_doubt(self) -> bool:
         """Whether a value has been observed that a later one may yet show how to read."""
-        return any(rule.in_doubt for rule in self._rules.values())
+        return any(rule.in_doubt for rule in self.rules.values())
 
     def observe(self, raw: Table) -> None:
         """Look in these rows for proof of each column's decimal mark and order of dates."""
-        for (_, name), rule in self._rules.items():
+        for (_, name), rule in self.rules.items():
             column = plain(raw.column(name))
             # The first rows nearly always settle the rule, and then the rest cost nothing.
             rule.observe(column[:_OBSERVED_FIRST])
@@ -133,7 +134,7 @@ class Converter:
 
     def _read(self, field: str, name: str, column: Column) -> Column:
         """Return one column's values by the rule for its field, or raise RowError for bad ones."""
-        rule = self._rules.get((field, name))
+        rule = self.rules.get((field, name))
         if isinstance(rule, TimeRule):
             times = rule.read(column)
             return _array(times, times == NO_TIME).cast(pa.timestamp("us", "UTC"))

@@ -29,6 +29,7 @@ from streameval.readers.text import Table, plain
 from streameval.readers.times import TimeRule
 from streameval.state import State
 
+# A piece of an input: its rows as they were read, their values, and the faults among those.
 Converted = tuple[Chunk, Table, list[Fault]]
 
 
@@ -41,8 +42,10 @@ class Seen(NamedTuple):
     partition: dict[str, str | None]  # as much as the path that was named showed
 
     def could_be(self, given: Input) -> bool:
-        """Whether nothing shows that the two lie in different partitions, such as other days."""
-        return all(self.partition.get(key, it) == it for key, it in given.partition.items())
+        """Return whether this may be the given input: nothing puts it in another partition."""
+        return all(
+            self.partition.get(key, value) == value for key, value in given.partition.items()
+        )
 
 
 @dataclass
@@ -67,7 +70,7 @@ class FileHistory:
 
     @contextmanager
     def rereading(self, is_wanted: bool) -> Iterator[None]:
-        """Meanwhile, if it is wanted, take no input for one that earlier runs have read."""
+        """If `is_wanted`, hide the earlier inputs meanwhile, so that their rows are read again."""
         hidden = self.inputs if is_wanted else []
         self.inputs = self.inputs[len(hidden) :]
         yield
@@ -76,17 +79,18 @@ class FileHistory:
     def teach(self, converter: Converter) -> None:
         """Tell a file's converter what earlier files proved, unless an option says otherwise."""
         converter.decisions = label_words(self.decision_words, converter.spelling)
-        for (_, name), rule in converter._rules.items():
+        for (_, name), rule in converter.rules.items():
             if isinstance(rule, TimeRule):
                 rule.order = rule.order or self.date_orders.get(name)
             elif rule.learns:
                 rule.decimal = rule.decimal or self.decimal_marks.get(name)
 
     def learn(self, converter: Converter) -> None:
+        """Remember what a file's converter found: its columns, words, dates and decimal marks."""
         self.fields = converter.fields
         self.label_words |= converter.labels.learned
         self.decision_words |= converter.decisions.learned
-        for (_, name), rule in converter._rules.items():
+        for (_, name), rule in converter.rules.items():
             if isinstance(rule, TimeRule):
                 self.date_orders |= {name: rule.order} if rule.order else {}
             elif rule.learns and rule.decimal:
@@ -95,21 +99,22 @@ class FileHistory:
     def unread(
         self, given: Input, pieces: Iterable[Converted], notify: Callable[[str], None]
     ) -> Iterator[Converted]:
-        """An input's pieces, less the longest earlier input that it begins with.
+        """Yield an input's pieces, less the longest earlier input that it begins with.
 
-        Pieces are held back only while they may yet turn out to be such an input.
+        The input is then remembered, and `notify` is told of any rows that were left out. Pieces
+        are held back only while they may yet turn out to be an earlier input.
         """
-        checksum, held, rows, known = _Checksum(), list[Converted](), 0, 0
+        checksum, held = _Checksum(), list[Converted]()
+        rows = known = 0  # the rows so far, and how many of them were read before
         first, alike = "", dict[int, set[str]]()  # the earlier inputs that begin so, by length
         for piece in pieces:
             if not (size := len(table := self._as_first_read(piece[1]))):
                 continue
             if not first:
                 first = _Checksum().add(table.slice(0, 1))
-                for seen in (
-                    known for known in self.inputs if known.first == first and known.could_be(given)
-                ):
-                    alike.setdefault(seen.rows, set()).add(seen.whole)
+                for seen in self.inputs:
+                    if seen.first == first and seen.could_be(given):
+                        alike.setdefault(seen.rows, set()).add(seen.whole)
             done = 0
             for end in sorted(length - rows for length in alike if 0 < length - rows <= size):
                 if checksum.add(table.slice(done, end - done)) in alike[rows + end]:
@@ -134,7 +139,7 @@ class FileHistory:
             )
 
     def _as_first_read(self, table: Table) -> Table:
-        """Without the columns that were added, which the earlier checksums lack."""
+        """Return the table without the columns added since, which the earlier checksums lack."""
         if not (self.added and self.fields):
             return table
         pairs = (list(pair) for pair in self.fields.pairs() if pair[0] != "predicted_class")
@@ -142,7 +147,7 @@ class FileHistory:
 
 
 def frozen(record: State) -> State:
-    """A saved record with tuples for its lists, as Fields and Spelling have them."""
+    """Return a saved record with tuples for its lists, as Fields and Spelling have them."""
 
     def tuples(value: object) -> object:
         return tuple(map(tuples, value)) if isinstance(value, list) else value
@@ -151,13 +156,16 @@ def frozen(record: State) -> State:
 
 
 def known_words(words: LabelWords, spelling: Spelling) -> dict[str, int]:
-    """The class of each label value that was named or has been met."""
+    """Return the class, 0 or 1, of each label value that was named or has been met."""
     classes = enumerate((spelling.negative, spelling.positive))
     return {canonical(word): label for label, named in classes for word in named} | words.learned
 
 
 def label_words(known: dict[str, int], spelling: Spelling) -> LabelWords:
-    """A reader of labels that has met these values. More may be named, but none change class."""
+    """Return a reader of labels that has met the `known` values.
+
+    The spelling may name further values. It is refused if it would change the class of a known one.
+    """
     words = LabelWords(spelling.positive, spelling.negative)
     for word, label in known.items():
         try:
@@ -179,7 +187,7 @@ class _Checksum:
         self._hashes = list[Any]()
 
     def add(self, table: Table) -> str:
-        """The checksum of all the rows so far."""
+        """Add some rows, and return the checksum of all the rows so far."""
         parts = [part for column in table.columns for part in _bytes_of(plain(column))]
         self._hashes = self._hashes or [hashlib.sha256() for _ in parts]
         for running, part in zip(self._hashes, parts, strict=True):
@@ -188,6 +196,7 @@ class _Checksum:
 
 
 def _bytes_of(column: pa.Array) -> list[bytes]:
+    """Return a column as strings of bytes that depend only on its values, not on its layout."""
     if pa.types.is_timestamp(column.type):
         return [np.asarray(column.cast(pa.int64()).fill_null(-1), "<i8").tobytes()]
     if pa.types.is_floating(column.type):
@@ -200,6 +209,7 @@ def _bytes_of(column: pa.Array) -> list[bytes]:
 
 
 def _from_row(piece: Converted, start: int) -> Converted:
+    """Return a piece from its row `start` on, with its faults numbered from there."""
     if not start:
         return piece
     chunk, table, faults = piece

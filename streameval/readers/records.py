@@ -255,6 +255,8 @@ class JsonFile(Format):
         return _column(self._sample, name, self.fields, self._decimal)
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        """Yield all the rows. Lines are parsed by Arrow where it can, and otherwise one by one."""
+
         def table_of(batch: list[Record]) -> Table:
             columns = [_column(batch, name, self.fields, self._decimal) for name in names]
             return pa.table(columns, list(names))

@@ -95,6 +95,7 @@ class Source(ExitStack):
         return self
 
     def _open(self) -> None:
+        """Open the file or the pipe, and undo any compression. A saved state is refused."""
         piped = self._path == "-"
         if piped and sys.stdin is None:
             raise InputError("standard input is closed")
@@ -167,7 +168,7 @@ class Source(ExitStack):
                 yield piece
 
     def _encoding(self, separator: str, notify: Callable[[str], None]) -> str:
-        """The encoding that chardet rates best, or as good as the best, if it is one of ours."""
+        """Return the encoding that chardet rates best, or as good, if it is one of ours."""
         head = self._stream.head.replace(separator.encode(), b",")  # Hive's Ctrl-A looks binary
         rated = chardet.detect_all(
             head,

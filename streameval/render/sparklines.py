@@ -75,15 +75,15 @@ def _series(report: Report, details: bool) -> dict[str, _Series]:
     """Return the figures to draw, by the name that starts each line."""
     area = partial(text.area, places=3)
     periods = report.periods
-    readings: list[QuickFigures] = [period.snapshot for period in periods]
-    readings = readings or [point.window or point.overall for point in report.trace]
-    series: dict[str, _Series] = {"ROC-AUC": ([reading.roc_auc for reading in readings], area)}
+    parts: list[QuickFigures] = [period.snapshot for period in periods]
+    parts = parts or [point.window or point.overall for point in report.trace]
+    series: dict[str, _Series] = {"ROC-AUC": ([part.roc_auc for part in parts], area)}
     nowcasts = [period.nowcast.roc_auc.value if period.nowcast else math.nan for period in periods]
     series[_NOWCAST] = nowcasts, area
     if details:
-        series["AP"] = [reading.average_precision for reading in readings], area
+        series["AP"] = [part.average_precision for part in parts], area
     if periods:
-        costs = [reading.total_cost for reading in readings]
+        costs = [part.total_cost for part in parts]
         series[wording.cost_name(report)] = costs, wording.cost_writer(report)
     if periods and details:
         series["Rows"] = [period.rows for period in periods], text.count

@@ -113,9 +113,9 @@ def _worded(report: Report, words: str) -> str:
 
 
 def _cells(
-    report: Report, name: str, readings: Sequence[QuickFigures], area_places: int = 6, ends: int = 4
+    report: Report, name: str, parts: Sequence[QuickFigures], area_places: int = 6, ends: int = 4
 ) -> list[str]:
-    """Return one figure of each reading as text. `ends` is the decimal places of an interval."""
+    """Return one figure of each part as text. `ends` is the decimal places of an interval."""
     writers: dict[Format, Callable[[Any], str]] = {
         "count": count,
         "percent": percent,
@@ -128,8 +128,8 @@ def _cells(
     figure = Snapshot.FIGURES[name]
     write, is_always_exact = writers[figure.format], not figure.is_from_sketch
     return [
-        text.approximate(write(getattr(reading, name)), is_always_exact or reading.is_exact)
-        for reading in readings
+        text.approximate(write(getattr(part, name)), is_always_exact or part.is_exact)
+        for part in parts
     ]
 
 
@@ -341,9 +341,9 @@ def trace(report: Report) -> TextTable:
     views = {("ROC-AUC", "AP", name): [point.overall for point in points]}
     if recent := [point.window for point in points if point.window]:
         views["Window AUC", "Window AP", f"Window {name.lower()}"] = recent
-    for headings, readings in views.items():
+    for headings, parts in views.items():
         for heading, figure in zip(headings, _TRACED, strict=True):
-            table.add_column(heading, _cells(report, figure, readings))
+            table.add_column(heading, _cells(report, figure, parts))
     table.note_cut("evenly spaced", len(points), len(report.trace))
     return table
 

@@ -177,6 +177,7 @@ def _distributions(slider: Slider, scale: ScoreScale) -> Chart:
 
 
 def _calibration(slider: Slider) -> Chart:
+    """Return the chart of how often the rows at each score were positive."""
     calibration, title = slider.report.curve.calibration(), "Calibration"
     if calibration.undefined:
         return Chart("calibration", title, f"Undefined: {calibration.undefined}.")

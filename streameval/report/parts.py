@@ -47,7 +47,7 @@ class Part(Snapshot):
         return super().to_dict() | _present(self, "models", "champion_on_same_rows", "first_time")
 
     def __eq__(self, other: object) -> bool:
-        """A plain Snapshot of the same rows is equal to it."""
+        """Return whether the figures are equal. A plain Snapshot of the same rows is equal too."""
         ours = self.to_dict() if isinstance(other, Part) else Snapshot.to_dict(self)
         return isinstance(other, Snapshot) and ours == other.to_dict()
 

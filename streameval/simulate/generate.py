@@ -115,6 +115,7 @@ def _check(
     withdrawn: float | None,
     seed: int,
 ) -> None:
+    """Refuse a size, a rate or a seed that is out of its range."""
     for name, value, limit in [
         ("days", days, _MAX_DAYS),
         ("per_day", per_day, _MAX_PER_DAY),

@@ -104,6 +104,7 @@ def _pack(value: Any, chunks: list[bytes]) -> Any:
 
 
 def _unpack(value: Any, chunks: list[memoryview]) -> Any:
+    """Return the value that `_pack` gave this JSON for. `chunks` has its arrays' bytes."""
     match value:
         case list():
             return [_unpack(item, chunks) for item in value]

@@ -34,7 +34,7 @@ def test_a_large_batch_restates_a_row_that_came_alone(options):
     view.restate(old, new)
     fresh.add(new)
     assert view.summary().bins().pos_rows.sum() == 40
-    assert areas(view.reading()) == close(areas(fresh.reading()))
+    assert areas(view.quick_figures()) == close(areas(fresh.quick_figures()))
 
 
 @pytest.mark.parametrize("options", [{}, {"half_life": 30}, {"window": 60}], ids=str)
@@ -53,10 +53,10 @@ def test_labels_that_come_change_and_go_between_reads(options):
         weight = rows.weight * 0.5 ** (age / options.get("half_life", np.inf))
         columns = (column[inside].tolist() for column in (rows.label, rows.score, weight))
         held = list(map(naive.Row, *columns))
-        reading = view.reading()
-        assert areas(reading) == close([naive.roc_auc(held), naive.average_precision(held)])
-        assert reading.confusion.to_dict() == close(naive.confusion(held))
-        assert reading.n == len(held)
+        quick_figures = view.quick_figures()
+        assert areas(quick_figures) == close([naive.roc_auc(held), naive.average_precision(held)])
+        assert quick_figures.confusion.to_dict() == close(naive.confusion(held))
+        assert quick_figures.n == len(held)
 
 
 def test_a_bin_whose_weight_was_lost_in_rounding_spoils_nothing():
@@ -68,5 +68,5 @@ def test_a_bin_whose_weight_was_lost_in_rounding_spoils_nothing():
         view.remove(rows.take([row]))
         view.summary().bins()
     for _ in range(2):
-        assert areas(view.reading()) == areas(view.snapshot()) == close([0.0, 0.5])
+        assert areas(view.quick_figures()) == areas(view.snapshot()) == close([0.0, 0.5])
         view.restate(rows.take([3]), rows.take([3]))

@@ -161,7 +161,7 @@ class View(ABC):
     def summary(self) -> Summary:
         return Summary(self.settings, self._sketch(), self._current_totals(), self._fading())
 
-    def reading(self) -> QuickFigures:
+    def quick_figures(self) -> QuickFigures:
         """Return the cheap figures. A trace keeps them, so batching must not show in them."""
         areas = self.roc_auc(), self.average_precision(stepwise=True), self.is_exact
         rows = self._from_matrix(lambda matrix: matrix.rows())

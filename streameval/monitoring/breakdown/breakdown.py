@@ -253,6 +253,10 @@ class Breakdown:
         return group._replace(value=int(self.dimensions.all[group.dimension].counted_as(value)[0]))
 
     def _model_result(self, model: int) -> Model:
+        """Return one model's figures and, for a challenger, how it compares with the champion.
+
+        At equal alerts the two are compared on the mature rows, if those have any positive.
+        """
         whole, mature = self.groups[Group()], self.groups[Group(MATURE)]
         own, champion = whole.of(model), whole.champion_beside(model)
         result = Model(snapshot=own.snapshot, curve=own.curve())

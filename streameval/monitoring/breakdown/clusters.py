@@ -4,6 +4,7 @@ DeLong's interval takes rows to be independent. Here the positives are put into 
 clusters, by a hash of their entity or, without one, by blocks of time. Leaving out each cluster in
 turn (a delete-a-group jackknife) gives the variance of their mean placement. Its ratio to the
 variance of independent rows is the design effect, by which DeLong's variance is multiplied.
+A positive's *placement* is the share of the negatives that it outranks, whose mean is ROC-AUC.
 
 The interval then uses Student's t, on the logit scale for ROC-AUC, and is never made narrower.
 Entities serve better than blocks of time, which cut some bursts in two and count a real change as
@@ -31,17 +32,20 @@ from streameval.sketch.keys import bits_to_drop, score_keys
 from streameval.sketch.packed import FIRST_TIME
 from streameval.state import Field, saved, saved_as
 
-_MOST_KEYS, _SEALED_KEYS = 1_024, 32
+_MOST_KEYS, _SEALED_KEYS = 1_024, 32  # the ranges of scores in a table, and in a sealed summary's
 _ENTITY_CLUSTERS = 64
 _MOST_BLOCKS = 48  # of time. They double in length as needed, so a long stream has 24 or more
 _FEWEST_CLUSTERS = 5  # fewer show too little, as when every row of a day bears the same time
-_MOST_PENDING = 16
+_MOST_PENDING = 16  # the tables that a summary gathers before it joins them
 
 
 @saved(table="cells")
 class _Table(NamedTuple):
-    """Positives' rows, weight and squared weight. A tag below 0 is a cluster of entities, and any
-    other is a block of 2**time_bits microseconds."""
+    """The positives' count, weight and squared weight, by range of scores and by cluster.
+
+    A cell's tag names its cluster. One below 0 is a cluster of entities, and any other is a block
+    of 2**time_bits microseconds.
+    """
 
     time_bits: int
     cells: ScoreTable
@@ -58,6 +62,7 @@ class _Table(NamedTuple):
 
     @classmethod
     def joined(cls, tables: "tuple[_Table, ...]", most_keys: int = _MOST_KEYS) -> "_Table":
+        """Return the sum of some tables, with blocks long enough that at most _MOST_BLOCKS fill."""
         bits = max(table.time_bits for table in tables)
         tags = np.concatenate([table._tags_at(bits) for table in tables])
         bits += bits_to_drop(np.sort(tags[tags >= 0]), _MOST_BLOCKS)
@@ -65,18 +70,23 @@ class _Table(NamedTuple):
         return cls(bits, ScoreTable.joined(cells, most_keys))
 
     def _tags_at(self, bits: int) -> Integers:
+        """Return the cells' tags for blocks of 2**bits microseconds, no shorter than their own."""
         tags = self.cells.tags
         return np.where(tags < 0, tags, tags >> (bits - self.time_bits))
 
 
 class Placements(NamedTuple):
-    """The mean placement of the positives without each cluster, less that of all of them."""
+    """What the jackknife needs to know of the positives' mean placement.
+
+    `left_out` has, for each cluster, how far that mean moves without it. `independent_variance` is
+    the variance that the mean would have if the rows were independent.
+    """
 
     left_out: Floats
     independent_variance: float
 
     def clustering(self, variance: float) -> Clustering | None:
-        """Against the `variance` that independent rows would give; None if it is no more."""
+        """Return the design effect against the `variance` of independent rows, if it is over 1."""
         count = len(self.left_out)
         clustered = (count - 1) * float(self.left_out.var())
         is_more = 1e-24 < variance * (1 + 1e-6) < clustered < math.inf
@@ -130,6 +140,7 @@ class ClusteredSummary(Summary):
         return self._widened(window) if is_by_entity else window
 
     def _widened(self, snapshot: Snapshot) -> Snapshot:
+        """Return a snapshot with its ROC-AUC interval widened by this summary's design effect."""
         placements = self.placements
         clustering = placements and placements.clustering(placements.independent_variance)
         if not clustering:
@@ -139,6 +150,7 @@ class ClusteredSummary(Summary):
 
     @cached_property
     def placements(self) -> Placements | None:
+        """The jackknife's figures, or None if DeLong's interval must stand as it is."""
         if not self.tables:
             return None
         cells, rows = _Table.joined(self.tables).cells.filled(), self.totals.rows
@@ -162,6 +174,7 @@ class ClusteredSummary(Summary):
 
     @classmethod
     def _of(cls, summary: Summary, tables: tuple[_Table, ...]) -> Self:
+        """Return a plain summary with these tables, which are joined if they are many or large."""
         if (
             len(tables) > _MOST_PENDING
             or sum(len(table.cells.keys) for table in tables[1:]) > 2**12

@@ -86,6 +86,7 @@ class Cards:
         return self._order
 
     def _with(self, cards: CardCodes, scores: Floats, positives: NDArray[np.int64]) -> "Cards":
+        """Return the cards with these rows too: each card's highest score, and its positives."""
         distinct, group = np.unique(cards, return_inverse=True)
         unseen = distinct[~_among(distinct, self._cards)]
         gaps = self._cards.searchsorted(unseen)

@@ -57,6 +57,7 @@ def notes_on_losses(engine: Engine, explainer: Explainer) -> Iterator[Note]:
 
 
 def _on_maturity(results: Results, lists_all: bool) -> Iterator[Note]:
+    """Yield the notes on labels that may still come. `lists_all` is whether all periods show."""
     maturity, retention = results.settings.maturity, results.settings.retention
     if maturity is None:
         if results.rows.assumed_negative:

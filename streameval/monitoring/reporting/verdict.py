@@ -169,6 +169,7 @@ class Verdict:
         return self.reading.finest_from(scope, start - 2 * length)
 
     def _incident(self, cause: Cause, onset: int, end: int | None, *, is_sliced: bool) -> Incident:
+        """Return the incident of a cause that lasted from the place `onset` until `end`."""
         reading, records = self.reading, cause.by_gravity
         lead = records[0]
         names = self._hearing.terms.scopes[lead.scope]
