@@ -108,6 +108,8 @@ class Reading:
                 for length in scale.lengths
                 if length < steps and length * pace >= _FEWEST_IN_WINDOW
             ]
+            if not self.holds(counts, NO_TIME):
+                lengths = [length for length in lengths if length <= scale.longest_lasting]
             if not lengths:
                 continue
             until = self.judged_until(scale, kind.needs_labels)

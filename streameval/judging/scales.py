@@ -5,6 +5,7 @@ on several scales at once. The fine scales keep only their newest steps, so a su
 within the hour, while the years that show a slow decay take little room.
 """
 
+import math
 from typing import NamedTuple
 
 from streameval.evaluation.times import DAY, HOUR, SECOND
@@ -27,6 +28,8 @@ class Scale(NamedTuple):
     - `exact_ages` is how many steps of a label's age are counted exactly. A greater age is rounded
       up to a power of two.
     - `most_steps`, if given, is the length from which a stream does without this scale.
+    - `longest_lasting` is the longest window that is still tested once old steps have been
+      dropped. A longer one would have too few before it to show the stream's bursts.
     """
 
     step: int
@@ -35,6 +38,7 @@ class Scale(NamedTuple):
     lengths: tuple[int, ...] = _LENGTHS
     exact_ages: int = 32
     most_steps: int | None = None
+    longest_lasting: float = math.inf
 
     @property
     def run_length(self) -> int:
@@ -51,7 +55,7 @@ _TIMED_SEGMENTS = (
     _DAYS._replace(run=10),
 )
 _UNTIMED = (
-    Scale(100, 128, 1, _FEW_LENGTHS[:4]),  # longer windows need the next scale's longer memory
+    Scale(100, 128, 1, _FEW_LENGTHS, longest_lasting=8),
     *(Scale(10**power, 128, 1) for power in range(3, 6)),
     Scale(10**6, 128, 8, _LONG_LENGTHS),
 )

@@ -141,7 +141,7 @@ def test_a_feed_by_the_minute_or_by_the_month_has_a_habit(pause, usual, stall):
 
 def test_the_gaps_of_format_2_are_a_habit():
     stored = {"last": 0, "count": 9, "gaps": [[-2, 60], [-1, 60], [0, 60]]}
-    arrivals = Arrivals(**translated_facts({"arrivals": stored}, 2)["arrivals"])
+    arrivals = Arrivals(**translated_facts({"arrivals": stored}, 2, "state")["arrivals"])
     assert [bool(arrivals.stall(hours * 3_600)) for hours in (2, 3)] == [False, True]
 
 
