@@ -23,7 +23,8 @@ from streameval.readers.names import usual
 from streameval.readers.text import Table, plain
 
 _NOTED_OF_A_PIECE, _MOST_NOTED = 16, 4_096
-_OTHERWISE = Message(". If they are other rows after all, pass ", option("id", ""))
+NO_IDS = Message("id=''", flags="--id ''")
+_OTHERWISE = Message(". If they are other rows after all, pass ", NO_IDS)
 
 
 class Overlaps:

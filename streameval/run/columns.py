@@ -19,7 +19,7 @@ def of_predictions(
 
     The score and the label are found by name, and so is any column that an option needs. Of the
     others only the time is taken unasked, and in a daily job the id, by which a row that comes
-    again is known. The rest would change the figures.
+    again is known. The rest would change the figures. A job's first file settles what is taken.
     """
     named, needed, since = Fields.of(given), {"score": ""}, given.get("since")
     is_joined = has_labels or bool(job and job.labels.fields)
@@ -36,9 +36,11 @@ def of_predictions(
         needed["amount"] = ", which the prices need"
     if is_joined:
         return Request(named, needed, ("time",))
-    is_dated = any(use is not None for use in (settings.as_of, settings.maturity, since))
+    is_settled = job is not None and job.predictions.fields is not None
+    uses = settings.as_of, settings.maturity, None if is_settled else since
+    is_dated = any(use is not None for use in uses)
     welcome = ("label", "label_time", "time") if is_dated else ("label", "time")
-    return Request(named, needed, (*welcome, "id") if job else welcome)
+    return Request(named, needed, (*welcome, "id") if job and not is_settled else welcome)
 
 
 def of_labels(given: Given, settings: MonitorSettings) -> Request:

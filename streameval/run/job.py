@@ -31,6 +31,7 @@ from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
 from streameval.readers.fields import Fields, Spelling, stored_spelling
 from streameval.readers.history import FileHistory, label_words
+from streameval.readers.overlaps import NO_IDS
 from streameval.readers.text import plain
 from streameval.report.report import Report
 from streameval.report.sentences import Note
@@ -180,17 +181,21 @@ class DailyJob(ExitStack):
             for table in labels.tables() if labels else ():
                 control.forget_labels(plain(table["id"]))
 
-    def check_ids(self) -> None:
-        """Refuse the run if many of its rows were left out, as other rows hold their ids."""
+    def check_rows_left_out(self) -> None:
+        """Refuse the run if other rows hold many of its ids. Tell of corrections that came late."""
         rows, before = self._control.engine.row_counts(), self._counts_before
         reused, read = rows.reused - before.reused, rows.read - before.read
-        if reused > MOST_SKIPPED * read:
+        if self._given.get("replace") and (late := rows.too_late - before.too_late):
+            self._tell(
+                f"Warning: {late:,} rows are past the retention, so " + option("replace", True)
+                + " left them out. Any earlier rows with their ids stand"
+            )  # fmt: skip
+        if reused > MOST_SKIPPED * read and not self._given.get("skip_invalid"):
             raise InputError(
                 f"{reused:,} of {read:,} rows have the id of an earlier row, but another score or "
                 "time. If they correct those rows, pass ", option("replace", True),
                 ". To leave them out, pass ", option("skip_invalid", True),
-                ". If the ids are not unique, mend them, or begin a new state with ",
-                option("id", ""),
+                ". If the ids are not unique, mend them, or begin a new state with ", NO_IDS,
             )  # fmt: skip
 
     def report(self, since: Any, notes: Sequence[Note]) -> Report:

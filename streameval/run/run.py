@@ -112,8 +112,8 @@ class Run:
         else:
             replay.labels_first(self.monitor, predictions, None if is_together else labels)
         self._check_read(predictions, labels, listener)
-        if job and not self._given.get("skip_invalid"):
-            job.check_ids()
+        if job:
+            job.check_rows_left_out()
         control.engine.check_silence()
         report = self._report(notes)
         self._warn_of_rows_left_out(report, predictions)

@@ -39,11 +39,14 @@ class Freshness(NamedTuple):
         """Return the finding that the predictions have stalled, if by these times they have.
 
         A pause counts as a day at the least, so a retry is never a stall. Until there is a habit,
-        the longest pause so far stands for it.
+        the longest pause so far stands for it. One outage is no habit, or it would hide the next.
         """
-        silence, pauses = self._silence(machine, labels), np.maximum(self.pauses or [0], DAY)
+        silence = self._silence(machine, labels)
+        pauses = np.sort(np.maximum(self.pauses or [0], DAY))
         if len(pauses) < _ENOUGH_PAUSES:
-            pauses = np.full(_ENOUGH_PAUSES, pauses.max())
+            pauses = np.full(_ENOUGH_PAUSES, pauses[-1])
+        elif is_stalled(pauses[-1], pauses[:-1]):
+            pauses = pauses[:-1]
         return predictions_stalled(silence) if is_stalled(silence, pauses) else None
 
     def _silence(self, machine: int, labels: int) -> int:

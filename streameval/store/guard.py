@@ -8,6 +8,7 @@ stream of 10,000 rows that stands at day 100, where *few* is under 99:
     day 130, a few among rows of day 100    is refused: the rest of the stream has not leapt
     day 180, a few rows                     is refused, even if they are the last
     day 180, many rows                      is believed: the stream has really paused
+    years before day 0, even many rows      is refused
     a time to come                          is always refused
 
 A leap needs no witnesses if as much time has passed on the machine's clock since rows last came.
@@ -25,6 +26,7 @@ from streameval.metrics.numeric import Mask
 from streameval.readers.convert import Fault
 
 _LONG_PAUSE = 90 * DAY  # one row alone never moves a clock further
+_LONGEST_REACH_BACK = 1_000 * DAY  # further back lie only blanks and wrong units, as in 1970
 _SHORTEST_LEAP, _LONGEST_FREE_PAUSE = 7 * DAY, 45 * DAY
 _MOST_WITNESSES = 100
 _LEAST_SHARE = 0.05  # of a run's rows, that must lie beyond a long pause
@@ -102,7 +104,7 @@ class TimeGuard:
             if not far[rows[-1]] or len(self._doubted) > 10 * _MOST_WITNESSES:
                 self._doubted.clear()
         too_far = Message(
-            "is far from the stream's other times, and too few rows bear it out; mend it, or pass ",
+            "is far from the stream's other times, which do not bear it out; mend it, or pass ",
             option("max_gap") + " with the longest true pause",
         )
         return [
@@ -133,7 +135,8 @@ class TimeGuard:
                     far |= times > edge
             elif behind is not None and edge < oldest and gap > behind:
                 beyond = times <= edge
-                if self._are_few(times, beyond, gap, stream) or (self._in_order and not beyond[0]):
+                is_absurd = gap > _LONGEST_REACH_BACK or (self._in_order and not beyond[0])
+                if is_absurd or self._are_few(times, beyond, gap, stream):
                     far |= beyond
         return far
 

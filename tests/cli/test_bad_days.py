@@ -76,6 +76,21 @@ def test_a_wild_time_in_the_first_run_leaves_no_state(run, wild):
     assert {path.name for path in Path().iterdir()} == {"p0.csv", "l0.csv", ".s.lock"}
 
 
+@pytest.mark.parametrize("wrong", [ROWS // 4, ROWS])
+def test_many_rows_that_lie_decades_back_are_refused(job, wrong):
+    times = START + 3 * DAY + np.arange(ROWS)
+    times[:wrong] = 5
+    command = day(3, time=times)
+    done = job(command)
+    assert (done.status, "p3.csv, line 2" in done.err) == (2, True)
+    assert job(command, "--max-gap 30000d").report["rows"]["too_late"] == wrong
+
+
+def test_the_history_of_an_earlier_year_can_be_added(run):
+    run(day(400), "--silence negative")
+    assert run(day(0)).report["overall"]["n"] == 2 * ROWS
+
+
 @pytest.mark.parametrize("number", [33, 200])
 def test_a_true_pause_gets_through(job, number):
     assert job(day(number)).report["overall"]["n"] == 4 * ROWS
@@ -96,6 +111,23 @@ def test_a_label_on_a_repeated_row_is_a_label(run, flags):
     assert (overall["n"], overall["recall"]) == (4, 0.5)
 
 
+@pytest.mark.parametrize(("header", "flags"), [("id", "--id="), ("unread", "")])
+def test_a_state_that_was_begun_without_ids_goes_on_without_them(run, header, flags):
+    write("monday.csv", f"{header},score,label", "a,0.9,1", "b,0.2,0")
+    write("tuesday.csv", "id,score,label", "a,0.8,1", "b,0.3,0")
+    run("evaluate monday.csv --state s", flags)
+    assert run("evaluate tuesday.csv --state s --json").report["overall"]["n"] == 4
+
+
+def test_asking_what_changed_since_reads_no_further_column(run):
+    for name, date in (("monday.csv", "2025-03-03"), ("tuesday.csv", "2025-03-04")):
+        write(name, "time,score,label,label_time", f"{date},0.9,1,{date}", f"{date},0.2,0,{date}")
+    run("evaluate monday.csv --state s")
+    assert (
+        run("evaluate tuesday.csv --state s --since 2025-03-04 --json").report["overall"]["n"] == 4
+    )
+
+
 def test_labels_that_are_merged_into_a_delta_table_count(run):
     need_module("deltalake")
     from deltalake import DeltaTable, write_deltalake
@@ -111,7 +143,9 @@ def test_labels_that_are_merged_into_a_delta_table_count(run):
 
 def test_ids_that_start_again_are_refused_or_reported(job):
     command = day(3, id=np.arange(ROWS))
-    assert f"{ROWS} of {ROWS} rows have the id of an earlier row" in job(command).err
+    refusal = job(command).err
+    assert f"{ROWS} of {ROWS} rows have the id of an earlier row" in refusal
+    assert refusal.endswith("--id ''\n")
     report = job(command, "--skip-invalid").report
     assert (report["rows"]["reused"], "rows_skipped" in kinds(report)) == (ROWS, True)
 
@@ -126,6 +160,13 @@ def test_a_corrected_export_replaces_the_bad_one(job):
     report = job(day(3), "--replace").report  # a file that has been read before
     for part in ("overall", "periods", "now", "health"):
         assert_alike(report[part], right[part])
+
+
+def test_rows_past_the_retention_are_said_not_to_be_replaced(job):
+    assert "past the retention" not in job(day(33), "--replace").err
+    done = job(day(0, score=np.zeros(ROWS)), "--replace")
+    assert f"{ROWS} rows are past the retention, so --replace left them out" in done.err
+    assert (done.report["overall"]["n"], done.report["rows"]["replaced"]) == (4 * ROWS, 0)
 
 
 def test_corrected_labels_replace_the_bad_ones(run):
@@ -148,7 +189,8 @@ def test_files_that_overlap_are_refused_without_ids(run, files):
     write("a.csv", "id,score,label", "1,0.9,1", "2,0.2,0", "3,0.1,0")
     write("b.csv", "id,score,label", "3,0.1,0", "4,0.3,1")
     write("b.jsonl", '{"id": 3, "score": 0.1, "label": 0}', '{"id": 4, "score": 0.3, "label": 1}')
-    assert "overlaps" in run("evaluate", files).err
+    refusal = run("evaluate", files).err
+    assert "overlaps" in refusal and refusal.endswith("--id ''\n")
     assert run("evaluate --json --id id", files).report["overall"]["n"] == 4
     assert run("evaluate --json --id=", files).report["overall"]["n"] == 5
 
@@ -183,6 +225,17 @@ def test_the_same_file_for_days_on_end_is_a_stall(job, monkeypatch):
     assert job(day(2), "--require health.status!=failing").status == 0
 
 
+@pytest.mark.parametrize(("days", "is_stalled"), [([3, 33, 34], True), ([3, 33, 63], False)])
+def test_one_outage_hides_no_later_stall_but_a_second_is_a_habit(
+    job, monkeypatch, days, is_stalled
+):
+    for number in days:
+        job(day(number))
+    later = guard.now() + 4 * DAY * 10**6
+    monkeypatch.setattr(guard, "now", lambda: later)
+    assert ("predictions_stalled" in kinds(job("evaluate --state s --json").report)) == is_stalled
+
+
 @pytest.mark.parametrize(("gate", "status"), [("segments.app.n>0", 1), ("overall.rocauc>0", 2)])
 def test_no_gate_discards_rows(run, gate, status):
     write("a.csv", "score,label,channel", "0.9,1,web", "0.1,0,web")
@@ -199,7 +252,8 @@ def test_least_changes_add_up_until_they_are_reset(job):
     changes("--min-change cost=0.9")
     assert changes("--min-change ranking=0.07") == usual | {"cost": 0.9, "ranking": 0.07}
     assert changes("--reset min-change") == usual
-    assert se.evaluate(None, state="s", reset="threshold").settings.threshold == 0.5
+    with pytest.warns(UserWarning, match=r"threshold was 1 and is now 0\.5"):
+        assert se.evaluate(None, state="s", reset="threshold").settings.threshold == 0.5
     assert "is not one of" in job("evaluate --state s --reset every").err
 
 

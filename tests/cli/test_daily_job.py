@@ -121,8 +121,8 @@ def test_the_library_carries_on(tmp_path):
     assert report.overall.confusion == se.Confusion(tp=1, fp=1, fn=1, tn=0)
     assert se.evaluate(None, state=state) == se.load(state).report()
     with pytest.warns(UserWarning, match=r"threshold was 0\.3 and is now 0\.1"):
-        report = se.evaluate({"p": [0.15], "y": ["bad"]}, threshold=0.1, state=state)
-    assert report.overall.confusion == se.Confusion(tp=2, fp=1, fn=1, tn=0)
+        report = se.evaluate({"p": [0.15], "y": ["good"]}, threshold=0.1, state=state)
+    assert report.overall.confusion == se.Confusion(tp=1, fp=2, fn=1, tn=0)
 
 
 def test_a_flag_changes_its_own_setting_and_no_other(run):

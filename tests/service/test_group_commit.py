@@ -71,7 +71,7 @@ def test_two_posts_do_not_confirm_each_others_absurd_time(rig):
     service.post("predictions", predictions(2))
     rows = [row | {"time": START + 200 * DAY} for row in predictions(2, first=2)]
     answers = service.monitor.add_posts([parsed(service, "predictions", [row]) for row in rows])
-    assert all("too few rows bear it out" in str(answer) for answer in answers)
+    assert all("do not bear it out" in str(answer) for answer in answers)
 
 
 def test_a_failed_write_fails_every_post_that_shared_it(rig, monkeypatch):

@@ -185,7 +185,7 @@ def test_a_stream_may_resume_after_a_long_pause(rig):
     service.post("predictions", predictions(2, first=3, start=START + 100 * DAY))
     assert service.report()["rows"]["pending"] == 5
     first, second = predictions(2, first=5, start=START + 200 * DAY)
-    with pytest.raises(Fault, match="too few rows bear it out"):
+    with pytest.raises(Fault, match="do not bear it out"):
         service.post("predictions", [first])
     service.post("predictions", [second])
     service.post("predictions", [first])
@@ -195,9 +195,9 @@ def test_a_stream_may_resume_after_a_long_pause(rig):
 def test_no_few_rows_move_a_clock_past_a_replay(rig):
     service = rig(every="1d", maturity="7d", silence="negative")
     service.post("predictions", predictions(400))
-    with pytest.raises(Fault, match="too few rows bear it out"):
+    with pytest.raises(Fault, match="do not bear it out"):
         service.post("predictions", predictions(2, first=400, start=START + YEAR))
-    with pytest.raises(Fault, match="too few rows bear it out"):
+    with pytest.raises(Fault, match="do not bear it out"):
         service.post("labels", [{"id": "p1", "label_time": START + 80 * DAY}])
     assert service.post("predictions", predictions(100, first=400)) == {"rows": 100}
     assert service.post("predictions", predictions(1, 500, START + 30 * DAY)) == {"rows": 1}
