@@ -1,6 +1,8 @@
 """Which columns a run asks its files for, and why it needs each one."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 from streameval.errors import Message, keyword, option
 from streameval.monitoring.settings import MonitorSettings
@@ -40,10 +42,12 @@ def of_predictions(
     uses = settings.as_of, settings.maturity, None if is_settled else since
     is_dated = any(use is not None for use in uses)
     welcome = ("label", "label_time", "time") if is_dated else ("label", "time")
-    return Request(named, needed, (*welcome, "id") if job and not is_settled else welcome)
+    if job and is_settled:
+        return _request(named, needed, welcome, job.fields_left_out())
+    return _request(named, needed, (*welcome, "id") if job else welcome)
 
 
-def of_labels(given: Given, settings: MonitorSettings) -> Request:
+def of_labels(given: Given, settings: MonitorSettings, job: DailyJob | None) -> Request:
     """Return the columns to read of the files of labels."""
     own, needed = Fields.of(given), dict[str, str](id=_WHY_ID)
     label_id = _id(given, given.get("label_id") or own.id)
@@ -55,7 +59,20 @@ def of_labels(given: Given, settings: MonitorSettings) -> Request:
         needed["label"] = " (if the file lists only positives, pass " + advice + ")"
     if settings.as_of is not None:
         needed["label_time"] = ", which " + option("as_of") + " needs"
-    return Request(named, needed, ("label", "label_time"))
+    left_out = job.fields_left_out() if job and job.labels.fields else ()
+    return _request(named, needed, ("label", "label_time"), left_out)
+
+
+def _request(
+    named: Fields,
+    needed: Mapping[str, str],
+    welcome: Collection[str],
+    left_out: Collection[str] = (),
+) -> Request:
+    """Return a request that welcomes no field which is named "", or was `left_out` so before."""
+    blanks: dict[str, Any] = {field: "" for field in welcome if field in left_out}
+    named = replace(named, **blanks)
+    return Request(named, needed, [field for field in welcome if getattr(named, field) != ""])
 
 
 def _id(given: Given, name: str | None) -> str | None:

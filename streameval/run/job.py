@@ -131,6 +131,10 @@ class DailyJob(ExitStack):
         """Return the id columns that any run has named, which a first file of labels needs."""
         return {name: self._named[name][0] for name in ("id", "label_id") if name in self._named}
 
+    def fields_left_out(self) -> list[str]:
+        """Return the fields that a run has named "", so that no column is read for them."""
+        return [name for name, columns in self._named.items() if columns == [""]]
+
     def monitor(self, given: Given, defaults: Given) -> Monitor:
         """Return the stored monitor under the given options, or a new one with these defaults."""
         if self.is_new:

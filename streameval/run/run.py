@@ -173,7 +173,7 @@ class Run:
         predictions = files(self._predictions, wanted, history=job.predictions if job else None)
         if not self._labels:
             return predictions, None
-        wanted = columns.of_labels(given, settings)
+        wanted = columns.of_labels(given, settings, job)
         return predictions, files(self._labels, wanted, history=job.labels if job else None)
 
     def _report(self, notes: Sequence[Note]) -> Report:

@@ -119,6 +119,25 @@ def test_a_state_that_was_begun_without_ids_goes_on_without_them(run, header, fl
     assert run("evaluate tuesday.csv --state s --json").report["overall"]["n"] == 4
 
 
+@pytest.mark.parametrize("flag", ["--id=", "--label-time="])
+def test_a_column_that_is_left_out_stays_so_in_later_files_and_runs(run, flag):
+    for number in (1, 2, 3):
+        row = f"{number},2025-03-0{number},0.{number},1,2025-03-04"
+        write(f"{number}.csv", "id,time,score,label,label_time", row)
+    flags = "--state s --silence negative --maturity 1d --json"
+    assert run("evaluate 1.csv 2.csv", flags, flag).report["overall"]["n"] == 2
+    assert run("evaluate 3.csv", flags).report["overall"]["n"] == 3
+
+
+@pytest.mark.parametrize("flag", ["--label=", "--label-time="])
+def test_a_column_of_the_labels_that_is_left_out_stays_so(run, flag):
+    write("p.csv", "id,score", "a,0.9", "b,0.2", "c,0.1")
+    for id in "ab":
+        write(f"{id}.csv", "id,label,label_time", f"{id},1,2025-03-04")
+    run("evaluate p.csv --labels a.csv --silence negative --state s", flag)
+    assert run("evaluate --labels b.csv --state s --json").report["overall"]["positives"] == 2
+
+
 def test_asking_what_changed_since_reads_no_further_column(run):
     for name, date in (("monday.csv", "2025-03-03"), ("tuesday.csv", "2025-03-04")):
         write(name, "time,score,label,label_time", f"{date},0.9,1,{date}", f"{date},0.2,0,{date}")
