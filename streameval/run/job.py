@@ -34,6 +34,7 @@ from streameval.readers.history import FileHistory, label_words
 from streameval.readers.overlaps import NO_IDS
 from streameval.readers.text import plain
 from streameval.report.report import Report
+from streameval.report.results import SettingChange
 from streameval.report.sentences import Note
 from streameval.settings.given import Given, value_of
 from streameval.settings.option import Later
@@ -79,6 +80,7 @@ class DailyJob(ExitStack):
         self._named: dict[str, list[str]] = {}
         self._freshness: Freshness | None = None
         self._every: Span | None = None  # of this run's report, if its periods are to be joined
+        self._changes: list[SettingChange] = []
         self._outbox, self._is_saved = Outbox(), False
 
     def __enter__(self) -> "DailyJob":
@@ -152,9 +154,8 @@ class DailyJob(ExitStack):
         if isinstance(every, Span) and isinstance(settings.every, Span) and settings.every != every:
             self._every, settings = settings.every, replace(settings, every=every)
         names = (fields.score, fields.dimensions) if fields and self.predictions.added else ()
-        changes = self._control.change_settings(settings, *names, lead=self._lead, remedy=_REMEDY)
-        for change in changes:
-            self._tell(f"{self.path}: " + change.message)
+        control = self._control
+        self._changes = control.change_settings(settings, *names, lead=self._lead, remedy=_REMEDY)
 
     def admit(self, predictions: HeldFiles, labels: HeldFiles | None, labels_until: Any) -> None:
         """Read this run's files, and hold their times against the stream's."""
@@ -226,6 +227,8 @@ class DailyJob(ExitStack):
         self._file.write_monitor(self._monitor)
         self._file.commit(job)
         self._is_saved = True
+        for change in self._changes:  # only now, as a run that is refused changes no setting
+            self._tell(f"{self.path}: " + change.message)
 
     @property
     def _control(self) -> MonitorControl:

@@ -276,6 +276,12 @@ def test_least_changes_add_up_until_they_are_reset(job):
     assert "is not one of" in job("evaluate --state s --reset every").err
 
 
+def test_a_refused_run_tells_of_no_changed_setting(job):
+    refused = job(day(3, wild=YEAR_2135), "--threshold 2")
+    assert (refused.status, "is now 2" in refused.err) == (2, False)
+    assert "--threshold was 1 and is now 2" in job(day(3), "--threshold 2").err
+
+
 def test_days_can_be_reported_by_week_or_month(job):
     files = " ".join(f"p{number}.csv --labels l{number}.csv" for number in range(3))
     for every in ("7d", "1mo"):
