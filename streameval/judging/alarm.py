@@ -12,7 +12,7 @@ from streameval.judging.kinds import Kind, kind_named
 from streameval.judging.triangle import ALL_ROWS
 from streameval.state import Form, saved
 
-FOR_EVER = 2**62  # as a place
+FOR_EVER = 2**62  # a place that is later than any row
 DIGITS = 6  # more than the data can tell, and few enough to hide the order of the sums
 
 
@@ -30,6 +30,9 @@ class Alarm:
     An alarm is `active` until `end_row`, where `ended_by` says what ended it: "recovery",
     "accepted", "new settings" or, for `scores` and `prevalence`, "new level" or "new version".
     An alarm of an earlier release may also have been ended by a "further change".
+
+    `message` says what changed, and then what to check. `summary` is the first of those alone, and
+    is not in the JSON.
 
     `incident` is the id of the incident that it belongs to, whose `explanation` it shares. `id`
     stays the same through restarts and replays. `acknowledged` is set by the live service.
@@ -57,13 +60,14 @@ class Alarm:
     explanation: Any = field(default=None, repr=False, compare=False)
     id: str = ""
     acknowledged: bool = field(default=False, compare=False)
+    summary: str = field(default="", repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.kind} alarm at row {self.row:,}: {self.message}"
 
     def to_dict(self) -> dict[str, Any]:
-        """The alarm as it stands in a JSON report."""
-        return {name: plain(value) for name, value in vars(self).items()}
+        """Return the alarm as it stands in a JSON report."""
+        return {name: plain(value) for name, value in vars(self).items() if name != "summary"}
 
 
 class Scope(NamedTuple):
@@ -106,10 +110,12 @@ class AlarmRecord:
 
     @property
     def direction(self) -> int:
+        """It is 1 if the value rose, and -1 if it fell."""
         return 1 if self.after > self.before else -1
 
     @property
     def span(self) -> tuple[int, int]:
+        """The places of its onset and of its end, which is FOR_EVER while it is active."""
         return self.onset, FOR_EVER if self.end is None else self.end
 
     def ended(self, place: int, cause: str) -> Self:
@@ -127,6 +133,7 @@ class AlarmRecord:
         )
 
     def reopened(self) -> Self:
+        """Return the record as it was before it ended."""
         return replace(self, end=None, ended_by=None, rows=self.rows[:2])
 
     def overlaps(self, other: "AlarmRecord") -> bool:
@@ -150,6 +157,10 @@ class AlarmRecord:
         texts = [(kind.format(before, more), kind.format(after, more)) for more in range(DIGITS)]
         old, new = next((pair for pair in texts if pair[0] != pair[1]), texts[0])
         basis = ", comparing labels of equal age" if self.at_equal_age else ""
+        summary = (
+            f"{kind.subject(self.cut)}{where} {'rose' if rose else 'fell'} "
+            f"from {old} to {new} since about {_written(self.rows[0], onset)}{basis}."
+        )
         return Alarm(
             id=self.id,
             kind=kind.name,
@@ -157,9 +168,8 @@ class AlarmRecord:
             onset_row=self.rows[0],
             before=before,
             after=after,
-            message=f"{kind.subject(self.cut)}{where} {'rose' if rose else 'fell'} "
-            f"from {old} to {new} since about {_written(self.rows[0], onset)}{basis}. "
-            f"{kind.advice(rose)}",
+            message=f"{summary} {kind.advice(rose)}",
+            summary=summary,
             time=time_of(self.raised),
             onset_time=onset,
             dimension=dimension,
@@ -173,6 +183,7 @@ class AlarmRecord:
 
 
 def _written(row: int, time: datetime | None) -> str:
+    """Return a moment as a message names it: by its time if it has one, or else by its row."""
     if time is None:
         return f"row {row:,}"
     if is_relative(time):

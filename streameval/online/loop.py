@@ -1,7 +1,7 @@
 """`prequential`: test-then-train over a river dataset, with snapshots as it goes.
 
-A `Run` scores the rows and trains the models. This module counts its rows, in batches, into one
-view for each model. A view keeps the figures of all rows, of a window or of faded rows.
+A `LearningLoop` scores the rows and trains the models. This module counts its rows, in batches,
+into one view for each model. A view keeps the figures of all rows, of a window or of faded rows.
 """
 
 import math
@@ -20,8 +20,8 @@ from streameval.evaluation.snapshot import Snapshot
 from streameval.evaluation.times import Duration, as_span
 from streameval.evaluation.views import make_view
 from streameval.metrics.cost import Cost
-from streameval.online.loop import Examples, LearningLoop
 from streameval.online.models import Field
+from streameval.online.run import Examples, LearningLoop
 from streameval.online.schedule import Delay
 
 _BATCH = 1000  # rows between calls to a view, each of which has a fixed cost

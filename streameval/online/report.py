@@ -1,7 +1,8 @@
 """`evaluate`: test-then-train over a river dataset, to a full Report.
 
-A `Run` scores the rows and trains the models. This module gives its rows, in batches, to a Monitor,
-and counts two baselines beside it: guessing the commonest label, and guessing the last one.
+A `LearningLoop` scores the rows and trains the models. This module gives its rows, in batches, to a
+Monitor, and counts two baselines beside it: guessing the commonest label, and guessing the last
+one.
 """
 
 from collections import Counter
@@ -20,8 +21,8 @@ from streameval.evaluation.times import Duration
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.reporting.context import Context
-from streameval.online.loop import Examples, LearningLoop
 from streameval.online.models import Field
+from streameval.online.run import Examples, LearningLoop
 from streameval.online.schedule import Delay
 from streameval.report.learners import LearnerModel, LearningReport
 from streameval.report.results import Results
