@@ -31,8 +31,10 @@ from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
 from streameval.readers.fields import Fields, Spelling, stored_spelling
 from streameval.readers.history import FileHistory, label_words
+from streameval.readers.overlaps import NO_IDS
 from streameval.readers.text import plain
 from streameval.report.report import Report
+from streameval.report.results import SettingChange
 from streameval.report.sentences import Note
 from streameval.settings.given import Given, value_of
 from streameval.settings.option import Later
@@ -78,6 +80,7 @@ class DailyJob(ExitStack):
         self._named: dict[str, list[str]] = {}
         self._freshness: Freshness | None = None
         self._every: Span | None = None  # of this run's report, if its periods are to be joined
+        self._changes: list[SettingChange] = []
         self._outbox, self._is_saved = Outbox(), False
 
     def __enter__(self) -> "DailyJob":
@@ -130,6 +133,10 @@ class DailyJob(ExitStack):
         """Return the id columns that any run has named, which a first file of labels needs."""
         return {name: self._named[name][0] for name in ("id", "label_id") if name in self._named}
 
+    def fields_left_out(self) -> list[str]:
+        """Return the fields that a run has named "", so that no column is read for them."""
+        return [name for name, columns in self._named.items() if columns == [""]]
+
     def monitor(self, given: Given, defaults: Given) -> Monitor:
         """Return the stored monitor under the given options, or a new one with these defaults."""
         if self.is_new:
@@ -147,9 +154,8 @@ class DailyJob(ExitStack):
         if isinstance(every, Span) and isinstance(settings.every, Span) and settings.every != every:
             self._every, settings = settings.every, replace(settings, every=every)
         names = (fields.score, fields.dimensions) if fields and self.predictions.added else ()
-        changes = self._control.change_settings(settings, *names, lead=self._lead, remedy=_REMEDY)
-        for change in changes:
-            self._tell(f"{self.path}: " + change.message)
+        control = self._control
+        self._changes = control.change_settings(settings, *names, lead=self._lead, remedy=_REMEDY)
 
     def admit(self, predictions: HeldFiles, labels: HeldFiles | None, labels_until: Any) -> None:
         """Read this run's files, and hold their times against the stream's."""
@@ -180,17 +186,21 @@ class DailyJob(ExitStack):
             for table in labels.tables() if labels else ():
                 control.forget_labels(plain(table["id"]))
 
-    def check_ids(self) -> None:
-        """Refuse the run if many of its rows were left out, as other rows hold their ids."""
+    def check_rows_left_out(self) -> None:
+        """Refuse the run if other rows hold many of its ids. Tell of corrections that came late."""
         rows, before = self._control.engine.row_counts(), self._counts_before
         reused, read = rows.reused - before.reused, rows.read - before.read
-        if reused > MOST_SKIPPED * read:
+        if self._given.get("replace") and (late := rows.too_late - before.too_late):
+            self._tell(
+                f"Warning: {late:,} rows are past the retention, so " + option("replace", True)
+                + " left them out. Any earlier rows with their ids stand"
+            )  # fmt: skip
+        if reused > MOST_SKIPPED * read and not self._given.get("skip_invalid"):
             raise InputError(
                 f"{reused:,} of {read:,} rows have the id of an earlier row, but another score or "
                 "time. If they correct those rows, pass ", option("replace", True),
                 ". To leave them out, pass ", option("skip_invalid", True),
-                ". If the ids are not unique, mend them, or begin a new state with ",
-                option("id", ""),
+                ". If the ids are not unique, mend them, or begin a new state with ", NO_IDS,
             )  # fmt: skip
 
     def report(self, since: Any, notes: Sequence[Note]) -> Report:
@@ -217,6 +227,8 @@ class DailyJob(ExitStack):
         self._file.write_monitor(self._monitor)
         self._file.commit(job)
         self._is_saved = True
+        for change in self._changes:  # only now, as a run that is refused changes no setting
+            self._tell(f"{self.path}: " + change.message)
 
     @property
     def _control(self) -> MonitorControl:

@@ -112,8 +112,8 @@ class Run:
         else:
             replay.labels_first(self.monitor, predictions, None if is_together else labels)
         self._check_read(predictions, labels, listener)
-        if job and not self._given.get("skip_invalid"):
-            job.check_ids()
+        if job:
+            job.check_rows_left_out()
         control.engine.check_silence()
         report = self._report(notes)
         self._warn_of_rows_left_out(report, predictions)
@@ -173,7 +173,7 @@ class Run:
         predictions = files(self._predictions, wanted, history=job.predictions if job else None)
         if not self._labels:
             return predictions, None
-        wanted = columns.of_labels(given, settings)
+        wanted = columns.of_labels(given, settings, job)
         return predictions, files(self._labels, wanted, history=job.labels if job else None)
 
     def _report(self, notes: Sequence[Note]) -> Report:
