@@ -63,7 +63,8 @@ def option(name: str, value: object = None) -> Message:
     flag = f"--{name.replace('_', '-')}"
     if value is None:
         return Message(name, flags=flag)
-    return Message(f"{name}={value!r}", flags=flag if value is True else f"{flag} {value}")
+    written = "''" if value == "" else value
+    return Message(f"{name}={value!r}", flags=flag if value is True else f"{flag} {written}")
 
 
 def keyword(name: str) -> Message:

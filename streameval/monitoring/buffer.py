@@ -53,6 +53,7 @@ class RowBuffer:
         log = kernel().Log()
         log.classes, log.clock = engine.rule.classes() | {None: 0}, self._clock
         log.needs_amount, log.timed = settings.prices.needs_amount, bool(settings.needing_time)
+        # The kernel's check of one row: its time, or None unless a batch is sure to accept it.
         self._check = log.check
 
     def __bool__(self) -> bool:
@@ -152,6 +153,7 @@ class RowBuffer:
         return tuple(texts[name] for name in self._dimensions)
 
     def _read_predictions(self, engine: Engine) -> Predictions:
+        """Return the gathered predictions as the checked columns of one call."""
         columns = [self._predictions[at :: self._width] for at in range(self._width)]
         given: dict[str, Any] = {}
         for name, column in zip(COLUMNS, columns[len(self._models) :], strict=True):

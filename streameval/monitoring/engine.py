@@ -122,6 +122,7 @@ class Engine:
         self.ledger.dimensions = len(self.breakdown.dimensions.all)
 
     def add_predictions(self, screened: Screened) -> None:
+        """Count the new rows, and take what the repeated ones add: labels, or corrections."""
         new, horizons, newest, counts, too_late, repeats, reused = screened
         self.rule = new.rule
         self.counts.update(counts, reused=len(reused))
@@ -189,6 +190,7 @@ class Engine:
         self._move_on()
 
     def add_labels(self, new: Labels) -> None:
+        """Join labels to their predictions, and restate the rows whose class they change."""
         self.rule = new.rule
         empty = new.label < 0
         future = ~empty & self._after_as_of(new.time)

@@ -62,6 +62,8 @@ class MonitorSettings(Settings):
         A threshold or a least change can be given for one model or kind, which leaves the others.
         """
         resets, kept = resets_in(given), self
+        if self.cost is None:  # there is no price to reset, and a default one would turn prices on
+            resets = {name: value for name, value in resets.items() if not name.startswith("cost")}
         if "threshold" in resets:
             kept = replace(kept, thresholds={})
         if "min_change" in resets and self.alarms:

@@ -23,8 +23,7 @@ from streameval.readers.names import usual
 from streameval.readers.text import Table, plain
 
 _NOTED_OF_A_PIECE, _MOST_NOTED = 16, 4_096
-NO_IDS = Message("id=''", flags="--id ''")
-_OTHERWISE = Message(". If they are other rows after all, pass ", NO_IDS)
+_OTHERWISE = Message(". If they are other rows after all, pass ", option("id", ""))
 
 
 class Overlaps:

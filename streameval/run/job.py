@@ -1,8 +1,8 @@
 """DailyJob: the file behind `--state`, which lets each run carry on from the last.
 
-It holds the Monitor, the options that earlier runs were given, a History of the predictions and of
-the labels, and the Outbox. A run holds a lock, and is one transaction of a StateFile. So a run that
-fails changes nothing, and two at once take turns.
+It holds the Monitor, the options that earlier runs were given, a FileHistory of the predictions
+and of the labels, and the Outbox. A run holds a lock, and is one transaction of a StateFile. So a
+run that fails changes nothing, and two at once take turns.
 
 The report is that of one run over all the files, with two exceptions. A label with no time counts
 as having come in the run that brought it, so alarms and traces can differ. And a label that comes
@@ -31,7 +31,6 @@ from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
 from streameval.readers.fields import Fields, Spelling, stored_spelling
 from streameval.readers.history import FileHistory, label_words
-from streameval.readers.overlaps import NO_IDS
 from streameval.readers.text import plain
 from streameval.report.report import Report
 from streameval.report.results import SettingChange
@@ -200,7 +199,8 @@ class DailyJob(ExitStack):
                 f"{reused:,} of {read:,} rows have the id of an earlier row, but another score or "
                 "time. If they correct those rows, pass ", option("replace", True),
                 ". To leave them out, pass ", option("skip_invalid", True),
-                ". If the ids are not unique, mend them, or begin a new state with ", NO_IDS,
+                ". If the ids are not unique, mend them, or begin a new state with ",
+                option("id", ""),
             )  # fmt: skip
 
     def report(self, since: Any, notes: Sequence[Note]) -> Report:

@@ -262,6 +262,12 @@ def test_no_gate_discards_rows(run, gate, status):
     assert se.load("s").report().overall.n == 2
 
 
+def test_a_reset_of_a_price_gives_no_prices_to_a_state_that_has_none(job):
+    job("evaluate --state s")
+    job("evaluate --state s --reset cost-fn")
+    assert se.load("s").report().settings.cost is None
+
+
 def test_least_changes_add_up_until_they_are_reset(job):
     def changes(flags):
         job("evaluate --state s", flags)
