@@ -3,7 +3,7 @@
     python -m simulations.speed.releases FOLDER
 
 FOLDER holds the other checkout, with its kernel built. The two take turns, so that both meet the
-same noise. The work is that of `service_speed` and of `periods_speed`.
+same noise. The work is that of service.py and of large_csv.py.
 """
 
 import json

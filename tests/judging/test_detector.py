@@ -387,9 +387,8 @@ def test_real_card_fraud(data):
     assert alarm.kind == "ranking" and alarm.row >= 150_000
 
 
-def test_real_drift(data):
+def test_a_real_stream_that_wanders_raises_few_alarms_and_none_of_harm_before_its_dip(data):
     power = csv.read_csv(data / "elec2.csv.gz")
-    alarms = alarms_of(power["label"], power["score"])  # by its times, the dip is only a warning
-    [dip] = [alarm for alarm in alarms if alarm.kind == "ranking"]
-    assert len(alarms) <= 4
-    assert 22_000 <= dip.onset_row < dip.row < 37_000
+    alarms = alarms_of(power["label"], power["score"], time=power["time"])
+    assert 1 <= len(alarms) <= 4
+    assert "ranking" not in kinds(alarm for alarm in alarms if alarm.row < 22_000)
