@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import streameval
 
 PACKAGE = Path(streameval.__file__).parent
@@ -58,6 +60,7 @@ def libraries_imported_by(path):
             yield statement.module
 
 
+@pytest.mark.slow
 def test_importing_every_module_changes_no_setting_of_the_process():
     paths = [path for path in sorted(PACKAGE.rglob("*.py")) if path.stem != "__main__"]
     dotted = (".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts) for path in paths)

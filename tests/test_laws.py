@@ -122,6 +122,7 @@ def test_every_prefix_equals_the_naive_definition(kind, rows):
     [Kind(), Kind(max_bins=300), Kind(window=900), Kind(window="40s"), Kind(half_life=20)],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_long_stream_read_at_every_row_equals_scikit_learn(kind, weighted):
     rows, ev = naive.long_stream(1, 3000, weighted=weighted), kind.make()
     for count, row in enumerate(rows, 1):
@@ -254,6 +255,7 @@ def test_a_refused_input_changes_nothing(kind, fault):
 @pytest.mark.parametrize(
     "kernel", ["compiled", pytest.param("python", marks=pytest.mark.slow)], indirect=True
 )
+@pytest.mark.slow
 def test_memory_stays_bounded_when_nobody_reads(kind, most_bytes, kernel):
     scores = np.random.default_rng(0).random(500_000 if kernel == "compiled" else 70_000).tolist()
     ev = kind.make()
@@ -300,6 +302,7 @@ def test_an_interrupted_read_costs_nothing(kind):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_an_interrupted_change_is_whole_or_undone_or_refused(kind, call, tmp_path):
     other = feed_many(kind.make(), STREAM[115:200])
     change = {
@@ -357,6 +360,7 @@ def test_interrupted_rows_are_all_in_or_all_out_or_refused(name, tmp_path):
     ],
     ids=["add_predictions", "add_labels", "labels_complete_until"],
 )
+@pytest.mark.slow
 def test_an_interrupted_join_is_whole_or_undone_or_refused(change, tmp_path):
     def make():
         monitor = se.Monitor(every="10s", maturity="1m", retention="1h", window=3, trace=1)

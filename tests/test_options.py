@@ -57,6 +57,7 @@ print(json.dumps({
 """
 
 
+@pytest.mark.slow
 def test_the_option_that_the_guide_adds_works_everywhere(tmp_path):
     entry = textwrap.indent(example("Add an option"), "    ")
     field = "monitoring/settings.py", "    max_segments: int\n", "    min_amount: int\n"

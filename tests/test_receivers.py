@@ -163,6 +163,7 @@ class _Mail(socketserver.StreamRequestHandler):
             self.wfile.write(b"221 bye\r\n" if command == b"QUIT" else answer)
 
 
+@pytest.mark.slow
 def test_a_refused_address_neither_repeats_nor_holds_up_mail_to_another():
     with serving(_Mail) as mail:
         mail.refused, mail.delivered = {"bad"}, []

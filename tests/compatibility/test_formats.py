@@ -46,6 +46,7 @@ from_format_2 = pytest.mark.parametrize("folder", formats_from(2), ids=lambda fo
 
 @every_state
 @pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.slow
 def test_a_saved_state_opens_and_carries_on(folder, name, saved_again, tmp_path):
     scenario, (saved, later) = STATES[name], reports(folder, name)
     thing = se.load(unpack(folder / f"{name}.state.xz", tmp_path))
@@ -79,6 +80,7 @@ def opened(folder, name, tmp_path):
         for folder in formats_from(STATES[name].first_format)
     ],
 )
+@pytest.mark.slow
 def test_an_active_alarm_stays_active_until_the_model_recovers(folder, name, tmp_path):
     thing = opened(folder, name, tmp_path)
     harms = [alarm["id"] for alarm in figures(thing)["alarms"] if alarm["kind"] in HARMS]
@@ -160,6 +162,7 @@ def test_a_daily_jobs_state_opens_and_carries_on(folder, tmp_path):
 
 
 @from_format_2
+@pytest.mark.slow
 def test_a_daily_jobs_outbox_tells_an_open_incidents_start_once(folder, tmp_path):
     saved, _ = reports(folder, "job")
     (alarm,) = (alarm for alarm in saved["alarms"] if alarm["kind"] == "ranking")
@@ -172,6 +175,7 @@ def test_a_daily_jobs_outbox_tells_an_open_incidents_start_once(folder, tmp_path
 
 
 @from_format_2
+@pytest.mark.slow
 def test_a_daily_jobs_outbox_resolves_every_old_subject_and_starts_none_again(folder, tmp_path):
     def outbox():
         with closing(StateFile(state)) as file:

@@ -64,6 +64,7 @@ def long_stream(request):
 @pytest.mark.parametrize(
     "kind", [{}, {"max_bins": 700}, {"window": 2500}, {"window": "900s"}], ids=str
 )
+@pytest.mark.slow
 def test_operating_points_of_a_long_stream_keep_one_tree(compiled, kind, long_stream):
     ev, trees = se.Evaluator(cost=COSTS[2], **kind), []
     for count, row in enumerate(long_stream):
@@ -140,6 +141,7 @@ def test_a_sum_of_more_parts_than_the_kernel_keeps_is_still_exact(kernel):
 
 
 @pytest.mark.parametrize("shape", ["plain", "weighted ties", "drifting", "sorted"])
+@pytest.mark.slow
 def test_average_precision_of_many_positives_equals_scikit_learn(compiled, shape):
     rng, size, window = np.random.default_rng(0), 70_000, 30_000
     y = rng.random(size) < 0.5

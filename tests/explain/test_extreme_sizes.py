@@ -29,6 +29,7 @@ def explanation(frame, weight=1.0, money=1.0):
 
 
 @pytest.mark.parametrize(("weight", "money"), [(1e200, 1), (1e-200, 1), (1, 1e160), (1, 1e-170)])
+@pytest.mark.slow
 def test_the_slices_and_the_interval_only_scale(frame, weight, money):
     plain, scaled = explanation(frame), explanation(frame, weight, money)
     assert [blamed.where for blamed in plain.slices] == [{"merchant": "0"}]

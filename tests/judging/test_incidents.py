@@ -84,6 +84,7 @@ def test_a_slow_decay_does_not_drag_the_reference_along():
 
 
 @pytest.mark.parametrize("retention", [None, "20d"])
+@pytest.mark.slow
 def test_a_repaired_break_is_one_incident_whose_cost_is_kept(retention):
     def stream(**scenario):
         return transactions(130, 1_000, fraud_rate=0.04, label_days=15, **scenario)
@@ -302,6 +303,7 @@ def by_shop(rows):
     return {"segment": rows["shop"]}
 
 
+@pytest.mark.slow
 def test_an_old_label_or_a_merge_erases_no_incident_that_the_fine_scale_has_dropped():
     rows = log(300, 600, broken=(30, 30.125), signal=-2, prevalence=0.2)
     monitor = se.Monitor(threshold=1.5, max_bins=64)
@@ -316,6 +318,7 @@ def test_an_old_label_or_a_merge_erases_no_incident_that_the_fine_scale_has_drop
     assert after.explanation.excess_cost == pytest.approx(before.explanation.excess_cost, abs=2)
 
 
+@pytest.mark.slow
 def test_a_segment_stays_broken_once_its_reference_is_gone_and_can_still_recover():
     rows = log(1_300, 300, prevalence=0.1)
     rows["shop"] = np.where(np.arange(len(rows)) % 25, "large", "small")
@@ -357,6 +360,7 @@ def test_an_acceptance_holds_against_the_old_level_and_through_a_merge():
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_a_rescale_stays_harmless_however_long_it_lasts(seed):
     rows = log(100, 300, seed=seed)
     rows["score"] = 1 / (1 + np.exp(-rows["score"])) / np.where(rows["day"] >= 40, 10, 1)

@@ -68,6 +68,7 @@ def without(data, key):
 
 @pytest.mark.parametrize("silence", ["negative", "unknown"])
 @pytest.mark.parametrize("recent", [{}, {"window": None, "half_life": "3d"}])
+@pytest.mark.slow
 def test_rows_keep_the_decisions_of_their_own_threshold(silence, recent):
     rows, options = log(), OPTIONS | recent | {"silence": silence}
     thresholds = {0: 1.5, 5: {None: 0.5, "b": 2.0}, 7: {None: 1.0, "a": 2.5}, 9: 0.8}
@@ -111,6 +112,7 @@ def test_a_change_that_is_undone_before_any_row_leaves_no_trace():
 
 
 @pytest.mark.parametrize("first", [None, se.Cost(fp=5, fn=100)])
+@pytest.mark.slow
 def test_all_history_is_put_at_the_new_prices(first, monkeypatch):
     monkeypatch.setattr(periods, "RETIRED_AFTER", 2)
     rows, new = log(days=24), OPTIONS | {"retention": "6d", "cost": se.Cost(fp=2, fn="amount")}
@@ -246,6 +248,7 @@ def test_a_new_challenger_is_one_whose_scores_begin_in_mid_log(first):
 
 @pytest.mark.parametrize("first", [(), ("shop",)])
 @pytest.mark.parametrize("versions", [{}, {"model_version": "version"}])
+@pytest.mark.slow
 def test_a_new_dimension_has_the_rows_from_then_on(first, versions):
     rows, names, later = log(), ("shop", "city"), {"model_version": "version"}
     monitor = feed(se.Monitor(**OPTIONS), rows, range(6), segments=first, **versions)

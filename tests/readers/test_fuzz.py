@@ -12,6 +12,7 @@ import re
 from unittest import mock
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -80,6 +81,7 @@ def delimited(rows, **dialect):
 
 @fuzz
 @given(randoms)
+@pytest.mark.slow
 def test_damaged_delimited_text(random):
     records = some_rows(random)
     header, rows = list(records[0]), [list(record.values()) for record in records]
@@ -94,6 +96,7 @@ def test_damaged_delimited_text(random):
 
 @fuzz
 @given(randoms)
+@pytest.mark.slow
 def test_damaged_json(random):
     texts = [json.dumps(row) for row in some_rows(random)]
     if random.random() < 0.7:
@@ -104,6 +107,7 @@ def test_damaged_json(random):
 
 @fuzz
 @given(randoms)
+@pytest.mark.slow
 def test_damaged_values(random):
     records, field = some_rows(random), random.choice(["score", "label", "time", "amount"])
     rows = [(record | {field: damaged(record[field], random)}).values() for record in records]

@@ -167,6 +167,7 @@ def test_a_crash_at_any_step_leaves_the_old_settings_or_the_new(rig, tmp_path, m
         ({"silence": "unknown"}, "rows with no label are no longer held"),
     ],
 )
+@pytest.mark.slow
 def test_a_refusal_writes_nothing_and_says_how_to_keep_the_data(rig, tmp_path, change, words):
     old = rig(tmp_path, **OLD)
     post(old, range(10))
@@ -194,6 +195,7 @@ def test_a_first_segment_and_a_challenger_s_decisions_can_be_added(rig, tmp_path
     assert {name: it.n for name, it in report.segments.items()} == {"50 and over": 1}
 
 
+@pytest.mark.slow
 def test_a_folder_of_format_1_takes_a_change_as_it_is_upgraded(rig, tmp_path):
     for packed in (FIXTURES / "format-1" / "service").iterdir():
         unpack(packed, tmp_path)
@@ -226,6 +228,7 @@ def test_the_rows_held_in_format_1_keep_their_decisions(rig, tmp_path):
     assert found[0] == found[1] and found[1][0].fn > before.fn
 
 
+@pytest.mark.slow
 def test_a_restart_keeps_what_it_leaves_out(tmp_path):
     def restarted(flags, rows=()):
         with live(tmp_path, *flags.split()) as service:

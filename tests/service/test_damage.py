@@ -54,6 +54,7 @@ def flip(path, at):
     path.write_bytes(data)
 
 
+@pytest.mark.slow
 def test_a_killed_folder_without_its_wal_files_is_refused(rig, running, killed, tmp_path):
     (copy := tmp_path / "copy").mkdir()
     for name in DATABASES:
@@ -68,6 +69,7 @@ def test_a_killed_folder_without_its_wal_files_is_refused(rig, running, killed, 
     assert rig(copy, **OPTIONS).report() == running.report()
 
 
+@pytest.mark.slow
 def test_the_two_databases_of_a_stopped_service_are_all_of_it(rig, running, tmp_path):
     before = running.report()
     running.monitor.close()
@@ -77,6 +79,7 @@ def test_the_two_databases_of_a_stopped_service_are_all_of_it(rig, running, tmp_
     assert rig(copy, **OPTIONS).report() == before
 
 
+@pytest.mark.slow
 def test_a_refusal_destroys_nothing_and_what_is_left_can_be_saved(rig, running, tmp_path):
     before = running.report()
     running.post("predictions", predictions(5, 3_500))
@@ -91,6 +94,7 @@ def test_a_refusal_destroys_nothing_and_what_is_left_can_be_saved(rig, running, 
     assert rig(killed, **OPTIONS).report() == running.report()
 
 
+@pytest.mark.slow
 def test_a_flipped_bit_in_a_held_row_is_refused(rig, stopped):
     path = stopped / "checkpoint.sqlite"
     with closing(sqlite3.connect(path)) as database:
@@ -100,6 +104,7 @@ def test_a_flipped_bit_in_a_held_row_is_refused(rig, stopped):
         rig(stopped, **OPTIONS)
 
 
+@pytest.mark.slow
 def test_a_wrong_count_of_batches_is_refused(rig, running):
     """The next checkpoint would have had a batch that is then replayed on top of it."""
     running.monitor._store.close()
@@ -109,6 +114,7 @@ def test_a_wrong_count_of_batches_is_refused(rig, running):
         rig(running.settings.folder, **OPTIONS)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_from_before_a_change_of_settings_is_refused(rig, stopped, tmp_path):
     """The journal's rows would have been decided by the old threshold."""
     service = rig(stopped, **OPTIONS, threshold=0.1)
@@ -120,6 +126,7 @@ def test_a_checkpoint_from_before_a_change_of_settings_is_refused(rig, stopped, 
 
 
 @pytest.mark.parametrize("name", [*DATABASES, "acknowledged"])
+@pytest.mark.slow
 def test_a_file_of_another_folder_is_refused(rig, stopped, name):
     other = rig(**OPTIONS)
     other.monitor.close()
@@ -128,6 +135,7 @@ def test_a_file_of_another_folder_is_refused(rig, stopped, name):
         rig(stopped, **OPTIONS)
 
 
+@pytest.mark.slow
 def test_a_stale_journal_is_refused(rig, stopped):
     old = (stopped / DATABASES[0]).read_bytes()
     service = rig(stopped, **OPTIONS)
@@ -138,6 +146,7 @@ def test_a_stale_journal_is_refused(rig, stopped):
         rig(stopped, **OPTIONS)
 
 
+@pytest.mark.slow
 def test_random_damage_is_refused_or_harmless(rig, running, killed, tmp_path):
     running.post("labels", later := labels(3_000, 300))
     expected, refused = running.report(), 0
@@ -156,6 +165,7 @@ def test_random_damage_is_refused_or_harmless(rig, running, killed, tmp_path):
     assert 5 < refused < 25
 
 
+@pytest.mark.slow
 def test_backups_of_a_busy_service_each_hold_what_was_acknowledged(rig, tmp_path):
     service, acknowledged = rig(every="1d", checkpoint_every=600), [0]
 
@@ -177,6 +187,7 @@ def test_backups_of_a_busy_service_each_hold_what_was_acknowledged(rig, tmp_path
         assert copy.post("predictions", predictions(4_001)).get("repeated", 0) == rows
 
 
+@pytest.mark.slow
 def test_the_library_loads_a_folder_and_carries_on(running, tmp_path):
     running.post("labels", labels(2, 4_000))  # which wait for their predictions
     monitor = se.load(running.settings.folder)
@@ -191,6 +202,7 @@ def test_the_library_loads_a_folder_and_carries_on(running, tmp_path):
         assert_alike(monitor.report().to_dict()[key], running.report()[key])
 
 
+@pytest.mark.slow
 def test_a_folder_of_format_1_is_loaded_and_left_as_it_was(tmp_path):
     for packed in (FIXTURES / "format-1" / "service").iterdir():
         unpack(packed, tmp_path)
@@ -201,6 +213,7 @@ def test_a_folder_of_format_1_is_loaded_and_left_as_it_was(tmp_path):
     assert {path: path.read_bytes() for path in before} == before
 
 
+@pytest.mark.slow
 def test_a_backup_overwrites_nothing(stopped, tmp_path):
     with pytest.raises(InputError, match="exists already"):
         back_up(stopped, stopped)

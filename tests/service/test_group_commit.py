@@ -34,6 +34,7 @@ def odd_post(rng, kind, number):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_each_post_is_answered_as_it_would_be_alone(rig, seed):
     rng, together, apart = random.Random(seed), rig(**OPTIONS), rig(**OPTIONS)
     seen = set()

@@ -44,6 +44,7 @@ def found(table, ids):
 
 
 @pytest.mark.parametrize("unique", [True, False], ids=["predictions", "labels"])
+@pytest.mark.slow
 def test_any_mix_of_calls(unique, connections):
     """Calls come before, between and after the steps of a checkpoint."""
     rng, (database, reader) = np.random.default_rng(0), connections

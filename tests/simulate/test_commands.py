@@ -113,6 +113,7 @@ def test_bad_options_write_nothing(run, options, message):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_the_demo_finds_the_change_and_says_that_it_is_simulated(run):
     printed, stream = run("demo --json"), demo_stream()
     report, change = json.loads(printed.out), stream.changes[0].time

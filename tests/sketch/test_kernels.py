@@ -41,6 +41,7 @@ def sketch_of(rows):
 
 @pytest.mark.parametrize("digits", [1, 3, 15])
 @pytest.mark.parametrize("window", [5, 700, 6000])
+@pytest.mark.slow
 def test_the_trees_agree_through_splits_joins_and_rebuilds(compiled, window, digits):
     pairs = [follower(kernel, window, ScoreSketch()) for kernel in (compiled, portable)]
     (log, tree), (twin_log, twin) = pairs
