@@ -6,6 +6,7 @@ The client does what any should: it sends again whatever got no answer.
 """
 
 import http.client
+import json
 import random
 import shutil
 import subprocess
@@ -39,6 +40,17 @@ def requests(days, per_day):
     return posts(stream, "12h")
 
 
+def with_numbered_ids(report):
+    """The report with each alarm's number in place of its id.
+
+    An alarm keeps the id of the reading that first found it, and two runs read at other moments.
+    """
+    text = json.dumps(report)
+    for number, alarm in enumerate(report["alarms"]):
+        text = text.replace(alarm["id"], f"alarm {number}")
+    return json.loads(text)
+
+
 def unbroken(folder, bodies, options=OPTIONS):
     """The report, and the seconds that a request takes."""
     with Live("--state", folder, *options) as live:
@@ -46,7 +58,7 @@ def unbroken(folder, bodies, options=OPTIONS):
         for kind, body in bodies:
             live.post(kind, body)
         seconds = (time.perf_counter() - start) / len(bodies)
-        return live.report(), seconds
+        return with_numbered_ids(live.report()), seconds
 
 
 def wait_for(condition, process):
@@ -84,7 +96,7 @@ def broken(folder, bodies, kills, seconds, in_checkpoint=False):
             except (OSError, http.client.HTTPException):
                 continue
             assert fuse == len(bodies), "the stream ended before the kills did"
-            return live.report(), replayed
+            return with_numbered_ids(live.report()), replayed
     raise AssertionError("the last run was not killed, so it cannot have failed")
 
 

@@ -35,7 +35,7 @@ class Alarm:
     is not in the JSON.
 
     `incident` is the id of the incident that it belongs to, whose `explanation` it shares. `id`
-    stays the same through restarts and replays. `acknowledged` is set by the live service.
+    stays the same through restarts. `acknowledged` is set by the live service.
 
     `dimension` and `segment` are None for all rows. `model` is None with one model, and for
     `prevalence`. Each kind, model and segment keeps its last 250 alarms.
