@@ -27,7 +27,7 @@ from streameval.evaluation.rows import Rows
 from streameval.evaluation.score_table import ranks
 from streameval.evaluation.times import DAY, HOUR, NO_TIME, SECOND, moment
 from streameval.explain.evidence import MOST_KEPT, Evidence
-from streameval.explain.results import Costly, Explanation, Outcomes, Slice
+from streameval.explain.results import Costly, Explanation, Outcomes, Slice, with_excess
 from streameval.explain.slices import Measure, Search
 from streameval.explain.traffic import LEAST_CODE, Places
 from streameval.metrics.cost import Cost, prices_by_cell, row_costs
@@ -160,13 +160,7 @@ class Explainer:
         is_earlier_miss = ~is_after & (rows.label == 1) & (rows.decision == 0)
         missed_in_the_end = float((rows.column("weight") * overlay.repeats)[is_earlier_miss].sum())
         return replace(
-            result,
-            before=before,
-            after=after,
-            excess_missed=after.missed - before.missed,
-            excess_wrong_flags=after.wrong_flags - before.wrong_flags,
-            excess_cost=excess,
-            excess_cost_interval=(excess - margin, excess + margin),
+            with_excess(result, before, after, excess, margin),
             known_share=ratio(before.missed, missed_in_the_end) if is_aged else math.nan,
             at_equal_label_age=is_aged,
             slices=self._slices(search, self._measures(rows, overlay), harms),

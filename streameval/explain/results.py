@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from streameval.evaluation.snapshot import Record
@@ -71,6 +71,24 @@ class Explanation(Record):
     slices: tuple[Slice, ...] = ()
     withheld: str | None = None
     caveat: str | None = None  # a sentence, if the rows were not all decided by one threshold
+
+
+def with_excess(
+    explanation: Explanation, before: Outcomes, after: Outcomes, cost: float, margin: float
+) -> Explanation:
+    """Return an explanation with these outcomes, and by how much the later exceed the earlier.
+
+    `cost` is the excess cost, and `margin` is half the width of its interval.
+    """
+    return replace(
+        explanation,
+        before=before,
+        after=after,
+        excess_missed=after.missed - before.missed,
+        excess_wrong_flags=after.wrong_flags - before.wrong_flags,
+        excess_cost=cost,
+        excess_cost_interval=(cost - margin, cost + margin),
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

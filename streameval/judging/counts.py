@@ -85,9 +85,10 @@ class Counts:
         events = Events(step, cells.age, band, cells.flagged, *sums)
 
         self.rows = events.take(is_row)._replace(age=np.zeros(is_row.sum(), np.int64))
-        self.labels = events.take(is_row & (status != statuses.UNLABELLED))
+        is_labelled = is_row & (status != statuses.UNLABELLED)
+        self.labels = events.take(is_labelled)
         exact = np.where(status == statuses.NEGATIVE, 1, scale.exact_ages)
-        has_come = is_row & (status != statuses.UNLABELLED) & (cells.age <= exact)
+        has_come = is_labelled & (cells.age <= exact)
         self.arrivals = (step + cells.age)[has_come]
         self.cards = events.take(is_card)
         called_positive = (status >= statuses.POSITIVE) & (status <= statuses.DISPUTED)
@@ -100,7 +101,7 @@ class Counts:
             self.scored = self.rows.plus(self.positives.leaving(), self.positives)
             self.rows = self.scored.first(len(self.rows.step))
         else:
-            is_negative = status[is_row & (status != statuses.UNLABELLED)] == statuses.NEGATIVE
+            is_negative = status[is_labelled] == statuses.NEGATIVE
             self.scored = self.labels.take(is_negative).plus(self.positives)
         self.negatives = self.scored.first(len(self.scored.step) - len(self.positives.step))
 

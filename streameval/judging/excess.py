@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streameval.explain import Explanation, Outcomes
+from streameval.explain.results import with_excess
 from streameval.explain.slices import unit_of
 from streameval.judging.counts import Counts, Events
 from streameval.judging.reading import Reading
@@ -74,17 +75,12 @@ def excess_of(reading: Reading, counts: Counts, span: Mask, reference: Mask) -> 
     missed_by_now = (
         (found - caught)[0, reference].sum() / volume[reference].sum() * volume[span].sum()
     )
-    return Explanation(
+    explanation = Explanation(
         since=None,
-        before=before,
-        after=after,
-        excess_missed=after.missed - before.missed,
-        excess_wrong_flags=after.wrong_flags - before.wrong_flags,
-        excess_cost=excess,
-        excess_cost_interval=(excess - margin, excess + margin),
         known_share=min(ratio(before.missed, float(missed_by_now)), 1) if is_aged else math.nan,
         at_equal_label_age=is_aged,
     )
+    return with_excess(explanation, before, after, excess, margin)
 
 
 def _error(cost: Floats, volume: Floats, span: Mask, reference: Mask) -> float:

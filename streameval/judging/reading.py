@@ -76,10 +76,7 @@ class Reading:
             triangle, found = self.triangle, []
             for scale in triangle.scales(scope.dimension):
                 table = Table(scope.model, scope.dimension, scale.step)
-                cells = self._by_segment(table).get(scope.segment)
-                if scope.dimension == ALL_ROWS:  # no other scope needs these
-                    del self._cells[table]
-                if cells:
+                if cells := self._by_segment(table).get(scope.segment):
                     settings = scale, triangle.offset, triangle.level(table)
                     is_negative = self.silence_is_negative
                     found.append(Counts(cells, *settings, silence_is_negative=is_negative))
@@ -186,7 +183,10 @@ class Reading:
 
     def _by_segment(self, table: Table) -> dict[int, Cells]:
         """Return a table's cells by the code of their segment, which is 0 over all rows."""
-        if table not in self._cells:
-            cells = self.triangle.cells(table, self.triangle.level(table))
-            self._cells[table] = {code: cells.take(part) for code, part in split(cells.segment)}
-        return self._cells[table]
+        if table in self._cells:
+            return self._cells[table]
+        cells = self.triangle.cells(table, self.triangle.level(table))
+        by_segment = {code: cells.take(part) for code, part in split(cells.segment)}
+        if table.dimension != ALL_ROWS:  # only segments share a table, and the others are large
+            self._cells[table] = by_segment
+        return by_segment

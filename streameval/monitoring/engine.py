@@ -127,11 +127,7 @@ class Engine:
         self.rule = new.rule
         self.counts.update(counts, reused=len(reused))
         self.recent.add(reused, "read", "reused")
-        times = new.rows.column("time")
-        clock = np.maximum.accumulate(np.append(self.ledger.newest, times))[1:]
-        is_timeless = (times == NO_TIME) & (clock != NO_TIME)  # in a stream that has times
-        self.recent.add(times[~is_timeless], "read")
-        self.recent.add(clock[is_timeless], "read", "timeless")
+        self._count_as_read(new.rows.column("time"))
         self.recent.add(too_late, "read", "too_late")
         if len(new.rows):
             self._admit(new, horizons, newest)
@@ -139,6 +135,15 @@ class Engine:
             self.ledger.advance(newest)
         if repeats and len(repeats.rows):
             (self._replace if self.replaces else self._take_labels_of)(repeats)
+
+    def _count_as_read(self, times: Times) -> None:
+        """Count rows by their day. One that lacks a time counts on the newest day before it."""
+        if (times == NO_TIME).any():
+            clock = np.maximum.accumulate(np.append(self.ledger.newest, times))[1:]
+            is_timeless = (times == NO_TIME) & (clock != NO_TIME)  # in a stream that has times
+            self.recent.add(clock[is_timeless], "read", "timeless")
+            times = times[~is_timeless]
+        self.recent.add(times, "read")
 
     def _admit(self, new: Predictions, horizons: Times, newest: int) -> None:
         self.name(new.models, new.segments)
