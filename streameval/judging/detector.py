@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from streameval.judging.lookout import GLANCE, Lookout
 from streameval.judging.reading import Reading
 from streameval.judging.sensitivity import FALSE_ALARM_EVERY, Sensitivity
 from streameval.judging.triangle import Triangle
+from streameval.judging.warm_up import warm_up_restarts
 from streameval.judging.watch import Restart
 from streameval.metrics.numeric import Floats
 from streameval.sketch.kernel import kernel
@@ -32,6 +33,12 @@ _SINGLE = np.dtype(
 )
 _AMOUNT_IS_COST = np.tile([0.0, 1.0], (4, 1))  # as prices: each row's cost is kept as its amount
 _LONGEST_UNJUDGED = DAY  # in a slow stream
+_NO_SCORE: Any = object()
+_NOT_FOR_ERRORS = (
+    "DriftDetector takes a label and a score for each row, and not a stream of errors as river's "
+    "detectors do. To retrain a model on drift, wrap it in streameval.online.RetrainOnDrift. "
+    "Where river asks for a drift detector, give it one of its own, such as drift.ADWIN()"
+)
 
 
 @saved(label_values="rule")
@@ -65,11 +72,16 @@ section("detector", schema_of(_Progress) | {"sensitivity": Sensitivity})
 class DriftDetector(Saveable, kind="detector"):
     """A detector of four kinds of drift in scored rows: ranking, prevalence, cost and scores.
 
-    On a steady stream it aims at no more than one alarm in `false_alarm_every` rows, all kinds
-    together; long bursts of positives can exceed that. `min_change` sets, for any kind, the
-    smallest change worth an alarm: a fall in ROC-AUC for `ranking` (0.02), a relative change for
-    `prevalence` (0.5) and `cost` (0.25), and the share of rows that moved for `scores` (0.1).
-    A `min_change` of inf turns a kind off.
+    `false_alarm_every` is the mean number of rows between false alarms that is aimed at. It is no
+    bound: steady streams have raised more, and many times more where positives come in bursts.
+    docs/accuracy.md has the measured rates.
+
+    `min_change` sets, for any kind, the smallest change worth an alarm: a fall in ROC-AUC for
+    `ranking` (0.02), a relative change for `prevalence` (0.5) and `cost` (0.25), and the share of
+    rows that moved for `scores` (0.1). A `min_change` of inf turns a kind off.
+
+    Unlike a Monitor, it allows for a learner's warm-up: first rows that ranked clearly worse than
+    the later ones are left out of the reference for `ranking`.
 
     Rows are judged by their times, at the end of each hour, or else in the order given, at every
     hundredth. Batching changes no alarm. Without times no rhythm is learned, so a night or a
@@ -119,7 +131,7 @@ class DriftDetector(Saveable, kind="detector"):
     def update(
         self,
         y_true: Any,
-        score: float,
+        score: float = _NO_SCORE,
         weight: float = 1.0,
         *,
         time: Any = None,
@@ -132,6 +144,8 @@ class DriftDetector(Saveable, kind="detector"):
         may be returned some rows after its own `row`, though at most 10,000 or a day.
         Reading `alarms` judges them all at once.
         """
+        if score is _NO_SCORE:
+            raise InputTypeError(_NOT_FOR_ERRORS)
         with self._lock:
             progress = self._progress
             moment = progress.check(y_true, score, weight, cost, time, None)
@@ -140,7 +154,7 @@ class DriftDetector(Saveable, kind="detector"):
             label, singles = progress.classes[y_true], progress.singles
             singles.append((score, label, weight, moment, math.nan if cost is None else cost))
             is_due = moment - singles[0][3] >= _LONGEST_UNJUDGED
-            if not len(singles) % GLANCE:
+            if not (progress.rows + len(singles)) % GLANCE:  # where a step ends
                 is_due |= self._lookout.calls_for_judging(_as_rows(singles[-GLANCE:]), len(singles))
             if is_due:
                 return self._move_to(self._flushed())
@@ -163,6 +177,10 @@ class DriftDetector(Saveable, kind="detector"):
             if cost is not None:
                 rows = replace(rows, amount=_as_costs(cost, rows))
             return self._move_to(self._added(replace(self._flushed(), rule=rule), rows))
+
+    def clone(self) -> NoReturn:
+        """Refuse to serve as one of river's detectors, which its forests and trees clone."""
+        raise InputTypeError(_NOT_FOR_ERRORS)
 
     def _move_to(self, new: _Progress) -> list[Alarm]:
         """Take on the new progress, and return the alarms that have not been told yet."""
@@ -209,7 +227,7 @@ class DriftDetector(Saveable, kind="detector"):
         """Return the judge at work on this progress. Its costs count from the first priced row."""
         reading = Reading(progress.triangle, progress.rows, _AMOUNT_IS_COST)
         start = progress.priced_from
-        restarts = {("cost", 0): [Restart(NO_TIME, start)]}
+        restarts = {("cost", 0): [Restart(NO_TIME, start)], ("ranking", 0): warm_up_restarts(reading)}
         terms = Terms(self._sensitivity, start < FOR_EVER, {Scope(): Names()}, restarts)
         return Hearing(progress.judge, reading, terms)
 

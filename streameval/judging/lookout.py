@@ -6,6 +6,8 @@ which alarms there are, and at which rows, is for the change test alone.
 """
 
 from collections import deque
+from itertools import islice
+from statistics import median
 
 import numpy as np
 
@@ -18,6 +20,7 @@ GLANCE = 100  # the rows that are looked at together
 _MOST_UNJUDGED = 10_000  # rows, after which they are judged however they look
 _MOST_GLANCES, _FEWEST_GLANCES = 200, 8  # the earlier glances that show what is usual
 _SLACK, _LIMIT = 0.4, 8.0  # the allowance and the limit of Page's sums, in standard deviations
+_LEAP = 0.8  # in the square root of the misranking, whose standard deviation is about 0.3
 
 
 class Lookout:
@@ -31,9 +34,12 @@ class Lookout:
     def calls_for_judging(self, rows: Rows, unjudged: int) -> bool:
         """Take the next GLANCE rows, and return whether so many rows should be judged now.
 
-        Each such call doubles the wait for the next, until the rows have long looked usual.
+        Each such call doubles the wait for the next, until the rows have long looked usual. But a
+        leap in the misranking over that of the last few glances never waits.
         """
         seen = _glance(rows)
+        lately = [glance[0] for glance in islice(reversed(self._earlier), _FEWEST_GLANCES)]
+        has_leapt = bool(lately) and seen[0] ** 0.5 - median(lately) ** 0.5 > _LEAP
         if len(self._earlier) >= _FEWEST_GLANCES:
             earlier = np.array(self._earlier)
             strayed = (seen - earlier.mean(0)) / (earlier.std(0) + 1e-9)
@@ -44,7 +50,7 @@ class Lookout:
             return True
         if unjudged >= _MOST_UNJUDGED:
             self._patience = GLANCE
-        return unjudged >= _MOST_UNJUDGED
+        return has_leapt or unjudged >= _MOST_UNJUDGED
 
 
 def _glance(rows: Rows) -> Floats:

@@ -13,6 +13,7 @@ from streameval.online.loop import prequential
 from streameval.online.metrics import ROCAUC, AveragePrecision, MeanCost
 from streameval.online.minimum_cost import MinimumCost
 from streameval.online.report import evaluate
+from streameval.online.retrain import RetrainOnDrift
 
 __all__ = [
     "ROCAUC",
@@ -20,6 +21,7 @@ __all__ = [
     "AveragePrecision",
     "MeanCost",
     "MinimumCost",
+    "RetrainOnDrift",
     "evaluate",
     "prequential",
 ]

@@ -155,9 +155,13 @@ class Learner:
         """Return the model's size, as river's own loop measures it."""
         return int(getattr(self._model, "_raw_memory_usage"))  # noqa: B009
 
+    def verdict(self, score: float) -> bool | None:
+        """Return whether an anomaly filter flags a score, or None if the model is no filter."""
+        return None if self._filter is None else bool(self._filter.classify(score))
+
     def _detect(self, x: Features, arguments: Mapping[str, Any]) -> Answer:
         score = self._model.score_one(copied(x), **arguments)
-        decision = None if self._filter is None else bool(self._filter.classify(score))
+        decision = self.verdict(score)
         self._model.learn_one(copied(x), **arguments)
         return score, decision, False
 
