@@ -227,7 +227,10 @@ class DriftDetector(Saveable, kind="detector"):
         """Return the judge at work on this progress. Its costs count from the first priced row."""
         reading = Reading(progress.triangle, progress.rows, _AMOUNT_IS_COST)
         start = progress.priced_from
-        restarts = {("cost", 0): [Restart(NO_TIME, start)], ("ranking", 0): warm_up_restarts(reading)}
+        restarts = {
+            ("cost", 0): [Restart(NO_TIME, start)],
+            ("ranking", 0): warm_up_restarts(reading),
+        }
         terms = Terms(self._sensitivity, start < FOR_EVER, {Scope(): Names()}, restarts)
         return Hearing(progress.judge, reading, terms)
 

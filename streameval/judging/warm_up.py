@@ -32,7 +32,7 @@ def warm_up_restarts(reading: Reading) -> list[Restart]:
     with np.errstate(all="ignore"):  # a half that lacks a class reads NaN, and drops nothing
         readings = RANKING.read(Windows(counts, [1], 0), reading.prices)
         loss, variance, size = (column[0, :, 0] for column in readings[:3])
-        for half in 2 ** np.arange(int(steps).bit_length() - 1):
+        for half in (2**power for power in range(int(steps).bit_length() - 1)):
             older, newer, both = slice(first, half), slice(half, 2 * half), slice(first, 2 * half)
             before, after = (loss[part] @ size[part] / size[part].sum() for part in (older, newer))
             # One row's variance is that of sampling or, if more, what the newer steps show.

@@ -115,6 +115,11 @@ class Confusion:
         return (self.recall + self.specificity) / 2
 
     @property
+    def g_mean(self) -> float:
+        """The geometric mean of recall and specificity."""
+        return math.sqrt(self.recall * self.specificity)
+
+    @property
     def f1(self) -> float:
         """The harmonic mean of precision and recall."""
         return ratio(2 * self.tp, 2 * self.tp + self.fp + self.fn)

@@ -6,9 +6,13 @@ Test-then-train scores each row before the model learns from it, so no row is he
     loop, report             our loops: `prequential` yields snapshots, `evaluate` gives a Report
     run, schedule, models    what both loops share: the steps, the delays and the calls to a model
     adaptive, minimum_cost   wrappers that decide by a threshold rule, or by expected cost
+    retrain                  a wrapper that replaces its model when the ranking falls
+    river_metrics            river's own metrics in `evaluate`
+    benchmarking, cells      `benchmark`, which runs `evaluate` for models, data sets and seeds
 """
 
 from streameval.online.adaptive import AdaptiveThreshold
+from streameval.online.benchmarking import Benchmark, benchmark
 from streameval.online.loop import prequential
 from streameval.online.metrics import ROCAUC, AveragePrecision, MeanCost
 from streameval.online.minimum_cost import MinimumCost
@@ -19,9 +23,11 @@ __all__ = [
     "ROCAUC",
     "AdaptiveThreshold",
     "AveragePrecision",
+    "Benchmark",
     "MeanCost",
     "MinimumCost",
     "RetrainOnDrift",
+    "benchmark",
     "evaluate",
     "prequential",
 ]

@@ -4,9 +4,10 @@ Each metric wraps an Evaluator, which does the counting. The work here is to tur
 passes as a prediction (probabilities by class, a score or a label) into one score.
 """
 
+import inspect
 import math
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from river import base
@@ -20,10 +21,18 @@ from streameval.metrics.curve import Curve
 from streameval.metrics.numeric import as_number
 from streameval.online.models import (
     Decided,
+    class_of,
     is_detector,
     is_positive,
     label_rule,
     positive_probability,
+)
+
+# The modules of river that take a higher value to be better, whatever `bigger_is_better` says.
+_MAXIMISERS = (
+    "river.bandit.",
+    "river.forest.adaptive_random_forest",
+    "river.ensemble.streaming_random_patches",
 )
 
 
@@ -169,10 +178,8 @@ class MeanCost(_Metric):
     decision: a boolean, a text label, or the answer of `MinimumCost`. With `threshold=None` the
     metric asks river for `predict_one`, which suits classifiers that give no probabilities.
 
-    Do not give it to river's `BanditClassifier`, which maximises any metric and so would pick the
-    dearest model. The same goes for `HoeffdingRaceClassifier`, and for the `metric` by which
-    `ARFClassifier` and `SRPClassifier` weigh their members.
-    `SuccessiveHalvingClassifier` minimises it, as it should.
+    River's `SuccessiveHalvingClassifier` and `HoeffdingRaceClassifier` minimise it. Its bandits,
+    `ARFClassifier` and `SRPClassifier` would favour the dearest model, so it refuses to serve them.
 
     >>> metric = MeanCost(Cost(fp=1, fn=2400))
     >>> metric.update(True, {True: 0.2, False: 0.8})
@@ -203,6 +210,21 @@ class MeanCost(_Metric):
     def get(self) -> float:
         """Return the current value, which is NaN with no rows."""
         return self._evaluator.mean_cost
+
+    def clone(self, *args: Any, **kwargs: Any) -> Self:
+        """Return a fresh copy, unless it is for a part of river that would maximise it.
+
+        Those parts tell a metric nothing of themselves, but each clones it for every member. So the
+        caller's module is the only sign of them.
+        """
+        caller = (frame := inspect.currentframe()) and frame.f_back
+        if caller and caller.f_globals.get("__name__", "").startswith(_MAXIMISERS):
+            raise InputError(
+                "river's bandits, ARFClassifier and SRPClassifier take a higher metric to be "
+                "better, so MeanCost would make them favour the dearest model; give them another "
+                "metric, or choose by cost with model_selection.SuccessiveHalvingClassifier"
+            )
+        return super().clone(*args, **kwargs)
 
     @property
     def bigger_is_better(self) -> bool:
@@ -256,7 +278,7 @@ class MeanCost(_Metric):
 def _as_label(y_pred: Any) -> Any:
     """Return the class that a prediction names: itself, or the likeliest of its classes."""
     if isinstance(y_pred, Mapping):
-        return max(y_pred, key=y_pred.__getitem__)
+        return class_of(y_pred)
     if isinstance(y_pred, float | np.floating) and not float(y_pred).is_integer():
         raise InputError(f"y_pred {y_pred} is a score, not a label; give MeanCost a threshold")
     return y_pred

@@ -91,6 +91,13 @@ def positive_probability(probabilities: Mapping[Any, float], rule: LabelRule) ->
     return sum(of_positives, 0.0)
 
 
+def class_of(probabilities: Mapping[Any, float]) -> Any:
+    """Return the class that was decided on, or else the first of the likeliest, as river does."""
+    if isinstance(probabilities, Decided):
+        return probabilities.label
+    return max(probabilities, key=probabilities.__getitem__)
+
+
 def takes_weight(model: Any) -> bool:
     """Return whether a model's `learn_one` accepts a training weight, `w`."""
     parameters = inspect.signature(model.learn_one).parameters.values()
@@ -107,8 +114,9 @@ def is_detector(model: Any) -> bool:
     return isinstance(model, base.AnomalyDetector | base.AnomalyFilter)
 
 
-Answer = tuple[float | None, bool | None, bool]
-"""What a model says of a row: its score, its decision, and whether it wants to learn the label.
+Answer = tuple[float | None, bool | None, bool, Any]
+"""What a model says of a row: its score, its decision, whether it wants to learn the label, and its
+own probabilities or class, for river's metrics.
 
 The score is None if it has no answer yet, and the decision is None if the threshold is to decide.
 """
@@ -126,7 +134,7 @@ class Learner:
                 "model must be a river classifier or anomaly detector, or a dict of them by name, "
                 f"not {type(model).__name__}"
             )
-        self._model: Any = model
+        self.model: Any = model
         self._rule = rule
         self.seconds = 0.0  # of wall time, in scoring and learning
         self._is_detector = is_detector(model)
@@ -148,37 +156,37 @@ class Learner:
         """Train the model on a row. `extra` is the row's further arguments, such as a weight."""
         arguments = _without_weight(extra) if extra and not self._takes_weight else extra
         began = perf_counter()
-        self._model.learn_one(copied(x), y, **arguments)
+        self.model.learn_one(copied(x), y, **arguments)
         self.seconds += perf_counter() - began
 
     def memory_bytes(self) -> int:
         """Return the model's size, as river's own loop measures it."""
-        return int(getattr(self._model, "_raw_memory_usage"))  # noqa: B009
+        return int(getattr(self.model, "_raw_memory_usage"))  # noqa: B009
 
     def verdict(self, score: float) -> bool | None:
         """Return whether an anomaly filter flags a score, or None if the model is no filter."""
         return None if self._filter is None else bool(self._filter.classify(score))
 
     def _detect(self, x: Features, arguments: Mapping[str, Any]) -> Answer:
-        score = self._model.score_one(copied(x), **arguments)
+        score = self.model.score_one(copied(x), **arguments)
         decision = self.verdict(score)
-        self._model.learn_one(copied(x), **arguments)
-        return score, decision, False
+        self.model.learn_one(copied(x), **arguments)
+        return score, decision, False, decision
 
     def _classify(self, x: Features, arguments: Mapping[str, Any]) -> Answer:
         """Return a classifier's answer. One without probabilities scores 1 or 0 by its label."""
         try:
-            answer = self._model.predict_proba_one(copied(x), **arguments)
+            answer = self.model.predict_proba_one(copied(x), **arguments)
         except NotImplementedError:
-            label = self._model.predict_one(copied(x), **arguments)
+            label = self.model.predict_one(copied(x), **arguments)
             flagged = is_positive(label, self._rule)
             if self._is_thresholded:
-                return self._model.score_one(copied(x), **arguments), flagged, True
-            return None if label is None else float(flagged), flagged, True
+                return self.model.score_one(copied(x), **arguments), flagged, True, label
+            return None if label is None else float(flagged), flagged, True, label
         probabilities, wants_label = answer if self._is_active else (answer, True)
         if not probabilities:
-            return None, None, wants_label
+            return None, None, wants_label, None
         decision = None
         if isinstance(probabilities, Decided):
             decision = is_positive(probabilities.label, self._rule)
-        return positive_probability(probabilities, self._rule), decision, wants_label
+        return positive_probability(probabilities, self._rule), decision, wants_label, probabilities

@@ -2,19 +2,21 @@
 
 A `LearningLoop` scores the rows and trains the models. This module gives its rows, in batches, to a
 Monitor, and counts two baselines beside it: guessing the commonest label, and guessing the last
-one.
+one. A Monitor keeps a window and a trace only of its first model, so each other model, and each
+baseline, also has a small monitor of its own. That gives it the same periods and the same points.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 import numpy as np
 from river import base
 
-from streameval.errors import InputError, RowError
-from streameval.evaluation.evaluator import Evaluator
+from streameval.errors import InputError, InputTypeError, RowError
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import read_rows
 from streameval.evaluation.times import Duration
@@ -22,14 +24,19 @@ from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.reporting.context import Context
 from streameval.online.models import Field
+from streameval.online.river_metrics import RiverMetrics
 from streameval.online.run import Examples, LearningLoop
 from streameval.online.schedule import Delay
-from streameval.report.learners import LearnerModel, LearningReport
+from streameval.report.learners import LearnerModel, LearningReport, along_the_stream
+from streameval.report.report import Report
 from streameval.report.results import Results
 from streameval.report.sentences import Note, counts_by_name, note
+from streameval.settings.table import MonitorOptions
 
 _BATCH = 16_384  # rows between calls to the monitor, each of which has a fixed cost
 _BASELINES = {"majority class": "majority", "last label": "last_label"}  # columns of Examples
+# The options that the small monitors share with the main one.
+_SHARED = {"every", "trace", "window", "half_life", "cost", "max_bins", "timezone", "maturity"}
 
 
 def evaluate(
@@ -41,6 +48,7 @@ def evaluate(
     weight: Field | None = None,
     time: Field | None = None,
     delay: Delay | None = None,
+    metrics: Any = (),
     progress: bool | None = None,
     **options: Any,
 ) -> LearningReport:
@@ -48,17 +56,17 @@ def evaluate(
 
     It takes the options of `prequential`, and those of Monitor. `every` is the length of a period:
     rows, or with `time` a duration such as "7d". The first model is the champion, and all are
-    trained in place. Each has its `seconds` and `memory_bytes`, and the report has `baselines`.
+    trained in place. The report has `baselines`, and each of its `models` is a `LearnerModel`.
+    `health` judges the champion against guessing, and not against the baselines.
 
-    `seconds` is the wall time of scoring and learning, and `memory_bytes` the size at the end, as
-    river measures it. `trace` is the champion's learning curve. `health` judges the champion
-    against guessing, and not against the baselines.
+    `metrics` are river metrics, in a list or by name. Each model gets a copy of each.
 
     >>> from river import datasets, linear_model
     >>> report = evaluate(datasets.Phishing(), linear_model.LogisticRegression(), every=500)
     >>> round(report.overall.roc_auc, 2), len(report.periods), list(report.baselines)
     (0.91, 3, ['majority class', 'last label'])
     """
+    check_options("online.evaluate", options)
     arguments: dict[str, Any] = {"every": every, "trace": "auto"} | options
     monitor = Monitor(**arguments)
     settings = MonitorControl(monitor).settings
@@ -71,23 +79,53 @@ def evaluate(
     rule = LabelRule(options.get("positive"), options.get("negative"))
     fields = {"amount": amount, "weight": weight, "time": time}
     run = LearningLoop(models, settings, rule, fields, delay, settings.timezone)
-    recorder = _Recorder(run, monitor, is_dated=time is not None and delay is not None)
+    recorder = _Recorder(
+        run,
+        monitor,
+        RiverMetrics(metrics, run),
+        shared={name: arguments[name] for name in arguments.keys() & _SHARED},
+        is_dated=time is not None and delay is not None,
+    )
     for _ in run.over(dataset, progress, _BATCH):
         recorder.add(run.take()[0])
     run.reveal()
     recorder.add(run.take()[0])
     notes = [] if delay is None else [note("delayed_learning", is_timed=bool(time))]
+    if len(run.names) > 1:
+        notes.append(note("two_runs"))
     return recorder.report(notes)
+
+
+def check_options(function: str, options: Iterable[str]) -> None:
+    """Refuse an option that `evaluate` does not have, in the name of the function that got it."""
+    known = [*(evaluate.__kwdefaults__ or ()), *MonitorOptions.__annotations__]
+    for name in options:
+        if name not in known:
+            guess = "".join(
+                f"; did you mean {near!r}?" for near in get_close_matches(name, known, 1)
+            )
+            raise InputTypeError(f"{function}() got an unexpected argument {name!r}{guess}")
 
 
 class _Recorder:
     """The monitor and the baselines, which are given the rows that every model answered."""
 
-    def __init__(self, run: LearningLoop, monitor: Monitor, is_dated: bool) -> None:
-        self._run, self._monitor, self._is_dated = run, monitor, is_dated
+    def __init__(
+        self,
+        run: LearningLoop,
+        monitor: Monitor,
+        metrics: RiverMetrics,
+        shared: dict[str, Any],
+        is_dated: bool,
+    ) -> None:
+        self._run, self._monitor, self._metrics, self._is_dated = run, monitor, metrics, is_dated
         self._settings = MonitorControl(monitor).settings
         self._names = list(map(str, run.names))
-        self._baselines = {name: Evaluator(cost=self._settings.cost) for name in _BASELINES}
+        self._baselines = {name: Monitor(**shared, drift=False) for name in _BASELINES}
+        self._challengers = {
+            name: Monitor(**shared, drift=False, threshold=self._settings.threshold_of(name))
+            for name in self._names[1:]
+        }
         self._counted = self._left_out = 0
         self._uses_threshold = False  # whether the champion left some row to it
         self._silent: Counter[str] = Counter()  # the rows for which each model had no answer
@@ -103,6 +141,7 @@ class _Recorder:
             return
         try:
             self._add(rows)
+            self._metrics.add(rows)
         except RowError as error:
             raise rows.placed(error) from None
 
@@ -127,11 +166,11 @@ class _Recorder:
         self._monitor.add_predictions(
             scores, label=labels, label_time=due, decision=decisions or None, **given
         )
+        given["label"] = np.where(checked.label < 0, np.nan, checked.label)
+        for name, monitor in self._challengers.items():
+            monitor.add_predictions(scores[name], decision=decisions.get(name), **given)
         for name, field in _BASELINES.items():
-            known = replace(checked, score=np.array(rows.column(field), float)).labelled()
-            self._baselines[name].update_many(
-                known.label, known.score, known.weight, amount=known.amount
-            )
+            self._baselines[name].add_predictions(np.array(rows.column(field), float), **given)
 
     def report(self, notes: Sequence[Note]) -> LearningReport:
         """Return the monitor's report with the baselines beside it, and with `notes` at its end."""
@@ -143,17 +182,27 @@ class _Recorder:
         if self._left_out:
             notes = [note("unanswered", rows=self._left_out, by_model=silent), *notes]
         omitted = () if self._uses_threshold else ("threshold_outside_scores",)
-        context = Context(revise=self._with_learners, notes=notes, omitted=omitted)
+        guesses = {name: monitor.report() for name, monitor in self._baselines.items()}
+        context = Context(
+            revise=partial(self._with_learners, guesses), notes=notes, omitted=omitted
+        )
         report = MonitorControl(self._monitor).report(None, context)
-        baselines = {name: baseline.snapshot() for name, baseline in self._baselines.items()}
+        baselines = {name: guess.overall for name, guess in guesses.items()}
         return LearningReport(**vars(report), baselines=baselines)
 
-    def _with_learners(self, results: Results) -> Results:
-        """Return the results with each learner's time and memory."""
+    def _with_learners(self, guesses: Mapping[str, Report], results: Results) -> Results:
+        """Return the results with what a learner has beyond any other model."""
+        own = [results, *(monitor.report() for monitor in self._challengers.values())]
         models = {}
-        for (name, model), learner in zip(results.models.items(), self._run.learners, strict=True):
-            seconds, size = learner.seconds, learner.memory_bytes()
-            models[name] = LearnerModel(**vars(model), seconds=seconds, memory_bytes=size)
+        for index, (name, model) in enumerate(results.models.items()):
+            learner = self._run.learners[index]
+            models[name] = LearnerModel(
+                **vars(model),
+                **along_the_stream(own[index], guesses["last label"], guesses["majority class"]),
+                metrics=self._metrics.values(index),
+                seconds=learner.seconds,
+                memory_bytes=learner.memory_bytes(),
+            )
         return replace(results, models=models)
 
 

@@ -1,64 +1,99 @@
 """A wrapper that replaces its model when the model's ranking falls.
 
-It keeps the newest labelled rows, with the scores that the model gave them, and shows those scores
-to a DriftDetector. The private properties at the end are river's protocol for wrappers.
+A row's *loss* is the share of the other class's recent scores that it is misranked against, so the
+mean loss is 1 - ROC-AUC. Only the losses of the rarer class are counted, as they tell the most.
+
+1. Half of a stake is bet on each loss being above the usual. The *evidence* is the log of the
+   winnings, and never goes below 0, as in Page's cumulative sum. It was last 0 at the *onset*.
+   A model that improves, as in its warm-up, only loses the bets.
+2. With enough evidence, a *challenger* learns the rows since the onset, and then each new one.
+3. It takes over once its losses since the onset are clearly less than the model's. It is dropped
+   if the model recovers first, so a dip that a new model would not mend changes nothing.
+
+The change test behind the alarms is not used here. It judges at every hundredth row, and by then a
+model on a balanced stream has made most of the mistakes that retraining could save.
 """
 
 import math
+from bisect import bisect_left, bisect_right, insort
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from river import base
 from river.active.base import ActiveLearningClassifier
 
-from streameval.errors import InputTypeError
-from streameval.evaluation.settings import as_count
-from streameval.judging import KINDS, DriftDetector, sensitivity_of
+from streameval.errors import InputError, InputTypeError
+from streameval.evaluation.labels import LabelRule
+from streameval.judging import DriftDetector, Sensitivity, sensitivity_of
 from streameval.online.models import (
     Decided,
     Features,
     Learner,
+    class_of,
     copied,
     is_detector,
     is_positive,
     label_rule,
 )
 
-_FALSE_ALARM_EVERY = 1_000_000  # rows; a needless retraining costs less than a needless page
-_STEP = 100  # the rows to which a detector dates an onset, at best
+_DEFAULT = Sensitivity.parse(false_alarm_every=100_000)  # as a false alarm only starts a trial
+_RECENT_SCORES = 50  # of each class, which a row is ranked against
+_CLEAR_LEAD = 2.0  # in summed losses
+_LONGEST_TRIAL = 200  # counted losses, after which a challenger is dropped
+_MOST_KEPT = 10_000  # rows since the onset
+
+
+class _Ranker:
+    """A model in training, with the recent scores that it gave to the negatives and positives."""
+
+    def __init__(self, model: Any, rule: LabelRule) -> None:
+        self.learner = Learner(model, rule)
+        self._by_age: list[deque[float]] = [deque(), deque()]
+        self._by_size: list[list[float]] = [[], []]
+
+    def learn(self, x: Features, y: Any, extra: dict[str, Any], positive: bool) -> float:
+        """Train the model on a row, and return the loss of the score that it gave before that."""
+        score, _, wants_label, _ = self.learner.answer(x, extra)
+        if wants_label:
+            self.learner.learn(x, y, extra)
+        if score is None or math.isnan(score):
+            return 0.5
+        own, others = self._by_size[positive], self._by_size[not positive]
+        self._by_age[positive].append(score)
+        insort(own, score)
+        if len(own) > _RECENT_SCORES:
+            del own[bisect_left(own, self._by_age[positive].popleft())]
+        if not others:
+            return 0.5
+        below = (bisect_left(others, score) + bisect_right(others, score)) / (2 * len(others))
+        return 1 - below if positive else below
 
 
 class RetrainOnDrift(base.Wrapper[Any], base.Classifier):
     """A wrapper of a classifier or anomaly detector that retrains it when its ROC-AUC falls.
 
-    At a `ranking` alarm, `classifier` is replaced by a clone that has learned only the rows since
-    the fall began, or the newest `window` of them. With `window=0` the clone starts afresh.
-    `retrained_at` lists how many rows had been learned at each replacement.
+    A clone then learns the rows since the fall began, and replaces `classifier` as soon as it ranks
+    clearly better. `retrained_at` lists how many rows had been learned at each replacement.
 
-    `detector` is a DriftDetector, which lends its `false_alarm_every` and its `min_change` for
-    `ranking`. The default aims at one needless retraining in a million rows. For text labels pass
-    `pos_val`.
+    `detector` is a DriftDetector, which only lends its settings: its `min_change` for `ranking`,
+    and its `false_alarm_every`, which is otherwise 100,000 rows. For text labels pass `pos_val`.
 
     A late label's row is scored by the model as it is then, and a wrapped anomaly detector too
-    learns only then. Its score stands in for the probability of the positive class.
+    learns only then. Such a detector's score stands in for the probability of the positive class.
 
+    >>> import random
     >>> from river import naive_bayes
-    >>> model = RetrainOnDrift(naive_bayes.GaussianNB())
-    >>> for row, x in enumerate(np.random.default_rng(0).normal(size=4_000).tolist()):
-    ...     model.learn_one({"x": x}, x > 0 if row < 3_050 else x < 0)
+    >>> model, rng = RetrainOnDrift(naive_bayes.GaussianNB()), random.Random(0)
+    >>> for row in range(2_000):
+    ...     x = rng.gauss()
+    ...     model.learn_one({"x": x}, x > 0 if row < 1_000 else x < 0)
     >>> model.retrained_at, model.predict_one({"x": -1})
-    ([3100], True)
+    ([1017], True)
     """
 
     def __init__(
-        self,
-        classifier: Any,
-        detector: DriftDetector | None = None,
-        *,
-        window: int = 5_000,
-        pos_val: Any = True,
+        self, classifier: Any, detector: DriftDetector | None = None, *, pos_val: Any = True
     ) -> None:
         if isinstance(classifier, ActiveLearningClassifier):
             raise InputTypeError("put RetrainOnDrift inside an active learner, not around it")
@@ -67,72 +102,84 @@ class RetrainOnDrift(base.Wrapper[Any], base.Classifier):
                 f"detector must be streameval's DriftDetector, not {type(detector).__name__}; "
                 "river's own detectors go in its drift.DriftRetrainingClassifier"
             )
-        self.detector, self.window, self.pos_val = detector, window, pos_val
+        self.detector, self.pos_val = detector, pos_val
         self.retrained_at: list[int] = []
-        self._rule, self._learned = label_rule(pos_val), 0
+        self._sensitivity = sensitivity_of(detector or False) or _DEFAULT
+        self._rule, self._is_detector = label_rule(pos_val), is_detector(classifier)
         self._negative = (not pos_val) if pos_val in (True, False) else None
-        self._recent: deque[tuple[float, bool, Features, Any, dict[str, Any]]] = deque(
-            maxlen=0 if window == 0 else as_count(window, "window")
-        )
-        self._is_detector = is_detector(classifier)
-        self._start(classifier)
+        self._rows = [0, 0]  # negative and positive
+        self._unseen: deque[tuple[Any, float | None]] = deque(maxlen=_MOST_KEPT)  # by a challenger
+        self._take_on(_Ranker(classifier, self._rule))
 
     def learn_one(self, x: Features, y: Any, **kwargs: Any) -> None:
-        """Score the row, train the model on it, and replace the model if its ranking has fallen."""
-        score, positive = self._train(x, y, kwargs), is_positive(y, self._rule)
-        self._learned += 1
+        """Score the row, train the model on it, and replace the model if a better one is ready."""
+        if y is None:
+            raise InputError("learn_one needs a label, as it watches how the model ranks")
+        positive = is_positive(y, self._rule)
+        loss = self._ranker.learn(x, y, kwargs, positive)
         if not positive:
             self._negative = y
-        if score is None:
-            return
-        self._recent.append((score, positive, copied(x), y, kwargs))
-        self._watched += 1
-        if alarms := self._watcher.update(positive, score):
-            self._retrain(self._watched - alarms[0].onset_row)
+        self._rows[positive] += 1
+        is_counted = self._rows[positive] <= self._rows[not positive]
+        self._unseen.append(((copied(x), y, kwargs, positive), loss if is_counted else None))
+        if is_counted:
+            self._weigh(loss)
 
-    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+    def predict_proba_one(self, x: Features, **kwargs: Any) -> Any:
         """Return the model's probabilities, or an anomaly detector's score in their form."""
         if not self._is_detector:
-            return self.classifier.predict_proba_one(x, **kwargs)  # type: ignore[no-any-return]
+            return self.classifier.predict_proba_one(x, **kwargs)
         score = self.classifier.score_one(x, **kwargs)
-        answer = {self._negative: 1 - score, self.pos_val: score}
-        if (verdict := self._learner.verdict(score)) is not None:
+        answer = {self.pos_val: score, self._negative: 1 - score}
+        if (verdict := self._ranker.learner.verdict(score)) is not None:
             answer = Decided(answer)
             answer.label = self.pos_val if verdict else self._negative
         return answer
 
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
         """Return the model's class. An anomaly detector that is no filter flags from 0.5."""
-        if not self._is_detector:
-            return self.classifier.predict_one(x, **kwargs)
-        answer = self.predict_proba_one(x, **kwargs)
-        by_score = self.pos_val if answer[self.pos_val] >= 0.5 else self._negative
-        return getattr(answer, "label", by_score)
+        if self._is_detector:
+            return class_of(self.predict_proba_one(x, **kwargs))
+        return self.classifier.predict_one(x, **kwargs)
 
-    def _start(self, classifier: Any) -> None:
-        """Take on a model, and a new detector that watches only its ranking."""
-        self.classifier, self._learner = classifier, Learner(classifier, self._rule)
-        lent = sensitivity_of(self.detector or DriftDetector(false_alarm_every=_FALSE_ALARM_EVERY))
-        assert lent
-        least = dict.fromkeys(KINDS, math.inf) | {"ranking": lent.min_change["ranking"]}
-        self._watcher = DriftDetector(false_alarm_every=lent.false_alarm_every, min_change=least)
-        self._watched = 0
+    def _take_on(self, ranker: _Ranker) -> None:
+        """Make a model the one that answers. Its usual loss starts as that of guessing."""
+        self._ranker, self.classifier = ranker, ranker.learner.model
+        self._usual, self._losses = 0.5, 1
+        self._forget_the_fall()
 
-    def _train(self, x: Features, y: Any, extra: dict[str, Any]) -> float | None:
-        """Train the model on a row, and return the score that it gave the row before that."""
-        answer = self._learner.answer(x, extra)
-        if not self._is_detector:
-            self._learner.learn(x, y, extra)
-        return answer[0]
+    def _forget_the_fall(self) -> None:
+        self._challenger: _Ranker | None = None
+        self._evidence, self._lead, self._trial = 0.0, 0.0, 0
+        self._unseen.clear()
 
-    def _retrain(self, since_onset: int) -> None:
-        """Replace the model by one that has learned the rows since the onset."""
-        rows = list(self._recent)[-since_onset - _STEP :]
-        self._start(self.classifier.clone())
-        self._recent.clear()
-        self.retrained_at.append(self._learned)
-        for _, _, x, y, extra in rows[_onset(rows) :]:
-            self._train(x, y, extra)
+    def _weigh(self, loss: float) -> None:
+        """Add a counted loss to the evidence, and start, go on with or end a challenger's trial."""
+        allowed = self._usual + self._sensitivity.min_change["ranking"]
+        counted_share = min(self._rows) / sum(self._rows)
+        enough = math.log(self._sensitivity.false_alarm_every * counted_share)
+        self._evidence = min(self._evidence + math.log((1 + loss / allowed) / 2), enough)
+        self._losses += 1
+        self._usual += (loss - self._usual) / self._losses
+        if self._evidence <= 0 or self._trial >= _LONGEST_TRIAL:
+            self._forget_the_fall()
+        elif self._challenger or self._evidence >= enough:
+            self._challenger = self._challenger or _Ranker(self.classifier.clone(), self._rule)
+            self._try(self._challenger)
+
+    def _try(self, challenger: _Ranker) -> None:
+        """Let the challenger catch up on the rows, and take over if it has a clear lead."""
+        self._trial += 1
+        while self._unseen:
+            row, to_beat = self._unseen.popleft()
+            loss = challenger.learn(*row)
+            if to_beat is not None:
+                self._lead += to_beat - loss
+        if self._lead > _CLEAR_LEAD:
+            self.retrained_at.append(sum(self._rows))
+            self._take_on(challenger)
+
+    # The rest is river's protocol for wrappers.
 
     @property
     def _wrapped_model(self) -> Any:
@@ -151,17 +198,3 @@ class RetrainOnDrift(base.Wrapper[Any], base.Classifier):
         from river import linear_model
 
         yield {"classifier": linear_model.LogisticRegression()}
-
-
-def _onset(rows: list[Any]) -> int:
-    """Return the row, in the first two steps, from which the scores fit the labels worse.
-
-    The detector dates an onset only to a step, and a few rows of the old concept would mislead a
-    model that has seen little else. A row's misfit is the gap between its label and its score's
-    rank from 0 to 1. The onset is where the running sum of misfit, less its mean, turns upwards.
-    """
-    if not rows:
-        return 0
-    scores, labels = np.array([row[:2] for row in rows]).T
-    misfit = np.abs(labels - np.sort(scores).searchsorted(scores) / len(rows))
-    return int((misfit - misfit.mean()).cumsum()[: 2 * _STEP].argmin()) + 1

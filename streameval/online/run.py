@@ -34,7 +34,7 @@ _FIELDS = (
 )
 _NO_ARGUMENTS: Mapping[str, Any] = {}
 _Y = _FIELDS.index("y")
-_ANSWER_WIDTH = 3  # the values in an Answer
+_ANSWER_WIDTH = 4  # the values in an Answer
 
 
 class Examples:
@@ -59,6 +59,9 @@ class Examples:
 
     def decisions(self, model: int) -> list[Any]:
         return self._values[len(_FIELDS) + _ANSWER_WIDTH * model + 1 :: self._width]
+
+    def outputs(self, model: int) -> list[Any]:
+        return self._values[len(_FIELDS) + _ANSWER_WIDTH * model + 3 :: self._width]
 
     def answered(self) -> "Examples":
         """Return the rows that every model answered, so that all are judged on the same rows."""
@@ -179,13 +182,13 @@ class LearningLoop:
     def _learn(self, row: list[Any], x: Features, extra: Mapping[str, Any]) -> None:
         """Count a row as labelled, and train each model that asked for its label."""
         self._labelled += row
-        y, answer_end = row[_Y], len(_FIELDS) - 1
+        y, wish = row[_Y], len(_FIELDS) + 2  # the value there says whether a model wants the label
         self._last_label = self._classes[y] == 1
         self._positive_lead += 1 if self._last_label else -1
         for learner in self.learners:
-            answer_end += _ANSWER_WIDTH  # the value there says whether it wants the label
-            if row[answer_end]:
+            if row[wish]:
                 learner.learn(x, y, extra)
+            wish += _ANSWER_WIDTH
 
 
 def _in_row(position: int, error: RowError) -> RowError:

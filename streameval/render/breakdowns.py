@@ -172,6 +172,7 @@ def _differences(report: Report) -> TextTable:
     notes = [f"{cost} here is at each model's own threshold, so more alerts may pass for a gain."]
     if any(gap.is_sampled for _, gap in differences):
         notes.append("The interval and the p-value come from a paired sample.")
+    notes += [note for note in report.notes if note.kind == "two_runs"]
     header = ["Challenger", "ROC-AUC", "95% interval", "p-value", "AP", cost]
     return TextTable("Each challenger less the champion", header, body, notes)
 

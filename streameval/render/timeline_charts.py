@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import Any
 
 from streameval.nowcast import Estimate
-from streameval.render import incidents, style, text, thinning, timeline_marks, wording
+from streameval.render import incidents, learners, style, text, thinning, timeline_marks, wording
 from streameval.render.style import Chart, Json, numbers
 from streameval.render.timeline_axis import TimelineAxis
 from streameval.report.parts import Period, TracePoint
@@ -82,6 +82,10 @@ class _Timeline:
             areas.append(self.report.overall.roc_auc)
         if all(map(math.isnan, areas)):
             charts = [Chart("auc", "ROC-AUC", "cannot be drawn, as it takes rows of both classes")]
+        elif lines := list(learners.curves(self.report, self.axis)):
+            rows = wording.recent(self.report) if self.report.window else "all rows so far"
+            figure = self._figure(lines, style.axis())
+            charts.insert(1, Chart("learners", "Each learner's ROC-AUC", rows, figure))
         if self.report.periods:
             charts += [*self._operating_points(), *self._prevalence(), self._cost(), self._volume()]
         return charts

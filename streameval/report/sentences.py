@@ -170,6 +170,8 @@ _NOTES = {
     "delayed_learning": "The models learned each label after its delay. The periods and the "
     "learning curve count it in its own row's place"
     "{is_timed:|, as do the alarms: live, they come later}.",
+    "two_runs": "Each p-value and interval is about these two runs on these rows, not about the "
+    "two methods: two seeds of one learner can differ too. online.benchmark compares methods.",
     "simulated": "The data is simulated.",
     "simulated_truth": "The data is simulated, so the truth is known: the new fraud began on "
     "{onset:%d %b}, and the last 7 days will come to ROC-AUC {roc_auc:.2f}.",
