@@ -54,6 +54,12 @@ def simulate(
     withdrawn: Annotated[
         float | None, _number("Share of chargebacks that are withdrawn. Default: about 0.04.")
     ] = None,
+    block: Annotated[
+        float | None, _number("Block from this score up, and write truth.csv. Default: review only.")
+    ] = None,
+    holdout: Annotated[
+        float | None, _number("Share of the blocked rows that are let through at random.")
+    ] = None,
     start: Annotated[
         datetime, Option(metavar="TIME", help="The first moment, in UTC. Default: 2025-01-06.")
     ] = datetime(2025, 1, 6),
@@ -77,7 +83,8 @@ def simulate(
     if kind is FileFormat.PARQUET and (to_output or speed is not None):
         raise InputError("Parquet is written at once, to a folder; use --format jsonl for a feed")
     paths = files.paths(folder, kind)
-    for path in paths:
+    truth_paths = [] if block is None else [folder / "truth.csv"]
+    for path in (*paths, *truth_paths):
         if not (to_output or overwrite) and path.exists():
             raise InputError(f"{path} exists; choose another folder, or pass --overwrite")
 
@@ -91,6 +98,8 @@ def simulate(
         strength=strength,
         label_days=label_days,
         withdrawn=withdrawn,
+        block=block,
+        holdout=holdout,
         start=start,
         seed=seed,
     )
@@ -100,6 +109,9 @@ def simulate(
         files.write_feed(stream, sys.stdout.buffer, speed)
     else:
         files.write_folder(stream, folder, kind, speed)
+        for path in truth_paths:
+            files.write_truth(stream, path)
+            print(f"{path}: the true labels, which the blocks hide", file=sys.stderr)
         print(_summary(stream, *paths, label_days), file=sys.stderr)
 
 
@@ -113,6 +125,8 @@ def _summary(stream: Stream, predictions: Path, labels: Path, changes: Path, wai
     command = ["streameval", "evaluate", str(predictions), "--every", "1d", "--segment", "channel"]
     if "label" not in stream.predictions:
         command += ["--labels", str(labels), "--silence", "negative", "--maturity", f"{wait:g}d"]
+        for flag, column in (("--decision", "action"), ("--holdout", "holdout")):
+            command += [flag, column] if column in stream.predictions else []
     return (
         f"{predictions}: {len(stream):,} simulated transactions, {stream.truth.sum():,} fraud\n"
         f"{labels}: {len(stream.labels['id']):,} labels known by {stream.end:%Y-%m-%d %H:%M} UTC\n"

@@ -150,12 +150,3 @@ def as_amounts(values: Any) -> Floats:
         bad &= np.fromiter((not _is_null(value) for value in array), bool, len(array))
     refuse(bad, "amount", array, "is not a finite number; give a number, or None for no amount")
     return amounts
-
-
-def as_decisions(values: Any) -> NDArray[np.int8]:
-    """Return logged decisions: 1 for flagged, 0 for passed, and -1 where the threshold decides."""
-    array = as_array(values, "decision", nulls_as_nan=True)
-    numbers, absent = as_floats(array), missing(array)
-    problem = "is not True, False, 1 or 0; use None to let the threshold decide"
-    refuse(~((numbers == 0) | (numbers == 1) | absent), "decision", array, problem)
-    return np.where(absent, -1, numbers).astype(np.int8)

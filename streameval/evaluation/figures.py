@@ -5,6 +5,7 @@ Each attribute of QuickFigures and Snapshot is an entry in a table of figures. I
 show it. Every output goes through that table, so a new entry appears in all of them at once.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal, NamedTuple, Self, TypeVar, dataclass_transform, overload
@@ -105,13 +106,19 @@ class Derived:
 
     compute: Callable[[Confusion], float]
     figure: Figure
+    name: str = ""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        vars(self)["name"] = name
 
     @overload
     def __get__(self, figures: None, owner: type) -> Self: ...
     @overload
     def __get__(self, figures: object, owner: type) -> float: ...
     def __get__(self, figures: Any, owner: type) -> Self | float:
-        return self if figures is None else self.compute(figures.confusion)
+        if figures is None:
+            return self
+        return math.nan if self.name in figures._withheld else self.compute(figures.confusion)
 
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(stored, field))

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.errors import InputError, keyword, refuse
-from streameval.evaluation.columns import as_amounts, as_decisions, as_scores, as_weights
+from streameval.evaluation.columns import as_amounts, as_scores, as_weights
+from streameval.evaluation.decisions import BLOCK, HELD_OUT, HIDDEN, REVIEW, Codes, as_decisions
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.settings import Settings
 from streameval.evaluation.times import NO_TIME, Times, as_times
@@ -39,8 +40,8 @@ ABSENT: dict[str, Any] = {
 class Rows:
     """Valid rows, as columns of equal length that may share memory with the caller's.
 
-    A label is 1, 0, or -1 while it is not known. Every other column but the score is None if no
-    row has it, and otherwise holds its ABSENT value for the rows that lack it.
+    A label is 1, 0, -1 while it is not known, or HIDDEN. Every other column but the score is None
+    if no row has it, and otherwise holds its ABSENT value for the rows that lack it.
     """
 
     score: Floats  # the champion's
@@ -48,7 +49,7 @@ class Rows:
     weight: Floats | None = None
     amount: Floats | None = None
     time: Times | None = None
-    decision: NDArray[np.int8] | None = None  # 1 for flagged and 0 for passed, as it was logged
+    decision: NDArray[np.int8] | None = None  # as it was logged: see decisions.py
     row: NDArray[np.int64] | None = None  # the row's number in the stream
     challengers: Floats | None = None  # a column of scores for each further model; NaN for none
     challenger_decisions: NDArray[np.int8] | None = None  # and one of decisions
@@ -82,6 +83,45 @@ class Rows:
             return reached
         return np.where(self.decision < 0, reached, self.decision > 0)
 
+    def actions(self, threshold: float) -> Codes:
+        """Return ALLOW, FLAG or REVIEW for each row, which with its label settle its price."""
+        flags = self.flagged(threshold).view(np.int8)
+        return flags if self.decision is None else flags + (self.decision == REVIEW)
+
+    def hiding(self) -> "Rows":
+        """Return the rows with HIDDEN as the label of those that a block keeps out of figures."""
+        if self.decision is None or self.decision.max(initial=0) < BLOCK:
+            return self
+        is_hidden = (self.decision > BLOCK) | ((self.decision == BLOCK) & (self.label < 0))
+        times: dict[str, Any] = {
+            name: np.where(is_hidden, NO_TIME, self.column(name))
+            for name in ("label_time", "disputed_time")
+            if getattr(self, name) is not None
+        }
+        return replace(self, label=np.where(is_hidden, np.int8(HIDDEN), self.label), **times)
+
+    def interventions(self, threshold: float) -> "Rows | None":
+        """Return the reviewed and the hidden rows in the form that Totals count, if there are any.
+
+        Their four cells are the reviewed negatives, the reviewed positives, the hidden rows that
+        this model lets through, and those that it flags. Other rows are left without a label.
+        """
+        may_have_reviews = self.decision is not None and self.decision.max(initial=0) >= REVIEW
+        if not may_have_reviews and self.label.min(initial=0) > HIDDEN:
+            return None
+        decision, is_hidden = self.column("decision"), self.label == HIDDEN
+        is_reviewed = (decision == REVIEW) & (self.label >= 0)
+        is_stopped = self.flagged(threshold) & (decision != HELD_OUT)
+        return Rows(
+            np.zeros(len(self)),
+            np.select([is_hidden, is_reviewed], [1, 0], -1).astype(np.int8),
+            self.weight,
+            self.amount,
+            self.time,
+            np.where(is_hidden, is_stopped, self.label == 1).view(np.int8),
+            self.row,
+        )
+
     def signs(self) -> NDArray[np.int64]:
         """Return 1 for each row that is added, and -1 for each that is taken back."""
         if self.weight is None:
@@ -94,6 +134,10 @@ class Rows:
 
     def labelled(self) -> "Rows":
         return self if self.label.min(initial=0) >= 0 else self.take(self.label >= 0)
+
+    def settled(self) -> "Rows":
+        """Return the rows that wait for no label, as they have one or are hidden."""
+        return self if self.label.min(initial=0) >= 0 else self.take(self.label != -1)
 
     def of_model(self, model: int) -> "Rows":
         """Return the columns that one model's figures depend on. Model 0 is the champion."""
@@ -114,6 +158,25 @@ class Rows:
     def undoing(self) -> "Rows":
         """Return the rows that take these back: the same, with negative weights."""
         return replace(self, weight=-self.column("weight"))
+
+    def renumbered(self, shift: int, codes: Sequence[NDArray[np.int16]]) -> "Rows":
+        """Return the rows with `shift` added to their numbers, and their segments recoded.
+
+        `codes[d][c]` is the new code for the code `c` in the dimension `d`.
+        """
+        rows = replace(self, row=self.column("row") + shift)
+        if self.segments is None:
+            return rows
+        columns = zip(codes, self.segments.T, strict=True)
+        return replace(rows, segments=np.stack([new[old] for new, old in columns], axis=1))
+
+    def with_dimensions(self, places: Sequence[int], dimensions: int) -> "Rows":
+        """Return the rows with so many dimensions, of which the present ones move to `places`."""
+        if self.segments is None:
+            return self
+        segments = np.full((len(self), dimensions), NO_SEGMENT, np.int16)
+        segments[:, places] = self.segments
+        return replace(self, segments=segments)
 
     def packed(self, threshold: float) -> PackedRows:
         """Return the rows as the kernel holds them, each with its `row` as its place.

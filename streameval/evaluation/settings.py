@@ -16,7 +16,7 @@ from streameval.evaluation.columns import number_or_nan
 from streameval.evaluation.times import Span, as_period, as_span
 from streameval.metrics.cost import Cost
 from streameval.state import saved, saved_as, to_state
-from streameval.state.schema import Maybe
+from streameval.state.schema import Default, Maybe
 
 MAX_BINS = 2**20
 
@@ -25,7 +25,8 @@ _UNIT_PRICES = Cost()
 
 # A number of rows, a duration such as "7d", or months such as "1mo".
 _SAVED_SPAN = saved_as(int | str, Span.to_plain, lambda plain: as_period(plain, "a saved span"))
-_SAVED_PRICES = dict.fromkeys(("fp", "fn", "tp", "tn"), float | str)
+_SAVED_PRICES: dict[str, Any] = dict.fromkeys(("fp", "fn", "tp", "tn"), float | str)
+_SAVED_PRICES |= {"review": Default(float | str, 0)}
 
 
 @saved(
@@ -78,6 +79,11 @@ class Settings:
     def prices(self) -> Cost:
         """The cost or, if none was given, 1 for each mistake."""
         return self.cost or _UNIT_PRICES
+
+    @property
+    def threshold_prices(self) -> Cost:
+        """The prices of the rows that some other threshold would flag or pass."""
+        return self.prices
 
     @property
     def recent(self) -> Span | None:

@@ -30,19 +30,25 @@ from streameval.evaluation.figures import (
     stored,
 )
 from streameval.metrics import calibration
-from streameval.metrics.bins import Bins
 from streameval.metrics.confusion import Confusion
 from streameval.metrics.cost import Cost
-from streameval.metrics.curve import Curve
+from streameval.metrics.curve import Curve, bins_of
 from streameval.metrics.numeric import finite_or_none
 from streameval.metrics.point import OperatingPoint, restore_point
 from streameval.metrics.rules import point_at
 
 # Saved states hold these very words, and from_dict knows them again.
 NOT_RECORDED = "it was not recorded by the release that saved it"
+OUTCOMES_HIDDEN = "blocked rows have no labels, so their outcomes are not known"
+
+# The figures that say how well the flags were placed, which the passed rows alone cannot show.
+OF_THE_FLAGS = ("precision", "recall", "f1", "amount_recall", "savings", "recall_at_1pct_fpr")
+_FEW_HIDDEN = 0.01  # hidden rows up to this share of the positives can hardly move a figure
 
 _ESSENTIAL = ("n", "positives", "is_exact", "confusion", "amounts")  # keys that cannot be undefined
+_OF_BLOCKED = ("blocked", "passed", "is_estimate")
 _PRICED = ("total_cost", "mean_cost", "savings")
+_NOTHING: Mapping[str, Any] = {}
 _BUT_MODELS = ("periods", "segments")  # all models have the same rows and positives
 
 
@@ -80,7 +86,13 @@ _ONE_CLASS = (_no_positives, _no_negatives)
 
 @figure_table
 class QuickFigures:
-    """The figures that are cheap to read at any row. `n` and `positives` count rows."""
+    """The figures that are cheap to read at any row. `n` and `positives` count rows.
+
+    `blocked` counts the rows that a block, or the hold-out, keeps out of the measured figures.
+    Unless they are very few, `passed` then has the figures of the other rows, and these figures are
+    undefined. If `is_estimate`, the held-out rows stand for the blocked ones instead, and
+    `intervals` has the 95% interval of some figures, by name, for what that leaves unknown.
+    """
 
     FIGURES: ClassVar[dict[str, Figure]]
     COMPUTATIONS: ClassVar[dict[str, Callable[[Basis], Any]]]
@@ -164,8 +176,19 @@ class QuickFigures:
                undefined=(_no_amounts, _no_positives,
                           "the positives' amounts do not add up to more than 0")),
     )
+    loss_bps = Derived(
+        lambda confusion: confusion.loss_bps,
+        Figure("Losses in basis points", "significant",
+               "The missed positives' money, in basis points of all the money.",
+               place=175, phrase="losses in basis points", is_optional=True,
+               undefined=(_no_amounts, "the amounts do not add up to more than 0")),
+    )
     _: KW_ONLY
-    _unrecorded: tuple[str, ...] = ()  # the figures that from_dict was not given
+    blocked: int = 0
+    passed: Any = None  # of this same class
+    is_estimate: bool = False
+    intervals: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    _withheld: Mapping[str, str] = field(default_factory=dict)  # why some figures are not given
     # fmt: on
 
     @classmethod
@@ -173,6 +196,7 @@ class QuickFigures:
         """Return the figures that the entries of the table compute from this basis."""
         made = object.__new__(cls)  # a frozen __init__ is slow, and this runs at each trace point
         values = vars(made)
+        values["intervals"] = values["_withheld"] = _NOTHING
         for name, compute in cls.COMPUTATIONS.items():
             values[name] = compute(basis)
         return made
@@ -181,7 +205,43 @@ class QuickFigures:
         """Return the figures of the same rows at other prices."""
         basis = Basis([], self.confusion, prices, self.roc_auc, self.average_precision, False)
         changes: dict[str, Any] = {name: self.COMPUTATIONS[name](basis) for name in _PRICED}
-        return replace(self, **changes)
+        changes["passed"] = self.passed and self.passed.repriced(prices)
+        return replace(self, **changes).withholding(filter(self.is_withheld, _PRICED))
+
+    def withholding(self, names: Iterable[str]) -> Self:
+        """Return the figures with some undefined, as they would need the hidden outcomes."""
+        reasons = {name: OUTCOMES_HIDDEN for name in names if name in self.FIGURES}
+        blanks = {
+            name: _restored(self.FIGURES[name], None, {})
+            for name in reasons.keys() & self.COMPUTATIONS
+        }
+        return replace(self, **blanks, _withheld={**reasons, **self._withheld}) if reasons else self
+
+    def is_withheld(self, name: str) -> bool:
+        """Return whether a figure is undefined because it would need the hidden outcomes."""
+        return self._withheld.get(name) == OUTCOMES_HIDDEN
+
+    def beside_blocked(self, rows: int, weight: float) -> Self:
+        """Return these figures as those of a stream that also has some blocked rows."""
+        if not hides_outcomes(weight, self.confusion.tp + self.confusion.fn):
+            return replace(self, blocked=rows) if rows else self
+        whole = replace(self, blocked=rows, passed=self.without_flags())
+        return whole.withholding(self.FIGURES.keys() - _ESSENTIAL)
+
+    def without_flags(self) -> Self:
+        """Return the figures less those that judge the flags, whose outcomes are hidden."""
+        return self.withholding(OF_THE_FLAGS)
+
+    @property
+    def measured(self) -> Self:
+        """These figures or, if blocked rows hide their outcomes, those of the other rows."""
+        measured: Self = self.passed or self
+        return measured
+
+    @property
+    def is_unknown(self) -> bool:
+        """Whether blocked rows hide their outcomes, and no hold-out stands for them."""
+        return self.passed is not None and not self.is_estimate
 
     @property
     def undefined(self) -> dict[str, str]:
@@ -191,7 +251,13 @@ class QuickFigures:
     def to_dict(self) -> dict[str, Any]:
         """Return the figures as plain data for JSON, with None for those that are undefined."""
         figures = {name: plain(getattr(self, name)) for name in self.FIGURES}
-        return figures | {"amounts": plain(self.confusion.amounts), "undefined": self.undefined}
+        figures |= {"amounts": plain(self.confusion.amounts), "undefined": self.undefined}
+        if reviewed := self.confusion.reviewed:
+            figures["reviewed"] = {"confusion": plain(reviewed), "amounts": plain(reviewed.amounts)}
+        if self.blocked:
+            figures |= {name: plain(getattr(self, name)) for name in _OF_BLOCKED}
+            figures |= {f"{name}_interval": plain(ends) for name, ends in self.intervals.items()}
+        return figures
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
@@ -200,8 +266,19 @@ class QuickFigures:
             raise InputError(f"these are not the figures of to_dict: {lacking[0]!r} is missing")
         reasons, names = data.get("undefined", {}), cls.COMPUTATIONS
         values = {name: _restored(cls.FIGURES[name], data.get(name), data) for name in names}
-        absent = (name for name in names if name not in data or reasons.get(name) == NOT_RECORDED)
-        return cls(**values, _unrecorded=tuple(absent))
+        withheld = {name: NOT_RECORDED for name in names if name not in data}
+        withheld |= {
+            name: why for name, why in reasons.items() if why in (NOT_RECORDED, OUTCOMES_HIDDEN)
+        }
+        if data.get("blocked"):
+            values |= {name: data[name] for name in _OF_BLOCKED}
+            values["passed"] = data["passed"] and cls.from_dict(data["passed"])
+            values["intervals"] = {
+                key.removesuffix("_interval"): tuple(ends)
+                for key, ends in data.items()
+                if key.endswith("_interval") and key not in names
+            }
+        return cls(**values, _withheld=withheld)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, QuickFigures) and self.to_dict() == other.to_dict()
@@ -220,8 +297,8 @@ class QuickFigures:
         )
 
     def _reason(self, name: str) -> str:
-        if name in self._unrecorded:
-            return NOT_RECORDED
+        if name in self._withheld:
+            return self._withheld[name]
         for reason in (_no_rows, *self.FIGURES[name].undefined):
             if words := reason(self) if callable(reason) else reason:
                 return words
@@ -288,10 +365,11 @@ class Snapshot(QuickFigures):
 
     @staticmethod
     def of(
-        rows: list[int], confusion: Confusion, prices: Cost, bins: Bins, rules: Iterable[str] = ()
+        rows: list[int], confusion: Confusion, prices: Cost, curve: Curve, rules: Iterable[str] = ()
     ) -> "Snapshot":
-        """Return the figures of some bins. `rows` counts each cell: tn, fp, fn and tp."""
-        areas, curve = (bins.roc_auc, bins.average_precision, bins.is_exact), Curve(bins, prices)
+        """Return the figures of a curve's rows. `rows` counts each cell: tn, fp, fn and tp."""
+        bins = bins_of(curve)
+        areas = bins.roc_auc, bins.average_precision, bins.is_exact
         made = Snapshot.from_basis(Basis(rows, confusion, prices, *areas, (bins, curve)))
         vars(made)["at"] = {rule: point_at(curve, rule) for rule in rules}
         return made
@@ -307,7 +385,25 @@ class Snapshot(QuickFigures):
                 points[rule] = replace(point, total_cost=prices.total(point.confusion))
             elif cheapest:
                 points[rule] = cheapest
-        return replace(super().repriced(prices), cheapest=cheapest, at=points)
+        priced = super().repriced(prices)
+        if self.passed:
+            return replace(priced, passed=self.passed.repriced(prices, cheapest))
+        if self.is_withheld("recall"):
+            return replace(priced, cheapest=cheapest).without_flags()
+        return replace(priced, cheapest=cheapest, at=points)
+
+    def withholding(self, names: Iterable[str]) -> Self:
+        figures = super().withholding(names)
+        return figures if figures is self else replace(figures, at={})
+
+    def without_flags(self) -> Self:
+        """Return the figures less those that judge the flags, whose outcomes are hidden.
+
+        The cheapest threshold stays if it flags more rows, as their outcomes are known.
+        """
+        figures, cheapest = super().without_flags(), self.cheapest
+        flags_more = cheapest and cheapest.confusion.flag_rate > self.confusion.flag_rate
+        return figures if flags_more else figures.withholding(["cheapest"])
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"at": plain(self.at)}
@@ -318,6 +414,11 @@ class Snapshot(QuickFigures):
         points = data.get("at", {})
         vars(made)["at"] = {rule: restore_point(point) for rule, point in points.items()}
         return made
+
+
+def hides_outcomes(hidden: float, positives: float) -> bool:
+    """Return whether hidden rows of this weight could matter, beside the known positives."""
+    return hidden > _FEW_HIDDEN * positives
 
 
 class Record:
@@ -351,7 +452,9 @@ def plain(value: Any) -> Any:
 def _restored(figure: Figure, value: Any, data: dict[str, Any]) -> Any:
     """Return a figure from its `value` in JSON, which is None if it is undefined or absent."""
     if figure.format == "confusion":
-        return Confusion(**value, amounts=data["amounts"])
+        reviewed = data.get("reviewed")
+        reviewed = reviewed and Confusion(**reviewed["confusion"], amounts=reviewed["amounts"])
+        return Confusion(**value, amounts=data["amounts"], reviewed=reviewed)
     if figure.format == "point":
         return value and restore_point(value)
     if figure.format in PAIRS:

@@ -8,21 +8,23 @@ import math
 import operator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.settings import Settings
-from streameval.evaluation.snapshot import Snapshot
+from streameval.evaluation.snapshot import QuickFigures, Snapshot
 from streameval.metrics.bins import Bins
 from streameval.metrics.confusion import Confusion, confusion_of
 from streameval.metrics.curve import Curve
 from streameval.sketch.packed import PackedRows
 from streameval.sketch.sketch import ScoreSketch
 from streameval.sketch.sums import ONE, exact_sums, rounded_cells
-from streameval.state import Form, saved
-from streameval.state.schema import Maybe
+from streameval.state import Form, saved, to_state
+from streameval.state.schema import Default, Maybe
+
+Figures = TypeVar("Figures", bound=QuickFigures)
 
 _ZEROS = [0] * 4
 
@@ -81,8 +83,41 @@ class Totals(NamedTuple):
         return confusion_of(rounded_cells(*self, factor))
 
 
+class Interventions(NamedTuple):
+    """The rows that were reviewed or blocked, as Totals of the cells of `Rows.interventions`."""
+
+    cells: Totals = Totals()
+
+    @property
+    def hidden(self) -> Confusion:
+        """The hidden rows, as `fn` if the model lets them through and `tp` if it flags them."""
+        return self.cells.confusion()
+
+    @property
+    def hidden_weight(self) -> float:
+        return self.hidden.fn + self.hidden.tp
+
+    def plus(self, rows: Rows, threshold: float) -> "Interventions":
+        counted = rows.interventions(threshold)
+        return Interventions(self.cells.plus(counted.labelled(), math.nan)) if counted else self
+
+    def with_reviews(self, confusion: Confusion, factor: float = 1.0) -> Confusion:
+        """Return the confusion matrix of the same rows, with those that were reviewed marked."""
+        if not any(self.cells.rows[:2]):
+            return confusion
+        reviewed = Totals(*([0, sums[0], 0, sums[1]] for sums in self.cells)).confusion(factor)
+        return Confusion(**confusion.to_dict(), amounts=confusion.amounts, reviewed=reviewed)
+
+    def with_blocks(self, figures: Figures, factor: float = 1.0) -> Figures:
+        """Return the figures of the same rows, as far as the blocked ones leave them known."""
+        if not (rows := sum(self.cells.rows[2:])):
+            return figures
+        return figures.beside_blocked(rows, factor * self.hidden_weight)
+
+
 @saved(
     cells="totals",
+    interventions=Default(Interventions, to_state(Interventions())),
     sealed_figures=Maybe(Form(dict, Snapshot.to_dict, Snapshot.from_dict)),
     without=("settings", "fading"),
 )
@@ -103,20 +138,26 @@ class Summary:
     totals: Totals = field(default_factory=Totals)
     fading: float = 1.0
     sealed_figures: Snapshot | None = None
+    interventions: Interventions = field(default_factory=Interventions)
 
     @classmethod
     def empty(cls, settings: Settings) -> "Summary":
         return cls(settings, ScoreSketch(settings.max_bins))
 
     def plus(self, rows: Rows) -> "Summary":
-        """Return the summary with these labelled rows added."""
+        """Return the summary with those of these rows added that are labelled or hidden."""
+        threshold = self.settings.threshold
+        interventions, rows = self.interventions.plus(rows, threshold), rows.labelled()
         sketch = self.sketch.plus(rows.label > 0, rows.score, rows.weight, rows.amount)
-        return Summary(self.settings, sketch, self.totals.plus(rows, self.settings.threshold))
+        totals = self.totals.plus(rows, threshold)
+        return Summary(self.settings, sketch, totals, interventions=interventions)
 
     def merged(self, other: "Summary", factor: float = 1.0) -> "Summary":
         """Return the summary with another's rows added, their weights multiplied by `factor`."""
         totals = self.totals.merged(other.totals.scaled(factor))
-        return Summary(self.settings, self.sketch.merged(other.sketch, factor), totals)
+        sketch = self.sketch.merged(other.sketch, factor)
+        both = self.interventions.cells.merged(other.interventions.cells.scaled(factor))
+        return Summary(self.settings, sketch, totals, interventions=Interventions(both))
 
     def sealed(self, max_bins: int) -> "Summary":
         """Return the summary with at most `max_bins` bins, but with its figures as they are."""
@@ -136,15 +177,16 @@ class Summary:
         return self.sketch.bins(self.totals.has_amounts, self.fading)
 
     def curve(self) -> Curve:
-        return Curve(self.bins(), self.settings.prices)
+        return Curve(self.bins(), self.settings.threshold_prices)
 
     @cached_property
     def snapshot(self) -> Snapshot:
         if self.sealed_figures:
             return self.sealed_figures
-        confusion = self.totals.confusion(self.fading)
+        confusion = self.interventions.with_reviews(self.totals.confusion(self.fading), self.fading)
         prices, rules = self.settings.prices, self.settings.at
-        return Snapshot.of(self.totals.rows, confusion, prices, self.bins(), rules)
+        figures = Snapshot.of(self.totals.rows, confusion, prices, self.curve(), rules)
+        return self.interventions.with_blocks(figures, self.fading)
 
 
 def _counts(cell: Any, sign: Any) -> list[int]:

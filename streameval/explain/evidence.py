@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.evaluation.rows import NO_SEGMENT, Rows
+from streameval.evaluation.decisions import HIDDEN
+from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME
 from streameval.explain.traffic import Places, Traffic
 from streameval.metrics.numeric import Index
@@ -36,7 +37,7 @@ _SAVED_COLUMNS = {
 
 
 class Kept(NamedTuple):
-    """Rows whose `decision` is always filled in, and their ids as Arrow text, if any has one."""
+    """Rows whose `decision` is always an action, and their ids as Arrow text, if any has one."""
 
     rows: Rows
     ids: Any = None
@@ -101,9 +102,9 @@ class Evidence:
         Restated rows are all kept until `settled`, as each must displace its earlier version.
         `ids` is None, or a function that gives the ids of the rows at some indexes as Arrow text.
         """
-        flagged = rows.flagged(self.threshold)
-        chosen = np.arange(len(rows)) if restated else np.flatnonzero(flagged | (rows.label == 1))
-        saved_columns = replace(Rows(**_saved_columns(rows)), decision=flagged.view(np.int8))
+        action = rows.actions(self.threshold) * (rows.label != HIDDEN)  # which is no evidence
+        chosen = np.arange(len(rows)) if restated else np.flatnonzero(action | (rows.label == 1))
+        saved_columns = replace(Rows(**_saved_columns(rows)), decision=action)
         kept = Kept(saved_columns.take(chosen), ids and ids(chosen))
         is_timed = rows.time is not None if self.is_timed is None else self.is_timed
         pieces = (*self.pieces, kept) if len(chosen) else self.pieces
@@ -132,10 +133,7 @@ class Evidence:
         traffic = replace(self, traffic=self.traffic[:1])._traffic(1 + dimensions)
         for place, of_dimension in zip(places, self.traffic[1:], strict=False):
             traffic[1 + place] = of_dimension
-        if kept.rows.segments is not None:
-            segments = np.full((len(kept.rows), dimensions), NO_SEGMENT, np.int16)
-            segments[:, places] = kept.rows.segments
-            kept = kept._replace(rows=replace(kept.rows, segments=segments))
+        kept = kept._replace(rows=kept.rows.with_dimensions(places, dimensions))
         return replace(new, pieces=(kept,), traffic=tuple(traffic) if self.traffic else ())
 
     def counting(self, rows: Rows) -> Self:
@@ -176,7 +174,7 @@ class Evidence:
         order = np.lexsort((rows.column("row"), places))  # stable, so versions stay in order
         is_last_version = np.diff(rows.column("row")[order], append=-1) != 0
         is_last_version[:-1] |= places[order][1:] != places[order][:-1]  # it was given a new time
-        is_wanted = ((rows.label == 1) | (rows.decision == 1)) & (places >= new.start)
+        is_wanted = ((rows.label == 1) | (rows.column("decision") > 0)) & (places >= new.start)
         order = order[is_last_version & is_wanted[order]]
         if len(order) > MOST_KEPT:
             new = replace(new, start=int(places[order[-MOST_KEPT - 1]]) + 1, cut_by="cap")
@@ -190,7 +188,7 @@ class Evidence:
         """
         if other.is_timed is None:
             return self
-        pieces = [Kept(_renumbered(piece.rows, rows, codes), piece.ids) for piece in other.pieces]
+        pieces = [Kept(piece.rows.renumbered(rows, codes), piece.ids) for piece in other.pieces]
         new = replace(self, is_timed=other.is_timed, pieces=(*self.pieces, *pieces))
         if self.is_timed not in (None, other.is_timed):  # times and row numbers cannot be compared
             return replace(new, is_timed=True, traffic=(), start=2**62, cut_by="merge")
@@ -234,15 +232,6 @@ class Evidence:
         lacking = range(len(self.traffic), count)
         steps = (_STEPS_BY_VALUE if index else _STEPS_IN_ALL for index in lacking)
         return [*self.traffic, *(Traffic(most, self.retention) for most in steps)]
-
-
-def _renumbered(rows: Rows, shift: int, codes: Sequence[NDArray[np.int16]]) -> Rows:
-    """Return the rows with `shift` added to their numbers, and their segments in our `codes`."""
-    rows = replace(rows, row=rows.column("row") + shift)
-    if rows.segments is None:
-        return rows
-    columns = zip(codes, rows.segments.T, strict=True)
-    return replace(rows, segments=np.stack([ours[theirs] for ours, theirs in columns], axis=1))
 
 
 def _saved_columns(rows: Rows) -> State:

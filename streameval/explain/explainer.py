@@ -30,7 +30,7 @@ from streameval.explain.evidence import MOST_KEPT, Evidence
 from streameval.explain.results import Costly, Explanation, Outcomes, Slice, with_excess
 from streameval.explain.slices import Measure, Search
 from streameval.explain.traffic import LEAST_CODE, Places
-from streameval.metrics.cost import Cost, prices_by_cell, row_costs
+from streameval.metrics.cost import Cost, outcome_of, price_table, row_costs
 from streameval.metrics.numeric import Floats, Mask, ratio
 
 MOST_COSTLY = 20
@@ -225,7 +225,7 @@ class Explainer:
 
     @cached_property
     def _is_mistake(self) -> Mask:
-        return np.asarray((self._rows.label >= 0) & (self._rows.label != self._rows.decision))
+        return np.asarray((self._rows.label >= 0) & (self._rows.label != _flagged(self._rows)))
 
     @cached_property
     def _has_ages(self) -> bool:
@@ -379,21 +379,21 @@ class Explainer:
 
     def _harms(self, rows: Rows, repeats: Floats, known: Floats) -> _Harms:
         """Return what each row adds, if it counts `repeats` times, `known` of them as positive."""
-        weight, flagged = rows.column("weight"), rows.decision == 1
+        weight, flagged = rows.column("weight"), _flagged(rows)
         positives = weight * known
         wrong_flags = np.where(flagged, weight * (repeats - known), 0)
-        tn, fp, fn, tp = self._prices(rows)
-        cost = positives * (np.where(flagged, tp, fn) - tn) + wrong_flags * (fp - tn)
+        cost = positives * self._extra_costs(rows, 1) + wrong_flags * self._extra_costs(rows, 0)
         return _Harms(positives, np.where(flagged, 0, positives), wrong_flags, cost)
 
-    def _prices(self, rows: Rows) -> list[Floats]:
-        """Return what each row would cost in each cell of the confusion matrix: tn, fp, fn, tp."""
-        amount = np.nan_to_num(rows.column("amount"))
-        return [fixed + rate * amount for fixed, rate in prices_by_cell(self.prices)]
+    def _extra_costs(self, rows: Rows, label: int) -> Floats:
+        """Return how much more than a passed negative each row would cost with this label."""
+        prices = price_table(self.prices)
+        fixed, rate = (prices - prices[0])[outcome_of(label, rows.column("decision"))].T
+        return np.asarray(fixed + rate * np.nan_to_num(rows.column("amount")))
 
     def _measures(self, rows: Rows, overlay: _Overlay) -> list[Measure]:
         """Return the harms to search by: wrong flags, misses and, given amounts, misses' cost."""
-        weight, flagged = rows.column("weight"), rows.decision == 1
+        weight, flagged = rows.column("weight"), _flagged(rows)
         wrong_flags = np.where(flagged, overlay.repeats - overlay.known, 0)
         misses = np.where(flagged, 0, overlay.known)
         measures = [
@@ -401,8 +401,8 @@ class Explainer:
             Measure(weight, misses, weight * overlay.known),
         ]
         if self.prices.needs_amount:
-            tn, _, fn, _ = self._prices(rows)
-            price = weight * (fn - tn).clip(0)
+            passed = replace(rows, decision=np.zeros(len(rows), np.int8))
+            price = weight * self._extra_costs(passed, 1).clip(0)
             measures.append(Measure(price, misses, price * overlay.known))
         return measures
 
@@ -434,6 +434,10 @@ class Explainer:
         return tuple(sorted(slices, key=lambda blamed: -blamed.excess_cost))
 
 
+def _flagged(rows: Rows) -> Mask:
+    return rows.column("decision") > 0
+
+
 def _share(part: float, whole: float) -> float:
     """Return `part / whole`, or 0 unless both are above 0."""
     return float(part / whole) if part > 0 and whole > 0 else 0.0
@@ -441,7 +445,7 @@ def _share(part: float, whole: float) -> float:
 
 def _are_labelled_alike(rows: Rows, is_after: Mask) -> bool:
     """Return whether much the same share of the flagged rows has a label, before and after."""
-    sides = [rows.label[(rows.decision == 1) & side] >= 0 for side in (is_after, ~is_after)]
+    sides = [rows.label[_flagged(rows) & side] >= 0 for side in (is_after, ~is_after)]
     if not all(map(len, sides)):
         return True
     share = np.concatenate(sides).mean()

@@ -1,7 +1,8 @@
 """The cells of a triangle: as columns to work with, and packed into blocks to keep.
 
 A cell holds the sums of all the rows that agree in six coordinates: their segment, their step, the
-age of their label, their status (see below), whether they were flagged, and their band's key.
+age of their label, their status (see below), the action that they met (0 if
+they were passed, 1 if flagged and 2 if reviewed), and their band's key.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,23 +15,23 @@ from numpy.typing import NDArray
 from streameval.evaluation.rows import Rows, split
 from streameval.evaluation.score_table import Integers, ranks
 from streameval.evaluation.times import NO_TIME
-from streameval.metrics.numeric import Floats, Index, Mask
+from streameval.metrics.numeric import Floats, Index
 
-# Each row is in one cell with one of the first four statuses. A positive whose label has no time is
-# UNDATED, and counts as known at once.
-UNLABELLED, NEGATIVE, POSITIVE, UNDATED = range(4)
+# Each row is in one cell with one of the first five statuses. A blocked row is HIDDEN. A positive
+# whose label has no time is UNDATED, and counts as known at once.
+HIDDEN, UNLABELLED, NEGATIVE, POSITIVE, UNDATED = range(5)
 # A negative that was first called positive is counted twice more: when it was DISPUTED, and when
 # that label was WITHDRAWN.
-DISPUTED, WITHDRAWN = 4, 5
+DISPUTED, WITHDRAWN = 5, 6
 # A positive that has an entity, such as a card, is counted once more with no score. Its status is
 # CARD plus the bucket that its entity hashes to. Uneven buckets show that few entities have many.
-CARD, BUCKETS = 6, 32
+CARD, BUCKETS = 7, 32
 
 COUNT, WEIGHT, MONEY, MONEY_SQUARES = range(4)  # the lines of the sums
 
 _OLDEST_AGE = 2**14  # in steps; a greater age is counted as this
-# The bits of each column in a block's codes. They add up to 53.
-_BITS = {"segment": 14, "step": 8, "age": 15, "status": 6, "flagged": 1, "key": 9}
+# The bits of each column in a block's codes. They add up to 54.
+_BITS = {"segment": 14, "step": 8, "age": 15, "status": 6, "action": 2, "key": 9}
 
 
 class Cells(NamedTuple):
@@ -43,13 +44,13 @@ class Cells(NamedTuple):
     step: Integers
     age: Integers
     status: NDArray[Any]
-    flagged: NDArray[Any]
+    action: NDArray[Any]
     key: Integers
     sums: Floats
 
     @classmethod
     def of(
-        cls, rows: Rows, places: Integers, offset: int, keys: Integers, flagged: Mask
+        cls, rows: Rows, places: Integers, offset: int, keys: Integers, action: NDArray[np.int8]
     ) -> tuple["Cells", Index | slice]:
         """Return the cells of single rows, with steps of one place, and each cell's row.
 
@@ -59,7 +60,7 @@ class Cells(NamedTuple):
         def ages(times: Integers) -> Integers:
             return np.where(times == NO_TIME, 0, times - offset - places).clip(0)
 
-        status, age = rows.label + np.int8(1), np.zeros(len(rows), np.int64)
+        status, age = rows.label + np.int8(NEGATIVE), np.zeros(len(rows), np.int64)
         if rows.label_time is not None:
             age = ages(rows.label_time)
         positives = np.flatnonzero(rows.label == 1)
@@ -83,7 +84,7 @@ class Cells(NamedTuple):
         has_score = status < CARD
         key = np.where(has_score, keys[source], 0) if more else keys
         segment = np.zeros(len(age), np.int16)
-        columns = segment, places[source], age, status, flagged[source] & has_score, key
+        columns = segment, places[source], age, status, action[source] * has_score, key
         return cls(*columns, sums), source
 
     @classmethod
@@ -170,7 +171,7 @@ class Block:
         columns, codes = {}, self.codes
         for name, bits in reversed(_BITS.items()):
             columns[name], codes = codes & (1 << bits) - 1, codes >> bits
-        for name in ("segment", "status", "flagged"):
+        for name in ("segment", "status", "action"):
             columns[name] = columns[name].astype(np.int16)
         columns["step"] += self.first_step
         columns["key"] = (self.keys >> (level - self.level))[columns["key"]]

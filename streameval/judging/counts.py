@@ -14,6 +14,7 @@ from streameval.evaluation.score_table import Integers, ranks
 from streameval.judging import cells as statuses
 from streameval.judging.cells import BUCKETS, Cells
 from streameval.judging.scales import Scale
+from streameval.metrics.cost import outcome_of
 from streameval.metrics.numeric import Floats, Index, Mask, ratio
 
 _LATE_SHARE = 0.1  # of the labels; if more come after their own step, labels are late
@@ -29,11 +30,21 @@ class Events(NamedTuple):
     step: Index
     age: Integers
     band: Index
-    flagged: Index
+    action: Index
     weight: Floats
     squares: Floats
     money: Floats
     squared_money: Floats
+
+    @property
+    def flagged(self) -> Index:
+        """1 for the events of flagged rows, reviewed or not, and 0 for the others."""
+        return np.minimum(self.action, 1)
+
+    def costs(self, prices: Floats, label: Mask | int) -> Floats:
+        """Return what each event costs with this label, at the prices of a `price_table`."""
+        fixed, rate = prices[outcome_of(label, self.action)].T
+        return np.asarray(fixed * self.weight + rate * self.money)
 
     def take(self, which: Mask) -> "Events":
         at = np.flatnonzero(which)
@@ -60,7 +71,8 @@ class Counts:
     - `starts` and `ends` are the places of the steps. A long pause in the stream is cut short.
     - `keys` are those of the bands, at `level`.
     - Weights are in `unit`s, the mean weight of a row, so that their scale is of no account.
-    - `rows` has every row at age 0, and `labels` every label at the age at which it came.
+    - `rows` has every row at age 0, but for the `hidden` ones, which only `traffic` includes.
+    - `labels` has every label at the age at which it came.
     - `scored` has the `negatives`, and then the `positives`.
     - `arrivals` are steps in which some label is known to have come.
     - `cards` has the positives with an entity, with its bucket in place of the band.
@@ -82,8 +94,10 @@ class Counts:
         weight, money, money_squares = (sums / self.unit for sums in (weight, money, money_squares))
         mean_weight = weight / count  # the rows of one cell are taken to weigh the same
         sums = weight, weight * mean_weight, money, np.nan_to_num(money_squares * mean_weight)
-        events = Events(step, cells.age, band, cells.flagged, *sums)
+        events = Events(step, cells.age, band, cells.action, *sums)
 
+        self.hidden = events.take(status == statuses.HIDDEN)
+        is_row &= status != statuses.HIDDEN
         self.rows = events.take(is_row)._replace(age=np.zeros(is_row.sum(), np.int64))
         is_labelled = is_row & (status != statuses.UNLABELLED)
         self.labels = events.take(is_labelled)
@@ -104,6 +118,15 @@ class Counts:
             is_negative = status[is_labelled] == statuses.NEGATIVE
             self.scored = self.labels.take(is_negative).plus(self.positives)
         self.negatives = self.scored.first(len(self.scored.step) - len(self.positives.step))
+
+    @cached_property
+    def traffic(self) -> Events:
+        return self.rows.plus(self.hidden) if len(self.hidden.step) else self.rows
+
+    @property
+    def is_positive(self) -> Mask:
+        """Which of the `scored` events are those of positives."""
+        return np.arange(len(self.scored.step)) >= len(self.negatives.step)
 
     @cached_property
     def is_late(self) -> bool:

@@ -44,13 +44,10 @@ def excess_of(reading: Reading, counts: Counts, span: Mask, reference: Mask) -> 
         known, usual = counts.known_and_usual(events, values, reference, clock, volume)
         return np.array([known, usual]) * counts.unit
 
-    def priced(events: Events, passed: Floats, flagged: Floats) -> Floats:
-        """Return each event's cost, given the fixed price and the rate for each decision."""
-        fixed, rate = np.where(events.flagged[:, None], flagged, passed).T
-        return np.asarray(fixed * events.weight + rate * events.money)
-
-    tn, fp, fn, tp = reading.prices
-    costs = priced(rows, tn - tn, fp - tn), priced(positives, fn - tn, tp - fp)
+    # Each row costs as a negative, until a label makes up the difference. As in an explanation
+    # from single rows, a passed negative costs nothing.
+    prices = reading.prices - reading.prices[0]
+    costs = rows.costs(prices, 0), positives.costs(prices, 1) - positives.costs(prices, 0)
     cost = by_step(rows, costs[0]) + by_step(positives, costs[1])
     found = by_step(positives, positives.weight)
     caught = by_step(positives, positives.weight * positives.flagged)

@@ -290,7 +290,7 @@ class Hearing:
         since = (counts.starts >= record.onset) & (counts.starts < record.onset + length)
         since &= counts.starts < record.span[1]
         return are_on_other_scales(
-            np.array([counts.by_band(counts.rows, steps) for steps in (before, since)])
+            np.array([counts.by_band(counts.traffic, steps) for steps in (before, since)])
         )
 
     def _blind(self, kind: Kind, scope: Scope) -> list[tuple[int, int]]:

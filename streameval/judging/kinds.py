@@ -12,6 +12,7 @@ import numpy as np
 
 from streameval.judging.bands import band_keys, lowest_score
 from streameval.judging.counts import Counts, Windows
+from streameval.metrics.cost import outcome_of
 from streameval.metrics.numeric import Floats, Mask
 
 _SLIGHT = 1e-6  # a weight, in mean rows, under which a sum is only what rounding has left
@@ -64,7 +65,7 @@ class Kind(ABC):
     def read(self, windows: Windows, prices: Floats, cut: float | None = None) -> Readings:
         """Return the windows' readings. With a `cut`, return only the figure that has it.
 
-        `prices` has a fixed price and a rate by amount for each class and decision.
+        `prices` is a `price_table`.
         """
 
     @abstractmethod
@@ -271,7 +272,7 @@ class Scores(Kind):
     _TOP_RISE = 1.5  # the relative rise of a small share that counts as the default `min_change`
 
     def read(self, windows: Windows, prices: Floats, cut: float | None = None) -> Readings:
-        counts, rows = windows.counts, windows.counts.rows
+        counts, rows = windows.counts, windows.counts.traffic
         keys = self._usual_keys(counts) if cut is None else np.array([_nearest_key(counts, cut)])
         passed = keys.searchsorted(counts.keys, "right")[rows.band]  # how many cuts a row reaches
         above, squares_above = (
@@ -290,8 +291,10 @@ class Scores(Kind):
         self, counts: Counts, prices: Floats, cut: float | None, reference: Mask, now: float
     ) -> tuple[Floats, Floats]:
         assert cut is not None
-        is_above = counts.keys[counts.rows.band] >= _nearest_key(counts, cut)
-        return counts.known_and_usual(counts.rows, counts.rows.weight * is_above, reference, now)
+        is_above = counts.keys[counts.traffic.band] >= _nearest_key(counts, cut)
+        rows = counts.traffic
+        volume = counts.by_step(rows, rows.weight)
+        return counts.known_and_usual(rows, rows.weight * is_above, reference, now, volume)
 
     def change(self, usual: Floats, value: Floats, base: Floats | float) -> Floats:
         """Return the share of the rows that moved or, for a rise at the very top, a scaled ratio.
@@ -320,7 +323,7 @@ class Scores(Kind):
 
     def _usual_keys(self, counts: Counts) -> np.ndarray:
         """Return the keys of the bands at which the cuts lie, by the quantiles of all the rows."""
-        below = counts.by_band(counts.rows, np.ones(len(counts.starts), bool)).cumsum()
+        below = counts.by_band(counts.traffic, np.ones(len(counts.starts), bool)).cumsum()
         keys = counts.keys[below.searchsorted(self._QUANTILES * below[-1])]
         return np.unique(keys + (self._QUANTILES > 0.5))
 
@@ -386,8 +389,7 @@ def _unreported_share(windows: Windows) -> Floats:
 def _costs(counts: Counts, prices: Floats) -> tuple[Floats, Floats]:
     """Return the cost of each of the scored events, and the sum of its rows' squared costs."""
     scored = counts.scored
-    is_positive = np.arange(len(scored.step)) >= len(counts.negatives.step)
-    fixed, rate = prices[2 * is_positive + scored.flagged].T
+    fixed, rate = prices[outcome_of(counts.is_positive, scored.action)].T
     both = scored.money * scored.squares / scored.weight
     squares = fixed**2 * scored.squares + 2 * fixed * rate * both + rate**2 * scored.squared_money
     return fixed * scored.weight + rate * scored.money, squares

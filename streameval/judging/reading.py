@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from streameval.evaluation.rows import split
+from streameval.evaluation.snapshot import hides_outcomes
 from streameval.evaluation.times import DAY, HOUR, NO_TIME, moment
 from streameval.judging.alarm import Scope
 from streameval.judging.cells import Cells
@@ -14,6 +15,7 @@ from streameval.judging.change_test import Series
 from streameval.judging.counts import Counts, Windows
 from streameval.judging.kinds import Kind
 from streameval.judging.scales import Scale
+from streameval.judging.silent_top import SilentTop, silent_top
 from streameval.judging.triangle import ALL_ROWS, Table, Triangle
 from streameval.metrics.numeric import Floats
 
@@ -27,8 +29,8 @@ _FEWEST_POSITIVES = 15  # that all come together, for rows to seem sorted by lab
 class Reading:
     """A triangle of a stream with so many `rows`.
 
-    `prices` has a fixed price and a rate by amount for tn, fp, fn and tp. `label_clock` is the
-    time until which labels are complete, or NO_TIME if they have no times.
+    `prices` is a `price_table`. `label_clock` is the time until which labels are complete, or
+    NO_TIME if they have no times.
     """
 
     triangle: Triangle
@@ -38,6 +40,7 @@ class Reading:
     label_clock: int = NO_TIME
     timezone: str | tzinfo = "UTC"
     is_in_order: bool = True  # False for the parts of a table, whose rows come in any order
+    flags_may_block: bool = False  # then it is noticed if the top scores get no labels
     _counts: dict[Scope, list[Counts]] = field(default_factory=dict)
     _windows: dict[tuple[Counts, int, int], Windows] = field(default_factory=dict)
     _cells: dict[Table, dict[int, Cells]] = field(default_factory=dict)
@@ -153,6 +156,34 @@ class Reading:
         return bool(2 * by_scale[-1].undated_positives <= by_scale[-1].positives.weight.sum())
 
     @cached_property
+    def silent_top(self) -> SilentTop | None:
+        """The highest scores, if they seem to be blocked though no one has said so."""
+        by_scale = self.counts(Scope()) if self.flags_may_block else []
+        return silent_top(by_scale[-1]) if by_scale else None
+
+    @cached_property
+    def hides_outcomes(self) -> bool:
+        """Whether blocks hide so much that the share of positives caught is not known."""
+        return bool(self.silent_top) or any(
+            hides_outcomes(counts.hidden.weight.sum(), counts.positives.weight.sum())
+            for counts in self.counts(Scope())[-1:]
+        )
+
+    @cached_property
+    def blocking_since(self) -> int | None:
+        """The place from which rows are hidden, if the model began to block within the stream.
+
+        It did if many rows would have been hidden before then, at the rate since.
+        """
+        if not any(len(counts.hidden.step) for counts in self.counts(Scope())[-1:]):
+            return None
+        counts = self.finest_from(Scope(), NO_TIME)
+        first = int(counts.hidden.step.min(initial=len(counts.starts) - 1))
+        before, since = counts.volume[:first].sum(), counts.volume[first:].sum()
+        is_new = counts.hidden.weight.sum() * before > _FEWEST_POSITIVES * since
+        return int(counts.starts[first]) if is_new and self.hides_outcomes else None
+
+    @cached_property
     def has_no_order(self) -> bool:
         """Whether rows with no times tell of no order, as when sorted by score or by label."""
         if not (self.is_timed or self.is_in_order):
@@ -162,8 +193,8 @@ class Reading:
             return False
         counts, steps = by_scale[0], len(by_scale[0].starts)
         lowest, highest = np.full(steps, len(counts.keys)), np.full(steps, -1)
-        np.minimum.at(lowest, counts.rows.step, counts.rows.band)
-        np.maximum.at(highest, counts.rows.step, counts.rows.band)
+        np.minimum.at(lowest, counts.traffic.step, counts.traffic.band)
+        np.maximum.at(highest, counts.traffic.step, counts.traffic.band)
         is_by_score = (lowest[1:] >= highest[:-1]).all() or (highest[1:] <= lowest[:-1]).all()
         positives, negatives = (
             counts.by_step(events, events.weight) for events in (counts.positives, counts.negatives)

@@ -207,7 +207,7 @@ class Triangle:
         bands, keys = self.bands.get(model, Bands()), band_keys(rows.score)
         bands = self.bands[model] = bands.plus(Bands(bands.level, keys >> bands.level))
         places = self.places(rows) - self.offset
-        cells, source = Cells.of(rows, places, self.offset, keys, rows.flagged(threshold))
+        cells, source = Cells.of(rows, places, self.offset, keys, rows.actions(threshold))
         self._count_on_each_scale(model, ALL_ROWS, cells)
         for dimension, column in enumerate(() if segments is None else segments.T):
             by_segment = cells._replace(segment=column[source])

@@ -18,7 +18,8 @@ Cells = tuple[Sequence[float], Sequence[float] | None]
 class Confusion:
     """The weight of true and false positives and negatives. A rate of nothing is NaN.
 
-    `amounts` maps a cell's name to the sum of its rows' amounts, each times its weight.
+    `amounts` maps a cell's name to the sum of its rows' amounts, each times its weight. In a
+    monitor's figures, `reviewed` counts those of the flagged rows that were reviewed, if any were.
 
     >>> c = Confusion(tp=19, fp=6, fn=1, tn=31)
     >>> c.recall, c.precision
@@ -32,6 +33,7 @@ class Confusion:
     fn: float
     tn: float
     _amounts: tuple[tuple[str, float], ...] | None
+    reviewed: "Confusion | None" = None
 
     def __init__(
         self,
@@ -41,6 +43,7 @@ class Confusion:
         fn: float,
         tn: float,
         amounts: Mapping[str, float] | None = None,
+        reviewed: "Confusion | None" = None,
     ) -> None:
         vars(self).update(
             tp=_as_count(tp, "tp"),
@@ -48,6 +51,7 @@ class Confusion:
             fn=_as_count(fn, "fn"),
             tn=_as_count(tn, "tn"),
             _amounts=None if amounts is None else _as_amounts(amounts),
+            reviewed=reviewed,
         )
 
     def __repr__(self) -> str:
@@ -170,6 +174,12 @@ class Confusion:
         amounts = self.amounts or {}
         caught = amounts.get("tp", math.nan)
         return ratio(caught, net([caught, amounts.get("fn", math.nan)]))
+
+    @property
+    def loss_bps(self) -> float:
+        """The missed positives' money, in basis points of all the money, if that is known."""
+        amounts = self.amounts or {}
+        return 10_000 * ratio(amounts.get("fn", math.nan), net(list(amounts.values())))
 
     def mirrored(self) -> "Confusion":
         """The classifier that always decides the opposite.

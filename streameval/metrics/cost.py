@@ -17,6 +17,8 @@ from streameval.metrics.price import Price
 
 Class = TypeVar("Class", bound=Hashable)
 
+REVIEW = 2  # the decision to review a row, beside 0 to pass it and 1 to flag it
+
 # Decisions use only operators that take either, so that one row is spared the cost of NumPy.
 _Values = float | Floats
 
@@ -25,7 +27,8 @@ _Values = float | Floats
 class Cost:
     """The price of each outcome: a number, or text such as "amount" or "5+0.02*amount".
 
-    A negative price is a benefit.
+    A negative price is a benefit. A row that a monitor is told was reviewed pays `review`. Beside
+    that, a reviewed positive pays as a caught one, and a reviewed negative as a passed one.
 
     >>> Cost(fp=1, fn=1000).total(Confusion(tp=250, fp=2000, fn=50, tn=1700))
     52000.0
@@ -38,17 +41,28 @@ class Cost:
     fp: float | str
     fn: float | str
     tn: float | str
+    review: float | str
     needs_amount: bool
     _prices: tuple[Price, ...]
+    _review: Price
 
     def __init__(
-        self, *, fp: float | str = 1, fn: float | str = 1, tp: float | str = 0, tn: float | str = 0
+        self,
+        *,
+        fp: float | str = 1,
+        fn: float | str = 1,
+        tp: float | str = 0,
+        tn: float | str = 0,
+        review: float | str = 0,
     ) -> None:
         prices = tuple(map(Price.parse, (tp, fp, fn, tn), CELLS))
+        of_review = Price.parse(review, "review")
         vars(self).update(
             zip(CELLS, (price.written() for price in prices), strict=True),
-            needs_amount=any(price.rate for price in prices),
+            review=of_review.written(),
+            needs_amount=any(price.rate for price in (*prices, of_review)),
             _prices=prices,
+            _review=of_review,
         )
 
     def __repr__(self) -> str:
@@ -58,11 +72,15 @@ class Cost:
 
     def to_dict(self) -> dict[str, float | str]:
         """The keyword arguments that rebuild this cost."""
-        return {"fp": self.fp, "fn": self.fn, "tp": self.tp, "tn": self.tn}
+        prices = {"fp": self.fp, "fn": self.fn, "tp": self.tp, "tn": self.tn}
+        return prices | {"review": self.review} if self.review else prices
 
     def total(self, confusion: Confusion) -> float:
         """What the decisions counted in `confusion` cost in all."""
-        return reduce(add, self._terms(confusion, CELLS), 0.0)  # in order, as the kernel does
+        total = reduce(add, self._terms(confusion, CELLS), 0.0)  # in order, as the kernel does
+        if reviewed := confusion.reviewed:
+            total += reviewing(self).total(reviewed) - self.total(reviewed)
+        return total
 
     def mean(self, confusion: Confusion) -> float:
         """The total cost divided by the total weight."""
@@ -170,12 +188,30 @@ def prices_by_cell(cost: Cost) -> tuple[Price, ...]:
     return tn, fp, fn, tp
 
 
+def reviewing(cost: Cost) -> Cost:
+    """Return the prices that hold where every flag is a review."""
+    tp, _, _, tn = cost._prices
+    caught, cleared = (Price(*map(add, price, cost._review)).written() for price in (tp, tn))
+    return Cost(fp=cleared, fn=cost.fn, tp=caught, tn=cost.tn)
+
+
+def price_table(cost: Cost) -> Floats:
+    """Return the fixed price and the rate of each outcome, in the order of `outcome_of`."""
+    _, cleared, _, caught = prices_by_cell(reviewing(cost))
+    return np.array([*prices_by_cell(cost), cleared, caught], float)
+
+
+def outcome_of(label: Any, action: NDArray[Any]) -> NDArray[Any]:
+    """Return 0 to 5, for tn, fp, fn, tp, a reviewed negative and a reviewed positive."""
+    return np.asarray(np.where(action == REVIEW, 4 + label, 2 * label + action))
+
+
 def row_costs(
-    cost: Cost, label: NDArray[Any], flagged: NDArray[Any], amount: Floats | None = None
+    cost: Cost, label: NDArray[Any], action: NDArray[Any], amount: Floats | None = None
 ) -> Floats:
-    """What each row's decision cost, before weights. NaN where the label is -1, or unknown."""
-    fixed, rate = np.array([*cost._prices, (np.nan, 0.0)]).T
-    cell = np.where(label < 0, 4, np.where(flagged, 0, 2) + (label == 0))
+    """What each row's action cost, before weights. It is NaN where the label is not known."""
+    fixed, rate = np.vstack([price_table(cost), (np.nan, 0.0)]).T
+    cell = np.where(label < 0, -1, outcome_of(label, action))
     costs: Floats = fixed[cell]
     if cost.needs_amount and len(cell):
         if amount is None:

@@ -279,7 +279,7 @@ class Curve:
         amounts = None
         if bins.pos_amount is not None and bins.neg_amount is not None:
             amounts = _cells(bins.pos_amount, bins.neg_amount, index)
-        confusion = Confusion(**_cells(bins.pos, bins.neg, index), amounts=amounts)
+        confusion = Confusion(**_cells(bins.pos, bins.neg, index), amounts=amounts, reviewed=None)
         if threshold is None:
             threshold = float(bins.low[index - 1]) if index else math.inf
         return OperatingPoint(threshold, confusion, cost.total(confusion), self.is_exact)

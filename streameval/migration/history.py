@@ -55,7 +55,7 @@ def inherited(triangle: Triangle, history: State, monitor: State) -> Inherited:
         if is_dated:
             times = times.clip(max=monitor["label_clock"]["newest_label"])
         hours = times - (times - triangle.origin) % HOUR
-        arrivals = arrivals.plus(hours, found.flagged, found.sums[COUNT])
+        arrivals = arrivals.plus(hours, found.action, found.sums[COUNT])
 
     bands = Bands().plus(Bands(0, cells.key))
     [scale] = (scale for scale in triangle.scales() if scale.step == table.step)
@@ -91,7 +91,7 @@ def _cells(saved: State, negative: int) -> Cells:
         step=np.full(len(status), saved["step"]),
         age=(status - _DATED).clip(0),
         status=np.array([UNLABELLED, negative, UNDATED, POSITIVE])[status.clip(max=_DATED)],
-        flagged=flagged,
+        action=flagged,
         key=band_keys(_scores(table["keys"][held], table["level"])),
         sums=table["sums"][:, held],
     )
@@ -117,7 +117,7 @@ def _arrivals(cells: Cells, table: State, step: int, maturity: int) -> Cells:
     A greater age than the maturity's was not kept, so such a label is left out.
     """
     dated = cells.take(cells.status == POSITIVE)
-    dated = dated.take(dated.flagged.argsort(kind="stable"))
+    dated = dated.take(dated.action.argsort(kind="stable"))
     is_phase = table["tags"] < 0
     phase, flagged = np.divmod(-1 - table["tags"][is_phase], 2)
     order = flagged.argsort(kind="stable")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streameval.evaluation.columns import is_missing
+from streameval.evaluation.decisions import DECISION_WORDS
 from streameval.evaluation.times import NO_TIME, as_zone, microseconds
 from streameval.metrics.numeric import Index
 from streameval.monitoring.breakdown.dimensions import band_of, split_bands
@@ -61,7 +62,8 @@ class RowBuffer:
 
     def add_prediction(
         self, score: Any, id: Any, time: Any, label: Any, label_time: Any,
-        amount: Any, weight: Any, decision: Any, entity: Any, segment: Any, version: Any,
+        amount: Any, weight: Any, decision: Any, holdout: Any, entity: Any, segment: Any,
+        version: Any,
     ) -> bool:  # fmt: skip
         """Take a prediction, or return False."""
         if type(score) is dict:
@@ -78,6 +80,10 @@ class RowBuffer:
             decision, decided = dict(decision), None
             if not all(map(self._is_decision, decision, decision.values())):
                 return False
+        elif type(decision) is str and decision in DECISION_WORDS:
+            decided = None
+        if holdout is not None and not self._is_decision(self._models[0], holdout):
+            return False
         place = self._check(label, score, weight, amount, time, decided)
         if place is None and is_missing(label):
             label, place = None, self._check(None, score, weight, amount, time, decided)
@@ -101,8 +107,9 @@ class RowBuffer:
         if self.room <= 0:
             return False
         self.room -= 1
-        others = id, place, label, label_time, amount, weight, decision, entity, segment, version
-        self._predictions += scores + others
+        self._predictions += scores
+        self._predictions += id, place, label, label_time, amount, weight
+        self._predictions += decision, holdout, entity, segment, version
         return True
 
     def add_label(self, id: Any, label: Any, label_time: Any) -> bool:

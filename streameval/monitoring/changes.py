@@ -123,7 +123,7 @@ class SetupChanges:
             for model in range(rows.models):
                 own = rows.of_model(model)
                 flagged, logged = own.flagged(threshold), own.column("decision")
-                decisions[:, model] = np.where(is_earlier, flagged, logged)
+                decisions[:, model] = np.where(is_earlier & (logged < 0), flagged, logged)
             theirs = decisions[:, 1:] if rows.models > 1 else None
             rows = replace(rows, decision=decisions[:, 0].copy(), challenger_decisions=theirs)
         return rows

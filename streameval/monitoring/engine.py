@@ -7,14 +7,20 @@ from dataclasses import fields, replace
 import numpy as np
 
 from streameval.errors import InputError
+from streameval.evaluation.decisions import HELD_OUT, HIDDEN
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.evaluation.views import View, make_view
 from streameval.explain import Evidence, Explainer
+from streameval.judging.alarm import Scope
 from streameval.judging.judge import Acceptance, Judge
+from streameval.judging.reading import Reading
 from streameval.judging.triangle import SavedBlock, Triangle
+from streameval.metrics.cost import price_table
 from streameval.metrics.numeric import Mask
+from streameval.monitoring.blocked.estimates import Estimator
+from streameval.monitoring.blocked.held_out import HeldOut
 from streameval.monitoring.breakdown.breakdown import Breakdown
 from streameval.monitoring.breakdown.dimensions import Name
 from streameval.monitoring.breakdown.groups import SAVED_GROUP, Group
@@ -56,6 +62,7 @@ from streameval.state.schema import Default
         *("read", "zero_weight", "repeated", "too_late", "after_as_of", "invalid", "silent"),
         *("labels_read", "labels_too_late", "labels_empty", "labels_after_as_of"),
         *("labels_invalid", "undated", "negatives_read", "cut_short", "reused", "replaced"),
+        *("hidden", "hidden_silent"),
     ),
     recent_predictions=Field("recent", RecentCounts),
     label_clock=Field("clock", LabelClock),
@@ -66,6 +73,7 @@ from streameval.state.schema import Default
     triangle=Field("judging.triangle", Triangle),
     judge=Field("judging.judge", Judge),
     lost_in_merge=list[str],
+    held_out=Default(HeldOut, to_state(HeldOut())),
 )
 class Engine:
     """Everything that a Monitor holds. `rows` is how many predictions it has accepted.
@@ -73,9 +81,10 @@ class Engine:
     A call comes in two steps. `screen` and `check_mergeable` may refuse, and change nothing. The
     methods that change the state refuse nothing.
 
-    `counts` holds those of RowCounts that the ledger does not keep, and four more:
+    `counts` holds those of RowCounts that the ledger does not keep, and five more:
 
     - "silent": rows with no label;
+    - "hidden_silent": those of them that are hidden, as they were blocked;
     - "undated": labels on their rows that `as_of` could not check;
     - "negatives_read": negative labels, even those that count in no figure;
     - "cut_short": rows that a merge made mature, though their own labels had stopped earlier.
@@ -89,6 +98,7 @@ class Engine:
         self.window = make_view(settings) if settings.recent else None
         self.trace = Trace(settings) if settings.trace else None
         self.judging = Judging(settings)
+        self.held_out = HeldOut()
         self.rows = 0
         self.replaces = False  # whether a repeated row takes the place of the one on hold
         self.counts: Counter[str] = Counter()
@@ -150,9 +160,8 @@ class Engine:
         rows = replace(self._known_labels(new.rows), row=np.arange(len(new.rows)) + self.rows)
         rows = replace(rows, segments=self.breakdown.dimensions.encode(new.segments, len(rows)))
         rows = self.ledger.admit(new.ids, rows, horizons, newest)
-        self.counts["silent"] += int(np.count_nonzero(rows.label < 0))
-        self.clock.see_rows(rows)
-        self._score(self._without_silence(rows), new.ids)
+        self._take_note(None, rows)
+        self._score(self._as_scored(rows), new.ids)
         self.judging.add(self._for_judging(rows), self.breakdown.evidence.places(rows))
         self._move_on()
 
@@ -182,11 +191,10 @@ class Engine:
         if not change:
             return
         old, new = map(self.changes.decided, (change.old, change.new))
-        self.counts["silent"] += int((new.label < 0).sum() - (old.label < 0).sum())
-        self.clock.see_rows(new)
+        self._take_note(old, new)
         for rows in (old.undoing(), new):
             self.judging.add(self._for_judging(rows), self.breakdown.evidence.places(rows))
-        old, new = self._without_silence(old), self._without_silence(new)
+        old, new = self._as_scored(old), self._as_scored(new)
         self.breakdown.vacate(old, new, change.ids)
         if self.window and new.time is not None and new.time.max() > old.column("time").max():
             newest = new.of_model(0).take(np.array([new.time.argmax()]))
@@ -255,17 +263,34 @@ class Engine:
             evidence, values, settings.prices, settings.timezone, self.clock.dated, breaks
         )
 
+    def reading(self) -> Reading:
+        """Return the triangle as it stands now, under the settings."""
+        settings = self.settings
+        return Reading(
+            self.judging.triangle, self.rows, price_table(settings.prices),
+            settings.silence == "negative", self.clock.dated, settings.timezone,
+            is_in_order=self.ledger.expires, flags_may_block=settings.on_flag in (None, "block"),
+        )  # fmt: skip
+
+    def estimator(self, reading: Reading) -> Estimator | None:
+        """Return what weighs the held-out rows into the figures, if there are any."""
+        if not (self.held_out.rows and reading.counts(Scope())):
+            return None
+        rows = self._without_silence(self.changes.decided(self.held_out.rows))
+        return Estimator(self.breakdown.dimensions.counted(rows), reading)
+
     def accept(self, acceptances: Sequence[Acceptance]) -> None:
         self.judging.judge = self.judging.judge.accepting(acceptances)
 
     def row_counts(self) -> RowCounts:
         counts = self.counts + self.ledger.counts
-        unlabelled = counts["silent"] if self.settings.silence == "unknown" else 0
+        silent = counts["silent"] - counts["hidden_silent"]
+        unlabelled = silent if self.settings.silence == "unknown" else 0
         return replace(
             RowCounts(**{field.name: counts[field.name] for field in fields(RowCounts)}),
-            scored=self.rows - unlabelled,
+            scored=self.rows - unlabelled - counts["hidden"],
             unlabelled=unlabelled,
-            assumed_negative=counts["silent"] - unlabelled,
+            assumed_negative=silent - unlabelled,
             late=self.window.late if self.window else 0,
         )
 
@@ -351,7 +376,13 @@ class Engine:
             return {}
         breakdown = self.flush()  # a buffered row may be of a period that is now old enough
         assert breakdown.periods
-        return breakdown.periods.retire(self.ledger.horizon, breakdown.groups, breakdown.models)
+        estimator = self.estimator(self.reading()) if self.held_out.rows else None
+        return breakdown.periods.retire(
+            self.ledger.horizon,
+            breakdown.groups,
+            breakdown.models,
+            estimator.of_period if estimator else None,
+        )
 
     def check_mergeable(self, other: "Engine") -> None:
         self.settings.check_mergeable(other.settings)
@@ -369,6 +400,7 @@ class Engine:
         self.judging.merge(other.judging, self.rows, counted)
         self.ledger.dimensions = len(self.breakdown.dimensions.all)
         self.ledger.merge(other.ledger, self.rows, codes)
+        self.held_out = self.held_out.merged(other.held_out, self.rows, codes)
         self.clock.merge(other.clock)
         self.changes = self.changes.merged(other.changes, self.rows)
         self.rule, self.rows = self.rule.merge(other.rule), self.rows + other.rows
@@ -443,8 +475,25 @@ class Engine:
     def _without_silence(self, rows: Rows) -> Rows:
         """Return the rows with the label that silence stands for, where it stands for one."""
         if self.settings.silence == "negative":
-            return replace(rows, label=np.maximum(rows.label, 0))
+            return replace(rows, label=rows.label + (rows.label == -1))
         return rows
+
+    def _as_scored(self, rows: Rows) -> Rows:
+        """Return the rows with the labels that the figures count. A blocked row's is HIDDEN."""
+        return self._without_silence(rows.hiding())
+
+    def _take_note(self, old: Rows | None, new: Rows) -> None:
+        """Keep the counts, the label clock and the hold-out up with rows that replace others."""
+        for sign, rows in ((-1, old), (1, new)):
+            if rows:
+                is_silent = rows.label < 0
+                self.counts["silent"] += sign * int(is_silent.sum())
+            if rows and (hiding := rows.hiding()) is not rows:
+                is_hidden = (hiding.label == HIDDEN) & (rows.decision != HELD_OUT)
+                self.counts["hidden"] += sign * int(is_hidden.sum())
+                self.counts["hidden_silent"] += sign * int((is_hidden & is_silent).sum())
+        self.clock.see_rows(new)
+        self.held_out = self.held_out.exchanged(old, new)
 
     def _score(self, rows: Rows, ids: Ids | None) -> None:
         self.breakdown.add(rows, ids)
@@ -457,18 +506,17 @@ class Engine:
                 self.trace.add(piece, self.window)
 
     def _restate(self, old: Rows, new: Rows, ids: Ids) -> None:
-        self.counts["silent"] -= int(np.count_nonzero(old.label < 0))
-        self.clock.see_rows(new)
+        self._take_note(old, new)
         places = self.breakdown.evidence.places(new)
         self.judging.restate(self._for_judging(old), self._for_judging(new), places)
-        old = self._without_silence(old)
+        old, new = self._as_scored(old), self._as_scored(new)
         changed = (old.label != new.label) | (new.label == 1)  # a positive's age may have changed
         if changed.any():
             self.recount(old.take(changed), new.take(changed), ids.take(changed))
 
     def _for_judging(self, rows: Rows) -> Rows:
         """Return rows with the segments that they count in, and no times if the first had none."""
-        rows = self.breakdown.dimensions.counted(rows)
+        rows = self.breakdown.dimensions.counted(rows.hiding())
         return rows if self.breakdown.evidence.is_timed else replace(rows, time=None)
 
     def _move_on(self) -> None:

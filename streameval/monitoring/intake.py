@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.errors import InputError, RowError, option, refuse, show
-from streameval.evaluation.columns import as_array, as_decisions, as_floats, as_scores, missing
+from streameval.evaluation.columns import as_array, as_floats, as_scores, missing
+from streameval.evaluation.decisions import BLOCK, FLAG, UNDECIDED, acted_on, as_actions, as_flags
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import Rows, check_lengths, read_rows, require
 from streameval.evaluation.times import NO_TIME, Times, as_times
@@ -23,7 +24,7 @@ from streameval.report.sentences import SILENCE_ADVICE
 # What a prediction may have besides its score.
 COLUMNS = (
     *("id", "time", "label", "label_time", "amount", "weight"),
-    *("decision", "entity", "segment", "model_version"),
+    *("decision", "holdout", "entity", "segment", "model_version"),
 )
 
 
@@ -81,7 +82,7 @@ def read_predictions(
     others = {"id": ids, "entity": entity, "label_time": label_time}
     others |= {_column_name(name): column for name, column in segments.items()}
     check_lengths({f"score {name!r}": s for name, s in scores.items()} | others)
-    decision, *decisions = _read_decisions(settings, given["decision"], scores)
+    decision, *decisions = _read_decisions(settings, given["decision"], given["holdout"], scores)
     rows = replace(
         rows,
         decision=decision,
@@ -148,11 +149,12 @@ def _numbers(values: Any, name: str) -> Floats:
 
 
 def _read_decisions(
-    settings: MonitorSettings, given: Any, scores: dict[str, Floats]
+    settings: MonitorSettings, given: Any, holdout: Any, scores: dict[str, Floats]
 ) -> Iterator[NDArray[np.int8] | None]:
     """Yield each model's logged decisions, or None if it has none.
 
-    Where a model has a threshold of its own, that decides the rows which lack a decision.
+    Where a model has a threshold of its own, that decides the rows which lack a decision. Only
+    the champion's decisions were carried out, so a challenger's block is a mere flag.
     """
     named = given if isinstance(given, Mapping) else {next(iter(scores)): given}
     named = {str(model): column for model, column in named.items()}
@@ -160,12 +162,16 @@ def _read_decisions(
         if unknown := models.keys() - scores.keys():
             problem = f" names the model {show(min(unknown))}, but the models are {list(scores)}"
             raise InputError(option(name), problem)
-    for model, score in scores.items():
-        logged = None if named.get(model) is None else as_decisions(named[model])
-        check_lengths({"score": score, "decision": logged})
-        if model in settings.thresholds:
-            reached = (score >= settings.thresholds[model]).astype(np.int8)
-            logged = reached if logged is None else np.where(logged < 0, reached, logged)
+    drawn = None if holdout is None else as_flags(holdout, "holdout", "is not True, False or None")
+    for place, (model, score) in enumerate(scores.items()):
+        logged = None if named.get(model) is None else as_actions(named[model])
+        check_lengths({"score": score, "decision": logged, "holdout": drawn})
+        if model in settings.thresholds or settings.on_flag or drawn is not None:
+            codes = np.full(len(score), UNDECIDED, np.int8) if logged is None else logged
+            reached = score >= settings.threshold_of(model)
+            logged = acted_on(codes, reached, settings.on_flag, None if place else drawn)
+        if place and logged is not None:
+            logged = np.where(logged == BLOCK, np.int8(FLAG), logged)
         yield logged
 
 

@@ -78,6 +78,8 @@ class Monitor(Saveable, kind="monitor"):
       a round length that grows with the stream. They follow the clock of `timezone`. A
       `maturity` implies "auto". Without one, automatic periods keep at most 16,384 bins each.
     - `silence`: whether a row with no label is "unknown", and not scored, or "negative".
+    - `on_flag`: whether a flag did "block" a row, "review" it, or let it "pass". A blocked row
+      with no label is hidden, and never a negative.
     - `maturity`: how long after its end a period's labels are taken to be all in.
     - `retention`: how long a row can be restated, and a period take rows. None is for ever.
       It runs on the predictions' times, so give a long history in time order, or its labels first.
@@ -117,6 +119,7 @@ class Monitor(Saveable, kind="monitor"):
         amount: Any = None,
         weight: Any = None,
         decision: Any = None,
+        holdout: Any = None,
         entity: Any = None,
         segment: Any = None,
         model_version: Any = None,
@@ -133,7 +136,7 @@ class Monitor(Saveable, kind="monitor"):
         >>> monitor.report().overall.roc_auc
         1.0
         """
-        row = score, id, time, label, label_time, amount, weight, decision, entity, segment
+        row = score, id, time, label, label_time, amount, weight, decision, holdout, entity, segment
         with self._intake:
             if (buffer := self._buffer) is not None and buffer.add_prediction(*row, model_version):
                 return
@@ -165,6 +168,7 @@ class Monitor(Saveable, kind="monitor"):
         amount: Any = None,
         weight: Any = None,
         decision: Any = None,
+        holdout: Any = None,
         entity: Any = None,
         segment: Any = None,
         model_version: Any = None,
@@ -177,6 +181,9 @@ class Monitor(Saveable, kind="monitor"):
         column or {dimension: column}, where a name such as "amount:50,200" cuts numbers into bands.
         `model_version` says which deployment of the champion scored each row.
 
+        A `decision` is True, False, "allow", "review" or "block". `holdout` is True where a row
+        that would have been blocked was let through at random, and False on the other rows.
+
         A band includes its lower edge, and an empty segment is "(missing)". Give every dimension,
         and the version, from the first rows on.
         """
@@ -184,7 +191,7 @@ class Monitor(Saveable, kind="monitor"):
         new = read_predictions(
             engine.settings, engine.rule, engine.breakdown.models,
             score=score, id=id, time=time, label=label, label_time=label_time, amount=amount,
-            weight=weight, decision=decision, entity=entity, segment=segment,
+            weight=weight, decision=decision, holdout=holdout, entity=entity, segment=segment,
             model_version=model_version,
         )  # fmt: skip
         self._change("add_predictions", engine.add_predictions, engine.screen(new))

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from streameval.errors import InputError, Message, SettingsChanged, differences, option
+from streameval.evaluation.decisions import HIDDEN
 from streameval.evaluation.times import NO_TIME
 from streameval.monitoring.breakdown.dimensions import VERSION
 from streameval.monitoring.breakdown.groups import Group
@@ -22,6 +23,7 @@ from streameval.state import to_state
 # Two kinds of row are labelled unlike each other if they differ by _UNLIKE, in the share with a
 # label or in the distribution of delays. A gap in the delays also needs a p-value under _CHANCE.
 _UNLIKE, _CHANCE = 0.15, 0.01
+_PRICE_LISTS = ("prices", "threshold_prices")
 
 
 def check(engine: Engine, new: Setup, lead: str, remedy: str) -> None:
@@ -69,7 +71,7 @@ def reconfigured(engine: Engine, change: SetupChange) -> Engine:
     new.take_over(engine)
     if (settings.alarms, settings.reference) != (old.settings.alarms, old.settings.reference):
         new.judging.judge_anew()
-    if settings.prices != old.settings.prices:
+    if any(getattr(settings, name) != getattr(old.settings, name) for name in _PRICE_LISTS):
         new.breakdown.reprice()
         if new.trace:
             new.trace.reprice(settings.prices)
@@ -92,7 +94,7 @@ def _labels_follow_flags(engine: Engine) -> bool:
     from scipy.stats import ks_2samp
 
     rows = engine.flush().evidence.settled(engine.ledger.newest).pieces[0].rows
-    is_flagged, dated = rows.column("decision") == 1, rows.column("label_time")
+    is_flagged, dated = rows.column("decision") > 0, rows.column("label_time")
     if engine.settings.silence == "unknown" and is_flagged.any():
         shares = (rows.label[is_flagged] >= 0).mean(), engine.row_counts().scored / engine.rows
         if min(shares) < (1 - _UNLIKE) * max(shares):
@@ -109,7 +111,8 @@ def _has_amounts(engine: Engine) -> bool:
     """Return whether every row that is scored, or that may yet be, has an amount."""
     if engine.settings.prices.needs_amount:
         return True
-    if not engine.flush().groups[Group()].champion.totals.has_amounts:
+    summary = engine.flush().groups[Group()].champion
+    if not (summary.totals.has_amounts and summary.interventions.cells.has_amounts):
         return False
     waiting = engine.ledger.unlabelled_rows() if engine.settings.silence == "unknown" else ()
     return not any(np.isnan(rows.column("amount")).any() for rows in waiting)
@@ -119,13 +122,17 @@ def _widen(engine: Engine, setup: Setup) -> None:
     """Make room for further models and dimensions, which the earlier rows lack."""
     places = engine.breakdown.widen(setup.models, setup.dimensions)
     engine.judging.widen(places)
-    engine.ledger.widen(len(setup.models), places, len(engine.breakdown.dimensions.all))
+    room = len(setup.models), places, len(engine.breakdown.dimensions.all)
+    engine.held_out = engine.held_out.widened(*room)
+    engine.ledger.widen(*room)
 
 
 def _count_silence_anew(engine: Engine) -> None:
     """Restate every row that has no label: as a negative, or as not scored."""
     is_negative = engine.settings.silence == "negative"
     for rows in map(engine.changes.decided, engine.ledger.unlabelled_rows()):
+        if not len(rows := rows.take(rows.hiding().label != HIDDEN)):
+            continue
         negatives = replace(rows, label=np.zeros(len(rows), np.int8))
         engine.recount(*((rows, negatives) if is_negative else (negatives, rows)), None)
         if engine.breakdown.is_due:

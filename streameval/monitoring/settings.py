@@ -7,13 +7,13 @@ from streameval.errors import InputError, Message, option
 from streameval.evaluation.settings import Settings
 from streameval.evaluation.times import Span, duration_text, iso
 from streameval.judging import Sensitivity, sensitivity_of
-from streameval.metrics.cost import Cost
+from streameval.metrics.cost import Cost, reviewing
 from streameval.settings.given import Given, resets_in, value_of
 from streameval.settings.parsers import AUTO as AUTO
 from streameval.settings.parsers import period
 from streameval.settings.table import OF_ALARMS, OPTIONS, PRICES
 from streameval.state import saved, saved_as
-from streameval.state.schema import Maybe
+from streameval.state.schema import Default, Maybe
 
 DRAWING_BINS = 2**14  # finer than any chart can show
 
@@ -24,6 +24,7 @@ def _plain_period(every: Span | str) -> int | str:
 
 @saved(
     at=tuple[str, ...],
+    on_flag=Default(Maybe(str), None),
     every=Maybe(saved_as(int | str, _plain_period, lambda plain: period(plain, "every"))),
 )
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class MonitorSettings(Settings):
     every: Span | Literal["auto"] | None
     timezone: str
     silence: str
+    on_flag: str | None
     maturity: int | None
     retention: int | None
     top_k: int | None
@@ -120,6 +122,10 @@ class MonitorSettings(Settings):
         needing = "maturity", "retention", "as_of", "reference"
         given = (name for name in needing if getattr(self, name) is not None)
         return next(map(option, given), super().needing_time)
+
+    @property
+    def threshold_prices(self) -> Cost:
+        return reviewing(self.prices) if self.on_flag == "review" else self.prices
 
     def threshold_of(self, model: str) -> float:
         return self.thresholds.get(model, self.threshold)

@@ -23,6 +23,7 @@ from streameval.judging.levels import measured, recent_start, rows_per_entity
 from streameval.judging.reading import Reading
 from streameval.judging.scales import nowcast_scale_step, nowcast_step
 from streameval.metrics.bins import Bins
+from streameval.metrics.cost import REVIEW, outcome_of
 from streameval.metrics.numeric import Floats, Index, Mask
 from streameval.nowcast.baseline import BASELINE_STEPS, LEAST_STEPS, newest_steps
 from streameval.nowcast.delays import feeds_of
@@ -35,6 +36,7 @@ from streameval.nowcast.usual import usual_weights
 LEAST_MATURE_POSITIVES = 30
 
 _DRAWS, _PAST_DRAWS = 600, 200  # for the present, and for each span of the track record
+_COST = FIGURES.index("total_cost")
 _MOST_CASES = 8  # the spans in the track record
 _MOST_UNDATED = 0.1  # the share of the positives whose labels may lack a time
 _DECAY_ERRORS = 3  # standard errors by which a span must fall short, as healthy spans vary too
@@ -152,6 +154,8 @@ class Nowcaster:
         if not period:
             error = grid.banding_error(parts)
             so_far = self._figures(known, error)
+            if self._has_reviews:  # whose share in this span is its own
+                so_far[_COST] = self._known_cost(parts)
         else:
             if start < begins[0] or not np.isin(parts, (0, 1)).all():
                 own = self._period_weights(period)
@@ -164,6 +168,8 @@ class Nowcaster:
             nowcast = replace(nowcast, withheld="its labels are all in")
         if self._projection and not nowcast.withheld:
             draws = self._final(own, self._projection.to_come(parts, known), error)
+            if self._has_reviews:
+                draws[_COST] += so_far[_COST] - self._figures(own, error)[_COST]
         forecasts = [Forecast.of(values) for values in draws]
         if self._projection and not nowcast.withheld:
             pull = self._pull(self._projection, forecasts, own)
@@ -181,6 +187,18 @@ class Nowcaster:
             roc_auc=roc_auc, average_precision=ap, recall=recall, positives=positives,
             total_cost=cost, projected_decay=self._is_decay(roc_auc, positives.value, start, end),
         )  # fmt: skip
+
+    @cached_property
+    def _has_reviews(self) -> bool:
+        return bool((self._counts.rows.action == REVIEW).any())
+
+    def _known_cost(self, parts: Floats) -> float:
+        """Return what these parts of the grid's steps have cost so far."""
+        counts, grid = self._counts, self._grid
+        steps = (counts.starts - grid.start) // grid.step
+        costs = counts.scored.costs(self._reading.prices, counts.is_positive)
+        shares = np.where(steps < 0, 0, parts[steps.clip(0)])
+        return float(counts.by_step(counts.scored, costs) @ shares * counts.unit)
 
     def _is_decay(self, roc_auc: Estimate, positives: float, start: int, end: int) -> bool:
         """Return whether a span is surely below the reference, by more than chance would give.
@@ -263,6 +281,17 @@ class Nowcaster:
             by_decision.append(np.array([money.get(cell, 0) for cell in cells]) / grid.unit)
         return ClassWeights(*by_band, *by_decision)
 
+    @cached_property
+    def _prices(self) -> Floats:
+        """The prices of tn, fp, fn and tp, where a flag is a review as often as it has been."""
+        prices, counts = self._reading.prices.copy(), self._counts
+        for label, events in enumerate((counts.negatives, counts.positives)):
+            if reviewed := events.weight @ (events.action == REVIEW):
+                flag, review = (outcome_of(label, np.array(action)) for action in (1, REVIEW))
+                share = reviewed / (events.weight @ events.flagged)
+                prices[flag] += share * (prices[review] - prices[flag])
+        return prices[:4]
+
     def _figures(self, weights: ClassWeights, banding_error: Floats) -> Floats:
         """Return the FIGURES of some rows on the first axis, and any draws on the second.
 
@@ -270,7 +299,7 @@ class Nowcaster:
         """
         pos, neg = weights.positives.sum(-1), weights.negatives.sum(-1).clip(0)
         ranking = areas(weights.positives.sum(-2), weights.negatives.sum(-2).clip(0))
-        (tn, fp, fn, tp), cost = self._reading.prices, 0
+        (tn, fp, fn, tp), cost = self._prices, 0
         for prices, weight, money in (
             ((fn, tp), pos, weights.positive_money),
             ((tn, fp), neg, weights.negative_money),
@@ -278,7 +307,7 @@ class Nowcaster:
             fixed, rate = np.array(prices).T
             cost += weight @ fixed + money @ rate
         with np.errstate(invalid="ignore"):
-            recall = pos[..., 1] / pos.sum(-1)
+            recall = pos[..., 1] / pos.sum(-1) * (math.nan if self._reading.hides_outcomes else 1)
         unit = self._grid.unit
         ranking = (ranking.T + banding_error).T.clip(0, 1)
         return np.array([*ranking, recall, unit * pos.sum(-1), unit * cost])

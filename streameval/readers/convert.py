@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval.errors import InputError, Message, RowError, keyword, show
+from streameval.evaluation.decisions import ALLOW, DECISION_WORDS
 from streameval.evaluation.times import NO_TIME, as_zone
 from streameval.metrics.numeric import Floats, Mask
 from streameval.monitoring.breakdown.dimensions import in_bands
@@ -24,6 +25,7 @@ from streameval.readers.fields import TIME_FIELDS, Fields, Spelling
 from streameval.readers.labels import USUAL_LABELS, LabelWords, canonical
 from streameval.readers.numbers import NumberRule
 from streameval.readers.text import (
+    MISSING,
     Ambiguous,
     Column,
     Table,
@@ -39,11 +41,11 @@ from streameval.readers.times import TimeRule, check_format
 
 _OBSERVED_FIRST = 256  # rows; no result depends on it
 _REQUIRED = ("score", "weight", "id", "predicted_class")
-_BLOCKS = {
-    *("block", "blocked", "decline", "declined", "deny", "denied", "reject", "rejected"),
-    *("refuse", "refused", "flag", "flagged", "alert", "alerted"),
-}
-_ALLOWS = {"allow", "allowed", "approve", "approved", "accept", "accepted", "pass", "passed"}
+_TRUTHS = dict.fromkeys(("1", "1.0", "true", "yes"), 1) | dict.fromkeys(
+    ("0", "0.0", "false", "no"), 0
+)
+_ALLOWS = {word for word, code in DECISION_WORDS.items() if code == ALLOW}
+_BLOCKS = DECISION_WORDS.keys() - _ALLOWS
 
 
 class Fault(InputError):
@@ -151,6 +153,8 @@ class Converter:
             return pa.array(self.labels.read(column))
         if field == "decision":
             return pa.array(self._read_decisions(column))
+        if field == "holdout":
+            return pa.array(_read_truths(column))
         if field == "predicted_class":
             classes = self._classes.read(column)
             return _array(classes, np.isnan(classes))
@@ -159,20 +163,19 @@ class Converter:
         return read_names(column)
 
     def _read_decisions(self, column: Column) -> Floats:
-        """Return 1 for each row that was flagged, 0 if it was passed, and NaN for no decision.
+        """Return the code of each row's decision, or NaN if it has none.
 
         1 and "block" mean flagged, whatever the positive label is. Other words are read as labels.
         """
         text = pc.ascii_lower(pc.utf8_trim_whitespace(as_text(column)))
-        blocks, allows = ((), ()) if self._verbs_are_labels(text) else (_BLOCKS, _ALLOWS)
-        flagged = mask(pc.is_in(text, pa.array(["1", "1.0", "true", "yes", *blocks])))
-        passed = mask(pc.is_in(text, pa.array(["0", "0.0", "false", "no", *allows])))
+        known = _TRUTHS if self._verbs_are_labels(text) else _TRUTHS | DECISION_WORDS
+        codes = pa.array(known.values(), pa.float64()).take(pc.index_in(text, pa.array(known)))
         try:
-            words = self.decisions.read(blank(column, flagged | passed))
+            words = self.decisions.read(blank(column, mask(codes.is_valid())))
         except RowError as error:
-            problem = "is not a decision; use 1 and 0, block and allow, or the two label values"
+            problem = "is not a decision; use 1 and 0, allow, review and block, or the two labels"
             raise type(error)(error.column, error.rows, error.value, problem) from None
-        return np.where(flagged | passed, flagged, words)
+        return np.asarray(np.fmax(codes.fill_null(np.nan), words))
 
     def _verbs_are_labels(self, decisions: Column) -> bool:
         """Return whether words such as "denied" name a class here, and not an action.
@@ -186,6 +189,15 @@ class Converter:
         return bool(
             positives & _ALLOWS or negatives & _BLOCKS or pc.is_in(decisions, own_words).true_count
         )
+
+
+def _read_truths(column: Column) -> Floats:
+    """Return 1 for each value that says yes, and 0 for one that says no or is empty."""
+    text = pc.ascii_lower(pc.utf8_trim_whitespace(as_text(column))).fill_null("")
+    words = _TRUTHS | {"t": 1, "y": 1, "f": 0, "n": 0} | dict.fromkeys(MISSING, 0)
+    truths = pa.array(words.values(), pa.float64()).take(pc.index_in(text, pa.array(words)))
+    fail(mask(truths.is_null()), column, "is neither true nor false; use 1 and 0")
+    return np.asarray(truths)
 
 
 def _collect(

@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from streameval.errors import InputError, RowError
+from streameval.evaluation.decisions import NAMES
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.breakdown.dimensions import UNNAMED
@@ -17,7 +19,7 @@ from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
 from streameval.readers.convert import Converter, Fault
 from streameval.readers.fields import FIELDS, Fields
-from streameval.readers.text import Table, plain
+from streameval.readers.text import Column, Table, plain
 
 OnFault = Callable[[Fault], None]  # raises to stop, or returns to have the rows skipped
 
@@ -111,6 +113,12 @@ def _add(monitor: Monitor, fields: Fields, table: Table) -> None:
     add(**arguments(fields, table))
 
 
+def _as_words(decisions: Column) -> Column:
+    """Return the codes of decisions as the words that a Monitor takes."""
+    codes = pa.array(np.asarray(decisions), from_pandas=True).cast(pa.int8())
+    return pa.DictionaryArray.from_arrays(codes, NAMES)
+
+
 def arguments(fields: Fields, table: Table) -> dict[str, Any]:
     """Return converted rows as the arguments of `add_predictions` or `add_labels`.
 
@@ -120,7 +128,8 @@ def arguments(fields: Fields, table: Table) -> dict[str, Any]:
     columns: dict[str, list[Any]] = {}
     for field, column in zip(table.column_names, table.columns, strict=True):
         if field in FIELDS:
-            columns.setdefault(field, []).append(plain(column))
+            values = _as_words(plain(column)) if field == "decision" else plain(column)
+            columns.setdefault(field, []).append(values)
     keys: dict[str, Sequence[Any]] = {
         "score": fields.score,
         "decision": [fields.score[model] for model in fields.deciders or (0,) if fields.score],

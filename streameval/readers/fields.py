@@ -14,6 +14,7 @@ from streameval.monitoring.breakdown.dimensions import UNNAMED, VERSION, Name, s
 from streameval.settings.given import Given, resets_in
 from streameval.settings.parsers import several
 from streameval.state import State, from_state, saved, saved_as
+from streameval.state.schema import Default, Maybe
 
 NUMBER_FIELDS = ("score", "amount", "weight")
 TIME_FIELDS = ("time", "label_time")
@@ -25,6 +26,7 @@ _REPEATED = ("score", "decision", "segment")
 _CLASSES = ("positive", "negative")
 
 
+@saved(holdout=Default(Maybe(str), None))
 @dataclass(frozen=True, kw_only=True)
 class Fields:
     """The name of each field's column. With no score, the rows are labels for earlier rows.
@@ -40,6 +42,7 @@ class Fields:
     amount: str | None = None
     weight: str | None = None
     decision: tuple[str, ...] = ()
+    holdout: str | None = None
     entity: str | None = None
     segment: tuple[str, ...] = ()
     model_version: str | None = None

@@ -37,7 +37,10 @@ _VERDICT = {"verdict", "guess", *_PREDICTED}
 _TRUTH = {"actual", "true", "truth", "observed", "gold"}
 _CLASS = {"label", "target", "class"}
 # A JSON record may leave these out, so they need not be among the first records' keys.
-_SPARSE = ("label", "label_time", "amount", "decision", "entity", "segment", "model_version")
+_SPARSE = (
+    *("label", "label_time", "amount", "decision", "holdout"),
+    *("entity", "segment", "model_version"),
+)
 _LIST, _WORD = r"[\[(].*", r"\pL.*|.*:.*"  # Weka writes a class as 1:good
 _LIKE_A_LABEL = re.compile(r"(?i:is|has|was)[_ A-Z].*|(?i:.*(label|flag|fraud|chargeback))")
 

@@ -13,7 +13,7 @@ from streameval.evaluation.snapshot import Snapshot
 from streameval.judging import kind_named
 from streameval.judging.incidents import Incident
 from streameval.metrics.curve import OperatingPoint
-from streameval.render import explanations, incidents, policies, text, wording
+from streameval.render import blocked, explanations, incidents, policies, text, wording
 from streameval.report.parts import EqualAlerts
 from streameval.report.report import Report
 from streameval.report.sentences import NEEDS_NEW_STATE
@@ -27,6 +27,7 @@ _OF_THE_MODEL = ("alarm", "shift", "below_reference", "projected_decay", "not_en
 _CHECKS = {
     "no_better_than_chance": "Check the model's scores",
     "threshold_outside_scores": "Check the threshold first",
+    "outcomes_hidden": "Say what became of the flagged rows",
 }
 
 
@@ -48,7 +49,11 @@ def next_step(report: Report, incident: Incident | None) -> tuple[str, list[str]
 
 def _steps(report: Report, incident: Incident | None) -> tuple[str, list[str]]:
     """Return a headline and sentences. The early cases leave no room for other advice."""
-    doubts = [finding for finding in report.health.findings if finding.kind not in _OF_THE_MODEL]
+    doubts = [
+        finding
+        for finding in report.health.findings
+        if finding.kind not in _OF_THE_MODEL and finding.message.kind != "outcomes_hidden"
+    ]
     if doubts:
         findings = "findings" if len(doubts) > 1 else "finding"
         headline = _CHECKS.get(doubts[0].kind, "Check the data first")
@@ -65,7 +70,7 @@ def _steps(report: Report, incident: Incident | None) -> tuple[str, list[str]]:
         words = "Most rows have no label. If that means negative, set the silence to negative."
         steps.insert(0, _Step("Say what a missing label means", words))
     else:
-        steps += [*_maturity(report), *_threshold(report)]
+        steps += [*_maturity(report), *_threshold(report), *_holdout(report)]
     steps.sort(key=lambda step: step.headline is None)
     headline = next((step.headline for step in steps if step.headline), "Nothing is called for")
     return headline, [text.sentence(step.sentence) for step in steps]
@@ -90,8 +95,16 @@ def _maturity(report: Report) -> Iterator[_Step]:
         yield _Step("Say how long labels take", f"{words} {NEEDS_NEW_STATE}")
 
 
+def _holdout(report: Report) -> Iterator[_Step]:
+    if wording.lacks_recall(report) and report.hidden and not report.hidden.holdout_rows:
+        yield from (_Step("Consider a hold-out", words) for words in blocked.plan(report))
+
+
 def _challenger(report: Report) -> Iterator[_Step]:
     """Yield a step on the cheapest challenger, with a headline if it clearly beats the champion."""
+    if report.hidden and wording.lacks_recall(report):
+        for name in list(report.hidden.challengers)[:1]:
+            yield _Step(None, blocked.challenger(report, name))
     for name, comparison in _cheapest_first(report)[:1]:
         is_better = comparison.cost_difference_interval[1] < 0
         headline = "Try the challenger"
@@ -107,6 +120,11 @@ def _threshold(report: Report) -> Iterator[_Step]:
     advice to flag less is taken from the mature rows alone, and is withheld if there are none.
     """
     overall = report.overall
+    if overall.confusion.reviewed and report.settings.on_flag != "review":
+        return  # one threshold cannot stand for two, and it takes a backtest to compare them
+    if wording.lacks_recall(report):
+        yield _cheaper_threshold(report, overall, overall, "on the rows let through")
+        return
     in_use: Snapshot | OperatingPoint = overall
     has_moved = wording.threshold_change(report) is not None
     if has_moved:  # `overall` then prices the older rows at their old thresholds
@@ -115,7 +133,7 @@ def _threshold(report: Report) -> Iterator[_Step]:
     cheapest = overall.cheapest
     if not (is_young and cheapest and cheapest.confusion.flag_rate < in_use.confusion.flag_rate):
         yield _cheaper_threshold(report, overall, in_use, "over all rows")
-    elif report.mature and not has_moved:
+    elif report.mature and not (has_moved or report.mature.is_unknown):
         yield _cheaper_threshold(report, report.mature, report.mature, "on mature rows")
 
 
@@ -125,7 +143,10 @@ def _cheaper_threshold(
     """Return what the cheapest threshold of `figures` would have saved against the one in use."""
     best, cost = figures.cheapest, in_use.total_cost
     if not best or (saved := cost - best.total_cost) <= _WORTH_A_TRY * abs(cost):
-        return _Step(None, "No other threshold would have done much better.")
+        which = "lower" if wording.lacks_recall(report) else "other"
+        return _Step(None, f"No {which} threshold would have done much better.")
+    if figures.intervals.get("cheapest_saving", (1,))[0] <= 0:
+        return _Step(None, "The hold-out does not show that another threshold would do better.")
     choice = "flagging nothing"
     if best.threshold != math.inf:
         choice = f"a threshold of {wording.threshold(report, best.threshold)}"
@@ -135,6 +156,8 @@ def _cheaper_threshold(
         gain = f"made {text.plural(saved, 'fewer mistake')}"
     new, old = (point.confusion.tp + point.confusion.fp for point in (best, in_use))
     alerts = f"{text.plural(new, 'alert')} in place of {text.count(old)}"
+    if wording.lacks_recall(report):
+        alerts = text.plural(new - old, "more alert")
     words = f"In hindsight, {choice} would have {gain} {rows}, with {alerts}."
     has_enough_mistakes = figures.confusion.fp + figures.confusion.fn >= _FEWEST_MISTAKES
     return _Step(f"Consider {choice}" if has_enough_mistakes else None, words)
@@ -153,6 +176,11 @@ def _cheapest_first(report: Report) -> list[tuple[str, EqualAlerts]]:
 def contest(report: Report) -> str:
     """Return a paragraph on how the challengers compare with the champion in cost and ROC-AUC."""
     sentences = [f"The champion is {wording.champion(report)}."]
+    if wording.lacks_recall(report):
+        sentences.append(
+            "Its flagged rows have no outcomes, and leaving them out favours any challenger, so "
+            "these figures do not show which model is better."
+        )
     for name, comparison in _cheapest_first(report)[:_CHALLENGERS_NAMED]:
         sentences.append(_at_equal_alerts(report, name, comparison))
     standings: dict[str, list[str]] = {}

@@ -2,7 +2,7 @@
 
 from html import escape
 
-from streameval.render import incidents, learners, policies, story, tables
+from streameval.render import blocked, incidents, learners, policies, story, tables
 from streameval.report.report import Report
 
 # Jupyter would set the text between two dollar signs as a formula.
@@ -11,6 +11,7 @@ _NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
 
 def summary_html(report: Report) -> str:
     """Return HTML with no script or style sheet, so that it takes the notebook's own look."""
+    report = report.as_shown()
     cards = "".join(
         f"<p><b>{escape(f'{card.topic}: {card.headline}')}</b><br>"
         f"{escape(' '.join(card.sentences))}</p>"
@@ -19,7 +20,7 @@ def summary_html(report: Report) -> str:
     cards += "".join(map(_incident, incidents.entries(report)))
     table = tables.figures(report)
     rows = _row("th", table.header) + "".join(_row("td", row) for row in table.rows)
-    for extra in (*policies.totals(report), *learners.beside_baselines(report)):
+    for extra in (*blocked.tables(report), *policies.totals(report), *learners.beside_baselines(report)):
         rows += f"</table><table><caption>{escape(extra.title)}</caption>{_row('th', extra.header)}"
         rows += "".join(_row("td", row) for row in extra.rows)
     notes = "".join(f"<li>{escape(note)}</li>" for note in (*table.notes, *report.notes))

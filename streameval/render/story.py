@@ -16,7 +16,7 @@ from typing import Literal
 from streameval.explain import Explanation
 from streameval.judging.incidents import Incident
 from streameval.judging.levels import Level
-from streameval.render import advice, explanations, incidents, text, wording
+from streameval.render import advice, blocked, explanations, incidents, text, wording
 from streameval.render.text import percent, plural, rough
 from streameval.report.learners import LearningReport
 from streameval.report.report import Report
@@ -94,6 +94,11 @@ def _how_it_does_now(report: Report, incident: Incident | None) -> Answer:
         headline, sentences, tone = _now_unknown(report, now)
     else:
         headline, sentences, tone = _now_from_level(report, now)
+    if wording.has_blocks(report) and headline.startswith("ROC-AUC"):
+        is_whole = overall.is_estimate and (now is None or _all_rows_speak_for_now(report, now))
+        headline += ", estimated" if is_whole else ", among the rows let through"
+    if wording.lacks_recall(report) or overall.is_estimate:
+        sentences.insert(1, blocked.caught(report))
     if report.rows.unlabelled and not (now and now.is_estimate):
         sentences.append(f"Left out for want of a label: {plural(report.rows.unlabelled, 'row')}.")
     if wording.lacks_maturity(report) and tone == "plain":
@@ -124,7 +129,7 @@ def _now_from_all_rows(report: Report) -> Answer:
     overall = report.overall
     headline = f"ROC-AUC {_area(overall.roc_auc, overall.is_exact)}"
     sentences = [
-        f"Over all rows, {_catches(report, overall.recall, overall.precision)}",
+        *_catches(report, "Over all rows", overall.recall, overall.precision),
         f"Average precision is {_area(overall.average_precision, overall.is_exact)}, against "
         f"{text.significant(overall.prevalence, 2)} for guessing.",
     ]
@@ -143,8 +148,9 @@ def _now_from_level(report: Report, now: Level) -> Answer:
     headline, rows = f"ROC-AUC {wording.level(now.roc_auc.value)}", _rows_of_level(report, now)
     interval = f"95% interval {text.interval(now.roc_auc.interval, 2)}"
     if not now.is_estimate:
-        words = f"That is measured on {rows} ({interval}). There, "
-        return headline, [words + _catches(report, now.recall.value), *_reference(report)], "plain"
+        words = f"That is measured on {rows} ({interval})."
+        catches = _catches(report, "There", now.recall.value)
+        return headline, [words, *catches, *_reference(report)], "plain"
     words = f"That is the nowcast: what {rows} will likely read once labels are in ({interval})"
     if not math.isnan(now.recall.value):
         words += f", with about {percent(now.recall.value)} of positives caught"
@@ -213,13 +219,18 @@ def _young_reading(report: Report) -> Iterator[str]:
     yield f"{words}."
 
 
-def _catches(report: Report, recall: float, precision: float = math.nan) -> str:
-    """Return the end of a sentence on the share of positives that the flags catch."""
+def _catches(
+    report: Report, where: str, recall: float, precision: float = math.nan
+) -> Iterator[str]:
+    """Yield a sentence on the share of positives that the flags catch, if that is measured."""
+    if wording.lacks_recall(report) or report.overall.is_estimate:
+        return
     if wording.has_finding(report, "threshold_outside_scores"):
         flags = report.curve.at_threshold(report.settings.threshold).confusion.flag_rate
-        return f"the threshold in use flags {'every' if flags else 'no'} row."
+        yield f"{where}, the threshold in use flags {'every' if flags else 'no'} row."
+        return
     right = "" if math.isnan(precision) else f", and {percent(precision)} of the flags are right"
-    return f"{wording.flagging(report)} catches {percent(recall)} of positives{right}."
+    yield f"{where}, {wording.flagging(report)} catches {percent(recall)} of positives{right}."
 
 
 def _what_changed(report: Report, incident: Incident | None) -> Answer:
@@ -306,6 +317,9 @@ def _what_it_has_cost(report: Report, incident: Incident | None) -> Answer:
     if wording.has_finding(report, "labels_unmatched"):
         doubt = "Many labels match no prediction, so the true figure may be far from this."
         return "Not known", [f"{headline} so far. {doubt}"], "caution"
+    if wording.lacks_recall(report) and not report.hidden:
+        doubt = "That takes rows which seem to have been blocked for wrong flags, or lacks them."
+        return "Not known", [f"{headline} so far. {doubt}"], "caution"
     if incident and incident.explanation and not incident.explanation.withheld:
         excess, sentences, tone = _excess_cost(report, incident, incident.explanation)
         if incident.status != "open":
@@ -316,7 +330,11 @@ def _what_it_has_cost(report: Report, incident: Incident | None) -> Answer:
         if report.rows.assumed_negative:
             doubt += ", and counts catches as wrong flags"
         return "Not known", [f"{headline} so far. {doubt}."], "caution"
-    sentences = list(_cost_breakdown(report))
+    if wording.lacks_recall(report):
+        headline, sentences = f"{headline} on the rows let through", list(blocked.losses(report))
+    else:
+        headline = f"About {headline}" if report.overall.is_estimate else headline
+        sentences = list(_cost_breakdown(report))
     if report.alarms:
         headline += " in all"
         sentences.append("This covers all rows, and is not what a change has cost.")

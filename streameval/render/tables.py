@@ -27,6 +27,7 @@ _PREDICTIONS = {
     "read": "Read",
     "scored": "Scored",
     "unlabelled": "Waiting for a label",
+    "hidden": "Blocked, so with no outcome",
     "invalid": "Skipped as invalid",
     "zero_weight": "Skipped for a weight of 0",
     "repeated": "Skipped for a repeated id",
@@ -112,7 +113,11 @@ def _worded(report: Report, words: str) -> str:
     return words.format_map({"Total cost": total, "Cost": cost, "cost": cost.lower()})
 
 
-def _cells(
+def label_of(report: Report, name: str) -> str:
+    return _worded(report, Snapshot.FIGURES[name].label)
+
+
+def cells_of(
     report: Report, name: str, parts: Sequence[QuickFigures], area_places: int = 6, ends: int = 4
 ) -> list[str]:
     """Return one figure of each part as text. `ends` is the decimal places of an interval."""
@@ -137,7 +142,7 @@ def figures(report: Report, *, is_brief: bool = False) -> TextTable:
     """Return the headline table: the whole stream, its mature periods and the window."""
     recent = "Faded" if report.settings.half_life else "Window"
     given = {"Overall": report.overall, "Mature": report.mature, recent: report.window}
-    views = {name: view for name, view in given.items() if view is not None}
+    views = {_heading(report, name, view): view for name, view in given.items() if view is not None}
     undefined = report.overall.undefined
     shown = {
         name: figure
@@ -150,6 +155,13 @@ def figures(report: Report, *, is_brief: bool = False) -> TextTable:
     for name, view in views.items():
         notes += _why_undefined(report, name, view, shown)
     return TextTable("Figures", ["", *views], body, notes)
+
+
+def _heading(report: Report, name: str, view: Snapshot) -> str:
+    """Return the heading of a view's column, which says what it has of any blocked rows."""
+    if view.is_estimate:
+        return f"{name}, estimated"
+    return f"{name}, let through" if wording.has_blocks(report) and not view.passed else name
 
 
 def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[str]]:
@@ -170,7 +182,7 @@ def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[st
         costs = (write(point.total_cost) if point else none for point in values)
         yield [f"{wording.cost_name(report)} at that threshold", *costs]
     elif figure.format != "flag":
-        yield [label, *_cells(report, name, views)]
+        yield [label, *cells_of(report, name, views)]
 
 
 def _headline_notes(report: Report, views: dict[str, Snapshot]) -> Iterator[str]:
@@ -216,13 +228,18 @@ def line_for_each(
     snapshots = [snapshot for _, snapshot in named]
     area_places = 6 if kind == "models" else 4  # models may differ by very little
     for name, figure in _figures_in_order():
-        if (column := figure.column) and kind in column.tables:
+        is_hidden = report.hidden and all(part.is_withheld(name) for part in snapshots)
+        if (column := figure.column) and kind in column.tables and not is_hidden:
             heading = _worded(report, column.heading)
-            table.add_column(heading, _cells(report, name, snapshots, area_places, ends=3))
+            table.add_column(heading, cells_of(report, name, snapshots, area_places, ends=3))
             if column.gives_way is not None:
                 table.spare[heading] = column.gives_way
     if not all(snapshot.is_exact for snapshot in snapshots):
         table.notes.append("~ approximate; the JSON report has the bounds.")
+    if any(snapshot.is_estimate for snapshot in snapshots):
+        table.notes.append("These are estimates from the hold-out, where it has enough rows.")
+    elif wording.has_blocks(report):
+        table.notes.append("These are of the rows that the model let through.")
     if any(text.UNDEFINED in row[1:] for row in table.rows):
         is_old = any(NOT_RECORDED in snapshot.undefined.values() for snapshot in snapshots)
         also = f", or {NOT_RECORDED}" if is_old else ""
@@ -297,12 +314,14 @@ def nowcast(report: Report) -> TextTable:
     if is_given:
         table.header.extend(["Nowcast", "95% interval"])
     for name in FIGURES:
+        if name == "recall" and wording.has_blocks(report):
+            continue
         estimate, write = getattr(recent, name), wording.estimate_writer(report, name)
         low, high = map(write, estimate.interval)
         cells = [write(estimate.so_far), write(estimate.usual_at_this_age)]
         if is_given:
             cells += [write(estimate.value), low if low == high else f"{low} to {high}"]
-        table.rows.append([_worded(report, Snapshot.FIGURES[name].label), *cells])
+        table.rows.append([label_of(report, name), *cells])
     table.notes.append(
         "Usual at this age: what as many earlier rows read when their labels were as young."
     )
@@ -343,7 +362,7 @@ def trace(report: Report) -> TextTable:
         views["Window AUC", "Window AP", f"Window {name.lower()}"] = recent
     for headings, parts in views.items():
         for heading, figure in zip(headings, _TRACED, strict=True):
-            table.add_column(heading, _cells(report, figure, parts))
+            table.add_column(heading, cells_of(report, figure, parts))
     table.note_cut("evenly spaced", len(points), len(report.trace))
     return table
 

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from streameval.render import (
     advice,
+    blocked,
     breakdowns,
     explanations,
     incidents,
@@ -39,6 +40,7 @@ _STYLES = {"plain": "bold", "good": "bold green", "caution": "bold yellow", "ala
 
 def print_report(report: Report, console: Console | None = None, *, details: bool = False) -> None:
     """Print the story and the main figures or, with `details`, every table too."""
+    report = wording.as_report(report)
     out, health = _Printer(console or Console()), story.health(report)
     out.prose(f"{wording.champion(report)}: {wording.scope(report)}", "bold")
     out.prose(f"Health: {health.headline.lower()}", _STYLES[health.tone])
@@ -73,6 +75,7 @@ def _print_briefly(report: Report, out: "_Printer") -> None:
     story_names_segment = incident and incident.explanation and incident.explanation.slices
     for table in chain(
         () if story_names_segment else breakdowns.worst_segments(report, _WORST_SEGMENTS),
+        islice(blocked.tables(report), 1 if report.overall.is_estimate else 0),
         breakdowns.by_rule(report),
         learners.beside_baselines(report),
         islice(policies.totals(report), 1),
@@ -121,6 +124,7 @@ def _print_details(report: Report, out: "_Printer") -> None:
 def _print_breakdowns(report: Report, out: "_Printer") -> None:
     """Print the tables by segment, rule, learner, policy and model that the report has."""
     for table in chain(
+        blocked.tables(report),
         breakdowns.calibration(report, _MOST_PERIODS),
         breakdowns.by_segment(report),
         breakdowns.by_rule(report),

@@ -20,15 +20,16 @@ from streameval.report.results import Months, SettingChange
 
 _MOST_DEPLOYMENTS = 100
 _OUTCOMES = {"fp": "a wrong flag", "fn": "a miss", "tp": "a catch", "tn": "a right pass"}
+_OUTCOMES |= {"review": "a review"}
 
 
 def as_report(value: Report) -> Report:
-    """Return the value if it is a Report, or else raise an error that says what to pass."""
+    """Return a Report as it is shown, or raise an error that says what to pass."""
     if not isinstance(value, Report):
         raise InputTypeError(
             f"expected a Report, such as monitor.report(), not {type(value).__name__}"
         )
-    return value
+    return value.as_shown()
 
 
 def calendar(report: Report) -> text.Calendar:
@@ -114,6 +115,16 @@ def lacks_maturity(report: Report) -> bool:
     return report.settings.maturity is None and bool(is_waiting)
 
 
+def lacks_recall(report: Report) -> bool:
+    """Return whether flagged rows have no outcomes, and no hold-out stands for them."""
+    return report.overall.is_withheld("recall")
+
+
+def has_blocks(report: Report) -> bool:
+    """Return whether the measured figures are only of the rows that the model let through."""
+    return report.hidden is not None and report.hidden.passed.is_withheld("recall")
+
+
 def has_finding(report: Report, kind: str) -> bool:
     return any(finding.kind == kind for finding in report.health.findings)
 
@@ -131,6 +142,8 @@ def flagging(report: Report) -> str:
     if threshold_change(report):
         return "the threshold in use at the time"
     if report.departs_from_threshold:
+        return "the logged decision"
+    if report.hidden and report.settings.on_flag != "block":
         return "the logged decision"
     in_use = report.settings.threshold
     if in_use == math.inf:
@@ -157,7 +170,7 @@ def estimate_writer(report: Report, figure: str) -> Callable[[float], str]:
     """Return a function that writes a figure of the nowcast, in an estimate's few digits."""
     if figure in ("roc_auc", "average_precision"):
         return lambda value: text.fixed(value, 3)
-    if figure == "recall":
+    if figure in ("recall", "precision"):
         return text.percent
     is_money = figure == "total_cost" and report.settings.cost
     return lambda value: text.significant(value) if is_money else text.fixed(value, 0)
@@ -225,6 +238,8 @@ def scope(report: Report) -> str:
     """Return a sentence on what was evaluated: how many rows, and from when to when."""
     rows, dates, settings = report.overall, calendar(report), report.settings
     words = f"{text.plural(rows.n, 'scored row')}, {rows.positives:,} of them positive"
+    if report.rows.hidden:
+        words += f", and {report.rows.hidden:,} blocked"
     if report.newest_time:
         first = report.oldest_time
         words += f", between {moment(report, None, first)} and " if first else ", up to "

@@ -15,20 +15,22 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError, Message, MissingExtra, keyword, option, show
+from streameval.evaluation.decisions import BLOCK, HELD_OUT, NOT_DRAWN
 from streameval.evaluation.rows import Rows, require
 from streameval.evaluation.times import NO_TIME, Span
-from streameval.judging.levels import Level, Measurement
 from streameval.metrics.numeric import Floats, Mask
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.intake import COLUMNS, Labels, Predictions, read_labels, read_predictions
 from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.reporting.assembly import without_flags
 from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.settings import AUTO
 from streameval.readers.names import name_key, usual
+from streameval.replay.blocks import with_blocks
 from streameval.replay.decisions import ALLOW, OVER_CAPACITY, Decisions, decide
 from streameval.replay.health import once_each, threshold_findings
 from streameval.replay.history import LabelHistory
-from streameval.replay.outcomes import PolicyOutcomes, flagged
+from streameval.replay.outcomes import PolicyOutcomes, as_logged
 from streameval.replay.policy import EXPECTED_COST, Policy, as_policies
 from streameval.report.report import Finding, Report
 from streameval.report.results import Results, RowCounts
@@ -40,7 +42,7 @@ from streameval.settings.table import OPTIONS
 _FEWEST_ROWS = 20  # with fewer, every score may well lie on one side of a sound threshold
 # The monitor's note on the interval of ROC-AUC would be taken for one on those of the costs, and
 # each policy's threshold is checked in place of the run's.
-_OMITTED = ("sampled_differences", "threshold_outside_scores")
+_OMITTED = ("sampled_differences", "threshold_outside_scores", "reviewed")
 
 
 def prepared(
@@ -109,7 +111,11 @@ class Backtest(Monitor):
         columns: Sequence[str] = (),
         features: Any = None,
     ) -> None:
-        self.__setstate__(monitor.__getstate__())
+        state, self._cost = monitor.__getstate__(), MonitorControl(monitor).engine.settings.cost
+        # The alarms and the nowcast know one price of a review, which is the first policy's.
+        if self._cost and (prices := [p.review_cost for p in policies.values() if p.review_cost]):
+            state["settings"]["cost"]["review"] = prices[0]
+        self.__setstate__(state)
         self._policies, self._columns, self._features = policies, columns, features
         self._held: list[dict[str, Any]] = []
         self._labels: list[Labels] = []
@@ -139,7 +145,9 @@ class Backtest(Monitor):
         """
         engine, settings = self._engine, self._engine.settings
         screened = engine.screen(self._in_time_order())
-        log, rows = screened.predictions, screened.predictions.rows
+        has_weights = screened.predictions.rows.weight is not None
+        rows, is_represented = with_blocks(screened.predictions.rows, settings.on_flag)
+        log = replace(screened.predictions, rows=rows)
         if not len(rows):
             raise InputError("no row is left to backtest: all weigh 0, or are past the as-of time")
         history = LabelHistory(rows, log.ids, self._labels, settings, engine.clock.declared)
@@ -148,9 +156,9 @@ class Backtest(Monitor):
         self.decisions = decide(self._policies, scores, rows, history, settings, features)
         label = history.outcomes()
         # A row that the log really blocked could get no label, so its silence tells nothing.
-        unknown = (label < 0) & (rows.column("decision") == 1)
-        left_out = unknown & (settings.silence == "negative")  # or they would count as negatives
-        decided = self._as_models(log, label).without(left_out)
+        left_out = (label < 0) & np.isin(rows.column("decision"), (BLOCK, NOT_DRAWN))
+        unknown = left_out & ~is_represented
+        decided = self._as_models(log).without(left_out)
         screened = screened._replace(predictions=decided, horizons=screened.horizons[~left_out])
         self._change("report", engine.add_predictions, screened)
         control = MonitorControl(self)
@@ -158,22 +166,28 @@ class Backtest(Monitor):
         counts = control.engine.row_counts()
         if not counts.scored:
             raise InputError("no row has a label, so no policy can be priced")
-        outcomes = PolicyOutcomes(log, label, self._policies, self.decisions, settings.prices)
+        unjudged = unknown & (not has_weights)  # the user's own weights may stand for them
+        outcomes = PolicyOutcomes(
+            log, label, self._policies, self.decisions, self._cost or settings.prices,
+            int(unjudged.sum()), self._releases(unjudged),
+        )  # fmt: skip
         notes = *self._notes_on_blocked_rows(rows, unknown), *self._notes_on_policies(counts)
         context = replace(
             context,
-            revise=partial(self._revised, outcomes=outcomes, left_out=int(left_out.sum())),
+            revise=partial(self._revised, outcomes=outcomes, hidden=int(left_out.sum())),
             first_notes=(*context.first_notes, *notes),
             findings=self._threshold_findings(scores) if counts.scored >= _FEWEST_ROWS else (),
             omitted=_OMITTED,
         )
         return super()._report(since, context)
 
-    def _revised(self, results: Results, outcomes: PolicyOutcomes, left_out: int) -> Results:
-        """Return the monitor's results as those of policies. `left_out` rows had no outcome."""
-        results = once_each(self._without_nowcast(outcomes.added_to(results)))
-        counts = replace(results.rows, unlabelled=results.rows.unlabelled + left_out)
-        return replace(results, rows=counts)
+    def _revised(self, results: Results, outcomes: PolicyOutcomes, hidden: int) -> Results:
+        """Return the monitor's results as those of policies. `hidden` rows had no outcome."""
+        results = once_each(outcomes.added_to(results))
+        if outcomes.lacks_outcomes(results.overall):
+            results = without_flags(results)
+        settings = replace(results.settings, cost=self._cost)
+        return replace(results, rows=replace(results.rows, hidden=hidden), settings=settings)
 
     def _threshold_findings(self, scores: Mapping[str, Floats]) -> list[Finding]:
         start = self._engine.settings.threshold
@@ -226,10 +240,10 @@ class Backtest(Monitor):
             for name, policy in self._policies.items()
         }
 
-    def _as_models(self, log: Predictions, label: Any) -> Predictions:
-        """Return the rows with each policy as a model, whose flags are logged decisions."""
+    def _as_models(self, log: Predictions) -> Predictions:
+        """Return the rows with each policy as a model, whose actions are logged decisions."""
         score, *scores = (decided.score for decided in self.decisions.values())
-        flag, *flags = (flagged(decided.action, label) for decided in self.decisions.values())
+        flag, *flags = (as_logged(decided.action) for decided in self.decisions.values())
         rows = replace(
             log.rows, score=score, decision=flag,
             challengers=np.stack(scores, axis=1) if scores else None,
@@ -237,34 +251,23 @@ class Backtest(Monitor):
         )  # fmt: skip
         return replace(log, models=tuple(self.decisions), rows=rows)
 
-    def _without_nowcast(self, results: Results) -> Results:
-        """Return the results without the estimates that a champion's reviews would make wrong.
-
-        A nowcast knows nothing of reviews. Only its ROC-AUC, which they do not move, is kept in
-        `now` and in the incidents.
-        """
-        if next(iter(self._policies.values())).review is None:
-            return results
-        periods = tuple(replace(period, nowcast=None) for period in results.periods)
-        incidents = tuple(
-            replace(incident, since=_without_estimated_recall(incident.since))
-            for incident in results.incidents
-        )
-        now = results.now and _without_estimated_recall(results.now)
-        return replace(results, nowcast=None, periods=periods, now=now, incidents=incidents)
+    def _releases(self, unknown: Mask) -> dict[str, int]:
+        """Return how many of the rows with `unknown` outcomes each policy would let through."""
+        return {
+            name: int(np.isin(decided.action[unknown], (ALLOW, OVER_CAPACITY)).sum())
+            for name, decided in self.decisions.items()
+        }
 
     def _notes_on_blocked_rows(self, rows: Rows, unknown: Mask) -> Iterator[Note]:
-        """Yield notes on the rows that the log blocked, and whose labels are `unknown`."""
+        """Yield notes on the blocked rows for whose `unknown` outcomes nothing stands."""
         if rows.decision is None and self._engine.settings.silence == "negative":
             yield note("blocks_unknown")
+        if held_out := int((rows.column("decision") == HELD_OUT).sum()):
+            yield note("held_out_weighted", held_out=held_out)
         if unknown.any():
-            allowed = {
-                name: int(np.isin(decided.action[unknown], (ALLOW, OVER_CAPACITY)).sum())
-                for name, decided in self.decisions.items()
-            }
             amount = float(rows.column("amount")[unknown].sum())
             yield note(
-                "blocked_without_outcome", rows=int(unknown.sum()), allowed=allowed,
+                "blocked_without_outcome", rows=int(unknown.sum()), allowed=self._releases(unknown),
                 amount=None if np.isnan(amount) else amount,
             )  # fmt: skip
 
@@ -280,10 +283,6 @@ class Backtest(Monitor):
             yield note("reviews_are_right")
             if counts.unlabelled:
                 yield note("unlabelled_reviews")
-
-
-def _without_estimated_recall(level: Level) -> Level:
-    return replace(level, recall=Measurement()) if level.is_estimate else level
 
 
 def _concatenated(parts: list[Any]) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.errors import InputError
+from streameval.evaluation.decisions import BLOCK, NOT_DRAWN
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.monitoring.intake import Labels
@@ -75,8 +76,10 @@ class LabelHistory:
             label = self._joined[:count].copy()
         else:
             label = np.where(rows.column("label_time") <= self._due(rows, now), rows.label, -1)
+        decision = rows.column("decision")
         if self._settings.silence == "negative":
-            label[(label < 0) & (rows.column("decision") != 1)] = 0
+            label[(label < 0) & (decision != BLOCK)] = 0
+        label[decision == NOT_DRAWN] = -1  # the hold-out stands for it
         return label.astype(np.int8, copy=False)
 
     def _due(self, rows: Rows, now: int) -> Times | int:

@@ -1,8 +1,8 @@
 """The figures of one part of a report: a model, a period, a segment or a trace point."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -37,6 +37,16 @@ class Part(Snapshot):
         same = data.get("champion_on_same_rows")
         return cls.extend(
             Snapshot.from_dict(data), champion_on_same_rows=same and Snapshot.from_dict(same)
+        )
+
+    def with_figures(self, change: Callable[[Any], Any]) -> Self:
+        """Return the part with what `change` gives for its own snapshot, and for each model's."""
+        figures = change(self)
+        return replace(
+            self,
+            **{field.name: getattr(figures, field.name) for field in fields(Snapshot)},
+            models={name: part.with_figures(change) for name, part in self.models.items()},
+            champion_on_same_rows=self.champion_on_same_rows and change(self.champion_on_same_rows),
         )
 
     def repriced(self, prices: Cost, cheapest: OperatingPoint | None = None) -> Self:
@@ -94,6 +104,10 @@ class Period:
     partial: bool = False  # the rows begin well after its start, or stop well before its end
     models: Mapping[str, Part] = field(default_factory=dict, hash=False)  # if there are several
 
+    def with_figures(self, change: Callable[[Any], Any]) -> Self:
+        models = {name: part.with_figures(change) for name, part in self.models.items()}
+        return replace(self, snapshot=change(self.snapshot), models=models)
+
     def to_dict(self) -> dict[str, Any]:
         edges = _present(self, "start_time", "end_time", "start_row", "end_row")
         top = _present(self, "precision_at_k", "card_precision_at_k", "nowcast", "models")
@@ -120,6 +134,11 @@ class TracePoint(Record):
     overall: QuickFigures
     window: QuickFigures | None
 
+    def with_figures(self, change: Callable[[Any], Any]) -> Self:
+        return replace(
+            self, overall=change(self.overall), window=self.window and change(self.window)
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Difference(Record):
@@ -137,6 +156,7 @@ class Difference(Record):
     sample_positives: int
     sample_negatives: int
     is_sampled: bool  # False when the sample holds every scored row
+    total_cost_interval: tuple[float, float] | None = None  # only with a hold-out
 
 
 @dataclass(frozen=True, kw_only=True)

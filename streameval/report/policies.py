@@ -64,12 +64,16 @@ class PolicyPart(Part, _HasOutcome):
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyModel(Model, _HasOutcome):
-    """A policy over the whole log. `mature` is None until mature periods hold a positive."""
+    """A policy over the whole log. `mature` is None until mature periods hold a positive.
+
+    Its `releases` are the rows that it would let through, but whose outcomes a block has hidden.
+    """
 
     outcome: Outcome
     mature: Outcome | None
     fits: tuple[Fit, ...]
+    releases: int = 0
 
     def to_dict(self) -> dict[str, Any]:
-        more = {"mature": plain(self.mature), "fits": plain(self.fits)}
+        more = {"mature": plain(self.mature), "fits": plain(self.fits), "releases": self.releases}
         return super().to_dict() | self.outcome.to_dict() | more

@@ -1,9 +1,10 @@
 """Results: all the figures of a report, with its settings and what became of each row."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any
+from operator import attrgetter
+from typing import Any, Self
 
 from streameval.evaluation.snapshot import Record, Snapshot
 from streameval.explain import Explanation
@@ -14,6 +15,7 @@ from streameval.judging.levels import Level, Reference
 from streameval.metrics.cost import Cost
 from streameval.metrics.curve import Curve, bins_of
 from streameval.nowcast import Nowcast
+from streameval.report.hidden import Hidden
 from streameval.report.parts import Model, Part, Period, Segments, TracePoint
 from streameval.report.sentences import note
 
@@ -36,6 +38,7 @@ class ReportSettings(Record):
     every: int | timedelta | Months | None = None  # in use, also when it was chosen for you
     timezone: str = "UTC"
     silence: str = "unknown"
+    on_flag: str | None = None
     maturity: timedelta | None = None
     retention: timedelta | None = None
     top_k: int | None = None
@@ -53,6 +56,7 @@ class RowCounts(Record):
     read: int = 0
     scored: int = 0
     unlabelled: int = 0  # no label yet, so not scored
+    hidden: int = 0  # blocked, so with no outcome
     zero_weight: int = 0
     repeated: int = 0  # its id had been seen
     too_late: int = 0  # older than the retention when it came
@@ -111,6 +115,7 @@ class Results:
     incidents: tuple[Incident, ...] = ()  # the oldest first
     overall: Snapshot
     curve: Curve = field(compare=False)
+    hidden: Hidden | None = None  # None unless some blocked row has no outcome
     mature: Snapshot | None = None
     window: Snapshot | None = None
     trace: tuple[TracePoint, ...] = ()
@@ -132,6 +137,52 @@ class Results:
     label_clock: datetime | None = None  # labels are taken to be complete until then
     settings: ReportSettings = field(default_factory=ReportSettings)
 
+    def with_figures(
+        self, of_totals: Callable[[Any], Any], over_time: Callable[[Any], Any]
+    ) -> Self:
+        """Return the results with each snapshot replaced by what a function gives for it.
+
+        `over_time` is applied to those of the periods, the window and the trace.
+        """
+
+        def parts(named: Mapping[str, Part]) -> dict[str, Part]:
+            return {name: part.with_figures(of_totals) for name, part in named.items()}
+
+        def others(part: Part | None) -> Part | None:
+            return part and part.with_figures(of_totals)
+
+        dimensions = {
+            name: replace(by, segments=parts(by.segments), other_segments=others(by.other_segments))
+            for name, by in self.dimensions.items()
+        }
+        return replace(
+            self,
+            overall=of_totals(self.overall),
+            mature=self.mature and of_totals(self.mature),
+            window=self.window and over_time(self.window),
+            trace=tuple(point.with_figures(over_time) for point in self.trace),
+            periods=tuple(period.with_figures(over_time) for period in self.periods),
+            segments=parts(self.segments),
+            other_segments=others(self.other_segments),
+            dimensions=dimensions,
+            versions=parts(self.versions),
+            models={
+                name: replace(model, snapshot=of_totals(model.snapshot))
+                for name, model in self.models.items()
+            },
+        )
+
+    def as_shown(self) -> Self:
+        """Return the results with the passed rows' figures in place of those that are hidden.
+
+        A hold-out's estimates stay, but not over time, where most periods have too few rows for
+        one and the alarms are of the passed rows.
+        """
+        if not self.hidden:
+            return self
+        measured = attrgetter("measured")
+        return self.with_figures(_same if self.overall.is_estimate else measured, measured)
+
     @property
     def departs_from_threshold(self) -> bool:
         """Whether other rows were flagged than those that the threshold would flag.
@@ -145,6 +196,10 @@ class Results:
             weights[surely].sum() * (1 - 1e-9) <= flagged <= weights[maybe].sum() * (1 + 1e-9)
             for weights, flagged in ((bins.pos, confusion.tp), (bins.neg, confusion.fp))
         )
+
+
+def _same(figures: Snapshot) -> Snapshot:
+    return figures
 
 
 def has_only_positives(rows: RowCounts, overall: Snapshot) -> bool:

@@ -110,7 +110,24 @@ _NOTES = {
     + SILENCE_ADVICE + ".",
     "reading": "{notice}.",
 
+    # Blocked and reviewed rows.
+    "outcomes_unknown": "Blocked rows have no labels: {rows:,}. So recall, precision and the whole "
+    "cost are not known. The ranking, the losses and the alarms are of the rows that went through, "
+    "and that ranking reads lower than the model's own, as it lacks the surest catches.",
+    "few_hidden": "Blocked rows with no label, which are in no figure: {rows:,}.",
+    "held_out": "The figures over all rows are estimates: {held_out:,} held-out rows stand for "
+    "themselves and {rows:,} blocked ones. Alarms, the nowcast and the figures over time are of "
+    "the rows that the model let through.",
+    "unrepresented": "No row was held out at the times or scores of {rows:,.0f} blocked rows, so "
+    "only periods without such rows have estimates.",
+    "few_held_out": "An estimate needs {fewest} held-out rows with labels.",
+    "most_held_out": "More rows were held out than blocked. Check that " + keyword("holdout")
+    + " marks only rows that the model would have blocked.",
+    "reviewed": "Reviewed rows count as flagged: {rows:,.0f}. Each pays the price of a review, and "
+    "that of a caught positive or a passed negative.",
+
     # Changed settings.
+    "new_on_flag": _CHANGED + "Earlier rows count as they did.",
     "setting": "{name:option} was {before:setting} and is now {after:setting}",
     "new_threshold": _CHANGED + "Earlier rows keep their decisions, so recall, precision and cost "
     "span more than one threshold.",
@@ -155,6 +172,8 @@ _NOTES = {
         "weights make other rows stand for them, that flatters a policy which allows more of "
         "them, if most were positive. Each would allow: {allowed:counts}.",
     ),
+    "held_out_weighted": "The figures are estimates: {held_out:,} held-out rows are weighted to "
+    "stand for the rows that the log blocked.",
     "never_fitted": "The policy {policy:name} was never fitted, as no retune had mature rows of "
     "both classes. Its figures are those of the run's threshold, {threshold:g}, and say nothing "
     "of its own rule.",
@@ -202,6 +221,15 @@ FINDINGS = {
     "not_enough_data.too_early": _TOO_EARLY + _WAIT,
     "not_enough_data.only_positives": _TOO_EARLY + "If only positives get labels, pass "
     + option("silence", "negative") + ".",
+
+    # Blocked rows.
+    "outcomes_hidden": "{rows:,} blocked rows have no label, so it is not known what the model "
+    "catches, or whom it turns away. Let a few through at random, and name them with "
+    + keyword("holdout") + ". If that is understood, pass " + option("on_flag", "block") + ".",
+    "outcomes_hidden.noticed": "The {rows:,} rows that score from about {score:.3g} up have "
+    "{labels:,} labels, far fewer than those just below. If they were blocked, the figures are "
+    "wrong: pass " + option("on_flag", "block") + " with that " + keyword("threshold")
+    + ", or name the " + keyword("decision") + ". If not, pass " + option("on_flag", "pass") + ".",
 
     # The feeds.
     "label_delay_changed": "{change:sentence}Ask what changed in how they are reported: recent "

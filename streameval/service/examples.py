@@ -9,7 +9,7 @@ from streameval.readers.records import Record
 from streameval.service.ingest import Kind
 from streameval.service.settings import ServiceSettings
 
-_VALUES = {"id": "example", "score": 0.9, "amount": 250, "weight": 1, "decision": 1}
+_VALUES = {"id": "example", "score": 0.9, "amount": 250, "weight": 1, "decision": 1, "holdout": 0}
 
 
 def examples(settings: ServiceSettings) -> dict[Kind, Record]:

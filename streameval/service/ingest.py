@@ -34,7 +34,7 @@ TIME_FIELD = {"predictions": "time", "labels": "label_time"}
 
 _ON_ARRIVAL = "(arrival time)"  # no record has such a field, so every row is stamped
 _OPTIONAL = ("label", "label_time", "amount", "weight", "decision", "entity", "segment")
-_IF_NAMED = ("model_version", "predicted_class")  # never read under their own names
+_IF_NAMED = ("holdout", "model_version", "predicted_class")  # never read under their own names
 _KEPT_BYTES = 2_000  # of a message that is set aside
 
 

@@ -52,6 +52,12 @@ def silence(given: Any, name: str) -> str:
     return str(given)
 
 
+def on_flag(given: Any, name: str) -> str:
+    if given not in ("block", "review", "pass"):
+        raise InputError(option(name), f" must be 'block', 'review' or 'pass', not {show(given)}")
+    return str(given)
+
+
 def span_of_time(given: Any, timezone: str, name: str) -> tuple[int, int] | None:
     """Return the times of a span that is given as a pair, or as text with a slash. "" is none."""
     if isinstance(given, str) and not given:

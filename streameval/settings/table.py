@@ -46,6 +46,7 @@ PRICES = {
     "cost_fn": _price("Of a missed positive: amount, say.", default=1),
     "cost_tp": _price("Of a caught positive.", default=0),
     "cost_tn": _price("Of a passed negative.", default=0),
+    "cost_review": _price("Of a review.", default=0),
 }
 OF_ALARMS = {
     "false_alarm_every": _alarm(
@@ -77,8 +78,9 @@ class ColumnOptions(TypedDict, total=False):
     weight: Annotated[Column, _column("How many rows each one stands for.")]
     decision: Annotated[
         Several | Mapping[str, str],
-        _column("Whether it was flagged; MODEL=COLUMN for a challenger."),
+        _column("Allow, review, block, 0 or 1; MODEL=COLUMN for a challenger."),
     ]
+    holdout: Annotated[Column, _column("True if it was let through at random, and not blocked.")]
     entity: Annotated[Column, _column("The card or account, for intervals and --top-k.")]
     segment: Annotated[
         Several,
@@ -134,6 +136,15 @@ class CountingOptions(TypedDict, total=False):
             flag=list[str],
             from_flag=parsers.thresholds_from_flags,
             parse=parsers.thresholds,
+            later=Later.CHANGES,
+        ),
+    ]
+    on_flag: Annotated[
+        Literal["block", "review", "pass"] | None,
+        _flagging(
+            "block|review|pass",
+            "What a flag did. A blocked row gets no label.",
+            parse=parsers.on_flag,
             later=Later.CHANGES,
         ),
     ]

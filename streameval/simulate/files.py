@@ -41,6 +41,11 @@ def write_folder(stream: Stream, folder: Path, kind: str, speed: float | None) -
         _write_lines(pieces, kind, predictions, labels)
 
 
+def write_truth(stream: Stream, path: Path) -> None:
+    """Write every transaction's true label as CSV, which a log that blocks cannot show."""
+    pa.csv.write_csv(pa.table({"id": stream.predictions["id"], "label": stream.truth}), path)
+
+
 def write_feed(stream: Stream, output: BinaryIO, speed: float | None) -> None:
     """Write predictions and labels as one feed of JSON Lines."""
     _write_lines(_pieces(stream, speed), "jsonl", output, output)

@@ -18,6 +18,7 @@ from streameval.sketch.packed import LAST_TIME
 _MAX_ROWS = 20_000_000
 _MAX_PER_DAY = 5_000_000
 _MAX_DAYS = 36_500
+_ACTIONS = np.array(["allow", "review", "block"])
 
 
 def transactions(
@@ -31,6 +32,8 @@ def transactions(
     strength: float | None = None,
     label_days: float = 45,
     withdrawn: float | None = None,
+    block: float | None = None,
+    holdout: float | None = None,
     start: datetime = datetime(2025, 1, 6, tzinfo=UTC),
     seed: int = 0,
 ) -> Stream:
@@ -43,6 +46,10 @@ def transactions(
     Every label arrives within `label_days` of its transaction, which makes that the right maturity.
     Honest payments mostly get none, but some are charged back by mistake and cleared later.
     `withdrawn` is their share of a healthy champion's chargebacks, by default about 0.04.
+
+    Payments that score 0.5 or more are reviewed. Those that reach the score `block`, if it is
+    given, are blocked instead, and a column `action` says which were. The share `holdout` of those
+    is let through at random, and marked in a column of that name.
 
     `strength` is the share of the signal that a decay loses, the share of fraud in a new pattern,
     the extra fraud of a wave or a takeover (1 doubles it), or a shift in standard deviations of
@@ -58,13 +65,14 @@ def transactions(
     True
     """
     _check(days, per_day, fraud_rate, label_days, withdrawn, seed)
+    _check_blocks(block, holdout)
     plan = Scenario.parse(scenario, strength, change_day, repair_day, days)
     _check_size(days, per_day, fraud_rate, plan)
     start_us = as_time(start, name="start")
     if start_us + days * DAY > LAST_TIME:
         raise InputError("the stream would run past the year 9999; choose an earlier start")
     start = as_datetime(start_us)
-    traffic_rng, label_rng = np.random.default_rng(seed).spawn(2)
+    traffic_rng, label_rng, holdout_rng = np.random.default_rng(seed).spawn(3)
 
     rows = draw_traffic(
         traffic_rng,
@@ -75,10 +83,15 @@ def transactions(
         scenario=plan,
     )
     score = models.champion(rows, plan)
-    alert = score >= models.ALERT_THRESHOLD
+    stopped = score >= (math.inf if block is None else block)
+    alert = (score >= models.ALERT_THRESHOLD) & ~stopped
+    held_out = stopped & (holdout_rng.random(len(score)) < (holdout or 0))
     labels = draw_labels(
-        label_rng, rows, alert, fraud_rate=fraud_rate, max_delay=label_days, withdrawn=withdrawn
-    )
+        label_rng, rows, alert, fraud_rate=fraud_rate, max_delay=label_days, withdrawn=withdrawn,
+        blocked=stopped & ~held_out,
+    )  # fmt: skip
+    decisions = {} if block is None else {"action": _ACTIONS[alert + 2 * stopped]}
+    decisions |= {} if holdout is None else {"holdout": held_out.astype(np.int8)}
     label_delay = _label_delay(rows["day"], labels, label_days)
     labels = take(labels, labels["day"] < days)
 
@@ -92,6 +105,7 @@ def transactions(
             "card": rows["card"],
             "merchant": rows["merchant"],
             "channel": CHANNELS[rows["channel"]],
+            **decisions,
         },
         labels={
             "id": labels["row"],
@@ -128,6 +142,14 @@ def _check(
         raise InputError(option("withdrawn"), f" must be from 0 to 0.5, not {withdrawn}")
     if seed < 0:
         raise InputError(option("seed"), f" must be 0 or more, not {seed}")
+
+
+def _check_blocks(block: float | None, holdout: float | None) -> None:
+    for name, value in (("block", block), ("holdout", holdout)):
+        if value is not None and not 0 <= value <= 1:
+            raise InputError(option(name), f" must be from 0 to 1, not {value}")
+    if holdout is not None and block is None:
+        raise InputError(option("holdout"), " is a share of the blocked rows; give ", option("block"))
 
 
 def _check_size(days: float, per_day: float, fraud_rate: float, plan: Scenario) -> None:

@@ -2,7 +2,7 @@
 
 An alert is reviewed within hours. Fraud that the champion missed is charged back after days or
 weeks. An honest payment that was passed gets no label, unless it is charged back by mistake, and
-then a second label clears it later.
+then a second label clears it later. A blocked payment never gets a label.
 """
 
 import numpy as np
@@ -23,11 +23,12 @@ def draw_labels(
     fraud_rate: float,
     max_delay: float,
     withdrawn: float | None,
+    blocked: Array,
 ) -> Columns:
     """Return every label's `row`, `label` and `day`, in order of arrival.
 
     Each comes within `max_delay` days. A row's last label is the truth, and a row with none is
-    honest. `alert` marks the rows that the champion flagged.
+    honest, unless it was `blocked`. `alert` marks the rows that were reviewed.
     """
     day, fraud = rows["day"], rows["fraud"]
     # Every row draws its own luck, so that later rows have no bearing on its labels.
@@ -35,7 +36,7 @@ def draw_labels(
     review = np.minimum(review_rng.gamma(2, _MEAN_REVIEW_DAYS / 2, len(day)), max_delay)
     dispute = max_delay * dispute_rng.beta(2, 4, len(day))
     mistaken = mistake_rng.random(len(day)) < _chance_of_mistake(fraud_rate, withdrawn)
-    mistaken &= ~fraud & ~alert
+    mistaken &= ~fraud & ~alert & ~blocked
     withdrawal = (dispute + max_delay) / 2
 
     def labels(which: Array, label: bool, delay: Array) -> Columns:
@@ -49,7 +50,7 @@ def draw_labels(
     parts = [
         labels(alert & fraud, True, review),
         labels(alert & ~fraud, False, review),
-        labels(~alert & fraud, True, dispute),
+        labels(~alert & ~blocked & fraud, True, dispute),
         labels(mistaken, True, dispute),
         labels(mistaken, False, withdrawal),
     ]

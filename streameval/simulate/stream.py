@@ -35,7 +35,8 @@ class Payment(dict[str, float]):
 class Stream:
     """What happened from `start` up to `end`. Tables are dicts of NumPy arrays, in time order.
 
-    `predictions` has id, time, score, challenger, amount, card, merchant and channel. `labels` has
+    `predictions` has id, time, score, challenger, amount, card, merchant and channel, and for a
+    model that blocks also action and perhaps holdout. `labels` has
     id, label and label_time, for the labels that arrived in that time. `truth` (1 for fraud,
     reported yet or not) and `features` have a row for each prediction. So has
     `label_delay`: the time until its last label or, with none ever, the longest a label can take.
@@ -95,6 +96,8 @@ class Stream:
             id=rows["id"],
             time=rows["time"],
             amount=rows["amount"],
+            decision=rows.get("action"),
+            holdout=rows.get("holdout"),
             entity=rows["card"],
             segment={dimension: rows["channel"]},
         )

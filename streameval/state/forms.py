@@ -168,7 +168,8 @@ def form_of(declared: Any) -> Form:
         case Maybe():
             return _optional(form_of(declared.type))
         case Default():
-            return Form(Default(schema_of(declared.type), declared.value))
+            form = form_of(declared.type)
+            return form._replace(schema=Default(form.schema, declared.value))
         case MapOf():
             return Form(MapOf(schema_of(declared.type), declared.key))
         case dict():

@@ -95,7 +95,7 @@ section(
 # The columns that a journalled batch may have. Each is the Monitor's argument of that name, and
 # "score" comes once for each of the models, in their order; so may "segment" and "decision".
 ROW_COLUMNS = {
-    **dict.fromkeys(("score", "label", "amount", "weight", "decision"), pa.float64()),
+    **dict.fromkeys(("score", "label", "amount", "weight", "decision", "holdout"), pa.float64()),
     **dict.fromkeys(("id", "entity", "segment", "model_version"), pa.string()),
     **dict.fromkeys(("time", "label_time"), pa.timestamp("us", "UTC")),
 }

@@ -20,7 +20,7 @@ from streameval.evaluation.figures import Basis
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.settings import Settings
 from streameval.evaluation.snapshot import QuickFigures, Snapshot
-from streameval.evaluation.summary import Summary, Totals
+from streameval.evaluation.summary import Interventions, Summary, Totals
 from streameval.evaluation.times import microseconds
 from streameval.metrics.areas import Steps
 from streameval.metrics.confusion import Confusion, confusion_of
@@ -31,8 +31,8 @@ from streameval.sketch.interface import Matrix, Point, Tree
 from streameval.sketch.kernel import kernel
 from streameval.sketch.packed import FIRST_TIME, ROW
 from streameval.sketch.sketch import ScoreSketch
-from streameval.state import State, saved_by_hand
-from streameval.state.schema import Default, Maybe
+from streameval.state import State, saved_by_hand, schema_of
+from streameval.state.schema import Default, Maybe, conform
 
 T = TypeVar("T")
 
@@ -47,6 +47,7 @@ T = TypeVar("T")
         "origin": Default(int, 0),  # the place at which a fading weight is stored as it is
         "summary": Default(Maybe(Summary), None),
         "window_rows": Default(Maybe({name: ROW[name] for name in ROW.names or ()}), None),
+        "interventions": Default(Maybe(dict), None),  # a view of the same kind
     }
 )
 class View(ABC):
@@ -75,9 +76,13 @@ class View(ABC):
         self._edits = 0  # every other change, in rows
         self._last_read: tuple[int, Steps | None] | None = None
         self._last_snapshot: tuple[int, Snapshot] | None = None
+        self._interventions: View | None = None  # of a monitor's reviewed and blocked rows
 
     def add(self, rows: Rows) -> None:
         """Take new rows. Unlabelled ones are not scored, but they move the stream on."""
+        if self._has_interventions(rows):
+            assert self._interventions
+            self._interventions.add(self._as_interventions(rows))
         rows = self._placed(rows)
         self._added += len(rows)
         self._edits += len(rows)
@@ -94,6 +99,9 @@ class View(ABC):
 
     def restate(self, old: Rows, new: Rows) -> None:
         """Replace earlier rows where they stand, without moving the stream or being late."""
+        if self._has_interventions(old) or self._has_interventions(new):
+            assert self._interventions
+            self._interventions.restate(self._as_interventions(old), self._as_interventions(new))
         self._edits += len(new)
         self._add(self._placed(new).labelled())
         self.remove(old)
@@ -159,13 +167,19 @@ class View(ABC):
         return self.summary().curve()
 
     def summary(self) -> Summary:
-        return Summary(self.settings, self._sketch(), self._current_totals(), self._fading())
+        parts = self._sketch(), self._current_totals(), self._fading()
+        return Summary(self.settings, *parts, interventions=self._current_interventions())
 
     def quick_figures(self) -> QuickFigures:
         """Return the cheap figures. A trace keeps them, so batching must not show in them."""
         areas = self.roc_auc(), self.average_precision(stepwise=True), self.is_exact
         rows = self._from_matrix(lambda matrix: matrix.rows())
-        return QuickFigures.from_basis(Basis(rows, self.confusion(), self.settings.prices, *areas))
+        confusion, prices = self.confusion(), self.settings.prices
+        if not self._interventions:
+            return QuickFigures.from_basis(Basis(rows, confusion, prices, *areas))
+        interventions, fading = self._current_interventions(), self._fading()
+        basis = Basis(rows, interventions.with_reviews(confusion, fading), prices, *areas)
+        return interventions.with_blocks(QuickFigures.from_basis(basis), fading)
 
     def snapshot(self) -> Snapshot:
         now = self._version
@@ -174,12 +188,17 @@ class View(ABC):
         return self._last_snapshot[1]
 
     def to_state(self) -> State:
-        return {"rows_seen": self.seen, "rows_late": self.late, "newest_place": self.log.newest}
+        state = {"rows_seen": self.seen, "rows_late": self.late, "newest_place": self.log.newest}
+        return state | {"interventions": self._interventions and self._interventions.to_state()}
 
     def restored(self, state: State) -> Self:
         """Become, from empty, the view that gave this state."""
         self._added, self.log.late = state["rows_seen"], state["rows_late"]
         self.log.newest = state["newest_place"]
+        if inner := state["interventions"]:
+            self._interventions = type(self)(self.settings).restored(
+                conform(inner, schema_of(View))
+            )
         return self
 
     @abstractmethod
@@ -211,6 +230,24 @@ class View(ABC):
     def _fading(self) -> float:
         """Return what the stored weights must be multiplied by."""
         return 1.0
+
+    def _has_interventions(self, rows: Rows) -> bool:
+        """Return whether reviewed or blocked rows have come, and make their view with the first."""
+        if not self._interventions and rows.interventions(self.settings.threshold):
+            self._interventions = type(self)(self.settings)
+            newest = np.array([self.log.newest])
+            self._interventions._advance(Rows(np.zeros(1), np.full(1, -1, np.int8), row=newest))
+        return self._interventions is not None
+
+    def _as_interventions(self, rows: Rows) -> Rows:
+        """Return the rows for that view. The others have no label there, but move it on."""
+        others = replace(rows, label=np.full(len(rows), -1, np.int8), decision=None)
+        return rows.interventions(self.settings.threshold) or others
+
+    def _current_interventions(self) -> Interventions:
+        if not (view := self._interventions):
+            return Interventions()
+        return Interventions(view._current_totals().scaled(view._fading() / self._fading()))
 
     def _placed(self, rows: Rows) -> Rows:
         """Return the rows whose weight is not 0, with their place in the stream as `row`."""

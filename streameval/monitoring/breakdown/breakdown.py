@@ -139,6 +139,12 @@ class Breakdown:
             new.periods.age(label_clock, horizon, new.groups)
         return new
 
+    def with_groups(self, groups: Groups) -> Self:
+        """Return a breakdown to read results from, which has other summaries for its groups."""
+        new = copy(self)
+        new.groups = groups
+        return new
+
     def model_results(self) -> dict[str, Model]:
         """Return each model over all rows, the champion first.
 
@@ -260,10 +266,11 @@ class Breakdown:
         whole, mature = self.groups[Group()], self.groups[Group(MATURE)]
         own, champion = whole.of(model), whole.champion_beside(model)
         result = Model(snapshot=own.snapshot, curve=own.curve())
-        if not (model and self._sample):
+        if not (model and self._sample) or own.snapshot.is_unknown:
             return result
         rows, until = whole, None
-        if self.periods and mature.of(model).snapshot.positives:
+        settled = mature.of(model).snapshot
+        if self.periods and settled.positives and not settled.is_unknown:
             rows, until = mature, self.periods.newest_mature_time
         pair = rows.of(model), rows.champion_beside(model)
         return replace(

@@ -23,7 +23,7 @@ from streameval.evaluation.rows import Rows
 from streameval.evaluation.score_table import Integers, ScoreTable, ranks
 from streameval.evaluation.settings import Settings
 from streameval.evaluation.snapshot import Snapshot
-from streameval.evaluation.summary import Summary
+from streameval.evaluation.summary import Interventions, Summary, Totals
 from streameval.evaluation.times import NO_TIME
 from streameval.metrics.bins import Bins
 from streameval.metrics.delong import Clustering, clustered_interval
@@ -127,7 +127,14 @@ class ClusteredSummary(Summary):
     def snapshot(self) -> Snapshot:
         if self.sealed_figures:
             return self.sealed_figures
-        return self._widened(Summary(self.settings, self.sketch, self.totals).snapshot)
+        plain = Summary(self.settings, self.sketch, self.totals, interventions=self.interventions)
+        return self._widened(plain.snapshot)
+
+    def without_blocks(self) -> Self:
+        """Return the summary as if no row had been blocked, so that others can stand for them."""
+        reviews = Interventions(Totals(*([*sums[:2], 0, 0] for sums in self.interventions.cells)))
+        plain = Summary(self.settings, self.sketch, self.totals, interventions=reviews)
+        return self._of(plain, self.tables)
 
     def lend_to(self, window: Snapshot) -> Snapshot:
         """Return a window's snapshot with its intervals widened for the clusters of entities.
@@ -141,6 +148,8 @@ class ClusteredSummary(Summary):
 
     def _widened(self, snapshot: Snapshot) -> Snapshot:
         """Return a snapshot with its ROC-AUC interval widened by this summary's design effect."""
+        if snapshot.passed:
+            return replace(snapshot, passed=self._widened(snapshot.passed))
         placements = self.placements
         clustering = placements and placements.clustering(placements.independent_variance)
         if not clustering:
@@ -182,7 +191,8 @@ class ClusteredSummary(Summary):
             tables = (_Table.joined(tables),)
         return cls(
             summary.settings, summary.sketch, summary.totals,
-            sealed_figures=summary.sealed_figures, tables=tables,
+            sealed_figures=summary.sealed_figures, interventions=summary.interventions,
+            tables=tables,
         )  # fmt: skip
 
 

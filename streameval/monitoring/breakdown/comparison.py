@@ -154,7 +154,7 @@ class PairedSample:
         rows = np.array([sum(own.totals.rows[:2]), sum(own.totals.rows[2:])])
         sampled = (np.bincount(positive, minlength=2) / rows.clip(1)).clip(max=1)[positive * 1]
         flags = values[:, model] >= point.threshold, values[:, 0] >= champion.threshold
-        margin = _cost_margin(values, positive, sampled, flags, own.settings.prices)
+        margin = _cost_margin(values, positive, sampled, flags, own.settings.threshold_prices)
         gap = point.total_cost - champion.total_cost
         margin = math.nan if gap and not margin else margin  # the sample shows nothing of it
         return EqualAlerts(
@@ -174,7 +174,7 @@ class PairedSample:
 
     def _chosen(self, rows: Rows) -> Iterator[tuple[_Stratum, Hashes, Rows]]:
         """Yield each stratum that some of the rows fall in, with their keys and those rows."""
-        keys = _keys(rows)
+        keys = sampling_keys(rows)
         for label, stratum in enumerate(self._strata):
             if len(chosen := np.flatnonzero((rows.label == label) & (keys <= stratum.limit))):
                 yield stratum, keys[chosen], rows.take(chosen)
@@ -211,7 +211,7 @@ def _cost_margin(
     return float(stdtrit(min(_CLUSTERS, len(at)) - 1, 0.975) * np.sqrt(variance))
 
 
-def _keys(rows: Rows) -> Hashes:
+def sampling_keys(rows: Rows) -> Hashes:
     """Return the hashes by which rows are drawn into the sample.
 
     Without ids a row's number enters its hash, or equal rows would be drawn all or none.

@@ -44,8 +44,9 @@ class _SummaryOnDisk(ClusteredSummary):
     def of(cls, outline: ClusteredSummary, read: Callable[[], ClusteredSummary]) -> Self:
         summary = cls.__new__(cls)
         vars(summary).update(
-            settings=outline.settings, totals=outline.totals, snapshot=outline.snapshot, _read=read
-        )
+            settings=outline.settings, totals=outline.totals, interventions=outline.interventions,
+            snapshot=outline.snapshot, _read=read,
+        )  # fmt: skip
         return summary
 
     @cached_property
@@ -78,7 +79,7 @@ class Summaries:
         return self.paired.get(model, self.champion)
 
     def plus(self, rows: Rows) -> "Summaries":
-        """Return the summaries with these labelled rows added."""
+        """Return the summaries with these labelled or hidden rows added."""
         champion, challengers, paired = rows.of_model(0), dict(self.challengers), dict(self.paired)
         for model in range(1, rows.models):
             scored = rows.scored_by(model)
@@ -124,7 +125,10 @@ class Summaries:
 
         def outlined(summary: ClusteredSummary) -> ClusteredSummary:
             empty = ClusteredSummary.empty(summary.settings)
-            return replace(empty, totals=summary.totals, sealed_figures=summary.snapshot)
+            return replace(
+                empty, totals=summary.totals, interventions=summary.interventions,
+                sealed_figures=summary.snapshot,
+            )  # fmt: skip
 
         return self.each(outlined).to_state(group)
 
@@ -156,6 +160,9 @@ class Summaries:
             for model, summary in models.items()
         ]
 
+
+# Weighs the hold-out into a period's summaries, given its start, its end, and if those are times.
+Estimate = Callable[[Summaries, int, int, bool], Summaries]
 
 SAVED_GROUP = schema_of(Group) | {
     "model": int,
@@ -202,8 +209,8 @@ class Groups:
         """Count rows in the groups of one period. A negative weight takes a row back."""
         parts = dict(self._parts(rows, period))
         each = on_two_cores if len(rows) >= _WORTH_TWO_CORES else map
-        added = each(lambda group: self[group].plus(parts[group].labelled()), list(parts))
-        self._store(period, dict(zip(parts, added, strict=True)))
+        added = each(lambda group: self[group].plus(parts[group].settled()), list(parts))
+        self.store(period, dict(zip(parts, added, strict=True)))
 
     def absorb(self, groups: dict[Group, Summaries], period: PeriodKey) -> None:
         """Merge summaries into the groups of the same segments in this period."""
@@ -289,7 +296,7 @@ class Groups:
         self, periods: Iterable[PeriodKey], change: Callable[[Summaries], Summaries]
     ) -> None:
         for period in list(periods):
-            self._store(
+            self.store(
                 period,
                 {key: change(summaries) for key, summaries in self.of_period(period).items()},
             )
@@ -337,7 +344,7 @@ class Groups:
             )
         self._by_period[period] = groups
 
-    def _store(self, period: PeriodKey, groups: dict[Group, Summaries]) -> None:
+    def store(self, period: PeriodKey, groups: dict[Group, Summaries]) -> None:
         self._by_period[period] = self.of_period(period) | groups  # copies share the old dict
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from streameval.evaluation.times import DAY, NO_TIME, as_datetime, as_zone
-from streameval.monitoring.breakdown.groups import Group, Groups
+from streameval.monitoring.breakdown.groups import Estimate, Group, Groups
 from streameval.monitoring.breakdown.periods import Periods
 from streameval.nowcast import Measured, Nowcast, Nowcaster
 from streameval.report.parts import Part, Period
@@ -23,6 +23,7 @@ def period_results(
     groups: Groups,
     models: tuple[str, ...],
     nowcaster: Nowcaster | None = None,
+    estimate: Estimate | None = None,
 ) -> tuple[Period, ...]:
     """Return the periods that reach into [low, high), between the first row's and the last's.
 
@@ -34,7 +35,7 @@ def period_results(
     if low > high:
         return ()
     edges = periods.edges(low, high).tolist()
-    listing = _Listing(periods, edges, label_clock, groups, models)
+    listing = _Listing(periods, edges, label_clock, groups, models, estimate)
     first_nowcast = len(edges) - 1 - MOST_NOWCASTS
     return tuple(
         listing.period(start, end, nowcaster if index >= first_nowcast else None)
@@ -52,10 +53,11 @@ class _Listing:
         label_clock: int,
         groups: Groups,
         models: tuple[str, ...],
+        estimate: Estimate | None,
     ) -> None:
         assert periods.span
         self._periods, self._span, self._label_clock = periods, periods.span, label_clock
-        self._groups, self._models = groups, models
+        self._groups, self._models, self._estimate = groups, models, estimate
         self._zone = as_zone(periods.settings.timezone)
         self._retired = periods.retired_within(edges[0], edges[-1])
         pools = [state for start, state in periods.states.items() if start < periods.retired_until]
@@ -77,7 +79,9 @@ class _Listing:
         """Return the figures of a live, retired or empty period, and whether it is mature."""
         periods = self._periods
         if start >= periods.retired_until and (state := periods.states.get(start)):
-            figures = periods.figures(start, self._groups, self._models, self._card_precision)
+            figures = periods.figures(
+                start, self._groups, self._models, self._card_precision, self._estimate
+            )
             return figures, state.is_mature
         if start in self._retired:
             figures = self._as_now(start, Period.figures_in(self._retired[start]))
@@ -100,7 +104,8 @@ class _Listing:
             why = f"only the newest {MOST_NOWCASTS} periods have one"
             return Nowcast(**self._bounds(start, end), withheld=why)
         bins = self._groups[Group(start)].champion.bins
-        return nowcaster.of_span(start, end, Measured(values["snapshot"], values["rows"], bins))
+        period = Measured(values["snapshot"].measured, values["rows"], bins)
+        return nowcaster.of_span(start, end, period)
 
     def _as_now(self, start: int, figures: dict[str, Any]) -> dict[str, Any]:
         """Return a retired period's figures at today's prices, and with any later models."""

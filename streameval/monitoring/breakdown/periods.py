@@ -31,7 +31,7 @@ from streameval.evaluation.times import (
     as_zone,
     iso,
 )
-from streameval.monitoring.breakdown.groups import MATURE, Group, Groups
+from streameval.monitoring.breakdown.groups import MATURE, Estimate, Group, Groups
 from streameval.monitoring.breakdown.period_edges import (
     MAX_PERIODS,
     automatic_lengths,
@@ -333,7 +333,9 @@ class Periods:
         """Return the card precision of each period that is not sealed, by its start."""
         return self._card_precision(self._open())[0]
 
-    def retire(self, horizon: int, groups: Groups, models: tuple[str, ...]) -> dict[int, State]:
+    def retire(
+        self, horizon: int, groups: Groups, models: tuple[str, ...], estimate: Estimate | None
+    ) -> dict[int, State]:
         """Pool the periods that are old enough, and give their figures for the archive."""
         until, self.may_retire = self._retiring_until(horizon), False
         if until <= self.retired_until:
@@ -343,7 +345,8 @@ class Periods:
         for start in sorted(start for start in self.states if start < until):
             state = self.states[start]
             if start >= self.retired_until:
-                figures[start] = Period(**self.figures(start, groups, models, {})).to_dict()
+                period = Period(**self.figures(start, groups, models, {}, estimate))
+                figures[start] = period.to_dict()
             if (pool := pools.setdefault(state.is_mature, start)) != start:
                 pooled = self.states[pool].merged(self.states.pop(start))
                 self.states[pool] = replace(pooled, end=state.end, is_sealed=True)
@@ -429,16 +432,25 @@ class Periods:
         return self.archive(low, min(high, self.retired_until))
 
     def figures(
-        self, start: int, groups: Groups, models: tuple[str, ...], cards: dict[int, float]
+        self,
+        start: int,
+        groups: Groups,
+        models: tuple[str, ...],
+        cards: dict[int, float],
+        estimate: Estimate | None = None,
     ) -> dict[str, Any]:
         """Return the fields of a Period that come from its rows."""
         state, summaries = self.states.get(start) or PeriodState(start), groups[Group(start)]
+        if estimate and self.span and summaries.champion.snapshot.is_unknown:
+            summaries = estimate(summaries, start, state.end, self.span.timed)
         figures: dict[str, Any] = {"snapshot": summaries.champion.snapshot, "rows": state.rows}
         figures["models"] = summaries.parts(models)
         if self.settings.top_k:
             figures["precision_at_k"] = self._precision(start, groups)
         if self.has_cards and not self.lost_cards:
             figures["card_precision_at_k"] = cards.get(start, state.card_precision_at_k)
+        if summaries.champion.snapshot.passed:  # the highest scores are the hidden ones
+            figures |= {name: math.nan for name in figures if name.endswith("_at_k")}
         return figures
 
     def edges(self, low: int, high: int) -> Times:

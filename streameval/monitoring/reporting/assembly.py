@@ -5,21 +5,23 @@ is judged on the finished results. What only the caller knows comes in as a `Con
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-
-import numpy as np
+from operator import methodcaller
 
 from streameval.errors import InputError, show
 from streameval.evaluation.evaluator import Evaluator, settings_of
+from streameval.evaluation.snapshot import OF_THE_FLAGS
 from streameval.evaluation.times import NO_TIME, Span, moment
 from streameval.explain import Explainer
 from streameval.judging.alarm import FOR_EVER
 from streameval.judging.counts import Counts
 from streameval.judging.judge import Acceptance
 from streameval.judging.reading import Reading
-from streameval.metrics.cost import prices_by_cell
 from streameval.metrics.numeric import Mask
+from streameval.monitoring.blocked.results import hidden_of
+from streameval.monitoring.breakdown.breakdown import Breakdown
 from streameval.monitoring.breakdown.groups import MATURE, Group
 from streameval.monitoring.breakdown.period_results import period_results
 from streameval.monitoring.engine import Engine
@@ -87,14 +89,23 @@ def _results(
     """Return the results, and how many rows are in periods that are too old to be listed."""
     breakdown = engine.breakdown
     timezone, names = engine.settings.timezone, breakdown.models
-    periods, groups, models = breakdown.periods, breakdown.groups, breakdown.model_results()
+    periods, groups = breakdown.periods, breakdown.groups
     periods, groups = periods.joined_if_thin(groups) if periods else (None, groups)
-    mature = groups[Group(MATURE)].champion
     newest_mature = periods.newest_mature_time if periods else NO_TIME
+    estimator, mature = engine.estimator(verdict.reading), groups[Group(MATURE)].champion
+    if estimator:
+        breakdown = breakdown.with_groups(estimator.of_groups(groups, newest_mature))
+        mature = breakdown.groups[Group(MATURE)].champion
+    models = breakdown.model_results()
+    for place, name in enumerate(models) if estimator else ():
+        assert estimator
+        models[name] = estimator.compared(models[name], place, breakdown.groups, newest_mature)
+    lacking = estimator.unrepresented if estimator else 0.0
+    hidden = hidden_of(groups, breakdown.groups, names, verdict.reading, lacking)
     if periods and every:
         periods, groups = periods.joined(every, engine.clock.time, groups)
     champion, first = next(iter(models.values())), breakdown.dimensions.first
-    dimensions = _dimensions(engine, explainer)
+    dimensions = _dimensions(breakdown, explainer)
     segments = dimensions.get(str(first.name))
     has_mature = periods and engine.settings.maturity is not None
     nowcaster = verdict.nowcaster
@@ -107,12 +118,21 @@ def _results(
         incidents=verdict.incidents,
         overall=champion.snapshot,
         curve=champion.curve,
+        hidden=hidden,
         mature=mature.snapshot if has_mature else None,
         window=groups[Group()].champion.lend_to(engine.window.snapshot())
         if engine.window
         else None,
         trace=tuple(engine.trace.points) if engine.trace else (),
-        periods=period_results(periods, listed, engine.clock.time, groups, names, nowcaster)
+        periods=period_results(
+            periods,
+            listed,
+            engine.clock.time,
+            groups,
+            names,
+            nowcaster,
+            estimator.of_period if estimator else None,
+        )
         if periods
         else (),
         segments=segments.segments if segments else {},
@@ -132,7 +152,19 @@ def _results(
         label_clock=moment(engine.clock.time, timezone),
         settings=_report_settings(engine.settings, periods.span if periods else None, names),
     )
+    if verdict.reading.silent_top:
+        results = without_flags(results)
     return results, unlisted_rows
+
+
+def without_flags(results: Results) -> Results:
+    """Return the results less all that judges the flags, as flagged rows have no outcomes."""
+    models = {
+        name: replace(model, difference=None, at_equal_alerts=None)
+        for name, model in results.models.items()
+    }
+    withhold = methodcaller("withholding", (*OF_THE_FLAGS, "cheapest"))
+    return replace(results, models=models).with_figures(withhold, withhold)
 
 
 def acceptances_of(engine: Engine, id: str) -> list[Acceptance]:
@@ -143,13 +175,8 @@ def acceptances_of(engine: Engine, id: str) -> list[Acceptance]:
 
 
 def _verdict(engine: Engine, explainer: Explainer) -> Verdict:
-    settings, triangle = engine.settings, engine.judging.triangle
-    reading = Reading(
-        triangle, engine.rows, np.array(prices_by_cell(settings.prices), float),
-        settings.silence == "negative", engine.clock.dated, settings.timezone,
-        is_in_order=engine.ledger.expires,
-    )  # fmt: skip
-    terms = terms_of(settings, engine.breakdown, engine.changes, triangle)
+    settings, reading = engine.settings, engine.reading()
+    terms = terms_of(settings, engine.breakdown, engine.changes, reading)
     mature_until = FOR_EVER
     if settings.maturity:
         mature_until = max(engine.clock.time - settings.maturity, NO_TIME)
@@ -158,11 +185,11 @@ def _verdict(engine: Engine, explainer: Explainer) -> Verdict:
     )
 
 
-def _dimensions(engine: Engine, explainer: Explainer) -> dict[str, Segments]:
+def _dimensions(breakdown: Breakdown, explainer: Explainer) -> dict[str, Segments]:
     found = {}
-    for at, dimension in enumerate(engine.breakdown.dimensions):
+    for at, dimension in enumerate(breakdown.dimensions):
         if dimension.name is not None and dimension.is_used:
-            segments, others = engine.breakdown.segment_results(at)
+            segments, others = breakdown.segment_results(at)
             found[dimension.name] = Segments(
                 segments=segments, other_segments=others,
                 costliest=explainer.costliest(at), costliest_lacks=explainer.gap,
@@ -194,6 +221,7 @@ def _report_settings(
         every=Months(every.months) if every and every.months else _length(every),
         timezone=settings.timezone,
         silence=settings.silence,
+        on_flag=settings.on_flag,
         maturity=_duration(settings.maturity),
         retention=_duration(settings.retention),
         top_k=settings.top_k,

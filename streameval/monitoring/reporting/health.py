@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 
+from streameval.evaluation.snapshot import Snapshot
 from streameval.evaluation.times import NO_TIME, microseconds
 from streameval.judging import KINDS, Alarm, kind_named
 from streameval.judging.feed import label_stall, prediction_stall
@@ -53,7 +54,8 @@ def health_of(
     The `nowcast` is given apart, as it tells of the ranking even if the results withhold it.
     """
     reading, standing = verdict.reading, verdict.standing()
-    findings = [*alarm_findings(results.alarms), *_of_skill(results, standing)]
+    measured = results.overall.measured
+    findings = [*alarm_findings(results.alarms), *_of_skill(results, measured, standing)]
     could_miss = _could_miss(results, standing)
     if not findings:  # or else they say more
         findings += _of_standing(results, reading, standing, could_miss)
@@ -65,7 +67,10 @@ def health_of(
     if nowcast and nowcast.label_delay_changed:
         findings.append(Finding.of("label_delay_changed", change=nowcast.withheld))
     findings += _of_unmatched_labels(results, recent["labels"], context.is_settled_merge)
-    findings += [*_of_skipped_rows(recent), *_of_set_up(results), *_of_feeds(results, reading)]
+    findings += [*_of_skipped_rows(recent), *_of_blocks(results, reading)]
+    if not results.overall.passed:  # or else the rows that reach the threshold are not on the curve
+        findings += _of_set_up(results)
+    findings += _of_feeds(results, reading)
     if standing.lacks_pinned_rows and results.overall.n:
         findings.append(Finding.of("reference_empty"))
     kept = (finding for finding in findings if finding.kind not in context.omitted)
@@ -74,7 +79,7 @@ def health_of(
 
 def health_of_totals(results: Results) -> Health:
     """Return the health of rows of which only the overall figures are known."""
-    return Health.of([*_of_skill(results, Standing()), *_of_set_up(results)])
+    return Health.of([*_of_skill(results, results.overall, Standing()), *_of_set_up(results)])
 
 
 def alarm_findings(alarms: Sequence[Alarm]) -> Iterator[Finding]:
@@ -151,9 +156,16 @@ def _is_one_measured_span(now: Level | None) -> bool:
     return now.is_estimate or not math.isnan(now.roc_auc.value)
 
 
-def _of_skill(results: Results, standing: Standing) -> Iterator[Finding]:
+def _of_blocks(results: Results, reading: Reading) -> Iterator[Finding]:
+    """Yield a finding if flagged rows get no labels, unless the user has said that they block."""
+    if top := reading.silent_top:
+        yield Finding.of("outcomes_hidden.noticed", **top._asdict())
+    elif results.hidden and results.overall.is_unknown and results.settings.on_flag != "block":
+        yield Finding.of("outcomes_hidden", rows=results.hidden.rows)
+
+
+def _of_skill(results: Results, overall: Snapshot, standing: Standing) -> Iterator[Finding]:
     """Yield a finding unless the model has been seen to beat guessing, and still does."""
-    overall = results.overall
     negatives = overall.n - overall.positives
     # A rare negative limits what a ranking can show as much as a rare positive does.
     rarer = overall.positives * negatives / max(overall.n, 1)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from streameval.explain import Explainer
+from streameval.monitoring.blocked.estimates import FEWEST_HELD_OUT
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.settings import AUTO
 from streameval.monitoring.trace import MAX_POINTS
@@ -17,7 +18,8 @@ _YEAR = timedelta(days=365)
 # The settings whose change bears on how the figures read, by the kind of note that says how.
 _CHANGES = {
     "new_threshold": ("threshold", "thresholds"),
-    "new_prices": ("cost_fp", "cost_fn", "cost_tp", "cost_tn"),
+    "new_prices": ("cost_fp", "cost_fn", "cost_tp", "cost_tn", "cost_review"),
+    "new_on_flag": ("on_flag",),
     "new_silence": ("silence",),
     "new_dimension": ("segment", "model_version"),
 }
@@ -28,6 +30,7 @@ def notes_on(results: Results, unlisted_rows: int, is_settled_merge: bool) -> It
 
     `unlisted_rows` are in periods that are older than those which the results list.
     """
+    yield from _on_blocks(results)
     yield from _on_maturity(results, lists_all=not unlisted_rows)
     yield from _on_rows(results, unlisted_rows)
     yield from _on_labels(results, is_settled_merge)
@@ -54,6 +57,23 @@ def notes_on_losses(engine: Engine, explainer: Explainer) -> Iterator[Note]:
         yield note("lost_cards")
     if trace and engine.settings.trace not in (AUTO, trace.step):
         yield note("thinned_trace", step=trace.step, points=MAX_POINTS)
+
+
+def _on_blocks(results: Results) -> Iterator[Note]:
+    """Yield the notes on blocked rows and on reviews."""
+    hidden, overall = results.hidden, results.overall
+    if hidden and overall.is_estimate:
+        yield note("held_out", rows=hidden.rows, held_out=hidden.holdout_rows)
+    elif hidden:
+        yield note("outcomes_unknown" if overall.is_unknown else "few_hidden", rows=hidden.rows)
+    if hidden and hidden.unrepresented:
+        yield note("unrepresented", rows=hidden.unrepresented)
+    elif hidden and hidden.holdout_rows and overall.is_unknown:
+        yield note("few_held_out", fewest=FEWEST_HELD_OUT)
+    if hidden and hidden.holdout_rows > hidden.rows:
+        yield note("most_held_out")
+    if overall.confusion.reviewed:
+        yield note("reviewed", rows=overall.confusion.reviewed.total)
 
 
 def _on_maturity(results: Results, lists_all: bool) -> Iterator[Note]:
@@ -89,10 +109,11 @@ def _on_rows(results: Results, unlisted_rows: int) -> Iterator[Note]:
     if rows.replaced:
         yield note("replaced", rows=rows.replaced)
     in_periods = unlisted_rows + sum(period.rows for period in results.periods)
-    if results.periods and (timeless := rows.scored + rows.unlabelled - in_periods):
+    if results.periods and (timeless := rows.scored + rows.unlabelled + rows.hidden - in_periods):
         yield note("in_no_period", rows=timeless)
     segments = [*results.segments.values(), *filter(None, [results.other_segments])]
-    if segments and (outside := rows.scored - sum(segment.n for segment in segments)):
+    outside = results.overall.measured.n - sum(segment.measured.n for segment in segments)
+    if segments and outside:
         yield note("in_no_segment", rows=outside)
 
 

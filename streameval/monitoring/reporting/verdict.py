@@ -131,8 +131,8 @@ class Verdict:
         """Return what changed since a time: row by row, or by steps if too few rows are kept."""
         exact, evidence = self._explainer.explain(since, None), self._explainer.evidence
         if not self._explainer.gap or evidence.start <= since - 12 * WEEK:
-            return exact
-        return self._by_steps(Scope(), since, None, exact)
+            return self._as_known(exact)
+        return self._as_known(self._by_steps(Scope(), since, None, exact))
 
     def acceptances(self, id: str) -> list[Acceptance] | None:
         """Return what accepting an open incident comes to, or None if none has this id."""
@@ -216,6 +216,8 @@ class Verdict:
 
     def _recall(self, scope: Scope, counts: Counts, steps: Mask, place: int) -> Measurement:
         """Return the recall of those of some steps that had the threshold in use before a place."""
+        if self.reading.hides_outcomes:
+            return Measurement()
         restarts = self._hearing.terms.restarts.get(("cost", scope.model), ())
         since = max(
             (new.place for new in restarts if new.cause and new.place < place), default=None
@@ -281,7 +283,17 @@ class Verdict:
         )
         if is_sliced:
             exact = self._explainer.explain(onset, end, within)
-        return self._by_steps(lead.scope, onset, end, exact)
+        return self._as_known(self._by_steps(lead.scope, onset, end, exact))
+
+    def _as_known(self, explanation: Explanation) -> Explanation:
+        """Return an explanation without recall and precision, if blocks hide what they need."""
+        if not self.reading.hides_outcomes:
+            return explanation
+        before, after = (
+            side and replace(side, recall=math.nan, precision=math.nan)
+            for side in (explanation.before, explanation.after)
+        )
+        return replace(explanation, before=before, after=after)
 
     def _by_steps(
         self, scope: Scope, since: int, end: int | None, exact: Explanation

@@ -1,0 +1,73 @@
+"""HeldOut: the rows that would have been blocked, but were let through at random."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.evaluation.decisions import HELD_OUT
+from streameval.evaluation.rows import Rows
+from streameval.monitoring.breakdown.comparison import sampling_keys
+from streameval.state import saved
+
+MOST_HELD_OUT = 50_000  # rows; these leave under half a point of doubt about the precision
+
+
+def _no_rows() -> Rows:
+    return Rows(np.empty(0), np.empty(0, np.int8))
+
+
+@saved(highest_key="limit")
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The held-out rows, with their labels as they came. It is a value: a change gives a new one.
+
+    Only the rows whose hash, their `key`, is at most `limit` are kept. That is lowered if there are
+    too many, which is the same as holding out a smaller share, and so biases nothing.
+    """
+
+    rows: Rows = field(default_factory=_no_rows)
+    limit: int = 2**64 - 1
+
+    def exchanged(self, old: Rows | None, new: Rows) -> Self:
+        """Return the hold-out without the `old` rows, and with those of the `new` that belong."""
+        kept = self.rows
+        if old and len(kept) and (leaving := _held_out(old)):
+            kept = kept.take(~np.isin(kept.column("key"), leaving.column("key")))
+        coming = _held_out(new)
+        return self if kept is self.rows and not coming else self._with(kept, coming, self.limit)
+
+    def merged(self, other: Self, rows: int, codes: Sequence[NDArray[np.int16]]) -> Self:
+        """Return both hold-outs, with the other's rows after our `rows` and in our `codes`."""
+        theirs = other.rows.renumbered(rows, codes) if other.rows else None
+        return self._with(self.rows, theirs, min(self.limit, other.limit))
+
+    def widened(self, models: int, places: Sequence[int], dimensions: int) -> Self:
+        """Return the rows with more models and dimensions. The present ones move to `places`."""
+        rows, more = self.rows.with_dimensions(places, dimensions), models - self.rows.models
+        if not (more and len(rows)):
+            return replace(self, rows=rows)
+        scores = np.hstack([rows.scores()[:, 1:], np.full((len(rows), more), np.nan)])
+        decisions = rows.challenger_decisions
+        if decisions is not None:
+            decisions = np.pad(decisions, [(0, 0), (0, more)], constant_values=-1)
+        return replace(self, rows=replace(rows, challengers=scores, challenger_decisions=decisions))
+
+    def _with(self, kept: Rows, coming: Rows | None, limit: int) -> Self:
+        rows = Rows.join([part for part in (kept, coming) if part] or [_no_rows()])
+        if rows.key is None:
+            return type(self)(rows, limit)
+        if len(rows) > MOST_HELD_OUT:
+            limit = min(limit, int(np.partition(rows.key, MOST_HELD_OUT)[MOST_HELD_OUT]) - 1)
+        order = np.argsort(rows.key)  # so that sums do not depend on how the rows came
+        return type(self)(rows.take(order[rows.key[order] <= limit]), limit)
+
+
+def _held_out(rows: Rows) -> Rows | None:
+    """Return those of the rows that were held out, with their keys, or None if none was."""
+    if rows.decision is None or rows.decision.max(initial=0) < HELD_OUT:
+        return None
+    rows = rows.take(rows.decision == HELD_OUT)
+    return replace(rows, key=sampling_keys(rows), label_time=None, disputed_time=None)

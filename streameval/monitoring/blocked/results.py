@@ -1,0 +1,98 @@
+"""What a report says of the blocked rows: how many, what is known instead, and what could be."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from streameval.evaluation.times import DAY
+from streameval.judging.reading import Reading
+from streameval.metrics.cost import row_costs
+from streameval.metrics.numeric import ratio
+from streameval.monitoring.breakdown.groups import MATURE, Group, Groups, Summaries
+from streameval.report.hidden import Hidden, HoldoutPlan, Shadow
+
+_SHARES = (0.01, 0.02, 0.05, 0.1)
+_MONTH = 30 * DAY
+_EVEN = 0.5  # the precision to assume if none is known, as it leaves the most doubt
+
+
+def hidden_of(
+    measured: Groups, estimated: Groups, models: tuple[str, ...], reading: Reading, lacking: float
+) -> Hidden | None:
+    """Return what is known of the blocked rows, if any are hidden.
+
+    The groups are given with and without the hold-out, which stands for all but the weight
+    `lacking` of the blocked rows.
+    """
+    whole, overall = measured[Group()], estimated[Group()].champion.snapshot
+    if not overall.blocked:
+        return None
+    blocks = whole.champion.interventions
+    *_, held_out, blocked = blocks.cells.rows
+    precision = _EVEN
+    if overall.is_estimate:
+        known, all_rows = overall.measured.confusion, overall.confusion
+        precision = ratio(all_rows.tp - known.tp, all_rows.total - known.total)
+    return Hidden(
+        rows=blocked,
+        amount=(blocks.hidden.amounts or {}).get("tp", math.nan),
+        holdout_rows=held_out,
+        passed=overall.measured,
+        unrepresented=lacking,
+        challengers={name: _shadow(whole, at) for at, name in enumerate(models) if at},
+        assumed_precision=precision,
+        plans=tuple(_plans(measured, reading, precision)) if overall.passed else (),
+    )
+
+
+def _shadow(whole: Summaries, model: int) -> Shadow:
+    """Return how a challenger's own flags differ from the champion's, as far as that is known."""
+    own, first = whole.of(model), whole.champion_beside(model)
+    ours, theirs = own.snapshot.confusion, first.snapshot.confusion
+    hidden, money = own.interventions.hidden, math.nan
+    if ours.amounts and theirs.amounts:
+        money = ours.amounts["tp"] - theirs.amounts["tp"]
+    return Shadow(
+        more_caught=ours.tp - theirs.tp,
+        more_caught_amount=money,
+        more_wrong_flags=ours.fp - theirs.fp,
+        releases=hidden.fn,
+        releases_amount=(hidden.amounts or {}).get("fn", math.nan),
+    )
+
+
+def _plans(groups: Groups, reading: Reading, precision: float) -> Iterator[HoldoutPlan]:
+    """Yield what some shares would cost and show in a month or, with no times, in as many rows.
+
+    The blocked rows and the misses are taken to go on at their rates so far. Those of the misses
+    come from the mature rows, if there are any.
+    """
+    summary, mature = groups[Group()].champion, groups[Group(MATURE)].champion.snapshot
+    length = reading.end - reading.triangle.extent[0]
+    months = length / _MONTH if reading.is_timed else 1
+    hidden, passed = summary.interventions.hidden, summary.snapshot.confusion
+    blocked, known = (hidden.fn + hidden.tp) / months, mature.confusion if mature.n else passed
+    rows = passed.total / months
+    missed, caught = rows * ratio(known.fn, known.total), rows * ratio(known.tp, known.total)
+    amounts = hidden.amounts or {"fn": 0.0, "tp": 0.0}
+    amount = np.full(2, (amounts["fn"] + amounts["tp"]) / (hidden.fn + hidden.tp))
+    passing, blocking = (
+        row_costs(summary.settings.prices, np.arange(2), np.full(2, action), amount)
+        for action in (0, 1)
+    )
+    if_negative, if_positive = (passing - blocking).tolist()
+    for share in _SHARES:
+        held_out = share * blocked
+        spread = precision * (1 - precision) * (1 - share)
+        # Wilson's interval, which stays within 0 and 1 however few rows there are.
+        margin = 1.96 * math.sqrt(spread * held_out + 1.96**2 / 4) / (held_out + 1.96**2)
+        middle = (precision * held_out + 1.96**2 / 2) / (held_out + 1.96**2)
+        low, high = (caught + blocked * (middle + side * margin) for side in (-1, 1))
+        yield HoldoutPlan(
+            share=share,
+            rows=held_out,
+            cost=held_out * (precision * if_positive + (1 - precision) * if_negative),
+            most_cost=held_out * max(if_positive, if_negative),
+            recall_margin=(ratio(high, high + missed) - ratio(low, low + missed)) / 2,
+        )

@@ -1,0 +1,129 @@
+"""Blocked rows in words and tables: what is known with a hold-out or without, and its price."""
+
+import math
+from collections.abc import Iterator
+
+from streameval.evaluation.snapshot import Snapshot
+from streameval.render import text, wording
+from streameval.render.tables import TextTable, cells_of, label_of
+from streameval.report.report import Report
+
+_ESTIMATED = ("roc_auc", "average_precision", "precision", "recall", "total_cost")
+_PLAN_TO_NAME = 0.02  # the share that the advice gives as its example
+
+
+def tables(report: Report) -> Iterator[TextTable]:
+    """Yield the hold-out's estimates, the challengers' standing without one, and what one buys."""
+    if not report.hidden:
+        return
+    if report.overall.is_estimate:
+        yield _estimates(report)
+    elif report.hidden.challengers and wording.lacks_recall(report):
+        yield _challengers(report)
+    if report.hidden.plans:
+        yield _plans(report)
+
+
+def caught(report: Report) -> str:
+    """Return a sentence on the share of positives that are caught, as far as that is known."""
+    if not report.overall.is_estimate:
+        return "The share of positives that it catches is not known, as blocked rows get no labels."
+    figures, rows = settled(report)
+    if "recall" not in figures.intervals:
+        return "No positive is known yet."
+    low, high = map(text.percent, figures.intervals["recall"])
+    return f"By the hold-out, it catches about {text.percent(figures.recall)} ({low} to {high}) {rows}."
+
+
+def settled(report: Report) -> tuple[Snapshot, str]:
+    """Return the estimates of the mature rows if there are any, or else of all, with their name."""
+    if report.mature and report.mature.is_estimate and wording.awaits_labels(report):
+        return report.mature, "on mature rows"
+    return report.overall, "over all rows"
+
+
+def losses(report: Report) -> Iterator[str]:
+    """Yield sentences on what went through and what was blocked, where there is no hold-out."""
+    assert report.hidden
+    passed, amount = report.hidden.passed, report.hidden.amount
+    share = "" if math.isnan(passed.loss_bps) else f", {text.significant(passed.loss_bps)} bps of their money"
+    yield f"The rows that went through had {text.plural(passed.confusion.fn, 'missed positive')}{share}."
+    worth = "" if math.isnan(amount) else f", worth {text.rough(amount)},"
+    yield f"What blocking {text.plural(report.hidden.rows, 'row')}{worth} saved or cost is not known."
+
+
+def challenger(report: Report, name: str) -> str:
+    """Return a sentence on what a challenger would catch besides, and what cannot be judged."""
+    assert report.hidden
+    shadow = report.hidden.challengers[name]
+    more = text.signed(text.count(shadow.more_caught))
+    return (
+        f"At its own threshold, {text.name(name)} makes {more} catches and "
+        f"{text.signed(text.count(shadow.more_wrong_flags))} wrong flags among the rows that went "
+        f"through, and releases {text.plural(shadow.releases, 'blocked row')} that cannot be judged."
+    )
+
+
+def plan(report: Report) -> Iterator[str]:
+    """Yield a sentence on what a small hold-out would cost and show."""
+    for chosen in report.hidden.plans if report.hidden else ():
+        if chosen.share == _PLAN_TO_NAME and not math.isnan(chosen.recall_margin):
+            cost = f", for about {text.rough(chosen.cost)}" if report.settings.cost else ""
+            yield (
+                f"Letting {chosen.share:.0%} of the blocked rows through would show recall to "
+                f"within about {chosen.recall_margin * 100:.0f} points {_horizon(report)}{cost}."
+            )
+
+
+def _horizon(report: Report) -> str:
+    return "in 30 days" if report.newest_time else "in as many rows again"
+
+
+def _estimates(report: Report) -> TextTable:
+    views = {"Overall": report.overall, "Mature": report.mature}
+    table = TextTable("Estimates from the hold-out", [""], [[label_of(report, name)] for name in _ESTIMATED])
+    for heading, view in views.items():
+        if view and view.is_estimate:
+            intervals = {"roc_auc": view.roc_auc_interval, **view.intervals}
+            table.add_column(heading, [cells_of(report, name, [view], 3)[0] for name in _ESTIMATED])
+            table.add_column(
+                "95% interval", [_interval(report, name, intervals.get(name)) for name in _ESTIMATED]
+            )
+    return table
+
+
+def _interval(report: Report, name: str, ends: tuple[float, float] | None) -> str:
+    write = wording.estimate_writer(report, name)
+    return " to ".join(map(write, ends)) if ends else text.UNDEFINED
+
+
+def _challengers(report: Report) -> TextTable:
+    assert report.hidden
+    header = ["Model", "More caught", "Their money", "More wrong flags", "Releases", "Worth"]
+    body = [
+        [text.name(name), *(text.fixed(value, 0) for value in vars(shadow).values())]
+        for name, shadow in report.hidden.challengers.items()
+    ]
+    note = (
+        "Each is at its own threshold. A release is a blocked row that it would let through. Those "
+        "have no labels, so it is not known which model is cheaper, or ranks better."
+    )
+    return TextTable("Challengers, as far as can be known", header, body, [note])
+
+
+def _plans(report: Report) -> TextTable:
+    assert report.hidden
+    plans, precision = report.hidden.plans, text.percent(report.hidden.assumed_precision)
+    title = f"What a hold-out would buy {_horizon(report)}"
+    table = TextTable(title, ["Share let through"], [[f"{plan.share:.0%}"] for plan in plans])
+    table.add_column("Rows", [text.significant(plan.rows, 2) for plan in plans])
+    if report.settings.cost:
+        table.add_column("Cost", [text.rough(plan.cost) for plan in plans])
+        table.add_column("At most", [text.rough(plan.most_cost) for plan in plans])
+    table.add_column("Recall to within", [text.percent(plan.recall_margin) for plan in plans])
+    basis = "as the hold-out shows" if report.overall.is_estimate else "which is a guess"
+    table.notes.append(
+        f"This takes {precision} of the blocked rows to be positive, {basis}, with the mean amount "
+        "of all blocked rows, and blocks and misses to go on at their rates so far."
+    )
+    return table
