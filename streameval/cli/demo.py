@@ -11,7 +11,7 @@ import numpy as np
 from typer import Option
 
 from streameval.cli.messages import say
-from streameval.cli.output import Outputs
+from streameval.cli.output import InSegments, MistakesFile, OfIncident, Outputs
 from streameval.errors import InputError
 from streameval.metrics.cost import Cost
 from streameval.report.sentences import Note, note
@@ -34,6 +34,9 @@ def demo(
     ] = Path("streameval-demo.html"),
     json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
     details: Annotated[bool, Option("--details", help="Print every table.")] = False,
+    mistakes: MistakesFile = None,
+    incident: OfIncident = None,
+    where: InSegments = None,
     live: Annotated[bool, Option("--live", help="Watch it happen, on a live page.")] = False,
     port: Annotated[
         int, Option(metavar="N", min=0, max=65_535, help="For --live. 0 takes a free one.")
@@ -44,17 +47,20 @@ def demo(
     from streameval.monitoring.reporting.context import Context
 
     if live:
-        if json:
-            raise InputError("--live has no --json; its report is at /v1/report")
+        if json or mistakes:
+            raise InputError("--live has no --json or --mistakes; see /v1/report and /v1/mistakes")
         _live(port)
         return
-    outputs = Outputs(html=html, json=json, details=details)
+    outputs = Outputs(
+        html=html, json=json, details=details, mistakes=mistakes, incident=incident, where=where
+    )
     outputs.check()
     stream, monitor = demo_stream(), demo_monitor()
     _tell(_story(stream))
     for day in stream.replay("1d"):
         day.feed(monitor, dimension="channel")
-    outputs.write(MonitorControl(monitor).report(None, Context(first_notes=[_truth(stream)])))
+    report = MonitorControl(monitor).report(None, Context(first_notes=[_truth(stream)]))
+    outputs.write(report, monitor, ["streameval", "demo"])
     _tell("Open that page for the charts. For a log of your own: streameval evaluate FILE")
 
 

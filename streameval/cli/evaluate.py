@@ -9,7 +9,7 @@ import typer
 from streameval.cli.groups import Config, with_groups
 from streameval.cli.messages import progress, say
 from streameval.cli.options import Texts, notify_urls, option
-from streameval.cli.output import Outputs
+from streameval.cli.output import Outputs, command_again
 from streameval.errors import InputError
 from streameval.settings.given import Given
 from streameval.settings.table import EvaluateOptions, FileOptions
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 @with_groups
 def evaluate(
+    context: typer.Context,
     *,
     files: Annotated[
         Texts,
@@ -41,11 +42,12 @@ def evaluate(
         raise InputError("a FILE looks like a URL; give each URL its own --notify")
     if state:
         options["notify"] = notify_urls(options)
-    _run(files or [], options, outputs)
+    _run(context, files or [], options, outputs)
 
 
 @with_groups
 def backtest(
+    context: typer.Context,
     files: Annotated[
         list[str], typer.Argument(metavar="FILE", help="The log, in any format of evaluate.")
     ],
@@ -62,11 +64,15 @@ def backtest(
     if outputs.save:
         raise InputError("a backtest has no state to keep; leave out --save")
     outputs.check(policies)
-    _run(files, options, outputs, read_policies(policies))
+    _run(context, files, options, outputs, read_policies(policies))
 
 
 def _run(
-    files: list[str], given: Given, outputs: Outputs, policies: "Mapping[str, Policy] | None" = None
+    context: typer.Context,
+    files: list[str],
+    given: Given,
+    outputs: Outputs,
+    policies: "Mapping[str, Policy] | None" = None,
 ) -> None:
     """Read the files, and send the report to the outputs. With `policies`, it is a backtest."""
     from streameval.run.run import Run
@@ -84,4 +90,4 @@ def _run(
             run.warnings.append(f"{state} was begun without --every, so it has no periods to show")
         for warning in run.warnings:
             say("Warning: " + warning)
-        outputs.write(report, run.monitor, run.job)
+        outputs.write(report, run.monitor, command_again(context), run.job)

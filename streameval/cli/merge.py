@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from streameval.cli.groups import with_groups
-from streameval.cli.output import Outputs
+from streameval.cli.output import Outputs, command_again
 from streameval.errors import InputError, Message
 from streameval.evaluation.evaluator import Evaluator
 from streameval.readers.fields import Spelling
@@ -17,6 +17,7 @@ from streameval.settings.table import ReportOptions
 
 @with_groups
 def merge(
+    context: typer.Context,
     states: Annotated[
         list[Path],
         typer.Argument(metavar="STATE", help="Files from --save, or from save() in Python."),
@@ -66,16 +67,16 @@ def merge(
             raise InputError(f"{states[0]} and {path}: ", error.message, hint) from None
     if isinstance(whole, Monitor):
         spelling = Spelling(timezone=MonitorControl(whole).settings.timezone)
-        context = Context(is_settled_merge=settle and len(states) > 1)
+        merged = Context(is_settled_merge=settle and len(states) > 1)
         since = with_times_read(options, spelling).get("since")
-        report = MonitorControl(whole).report(since, context)
+        report = MonitorControl(whole).report(since, merged)
     elif options.get("since") or outputs.mistakes:
         raise InputError(
             "--since and --mistakes need a Monitor's state; an Evaluator keeps no rows"
         )
     else:
         report = report_of_evaluator(whole)
-    outputs.write(report, whole, wording=_of_evaluate)
+    outputs.write(report, whole, command_again(context), wording=_of_evaluate)
 
 
 def _of_evaluate(advice: str) -> str:

@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 from functools import partial
 from os.path import realpath
 from pathlib import Path
@@ -13,7 +13,7 @@ import typer
 
 from streameval.cli.groups import added_to_config
 from streameval.cli.messages import say
-from streameval.cli.options import Texts, option
+from streameval.cli.options import Text, Texts, option
 from streameval.cli.requirements import Requirement
 from streameval.errors import InputError, in_flags
 from streameval.state import write_atomically
@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 
 _output = partial(option, "Output")
 
+MistakesFile = Annotated[
+    Path | None, _output("FILE", "Write the missed positives and wrong flags, from --since.")
+]
+OfIncident = Annotated[Text, _output("ID", "Limit --mistakes to this incident's rows.")]
+InSegments = Annotated[Texts, _output("NAME=VALUE", "Limit --mistakes to a segment. Repeats.")]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Outputs:
@@ -33,9 +39,9 @@ class Outputs:
     details: Annotated[bool, _output(None, "Print every table.", "--details")] = False
     html: Annotated[Path | None, _output("FILE", "Write a page that works offline.")] = None
     export: Annotated[Path | None, _output("FILE", "Write the periods as CSV or Parquet.")] = None
-    mistakes: Annotated[
-        Path | None, _output("FILE", "Write the missed positives and wrong flags, from --since.")
-    ] = None
+    mistakes: MistakesFile = None
+    incident: OfIncident = None
+    where: InSegments = None
     save: Annotated[Path | None, _output("FILE", "Write the state, for merge or load.")] = None
     fail_on_alarm: Annotated[
         bool, _output(None, "Exit with status 1 if an alarm is active.", "--fail-on-alarm")
@@ -52,6 +58,8 @@ class Outputs:
     def check(self, *inputs: str | Path) -> None:
         """Refuse before a long run what would fail, or overwrite an input, after it."""
         self._requirements()
+        if (self.incident is not None or self.where) and not self.mistakes:
+            raise InputError("--incident and --where choose the rows of --mistakes FILE; add that")
         taken = {realpath(path): "an input" for path in inputs}
         for flag, path in self._files.items():
             if realpath(path) in taken:
@@ -79,15 +87,16 @@ class Outputs:
     def write(
         self,
         report: "Report",
-        state: Any = None,
+        state: Any,
+        command: Sequence[str],
         job: "DailyJob | None" = None,
         wording: Callable[[str], str] = in_flags,
     ) -> None:
         """Write the files, print the report, and exit with status 1 if a gate calls for it.
 
-        `state` is the Monitor or Evaluator behind the report. A `job` is saved once nothing is
-        left that could refuse its rows, which no gate does. `wording` spells the options that
-        advice names.
+        `state` is the Monitor or Evaluator behind the report, and `command` gives the report again.
+        A `job` is saved once nothing is left that could refuse its rows, which no gate does.
+        `wording` spells the options that advice names.
         """
         from streameval.loading import load
         from streameval.readers.doubts import doubts_about
@@ -103,7 +112,7 @@ class Outputs:
             job.save(unworded)
             raise InputError(error.message, ". This run's rows are kept") from None
         failures = list(filter(None, verdicts))
-        self._write_files(report, state)
+        self._write_files(report, state, command)
         if job:
             failures += self._failures_if_stale(report)
             job.save(unworded)
@@ -135,12 +144,12 @@ class Outputs:
         findings = report.health.findings
         return [finding.message for finding in findings if finding.kind == "predictions_stalled"]
 
-    def _write_files(self, report: "Report", state: Any) -> None:
+    def _write_files(self, report: "Report", state: Any, command: Sequence[str]) -> None:
         """Write the page, the periods and the mistakes, as far as they were asked for."""
         if self.html:
-            from streameval.render import html
+            from streameval.render.page import offline_page
 
-            write_atomically(self.html, html(report).encode())
+            write_atomically(self.html, offline_page(report, command).encode())
         if self.export:
             from streameval.render.export import export_periods
 
@@ -150,7 +159,34 @@ class Outputs:
             from streameval.render.export import export_table
 
             since = report.explanation and report.explanation.since
-            table, lacking = MonitorControl(state).mistakes(since)
+            table, lacking = MonitorControl(state).mistakes(since, self.incident, self.where or ())
             export_table(table, self.mistakes)
             if lacking:
                 say(f"Warning: {self.mistakes} lacks some mistakes, as {lacking}.")
+
+
+def command_again(context: typer.Context) -> list[str]:
+    """Return the words of a command that gives this one's report again, and writes nothing.
+
+    A page shows them, so they must hold no secret. A daily job's state needs no other option.
+    """
+    words = ["streameval", context.info_name or ""]
+    if state := context.params.get("state"):
+        return [*words, "--state", str(state)]
+    left_out = {"config", "notify", "since", *(field.name for field in fields(Outputs))}
+    for parameter in context.command.params:
+        given = context.params.get(parameter.name or "")
+        if parameter.name in left_out or given is None or given is False:
+            continue
+        flag = [name for name in parameter.opts if name.startswith("--")][:1]
+        is_input = not flag or parameter.name == "labels"
+        for value in given if isinstance(given, list | tuple) else [given]:
+            words += flag if value is True else [*flag, _input(value) if is_input else str(value)]
+    return words
+
+
+def _input(name: str | Path) -> str:
+    """Return an input's name, or "FILE" for a pipe or anything else that cannot be read again."""
+    if not (Path(name).is_file() or Path(name).is_dir()):
+        return "FILE"
+    return f"./{name}" if str(name).startswith("-") else str(name)

@@ -187,15 +187,21 @@ class Explainer:
             for code in found[:MOST_COSTLY]
         )  # fmt: skip
 
-    def mistakes(self, since: int) -> Any:
-        """Return an Arrow table of the missed positives and the wrong flags from a place on."""
+    def mistakes(self, since: int, end: int, within: Sequence[Segment]) -> Any:
+        """Return an Arrow table of the missed positives and the wrong flags at [since, end).
+
+        Only the rows that are `within` every one of those segments are listed.
+        """
         import pyarrow as pa
 
         def timestamps(times: Places) -> Any:
             return pa.array(times, pa.timestamp("us", self.timezone), mask=times == NO_TIME)
 
-        is_since = self.evidence.places(self._rows) >= since
-        rows, ids = self.evidence.pieces[0].take(np.flatnonzero(self._is_mistake & is_since))
+        places, segments = self.evidence.places(self._rows), self._rows.segments
+        is_listed = self._is_mistake & (places >= since) & (places < end)
+        for dimension, code in within:
+            is_listed &= segments is not None and segments[:, dimension] == code
+        rows, ids = self.evidence.pieces[0].take(np.flatnonzero(is_listed))
         columns = {
             "id": pa.nulls(len(rows), pa.string()) if ids is None else ids.cast(pa.string()),
             "row": rows.row,

@@ -74,9 +74,11 @@ class MonitorControl:
         """Return what `Monitor.report` gives, built with what the caller knows besides."""
         return self._monitor._report(since, context)
 
-    def mistakes(self, since: Any) -> tuple[Any, str | None]:
+    def mistakes(
+        self, since: Any, incident: str | None, where: Sequence[str]
+    ) -> tuple[Any, str | None]:
         """Return what `Monitor.mistakes` gives and, in place of a warning, which rows it lacks."""
-        return self._monitor._mistakes(since)
+        return self._monitor._mistakes(since, incident, where)
 
     def change_settings(
         self,

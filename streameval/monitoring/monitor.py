@@ -3,7 +3,7 @@
 import copy
 import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, TypeVar, Unpack, cast
 
@@ -12,12 +12,13 @@ import numpy as np
 from streameval.errors import InputError, InputTypeError, Unfinished, counting_from, keyword, option
 from streameval.evaluation.columns import one
 from streameval.evaluation.labels import LabelRule
-from streameval.evaluation.times import NO_TIME, as_time
+from streameval.evaluation.times import as_time
 from streameval.monitoring.buffer import MOST_DURING_READ, RowBuffer
 from streameval.monitoring.engine import Engine
 from streameval.monitoring.intake import COLUMNS, read_labels, read_predictions
 from streameval.monitoring.reporting.assembly import acceptances_of, report_of
 from streameval.monitoring.reporting.context import Context
+from streameval.monitoring.reporting.mistakes import mistakes_of
 from streameval.monitoring.settings import MonitorSettings
 from streameval.monitoring.turns import Turns
 from streameval.report.report import Report
@@ -223,14 +224,22 @@ class Monitor(Saveable, kind="monitor"):
         # It counts as a read, as it changes only the judge, and that in one step.
         self._read_engine(lambda engine: engine.accept(acceptances_of(engine, id)))
 
-    def mistakes(self, since: Any = None) -> Any:
+    def mistakes(
+        self,
+        since: Any = None,
+        *,
+        incident: str | None = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> Any:
         """An Arrow table of the champion's missed positives and wrong flags, the oldest first.
 
         Its columns are id, row, time, mistake, label, label_time, score, amount, weight, cost, each
         dimension and model_version. A dimension whose name is taken gets "_segment" after it.
-        It warns if some are no longer kept; of the retention, only if `since` lies before it.
+        `incident` is the id of one whose rows are wanted, and `where` is {dimension: value}.
+        It warns if some are no longer kept; of the retention, only if the start lies before it.
         """
-        table, lacking = self._mistakes(since)
+        segments = [f"{name}={value}" for name, value in (where or {}).items()]
+        table, lacking = self._mistakes(since, incident, segments)
         if lacking:
             warnings.warn(f"these mistakes are not all, as {lacking}", stacklevel=2)
         return table
@@ -293,8 +302,12 @@ class Monitor(Saveable, kind="monitor"):
     def _report(self, since: Any, context: Context) -> Report:
         return self._read_engine(lambda engine: report_of(engine, _since(engine, since), context))
 
-    def _mistakes(self, since: Any) -> tuple[Any, str | None]:
-        return self._read_engine(lambda engine: _mistakes(engine, _since(engine, since)))
+    def _mistakes(
+        self, since: Any, incident: str | None, where: Sequence[str]
+    ) -> tuple[Any, str | None]:
+        return self._read_engine(
+            lambda engine: mistakes_of(engine, _since(engine, since), incident, where)
+        )
 
     def _attach(self, engine: Engine) -> None:
         """Take an engine, and make the locks. One who needs both takes `_turns` first.
@@ -367,15 +380,6 @@ class Monitor(Saveable, kind="monitor"):
         engine, self._state = self._state, cast(Engine, Unfinished(call))
         change(argument)
         self._state = engine
-
-
-def _mistakes(engine: Engine, start: int | None) -> tuple[Any, str | None]:
-    """Return the table of mistakes, and why it lacks some, if it does."""
-    explainer = engine.explainer()
-    evidence = explainer.evidence
-    is_cut = evidence.cut_by != "retention" if start is None else start < evidence.start
-    table = explainer.mistakes(NO_TIME if start is None else start)
-    return table, explainer.gap if is_cut else None
 
 
 def _since(engine: Engine, since: Any) -> int | None:

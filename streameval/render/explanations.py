@@ -6,7 +6,7 @@ is a group of rows, such as "channel app", that holds much of the excess.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from streameval.explain import Explanation, Slice
 from streameval.render import text, wording
@@ -88,10 +88,10 @@ def title(report: Report, explanation: Explanation) -> str:
     return f"What changed since {_start(report, explanation)}"
 
 
-def place(group: Slice) -> str:
+def place(group: Slice | Mapping[str, str]) -> str:
     """Return a slice in words, such as "channel app and country FR"."""
-    conditions = (f"{text.name(name)} {text.name(value)}" for name, value in group.where.items())
-    return " and ".join(conditions)
+    where = group.where if isinstance(group, Slice) else group
+    return " and ".join(f"{text.name(name)} {text.name(value)}" for name, value in where.items())
 
 
 def _rows(count: float) -> str:

@@ -56,7 +56,7 @@ def featured(report: Report) -> Incident | None:
 
     def priority(incident: Incident) -> tuple[bool, bool, bool, int]:
         is_open = incident.status == "open"
-        is_champions = not _of_challenger(report, incident)
+        is_champions = not is_of_challenger(report, incident)
         return is_open, is_champions, is_open and incident.segment is None, incident.onset_row
 
     return max(report.incidents, key=priority, default=None)
@@ -171,7 +171,7 @@ def opening(incident: Incident) -> str:
 
 def place(report: Report, event: Alarm | Incident) -> str:
     """Return words such as " in channel app", or none for the champion's whole stream."""
-    if event.model is not None and _of_challenger(report, event):
+    if event.model is not None and is_of_challenger(report, event):
         return f"{segment(event)} for model {text.name(event.model)}"
     return segment(event)
 
@@ -183,7 +183,7 @@ def segment(event: Alarm | Incident) -> str:
     return f" in {text.name(event.dimension or 'segment')} {text.name(event.segment)}"
 
 
-def _of_challenger(report: Report, event: Alarm | Incident) -> bool:
+def is_of_challenger(report: Report, event: Alarm | Incident) -> bool:
     return event.model not in (None, next(iter(report.models), None))
 
 

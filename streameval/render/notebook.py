@@ -39,7 +39,7 @@ def timeline(report: Report) -> "Figure":
 
     panels = {
         chart.title: chart.figure
-        for chart in timeline_charts.panels(as_report(report))
+        for chart in timeline_charts.panels(as_report(report), len(report.models))
         if chart.figure
     }
     stack = make_subplots(len(panels) or 1, shared_xaxes=True, vertical_spacing=0.04)

@@ -7,8 +7,9 @@ scripts. The templates escape all text.
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ from streameval.render import (
     advice,
     breakdowns,
     curves,
+    downloads,
     explanations,
     incidents,
     learners,
@@ -44,20 +46,22 @@ _SIGNS = {"alarm": "▲", "caution": "◐"}
 
 @dataclass(frozen=True)
 class Body:
-    """A report as HTML, without the page around it. It is slow to make, so the service keeps it.
-
-    `is_ranged` says that it lists a range of periods that the reader chose.
-    """
+    """A report as HTML, without the page around it. It is slow to make, so the service keeps it."""
 
     title: str
     html: str
-    is_ranged: bool = False
 
 
 def html(report: Report) -> str:
     """Return the report as a page that needs no network and no other file. Save it as UTF-8."""
-    content = _content(wording.as_report(report))
-    body = Body(content["title"], _template("report.html").render(page=content, live=False))
+    return offline_page(wording.as_report(report))
+
+
+def offline_page(report: Report, command: Sequence[str] = ()) -> str:
+    """Return `html` of a report. `command` has the words that give that report in a shell."""
+    content = _content(report)
+    laid_out = _template("report.html").render(page=content, live=False, command=command)
+    body = Body(content["title"], laid_out)
     return _frame(body, [plotly_source(), _asset("charts.js"), _asset("slider.js"), "show();"])
 
 
@@ -74,7 +78,10 @@ def live_body(report: Report, ranged: Report | None = None, threshold: float | N
     health, title = content["health"], content["title"]
     if health.tone in _SIGNS:
         title = f"{_SIGNS[health.tone]} {health.headline} · {title}"
-    return Body(title, _template("report.html").render(page=content, live=True), bool(ranged))
+    has_dates = bool(report.periods and report.periods[0].start_time)
+    content["has_dates"] = has_dates and not wording.calendar(report).is_relative
+    content["is_ranged"] = ranged is not None
+    return Body(title, _template("report.html").render(page=content, live=True))
 
 
 def live_page(body: Body | None = None, panel: Panel | None = None) -> str:
@@ -141,13 +148,13 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
         "panels": panels,
         "is_too_thin": is_thin and bool(report.periods or report.trace),
         "timeline_caption": timeline_charts.caption(report),
-        "incidents": [
-            (entry, _explained(report, entry.incident.explanation))
-            for entry in incidents.entries(report)
-        ],
+        "incidents": incidents.entries(report),
         "shifts": incidents.shifts(report),
         "alarm_hints": incidents.hints(report),
         "explanation": _explained(report, report.explanation),
+        "tables_of": partial(explanations.tables, report),
+        "downloads_of": partial(downloads.of_event, report),
+        "lacking": partial(downloads.lacking, report),
         "by_segment": list(breakdowns.by_segment(report)),
         "by_model": list(breakdowns.by_model(report)),
         "models_by_part": list(breakdowns.models_by_part(report)),
@@ -176,6 +183,7 @@ def _explained(report: Report, explanation: Explanation | None) -> dict[str, Any
         "title": explanations.title(report, explanation),
         "words": " ".join(explanations.sentences(report, explanation)),
         "tables": explanations.tables(report, explanation),
+        "downloads": downloads.of_explanation(explanation),
     }
 
 

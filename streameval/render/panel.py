@@ -19,13 +19,12 @@ class Signal:
 
 @dataclass(frozen=True)
 class Trouble:
-    """Input that was not stored. The `reason` may quote its sender's text."""
+    """Input or an address that was refused. The `reason` may quote its sender's text."""
 
     name: str
     headline: str
     latest: str
     reason: str
-    tone: Tone
 
 
 @dataclass(frozen=True)

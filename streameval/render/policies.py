@@ -1,7 +1,7 @@
 """A backtest's policies side by side: which costs least, the tables, and the cumulative cost.
 
-Every difference in cost, and its interval, is against the first policy. The verdict rests on the
-mature periods where there are any, since provisional ones still lack some of their positives.
+Each policy's cost is held against the first's and the cheapest's. The verdict rests on the mature
+periods where there are any, since provisional ones still lack some of their positives.
 """
 
 from collections.abc import Callable, Iterator
@@ -29,23 +29,20 @@ def verdict(report: Report) -> tuple[str, list[str]]:
     rows = "the mature periods" if has_mature and is_young else "the whole log"
     verb, unit = ("costs", "") if report.settings.cost else ("makes", " mistakes")
     words = f"Over {rows}, {text.name(best)} {verb} {write(cheapest.total_cost)}{unit}"
-    headline = text.name(best)
     if best != first:
-        interval = cheapest.cost_difference_interval
+        interval = text.signed_interval(cheapest.cost_difference_interval)
         words += f", which is {write(-cheapest.cost_difference)} less than {text.name(first)}"
-        words += f" (95% interval of the difference: {text.signed_interval(interval)})"
-        headline += "" if interval[1] < 0 else ", perhaps by chance"
+        words += f" (95% interval of the difference: {interval})"
     elif others:
         words += ", and no other policy does better"
-        is_clear = all(outcomes[name].cost_difference_interval[0] > 0 for name in others)
-        headline += "" if is_clear else ", though not clearly"
-    sentences = [f"{words}."]
+    headline, sentences = text.name(best), [f"{words}."]
+    if not all(outcomes[name].above_cheapest_interval[0] > 0 for name in dearer):
+        headline += ", though not clearly" if best == first else ", perhaps by chance"
     if dearer and first not in (best, dearer[0]):
-        more = write(outcomes[dearer[0]].total_cost - cheapest.total_cost)
-        sentences.append(
-            f"Next is {text.name(dearer[0])}, with {more} more. To see whether that is chance, "
-            "put one of the two first."
-        )
+        second = outcomes[dearer[0]]
+        more = write(second.total_cost - cheapest.total_cost)
+        interval = text.signed_interval(second.above_cheapest_interval)
+        sentences.append(f"Next is {text.name(dearer[0])}, with {more} more ({interval}).")
     sentences.append(wording.prices(report))
     if has_mature:
         sentences += _fitted_too_late(report)
@@ -66,9 +63,8 @@ def _fitted_too_late(report: Report) -> Iterator[str]:
             )
 
 
-def _interval(outcome: Outcome) -> str:
-    """Return the interval of the difference in cost, or nothing if no row's cost differs."""
-    ends = outcome.cost_difference_interval
+def _interval(ends: tuple[float, float]) -> str:
+    """Return the interval of a difference in cost, or nothing if no row's cost differs."""
     return "" if ends == (0, 0) else text.signed_interval(ends)
 
 
@@ -80,7 +76,10 @@ def _table(
     columns: dict[str, Callable[[Outcome], str]] = {
         wording.cost_name(report): lambda outcome: write(outcome.total_cost),
         "Less the first": lambda outcome: text.signed(write(outcome.cost_difference)),
-        "95% interval": _interval,
+        "95% interval": lambda outcome: _interval(outcome.cost_difference_interval),
+        "Less the cheapest, 95%": lambda outcome: (
+            _interval(outcome.above_cheapest_interval) or "cheapest"
+        ),
         "Money caught": lambda outcome: text.fixed(outcome.amount_caught, 0),
         "Blocked": lambda outcome: text.count(outcome.blocked),
         "Reviewed": lambda outcome: text.count(outcome.reviewed),
@@ -90,8 +89,10 @@ def _table(
         del columns["Money caught"]
     if not any(outcome.reviewed or outcome.over_capacity for _, outcome in named):
         del columns["Reviewed"], columns["Overflow"]
-    if not any(_interval(outcome) for _, outcome in named):
+    if all(outcome.cost_difference_interval == (0, 0) for _, outcome in named):
         del columns["Less the first"], columns["95% interval"]
+    if len(wording.policies(report)) < 2:
+        del columns["Less the cheapest, 95%"]
     body = [[name, *(cell(outcome) for cell in columns.values())] for name, outcome in named]
     notes = ["Cost includes the reviews. Overflow found no capacity left, and was allowed."]
     return TextTable(title, [first_heading, *columns], body, notes if "Overflow" in columns else [])

@@ -20,6 +20,7 @@ ORANGE = "#e08e00"
 RED = "#d55e00"
 GREEN = "#00a37a"
 PINK = "#c86fa3"
+TEAL = "#1fb5c9"
 PURPLE = "#9467e0"  # for estimates, and nothing that is measured
 GREY = "#8792a1"
 

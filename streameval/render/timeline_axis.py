@@ -90,7 +90,8 @@ class TimelineAxis:
             "automargin": False,
         }
         if not self.is_timed:
-            return style.axis(type="linear", tickprefix="row ", showtickprefix="first", **options)
+            options |= {"tickformat": ",d", "tickprefix": "row ", "showtickprefix": "first"}
+            return style.axis(type="linear", **options)
         if self.is_relative:
             day = 86_400_000
             options["hoverformat"] = "day %-j %H:%M"

@@ -8,7 +8,7 @@ the panels: provisional periods, incidents and new versions.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import cycle, groupby, product
 from typing import Any
 
 from streameval.nowcast import Estimate
@@ -22,16 +22,19 @@ _MOST_POINTS = 800
 _MOST_BARS = 200
 _RARE = 0.1  # a prevalence under this gets a panel of its own
 _MOST_RULES = 3
-_CHALLENGER_COLOURS = (style.PINK, style.GREY)  # no more challengers than this are drawn
+_MOST_CHALLENGERS = 12  # on a page, whose size is bounded
+_CHALLENGER_LINES = list(
+    product(("solid", "dot", "longdash"), (style.PINK, style.GREY, style.RED, style.TEAL))
+)
 
 _area = partial(text.area, places=4)
 
 
-def panels(report: Report) -> list[Chart]:
+def panels(report: Report, most_challengers: int = _MOST_CHALLENGERS) -> list[Chart]:
     """Return the timeline's charts from the top down, or none without periods or a trace."""
     if not (report.periods or report.trace):
         return []
-    return _Timeline(report).charts()
+    return _Timeline(report, most_challengers).charts()
 
 
 def is_too_thin(report: Report) -> bool:
@@ -59,6 +62,8 @@ def caption(report: Report) -> str:
         words.append(f"Upright blue lines are new {text.listed(new)}.")
     if any(period.partial for period in report.periods):
         words.append("Pale bars are periods that the rows cover only in part.")
+    if len(report.models) > 1 + _MOST_CHALLENGERS:
+        words.append(f"Only the first {_MOST_CHALLENGERS} challengers are drawn.")
     if report.trace and report.rows.labels_read:
         words.append("Late labels restate only the periods.")
     if max(len(report.periods), len(report.trace)) > _MOST_POINTS:
@@ -71,8 +76,9 @@ def caption(report: Report) -> str:
 class _Timeline:
     """The maker of one report's panels. The first methods make charts, and the rest their parts."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, most_challengers: int) -> None:
         self.report = report
+        self.challengers = list(report.models)[1 : 1 + most_challengers]
         self.axis = TimelineAxis.of(report)
 
     def charts(self) -> list[Chart]:
@@ -108,12 +114,14 @@ class _Timeline:
         return Chart("ap", "Average precision", "guessing would score the prevalence", figure)
 
     def _challengers(self) -> Iterator[Json]:
-        names = list(self.report.models)[1 : 1 + len(_CHALLENGER_COLOURS)]
-        for name, shown, colour in zip(
-            names, style.legend_names(names), _CHALLENGER_COLOURS, strict=False
+        names = self.challengers
+        for name, shown, (dash, colour) in zip(
+            names, style.legend_names(names), cycle(_CHALLENGER_LINES)
         ):
             values = [period.models[name].roc_auc for period in self.report.periods]
-            yield self._thin_line(shown, values, colour, _area)
+            trace = self._thin_line(shown, values, colour, _area)
+            trace["line"]["dash"] = dash
+            yield trace
 
     def _operating_points(self) -> Iterator[Chart]:
         """Yield a panel of the recall under each threshold rule."""
@@ -135,7 +143,7 @@ class _Timeline:
     ) -> Json:
         line: Json = {"line": {"color": colour, "width": 1.2}, "marker": {"size": 3}}
         if len(values) > _MOST_BARS:  # or it would cover the main line
-            line = {"mode": "lines", "line": {"color": style.faint(colour, 0.5), "width": 0.5}}
+            line = {"mode": "lines", "line": {"color": style.faint(colour, 0.8), "width": 1}}
         return self._points(name, values, write) | line
 
     def _prevalence(self) -> list[Chart]:

@@ -125,6 +125,7 @@ def _badge(x: float | str, entry: incidents.ToldIncident) -> Json:
         "y": 0.06 + 0.1 * ((entry.number - 1) % _LABEL_HEIGHTS),
         "yanchor": "middle",
         "text": f"<b> {entry.number} </b>",
+        "name": f"incident-{entry.incident.id}",  # the card that a click leads to
         "hovertext": "<br>".join(map(style.label, lines)),
         "showarrow": False,
         "bgcolor": _colour(entry.incident),

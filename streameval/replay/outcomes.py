@@ -182,18 +182,25 @@ class PolicyOutcomes:
         label = self._rows.label[indexes]
         caught = indexes[(flagged(self._actions[name][indexes], label) == 1) & (label == 1)]
         weight, amount = self._rows.column("weight"), self._rows.column("amount")
-        gaps = weight[indexes] * (self._costs[name][indexes] - self._costs[self._first][indexes])
-        differs = gaps != 0
-        gap, margin = float(gaps.sum()), _margin(gaps[differs], self._rows.take(indexes[differs]))
+        costs = {policy: weight[indexes] * cost[indexes] for policy, cost in self._costs.items()}
+        cheapest = min(costs.values(), key=np.sum)
+        gaps = costs[name] - costs[self._first]
         return Outcome(
             total_cost=total_cost,
             amount_caught=float(weight[caught] @ amount[caught]) if has_amounts else math.nan,
             blocked=self._weight(name, indexes, BLOCK),
             reviewed=self._weight(name, indexes, REVIEW),
             over_capacity=self._weight(name, indexes, OVER_CAPACITY),
-            cost_difference=gap,
-            cost_difference_interval=(gap - margin, gap + margin),
+            cost_difference=float(gaps.sum()),
+            cost_difference_interval=self._interval(gaps, indexes),
+            above_cheapest_interval=self._interval(costs[name] - cheapest, indexes),
         )
+
+    def _interval(self, gaps: Floats, indexes: Index) -> tuple[float, float]:
+        """Return the 95% interval for the sum of some rows' differences in cost."""
+        differs = gaps != 0
+        gap, margin = float(gaps.sum()), _margin(gaps[differs], self._rows.take(indexes[differs]))
+        return gap - margin, gap + margin
 
 
 def _margin(gaps: Floats, rows: Rows) -> float:

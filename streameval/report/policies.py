@@ -27,6 +27,7 @@ class Outcome(Record):
 
     `amount_caught` is the positives' money that was blocked or reviewed; NaN without amounts.
     `cost_difference` is its cost less the first policy's, and the interval is the 95% one.
+    `above_cheapest_interval` is that of its cost less the least of any policy on these rows.
     """
 
     total_cost: float  # with the reviews
@@ -36,6 +37,7 @@ class Outcome(Record):
     over_capacity: float
     cost_difference: float
     cost_difference_interval: tuple[float, float]
+    above_cheapest_interval: tuple[float, float]
 
 
 class _HasOutcome:

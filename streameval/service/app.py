@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -58,15 +58,13 @@ def create_app(service: Service, access: Access) -> "FastAPI":
     app.add_route("/v1/labels-until", routes.guarded(routes.labels_until), ["POST"])
     app.add_route("/v1/alarms/{id}/acknowledge", routes.guarded(routes.acknowledge), ["POST"])
     app.add_route("/v1/incidents/{id}/accept", routes.guarded(routes.accept), ["POST"])
-    for path, route in {
-        "/": routes.page,
-        "/plotly.js": routes.plotly,
-        "/metrics": routes.metrics,
-        "/v1/report": routes.report,
-        "/v1/mistakes": routes.mistakes,
-        "/v1/rejected": routes.rejected,
-    }.items():
-        app.add_route(path, routes.guarded(route))
+    app.add_route("/v1/refused/acknowledge", routes.guarded(routes.dismiss), ["POST"])
+    app.add_route("/", routes.guarded(routes.page, parameters=None))
+    app.add_route("/plotly.js", routes.guarded(routes.plotly))
+    app.add_route("/metrics", routes.guarded(routes.metrics))
+    app.add_route("/v1/report", routes.guarded(routes.report, ("from", "to", "every", "since")))
+    app.add_route("/v1/mistakes", routes.guarded(routes.mistakes, ("since", "incident", "where")))
+    app.add_route("/v1/rejected", routes.guarded(routes.rejected))
     for status in (404, 405):
         app.add_exception_handler(status, routes.missed)
     return app
@@ -123,15 +121,18 @@ class _Routes:
         self._uploads = Uploads(self._settings.max_body, self._settings.max_queue)
         self._queued = 0  # posts that have arrived whole, and wait for their answer
 
-    def guarded(self, route: Route) -> Route:
+    def guarded(self, route: Route, parameters: Collection[str] | None = ()) -> Route:
         """Return the route behind the access check, with refusals turned into answers.
 
-        Any other error gives status 500.
+        It takes only these query `parameters`, unless it checks them itself. Any other error gives
+        status 500.
         """
 
         async def answer(request: "Request") -> "Response":
             try:
                 self._access.check(request.method, request.headers)
+                if parameters is not None:
+                    _check_query(request, parameters)
                 return await route(request)
             except Refusal as error:
                 refusal = error
@@ -222,9 +223,14 @@ class _Routes:
         incident = await asyncio.wrap_future(self._service.accept(request.path_params["id"]))
         return _json(incident.to_dict())
 
+    async def dismiss(self, _: "Request") -> "Response":
+        await asyncio.to_thread(self._service.dismiss_refused)
+        return _json({})
+
     async def mistakes(self, request: "Request") -> "Response":
-        since = self._time(request, "since")
-        table, lacking = await asyncio.wrap_future(self._service.mistakes(since))
+        query = request.query_params
+        choice = self._time(request, "since"), query.get("incident"), query.getlist("where")
+        table, lacking = await asyncio.wrap_future(self._service.mistakes(*choice))
         response = _response(await asyncio.to_thread(delimited, table), "text/csv")
         if lacking:
             response.headers["Streameval-Warning"] = lacking
@@ -250,17 +256,29 @@ class _Routes:
             return None
         spelling = self._settings.reader.spelling
         text = re.sub(r"(:\d\d(\.\d+)?) (?=\d\d:?\d\d$)", r"\1+", text)  # a + that was not escaped
+        text = re.sub(r"^\d{4}-\d\d$", r"\g<0>-01", text)  # a month stands for its first day
         try:
             return read_time(text, name, spelling.time_format, spelling.timezone)
         except InputError as error:
             raise Refusal(400, error.message) from None
 
     async def page(self, request: "Request") -> "Response":
-        """Answer with the live page.
+        """Answer with the live page. If its query is refused, the plain page says why."""
+        try:
+            _check_query(request, ("from", "to", "threshold"))
+            body, refusal = await self._body(self._range(request), _threshold(request)), None
+        except Refusal as error:
+            body, refusal = await self._body(None, None), error
+        report = await asyncio.wrap_future(self._service.report())
+        around = partial(
+            panel, self._service, report, refusal, needs_token=bool(self._access.token)
+        )
+        page = await asyncio.to_thread(lambda: live_page(body, around()))
+        return _response(page, "text/html", 400 if refusal else 200)
 
-        Its body is cached unless a range or a threshold is asked for.
-        """
-        service, ranged, threshold = self._service, self._range(request), _threshold(request)
+    async def _body(self, ranged: Listing | None, threshold: float | None) -> Body | None:
+        """Return the page's report, which is cached unless a range or a threshold is asked for."""
+        service = self._service
         newest = service.report()
 
         def draw(listed: Report) -> Body | None:
@@ -268,9 +286,7 @@ class _Routes:
             return None if is_empty(report) else live_body(report, ranged and listed, threshold)
 
         key = "page" if ranged is None and threshold is None else None
-        body = await asyncio.wrap_future(service.present(key, draw, ranged or Timeline.newest))
-        around = partial(panel, service, newest.result(), needs_token=bool(self._access.token))
-        return _response(await asyncio.to_thread(lambda: live_page(body, around())), "text/html")
+        return await asyncio.wrap_future(service.present(key, draw, ranged or Timeline.newest))
 
     async def plotly(self, _: "Request") -> "Response":
         response = _response(await asyncio.to_thread(plotly_source), "text/javascript")
@@ -279,8 +295,11 @@ class _Routes:
 
     async def metrics(self, _: "Request") -> "Response":
         service, parts = self._service, []
-        counters = partial(prometheus.counters_of, service)
-        for key, part in (("metrics", prometheus.of_report), ("counters", counters)):
+        for key, part in (
+            ("metrics", prometheus.of_report),
+            ("parts", partial(prometheus.of_parts, service)),
+            ("counters", partial(prometheus.counters_of, service)),
+        ):
             with suppress(StorageError):  # the count of such errors must still get out
                 parts.append(await asyncio.wrap_future(service.present(key, part)))
         counts = await asyncio.wrap_future(service.total_counts())
@@ -295,6 +314,16 @@ class _Routes:
 
 async def _health(_: "Request") -> "Response":
     return _json({"status": "ok"})
+
+
+def _check_query(request: "Request", known: Collection[str]) -> None:
+    """Refuse a query parameter that means nothing, or that is given twice and may not be."""
+    for name in request.query_params:
+        if name not in known:
+            takes = ", ".join(known).replace("where", "where=NAME=VALUE") or "none"
+            raise Refusal(400, f"{show(name)} is no parameter of this route, which takes {takes}")
+        if name != "where" and len(request.query_params.getlist(name)) > 1:
+            raise Refusal(400, f"the parameter {show(name)} is given twice")
 
 
 def _threshold(request: "Request") -> float | None:

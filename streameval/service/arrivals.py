@@ -20,10 +20,11 @@ _SHORTEST_STALL = 15  # minutes, so that restarting a sender is never one
 
 
 @dataclass(frozen=True)
-class RefusedPost:
-    """A post that changed nothing. The `reason` may quote its sender's text."""
+class RefusedPosts:
+    """So many posts that changed nothing, and the latest. Its `reason` may quote its sender."""
 
-    time: float  # in seconds since 1970
+    count: int
+    time: int  # in seconds since 1970
     path: str
     status: int
     reason: str

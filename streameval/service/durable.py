@@ -16,8 +16,11 @@ from streameval.errors import InputError, OptionError, in_flags, respelled, show
 from streameval.evaluation.times import NO_TIME, Span
 from streameval.judging import Alarm
 from streameval.judging.incidents import Incident
+from streameval.judging.judge import Names
+from streameval.judging.levels import Level
 from streameval.migration.folder import logged_by_id
 from streameval.monitoring.control import MonitorControl
+from streameval.monitoring.reporting.assembly import newest_levels_of
 from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.reporting.timeline import Timeline
 from streameval.notify import Attempt, Outbox
@@ -28,7 +31,7 @@ from streameval.readers.text import Table
 from streameval.report.report import Finding, Report, worded_in_flags
 from streameval.report.results import Results
 from streameval.service.access import Refusal
-from streameval.service.arrivals import Arrivals
+from streameval.service.arrivals import Arrivals, RefusedPosts
 from streameval.service.ingest import Batch, Delivery, Kind, Origin, Post
 from streameval.service.log import log_changes
 from streameval.service.restore import replay, restore
@@ -191,9 +194,14 @@ class DurableMonitor:
             self._store.commit()
         return {name: counter["total"] for name, counter in counters.items()}
 
-    def mistakes(self, since: Any) -> tuple[Table, str | None]:
+    def mistakes(
+        self, since: Any, incident: str | None, where: Sequence[str]
+    ) -> tuple[Table, str | None]:
         with self._guarded():
-            return self._control.mistakes(since)
+            try:
+                return self._control.mistakes(since, incident, where)
+            except InputError as error:
+                raise Refusal(400, str(error)) from None
 
     def report(
         self, since: Any = None, every: Span | None = None, stall: Finding | None = None
@@ -210,6 +218,10 @@ class DurableMonitor:
                 raise Refusal(400, in_flags(error.message)) from None
         return worded_in_flags(report, lambda advice: in_flags(respelled(advice, _ROUTES)))
 
+    def newest_levels(self) -> dict[tuple[Names, bool], Level]:
+        with self._guarded():
+            return newest_levels_of(self._control.engine)
+
     def timeline(self) -> Timeline:
         with self._guarded():
             return self._control.timeline()
@@ -218,6 +230,17 @@ class DurableMonitor:
     def arrivals(self) -> Arrivals:
         """The pauses between recent predictions. Any thread may read this."""
         return Arrivals(**self._store.facts["arrivals"] or {})
+
+    @property
+    def refused(self) -> RefusedPosts | None:
+        """The refused posts, as they were last kept. Any thread may read this."""
+        stored = self._store.facts["refused"]
+        return RefusedPosts(**stored) if stored else None
+
+    def keep_refused(self, refused: RefusedPosts | None) -> None:
+        with self._guarded():
+            self._store.set_fact("refused", asdict(refused) if refused else None)
+            self._store.commit()
 
     @property
     def first_start(self) -> int:

@@ -5,25 +5,33 @@ import shlex
 from collections.abc import Iterator
 from datetime import timedelta
 
+from streameval.errors import in_flags
 from streameval.render import text, wording
 from streameval.render.panel import Panel, Signal, Trouble
 from streameval.render.story import Tone
 from streameval.report.report import Report
+from streameval.service.access import Refusal
 from streameval.service.examples import examples
 from streameval.service.ingest import KINDS, Kind
 from streameval.service.service import Service
 
 _QUIET_SECONDS = 60  # after which a feed's rows are no longer said to be coming
-_RECENT_SECONDS = 3_600  # for so long, a refused post is a warning
 
 
-def panel(service: Service, report: Report, *, needs_token: bool) -> Panel:
-    """Return the panel as it stands now. This may wait for the service's writer."""
+def panel(
+    service: Service, report: Report, of_query: Refusal | None, *, needs_token: bool
+) -> Panel:
+    """Return the panel as it stands now. This may wait for the service's writer.
+
+    `of_query` is the refusal of the page's own query, if there was one.
+    """
     troubles = [*_refused(service), *_set_aside(service, report)]
+    if of_query:
+        lead = "The parameters in this page's address were refused, so none of them is applied:"
+        reason = text.sentence(in_flags(of_query.message))
+        troubles.insert(0, Trouble("address", "Address not understood", lead, reason))
     signals = [_signal(service, report, kind) for kind in KINDS]
-    for trouble in troubles:
-        if trouble.tone != "plain":
-            signals.append(Signal(trouble.headline, trouble.tone, f"#{trouble.name}"))
+    signals += [Signal(trouble.headline, "caution", f"#{trouble.name}") for trouble in troubles]
     header = '-H "Authorization: Bearer $STREAMEVAL_TOKEN" ' if needs_token else ""
     commands: dict[str, str] = {
         kind: f"{header}-d {shlex.quote(json.dumps(record, ensure_ascii=False))}"
@@ -67,18 +75,15 @@ def _signal(service: Service, report: Report, kind: Kind) -> Signal:
 
 
 def _refused(service: Service) -> Iterator[Trouble]:
-    """Yield the latest refused post, if there has been one since the service started."""
-    count, last = service.refused
-    if last:
-        age = service.settings.clock() - last.time
-        is_recent = age < _RECENT_SECONDS
+    """Yield the refused posts that nobody has dismissed yet."""
+    if refused := service.kept_refused():
         yield Trouble(
             "refused",
-            f"{text.plural(count, 'post')} refused{'' if is_recent else ' earlier'}",
-            f"Nothing of a refused post is stored. The latest went to {text.name(last.path)} "
-            f"{_length(age)} ago, and got status {last.status}:",
-            text.sentence(last.reason),
-            "caution" if is_recent else "plain",
+            f"{text.plural(refused.count, 'post')} refused",
+            f"Nothing of a refused post is stored. The latest went to {refused.path} "
+            f"{_length(service.settings.clock() - refused.time)} ago, "
+            f"and got status {refused.status}:",
+            refused.reason,
         )
 
 
@@ -92,7 +97,6 @@ def _set_aside(service: Service, report: Report) -> Iterator[Trouble]:
             f"{text.plural(invalid, 'record')} set aside",
             f"GET /v1/rejected lists them. The latest was at {text.name(last.place)}:",
             text.sentence(service.log.hide(last.reason)),
-            "caution",
         )
 
 

@@ -10,6 +10,7 @@ from streameval.evaluation.figures import NUMBERS
 from streameval.evaluation.snapshot import Snapshot
 from streameval.judging import KINDS, Alarm, kind_named
 from streameval.judging.incidents import Incident
+from streameval.judging.judge import Names
 from streameval.judging.levels import Level, Reference
 from streameval.nowcast import FIGURES, TrackRecord
 from streameval.report.report import STATUS_OF_KIND, STATUSES, Report
@@ -32,6 +33,25 @@ def of_report(report: Report) -> bytes:
     """Return the gauges that a report gives, in Prometheus's text format."""
     parts = _health, _levels, _incidents, _quality, _nowcast, _alarms, _held_rows, _clocks
     return _exposition([family for part in parts for family in part(report)])
+
+
+def of_parts(service: Service, report: Report) -> bytes:
+    """Return the ROC-AUC and recall of each model's and segment's recent and last mature rows."""
+    levels, champion, families = service.newest_levels(), next(iter(report.models), ""), []
+    for is_mature, prefix, rows in (
+        (False, "recent", "the newest rows, with the labels so far"),
+        (True, "last_mature", "the newest rows whose labels are all in"),
+    ):
+        for figure in ("roc_auc", "recall"):
+            samples = [
+                (_names(names, champion) | estimate, value)
+                for (names, is_of_mature), level in levels.items()
+                if is_of_mature == is_mature
+                for estimate, value in _with_interval(getattr(level, figure))
+            ]
+            text = f"For each model and segment, the {figure} of {rows}, and its 95% interval."
+            families.append(_gauge(f"{prefix}_{figure}", text, samples))
+    return _exposition(families)
 
 
 def counters_of(service: Service, report: Report) -> bytes:
@@ -126,8 +146,11 @@ def _incidents(report: Report) -> Iterator["Metric"]:
 def _place(report: Report, subject: Alarm | Incident) -> dict[str, str]:
     """Return the labels that say what an alarm or an incident is about."""
     champion = next(iter(report.models), "") if kind_named(subject.kind).per_model else ""
+    return {"kind": subject.kind} | _names(subject, champion)
+
+
+def _names(subject: Alarm | Incident | Names, champion: str) -> dict[str, str]:
     return {
-        "kind": subject.kind,
         "model": subject.model or champion,
         "dimension": subject.dimension or "",
         "segment": subject.segment or "",

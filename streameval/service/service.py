@@ -12,11 +12,14 @@ from streameval.errors import in_flags
 from streameval.evaluation.times import Span
 from streameval.judging import Alarm
 from streameval.judging.incidents import Incident
+from streameval.judging.judge import Names
+from streameval.judging.levels import Level
 from streameval.monitoring.reporting.timeline import Timeline
 from streameval.notify import Receiver
+from streameval.render import text
 from streameval.report.report import Finding, Report
 from streameval.service.access import Refusal
-from streameval.service.arrivals import RefusedPost
+from streameval.service.arrivals import RefusedPosts
 from streameval.service.durable import Answer, DurableMonitor, StorageError
 from streameval.service.ingest import Delivery, Kind, Origin, Post
 from streameval.service.settings import ServiceSettings
@@ -34,7 +37,7 @@ class Service:
     """A DurableMonitor that is safe to call from any thread.
 
     `counts` holds the troubles met since it started, and `kafka_lag` the messages not stored yet.
-    `refused` has how many posts were refused since then, and the latest of them.
+    `refused` has the posts that were refused, in any run, since a person last dismissed them.
     """
 
     def __init__(self, settings: ServiceSettings) -> None:
@@ -42,8 +45,8 @@ class Service:
         self.stopping = threading.Event()
         self.counts: Counter[str] = Counter()
         self.kafka_lag = 0
-        self.refused: tuple[int, RefusedPost | None] = 0, None
         self._monitor = DurableMonitor(settings)
+        self.refused = self._monitor.refused
         self.replayed = self._monitor.replayed
         self._earlier_counts = self._monitor.tally({})
         self._writer = ThreadPoolExecutor(1, "writer")
@@ -85,8 +88,24 @@ class Service:
         """Count a refused post, and keep it for the live page."""
         self.counts[f"refused {refusal.status}"] += 1
         path, reason = map(self.log.hide, (path, in_flags(refusal.message)))
-        last = RefusedPost(self.settings.clock(), path, refusal.status, reason)
-        self.refused = self.refused[0] + 1, last
+        count, now = self.refused.count if self.refused else 0, int(self.settings.clock())
+        latest = now, text.name(path), refusal.status, text.sentence(reason)
+        self.refused = RefusedPosts(count + 1, *latest)
+
+    def kept_refused(self) -> RefusedPosts | None:
+        """Return `refused` once it is on disk, if the disk allows.
+
+        A refusal itself writes nothing, so that a flood of them cannot hold up the writer.
+        """
+        if self.refused != self._monitor.refused:
+            with suppress(StorageError):
+                self._writer.submit(lambda: self._monitor.keep_refused(self.refused)).result()
+        return self.refused
+
+    def dismiss_refused(self) -> None:
+        """Forget the refused posts. It returns once that is on disk."""
+        self.refused = None
+        self._writer.submit(self._monitor.keep_refused, None).result()
 
     @property
     def last_arrivals(self) -> dict[Kind, int]:
@@ -122,6 +141,9 @@ class Service:
     def report(self) -> Future[Report]:
         return self.present("report", lambda report: report)
 
+    def newest_levels(self) -> dict[tuple[Names, bool], Level]:
+        return self._writer.submit(self._monitor.newest_levels).result()
+
     def offsets(self) -> Offsets:
         return self._writer.submit(self._monitor.offsets).result()
 
@@ -147,13 +169,16 @@ class Service:
         """Take an incident's level as the reference. It is on disk once the future has a result."""
         return self._writer.submit(self._accept, id)
 
-    def mistakes(self, since: Any) -> Future[tuple[Any, str | None]]:
-        return self._writer.submit(self._monitor.mistakes, since)
+    def mistakes(
+        self, since: Any, incident: str | None, where: Sequence[str]
+    ) -> Future[tuple[Any, str | None]]:
+        return self._writer.submit(self._monitor.mistakes, since, incident, where)
 
     def watch_alarms(self) -> None:
         """Log alarms and fill the outbox until the service stops, in a twentieth of its time."""
         seen = None
         while not self.stopping.wait(max(_ALARM_SECONDS, 20 * self._report_seconds)):
+            self.kept_refused()
             if seen != (now := (self._version, self._stall() is None)) and self._log_alarms():
                 seen = now
 
@@ -190,6 +215,7 @@ class Service:
         self.stopping.set()
         try:
             self._log_alarms()
+            self.kept_refused()
             self.total_counts().result()
         finally:
             self._reader.shutdown()

@@ -125,6 +125,10 @@ FACTS = {
     # In seconds by the machine's clock: the first start, and when rows of each kind last came.
     "first_start": Default(Maybe(int), None),
     "last_arrivals": Default(MapOf(int), {}),
+    # The refused posts that nobody has dismissed: see RefusedPosts.
+    "refused": Default(
+        Maybe({"count": int, "time": int, "path": str, "status": int, "reason": str}), None
+    ),
     # By topic, what its offsets refer to: see Origin.
     "kafka_origins": Default(
         MapOf({"cluster_id": Maybe(str), "topic_id": Maybe(str), "epochs": MapOf(int)}), {}

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import streameval.service
-from streameval.service.arrivals import RefusedPost
+from streameval.service.arrivals import RefusedPosts
 from streameval.service.ingest import FeedMessage, Origin
 from streameval.service.service import Service
 from tests.needs import need_program
@@ -120,7 +120,7 @@ def test_a_bad_label_clock_is_refused(tmp_path, body, status, words):
 
 def test_the_state_of_the_feeds(tmp_path):
     with closing(Running(tmp_path)) as it:
-        assert it.feeds() == ({}, (0, 0), (0, None))
+        assert it.feeds() == ({}, (0, 0), None)
         it.ask("/v1/predictions", predictions(3))
         it.now += 5
         it.ask("/v1/labels", [{"id": "p0", "label": 1}])
@@ -128,9 +128,11 @@ def test_the_state_of_the_feeds(tmp_path):
         it.ask("/v1/predictions", "{")
         reason = it.ask("/v1/predictions", [{"id": 1, "probability": 1}]).json()["error"]
         feeds = {"predictions": START, "labels": START + 5}, (3, 1)
-        assert it.feeds() == (*feeds, (2, RefusedPost(START + 10, "/v1/predictions", 422, reason)))
+        expected = *feeds, RefusedPosts(2, START + 10, "/v1/predictions", 422, reason)
+        assert it.feeds() == expected
+        it.service.kept_refused()
         it.crash()
-        assert it.feeds() == (*feeds, (0, None))
+        assert it.feeds() == expected
         assert it.metrics()["streameval_last_row_timestamp_seconds"] == START + 5
         it.ask("/v1/predictions", [predictions(1, first=3)[0] | {"label": 0}])
         assert it.service.last_arrivals["labels"] == START + 10

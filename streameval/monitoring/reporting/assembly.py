@@ -16,7 +16,8 @@ from streameval.evaluation.times import NO_TIME, Span, moment
 from streameval.explain import Explainer
 from streameval.judging.alarm import FOR_EVER
 from streameval.judging.counts import Counts
-from streameval.judging.judge import Acceptance
+from streameval.judging.judge import Acceptance, Names
+from streameval.judging.levels import Level
 from streameval.judging.reading import Reading
 from streameval.metrics.cost import prices_by_cell
 from streameval.metrics.numeric import Mask
@@ -140,6 +141,10 @@ def acceptances_of(engine: Engine, id: str) -> list[Acceptance]:
     if not (acceptances := _verdict(engine, engine.explainer()).acceptances(id)):
         raise InputError(f"no open incident has the id {show(id)}; the report lists them")
     return acceptances
+
+
+def newest_levels_of(engine: Engine) -> dict[tuple[Names, bool], Level]:
+    return _verdict(engine, engine.explainer()).newest_levels()
 
 
 def _verdict(engine: Engine, explainer: Explainer) -> Verdict:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from streameval.judging.alarm import FOR_EVER, Alarm, AlarmRecord, Scope
 from streameval.judging.counts import Counts
 from streameval.judging.excess import excess_of
 from streameval.judging.incidents import Cause, Incident, causes_of
-from streameval.judging.judge import Acceptance, Hearing
+from streameval.judging.judge import Acceptance, Hearing, Names
 from streameval.judging.kinds import RANKING
 from streameval.judging.levels import (
     Level,
@@ -126,6 +127,33 @@ class Verdict:
         if math.isnan(reference.roc_auc) and self._hearing.judge.acceptances:
             reference = self._reference(Scope(), FOR_EVER, FOR_EVER)
         return None if math.isnan(reference.roc_auc) else reference
+
+    def newest_levels(self) -> dict[tuple[Names, bool], Level]:
+        """Return each model's and segment's level, by its names and whether its rows are mature.
+
+        One is of the newest rows, with the labels so far. Given a maturity, the other is of as long
+        a span of the newest mature rows. Both are of whole steps, which are the same for all.
+        """
+        reading, levels = self.reading, {}
+        if not reading.counts(Scope()):
+            return {}
+        length = reading.end - recent_start(reading)
+        step, offset = reading.triangle.scales(dimension=0)[0].step, reading.triangle.offset
+        ends = {False: reading.end + (offset - reading.end) % step}
+        if NO_TIME < self._mature_until < FOR_EVER:
+            ends[True] = min(self._mature_until - (self._mature_until - offset) % step, ends[False])
+        for (scope, names), (is_mature, end) in product(
+            self._hearing.terms.scopes.items(), ends.items()
+        ):
+            for counts in reading.counts(scope):
+                if counts.scale.step == step:
+                    steps = (counts.ends > end - length) & (counts.ends <= end)
+                    roc_auc, recall = (
+                        measured(counts, steps)[0],
+                        self._recall(scope, counts, steps, end),
+                    )
+                    levels[names, is_mature] = Level(roc_auc=roc_auc, recall=recall)
+        return levels
 
     def explanation(self, since: int) -> Explanation:
         """Return what changed since a time: row by row, or by steps if too few rows are kept."""

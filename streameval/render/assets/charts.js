@@ -10,6 +10,7 @@ let logView = false; // whether the ROC chart shows false positives on a log sca
 let zoom = null; // the stretch of the timeline that the reader has chosen
 const zooms = {}; // of the other figures, by name: the range that was chosen on each scale
 const hiddenLines = {}; // by chart
+let isTouch = false; // whether the last pointer was a finger
 
 const onTimeline = (chart) => chart.closest("#timeline") !== null;
 
@@ -56,10 +57,13 @@ async function draw(chart) {
   }
   Object.assign(layout, { width: chart.clientWidth, height: chart.clientHeight });
   const config = { displayModeBar: false, showTips: false, doubleClick: false };
+  if (isNew) chart.replaceChildren(); // the words for a reader without JavaScript
   await Plotly.react(chart, traces, themed(layout), config);
   if (isNew) {
     chart.on("plotly_relayout", (change) => keepZoom(chart, change));
-    chart.on("plotly_doubleclick", () => resetZoom(chart));
+    // One tap comes as a touch and then as a click, which Plotly takes for a double click.
+    chart.on("plotly_doubleclick", () => isTouch || resetZoom(chart));
+    chart.on("plotly_clickannotation", ({ annotation }) => byId(annotation.name)?.scrollIntoView());
     chart.on("plotly_restyle", () => keepHiddenLines(chart));
   }
 }
@@ -93,6 +97,7 @@ function zoomTimeline(range) {
 // Moves each end of the timeline by a share of what it shows, and keeps within the whole.
 function moveTimeline(shares) {
   const chart = all("#timeline .chart")[0];
+  if (!chart) return;
   const axis = chart._fullLayout.xaxis;
   const [first, last] = data.figures[figureName(chart)].layout.xaxis.range.map((x) => axis.r2l(x));
   const [from, to] = axis.range.map((x) => axis.r2l(x));
@@ -103,7 +108,7 @@ function moveTimeline(shares) {
 
 function showChoices() {
   byId("log-view")?.setAttribute("aria-pressed", logView);
-  byId("reset-zoom")?.toggleAttribute("hidden", zoom === null);
+  byId("reset-zoom")?.toggleAttribute("disabled", zoom === null);
 }
 
 // Brings the slider and every chart up to date with the page's data.
@@ -115,7 +120,18 @@ async function show() {
   document.body.dataset.drawn = "true";
 }
 
+// A file, or plain HTTP from another machine, may have no clipboard, so the line is selected too.
+function copy(button) {
+  const line = button.previousElementSibling;
+  getSelection().selectAllChildren(line);
+  const say = (words) => () => (button.textContent = words);
+  const written = navigator.clipboard?.writeText(line.textContent) ?? Promise.reject();
+  written.then(say("Copied"), say("Selected"));
+}
+
+addEventListener("pointerdown", ({ pointerType }) => (isTouch = pointerType === "touch"), true);
 document.addEventListener("click", ({ target }) => {
+  if ("copy" in target.dataset) copy(target);
   if (target.id === "reset-zoom") zoomTimeline(null);
   if (target.dataset.move) moveTimeline(target.dataset.move.split(" ").map(Number));
   if (target.id === "log-view") {

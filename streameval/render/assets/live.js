@@ -4,9 +4,11 @@ const REFRESH_MS = 3_000;
 const HIDDEN_REFRESH_MS = 30_000; // a tab that is out of sight keeps only its title current
 const STALE_MS = 10_000;
 const GIVE_UP_MS = 60_000;
+const DAY_MS = 86_400_000;
 const TOKEN = /^[!-~]{1,8192}$/; // what a header can carry
 
 let updated = byId("data") ? new Date() : null;
+let asked = null; // when the refresh that is under way began
 let title = document.title;
 let problem = null;
 let isDragging = false;
@@ -15,6 +17,7 @@ let timer;
 
 class Refused extends Error {}
 
+// Returns the response. A page whose address is refused still comes, and says why itself.
 async function get(address, options = {}) {
   const token = sessionStorage.getItem("token");
   if (token !== null && !TOKEN.test(token)) throw new Refused();
@@ -24,14 +27,15 @@ async function get(address, options = {}) {
     ...options,
   }).catch(() => Promise.reject(new Error("the service does not answer")));
   if (response.status === 401) throw new Refused();
-  if (response.ok) return response.text();
+  const isPage = response.headers.get("Content-Type")?.startsWith("text/html");
+  if (response.ok || (isPage && response.status === 400)) return response;
   const { error } = await response.json().catch(() => ({}));
   throw new Error(error ?? `the service answered with status ${response.status}`);
 }
 
 // A script tag cannot send the token, so the library is fetched and then run from memory.
 async function loadPlotly() {
-  const source = new Blob([await get("plotly.js")], { type: "text/javascript" });
+  const source = await (await get("plotly.js")).blob();
   const script = Object.assign(document.createElement("script"), {
     src: URL.createObjectURL(source),
   });
@@ -40,13 +44,13 @@ async function loadPlotly() {
   });
 }
 
-// Makes `old` like `fresh` but keeps its nodes, and so the scroll, focus and open tables.
+// Makes `old` like `fresh`. An element that stays is not moved, as it would lose scroll and focus.
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return;
   }
-  if (old.matches(".chart")) return;
+  if (old.matches(".chart, output") || old.isEqualNode(fresh)) return;
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
@@ -55,11 +59,30 @@ function morph(old, fresh) {
   for (const node of old.childNodes) spare.get(key(node)).push(node);
   const pairs = [...fresh.childNodes].map((node) => [spare.get(key(node))?.shift(), node]);
   for (const node of [...spare.values()].flat()) node.remove();
-  pairs.forEach(([kept, node], index) => {
+  let last = null;
+  for (const [kept, node] of pairs) {
     if (kept) morph(kept, node);
-    const [wanted, present] = [kept ?? node, old.childNodes[index] ?? null];
-    if (wanted !== present) old.insertBefore(wanted, present);
-  });
+    const next = last ? last.nextSibling : old.firstChild;
+    const isAhead = kept?.nodeType === Node.ELEMENT_NODE && (!last || follows(kept, last));
+    last = kept ?? node;
+    if (last !== next && !isAhead) old.insertBefore(last, next);
+  }
+}
+
+const follows = (node, other) =>
+  other.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING;
+
+// Makes a change, and scrolls so that what lay nearest the middle of the screen is still there.
+function keepingPlace(change) {
+  const top = (element) => element.getBoundingClientRect().top;
+  const marks = all("main [id]:not(#slider)") // the slider sticks to the screen
+    .filter((element) => element.offsetParent && !element.closest("details:not([open]) > *"))
+    .map((element) => [element, top(element)])
+    .sort(([, one], [, other]) => Math.abs(one - innerHeight / 2) - Math.abs(other - innerHeight / 2));
+  const wasAtTop = scrollY === 0; // where a new warning should come into view
+  change();
+  const [mark, before] = marks.find(([element]) => element.isConnected) ?? [];
+  if (mark && !wasAtTop && top(mark) !== before) scrollBy(0, top(mark) - before);
 }
 
 // Writes each route as a whole address, in the quotes that a shell needs.
@@ -80,10 +103,10 @@ function pageAddress() {
 async function update() {
   if (!window.Plotly) {
     await loadPlotly();
-    if (updated) return show();
+    if (updated) return show().then(showRange);
   }
   const address = pageAddress();
-  const html = await get(address, { cache: "no-store" });
+  const html = await (await get(address, { cache: "no-store" })).text();
   const page = new DOMParser().parseFromString(html, "text/html");
   if (!page.getElementById("data")) throw new Error("the answer holds no report");
   title = page.title;
@@ -91,9 +114,13 @@ async function update() {
   updated = new Date();
   const hasChanged = page.getElementById("data").textContent !== byId("data")?.textContent;
   fillAddresses(page);
-  for (const part of ["#signals", "main"]) {
-    morph(document.querySelector(part), page.querySelector(part));
-  }
+  const hadRange = byId("range");
+  keepingPlace(() => {
+    for (const part of ["#signals", "main"]) {
+      morph(document.querySelector(part), page.querySelector(part));
+    }
+  });
+  if (!hadRange) showRange();
   if (hasChanged) return show();
   showChoices();
   placeSlider();
@@ -104,12 +131,15 @@ function refresh() {
   refreshing = refreshing.then(async () => {
     clearTimeout(timer);
     if (!byId("sign-in").hidden) return;
+    asked = new Date();
     try {
       await update();
       problem = null;
     } catch (error) {
       if (error instanceof Refused) return askForToken();
       problem = error.message;
+    } finally {
+      asked = null;
     }
     showStatus();
     timer = setTimeout(refresh, document.hidden ? HIDDEN_REFRESH_MS : REFRESH_MS);
@@ -117,24 +147,55 @@ function refresh() {
   return refreshing;
 }
 
-async function acknowledge(button) {
+// Does what a button asks. What came of it stays beside the button, until the next try.
+async function act(button, action) {
+  if (button.dataset.confirm && !confirm(button.dataset.confirm)) return;
+  const outcome = button.closest("li, .card").querySelector("output");
+  const say = (className, textContent) => Object.assign(outcome, { className, textContent });
+  say("plain", "Asking the service…");
   try {
-    await get(`v1/alarms/${button.dataset.acknowledge}/acknowledge`, { method: "POST" });
+    say(...(await action(button.dataset)));
   } catch (error) {
-    if (error instanceof Refused) return askForToken();
-    button.textContent = `Not acknowledged: ${error.message}`;
-    return;
+    if (error instanceof Refused) askForToken();
+    say("alarm", `${button.textContent}: failed, as ${error.message || "the token was refused"}.`);
   }
-  refresh();
 }
 
-// Over plain HTTP from another machine there is no clipboard, so the line is selected too.
-function copy(button) {
-  const line = byId(button.dataset.copy);
-  getSelection().selectAllChildren(line);
-  const say = (words) => () => (button.textContent = words);
-  const written = navigator.clipboard?.writeText(line.textContent) ?? Promise.reject();
-  written.then(say("Copied"), say("Selected"));
+async function post({ post: route }) {
+  await get(route, { method: "POST" });
+  await refresh();
+  return ["plain", ""];
+}
+
+// A link cannot send the token, so the file is fetched and then saved from memory.
+async function download({ download: route, name }) {
+  const response = await get(route);
+  const href = URL.createObjectURL(await response.blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), GIVE_UP_MS);
+  const lacking = response.headers.get("Streameval-Warning");
+  if (lacking) return ["caution", `${name} lacks some mistakes, as ${lacking}.`];
+  return ["plain", `Downloaded ${name}.`];
+}
+
+// The date control's last day is included, where the address's `to` is the first that is not.
+const DAYS_ADDED = { from: 0, to: 1 };
+
+function showRange() {
+  for (const input of all("#range input")) {
+    const [date] = new URLSearchParams(location.search).get(input.name)?.match(/^\d{4}-\d\d(-\d\d)?$/) ?? [];
+    input.valueAsNumber = Date.parse(date) - DAYS_ADDED[input.name] * DAY_MS;
+  }
+}
+
+function chooseRange(inputs) {
+  const query = new URLSearchParams();
+  for (const { name, valueAsNumber } of inputs.filter((input) => input.value)) {
+    query.set(name, new Date(valueAsNumber + DAYS_ADDED[name] * DAY_MS).toISOString().split("T")[0]);
+  }
+  history.replaceState(null, "", `${location.pathname}${query.size ? "?" : ""}${query}`);
+  zoom = null;
+  refresh().then(redraw);
 }
 
 function askForToken() {
@@ -156,7 +217,8 @@ function signIn(token) {
 
 function describeStatus() {
   if (!updated) return problem ? ["caution", `Not connected: ${problem}.`] : ["plain", "Loading…"];
-  if (problem || (!document.hidden && Date.now() - updated > STALE_MS)) {
+  const waitingSince = document.hidden ? asked : updated;
+  if (problem || (waitingSince && Date.now() - waitingSince > STALE_MS)) {
     const cause = problem ?? "waiting for the service";
     return ["alarm", `Stale: ${cause}. Last updated ${updated.toLocaleString()}.`];
   }
@@ -167,7 +229,7 @@ function showStatus() {
   const [tone, text] = describeStatus();
   Object.assign(byId("status"), { className: tone, textContent: text });
   document.body.classList.toggle("stale", tone === "alarm");
-  document.title = updated && problem ? `Stale · ${title}` : title;
+  document.title = tone === "alarm" ? `Stale · ${title}` : title;
 }
 
 // A % that begins no escape stands for itself.
@@ -192,13 +254,15 @@ function start() {
   }
 }
 
-byId("sign-in").addEventListener("submit", (event) => {
+addEventListener("submit", (event) => {
   event.preventDefault();
-  signIn(byId("token").value);
+  if (event.target.id === "range") chooseRange(all("#range input"));
+  else signIn(byId("token").value);
 });
+addEventListener("reset", () => chooseRange([]));
 addEventListener("click", ({ target }) => {
-  if (target.dataset?.acknowledge) acknowledge(target);
-  if (target.dataset?.copy) copy(target);
+  if (target.dataset?.post) act(target, post);
+  if (target.dataset?.download) act(target, download);
 });
 for (const type of ["pointerdown", "pointermove", "pointerup", "pointercancel"]) {
   addEventListener(type, ({ buttons }) => (isDragging = buttons === 1));
@@ -209,5 +273,6 @@ new ResizeObserver(([{ target }]) => {
   document.documentElement.style.setProperty("--bar", `${target.offsetHeight}px`);
 }).observe(byId("bar"));
 setInterval(showStatus, 1000);
+showStatus();
 fillAddresses(document);
 start();
