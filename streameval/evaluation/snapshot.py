@@ -144,7 +144,7 @@ class QuickFigures:
         lambda confusion: confusion.recall,
         Figure("Recall", "percent", "Share of the positives that were flagged.",
                place=120, undefined=(_no_positives,), phrase="recall",
-               column=Column("Recall", gives_way=2)),
+               column=Column("Recall", gives_way=2), metric_by_part=True),
     )
     f1 = Derived(
         lambda confusion: confusion.f1,

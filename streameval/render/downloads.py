@@ -76,7 +76,9 @@ def of_explanation(explanation: Explanation | None) -> list[Download]:
 
 
 def lacking(report: Report, event: Incident | Alarm) -> str:
-    """Return a sentence if some of its rows are past the retention, or else nothing."""
+    """Return a sentence if some or all of its rows cannot be had, or else nothing."""
+    if incidents.is_of_challenger(report, event):
+        return "Its rows cannot be listed, as only the champion's mistakes are kept."
     retention, newest, onset = report.settings.retention, report.newest_time, event.onset_time
     if not (retention and newest and onset and newest - onset > retention):
         return ""

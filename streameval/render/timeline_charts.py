@@ -7,7 +7,7 @@ the panels: provisional periods, incidents and new versions.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import cycle, groupby, product
 from typing import Any
 
@@ -22,7 +22,7 @@ _MOST_POINTS = 800
 _MOST_BARS = 200
 _RARE = 0.1  # a prevalence under this gets a panel of its own
 _MOST_RULES = 3
-_MOST_CHALLENGERS = 12  # on a page, whose size is bounded
+_MOST_CHALLENGERS = 8  # on a page, whose size is bounded
 _CHALLENGER_LINES = list(
     product(("solid", "dot", "longdash"), (style.PINK, style.GREY, style.RED, style.TEAL))
 )
@@ -54,7 +54,7 @@ def caption(report: Report) -> str:
             "with its 95% interval in purple."
         )
     if report.incidents:
-        words.append("Numbered bands are incidents, red while open.")
+        words.append("Numbered bands are incidents, red while open. A number leads to its card.")
     if incidents.shifts(report):
         words.append("Upright dotted lines are the onsets of alarms in no incident.")
     changes = {"versions": wording.deployments(report), "settings": report.setting_changes}
@@ -80,6 +80,7 @@ class _Timeline:
         self.report = report
         self.challengers = list(report.models)[1 : 1 + most_challengers]
         self.axis = TimelineAxis.of(report)
+        self.shapes = timeline_marks.shapes(report, self.axis)
 
     def charts(self) -> list[Chart]:
         charts = [self._ranking(), self._precision()]
@@ -94,20 +95,21 @@ class _Timeline:
 
     def _ranking(self) -> Chart:
         """Return the top panel, of ROC-AUC, which also has the labels for all the panels."""
-        traces = [self._band(), self._points("Per period", self._per_period("roc_auc"))]
-        traces += [*self._running("roc_auc"), *self._challengers(), *self._nowcast("roc_auc")]
+        champion = self._points("Per period", self._per_period("roc_auc")) | {"legendrank": 1}
+        traces = [self._band(), *self._challengers(), champion, *self._running("roc_auc")]
+        traces += [*self._nowcast("roc_auc"), *timeline_marks.levels(self.report, self.axis)]
         lines = (trace for trace in traces if "fill" not in trace)
         heights = (y for line in lines for y in line["y"] if y is not None)
         floor = max(min(heights, default=0) - 0.1, -0.02)  # or a wide interval flattens the rest
         yaxis = style.axis(autorangeoptions={"clipmin": floor, "clipmax": 1.01})
         figure = self._figure(traces, yaxis)
         timeline_marks.add_labels(figure, self.report, self.axis)
-        timeline_marks.add_levels(figure, self.report, self.axis)
         return Chart("auc", "ROC-AUC", "1 is perfect, 0.5 is guessing", figure)
 
     def _precision(self) -> Chart:
-        chance = self._points("Prevalence", self._per_period("prevalence"), text.percent)
-        chance |= {"mode": "lines", "line": {"color": style.PINK, "width": 2, "dash": "dot"}}
+        chance = self._thin_line(
+            "Prevalence", self._per_period("prevalence"), style.PINK, text.percent
+        )
         traces = [self._points("Per period", self._per_period("average_precision"))]
         traces += [*self._running("average_precision"), chance, *self._nowcast("average_precision")]
         figure = self._figure(traces, style.axis(rangemode="tozero"))
@@ -143,7 +145,7 @@ class _Timeline:
     ) -> Json:
         line: Json = {"line": {"color": colour, "width": 1.2}, "marker": {"size": 3}}
         if len(values) > _MOST_BARS:  # or it would cover the main line
-            line = {"mode": "lines", "line": {"color": style.faint(colour, 0.8), "width": 1}}
+            line = {"mode": "lines", "line": {"color": colour, "width": 0.9}}
         return self._points(name, values, write) | line
 
     def _prevalence(self) -> list[Chart]:
@@ -176,6 +178,14 @@ class _Timeline:
         figure = self._figure(bars, style.axis(rangemode="tozero"), showlegend=len(bars) > 1)
         return Chart("volume", "Volume", "rows in each period", figure)
 
+    @cached_property
+    def _names(self) -> list[str]:
+        return wording.period_names(self.report, self.report.periods)
+
+    @cached_property
+    def _middles(self) -> list[float | str]:
+        return list(map(self.axis.middle, self.report.periods))
+
     def _per_period(self, figure: str) -> list[float]:
         """Return one figure of a Snapshot, such as "roc_auc", for each period."""
         return [getattr(period.snapshot, figure) for period in self.report.periods]
@@ -186,7 +196,7 @@ class _Timeline:
             [trace for trace in traces if trace["x"]],
             self.axis.layout(),
             {"fixedrange": True, "nticks": 6} | yaxis | {"automargin": False},
-            shapes=timeline_marks.shapes(self.report, self.axis),
+            shapes=self.shapes,
             annotations=[],
             barmode="overlay",
             margin={"l": 52, "r": 8, "t": 8, "b": 38},  # fixed, so that the panels line up
@@ -197,23 +207,24 @@ class _Timeline:
     def _series(self, name: str, values: Sequence[float], write: Callable[[float], str]) -> Json:
         """Return the data of a trace that has one value for each period, at its middle."""
         shown = thinning.extremes(values, _MOST_POINTS)
-        periods = [self.report.periods[index] for index in shown]
-        heights = [values[index] for index in shown]
-        starts = wording.period_names(self.report, periods)
-        hover = [
-            f"{name}, {start}: {write(value)}"
-            f"{wording.provisional_mark(period)}{wording.partial_mark(period)}"
-            for start, value, period in zip(starts, heights, periods, strict=True)
-        ]
-        x = list(map(self.axis.middle, periods))
-        return {"name": name, "x": x, "y": numbers(heights), "text": hover, "hoverinfo": "text"}
+        heights, hover = [values[index] for index in shown], []
+        for index, value in zip(shown, heights, strict=True):
+            period = self.report.periods[index]
+            marks = wording.provisional_mark(period) + wording.partial_mark(period)
+            hover.append(f"{self._names[index]}: {write(value)}{marks}")
+        data = {
+            "x": [self._middles[index] for index in shown],
+            "y": numbers(heights),
+            "text": hover,
+        }
+        return data | {"name": name, "hovertemplate": f"{name}, %{{text}}<extra></extra>"}
 
     def _points(
         self, name: str, values: Sequence[float], write: Callable[[float], str] = _area
     ) -> Json:
         """Return a line through each period's value, which is finer the more there are."""
         size = 6 if len(values) <= 60 else 4 if len(values) <= _MOST_BARS else 2
-        trace = style.line(name, [], [], style.BLUE, width=1.2 if size > 2 else 0.6)
+        trace = style.line(name, [], [], style.BLUE, width=1.2)
         return (
             trace
             | {"mode": "lines+markers", "marker": {"size": size}}

@@ -1,4 +1,4 @@
-"""What is drawn across the timeline's panels, as Plotly's shapes and annotations.
+"""What is drawn across the timeline's panels, in Plotly's schema.
 
 Provisional periods are shaded, and each incident is a numbered band. An upright line marks each
 alarm in no incident, each new version and each change of settings. Every panel has the `shapes`,
@@ -59,30 +59,29 @@ def add_labels(figure: Json, report: Report, axis: TimelineAxis) -> None:
         figure["data"].append(key | {"name": "Provisional", "x": [None], "y": [None]})
 
 
-def add_levels(figure: Json, report: Report, axis: TimelineAxis) -> None:
-    """Add the ROC-AUC before and since the story's incident, each as a line across its rows."""
+def levels(report: Report, axis: TimelineAxis) -> list[Json]:
+    """Return the ROC-AUC before and since the story's incident, each as a line across its rows.
+
+    Their figures stand in the legend, where they cover neither each other nor the periods.
+    """
     incident = incidents.featured(report)
     if not incident or incidents.place(report, incident) or not (span := axis.span(incident)):
-        return
+        return []
     before, since = incident.before, incident.since
     if math.isnan(before.roc_auc + since.roc_auc.value):
-        return
+        return []
     first = max(axis.place(0, before.start_time) or axis.start, axis.start)
     later = "Meanwhile" if incident.status == "recovered" else "Since"
-    for name, y, is_estimate, (start, end) in (
+    lines = []
+    for name, y, is_estimate, ends in (
         ("Before", before.roc_auc, False, (first, axis.place(None, before.end_time) or span[0])),
         (later, since.roc_auc.value, since.is_estimate, span),
     ):
-        colour = style.PURPLE if is_estimate else style.BLUE
-        line = {"color": style.faint(colour, 0.45), "width": 5}
-        place = _box(axis, start, end) | {"yref": "y", "y0": y, "y1": y}
-        figure["layout"]["shapes"].append(place | {"type": "line", "line": line, "layer": "below"})
-        words = f"<b>{name}: {wording.level(y)}{', estimated' if is_estimate else ''}</b>"
-        beside = {"x": axis.x(start), "xanchor": "right", "xshift": -14}
-        below = {"x": axis.x((start + end) / 2), "yanchor": "top", "yshift": -8}
-        label = {"y": y, "text": words, "showarrow": False, "font": {"color": colour, "size": 13}}
-        label["bgcolor"] = "rgba(255, 255, 255, 0.8)"  # or many periods make it hard to read
-        figure["layout"]["annotations"].append(label | (beside if name == later else below))
+        colour = style.PURPLE if is_estimate else _colour(incident) if name == later else style.BLUE
+        words = f"{name}: {'about ' if is_estimate else ''}{wording.level(y)}"
+        line = style.line(words, list(map(axis.x, ends)), [y, y], style.faint(colour, 0.6), width=5)
+        lines.append(line | {"meta": name, "hoverinfo": "skip"})
+    return lines
 
 
 def _changes(report: Report, axis: TimelineAxis) -> list[tuple[str, float]]:

@@ -266,9 +266,12 @@ class _Routes:
         """Answer with the live page. If its query is refused, the plain page says why."""
         try:
             _check_query(request, ("from", "to", "threshold"))
-            body, refusal = await self._body(self._range(request), _threshold(request)), None
+            body, refusal = (
+                await self._body(request.url.query, self._range(request), _threshold(request)),
+                None,
+            )
         except Refusal as error:
-            body, refusal = await self._body(None, None), error
+            body, refusal = await self._body("", None, None), error
         report = await asyncio.wrap_future(self._service.report())
         around = partial(
             panel, self._service, report, refusal, needs_token=bool(self._access.token)
@@ -276,8 +279,10 @@ class _Routes:
         page = await asyncio.to_thread(lambda: live_page(body, around()))
         return _response(page, "text/html", 400 if refusal else 200)
 
-    async def _body(self, ranged: Listing | None, threshold: float | None) -> Body | None:
-        """Return the page's report, which is cached unless a range or a threshold is asked for."""
+    async def _body(
+        self, query: str, ranged: Listing | None, threshold: float | None
+    ) -> Body | None:
+        """Return the page's report, which is kept for this query until the report changes."""
         service = self._service
         newest = service.report()
 
@@ -285,8 +290,8 @@ class _Routes:
             report = newest.result() if ranged else listed
             return None if is_empty(report) else live_body(report, ranged and listed, threshold)
 
-        key = "page" if ranged is None and threshold is None else None
-        return await asyncio.wrap_future(service.present(key, draw, ranged or Timeline.newest))
+        body = service.present(("page", query), draw, ranged or Timeline.newest)
+        return await asyncio.wrap_future(body)
 
     async def plotly(self, _: "Request") -> "Response":
         response = _response(await asyncio.to_thread(plotly_source), "text/javascript")

@@ -30,6 +30,7 @@ Listing = Callable[[Timeline, Report], Report]  # chooses a report's periods
 
 _RETRY_SECONDS = 2.0  # between tries at a full disk
 _ALARM_SECONDS = 1.0  # at least, between looks for new alarms
+_MOST_SHOWN = 16  # results of `present` that are kept, as each reader may ask for a page of its own
 _LONGEST_PAUSE = 300.0  # seconds between tries at a receiver that is down
 
 
@@ -284,6 +285,8 @@ class Service:
             self._shown, self._shown_stall = {}, stall
             self._rest_until = time.monotonic() + self._report_seconds
         if key is None or key not in self._shown:
+            if len(self._shown) >= _MOST_SHOWN:
+                self._shown.clear()
             start, (_, report, timeline) = time.thread_time(), self._report
             self._shown[key] = show(listing(timeline, report))
             self._rest_until = max(self._rest_until, time.monotonic()) + time.thread_time() - start

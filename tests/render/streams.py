@@ -83,6 +83,22 @@ def with_alarms(report, alarms, *incidents):
     return replace(report, alarms=alarms, incidents=incidents, health=health)
 
 
+def broken_rows(app="app", days=40, first_bad_day=28):
+    """Columns of a model that stops seeing the positives of one channel, which is named `app`."""
+    rows = columns(500 * days, days, share=0.1)
+    rng = np.random.default_rng(2)
+    channel = rng.choice([app, "shop", "web"], len(rows["score"]))
+    is_unseen = (channel == app) & (rows["time"] >= START.timestamp() + first_bad_day * DAY)
+    blind = 1 / (1 + np.exp(4 - 1.5 * rng.normal(size=len(channel))))
+    score = np.where(is_unseen, blind, rows["score"])
+    return rows | {"score": score, "channel": channel, "id": np.arange(len(score))}
+
+
+def mistaken(rows, among=True):
+    """The ids, as text, of the rows that a threshold of 0.5 gets wrong."""
+    return list(map(str, rows["id"][((rows["score"] >= 0.5) != rows["label"]) & among]))
+
+
 def full_rows():
     rows = columns()
     rng = np.random.default_rng(1)

@@ -1,19 +1,34 @@
 """The live page in a browser, against a service whose clock the test sets."""
 
+import csv
 import json
 import socket
 import subprocess
 import threading
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import datetime
+from operator import methodcaller
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from streameval.report.report import Health
 from streameval.service.access import Access
 from streameval.service.app import create_app
+from streameval.service.durable import StorageError
 from streameval.service.service import Service
 from tests.needs import need_module, need_program
-from tests.render.streams import MARKUP, alarm, columns, incident, with_alarms
+from tests.render.streams import (
+    MARKUP,
+    alarm,
+    broken_rows,
+    columns,
+    incident,
+    mistaken,
+    with_alarms,
+)
 from tests.service.rigs import DAY, TOKEN, predictions
 from tests.service.test_feeds import Running
 
@@ -123,7 +138,7 @@ def test_a_new_service_says_how_to_post_and_why_it_refused(tab, serve, monkeypat
     monkeypatch.setenv("STREAMEVAL_TOKEN", TOKEN)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     for kind in ("predictions", "labels"):
-        page.click(f"[data-copy=post-{kind}]")
+        page.click(f"#post-{kind} + button")
         line = page.evaluate("getSelection().toString()")
         assert line.startswith(f"curl '{service.address}v1/{kind}' ")
         answer = subprocess.check_output(line.replace("curl", f"{curl} -s", 1), shell=True)
@@ -263,4 +278,128 @@ def test_a_link_keeps_its_range_and_drops_its_token(tab, serve):
     assert sorted(days) == ["2025-03-05", "2025-03-06", "2025-03-07"]
     page.evaluate("history.replaceState(null, '', '?from=soon')")
     refresh(page)
-    assert "'soon' is not a time" in page.text_content("#status.alarm")
+    assert "'soon' is not a time" in page.text_content("#address")
+
+
+def open_incident(tab, serve, **options):
+    """The page of a service with a token and an open incident, its rows, and that incident."""
+    service, rows = serve(token=TOKEN, segment="channel", **PRICED | options), broken_rows("a&b=é")
+    service.send(rows)
+    (found,) = service.ask("/v1/report").json()["incidents"]
+    return tab.go(f"{service.address}#token={TOKEN}").drawn(), service, rows, found
+
+
+def downloaded_ids(page, label):
+    with page.expect_download() as download:
+        page.click(f".incident button:has-text('{label}')")
+    lines = Path(download.value.path()).read_text(encoding="utf-8").splitlines()
+    return [row["id"] for row in csv.DictReader(lines)]
+
+
+def test_a_card_downloads_its_rows_and_a_slices_with_the_token(tab, serve):
+    page, _, rows, found = open_incident(tab, serve)
+    during = rows["time"] >= datetime.fromisoformat(found["onset_time"]).timestamp()
+    assert (page.locator(".incident").count(), page.is_hidden(".incident li >> nth=0")) == (1, True)
+    assert downloaded_ids(page, "All its mistakes") == mistaken(rows, during)
+    in_slice = mistaken(rows, during & (rows["channel"] == "a&b=é"))
+    assert downloaded_ids(page, "channel a&b=é") == in_slice
+    assert len(in_slice) > 100
+    assert tab.errors == []
+    assert not any(TOKEN in url.partition("#")[0] for url in tab.requests)
+
+
+def test_a_card_says_that_some_of_its_rows_are_past_the_retention(tab, serve):
+    page, _, rows, _ = open_incident(tab, serve, retention="5d")
+    assert "Rows are kept for 5 days" in page.inner_text(".incident")
+    is_kept = rows["time"] >= rows["time"][-1] - 5 * DAY
+    assert downloaded_ids(page, "All its mistakes") == mistaken(rows, is_kept)
+    refresh(page)
+    assert "lacks some mistakes, as the rows before 2025-04-06" in page.inner_text("output.caution")
+
+
+def test_an_incident_is_acknowledged_and_accepted_and_a_failure_stays(tab, serve, monkeypatch):
+    page, service, _, _ = open_incident(tab, serve)
+
+    def fail(_):
+        raise StorageError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(service.service, "acknowledge", fail)
+        page.click("button:text('Acknowledge')")
+        page.wait_for_selector("output.alarm")
+    refresh(page)
+    assert page.inner_text(".incident output") == "Acknowledge: failed, as the disk is full."
+    page.click("button:text('Acknowledge')")
+    page.wait_for_selector(".incident output:empty", state="attached")
+    assert "Acknowledged, so only" in page.inner_text(".incident")
+    assert page.locator("#refused").count() == 0  # no row was lost
+
+    for answer, status in (("dismiss", "open"), ("accept", "accepted")):
+        page.once("dialog", methodcaller(answer))
+        page.click("button:text('Accept as')")
+        page.wait_for_selector(f".incident .pill:has-text('{status}')")
+        (found,) = service.ask("/v1/report").json()["incidents"]
+        assert (found["status"], found["acknowledged"]) == (status, True)
+
+
+def test_nothing_moves_when_a_section_comes_or_goes(tab, serve, monkeypatch):
+    service = serve(**PRICED)
+    service.send(columns(3_000, days=60))
+    calm = replace(service.service._monitor.report(), health=Health("ok"))
+    troubled = with_alarms(calm, [alarm()], incident(alarm()))
+
+    def show(report):
+        monkeypatch.setattr(service.service._monitor, "report", lambda *_: report)
+        service.ask("/v1/predictions", [])
+        refresh(page)
+
+    page = tab.go(service.address).drawn()
+    show(calm)
+    page.click("#table-periods summary")
+    page.focus("#slider")
+    table = page.locator("#table-periods .scroll")
+    table.evaluate("it => { it.scrollTop = 200; it.scrollIntoView({block: 'center'}) }")
+    place = "it => [it.scrollTop, Math.round(it.getBoundingClientRect().top), document.activeElement.id]"
+    top = table.evaluate(place)[1]
+    for report, sections in ((troubled, 2), (calm, 0), (troubled, 2)):
+        show(report)
+        assert page.locator("#health, #alarms").count() == sections
+        assert table.evaluate(place) == [200, pytest.approx(top, abs=1), "slider"]
+
+
+def test_the_date_control_chooses_whole_days(tab, serve):
+    service = serve(every="1d")
+    service.send(columns(1_000))
+    page = tab.go(f"{service.address}?from=2025-03&to=2025-03-21").drawn()
+    inputs = page.locator("#range input").all()
+    assert [box.input_value() for box in inputs] == ["2025-03-01", "2025-03-20"]
+
+    def days_after(button, *dates):
+        for box, date in zip(inputs, dates, strict=False):
+            box.fill(date)
+        page.click(f"#range button:text('{button}')")
+        refresh(page)
+        return sorted(page.locator("#table-periods tbody th").all_text_contents())
+
+    assert days_after("Show", "2025-03-05", "2025-03-06") == ["2025-03-05", "2025-03-06"]
+    assert page.url == f"{service.address}?from=2025-03-05&to=2025-03-07"
+    assert days_after("Show", "2024-01-01", "2024-01-31") == []
+    assert "too few periods" in page.inner_text("#timeline")
+    assert (len(days_after("Newest")), page.url) == (20, service.address)
+    assert tab.errors == []
+
+
+def test_the_title_tells_of_a_service_that_hangs(tab, serve):
+    service = serve()
+    service.send(columns(300))
+    page = tab.go(service.address).drawn()
+    refresh(page)
+    hang = threading.Event()
+    service.service._reader.submit(hang.wait, 60)
+    try:
+        page.evaluate("Object.defineProperty(document, 'hidden', {value: true}) && refresh() && 0")
+        page.evaluate("() => { const now = Date.now; Date.now = () => now() + STALE_MS }")
+        page.wait_for_function("() => document.title.startsWith('Stale')")
+    finally:
+        hang.set()
+    page.wait_for_function("() => !document.title.startsWith('Stale')")

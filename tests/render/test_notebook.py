@@ -44,12 +44,19 @@ def test_the_timeline_shows_the_reports_figures():
     assert spans == {
         ("rect", "2025-03-19", "2025-03-23"),  # provisional
         ("rect", "2025-03-07", "2025-03-10"),  # the incident that recovered
-        ("rect", "2025-03-13", "2025-03-23"),  # the open one, whose levels follow
-        ("line", "2025-03-03", "2025-03-13"),
-        ("line", "2025-03-13", "2025-03-23"),
+        ("rect", "2025-03-13", "2025-03-23"),  # the open one
         ("line", "2025-03-04", "2025-03-04"),  # the alarm in no incident
     }
-    assert [shape.y0 for shape in shapes if shape.yref == "y"] == [0.96, 0.71]
+    levels = [(first[name].x[0][:10], *first[name].y) for name in ("Before: 0.96", "Since: 0.71")]
+    assert levels == [("2025-03-03", 0.96, 0.96), ("2025-03-13", 0.71, 0.71)]
+
+
+def test_the_timeline_has_a_line_of_its_own_for_every_model():
+    rows = columns(1_000)
+    scores = {f"learner {number}": rows["score"] ** number for number in range(1, 13)}
+    figure = render.timeline(report_of(rows | {"score": scores}, every="5d"))
+    lines = {(it.line.color, it.line.dash) for it in figure.data if it.name in scores}
+    assert len(lines) == len(scores) - 1  # the champion's is called "Per period"
 
 
 def test_a_cell_lists_each_incident_with_its_alarms():

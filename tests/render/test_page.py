@@ -12,6 +12,7 @@ from streameval.render import tables
 from streameval.render.page import live_body, live_page
 from streameval.report.parts import Part, Segments
 from tests.needs import need_program
+from tests.render.browser import Tab
 from tests.render.streams import (
     AWKWARD,
     COST,
@@ -88,7 +89,7 @@ def test_every_chart_is_drawn_and_the_timeline_zooms_as_one(visit):
     page.mouse.down()
     page.mouse.move(box["x"] + 600, box["y"] + 100, steps=3)
     page.mouse.up()
-    page.wait_for_selector("#reset-zoom")
+    page.wait_for_selector("#reset-zoom:enabled")
     assert whole[0] < stretch()[0] < stretch()[1] < whole[1]
     page.click("#reset-zoom")
     assert stretch() == whole
@@ -137,11 +138,57 @@ def test_a_phone_can_zoom_turn_and_scroll_a_table(visit):
         page.get_by_label(button).click()
         assert stretch() == days
     page.get_by_label("Zoom out").click()
-    assert page.locator("#reset-zoom").is_hidden()
+    assert page.locator("#reset-zoom").is_disabled()
     table = page.locator("#segments .scroll").first
     assert table.evaluate("it => (it.scrollLeft = 999, it.scrollLeft)") > 50
     assert table.locator("tbody th").first.bounding_box()["x"] > 0
     page.set_viewport_size({"width": 1280, "height": 900})
+
+
+def own_tab(tab, address, **options):
+    if not tab.has_themes:
+        pytest.skip("Firefox ESR emulates neither touch nor the lack of scripts")
+    return Tab(tab.page.context.browser, address, **options)
+
+
+def test_a_finger_zooms_by_buttons_that_stay_and_a_tap_shows_a_tooltip(tab, file_of):
+    with own_tab(tab, file_of(full), width=390, has_touch=True, is_mobile=True).drawn() as page:
+        plus, area = page.get_by_label("Zoom in"), page.locator("#chart-ap .nsewdrag")
+        plus.evaluate("it => it.scrollIntoView()")
+        box = plus.bounding_box()
+        assert min(box["width"], box["height"]) >= 44
+        for _ in range(2):
+            plus.tap()
+            assert plus.bounding_box() == box
+        zoomed = page.evaluate("zoom")
+        for x in range(20, 280, 40):
+            area.tap(position={"x": x, "y": 40}, force=True)
+            page.wait_for_timeout(100)
+            assert page.evaluate("zoom") == zoomed
+        page.wait_for_selector("#chart-ap .hovertext:has-text('Per period, 2025-03-2')")
+
+
+def test_without_scripts_each_chart_says_why_it_is_missing(tab, visit, file_of):
+    assert visit(full).locator(".chart .no-chart").count() == 0
+    with own_tab(tab, file_of(full), java_script_enabled=False).page as page:
+        words = page.locator(".chart").all_inner_texts()
+        assert len(words) == 12
+        assert all("JavaScript draws this chart" in each for each in words)
+
+
+def test_a_bands_number_leads_to_its_card(visit):
+    page = visit(full)
+    page.locator("#chart-auc .annotation-text-g", has_text="2").click()
+    assert page.locator("#incident-ranking12").bounding_box()["y"] == pytest.approx(0, abs=1)
+
+
+def untimed():
+    return report_of(columns(30_000) | {"time": None}, every="auto")
+
+
+def test_an_axis_of_rows_has_whole_row_numbers(visit):
+    ticks = visit(untimed).locator("#chart-auc .xtick").all_text_contents()
+    assert ticks[:3] == ["row 0", "5,000", "10,000"]
 
 
 def costly():

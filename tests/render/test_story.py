@@ -66,7 +66,9 @@ def warned(report, kind):
 
 
 def labels(report):
-    return {label.text for label in render.timeline(report).layout.annotations}
+    figure = render.timeline(report)
+    levels = {trace.name for trace in figure.data if trace.meta}
+    return levels | {label.text for label in figure.layout.annotations}
 
 
 def test_a_break_is_told_in_the_figures_of_the_json():
@@ -85,7 +87,7 @@ def test_a_break_is_told_in_the_figures_of_the_json():
     excess = found["explanation"]["excess_cost"]
     assert card(report, COSTS).headline == f"{excess:,.0f} more than usual so far"
     assert words(report, NEXT).count(f"--accept {found['id']} ") == 1
-    assert {f"<b>Before: {before:.2f}</b>", f"<b>Since: {since:.2f}</b>"} <= labels(report)
+    assert {f"Before: {before:.2f}", f"Since: {since:.2f}"} <= labels(report)
 
 
 def test_without_periods_a_break_is_told_all_the_same():
@@ -120,7 +122,7 @@ def test_a_recovered_incident_is_told_as_over_and_starts_the_present():
     )
     assert "since it recovered on 18 Mar 2025" in words(report, NOW)
     assert "--accept" not in words(report, NEXT)
-    assert "<b>Meanwhile: 0.71</b>" in labels(report)
+    assert "Meanwhile: 0.71" in labels(report)
 
 
 def test_the_cost_of_an_untimed_incident_that_is_over_does_not_run_to_the_present():

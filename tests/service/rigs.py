@@ -1,13 +1,17 @@
 """Services for tests: in this process, as an app, and as a process of its own."""
 
 import json
+import socket
 import subprocess
 import sys
+import urllib.request
+from contextlib import contextmanager, suppress
+from urllib.parse import urlencode
 
 from simulations.shared.live import Live, settings_for
 from streameval.service.durable import DurableMonitor
 from streameval.service.ingest import FeedMessage
-from tests.needs import need_module
+from tests.needs import need_module, need_program
 
 START, DAY = 1_736_121_600, 86_400  # 2025-01-06
 TOKEN = "a-token-for-these-tests"
@@ -55,6 +59,38 @@ def need_serve():
 def live(folder, *arguments, **popen):
     need_serve()
     return Live("--state", folder, *arguments, **popen)
+
+
+@contextmanager
+def scraped(service, folder, rules=()):
+    """Runs a Prometheus that scrapes a live service, and yields a function that asks its API."""
+    program = need_program("prometheus")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+
+    def ask(path, **query):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"http://{address}/api/v1/{path}?{urlencode(query)}", timeout=30) as got:
+            return json.load(got)["data"]
+
+    def is_scraping():
+        with suppress(OSError):
+            return ask("query", query="up == 1")["result"]
+
+    job = {
+        "job_name": "streameval",
+        "authorization": {"credentials": TOKEN},
+        "static_configs": [{"targets": [service.address]}],
+    }
+    config = {"global": {"scrape_interval": "1s"}, "rule_files": rules, "scrape_configs": [job]}
+    (folder / "prometheus.yml").write_text(json.dumps(config))
+    flags = f"--config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address={address}"
+    with subprocess.Popen([program, *flags.split()], cwd=folder) as prometheus:
+        try:
+            service.until(is_scraping)
+            yield ask
+        finally:
+            prometheus.kill()
 
 
 def refusal(*arguments, **run):

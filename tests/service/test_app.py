@@ -15,6 +15,7 @@ from streameval.service.service import Service
 from tests.needs import need_module
 from tests.service.rigs import TOKEN, need_serve, predictions, settings_for
 
+DISMISS = "/v1/refused/acknowledge"
 GETS = ["/", "/plotly.js", "/metrics", "/v1/report", "/v1/rejected", "/v1/mistakes"]
 POSTS = ["/v1/predictions", "/v1/labels"]
 UNTIL = "/v1/labels-until"
@@ -171,9 +172,12 @@ def test_a_token_guards_all_but_the_health_check(service):
         UNTIL,
         ACKNOWLEDGE,
         ACCEPT,
+        DISMISS,
         "/healthz",
     }
-    assert {client(route, "").status_code for route in (ACKNOWLEDGE, ACCEPT, UNTIL)} == {401}
+    assert {client(route, "").status_code for route in (ACKNOWLEDGE, ACCEPT, DISMISS, UNTIL)} == {
+        401
+    }
     assert client("/healthz").status_code == 200
     for path, body in [*((path, None) for path in GETS), *((path, "[]") for path in POSTS)]:
         for wrong in ("", "Bearer", f"Bearer {TOKEN}x", f"Basic {TOKEN}", b"Bearer \xe9"):
@@ -214,7 +218,7 @@ def test_the_number_of_series_is_bounded(service):
         rows = [r | {"segment": f'"\n{r["id"]}', "label": 1} for r in predictions(300, first)]
         client("/v1/predictions", rows)
         sizes.append(client("/metrics").text.count("\n"))
-    assert sizes[0] == sizes[1] < 600
+    assert sizes[0] == sizes[1] < 1_400
 
 
 def test_the_report_and_the_page_take_a_range_of_time(tmp_path):

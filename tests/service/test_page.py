@@ -49,7 +49,7 @@ def test_the_examples_suit_the_options(tmp_path, options):
         assert "curl" not in words(it)
 
 
-def test_a_refusal_shows_at_once_and_is_a_warning_for_an_hour(tmp_path):
+def test_a_refusal_shows_at_once_and_is_a_warning_until_it_is_dismissed(tmp_path):
     with closing(Running(tmp_path)) as it:
         it.ask("/v1/predictions", predictions(3))
         assert "refused" not in words(it)
@@ -61,7 +61,12 @@ def test_a_refusal_shows_at_once_and_is_a_warning_for_an_hour(tmp_path):
         assert it.ask("/favicon.ico").status_code == 404
         assert signals(it)[2:] == [("caution", "3 posts refused")]
         it.now += 3_600
-        assert (signals(it)[2:], "3 posts refused" in words(it)) == ([], True)
+        it.crash()
+        assert signals(it)[2:] == [("caution", "3 posts refused")]
+        assert "went to / 60 minutes ago" in words(it)
+        assert it.ask("/v1/refused/acknowledge", "").status_code == 200
+        it.crash()
+        assert "refused" not in words(it)
 
 
 def test_a_pipe_of_bad_records_shows_why(tmp_path):
@@ -100,8 +105,46 @@ def test_a_range_of_old_periods_is_not_taken_for_now(tmp_path):
         assert story("/?from=2025-03-04&to=2025-03-10") == story("/")
 
 
-@pytest.mark.parametrize("threshold", ["high", "nan", ""])
-def test_a_bad_threshold_is_refused(tmp_path, threshold):
+@pytest.mark.parametrize(
+    ("query", "reason"),
+    [
+        *((f"threshold={text}", "is not a number") for text in ("high", "nan", "")),
+        ("from=soon", "'soon' is not a time"),
+        ("from=2025-02&to=2025-01", "must end after it begins"),
+        ("form=2025-02", "'form' is no parameter of this route, which takes from, to, threshold"),
+    ],
+)
+def test_a_refused_address_gives_the_plain_page_with_the_reason(tmp_path, query, reason):
+    with closing(Running(tmp_path, every="1d")) as it:
+        it.ask("/v1/predictions", predictions(3))
+        assert it.ask(f"/?{query}").status_code == 400
+        assert reason in words(it, f"/?{query}")
+        assert "How it does now" in words(it, f"/?{query}")
+
+
+@pytest.mark.parametrize(
+    ("address", "body", "reason"),
+    [
+        ("/v1/mistakes?channel=app", None, "takes since, incident, where=NAME=VALUE"),
+        ("/v1/mistakes?where=channel=app", None, "'channel=app' names no segment"),
+        ("/v1/mistakes?incident=abc", None, "'abc' names no incident"),
+        ("/v1/report?since=2025-01&since=2025-02", None, "'since' is given twice"),
+        ("/metrics?view=mature", None, "which takes none"),
+        ("/v1/predictions?dry_run=1", predictions(1), "'dry_run' is no parameter"),
+    ],
+)
+def test_a_parameter_that_means_nothing_is_refused(tmp_path, address, body, reason):
     with closing(Running(tmp_path)) as it:
-        answer = it.ask(f"/?threshold={threshold}")
-        assert (answer.status_code, "threshold" in answer.json()["error"]) == (400, True)
+        answer = it.ask(address, body)
+        assert (answer.status_code, reason in answer.json()["error"]) == (400, True)
+        assert it.ask.rows_read() == 0
+
+
+def test_a_month_stands_for_its_first_day(tmp_path):
+    with closing(Running(tmp_path, every="1d")) as it:
+        it.now += 100 * DAY
+        it.ask(
+            "/v1/predictions", [{"score": 1, "time": f"2025-{day}"} for day in ("01-30", "02-02")]
+        )
+        periods = it.ask("/v1/report?from=2025-02").json()["periods"]
+        assert [period["start_time"][5:10] for period in periods] == ["02-01", "02-02"]

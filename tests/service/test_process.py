@@ -3,11 +3,8 @@
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
-import urllib.request
-from contextlib import suppress
 from importlib.resources import files
 
 import pytest
@@ -18,7 +15,7 @@ from streameval.cli.main import main
 from streameval.service import server
 from tests.needs import need_module, need_program
 from tests.render.browser import Tab, chromium
-from tests.service.rigs import START, TOKEN, live, need_serve, predictions, refusal
+from tests.service.rigs import START, TOKEN, live, need_serve, predictions, refusal, scraped
 
 pytestmark = pytest.mark.slow
 
@@ -131,42 +128,16 @@ def test_a_page_from_another_origin_cannot_post(tmp_path):
 
 
 def test_prometheus_scrapes_it_and_the_rules_name_real_metrics(tmp_path):
-    program, promtool = need_program("prometheus"), need_program("promtool")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-
-    def ask(path):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with suppress(OSError), opener.open(f"http://{address}/api/v1/{path}", timeout=30) as got:
-            return json.load(got)["data"]
-
+    promtool = need_program("promtool")
     with live(tmp_path / "state", "--every", "1h", "--maturity", "1h", env=WITH_TOKEN) as service:
         rows = [r | {"label": n % 2, "segment": 'a"\\\nb'} for n, r in enumerate(predictions(600))]
         service.request("POST", "/v1/predictions", json.dumps(rows), BEARER)
         report = json.loads(service.request("GET", "/v1/report", None, BEARER)[1])
         metrics = service.request("GET", "/metrics", None, BEARER)[1]
         subprocess.run([promtool, "check", "metrics"], input=metrics, check=True)
-        job = {
-            "job_name": "streameval",
-            "authorization": {"credentials": TOKEN},
-            "static_configs": [{"targets": [service.address]}],
-        }
-        config = {
-            "global": {"scrape_interval": "1s"},
-            "rule_files": [RULES],
-            "scrape_configs": [job],
-        }
-        (tmp_path / "prometheus.yml").write_text(json.dumps(config))
-        flags = (
-            f"--config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address={address}"
-        )
-        with subprocess.Popen([program, *flags.split()], cwd=tmp_path) as prometheus:
-            try:
-                query = "query?query=streameval_roc_auc"
-                found = service.until(lambda: (ask(query) or {}).get("result"))
-                names, rules = ask("label/__name__/values"), ask("rules")["groups"][0]["rules"]
-            finally:
-                prometheus.kill()
+        with scraped(service, tmp_path, [RULES]) as ask:
+            found = ask("query", query="streameval_roc_auc")["result"]
+            names, rules = ask("label/__name__/values"), ask("rules")["groups"][0]["rules"]
     values = {series["metric"]["view"]: float(series["value"][1]) for series in found}
     assert values["overall"] == report["overall"]["roc_auc"]
     assert values["mature"] == report["mature"]["roc_auc"]
