@@ -55,7 +55,8 @@ def simulate(
         float | None, _number("Share of chargebacks that are withdrawn. Default: about 0.04.")
     ] = None,
     block: Annotated[
-        float | None, _number("Block from this score up, and write truth.csv. Default: review only.")
+        float | None,
+        _number("Block from this score up, and write truth.csv. Default: review only."),
     ] = None,
     holdout: Annotated[
         float | None, _number("Share of the blocked rows that are let through at random.")

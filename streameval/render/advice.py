@@ -154,7 +154,7 @@ def _cheaper_threshold(
         gain = f"saved {text.rough(saved)}"
     else:
         gain = f"made {text.plural(saved, 'fewer mistake')}"
-    new, old = (point.confusion.tp + point.confusion.fp for point in (best, in_use))
+    new, old = (round(point.confusion.tp + point.confusion.fp) for point in (best, in_use))
     alerts = f"{text.plural(new, 'alert')} in place of {text.count(old)}"
     if wording.lacks_recall(report):
         alerts = text.plural(new - old, "more alert")

@@ -32,7 +32,8 @@ def caught(report: Report) -> str:
     if "recall" not in figures.intervals:
         return "No positive is known yet."
     low, high = map(text.percent, figures.intervals["recall"])
-    return f"By the hold-out, it catches about {text.percent(figures.recall)} ({low} to {high}) {rows}."
+    share = text.percent(figures.recall)
+    return f"By the hold-out, it catches about {share} of positives {rows} ({low} to {high})."
 
 
 def settled(report: Report) -> tuple[Snapshot, str]:
@@ -46,21 +47,28 @@ def losses(report: Report) -> Iterator[str]:
     """Yield sentences on what went through and what was blocked, where there is no hold-out."""
     assert report.hidden
     passed, amount = report.hidden.passed, report.hidden.amount
-    share = "" if math.isnan(passed.loss_bps) else f", {text.significant(passed.loss_bps)} bps of their money"
-    yield f"The rows that went through had {text.plural(passed.confusion.fn, 'missed positive')}{share}."
+    share = (
+        ""
+        if math.isnan(passed.loss_bps)
+        else f", {text.significant(passed.loss_bps)} bps of their money"
+    )
+    missed = text.plural(passed.confusion.fn, "missed positive")
+    yield f"The rows that went through had {missed}{share}."
     worth = "" if math.isnan(amount) else f", worth {text.rough(amount)},"
-    yield f"What blocking {text.plural(report.hidden.rows, 'row')}{worth} saved or cost is not known."
+    rows = text.plural(report.hidden.rows, "row")
+    yield f"What blocking {rows}{worth} saved or cost is not known."
 
 
 def challenger(report: Report, name: str) -> str:
     """Return a sentence on what a challenger would catch besides, and what cannot be judged."""
     assert report.hidden
     shadow = report.hidden.challengers[name]
-    more = text.signed(text.count(shadow.more_caught))
+    more, wrong = (
+        text.signed(text.count(rows)) for rows in (shadow.more_caught, shadow.more_wrong_flags)
+    )
     return (
-        f"At its own threshold, {text.name(name)} makes {more} catches and "
-        f"{text.signed(text.count(shadow.more_wrong_flags))} wrong flags among the rows that went "
-        f"through, and releases {text.plural(shadow.releases, 'blocked row')} that cannot be judged."
+        f"Among the rows that went through, {text.name(name)} makes {more} catches and {wrong} "
+        f"wrong flags, but its {text.plural(shadow.releases, 'release')} cannot be judged."
     )
 
 
@@ -81,13 +89,16 @@ def _horizon(report: Report) -> str:
 
 def _estimates(report: Report) -> TextTable:
     views = {"Overall": report.overall, "Mature": report.mature}
-    table = TextTable("Estimates from the hold-out", [""], [[label_of(report, name)] for name in _ESTIMATED])
+    table = TextTable(
+        "Estimates from the hold-out", [""], [[label_of(report, name)] for name in _ESTIMATED]
+    )
     for heading, view in views.items():
         if view and view.is_estimate:
             intervals = {"roc_auc": view.roc_auc_interval, **view.intervals}
             table.add_column(heading, [cells_of(report, name, [view], 3)[0] for name in _ESTIMATED])
             table.add_column(
-                "95% interval", [_interval(report, name, intervals.get(name)) for name in _ESTIMATED]
+                "95% interval",
+                [_interval(report, name, intervals.get(name)) for name in _ESTIMATED],
             )
     return table
 

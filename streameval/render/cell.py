@@ -20,7 +20,11 @@ def summary_html(report: Report) -> str:
     cards += "".join(map(_incident, incidents.entries(report)))
     table = tables.figures(report)
     rows = _row("th", table.header) + "".join(_row("td", row) for row in table.rows)
-    for extra in (*blocked.tables(report), *policies.totals(report), *learners.beside_baselines(report)):
+    for extra in (
+        *blocked.tables(report),
+        *policies.totals(report),
+        *learners.beside_baselines(report),
+    ):
         rows += f"</table><table><caption>{escape(extra.title)}</caption>{_row('th', extra.header)}"
         rows += "".join(_row("td", row) for row in extra.rows)
     notes = "".join(f"<li>{escape(note)}</li>" for note in (*table.notes, *report.notes))

@@ -18,6 +18,7 @@ from streameval import __version__
 from streameval.explain import Explanation
 from streameval.render import (
     advice,
+    blocked,
     breakdowns,
     curves,
     downloads,
@@ -72,6 +73,7 @@ def live_body(report: Report, ranged: Report | None = None, threshold: float | N
     and charts. The story still comes from `report`, as old periods do not tell how things stand
     now.
     """
+    report, ranged = report.as_shown(), ranged and ranged.as_shown()
     content = _content(_within_periods(ranged) if ranged else report, threshold)
     if ranged:
         content |= {"scope": wording.scope(report), "story": story.cards(report)}
@@ -130,7 +132,11 @@ def _within_periods(report: Report) -> Report:
 
 def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
     """Return all that assets/report.html shows. "data" is the JSON that the scripts read."""
-    slider = Slider.of(report, threshold) if report.overall.n else None
+    slider = (
+        Slider.of(report, threshold)
+        if report.overall.n and not wording.lacks_recall(report)
+        else None
+    )
     is_thin, rivals = timeline_charts.is_too_thin(report), _rivals(report)
     panels = [] if is_thin else timeline_charts.panels(report)
     charts = threshold_charts.charts(slider) if slider else []
@@ -155,6 +161,7 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
         "tables_of": partial(explanations.tables, report),
         "downloads_of": partial(downloads.of_event, report),
         "lacking": partial(downloads.lacking, report),
+        "blocked": list(blocked.tables(report)),
         "by_segment": list(breakdowns.by_segment(report)),
         "by_model": list(breakdowns.by_model(report)),
         "models_by_part": list(breakdowns.models_by_part(report)),
@@ -189,7 +196,7 @@ def _explained(report: Report, explanation: Explanation | None) -> dict[str, Any
 
 def _rivals(report: Report) -> list[Chart]:
     """Return the charts that set the models' curves side by side, if there are several."""
-    if wording.policies(report):
+    if wording.policies(report) or wording.lacks_recall(report):
         return []
     if len(report.models) < 2 or not curves.has_both_classes(report.curve):
         return []

@@ -22,21 +22,30 @@ def verdict(report: Report) -> tuple[str, list[str]]:
     """Return the cheapest policy's name, with any doubt about its lead, and sentences on it."""
     policies, write = wording.policies(report), wording.cost_writer(report)
     outcomes = {name: policy.mature or policy.outcome for name, policy in policies.items()}
-    first, *others = outcomes
-    best, *dearer = sorted(outcomes, key=lambda name: outcomes[name].total_cost)
+    first = next(iter(outcomes))
+    # A policy that lets more of the log's blocked rows through is charged nothing for them.
+    fewest = min(policy.releases for policy in policies.values())
+    judged = [name for name in outcomes if policies[name].releases == fewest]
+    best, *dearer = sorted(judged, key=lambda name: outcomes[name].total_cost)
     cheapest = outcomes[best]
     has_mature, is_young = policies[first].mature is not None, wording.is_provisional(report)
     rows = "the mature periods" if has_mature and is_young else "the whole log"
     verb, unit = ("costs", "") if report.settings.cost else ("makes", " mistakes")
     words = f"Over {rows}, {text.name(best)} {verb} {write(cheapest.total_cost)}{unit}"
-    if best != first:
+    if best != first and first in judged:
         interval = text.signed_interval(cheapest.cost_difference_interval)
         words += f", which is {write(-cheapest.cost_difference)} less than {text.name(first)}"
         words += f" (95% interval of the difference: {interval})"
-    elif others:
+    elif dearer:
         words += ", and no other policy does better"
     headline, sentences = text.name(best), [f"{words}."]
-    if not all(outcomes[name].above_cheapest_interval[0] > 0 for name in dearer):
+    if unjudged := [text.name(name) for name in outcomes if name not in judged]:
+        headline += ", of those that can be judged"
+        sentences.append(
+            f"{text.listed(unjudged)} would let through rows that the log blocked, whose outcomes "
+            "are not known."
+        )
+    elif not all(outcomes[name].above_cheapest_interval[0] > 0 for name in dearer):
         headline += ", though not clearly" if best == first else ", perhaps by chance"
     if dearer and first not in (best, dearer[0]):
         second = outcomes[dearer[0]]

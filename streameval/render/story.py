@@ -250,7 +250,7 @@ def _what_changed(report: Report, incident: Incident | None) -> Answer:
         return "Not checked", ["Drift alarms are off for this report."], "plain"
     if "watching" not in report.drift_status.values():
         return "Too early to tell", wording.watching(report), "plain"
-    if report.health.findings:
+    if any(finding.message.kind != "outcomes_hidden" for finding in report.health.findings):
         doubt = "That is no sign of health: alarms see only changes, in the rows that they get."
         return "No alarm", [doubt, *wording.watching(report)], "plain"
     return "No change found", wording.watching(report), "good"
@@ -287,7 +287,11 @@ def _of_shift(report: Report, shift: incidents.Notice) -> Answer:
     when = "for a time, from" if alarm.ended_by == "recovery" else "around"
     headline = f"{shift.title} {when} {wording.moment(report, alarm.onset_row, alarm.onset_time)}"
     is_in_doubt = alarm.active and wording.has_finding(report, "shift")
-    if is_in_doubt or report.drift_status.get("ranking") != "watching":
+    if (
+        is_in_doubt
+        or wording.has_blocks(report)
+        or report.drift_status.get("ranking") != "watching"
+    ):
         return headline, ["That alone does not show whether the model has got worse."], "caution"
     harmless = "It seems harmless: no fall in ranking or rise in cost came with it."
     return headline, [shift.finding, harmless], "plain"

@@ -17,6 +17,7 @@ import pyarrow as pa
 from streameval.errors import InputError, Message, MissingExtra, keyword, option, show
 from streameval.evaluation.decisions import BLOCK, HELD_OUT, NOT_DRAWN
 from streameval.evaluation.rows import Rows, require
+from streameval.evaluation.snapshot import hides_outcomes
 from streameval.evaluation.times import NO_TIME, Span
 from streameval.metrics.numeric import Floats, Mask
 from streameval.monitoring.control import MonitorControl
@@ -169,22 +170,32 @@ class Backtest(Monitor):
         unjudged = unknown & (not has_weights)  # the user's own weights may stand for them
         outcomes = PolicyOutcomes(
             log, label, self._policies, self.decisions, self._cost or settings.prices,
-            int(unjudged.sum()), self._releases(unjudged),
+            self._releases(unjudged),
         )  # fmt: skip
         notes = *self._notes_on_blocked_rows(rows, unknown), *self._notes_on_policies(counts)
         context = replace(
             context,
-            revise=partial(self._revised, outcomes=outcomes, hidden=int(left_out.sum())),
+            revise=partial(
+                self._revised,
+                outcomes=outcomes,
+                hidden=int(left_out.sum()),
+                unjudged=int(unjudged.sum()),
+            ),
             first_notes=(*context.first_notes, *notes),
             findings=self._threshold_findings(scores) if counts.scored >= _FEWEST_ROWS else (),
             omitted=_OMITTED,
         )
         return super()._report(since, context)
 
-    def _revised(self, results: Results, outcomes: PolicyOutcomes, hidden: int) -> Results:
-        """Return the monitor's results as those of policies. `hidden` rows had no outcome."""
+    def _revised(
+        self, results: Results, outcomes: PolicyOutcomes, hidden: int, unjudged: int
+    ) -> Results:
+        """Return the monitor's results as those of policies.
+
+        The `hidden` rows had no outcome, and no weights stand for the `unjudged` ones among them.
+        """
         results = once_each(outcomes.added_to(results))
-        if outcomes.lacks_outcomes(results.overall):
+        if hides_outcomes(unjudged, results.overall.positives):
             results = without_flags(results)
         settings = replace(results.settings, cost=self._cost)
         return replace(results, rows=replace(results.rows, hidden=hidden), settings=settings)

@@ -22,7 +22,9 @@ def with_blocks(rows: Rows, on_flag: str | None) -> tuple[Rows, Mask]:
     if rows.decision is None:
         return rows, is_represented
     if on_flag is None:
-        rows = replace(rows, decision=np.where(rows.decision == FLAG, np.int8(BLOCK), rows.decision))
+        rows = replace(
+            rows, decision=np.where(rows.decision == FLAG, np.int8(BLOCK), rows.decision)
+        )
     blocked = np.flatnonzero(rows.column("decision") > BLOCK)
     if not (is_held := rows.column("decision")[blocked] == HELD_OUT).any():
         return rows, is_represented

@@ -1,14 +1,14 @@
-"""What policies' decisions came to: a monitor's results, with their reviews counted and priced.
+"""What policies' decisions came to, for the whole log and each period, segment and version.
 
-The monitor knows only whether a row was flagged. So for the whole log, and for each period, segment
-and version, this adds to each policy the price of its reviews and an `Outcome`: what it blocked and
-reviewed, and how its cost differs from the first policy's.
+This adds an `Outcome` to the monitor's figures of each policy: what it blocked and reviewed, and
+how its cost differs from the first policy's. Each policy also gets its own price of a review, and
+counts a reviewed negative as passed.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +17,9 @@ import pyarrow.compute as pc
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.snapshot import Snapshot
 from streameval.evaluation.times import microseconds
-from streameval.metrics.cost import Cost, baseline_cost, row_costs
-from streameval.metrics.numeric import Floats, Index, ratio
+from streameval.metrics.confusion import Confusion
+from streameval.metrics.cost import Cost, row_costs
+from streameval.metrics.numeric import Floats, Index
 from streameval.monitoring.breakdown.dimensions import MISSING, VERSION
 from streameval.monitoring.intake import Predictions
 from streameval.replay.decisions import ALLOW, BLOCK, OVER_CAPACITY, REVIEW, Decisions
@@ -31,6 +32,11 @@ from streameval.report.results import Results
 AnySnapshot = TypeVar("AnySnapshot", bound=Snapshot)
 
 _CLUSTERS = 32  # the groups of rows whose sums give the variance of a difference in cost
+
+
+def as_logged(action: Classes) -> Classes:
+    """Return a policy's actions as a monitor takes them, which knows nothing of capacity."""
+    return np.where(action == OVER_CAPACITY, np.int8(ALLOW), action)
 
 
 def flagged(action: Classes, label: Classes) -> Classes:
@@ -52,17 +58,21 @@ class PolicyOutcomes:
         policies: Mapping[str, Policy],
         decisions: Mapping[str, Decisions],
         prices: Cost,
+        releases: Mapping[str, int],
     ) -> None:
         acted = np.logical_or.reduce([decided.action != ALLOW for decided in decisions.values()])
         indexes = np.flatnonzero(acted & (label >= 0))
         kept = log.take(indexes)
         self._rows = rows = replace(kept.rows, label=label[indexes])
-        self._segments, self._policies, self._prices = kept.segments, policies, prices
+        self._segments, self._policies, self._releases = kept.segments, policies, releases
+        self._prices = {
+            name: Cost(**prices.to_dict() | {"review": policy.review_cost or prices.review})
+            for name, policy in policies.items()
+        }
         self._fits = {name: decided.fits for name, decided in decisions.items()}
         self._actions = {name: decided.action[indexes] for name, decided in decisions.items()}
         self._costs = {
-            name: row_costs(prices, rows.label, flagged(action, rows.label), rows.amount)
-            + np.where(action == REVIEW, policies[name].review_cost, 0)
+            name: row_costs(self._prices[name], rows.label, as_logged(action), rows.amount)
             for name, action in self._actions.items()
         }
         self._first = next(iter(policies))
@@ -80,8 +90,7 @@ class PolicyOutcomes:
         return replace(
             results,
             overall=models[self._first].snapshot,
-            mature=results.mature
-            and self._with_reviews(results.mature, self._first, mature[self._first].reviewed),
+            mature=results.mature and self._with_reviews(results.mature, self._first),
             models=models,
             periods=periods,
             dimensions=dimensions,
@@ -101,12 +110,13 @@ class PolicyOutcomes:
         for name, model in results.models.items():
             outcome, gap = whole[name].outcome, model.difference
             models[name] = PolicyModel(
-                snapshot=self._with_reviews(model.snapshot, name, outcome.reviewed),
+                snapshot=self._with_reviews(model.snapshot, name),
                 curve=model.curve,
                 difference=gap and replace(gap, total_cost=outcome.cost_difference),
                 outcome=outcome,
                 mature=mature[name] if results.mature and results.mature.positives else None,
                 fits=self._fits[name],
+                releases=self._releases[name],
             )
         return models
 
@@ -117,7 +127,7 @@ class PolicyOutcomes:
     def _priced_period(self, period: Period) -> Period:
         indexes = self._rows_during(period)
         parts = self._policy_parts(period.models or {self._first: period.snapshot}, indexes)
-        snapshot = self._with_reviews(period.snapshot, self._first, parts[self._first].reviewed)
+        snapshot = self._with_reviews(period.snapshot, self._first)
         return replace(period, snapshot=snapshot, models=parts)
 
     def _mature_outcomes(self, results: Results, periods: tuple[Period, ...]) -> dict[str, Outcome]:
@@ -148,7 +158,7 @@ class PolicyOutcomes:
 
     def _priced_segment(self, part: Part, indexes: Index) -> Part:
         parts = self._policy_parts(part.models or {self._first: part}, indexes)
-        priced = self._with_reviews(part, self._first, parts[self._first].reviewed)
+        priced = self._with_reviews(part, self._first)
         return replace(priced, models=parts)
 
     def _policy_parts(
@@ -157,20 +167,26 @@ class PolicyOutcomes:
         """Return each policy's figures for some rows, with reviews priced and the outcome."""
         parts = {}
         for name, snapshot in snapshots.items():
-            snapshot = self._with_reviews(snapshot, name, self._weight(name, indexes, REVIEW))
+            snapshot = self._with_reviews(snapshot, name)
             has_amounts = snapshot.confusion.amounts is not None
             outcome = self._outcome(name, indexes, snapshot.total_cost, has_amounts)
             parts[name] = PolicyPart.extend(snapshot, outcome=outcome)
         return parts
 
-    def _with_reviews(self, snapshot: AnySnapshot, name: str, reviewed: float) -> AnySnapshot:
-        """Return a policy's figures with the price of `reviewed` rows added to its cost."""
-        if not (charge := reviewed * self._policies[name].review_cost):
+    def _with_reviews(self, snapshot: AnySnapshot, name: str) -> AnySnapshot:
+        """Return a policy's figures at its own price of a review, with the negatives cleared."""
+        if not (reviewed := snapshot.confusion.reviewed):
             return snapshot
-        total, confusion = snapshot.total_cost + charge, snapshot.confusion
-        savings = 1 - total / baseline_cost(self._prices, confusion)
-        costs: dict[str, Any] = {"mean_cost": ratio(total, confusion.total), "savings": savings}
-        return replace(snapshot, total_cost=total, **costs)
+        confusion, priced = snapshot.confusion, snapshot.repriced(self._prices[name])
+        cells, amounts = confusion.to_dict(), confusion.amounts
+        for sums, cleared in ((cells, reviewed.to_dict()), (amounts, reviewed.amounts)):
+            if sums and cleared:
+                sums.update(fp=sums["fp"] - cleared["fp"], tn=sums["tn"] + cleared["fp"])
+        cells["fp"] = max(cells["fp"], 0.0)
+        return replace(
+            priced, confusion=Confusion(**cells, amounts=amounts, reviewed=None),
+            cheapest=snapshot.cheapest, at=snapshot.at,
+        )  # fmt: skip
 
     def _weight(self, name: str, indexes: Index, action: int) -> float:
         """Return the total weight of those of the rows on which a policy took this action."""

@@ -149,7 +149,9 @@ def _check_blocks(block: float | None, holdout: float | None) -> None:
         if value is not None and not 0 <= value <= 1:
             raise InputError(option(name), f" must be from 0 to 1, not {value}")
     if holdout is not None and block is None:
-        raise InputError(option("holdout"), " is a share of the blocked rows; give ", option("block"))
+        raise InputError(
+            option("holdout"), " is a share of the blocked rows; give ", option("block")
+        )
 
 
 def _check_size(days: float, per_day: float, fraud_rate: float, plan: Scenario) -> None:

@@ -63,7 +63,7 @@ def health_of(
     if nowcast and nowcast.projected_decay and not is_failing:
         area, (low, high) = nowcast.roc_auc.value, nowcast.roc_auc.interval
         findings.append(Finding.of("projected_decay", roc_auc=area, low=low, high=high))
-    findings += _of_shifts(results, standing)
+    findings += _of_shifts(results, standing, reading.hides_outcomes)
     if nowcast and nowcast.label_delay_changed:
         findings.append(Finding.of("label_delay_changed", change=nowcast.withheld))
     findings += _of_unmatched_labels(results, recent["labels"], context.is_settled_merge)
@@ -94,8 +94,11 @@ def _gravest(alarms: Sequence[Alarm]) -> Alarm:
     return min(alarms, key=lambda alarm: (alarm.segment is not None, KINDS.index(alarm.kind)))
 
 
-def _of_shifts(results: Results, standing: Standing) -> Iterator[Finding]:
-    """Yield a warning of a change in scores or prevalence, until the ranking is seen to hold."""
+def _of_shifts(results: Results, standing: Standing, is_blind: bool) -> Iterator[Finding]:
+    """Yield a warning of a change in scores or prevalence, until the ranking is seen to hold.
+
+    That is never seen if the model `is_blind`, as it may be blocking other rows than it did.
+    """
     told = {incident.id for incident in results.incidents if incident.status == "open"}
     shifts = [
         alarm
@@ -103,7 +106,7 @@ def _of_shifts(results: Results, standing: Standing) -> Iterator[Finding]:
         if alarm.active
         and not kind_named(alarm.kind).is_harm
         and alarm.incident not in told
-        and standing.could_miss_since(_onset(alarm)) > HELD
+        and (is_blind or standing.could_miss_since(_onset(alarm)) > HELD)
     ]
     if shifts:
         yield Finding.of("shift", alarm=_gravest(shifts).message)
