@@ -27,6 +27,7 @@ class Outcome(Record):
 
     `amount_caught` is the positives' money that was blocked or reviewed; NaN without amounts.
     `cost_difference` is its cost less the first policy's, and the interval is the 95% one.
+    `above_cheapest_interval` is that of its cost less the least of any policy on these rows.
     """
 
     total_cost: float  # with the reviews
@@ -36,6 +37,7 @@ class Outcome(Record):
     over_capacity: float
     cost_difference: float
     cost_difference_interval: tuple[float, float]
+    above_cheapest_interval: tuple[float, float]
 
 
 class _HasOutcome:
@@ -64,12 +66,16 @@ class PolicyPart(Part, _HasOutcome):
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyModel(Model, _HasOutcome):
-    """A policy over the whole log. `mature` is None until mature periods hold a positive."""
+    """A policy over the whole log. `mature` is None until mature periods hold a positive.
+
+    Its `releases` are the rows that it would let through, but whose outcomes a block has hidden.
+    """
 
     outcome: Outcome
     mature: Outcome | None
     fits: tuple[Fit, ...]
+    releases: int = 0
 
     def to_dict(self) -> dict[str, Any]:
-        more = {"mature": plain(self.mature), "fits": plain(self.fits)}
+        more = {"mature": plain(self.mature), "fits": plain(self.fits), "releases": self.releases}
         return super().to_dict() | self.outcome.to_dict() | more
