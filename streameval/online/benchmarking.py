@@ -1,25 +1,23 @@
 """`benchmark`: every model on every data set with every seed, and what a paper needs of that."""
 
-import math
 import os
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import groupby, product
+from itertools import product
 from pathlib import Path
-from statistics import fmean, stdev
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+
 from streameval.errors import InputError, InputTypeError, MissingExtra, OptionError
 from streameval.evaluation.settings import as_count
-from streameval.online.cells import Cell, results_of
+from streameval.metrics.numeric import Floats
+from streameval.online.cells import Cell, Key, results_of
 from streameval.online.report import check_options
 from streameval.online.river_metrics import by_name
 from streameval.render import benchmarks
-from streameval.report.ranks import Ranking
+from streameval.report.ranks import Ranking, Standings
 from streameval.state import StrPath
 
 _LOWER_IS_BETTER = {"total_cost", "mean_cost", "brier", "seconds", "memory_bytes"}
@@ -38,8 +36,8 @@ def benchmark(
     """Run `evaluate` with these options for each data set, model and seed: each is one *cell*.
 
     `seeds` is how many, or the seeds themselves. A data set or a model may be a function of the
-    seed. Otherwise a model is cloned, and the seed is added to each `seed` parameter inside it, as
-    it is for one of river's synthetic data sets. The given models are not trained.
+    seed. Otherwise a model is cloned, and the seed is added to each `seed` parameter inside it. The
+    given models are not trained.
 
     `workers` cells run at once, by default one for each core. Except on Linux, all that is given
     must then be picklable, and a script needs its `if __name__ == "__main__"`.
@@ -48,10 +46,10 @@ def benchmark(
     options and the rows are the same. A change inside your own function or class is not noticed.
     A cell that fails gives a warning, is listed in `failures`, and is tried again in the next run.
 
-    >>> from river import datasets, linear_model, tree
-    >>> models = {"logistic": linear_model.LogisticRegression(), "tree": tree.HoeffdingTreeClassifier()}
+    >>> from river import datasets, dummy, tree
+    >>> models = {"prior": dummy.PriorClassifier(), "tree": tree.HoeffdingTreeClassifier()}
     >>> benchmark({"Bananas": datasets.Bananas()}, models).ranking("accuracy").ranks
-    {'tree': 1.0, 'logistic': 2.0}
+    {'tree': 1.0, 'prior': 2.0}
     """
     from rich.console import Console
     from rich.progress import track
@@ -60,61 +58,53 @@ def benchmark(
     for name, given in (("datasets", datasets), ("models", models)):
         if not (isinstance(given, Mapping) and given and all(type(key) is str for key in given)):
             raise InputTypeError(f"{name} must be a dict of one or more, with text as their names")
-    seeds = (
-        dict.fromkeys(map(int, seeds))
-        if isinstance(seeds, Iterable)
-        else range(as_count(seeds, "seeds"))
-    )
+        if any(isinstance(value, type) for value in given.values()):
+            raise InputTypeError(f"{name} has a class, and needs an instance of it; add ()")
+    numbers = list(seeds) if isinstance(seeds, Iterable) else range(as_count(seeds, "seeds"))
+    if not (numbers and all(isinstance(seed, int | np.integer) for seed in numbers)):
+        raise OptionError("seeds", seeds, "is neither a count nor some whole numbers")
     workers = (os.cpu_count() or 1) if workers is None else as_count(workers, "workers")
     # An iterator could be read only once.
-    datasets = {
-        name: list(rows) if isinstance(rows, Iterator) else rows for name, rows in datasets.items()
-    }
-    options, console = {"drift": False} | options, Console(stderr=True)
-    is_shown = console.is_terminal or console.is_jupyter if progress is None else progress
+    read = {name: list(rows) for name, rows in datasets.items() if isinstance(rows, Iterator)}
+    datasets, options = {**datasets, **read}, {"drift": False} | options
+    console = Console(stderr=True)
+    is_shown = (console.is_terminal or console.is_jupyter) if progress is None else progress
     with TemporaryDirectory() as scratch:
-        Path(folder or scratch).mkdir(parents=True, exist_ok=True)
+        home = Path(folder or scratch)
+        home.mkdir(parents=True, exist_ok=True)
         cells = [
-            Cell(
-                key,
-                datasets[key[0]],
-                models[key[1]],
-                options,
-                Path(folder or scratch),
-                bool(folder),
-            )
-            for key in product(datasets, models, seeds)
+            Cell(key, datasets[key[0]], models[key[1]], options, home, is_kept=bool(folder))
+            for key in product(datasets, models, dict.fromkeys(map(int, numbers)))
         ]
         # The bar has no thread to refresh it, as a process with threads is not safe to fork.
-        ended = track(
-            results_of(cells, workers), "Cells", len(cells),
-            auto_refresh=False, console=console, disable=not is_shown,
-        )  # fmt: skip
-        results = {cell.key: result for cell, result in ended}
-    metrics = by_name(options.get("metrics", ()))
-    lower = _LOWER_IS_BETTER | {name for name in metrics if not metrics[name].bigger_is_better}
-    is_recent = bool(options.get("window") or options.get("half_life"))
-    done = Benchmark({cell.key: results[cell.key] for cell in cells}, lower, is_recent)
+        bar: dict[str, Any] = {"auto_refresh": False, "console": console, "disable": not is_shown}
+        results = dict(track(results_of(cells, workers), "Cells", len(cells), **bar))
+    done = Benchmark({cell.key: results[cell.key] for cell in cells}, options)
     for (dataset, model, seed), error in done.failures.items():
         warnings.warn(f"{model!r} failed on {dataset!r} with seed {seed}: {error}", stacklevel=2)
     return done
 
 
-@dataclass(frozen=True, repr=False)
 class Benchmark:
-    """The results of `benchmark`. A `figure` is the name of a column of `to_frame`."""
+    """The results of `benchmark`. A `figure` is the name of a column of `to_frame`.
 
-    _cells: dict[tuple[str, str, int], dict[str, Any]]
-    _lower_is_better: set[str]
-    _is_recent: bool  # whether the curves are of a window or of faded rows
+    `failures` has the error of each cell that failed, by data set, model and seed. A mean over the
+    seeds is NaN if any of them failed or left the figure undefined, as the rest may flatter.
+    """
+
+    def __init__(self, cells: dict[Key, dict[str, Any]], options: Mapping[str, Any]) -> None:
+        self.datasets, self.models, self.seeds = (
+            list(dict.fromkeys(names)) for names in zip(*cells, strict=True)
+        )
+        self.failures = {key: cell["error"] for key, cell in cells.items() if "error" in cell}
+        self._figures = {key: cell.get("figures", {}) for key, cell in cells.items()}
+        self._curves = [cell.get("curve", {}) for cell in cells.values()]
+        self._is_recent = bool(options.get("window") or options.get("half_life"))
+        metrics = by_name(options.get("metrics", ()))
+        self._losses = {name for name, metric in metrics.items() if not metric.bigger_is_better}
 
     def __repr__(self) -> str:
-        return f"<Benchmark of {len(self._cells)} cells, {len(self.failures)} failed>"
-
-    @property
-    def failures(self) -> dict[tuple[str, str, int], str]:
-        """The error of each cell that failed, by data set, model and seed."""
-        return {key: cell["error"] for key, cell in self._cells.items() if "error" in cell}
+        return f"<Benchmark of {len(self._figures)} cells, {len(self.failures)} failed>"
 
     def to_frame(self) -> Any:
         """Return a pandas table with a row for each cell: its names, seed, figures and error."""
@@ -122,58 +112,30 @@ class Benchmark:
             import pandas as pd
         except ImportError:
             raise MissingExtra("to_frame", "pandas") from None
-        return pd.DataFrame(
-            {
-                "dataset": dataset,
-                "model": model,
-                "seed": seed,
-                **cell.get("figures", {}),
-                "error": cell.get("error"),
-            }
-            for (dataset, model, seed), cell in self._cells.items()
-        )
+        names = pd.DataFrame(list(self._figures), columns=["dataset", "model", "seed"])
+        errors = list(map(self.failures.get, self._figures))
+        return names.join(pd.DataFrame(list(self._figures.values()))).assign(error=errors)
 
-    def summary(self, figure: str = "roc_auc") -> dict[str, dict[str, tuple[float, float]]]:
-        """Return a figure's mean and standard deviation over the seeds, by data set and model.
-
-        Both are NaN if any seed failed or left the figure undefined, as the rest may flatter.
-        """
-        self._check(figure, (cell.get("figures", {}) for cell in self._cells.values()))
-        return self._by_dataset_and_model(
-            lambda cells: _spread(figure, [cell.get("figures", {}) for cell in cells])
-        )
+    def summary(self, figure: str = "roc_auc") -> dict[tuple[str, str], tuple[float, float]]:
+        """Return a figure's mean and standard deviation over the seeds, by data set and model."""
+        standings = self._standings(figure)
+        pairs = np.stack([standings.means, standings.spreads], -1).reshape(-1, 2)
+        keys = product(self.datasets, self.models)
+        return dict(zip(keys, map(tuple, pairs.tolist()), strict=True))
 
     def ranking(self, figure: str = "roc_auc") -> Ranking:
-        """Return the ranks of the models' means, and the tests across data sets.
-
-        A model with no mean anywhere is left out, and then so is a data set that lacks any mean.
-        """
-        means = self._losses(figure)
-        models = [
-            model
-            for model in next(iter(means.values()))
-            if any(not math.isnan(row[model]) for row in means.values())
-        ]
-        whole = [
-            name
-            for name, row in means.items()
-            if not any(math.isnan(row[model]) for model in models)
-        ]
-        if len(models) < 2 or not whole:
-            raise InputError(
-                f"a ranking needs a data set on which two models or more, and all that ran, have {figure}"
-            )
-        return Ranking.of(
-            {model: [means[name][model] for name in whole] for model in models}, whole
-        )
+        """Return the average ranks of the models' means, and the tests across data sets."""
+        if not (ranking := self._standings(figure).ranking()):
+            raise InputError(f"no data set has {figure} for two models, and for all that ran")
+        return ranking
 
     def to_markdown(self, figure: str = "roc_auc", digits: int = 3) -> str:
         """Return a table of the means, spreads and average ranks, with the best in bold."""
-        return benchmarks.markdown(*self._table(figure, digits))
+        return benchmarks.markdown(self._standings(figure), digits)
 
     def to_latex(self, figure: str = "roc_auc", digits: int = 3) -> str:
         """Return the same table as `to_markdown`, in LaTeX."""
-        return benchmarks.latex(*self._table(figure, digits))
+        return benchmarks.latex(self._standings(figure), digits)
 
     def critical_difference(self, figure: str = "roc_auc") -> Any:
         """Return the critical-difference diagram of the `ranking`, as a Plotly figure."""
@@ -181,87 +143,29 @@ class Benchmark:
 
     def learning_curves(self, figure: str = "roc_auc") -> Any:
         """Return a Plotly figure of each model's mean along each data set, with its spread."""
+        _check(figure, (point for curve in self._curves for point in curve.values()))
+        rows = sorted({int(row) for curve in self._curves for row in curve})
+        points = [[curve.get(str(row), {}) for curve in self._curves] for row in rows]
+        curves = np.array([self._mean_and_spread(figure, cells) for cells in points])
+        title = f"{figure} of {'recent rows' if self._is_recent else 'all rows so far'}, mean ± SD"
+        return benchmarks.learning_curves(self.datasets, self.models, rows, curves, title)
 
-        def curve(cells: list[dict[str, Any]]) -> dict[int, tuple[float, float]]:
-            curves = [cell.get("curve", {}) for cell in cells]
-            points = {
-                int(row): _spread(figure, [own.get(row, {}) for own in curves]) for row in curves[0]
-            }
-            return {row: point for row, point in points.items() if not math.isnan(point[0])}
+    def _mean_and_spread(self, figure: str, cells: Iterable[Any]) -> tuple[Floats, Floats]:
+        """Return both by data set and model, from each cell's figures. One seed has no spread."""
+        values = np.array([figures.get(figure) for figures in cells], float)
+        values = values.reshape(len(self.datasets), len(self.models), -1)
+        spread = values.std(2, ddof=1) if len(self.seeds) > 1 else values[..., 0] * np.nan
+        return values.mean(2), spread
 
-        self._check(
-            figure,
-            (point for cell in self._cells.values() for point in cell.get("curve", {}).values()),
-        )
-        rows = "recent rows" if self._is_recent else "all rows so far"
-        return benchmarks.learning_curves(
-            self._by_dataset_and_model(curve), f"{figure} of {rows}, mean ± SD"
-        )
-
-    def _check(self, figure: str, found: Iterable[dict[str, Any]]) -> None:
-        if figure not in (known := set[str]().union(*found)):
-            raise OptionError(
-                "figure", figure, f"is defined in no cell; these are: {', '.join(sorted(known))}"
-            )
-
-    def _by_dataset_and_model(self, of_seeds: Any) -> dict[str, dict[str, Any]]:
-        """Return what a function makes of each model's cells on each data set."""
-        found: dict[str, dict[str, Any]] = defaultdict(dict)
-        for (dataset, model), keys in groupby(self._cells, lambda key: key[:2]):
-            found[dataset][model] = of_seeds([self._cells[key] for key in keys])
-        return dict(found)
-
-    def _losses(self, figure: str) -> dict[str, dict[str, float]]:
-        """Return the means by data set and model, with the sign that makes lower better."""
-        sign = 1 if figure in self._lower_is_better else -1
-        return {
-            name: {model: sign * row[model][0] for model in row}
-            for name, row in self.summary(figure).items()
-        }
-
-    def _table(self, figure: str, digits: int) -> tuple[benchmarks.Table, list[str]]:
-        """Return the cells of the table, and its notes."""
-        summary, losses = self.summary(figure), self._losses(figure)
-        models, seeds = list(next(iter(summary.values()))), {seed for _, _, seed in self._cells}
-        table = [[(name, False) for name in ("Data set", *models)]]
-        for name, row in summary.items():
-            best = min(
-                (loss for loss in losses[name].values() if not math.isnan(loss)), default=None
-            )
-            cells = (
-                " ± ".join(f"{value:,.{digits}f}" for value in row[model] if not math.isnan(value))
-                for model in models
-            )
-            table.append(
-                [
-                    (name, False),
-                    *(
-                        (cell or "n/a", loss == best)
-                        for cell, loss in zip(cells, losses[name].values(), strict=True)
-                    ),
-                ]
-            )
-        notes = [
-            f"Mean {figure} ± standard deviation over {len(seeds)} seeds."
-            if len(seeds) > 1
-            else f"{figure} of one run."
-        ]
-        if self.failures:
-            notes.append(f"Cells that failed: {len(self.failures)}.")
-        with suppress(InputError):  # there may be nothing to rank
-            ranking = self.ranking(figure)
-            ranks = (
-                f"{ranking.ranks[model]:.2f}" if model in ranking.ranks else "n/a"
-                for model in models
-            )
-            table.append([(cell, False) for cell in ("Average rank", *ranks)])
-            notes += benchmarks.verdict(ranking)
-        return table, notes
+    def _standings(self, figure: str) -> Standings:
+        cells = self._figures.values()
+        _check(figure, cells)
+        sign = 1 if figure in _LOWER_IS_BETTER | self._losses else -1
+        measured = *self._mean_and_spread(figure, cells), self._mean_and_spread("n", cells)[0]
+        return Standings(figure, sign, self.datasets, self.models, len(self.seeds), *measured)
 
 
-def _spread(figure: str, by_seed: list[dict[str, Any]]) -> tuple[float, float]:
-    """Return a figure's mean and standard deviation, or NaN if some seed lacks it."""
-    values = [figures.get(figure) for figures in by_seed]
-    if None in values:
-        return math.nan, math.nan
-    return fmean(values), stdev(values) if len(values) > 1 else math.nan
+def _check(figure: str, found: Iterable[dict[str, Any]]) -> None:
+    """Refuse a figure that is in none of these sets of figures."""
+    if figure not in (known := sorted(set[str]().union(*found))):
+        raise OptionError("figure", figure, f"is defined in no cell; these are: {', '.join(known)}")

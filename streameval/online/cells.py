@@ -11,6 +11,7 @@ import multiprocessing
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import chain
 from multiprocessing.connection import wait
@@ -18,11 +19,15 @@ from pathlib import Path
 from typing import Any, cast
 
 from river import base
+from river.datasets.base import SyntheticDataset
 
 import streameval
+from streameval.errors import InputError
 from streameval.online.report import evaluate
 from streameval.online.river_metrics import by_name
 from streameval.state import write_atomically
+
+Key = tuple[str, str, int]
 
 _ADDRESS = re.compile(r" at 0x\w+")  # in a repr, which differs from run to run
 
@@ -31,7 +36,7 @@ _ADDRESS = re.compile(r" at 0x\w+")  # in a repr, which differs from run to run
 class Cell:
     """One run. Its `key` is the names of the data set and the model, and the seed."""
 
-    key: tuple[str, str, int]
+    key: Key
     dataset: Any
     model: Any
     options: dict[str, Any]
@@ -44,20 +49,13 @@ class Cell:
 
     def run(self) -> None:
         """Write the cell's figures and curve to its file, or its error, unless they are there."""
+        seed = self.key[2]
         try:
-            model = self._made(self.model)
+            model = deepcopy(self.model(seed)) if callable(self.model) else seeded(self.model, seed)
             fingerprint = self._fingerprint(model) if self.is_kept else ""
-            if self.path.exists() and self.result().get("fingerprint") == fingerprint:
+            if self.result().get("fingerprint") == fingerprint:
                 return
-            report = evaluate(self._made(self.dataset), model, progress=False, **self.options)
-            [learner] = report.learners.values()
-            curve = {
-                point.row: _numbers((point.window or point.overall).to_dict())
-                for point in learner.trace
-            }
-            figures = learner.to_dict()
-            figures = _numbers(figures) | figures["metrics"]
-            result = {"fingerprint": fingerprint, "figures": figures, "curve": curve}
+            result = {"fingerprint": fingerprint} | self._measure(model)
         except Exception as error:
             result = {"error": f"{type(error).__name__}: {error}"}
         write_atomically(self.path, json.dumps({"cell": self.key} | result).encode())
@@ -66,12 +64,19 @@ class Cell:
         """Return what the cell's file holds. A damaged file is as good as none."""
         try:
             return dict(json.loads(self.path.read_bytes()))
-        except ValueError:
+        except (FileNotFoundError, ValueError):
             return {}
 
-    def _made(self, source: Any) -> Any:
-        """Return a data set or a model for this seed."""
-        return source(self.key[2]) if callable(source) else seeded(source, self.key[2])
+    def _rows(self) -> Any:
+        rows = self.dataset(self.key[2]) if callable(self.dataset) else self.dataset
+        if isinstance(rows, SyntheticDataset) and rows.n_samples is None:
+            raise InputError("the data set has no end; give its first rows, with .take(10_000)")
+        return rows
+
+    def _measure(self, model: Any) -> dict[str, Any]:
+        [learner] = evaluate(self._rows(), model, progress=False, **self.options).learners.values()
+        curve = {point.row: _numbers(point.window or point.overall) for point in learner.trace}
+        return {"figures": _numbers(learner) | dict(learner.metrics), "curve": curve}
 
     def _fingerprint(self, model: Any) -> str:
         metrics = by_name(self.options.get("metrics", ()))
@@ -80,7 +85,7 @@ class Cell:
             hashlib.sha256(),
             (streameval.__version__, model, sorted(options.items())),
         )
-        for part in chain(settings, self._made(self.dataset)):
+        for part in chain(settings, self._rows()):
             digest.update(_ADDRESS.sub("", ascii(part)).encode())
         return digest.hexdigest()
 
@@ -99,14 +104,13 @@ def seeded(part: Any, seed: int) -> Any:
     return part.clone()
 
 
-def _numbers(figures: dict[str, Any]) -> dict[str, Any]:
-    """Return the single numbers among some figures in JSON. The undefined are left out."""
-    names = [name for name, value in figures.items() if type(value) in (int, float)]
-    return {name: figures[name] for name in names}
+def _numbers(figures: Any) -> dict[str, float]:
+    """Return those of some figures that are single numbers, and are defined."""
+    return {name: value for name, value in figures.to_dict().items() if type(value) in (int, float)}
 
 
-def results_of(cells: Sequence[Cell], workers: int) -> Iterator[tuple[Cell, dict[str, Any]]]:
-    """Run so many cells at a time, and yield each with its result as it ends.
+def results_of(cells: Sequence[Cell], workers: int) -> Iterator[tuple[Key, dict[str, Any]]]:
+    """Run so many cells at a time, and yield each key with its result as it ends.
 
     Each has a process of its own, so that even a crash ends no other. Where processes can safely be
     forked, nothing needs to be pickled, and so lambdas and a notebook's classes work.
@@ -114,7 +118,7 @@ def results_of(cells: Sequence[Cell], workers: int) -> Iterator[tuple[Cell, dict
     if workers == 1:
         for cell in cells:
             cell.run()
-            yield cell, cell.result()
+            yield cell.key, cell.result()
         return
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     waiting, running = list(reversed(cells)), dict[int, tuple[Any, Cell]]()
@@ -127,7 +131,7 @@ def results_of(cells: Sequence[Cell], workers: int) -> Iterator[tuple[Cell, dict
             process, cell = running.pop(cast(int, wait(list(running))[0]))
             process.join()
             died = {"error": f"its process ended with status {process.exitcode}"}
-            yield cell, died if process.exitcode else cell.result()
+            yield cell.key, died if process.exitcode else cell.result()
     finally:
         for process, _ in running.values():
             process.terminate()

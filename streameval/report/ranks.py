@@ -1,11 +1,14 @@
 """Models ranked across data sets, with Friedman's test and Wilcoxon's for each pair."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, compress
+from typing import NamedTuple
 
 import numpy as np
+
+from streameval.metrics.numeric import Floats
 
 LEVEL = 0.05  # of significance
 
@@ -25,7 +28,7 @@ class Ranking:
     pairs: dict[tuple[str, str], float]
 
     @classmethod
-    def of(cls, losses: Mapping[str, Sequence[float]], datasets: Sequence[str]) -> "Ranking":
+    def of(cls, losses: Mapping[str, Floats], datasets: Iterable[str]) -> "Ranking":
         """Return the ranking from each model's figure on each data set, where lower is better."""
         from scipy import stats
 
@@ -37,7 +40,7 @@ class Ranking:
             p_value = stats.friedmanchisquare(*table).pvalue if np.ptp(table, axis=0).any() else 1
         pairs = {}
         for first, second in combinations(ranks, 2):
-            gaps = np.subtract(losses[first], losses[second])
+            gaps = losses[first] - losses[second]
             pairs[first, second] = float(stats.wilcoxon(gaps).pvalue) if gaps.any() else 1.0
         corrected = 0.0
         for smaller, pair in enumerate(sorted(pairs, key=pairs.__getitem__)):
@@ -62,3 +65,32 @@ class Ranking:
     def has_too_few_datasets(self) -> bool:
         """Whether even a model that won on every data set could not be shown to differ."""
         return len(self.pairs) * 2.0 ** (1 - len(self.datasets)) >= LEVEL
+
+
+class Standings(NamedTuple):
+    """One figure of a benchmark. Its `sign` is 1 if lower is better, and otherwise -1.
+
+    The arrays are by data set and model: the figure's mean and standard deviation over so many
+    `seeds`, and the mean number of `rows` that were scored.
+    """
+
+    figure: str
+    sign: int
+    datasets: list[str]
+    models: list[str]
+    seeds: int
+    means: Floats
+    spreads: Floats
+    rows: Floats
+
+    def ranking(self) -> Ranking | None:
+        """Return the ranking, unless there is nothing to rank.
+
+        A model with no mean anywhere is left out, and then so is a data set that lacks any mean.
+        """
+        ran = ~np.isnan(self.means).all(0)
+        is_whole = ~np.isnan(self.means[:, ran]).any(1)
+        if ran.sum() < 2 or not is_whole.any():
+            return None
+        losses = compress(zip(self.models, self.sign * self.means[is_whole].T, strict=True), ran)
+        return Ranking.of(dict(losses), compress(self.datasets, is_whole))
