@@ -1,7 +1,7 @@
 """Are the conclusions right when the model blocks, and so hides its own outcomes?
 
-    python -m simulations.accuracy.blocked simulated --seeds 50
-    python -m simulations.accuracy.blocked retail_returns ulb_creditcard --seeds 50
+    python -m simulations.accuracy.blocked simulated
+    python -m simulations.accuracy.blocked retail_returns ulb_creditcard
 
 Each log has its top scores blocked, and is read with no hold-out and with 2% and 10% let through.
 The truth, which the monitor never sees, is priced with NumPy alone. A miss costs its amount and a
@@ -10,13 +10,15 @@ wrong flag 5. On odd seeds the challenger is the champion with noise added, so i
 - The simulated stream has 80 frauds a day in 4,000 payments, for 180 days, with late labels. Its
   break is a sudden decay on day 120, of the strength that doubles the misses.
 - A real stream is the same on every seed, but for the draws. Its break gives caught positives the
-  scores of random negatives, from two thirds of the way in, until the misses have doubled.
+  scores of random negatives, from two thirds of the way in, until the misses have doubled or no
+  catch is left.
 """
 
-import argparse
 import math
 import os
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,12 +29,13 @@ from scipy.special import expit, logit
 import streameval as se
 from simulations.shared import real_streams
 from simulations.shared.real_streams import DAY
+from simulations.shared.running import parts_and_seeds, print_table
 from streameval.render import advice
 from streameval.simulate import transactions
 
 PRICES = se.Cost(fp=5, fn="amount")
 SHARES = (0.02, 0.1)
-DAYS, LABEL_DAYS, BREAK_DAY, DOUBLING_DECAY = 180, 45, 120, 0.45
+DAYS, LABEL_DAYS, BREAK_DAY, DOUBLING_DECAY = 180, 45, 120, 0.48
 ULB_THRESHOLD = 0.1
 
 
@@ -45,11 +48,11 @@ class Log(NamedTuple):
     onset: float = math.nan
 
 
-def simulated(seed: int, *, breaks: bool) -> Log:
+def simulated(seed: int, *, breaks: bool, per_day: int = 4_000, days: int = DAYS) -> Log:
     """The simulator's own stream. With every row held out, it gives each fraud's chargeback."""
     scenario = {"scenario": "sudden-decay", "change_day": BREAK_DAY, "strength": DOUBLING_DECAY}
     stream = transactions(
-        DAYS, 4_000, fraud_rate=0.02, block=0.5, holdout=1, withdrawn=0, seed=seed,
+        days, per_day, fraud_rate=80 / per_day, block=0.5, holdout=1, withdrawn=0, seed=seed,
         **(scenario if breaks else {}),
     )  # fmt: skip
     rows = pd.DataFrame(stream.predictions).rename(columns={"card": "entity"})
@@ -91,7 +94,7 @@ def with_challenger(log: Log, seed: int) -> Log:
     return log._replace(rows=log.rows.assign(challenger=expit(odds + noise)))
 
 
-def reports(log: Log, share: float, seed: int, *, by_weights: bool = False) -> list[se.Report]:
+def reports(log: Log, share: float, seed: int, *, by_weights: bool = False) -> Iterator[se.Report]:
     """The report on the day of the last row, and the one once all labels are in.
 
     With `by_weights`, the monitor is given only the rows that went through, with fixed weights.
@@ -112,12 +115,11 @@ def reports(log: Log, share: float, seed: int, *, by_weights: bool = False) -> l
         time=rows["time"], amount=rows["amount"], entity=rows.get("entity"), **more,
     )  # fmt: skip
     reported = (rows["time"] + rows["delay"])[rows["label"] & (held_out | ~stopped)]
-    end, found = rows["time"].max(), []
+    end = rows["time"].max()
     for is_due, until in ((reported <= end, end), (reported > end, end + 100 * DAY)):
         monitor.add_labels(reported.index[is_due].to_numpy(), label_time=reported[is_due])
         monitor.labels_complete_until(until)
-        found.append(monitor.report())
-    return found
+        yield monitor.report()
 
 
 def true_cost(log: Log, model: str, threshold: float) -> float:
@@ -180,7 +182,7 @@ def failing_spans(log: Log, report: se.Report) -> list[tuple[float, float]]:
     return [
         (alarm.time.timestamp(), alarm.end_time.timestamp() if alarm.end_time else end)
         for alarm in report.alarms
-        if alarm.kind in ("ranking", "cost")
+        if alarm.kind in ("ranking", "cost", "misses")
     ]
 
 
@@ -192,33 +194,30 @@ def failing_share(log: Log, report: se.Report) -> float:
     return float(is_failing.mean())
 
 
+def is_failing_in_time(log: Log, seed: int) -> bool:
+    """Whether, with no hold-out, an alarm of harm is raised within 14 days of the break."""
+    log = log._replace(rows=log.rows[log.rows["time"] < log.onset + 14 * DAY])
+    spans = failing_spans(log, next(reports(log, 0, seed)))
+    return any(start > log.onset for start, _ in spans)
+
+
 def one_seed(name: str, seed: int) -> dict[str, float]:
-    healthy, broken = (
-        with_challenger(
-            simulated(seed, breaks=breaks)
-            if name == "simulated"
-            else real(name, seed, breaks=breaks),
-            seed,
-        )
-        for breaks in (False, True)
-    )
-    live = reports(healthy, 0, seed)[0]
-    raised = [
-        start
-        for start, end in failing_spans(broken, reports(broken, 0, seed)[0])
-        if end > broken.onset
-    ]
-    misses = [
+    make = simulated if name == "simulated" else partial(real, name)
+    healthy, broken = (with_challenger(make(seed, breaks=breaks), seed) for breaks in (False, True))
+    live = next(reports(healthy, 0, seed))
+    usual, misses = (
         (log.rows["label"] & (log.rows["score"] < log.threshold))[log.rows["time"] >= broken.onset]
         for log in (healthy, broken)
-    ]
+    )
     found = {
         "No hold-out: no advice is dearer": not advice_is_dearer(healthy, live),
         "No hold-out: share of days failing, without the break": failing_share(healthy, live),
-        "No hold-out: the break multiplies the misses by": misses[1].mean() / misses[0].mean(),
-        "No hold-out: failing within 14 days of it": min(raised, default=math.inf)
-        <= broken.onset + 14 * DAY,
+        "No hold-out: the break multiplies the misses by": misses.mean() / usual.mean(),
+        "No hold-out: failing within 14 days of it": is_failing_in_time(broken, seed),
     }
+    if name == "simulated":
+        busier = with_challenger(simulated(seed, breaks=True, per_day=16_000, days=135), seed)
+        found["No hold-out: the same, at 16,000 payments a day"] = is_failing_in_time(busier, seed)
     for share in SHARES:
         live, final = reports(healthy, share, seed)
         results: dict[str, float] = {
@@ -232,25 +231,19 @@ def one_seed(name: str, seed: int) -> dict[str, float]:
             holds = intervals_hold(healthy, final)
             results |= {f"interval holds for {name}": held for name, held in holds.items()}
         found |= {f"{share:.0%} held out: {name}": value for name, value in results.items()}
-    by_hand = reports(healthy, SHARES[0], seed, by_weights=True)[0]
+    by_hand = next(reports(healthy, SHARES[0], seed, by_weights=True))
     return found | {"2% weighted by hand: share of days failing": failing_share(healthy, by_hand)}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument(
-        "logs", nargs="+", choices=["simulated", "retail_returns", "ulb_creditcard"]
-    )
-    parser.add_argument("--seeds", type=int, default=50)
-    arguments = parser.parse_args()
-    for name in arguments.logs:
+    logs, seeds = parts_and_seeds(__doc__, ["simulated", "retail_returns", "ulb_creditcard"], 50)
+    for name in logs:
         results = defaultdict(list)
-        for seed in range(arguments.seeds):
+        for seed in seeds:
             for question, answer in one_seed(name, seed).items():
                 results[question].append(answer)
-        print(f"\n{name}: the mean of each answer, and the number of runs that have one")
-        for question, answers in results.items():
-            print(f"  {question:<76}{np.mean(answers):7.3f}{len(answers):4}")
+        rows = ([key, f"{np.mean(answers):.3f}", len(answers)] for key, answers in results.items())
+        print_table([name, "Mean", "Runs"], rows)
 
 
 if __name__ == "__main__":

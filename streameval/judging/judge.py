@@ -55,6 +55,7 @@ class Terms:
     restarts: Mapping[tuple[str, int], Sequence[Restart]] = field(default_factory=dict)
     deployments: Sequence[Deployment] = ()
     pinned: tuple[int, int] | None = None
+    hides_outcomes: bool = False
 
     def kinds(self, scope: Scope) -> list[Kind]:
         """Return the kinds of alarm that a scope has, the gravest first."""
@@ -65,6 +66,7 @@ class Terms:
             for kind in map(kind_named, KINDS)
             if self.sensitivity.min_change[kind.name] < math.inf
             and (self.is_priced or not kind.needs_cost)
+            and (self.hides_outcomes or not kind.needs_blocks)
             and (kind.per_model or not scope.model)
         ]
 

@@ -55,6 +55,7 @@ class Kind(ABC):
     strictness = 1.0
     needs_labels = True
     needs_cost = False
+    needs_blocks = False  # whether it is only for a model that hides its own outcomes
     per_model = True  # False if every model would show the same
     has_rhythm = True  # whether a change that comes back every week is usual
 
@@ -253,6 +254,26 @@ class Prevalence(Kind):
         return "Check whether fewer are caught, as misses are reported last, or fewer reported."
 
 
+class Misses(Prevalence):
+    """A rise in the share of positives among the rows that a blocking model lets through.
+
+    Where blocks hide the catches, the positives that are seen are the misses. Their number shows a
+    break sooner than their cost does, as amounts vary so much.
+    """
+
+    name = "misses"
+    is_harm = True
+    needs_blocks = True
+    strictness = 3.0
+    measure = "the share of positives among the rows let through"
+
+    def headline(self, rose: bool, cost_name: str) -> str:
+        return "More positives got through"
+
+    def advice(self, rose: bool) -> str:
+        return "If blocks have fallen, look for a broken feature; if not, for a wave of positives."
+
+
 class Scores(Kind):
     """A move of the scores. Each figure is the share of rows from a *cut* up.
 
@@ -330,7 +351,7 @@ class Scores(Kind):
 
 RANKING, SCORES = Ranking(), Scores()
 _BY_NAME: dict[str, Kind] = {
-    kind.name: kind for kind in (RANKING, CostPerRow(), Prevalence(), SCORES)
+    kind.name: kind for kind in (RANKING, CostPerRow(), Misses(), Prevalence(), SCORES)
 }
 KINDS = list(_BY_NAME)  # the gravest first
 

@@ -139,7 +139,8 @@ class SetupChanges:
             place = change.place(is_timed=is_timed)
             for model, name in enumerate(change.before.models):
                 if change.moves_threshold_of(name):
-                    restarts["cost", model].append(Restart(place, place, "new settings"))
+                    for kind in ("cost", "misses"):
+                        restarts[kind, model].append(Restart(place, place, "new settings"))
                 for kind in ("ranking", "prevalence", "cost") if change.moves_labels else ():
                     restarts[kind, model].append(Restart(place, place))
         return dict(restarts)

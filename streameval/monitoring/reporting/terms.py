@@ -32,7 +32,7 @@ def terms_of(
         deployed = deployments(triangle, len(dimensions.all) - 1, breakdown.version_starts.values())
     restarts = changes.for_alarms(is_timed=bool(triangle.is_timed))
     if (place := reading.blocking_since) is not None:  # from then on, other rows are judged
-        for key in product(("ranking", "prevalence", "cost"), range(len(names))):
+        for key in product(("ranking", "prevalence", "misses", "cost"), range(len(names))):
             restarts[key] = [*restarts.get(key, ()), Restart(place, place, "new settings")]
     return Terms(
         sensitivity=settings.alarms,
@@ -41,4 +41,5 @@ def terms_of(
         restarts=restarts,
         deployments=deployed,
         pinned=settings.reference,
+        hides_outcomes=reading.hides_outcomes and not reading.silent_top,
     )
