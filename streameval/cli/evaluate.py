@@ -25,7 +25,8 @@ def evaluate(
         Texts,
         typer.Argument(
             metavar="FILE",
-            help="CSV, JSON, Parquet, a workbook, a folder or a Delta table; - for standard input.",
+            help="CSV, JSON, Parquet, Feather, a workbook, a folder, a Delta table, SQLite or a "
+            "postgresql:// URL; - for standard input.",
         ),
     ] = None,
     outputs: Outputs,
@@ -37,7 +38,8 @@ def evaluate(
     if not (files or (state and Path(state).exists())):
         lead = f"there is no state {state} yet, so " if state else ""
         raise InputError(lead, "name a FILE to evaluate, or - for standard input")
-    if "notify" in options and any("://" in name for name in files or ()):  # or an error shows it
+    urls = (name for name in files or () if "://" in name and not name.startswith("postgres"))
+    if "notify" in options and any(urls):
         raise InputError("a FILE looks like a URL; give each URL its own --notify")
     if state:
         options["notify"] = notify_urls(options)

@@ -2,13 +2,13 @@
 
 How a file becomes rows, with the module that takes each step:
 
-    a path, standard input or a data frame
+    a path, standard input, a data frame or a query
       | inputs       lists the files of a folder
       | source       unpacks a file, and decodes it if it is text
       | files        tells its format from its content, and drives the steps down to `feed`
       | delimited    reads CSV and the like, with `layout` for the header and `quoting` for odd rows
       | records      or reads JSON
-      | columnar     or reads Parquet, Delta tables and data frames
+      | columnar     or reads Parquet and Feather; `delta`, `frames` and `database` build on it
       v workbook     turns a sheet into delimited text
     raw columns      {"P": ["0,9", "0,2"], "Class": ["Fraud", "Legit"]}
       | names, guess say which column holds which field; only those are read

@@ -36,6 +36,7 @@ class Format(ABC):
     unit = "line"  # what `Chunk.places` counts
     separator: str | None = None  # of delimited text
     may_gain_columns = False  # whether later rows may have columns that are not in `names`
+    repeats_earlier_rows = False  # whether it has those of a job's earlier runs, in any order
     fields = Fields()  # what its columns hold, once they are chosen
     hint = ""  # a likely cause, should the columns wanted not be there
 

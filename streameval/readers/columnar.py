@@ -1,4 +1,4 @@
-"""Inputs that have typed columns already: Parquet files, Delta tables and data frames.
+"""Inputs that have typed columns already: Parquet and Feather files, and what others share.
 
 Each `open_` function returns a Columnar, made from the input's schema and a function that reads
 batches of it. Only the columns that are wanted are ever read.
@@ -7,24 +7,30 @@ batches of it. Only the columns that are wanted are ever read.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, islice
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streameval.errors import InputError, InputTypeError, MissingExtra, show
+from streameval.errors import InputError, show
 from streameval.readers import limits
 from streameval.readers.chunks import Chunk, Format
+from streameval.readers.fields import Fields
 from streameval.readers.limits import CHUNK_ROWS, MAX_TEXT, SAMPLE_ROWS
+from streameval.readers.pandas_types import without_pandas_type
 from streameval.readers.source import Source, reading
 from streameval.readers.text import Column, Table, flatten, plain
 
 Batches = Callable[[list[str], int], Iterable[Table]]  # these stored columns, so many rows at once
 
 _FEW_ROWS = 128  # unpacked at a time, while text is being measured
-_PARQUET_OPTIONS = {"pre_buffer": False, "buffer_size": 2**20, "coerce_int96_timestamp_unit": "us"}
+_PARQUET_OPTIONS = {
+    "pre_buffer": False,
+    "buffer_size": 2**20,
+    "coerce_int96_timestamp_unit": "us",
+    "page_checksum_verification": True,
+}
 _UTC = pa.timestamp("us", "UTC")
 
 
@@ -40,7 +46,9 @@ class Columnar(Format):
         self._stored = {  # for each dotted name, the stored column that holds it
             path: column.name
             for column in schema
-            for path in flatten(pa.table([pa.nulls(0, column.type)], [column.name])).column_names
+            for path in self._flat(
+                pa.table([pa.nulls(0, column.type)], pa.schema([column]))
+            ).schema.names
         }
         self.names = list(self._stored)
 
@@ -52,28 +60,42 @@ class Columnar(Format):
     def chunks(self, names: Sequence[str], size: int = 0) -> Iterator[Chunk]:
         stored, first = list(dict.fromkeys(self._stored[name] for name in names)), 1
         for batch in self._batches(stored, size or limits.CHUNK_ROWS):
-            table = flatten(pa.table(batch)).select(names)
-            yield Chunk(table, np.arange(first, first + len(table)))
+            table = self._flat(pa.table(batch))
+            # A frame of a stream may lack a nested field that none of its own rows has.
+            for name in set(names) - set(table.column_names):
+                table = table.append_column(name, pa.nulls(len(table)))
+            yield Chunk(table.select(names), np.arange(first, first + len(table)))
             first += len(table)
+
+    def _flat(self, table: Table) -> Table:
+        """Return a table with no nested fields, and none of the types that are pandas' own."""
+        times = self.fields.time, self.fields.label_time
+        columns = [
+            without_pandas_type(
+                field, column, as_time=field.name in times or self.fields == Fields()
+            )
+            for field, column in zip(table.schema, table.columns, strict=True)
+        ]
+        return flatten(pa.table(columns, table.column_names))
 
 
 def open_parquet(source: Source) -> Columnar:
     with reading(source.name):
-        file = _Parquet(source)
+        file = Parquet(source.name, source.seekable())
     return Columnar(source.name, file.schema, file.batches)
 
 
-class _Parquet:
+class Parquet:
     """A Parquet file, read so that a small one cannot unpack to gigabytes in memory.
 
     Parquet stores a *part* for each column in each group of rows. A part's stated size misses the
     repeats in its text, so text that may swell is measured first, a few rows at a time.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, name: str, file: IO[bytes]) -> None:
         from pyarrow.parquet import ParquetFile
 
-        self._name, self._open = source.name, partial(ParquetFile, source.seekable())
+        self._name, self._open = name, partial(ParquetFile, file)
         self._file = self._open(**_PARQUET_OPTIONS)
         self.schema, metadata = self._file.schema_arrow, self._file.metadata
         groups = map(metadata.row_group, range(metadata.num_row_groups))
@@ -92,10 +114,9 @@ class _Parquet:
                 if name not in self._checked:
                     self._check_size(name)
             for batch in self._file.iter_batches(size, columns=names):
-                table = flatten(pa.table(batch))
-                table.validate(full=True)  # Arrow does not check on reading that text is UTF-8
-                zoned = (own.with_type(_UTC) if own.name in in_utc else own for own in table.schema)
-                yield table.cast(pa.schema(zoned)) if in_utc else table
+                batch.validate(full=True)  # Arrow does not check on reading that text is UTF-8
+                zoned = pa.schema(_zoned(field, field.name, in_utc) for field in batch.schema)
+                yield batch.cast(zoned) if in_utc else batch
 
     def _check_size(self, name: str) -> None:
         """Refuse a stored column if a chunk of it, or of a field within it, would be too large."""
@@ -132,58 +153,38 @@ class _Parquet:
         return longest is None or longest * CHUNK_ROWS > MAX_TEXT
 
 
-def open_delta(path: str) -> Columnar:
-    """Open a Delta table's current rows, in the order in which its files were written."""
-    from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
+def _zoned(field: Any, path: str, in_utc: set[str]) -> Any:
+    """Return a field in which those that are at the paths `in_utc` have that zone."""
+    if pa.types.is_struct(field.type):
+        inner = [_zoned(own, f"{path}.{own.name}", in_utc) for own in field.type]
+        return field.with_type(pa.struct(inner))
+    return field.with_type(_UTC) if path in in_utc else field
 
-    try:
-        from deltalake import DeltaTable
-        from deltalake.exceptions import DeltaError
-    except ImportError:
-        raise MissingExtra(f"{path} is a Delta table, which", "delta") from None
-    try:
-        table = DeltaTable(path)
-        rows = table.to_pyarrow_dataset(
-            filesystem=SubTreeFileSystem(str(Path(path).resolve()), LocalFileSystem())
-        )
-    except DeltaError as error:
-        raise InputError(f"{path} is a Delta table that cannot be read ({error})") from None
-    log = pa.table(table.get_add_actions()).select(["path", "modification_time"]).to_pydict()
-    written = {Path(name).name: time for name, time in zip(*log.values(), strict=True)}
-    files = list(rows.get_fragments())
-    files.sort(key=lambda file: (written.get(Path(file.path).name, 0), file.path))
+
+def open_feather(source: Source) -> Columnar:
+    """Open a Feather file, which is Arrow's own format."""
+    with reading(source.name):
+        schema = pa.ipc.open_file(file := source.seekable()).schema
 
     def batches(names: list[str], size: int) -> Iterator[Table]:
-        with reading(path):
-            for file in files:
-                yield from file.to_batches(rows.schema, names, batch_size=size)
+        wanted = pa.ipc.IpcReadOptions(included_fields=list(map(schema.names.index, names)))
+        with reading(source.name):
+            reader = pa.ipc.open_file(file, options=wanted)
+            for batch in map(reader.get_batch, range(reader.num_record_batches)):
+                batch.validate(full=True)  # Arrow trusts the offsets in such a file
+                yield from pa.table(batch).to_batches(size)
 
-    return Columnar(path, rows.schema, batches)
-
-
-def open_frame(name: str, data: Any) -> Columnar:
-    """Open a pandas, Polars or Arrow table, or a dict of columns. `name` is for messages."""
-    if hasattr(data, "to_frame"):  # a Series
-        data = data.to_frame()
-    if hasattr(data, "collect_schema"):  # Polars, which may be lazy
-        data = data.lazy().collect().to_arrow()
-    if hasattr(data, "iloc"):  # pandas, whose named index counts as a column
-        if any(level is not None and level not in data for level in data.index.names):
-            data = data.reset_index(allow_duplicates=True)
-        columns = [_from_pandas(column) for _, column in data.items()]
-        data = pa.table(columns, list(map(str, data.columns)))
-    try:
-        table = pa.table(data)
-    except (TypeError, ValueError) as error:
-        kind = type(data).__name__
-        raise InputTypeError(
-            f"{name} must be a data frame or a path, not {kind} ({error})"
-        ) from None
-    return Columnar(name, table.schema, lambda names, size: table.select(names).to_batches(size))
+    return Columnar(source.name, schema, batches)
 
 
-def _from_pandas(column: Any) -> Column:
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):  # mixed types, which read well as text
-        return pa.array(column.map(str, na_action="ignore"), pa.string(), from_pandas=True)
+def joined(pieces: Iterable[Table]) -> Iterator[Table]:
+    """Yield the same rows with small pieces joined, as each table has a fixed cost."""
+    held, rows = list[Table](), 0
+    for piece in map(pa.table, pieces):
+        if held and (piece.schema != held[0].schema or rows + len(piece) > limits.CHUNK_ROWS):
+            yield pa.concat_tables(held)
+            held, rows = [], 0
+        held.append(piece)
+        rows += len(piece)
+    if held:
+        yield pa.concat_tables(held)

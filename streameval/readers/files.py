@@ -17,16 +17,19 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from streameval.errors import InputError, Message, option
+from streameval.errors import InputError, Message, keyword, option
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.monitoring.monitor import Monitor
 from streameval.readers import limits
 from streameval.readers.chunks import Chunk, Extended, Format
-from streameval.readers.columnar import open_delta, open_frame, open_parquet
+from streameval.readers.columnar import open_feather, open_parquet
 from streameval.readers.convert import Converter, Fault
+from streameval.readers.database import Session
 from streameval.readers.delimited import Delimited
+from streameval.readers.delta import open_delta
 from streameval.readers.feed import add_values, count_skipped, skipped_times, times_in
 from streameval.readers.fields import ROW_NUMBER, Fields, Spelling
+from streameval.readers.frames import open_frame
 from streameval.readers.guess import Chooser
 from streameval.readers.history import FileHistory, label_words
 from streameval.readers.inputs import Input
@@ -93,8 +96,11 @@ class Files:
         for given in self._inputs:
             if given.frame is not None:
                 yield from self._read(given, open_frame(given.name, given.frame))
+            elif given.query:
+                with Session(given.name, given.query, str(self._spelling.timezone)) as session:
+                    yield from self._read(given, open_frame(given.name, session.rows()))
             elif given.name != "-" and Path(given.name).is_dir():
-                yield from self._read(given, open_delta(given.name))
+                yield from self._read(given, open_delta(given.name, self._history))
             else:
                 with Source(given.name) as source:
                     if file := self._open_format(source):
@@ -113,6 +119,8 @@ class Files:
         name, spelling, notify = source.name, self._spelling, self._listener.notice
         if source.is_parquet:
             return open_parquet(source)
+        if source.is_feather:
+            return open_feather(source)
         if source.is_workbook:
             pieces, spelling = sheet_text(source, spelling), replace(spelling, separator="\t")
         else:
@@ -150,7 +158,10 @@ class Files:
         chunks = ahead(self._counted(columns.chunks(list(dict.fromkeys(wanted))), source))
         chunks = _settled(chunks, converter, file.separator == ";")
         converted = ahead((chunk, *converter.convert(chunk.table)) for chunk in chunks)
-        if self._history:
+        must_be_newer = file.repeats_earlier_rows and not fields.id
+        if must_be_newer:
+            self._warn_of_rewritten(name, fields)
+        elif self._history:
             converted = self._history.unread(given, converted, notify)
         has_new_rows, older = False, 0
         for chunk, table, faults in converted:
@@ -159,6 +170,8 @@ class Files:
             if overlaps:
                 overlaps.see(chunk.table, table)
             valid = self._valid_rows(chunk, table, faults, fields)
+            if must_be_newer:
+                valid = valid.filter(times_in(valid, "time") > self._newest_before)
             if self._history and not fields.id:
                 older += self._count_older(self._history, times_in(valid, "time"))
             yield valid
@@ -194,6 +207,16 @@ class Files:
         """Whether several files of predictions are read with no ids, nor a word to do without."""
         has_no_ids = self._request.named.id is None and not self.fields.id
         return has_no_ids and len(self._inputs) > 1 and not self._history
+
+    def _warn_of_rewritten(self, name: str, fields: Fields) -> None:
+        """Say that only their times can tell a table's new rows, or refuse it if it has none."""
+        cause = f"{name} was rewritten since the last run, and has no ids to tell its new rows by"
+        if not fields.time:
+            raise InputError(f"{cause}; begin a new state, with ", keyword("id"))
+        self._listener.notice(
+            f"Warning: {cause}. Only rows that are newer than all earlier ones count. For late or "
+            "changed rows too, begin a new state, with " + keyword("id")
+        )
 
     def _count_older(self, history: FileHistory, times: Times) -> int:
         """Return how many of these rows are older than the newest row of the earlier runs.

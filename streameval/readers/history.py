@@ -48,6 +48,13 @@ class Seen(NamedTuple):
         )
 
 
+class Mark(NamedTuple):
+    """How many rows a query had with `:since` at this time, by their label."""
+
+    since: int
+    rows: dict[str, int]
+
+
 @dataclass
 class FileHistory:
     """The history of the predictions, or of the labels. `fields` is None before the first file."""
@@ -61,6 +68,8 @@ class FileHistory:
     inputs: list[Seen] = field(default_factory=list)
     added: list[list[str]] = field(default_factory=list)  # [field, column], since the first file
     newest_time: int = NO_TIME  # of the rows, if they have no ids
+    delta_versions: dict[str, int] = field(default_factory=dict)  # as last read, by the table's id
+    query_marks: dict[str, list[Mark]] = field(default_factory=dict)  # by a hash of the query
 
     def extend(self, fields: Fields) -> None:
         """Read these columns from now on, which are those so far and more."""
@@ -73,6 +82,8 @@ class FileHistory:
         """If `is_wanted`, hide the earlier inputs meanwhile, so that their rows are read again."""
         hidden = self.inputs if is_wanted else []
         self.inputs = self.inputs[len(hidden) :]
+        if is_wanted:
+            self.delta_versions = {}
         yield
         self.inputs = hidden + [seen for seen in self.inputs if seen not in hidden]
 

@@ -1,4 +1,4 @@
-"""Turning what the user names as input into a list of files, Delta tables and data frames.
+"""Turning what the user names as input into a list of files, Delta tables, data frames and queries.
 
 A folder stands for its data files. One that belongs to a Delta, Hudi or Iceberg table is not read
 file by file, as its files may hold rows that the table has deleted.
@@ -7,13 +7,15 @@ file by file, as its files may hold rows that the table has deleted.
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from streameval.errors import InputError
+from streameval.errors import InputError, keyword
+from streameval.readers.database import Query
+from streameval.readers.frames import is_stream
 from streameval.readers.names import show_names
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -21,27 +23,41 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True)
 class Input:
-    """A path, or a data frame with a name for messages."""
+    """A path, or else a data frame, a stream of them or a query, with a name for messages."""
 
     name: str
     partition: Mapping[str, str | None] = field(default_factory=dict)  # from day=2024-01-31/
     frame: Any = None
+    query: Query | None = None
+
+    @property
+    def is_path(self) -> bool:
+        return self.frame is None and self.query is None
+
+    @property
+    def can_be_read_again(self) -> bool:
+        """Whether a second reading gives the same rows, as that of a pipe or a query may not."""
+        if not self.is_path:
+            return not (self.query or is_stream(self.frame))
+        return self.name != "-" and (Path(self.name).is_file() or Path(self.name).is_dir())
 
 
 def inputs_in(given: Any, name: str, notify: Callable[[str], None]) -> list[Input]:
-    """Return the inputs that a path, a data frame or a list of them stands for.
+    """Return the inputs that a path, a URL, a data frame or a list of them stands for.
 
-    `name` is what messages call a data frame.
+    `name` is what messages call a data frame, or a URL, which may hold a password.
     """
     if isinstance(given, list | tuple):
         found = list(chain.from_iterable(inputs_in(item, name, notify) for item in given))
-        paths = [Path(item.name).absolute() for item in found if item.frame is None]
+        paths = [Path(item.name).absolute() for item in found if item.is_path]
         above = {folder for path in paths for folder in path.parents}
         for table in sorted(folder for folder in above if (folder / "_delta_log").is_dir()):
             notify(f"{table} is a Delta table, whose files may hold deleted rows; name its folder")
         return found
     if not isinstance(given, str | os.PathLike):
         return [Input(name, frame=given)]
+    if query := Query.at(os.fspath(given)):
+        return [Input(f"the database of {name}" if query.is_remote else str(given), query=query)]
     path = Path(given)
     if given == "-" or not path.is_dir() or (path / "_delta_log").is_dir():
         return [Input(os.fspath(given))]
@@ -51,11 +67,22 @@ def inputs_in(given: Any, name: str, notify: Callable[[str], None]) -> list[Inpu
     return found
 
 
+def with_query(inputs: list[Input], sql: str | None, name: str) -> list[Input]:
+    """Return the inputs with this SQL for each database. `name` is that of the SQL's option."""
+    if sql is not None and not any(given.query for given in inputs):
+        raise InputError(keyword(name), " needs a database: a SQLite file or a postgresql:// URL")
+    return [
+        replace(given, query=replace(given.query, sql=sql, option=name)) if given.query else given
+        for given in inputs
+    ]
+
+
 def _files_in(folder: Path, notify: Callable[[str], None]) -> Iterator[Path]:
     """Return a folder's data files, relative to it, in the order of their names, 2 before 10.
 
-    Names that start with "." or "_" are left out. So, with a notice, are a README, files of another
-    suffix beside part-* files, and those that a Spark stream has not committed.
+    Names that start with "." or "_" are left out. So, with a notice, are a README, files that
+    Hadoop is still copying, files of another suffix beside part-* files, and those that a Spark
+    stream has not committed.
     """
     import pyarrow as pa
     import pyarrow.dataset
@@ -69,8 +96,8 @@ def _files_in(folder: Path, notify: Callable[[str], None]) -> Iterator[Path]:
         )
     listed = pyarrow.dataset.dataset(root, pa.schema([])).files
     files = [Path(file).relative_to(root) for file in sorted(listed, key=_padded)]
-    left_out = {file for file in files if file.stem == "README"}
-    if suffixes := {file.suffix for file in files if file.match("part[-.]*")}:
+    left_out = {file for file in files if file.stem == "README" or file.suffix == "._COPYING_"}
+    if suffixes := {file.suffix for file in set(files) - left_out if file.match("part[-.]*")}:
         left_out |= {file for file in files if file.suffix not in suffixes}
     for log in (above / "_spark_metadata" for above in (root, *root.parents)):
         if log.is_dir():  # a stream lists there the files that it committed

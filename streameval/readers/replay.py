@@ -23,14 +23,18 @@ from streameval.readers.text import Table
 _MAX_PIECE_ROWS = 2**17
 
 
-def labels_first(monitor: Monitor, predictions: Files, labels: Files | None) -> None:
-    """Add all labels, and then all predictions.
+def labels_first(
+    monitor: Monitor, predictions: Files, rows: Iterator[Table], labels: Files | None
+) -> None:
+    """Add all labels, and then all the `rows` of the predictions.
 
     This is the quickest order, as no row has to be counted again when its label comes.
     """
-    for files in filter(None, (labels, predictions)):
-        for table in files.tables():
-            files.add(monitor, table)
+    if labels:
+        for table in labels.tables():
+            labels.add(monitor, table)
+    for table in rows:
+        predictions.add(monitor, table)
 
 
 def labels_together(monitor: Monitor, labels: Files | None) -> None:
@@ -42,7 +46,9 @@ def labels_together(monitor: Monitor, labels: Files | None) -> None:
         labels.add(monitor, pa.concat_tables(tables, promote_options="permissive"))
 
 
-def in_time_order(monitor: Monitor, predictions: Files, labels: Files) -> None:
+def labels_between(
+    monitor: Monitor, predictions: Files, rows: Iterator[Table], labels: Files
+) -> None:
     """Add the labels between the predictions, so that a trace shows what was known at the time."""
     tables = list(labels.tables())
     waiting = pa.concat_tables(tables) if tables else pa.table({})
@@ -50,7 +56,7 @@ def in_time_order(monitor: Monitor, predictions: Files, labels: Files) -> None:
     order = np.argsort(times, kind="stable")
     waiting, times = waiting.take(order), times[order]
     added = 0  # how many of the labels the monitor has
-    for piece in _pieces(monitor, predictions.tables()):
+    for piece in _pieces(monitor, rows):
         newest = times_in(piece, "time").max(initial=NO_TIME)
         due = int(times.searchsorted(newest, "right")) if predictions.fields.time else len(times)
         labels.add(monitor, waiting.slice(added, max(due - added, 0)))

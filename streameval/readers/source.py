@@ -123,6 +123,10 @@ class Source(ExitStack):
         return self._stream.head.startswith(b"PAR1")
 
     @property
+    def is_feather(self) -> bool:
+        return self._stream.head.startswith(b"ARROW1\0\0")
+
+    @property
     def bytes_read(self) -> int:
         return self._file.tell() if self._file else self._raw.bytes_read
 

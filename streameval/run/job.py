@@ -18,7 +18,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from streameval.errors import InputError, Message, check_same_settings, keyword, option
@@ -29,12 +29,15 @@ from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.reporting.health import MOST_SKIPPED
 from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
+from streameval.readers.database import Session
 from streameval.readers.fields import Fields, Spelling, stored_spelling
 from streameval.readers.history import FileHistory, label_words
+from streameval.readers.inputs import Input
 from streameval.readers.text import plain
 from streameval.report.report import Report
 from streameval.report.results import SettingChange
 from streameval.report.sentences import Note
+from streameval.run.new_rows import NewRows
 from streameval.settings.given import Given, value_of
 from streameval.settings.option import Later
 from streameval.settings.parsers import several
@@ -80,6 +83,7 @@ class DailyJob(ExitStack):
         self._freshness: Freshness | None = None
         self._every: Span | None = None  # of this run's report, if its periods are to be joined
         self._changes: list[SettingChange] = []
+        self._new_rows: list[NewRows] = []
         self._outbox, self._is_saved = Outbox(), False
 
     def __enter__(self) -> "DailyJob":
@@ -156,6 +160,32 @@ class DailyJob(ExitStack):
         control = self._control
         self._changes = control.change_settings(settings, *names, lead=self._lead, remedy=_REMEDY)
 
+    def for_new_rows(
+        self, predictions: list[Input], labels: list[Input]
+    ) -> tuple[list[Input], list[Input]]:
+        """Return these inputs, with each query that has `:since` set to fetch what is new."""
+
+        def narrowed(given: Input, history: FileHistory) -> Input:
+            if not (given.query and given.query.has_since):
+                return given
+            session = self.enter_context(Session(given.name, given.query, zone))
+            self._new_rows.append(new_rows := NewRows(session, history))
+            since = new_rows.since(horizon, rereads=bool(self._given.get("replace")))
+            return replace(given, frame=session.rows(since), query=None)
+
+        zone, horizon = self._control.settings.timezone, self._control.engine.ledger.horizon
+        return (
+            [narrowed(given, self.predictions) for given in predictions],
+            [narrowed(given, self.labels) for given in labels],
+        )
+
+    def mark_queries(self) -> None:
+        """Note how far those queries have been read, once their rows have been counted."""
+        clocks, horizon = self._control.clocks, self._control.engine.ledger.horizon
+        for new_rows in self._new_rows:
+            is_dated = new_rows.history is self.labels and clocks.newest_label != NO_TIME
+            new_rows.mark(horizon, clocks.newest_label if is_dated else clocks.newest)
+
     def admit(self, predictions: HeldFiles, labels: HeldFiles | None, labels_until: Any) -> None:
         """Read this run's files, and hold their times against the stream's."""
         control, limits, replaces = self._control, self._limits, bool(self._given.get("replace"))
@@ -164,7 +194,7 @@ class DailyJob(ExitStack):
         for files, history in ((predictions, self.predictions), (labels, self.labels)):
             if files:
                 with history.rereading(replaces):
-                    files.hold(self.enter_context(TemporaryFile()), self._file.spill)  # noqa: SIM115
+                    files.hold(self.enter_context(TemporaryDirectory()), self._file.spill)
         clocks, check = control.clocks, guard.TimeGuard(limits, in_order=False)
         idle = guard.now() - self._freshness.machine if self._freshness else 0
         stream = guard.StreamSoFar(clocks.newest, clocks.rows, control.settings.retention, idle)

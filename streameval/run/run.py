@@ -11,7 +11,7 @@ With a `state` the run is one of a daily job, and with `policies` it is a backte
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from os.path import realpath
 from typing import Any
@@ -25,13 +25,14 @@ from streameval.monitoring.settings import MonitorSettings
 from streameval.readers import replay
 from streameval.readers.fields import Fields, Spelling
 from streameval.readers.files import Files, Listener
-from streameval.readers.inputs import inputs_in
+from streameval.readers.inputs import inputs_in, with_query
 from streameval.replay.backtest import prepared
 from streameval.replay.policy import Policy
 from streameval.report.report import Report
 from streameval.report.sentences import Note
 from streameval.run import columns
 from streameval.run.job import DailyJob
+from streameval.run.order import OutOfOrder, Rewindable, Ties, in_time_order
 from streameval.run.times import with_times_read
 from streameval.settings.given import Given, value_of
 from streameval.settings.option import arguments_of
@@ -61,9 +62,14 @@ class Run:
         self._given, self._join = dict(given), value_of(given, "join")
         self._named = Fields.of(given)
         has_rows = data is not None or "state" not in given
-        self._predictions = inputs_in(data, "data", notice) if has_rows else []
-        self._labels = inputs_in(given.get("labels", []), "labels", notice)
-        self.paths = [source.name for source in self._predictions + self._labels]
+        predictions = inputs_in(data, "data", notice) if has_rows else []
+        labels = inputs_in(given.get("labels", []), "labels", notice)
+        if "labels_query" in given and not labels:
+            labels = [source for source in predictions if source.query]
+        self._predictions = with_query(predictions, given.get("query"), "query")
+        self._labels = with_query(labels, given.get("labels_query"), "labels_query")
+        self.inputs = self._predictions + self._labels
+        self.paths = [source.name for source in self.inputs]
         self.job: DailyJob | None = None
         self.warnings: list[str] = []
         self._check_inputs()
@@ -89,6 +95,7 @@ class Run:
             for name, column in self.job.ids_named().items():
                 self._given[name] = self._given.get(name) or column
             self.monitor = self.job.monitor(self._given, defaults)
+            self._predictions, self._labels = self.job.for_new_rows(self._predictions, self._labels)
             yield
 
     def read(self, listener: Listener, notes: Sequence[Note] = ()) -> Report:
@@ -96,24 +103,20 @@ class Run:
 
         The report ends with the `notes`, to which the listener may add as the rows are read.
         """
+        listener = Rewindable(listener)
+        can_restart = all(source.can_be_read_again for source in self.inputs)
+        try:
+            predictions, labels = self._add_rows(listener, trusts_order=can_restart)
+        except OutOfOrder:
+            listener.rewind()
+            self.monitor = empty_monitor(MonitorControl(self.monitor).settings)
+            predictions, labels = self._add_rows(listener, trusts_order=False)
         control, job = MonitorControl(self.monitor), self.job
         until = self._given.get("labels_until")
-        predictions, labels = self._files(control.settings, listener)
-        if job:
-            assert isinstance(predictions, HeldFiles) and isinstance(labels, HeldFiles | None)
-            job.admit(predictions, labels, until)
-        is_traced = isinstance(control.settings.trace, int)
-        if is_together := self._is_resumed and not is_traced:
-            replay.labels_together(self.monitor, labels)
-        if until is not None:
-            self.monitor.labels_complete_until(until)
-        if labels and is_traced:
-            replay.in_time_order(self.monitor, predictions, labels)
-        else:
-            replay.labels_first(self.monitor, predictions, None if is_together else labels)
         self._check_read(predictions, labels, listener)
         if job:
             job.check_rows_left_out()
+            job.mark_queries()
         control.engine.check_silence()
         report = self._report(notes)
         self._warn_of_rows_left_out(report, predictions)
@@ -132,6 +135,33 @@ class Run:
         if self.job:
             self.job.save(report)
 
+    def _add_rows(self, listener: Listener, *, trusts_order: bool) -> tuple[Files, Files | None]:
+        """Give the monitor the labels, and the predictions in time order. Return their readers."""
+        monitor, control = self.monitor, MonitorControl(self.monitor)
+        until, notify = self._given.get("labels_until"), listener.notice
+        predictions, labels = self._files(control.settings, listener)
+        if self.job:
+            assert isinstance(predictions, HeldFiles) and isinstance(labels, HeldFiles | None)
+            self.job.admit(predictions, labels, until)
+        is_traced = isinstance(control.settings.trace, int)
+        if is_together := self._is_resumed and not is_traced:
+            replay.labels_together(monitor, labels)
+        if until is not None:
+            monitor.labels_complete_until(until)
+        if self._as_backtest:  # which holds the whole log, and sorts it there
+            rows = (table for table in predictions.tables())
+        else:
+            rows = in_time_order(predictions, notify, trusts_order=trusts_order)
+        ties = Ties(control)
+        with closing(rows):
+            if labels and is_traced:
+                replay.labels_between(monitor, predictions, ties.noted(rows), labels)
+            else:
+                first = None if is_together else labels
+                replay.labels_first(monitor, predictions, ties.noted(rows), first)
+        ties.tell(notify)
+        return predictions, labels
+
     @property
     def _is_resumed(self) -> bool:
         return self.job is not None and not self.job.is_new
@@ -140,7 +170,7 @@ class Run:
         if self.paths.count("-") > 1:
             raise InputError("standard input (-) can be read only once")
         for inputs in (self._predictions, self._labels):
-            paths = [realpath(source.name) for source in inputs if source.frame is None]
+            paths = [realpath(source.name) for source in inputs if source.is_path]
             if len(set(paths)) < len(paths):
                 raise InputError("a file is named twice, which would count its rows twice")
 

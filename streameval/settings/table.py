@@ -38,6 +38,7 @@ _late = partial(Option, "Late labels")
 _labels = partial(_late, later=Later.FORGOTTEN)
 _alarm = partial(Option, "Alarms", later=Later.CHANGES)
 _file = partial(Option, "Files", later=Later.CHANGES)
+_database = partial(Option, "Files", "SQL", later=Later.FORGOTTEN)
 _job = partial(Option, "Daily job", later=Later.FORGOTTEN)
 _class = partial(_value, "VALUE", flag=list[str], later=Later.GROWS)
 
@@ -253,6 +254,12 @@ class FileOptions(LogOptions, total=False):
     join: Annotated[
         Literal["id", "order"],
         _labels("id|order", "Join labels by id, or row by row.", default="id"),
+    ]
+    query: Annotated[
+        str | None, _database("What to read of a database. In a daily job, :since finds new rows.")
+    ]
+    labels_query: Annotated[
+        str | None, _database("The same for the labels, in that database or in that of --labels.")
     ]
     separator: Annotated[
         str | None, _file("CHARACTER", "Or comma, semicolon, tab, pipe, space. Default: found.")

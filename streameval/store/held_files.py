@@ -1,11 +1,10 @@
 """HeldFiles: a daily job's files, read to their end before any of their rows counts.
 
 Whether a time is wild shows only beside the other times of the run. So the rows wait in a
-temporary file, and only their times and places stay in memory.
+Spool, and only their times and places stay in memory.
 """
 
 from collections.abc import Callable, Iterator
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -17,27 +16,25 @@ from streameval.readers.fields import TIME_FIELDS
 from streameval.readers.files import Files
 from streameval.readers.text import Table
 from streameval.store.guard import StreamSoFar, TimeGuard
-
-_ROWS_AT_ONCE = 2**17  # as each call may read the whole index of the ids on hold
+from streameval.store.spool import Spool
 
 
 class HeldFiles(Files):
     """Call `hold`, then `check_times` for each field of times, and only then `tables`."""
 
-    def hold(self, spool: IO[bytes], spill: Callable[[], None]) -> None:
-        """Read every file into `spool`, which must stay open for as long as the rows are needed.
+    def hold(self, folder: str, spill: Callable[[], None]) -> None:
+        """Read every file into a `folder`, which must stay for as long as the rows are needed.
 
         `spill` is called whenever some of them have been added to a monitor.
         """
-        self._spill = spill
-        self._spool, self._sizes, summaries = spool, list[int](), []
-        for table in _joined(super().tables()):
-            buffer = pa.BufferOutputStream()
-            with pa.ipc.new_stream(buffer, table.schema) as writer:
-                writer.write_table(table)
-            self._sizes.append(spool.write(buffer.getvalue()))
+        self._spill, summaries = spill, []
+
+        def summarised(table: Table) -> Table:
             kept = [name for name in ("file", "place", *TIME_FIELDS) if name in table.column_names]
             summaries.append(table.select(kept))
+            return table
+
+        self.spool = Spool(map(summarised, super().tables()), folder)
         self._summary = pa.concat_tables(summaries or [pa.table({})], promote_options="permissive")
         self._is_good = np.ones(len(self._summary), bool)
 
@@ -60,23 +57,7 @@ class HeldFiles(Files):
         self._spill()
 
     def tables(self) -> Iterator[Table]:
-        """Yield the rows that have passed. Unlike files, they can be gone through again."""
-        self._spool.seek(0)
-        start = 0
-        for size in self._sizes:
-            table = pa.ipc.open_stream(self._spool.read(size)).read_all()
-            is_good = self._is_good[start : start + len(table)]
-            start += len(table)
+        """Yield the rows that have passed, in time order. They can be gone through again."""
+        for table in self.spool.tables():
+            is_good = self._is_good[table["number"].to_numpy()]
             yield table if is_good.all() else table.filter(is_good)
-
-
-def _joined(tables: Iterator[Table]) -> Iterator[Table]:
-    """Yield the same rows in fewer tables."""
-    held: list[Table] = []
-    for table in tables:
-        if held and (table.schema != held[0].schema or sum(map(len, held)) >= _ROWS_AT_ONCE):
-            yield pa.concat_tables(held)
-            held = []
-        held.append(table)
-    if held:
-        yield pa.concat_tables(held)

@@ -1,0 +1,97 @@
+"""Data frames, and streams of them, which are read piece by piece.
+
+A stream is an iterator of frames, a cursor that fetches Arrow batches, or anything else that offers
+Arrow's stream interface without being a table in memory, as a DuckDB relation does.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from streameval.errors import InputError, InputTypeError, show
+from streameval.readers.columnar import Columnar, joined
+from streameval.readers.limits import SAMPLE_ROWS
+from streameval.readers.text import Column, Table
+
+
+def is_stream(data: Any) -> bool:
+    is_table = isinstance(data, pa.Table | pa.RecordBatch) or _is_pandas(data) or _is_polars(data)
+    offers_batches = hasattr(data, "__arrow_c_stream__") or hasattr(data, "fetch_record_batch")
+    return not is_table and (offers_batches or isinstance(data, Iterator))
+
+
+def open_frame(name: str, data: Any) -> Columnar:
+    """Open a pandas, Polars or Arrow table, a dict of columns, or a stream, under this name."""
+    if not is_stream(data):
+        table = _as_arrow(name, data)
+        return Columnar(
+            name, table.schema, lambda names, size: table.select(names).to_batches(size)
+        )
+    if hasattr(data, "__arrow_c_stream__"):
+        data = pa.RecordBatchReader.from_stream(data)
+    elif hasattr(data, "fetch_record_batch"):
+        data = data.fetch_record_batch()
+    pieces = (_as_arrow(name, piece) for piece in data)
+    head: list[Table] = []  # the first rows, from which the columns are chosen
+    while sum(map(len, head)) < SAMPLE_ROWS and (piece := next(pieces, None)) is not None:
+        head.append(piece)
+    if not (head or hasattr(data, "schema")):
+        raise InputError(f"{name} is a stream that is empty, or has been read already")
+
+    def selected(pieces: Iterable[Table], names: list[str]) -> Iterator[Table]:
+        for piece in filter(len, pieces):
+            if lacking := set(names) - set(piece.column_names):
+                raise InputError(f"{name}: a later frame lacks the column {show(min(lacking))}")
+            yield piece.select(names)
+
+    def batches(names: list[str], size: int) -> Iterator[Table]:
+        rest = () if size == SAMPLE_ROWS else pieces  # a sample must leave the stream as it is
+        for table in joined(selected(chain(head, rest), names)):
+            yield from (table.slice(start, size) for start in range(0, len(table), size))
+
+    return Columnar(name, max(head, key=len).schema if head else data.schema, batches)
+
+
+def _is_pandas(data: Any) -> bool:
+    return hasattr(data, "iloc")
+
+
+def _is_polars(data: Any) -> bool:
+    return type(data).__module__.startswith("polars.") and not isinstance(data, Iterator)
+
+
+def _as_arrow(name: str, data: Any) -> Table:
+    if hasattr(data, "to_frame"):  # a Series
+        data = data.to_frame()
+    if hasattr(data, "collect_schema"):  # Polars, which may be lazy, and has integers of 128 bits
+        wide = {key: str for key, kind in data.collect_schema().items() if "Int128" in str(kind)}
+        data = data.lazy().cast(wide).collect().to_arrow()
+    if _is_pandas(data):  # whose named index counts as a column
+        if any(level is not None and level not in data for level in data.index.names):
+            data = data.reset_index(allow_duplicates=True)
+        columns = [_from_pandas(column) for _, column in data.items()]
+        data = pa.table(columns, list(map(str, data.columns)))
+    try:
+        return pa.table(data)
+    except (TypeError, ValueError) as error:
+        kind = type(data).__name__
+        raise InputTypeError(
+            f"{name} must be a data frame, a stream of them or a path, not {kind} ({error})"
+        ) from None
+
+
+def _from_pandas(column: Any) -> Column:
+    """Return a pandas column as Arrow's, or as text if its values are of mixed kinds."""
+    if hasattr(column, "sparse"):
+        column = column.sparse.to_dense()
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        converted = pa.array(column, from_pandas=True)
+        if not (column.dtype == object and pa.types.is_temporal(converted.type)):
+            return converted
+        # Arrow would read all dates and times like the first, whatever their hours and zones.
+        if len({(type(time), not getattr(time, "tzinfo", None)) for time in column.dropna()}) == 1:
+            return converted
+    return pa.array(column.map(str, na_action="ignore"), pa.string(), from_pandas=True)
