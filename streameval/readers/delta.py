@@ -34,7 +34,7 @@ def open_delta(path: str, history: FileHistory | None) -> Columnar:
         schema = table.to_pyarrow_dataset().schema  # it refuses what plain files cannot show
     except DeltaError as error:
         raise InputError(f"{path} is a Delta table that cannot be read ({error})") from None
-    versions, id = history.delta_versions if history else {}, table.metadata().id
+    versions, id = history.delta_versions if history else {}, str(table.metadata().id)
     appended = _appended(root, versions[id], table.version()) if id in versions else None
     files = _current(table) if appended is None else appended
 

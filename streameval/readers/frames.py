@@ -79,7 +79,7 @@ def _as_arrow(name: str, data: Any) -> Table:
     except (TypeError, ValueError) as error:
         kind = type(data).__name__
         raise InputTypeError(
-            f"{name} must be a data frame, a stream of them or a path, not {kind} ({error})"
+            f"{name} must be a data frame or a path, not {kind} ({error})"
         ) from None
 
 

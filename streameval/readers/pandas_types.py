@@ -15,6 +15,7 @@ from streameval.readers.text import Column, plain
 # A Period counts its steps from 1970. NumPy has the same units, under these names.
 _UNITS = {"Y": "Y", "A": "Y", "Q": "3M", "M": "M", "W": "W", "D": "D", "h": "h", "H": "h"}
 _UNITS |= {"min": "m", "T": "m", "s": "s", "S": "s"}
+_BANDS = {"left": "[{left}, {right})", "right": "({left}, {right}]", "both": "[{left}, {right}]"}
 _WEEKDAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
 
 
@@ -36,9 +37,8 @@ def without_pandas_type(field: Any, column: Column, *, as_time: bool) -> Column:
     details = json.loads(notes[b"ARROW:extension:metadata"])
     if name == "pandas.period":
         return _periods(values, details["freq"], field.name, as_time)
-    left, right = {"left": "[)", "right": "(]", "both": "[]"}.get(details["closed"], "()")
-    names = (band and f"{left}{band['left']}, {band['right']}{right}" for band in values.tolist())
-    return pa.array(names, pa.string())
+    form = _BANDS.get(details["closed"], "({left}, {right})")
+    return pa.array([band and form.format(**band) for band in values.tolist()], pa.string())
 
 
 def _periods(steps: Column, frequency: str, name: str, as_time: bool) -> Column:

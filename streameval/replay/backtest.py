@@ -78,7 +78,7 @@ def _features(data: Any, options: Mapping[str, Any]) -> Any:
         import pandas as pd
     except ImportError:
         raise MissingExtra("a score function", "pandas") from None
-    if isinstance(data, str | PathLike | list | tuple) or options.get("skip_invalid"):
+    if isinstance(data, str | PathLike | list | tuple | Iterator) or options.get("skip_invalid"):
         raise InputError(
             "a score function reads the log's other columns, so give the log as one data frame, "
             "and without skip_invalid"

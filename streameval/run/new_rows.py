@@ -52,7 +52,8 @@ class NewRows:
         self.history.query_marks[self._session.query.fingerprint] = marks
 
     def _counts(self, since: int) -> dict[str, int]:
-        return self._session.counts(since, self.history.fields and self.history.fields.label)
+        fields = self.history.fields
+        return self._session.counts(since, fields.label if fields else None)
 
     def _growth(self, mark: Mark) -> dict[str, int]:
         """Return how many more rows of each label there are now, where that is not 0."""

@@ -8,11 +8,14 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streameval.monitoring.control import MonitorControl
+from streameval.readers.convert import Converter
+from streameval.readers.fields import Fields
 from streameval.readers.text import Table, mask, plain
 from streameval.spark.job import Job
-from streameval.spark.partial import PartialResult
+from streameval.spark.partial import TEXT_TYPES, PartialResult
 from streameval.state import read, write
 
 KEY = "key"  # equal for all rows of one id
@@ -33,18 +36,16 @@ def aliases(job: Job, side: str) -> dict[str, str]:
 def summarise(job: Job, batches: Iterable[Table]) -> Iterator[Table]:
     """Yield one row for a partition, which holds the packed partial result of its rows."""
     result = PartialResult(job)
-    for table in _gathered(batches):
+    for table in _gathered(batches, by_key=job.predictions.id is not None):
         if job.predictions.id is None:
             _add(result, table)
         else:
             # Rows are sorted by key, so only the last key can have more to come. Every other id
             # can be forgotten, and the ledger never holds more than one table.
-            keys = table[KEY].to_numpy()
-            cut = int(np.searchsorted(keys, keys[-1]))
-            if cut:
-                _add(result, table.slice(0, cut))
+            if cut := _start_of_last_key(table):
+                _add(result, _earliest_first(job, table.slice(0, cut)))
                 MonitorControl(result.monitor).engine.ledger.settle(job.newest)
-            _add(result, table.slice(cut))
+            _add(result, _earliest_first(job, table.slice(cut)))
         if result.error:
             break
     MonitorControl(result.monitor).engine.ledger.settle(job.newest)
@@ -91,14 +92,34 @@ def _add(result: PartialResult, table: Table) -> None:
         result.add(side, own if is_label is None else own.filter(is_label == (side == "labels")))
 
 
-def _gathered(batches: Iterable[Table]) -> Iterator[Table]:
-    """Yield the batches joined into tables of about `_ROWS_AT_ONCE` rows."""
+def _earliest_first(job: Job, table: Table) -> Table:
+    """Return the rows in time order, if Spark has had to sort their times as text."""
+    name = job.predictions.time
+    alias = next((key for key, own in aliases(job, "predictions").items() if own == name), None)
+    if alias is None or table[alias].type not in TEXT_TYPES:
+        return table
+    times, _ = Converter(Fields(time=alias), job.spelling).convert(table)
+    return table.take(pc.sort_indices(times["time"]))
+
+
+def _start_of_last_key(table: Table) -> int:
+    keys = table[KEY].to_numpy()
+    return int(np.searchsorted(keys, keys[-1]))
+
+
+def _gathered(batches: Iterable[Table], *, by_key: bool) -> Iterator[Table]:
+    """Yield the batches joined into tables of about `_ROWS_AT_ONCE` rows.
+
+    `by_key` keeps the rows of a key in one table, unless they alone would fill it.
+    """
     held, rows = [], 0
     for batch in batches:
         held.append(batch)
         rows += len(batch)
         if rows >= _ROWS_AT_ONCE:
-            yield pa.Table.from_batches(held)
-            held, rows = [], 0
+            table = pa.Table.from_batches(held)
+            cut = (by_key and _start_of_last_key(table)) or rows
+            yield table.slice(0, cut)
+            held, rows = table.slice(cut).to_batches(), rows - cut
     if rows:
         yield pa.Table.from_batches(held)

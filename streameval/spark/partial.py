@@ -23,6 +23,7 @@ from streameval.spark.job import Job
 from streameval.state import restore, section
 from streameval.state.schema import Default, MapOf, Maybe
 
+TEXT_TYPES = (pa.string(), pa.large_string())  # the second with Spark's `useLargeVarTypes`
 _SINK = {
     "query": str | None,
     "batch": int,  # the last that was counted
@@ -68,7 +69,7 @@ class PartialResult:
                 raise InputError(_explain(fault, side, converter.fields, raw)) from None
         for field, name in converter.fields.pairs():
             column = plain(raw.column(name)) if field in TIME_FIELDS else None
-            if column is not None and (is_numeric(column) or pa.types.is_string(column.type)):
+            if column is not None and (is_numeric(column) or column.type in TEXT_TYPES):
                 self._widen_extremes(field, list(pc.min_max(column).as_py().values()))
 
     def merge(self, other: "PartialResult") -> None:

@@ -95,7 +95,7 @@ class Spool:
         try:
             with duckdb.connect(config=config) as connection:
                 connection.execute("SET enable_progress_bar = false")
-                # Given the reader itself, DuckDB has Arrow scan it, which reads ahead with no limit.
+                # Given the reader itself, DuckDB has Arrow scan it, which reads far ahead.
                 rows = connection.from_arrow(stream.__arrow_c_stream__()).order("key, number")
                 for batch in rows.to_arrow_reader(limits.CHUNK_ROWS):
                     yield batch.cast(self._schema)

@@ -185,3 +185,23 @@ def test_a_bad_cell_is_named_by_its_row(row, message):
 def test_an_empty_first_batch_hides_no_column():
     rows = pa.table({"Churn_Prob": [0.2, 0.9], "Actual_Churn": [0, 1]})
     assert se.evaluate(pa.concat_tables([rows.schema.empty_table(), rows])).overall.roc_auc == 1
+
+
+@pytest.mark.parametrize("name", ["part-1.csv", "day.csv"])
+def test_a_file_that_hadoop_is_still_copying_is_left_out(tmp_path, name):
+    (tmp_path / "part-0.csv").write_text("score,label\n0.2,0\n0.8,1\n")
+    (tmp_path / f"{name}._COPYING_").write_text("score,label\n0.3,1\n")
+    assert se.evaluate(tmp_path).overall.n == 2
+
+
+@pytest.mark.parametrize("is_delta", [False, True])
+def test_a_page_that_fails_its_checksum_is_refused(tmp_path, is_delta):
+    rows, file = pa.table({"score": [0.25, 0.75], "label": [0, 1]}), tmp_path / "log.parquet"
+    if is_delta:
+        need_module("deltalake").write_deltalake(tmp_path, rows)
+        file = next(tmp_path.glob("*.parquet"))
+    pq.write_table(rows, file, compression=None, write_page_checksum=True, write_statistics=False)
+    good, bad = (pa.array([score]).buffers()[1].to_pybytes() for score in (0.25, 0.875))
+    file.write_bytes(file.read_bytes().replace(good, bad))
+    with pytest.raises(ValueError, match=r"damaged.*checksum"):
+        se.evaluate(tmp_path)

@@ -199,3 +199,27 @@ def test_a_deployment_is_no_drift_of_scores(version, kinds):
     job = job_for(label="fraud", time="time", time_format="s", every="1d", model_version=version)
     report = reported(job, frame)
     assert sorted({alarm.kind for alarm in report.alarms}) == kinds
+
+
+def test_a_date_that_may_be_seconds_is_refused_in_large_text_too():
+    rows = {"score": [0.9], "label": [1], "day": pa.array(["20240101"], pa.large_string())}
+    with pytest.raises(ValueError, match="pass time_format='%Y%m%d' or time_format='s'"):
+        of_tables(job_for(time="day"), rows)
+
+
+@pytest.mark.parametrize("at_once", [3, 4, 5, 100])
+@pytest.mark.parametrize(
+    ("time_format", "earlier", "later"),
+    [("day-first", "31/01/2024", "01/02/2024"), ("s", "9", "10")],
+)
+def test_the_earliest_prediction_of_an_id_stands_though_its_text_sorts_last(
+    monkeypatch, at_once, time_format, earlier, later
+):
+    monkeypatch.setattr(executor, "_ROWS_AT_ONCE", at_once)
+    job = job_for(id="id", time="time", time_format=time_format)
+    rows = [row for id in range(0, 12, 2) for row in [(id, later, 0.1, 1), (id, earlier, 0.9, 1)]]
+    table = pa.table(
+        pa.array(travelling(job, "predictions", ["id", "time", "score", "label"], rows))
+    )
+    overall = merged(job, [table.to_batches(1)]).monitor.report().overall
+    assert (overall.n, overall.recall) == (6, 1)
