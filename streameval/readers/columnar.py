@@ -16,7 +16,6 @@ import pyarrow.compute as pc
 from streameval.errors import InputError, show
 from streameval.readers import limits
 from streameval.readers.chunks import Chunk, Format
-from streameval.readers.fields import Fields
 from streameval.readers.limits import CHUNK_ROWS, MAX_TEXT, SAMPLE_ROWS
 from streameval.readers.pandas_types import without_pandas_type
 from streameval.readers.source import Source, reading
@@ -35,48 +34,55 @@ _UTC = pa.timestamp("us", "UTC")
 
 
 class Columnar(Format):
-    """Typed columns, read in batches. A nested field is a column with a dotted name."""
+    """Typed columns, read in batches. A nested field is a column with a dotted name.
+
+    An input that can be read only once gives its first rows apart, as its `sample`.
+    """
 
     unit = "row"
 
-    def __init__(self, name: str, schema: Any, batches: Batches) -> None:
+    def __init__(
+        self, name: str, schema: Any, batches: Batches, sample: Batches | None = None
+    ) -> None:
         if len(set(schema.names)) < len(schema):
             raise InputError(f"{name}: several columns have the same name; rename all but one")
-        self._batches = batches
+        self._batches, self._sample = batches, sample or batches
         self._stored = {  # for each dotted name, the stored column that holds it
             path: column.name
             for column in schema
-            for path in self._flat(
+            for path in _flat(
                 pa.table([pa.nulls(0, column.type)], pa.schema([column]))
-            ).schema.names
+            ).column_names
         }
         self.names = list(self._stored)
 
     def head(self, name: str) -> Column:
-        chunks = self.chunks([name], SAMPLE_ROWS)
-        first = next((chunk for chunk in chunks if len(chunk.table)), None)
-        return pa.array([], pa.string()) if first is None else plain(first.table[name])
+        first = next(filter(len, self._sample([self._stored[name]], SAMPLE_ROWS)), None)
+        return (
+            pa.array([], pa.string()) if first is None else plain(_picked(first, [name], [name])[0])
+        )
 
-    def chunks(self, names: Sequence[str], size: int = 0) -> Iterator[Chunk]:
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         stored, first = list(dict.fromkeys(self._stored[name] for name in names)), 1
-        for batch in self._batches(stored, size or limits.CHUNK_ROWS):
-            table = self._flat(pa.table(batch))
-            # A frame of a stream may lack a nested field that none of its own rows has.
-            for name in set(names) - set(table.column_names):
-                table = table.append_column(name, pa.nulls(len(table)))
-            yield Chunk(table.select(names), np.arange(first, first + len(table)))
+        for batch in self._batches(stored, limits.CHUNK_ROWS):
+            table = _picked(batch, names, [self.fields.time, self.fields.label_time])
+            yield Chunk(table, np.arange(first, first + len(table)))
             first += len(table)
 
-    def _flat(self, table: Table) -> Table:
-        """Return a table with no nested fields, and none of the types that are pandas' own."""
-        times = self.fields.time, self.fields.label_time
-        columns = [
-            without_pandas_type(
-                field, column, as_time=field.name in times or self.fields == Fields()
-            )
-            for field, column in zip(table.schema, table.columns, strict=True)
-        ]
-        return flatten(pa.table(columns, table.column_names))
+
+def _flat(table: Table, times: Sequence[str | None] = ()) -> Table:
+    """Return a table with no nested fields and no types of pandas. `times` are read as such."""
+    columns = [
+        without_pandas_type(field, column, as_time=field.name in times)
+        for field, column in zip(table.schema, table.columns, strict=True)
+    ]
+    return flatten(pa.table(columns, table.column_names))
+
+
+def _picked(batch: Table, names: Sequence[str], times: Sequence[str | None]) -> Table:
+    """Return these flat columns. A nested field that none of the rows has is null."""
+    table, nulls = _flat(batch, times), pa.nulls(len(batch))
+    return pa.table({name: table[name] if name in table.column_names else nulls for name in names})
 
 
 def open_parquet(source: Source) -> Columnar:

@@ -40,8 +40,8 @@ class Query:
     @classmethod
     def at(cls, address: str) -> "Query | None":
         """Return a query of the database at this address, or None if it is another kind of file."""
-        if url := re.match(r"(\w[\w+.-]+)://", address):
-            if url[1] not in ("postgres", "postgresql"):
+        if url := re.match(r"(jdbc:)?\w[\w+.-]+://", address):
+            if url[0] not in ("postgres://", "postgresql://"):
                 raise InputError(f"{url[0]} cannot be read; give a path, or a postgresql:// URL")
             return cls(address, is_remote=True)
         if address == "-" or not Path(address).is_file():

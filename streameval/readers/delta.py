@@ -7,6 +7,7 @@ version that it has read, and takes from the table's log the files that were app
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import unquote, urlparse
 
@@ -28,26 +29,27 @@ def open_delta(path: str, history: FileHistory | None) -> Columnar:
         from deltalake.exceptions import DeltaError
     except ImportError:
         raise MissingExtra(f"{path} is a Delta table, which", "delta") from None
-    root = Path(path).resolve()
-    try:
-        table = DeltaTable(root.as_uri())
-        schema = table.to_pyarrow_dataset().schema  # it refuses what plain files cannot show
-    except DeltaError as error:
-        raise InputError(f"{path} is a Delta table that cannot be read ({error})") from None
-    versions, id = history.delta_versions if history else {}, str(table.metadata().id)
-    appended = _appended(root, versions[id], table.version()) if id in versions else None
-    files = _current(table) if appended is None else appended
+    root, versions = Path(path).resolve(), history.delta_versions if history else {}
+    with TemporaryDirectory() as alias:
+        if has_escapes := "%" in str(root):  # the library would read a%20b as "a b"
+            Path(alias, "_delta_log").symlink_to(root / "_delta_log")
+        try:
+            table = DeltaTable(alias if has_escapes else root.as_uri())
+            schema = table.to_pyarrow_dataset().schema  # it refuses what plain files cannot show
+        except DeltaError as error:
+            raise InputError(f"{path} is a Delta table that cannot be read ({error})") from None
+        id = str(table.metadata().id)
+        appended = _appended(root, versions[id], table.version()) if id in versions else None
+        files = _current(table) if appended is None else appended
 
     def batches(names: list[str], size: int) -> Iterator[Table]:
         for action in files:
             with reading(path), _place(root, action).open("rb") as opened:
                 file, stated = Parquet(path, opened), action["partitionValues"]
-                stored = [
-                    name for name in names if name in file.schema.names and name not in stated
-                ]
-                for batch in file.batches(stored, size):
-                    for name in set(names) - set(stored):  # of the partition, or added since
-                        value = pa.scalar(stated.get(name) or None, pa.string())
+                stored = set(file.schema.names) - set(stated)
+                for batch in file.batches([name for name in names if name in stored], size):
+                    for name in set(names) - stored:  # of the partition, or added since
+                        value = _typed(stated.get(name), schema.field(name).type)
                         batch = batch.append_column(name, pa.repeat(value, len(batch)))
                     yield batch
 
@@ -88,3 +90,10 @@ def _appended(root: Path, after: int, until: int) -> list[Action] | None:
 def _place(root: Path, action: Action) -> Path:
     """Return where a file lies. The log has a URL, which may be relative to the table."""
     return root / unquote(urlparse(action["path"]).path)
+
+
+def _typed(text: str | None, kind: Any) -> Any:
+    """Return a partition's value, which the log has as text. Its instants are in UTC."""
+    if text and getattr(kind, "tz", None):
+        text = text.removesuffix("Z") + "Z"
+    return pa.scalar(text).cast(kind) if text else pa.scalar(None, kind)

@@ -6,7 +6,9 @@ Arrow's stream interface without being a table in memory, as a DuckDB relation d
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from datetime import date, datetime
+from functools import partial
+from itertools import chain, takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -41,18 +43,18 @@ def open_frame(name: str, data: Any) -> Columnar:
     if not (head or hasattr(data, "schema")):
         raise InputError(f"{name} is a stream that is empty, or has been read already")
 
-    def selected(pieces: Iterable[Table], names: list[str]) -> Iterator[Table]:
-        for piece in filter(len, pieces):
-            if lacking := set(names) - set(piece.column_names):
-                raise InputError(f"{name}: a later frame lacks the column {show(min(lacking))}")
-            yield piece.select(names)
+    def batches(source: Iterable[Table], names: list[str], size: int) -> Iterator[Table]:
+        for table in joined(_selected(piece, names, name) for piece in source if len(piece)):
+            yield from table.to_batches(size) if len(table) > size else [table]
 
-    def batches(names: list[str], size: int) -> Iterator[Table]:
-        rest = () if size == SAMPLE_ROWS else pieces  # a sample must leave the stream as it is
-        for table in joined(selected(chain(head, rest), names)):
-            yield from (table.slice(start, size) for start in range(0, len(table), size))
+    schema = max(head, key=len).schema if head else data.schema
+    return Columnar(name, schema, partial(batches, chain(head, pieces)), partial(batches, head))
 
-    return Columnar(name, max(head, key=len).schema if head else data.schema, batches)
+
+def _selected(piece: Table, names: list[str], stream_name: str) -> Table:
+    if lacking := set(names) - set(piece.column_names):
+        raise InputError(f"{stream_name}: a later frame lacks the column {show(min(lacking))}")
+    return piece.select(names)
 
 
 def _is_pandas(data: Any) -> bool:
@@ -66,14 +68,17 @@ def _is_polars(data: Any) -> bool:
 def _as_arrow(name: str, data: Any) -> Table:
     if hasattr(data, "to_frame"):  # a Series
         data = data.to_frame()
-    if hasattr(data, "collect_schema"):  # Polars, which may be lazy, and has integers of 128 bits
-        wide = {key: str for key, kind in data.collect_schema().items() if "Int128" in str(kind)}
-        data = data.lazy().cast(wide).collect().to_arrow()
+    if hasattr(data, "collect_schema"):  # Polars, which may be lazy, and whose Int128 Arrow lacks
+        wide = {key: kind for key, kind in data.collect_schema().items() if "Int128" in str(kind)}
+        data = data.lazy().cast({key: str for key in wide if wide[key].is_integer()})
+        data = data.drop(key for key in wide if wide[key].is_nested()).collect().to_arrow()
     if _is_pandas(data):  # whose named index counts as a column
         if any(level is not None and level not in data for level in data.index.names):
             data = data.reset_index(allow_duplicates=True)
         columns = [_from_pandas(column) for _, column in data.items()]
         data = pa.table(columns, list(map(str, data.columns)))
+    if isinstance(data, dict):
+        data = {key: _from_list(values) for key, values in data.items()}
     try:
         return pa.table(data)
     except (TypeError, ValueError) as error:
@@ -88,10 +93,21 @@ def _from_pandas(column: Any) -> Column:
     if hasattr(column, "sparse"):
         column = column.sparse.to_dense()
     with suppress(pa.ArrowException, OverflowError, TypeError):
-        converted = pa.array(column, from_pandas=True)
-        if not (column.dtype == object and pa.types.is_temporal(converted.type)):
-            return converted
-        # Arrow would read all dates and times like the first, whatever their hours and zones.
-        if len({(type(time), not getattr(time, "tzinfo", None)) for time in column.dropna()}) == 1:
-            return converted
+        if not (column.dtype == object and _mixes_times(column.dropna())):
+            return pa.array(column, from_pandas=True)
     return pa.array(column.map(str, na_action="ignore"), pa.string(), from_pandas=True)
+
+
+def _from_list(values: Any) -> Any:
+    if isinstance(values, list | tuple) and _mixes_times(filter(None, values)):
+        return [time and str(time) for time in values]
+    return values
+
+
+def _mixes_times(values: Iterable[Any]) -> bool:
+    """Return whether these are dates and times that differ in having an hour, or a time zone.
+
+    Arrow would read them all like the first.
+    """
+    times = takewhile(lambda value: isinstance(value, date), values)
+    return len({(isinstance(time, datetime), not getattr(time, "tzinfo", 0)) for time in times}) > 1

@@ -12,11 +12,19 @@ import pyarrow as pa
 from streameval.errors import InputError, show
 from streameval.readers.text import Column, plain
 
-# A Period counts its steps from 1970. NumPy has the same units, under these names.
-_UNITS = {"Y": "Y", "A": "Y", "Q": "3M", "M": "M", "W": "W", "D": "D", "h": "h", "H": "h"}
-_UNITS |= {"min": "m", "T": "m", "s": "s", "S": "s"}
 _BANDS = {"left": "[{left}, {right})", "right": "({left}, {right}]", "both": "[{left}, {right}]"}
-_WEEKDAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
+# A Period counts its steps from 1970. Here is each kind's step, in NumPy's units.
+_STEPS = {"Y": "12M", "Q": "3M", "M": "M", "W": "7D", "D": "D", "h": "h", "min": "m", "s": "s"}
+_STEPS |= {"A": "12M", "H": "h", "T": "m", "S": "s"}  # as pandas called them until 2.2
+# A year or a week may end with any month or day. That shifts its start by so many months or days.
+_SHIFTS: dict[str, np.timedelta64] = {
+    name: np.timedelta64(shift, unit)
+    for names, first, unit in [
+        ("JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC", -11, "M"),
+        ("SUN MON TUE WED THU FRI SAT", -10, "D"),
+    ]
+    for shift, name in enumerate(names.split(), first)
+}
 
 
 def without_pandas_type(field: Any, column: Column, *, as_time: bool) -> Column:
@@ -24,37 +32,39 @@ def without_pandas_type(field: Any, column: Column, *, as_time: bool) -> Column:
 
     With `as_time`, a Period gives the time at which it starts.
     """
-    kind, notes = getattr(field.type, "value_type", field.type), field.metadata or {}
-    name = getattr(kind, "extension_name", notes.get(b"ARROW:extension:name", b"").decode())
-    if name not in ("pandas.period", "pandas.interval") or pa.types.is_list(field.type):
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    notes = field.metadata or {}
+    name = notes.get(b"ARROW:extension:name", b"").decode()
+    if name.startswith("pandas."):
+        values, details = plain(column), json.loads(notes[b"ARROW:extension:metadata"])
+    elif (name := getattr(kind, "extension_name", "")).startswith("pandas."):  # pandas is loaded
+        values, details = plain(column).storage, json.loads(kind.__arrow_ext_serialize__())
+    else:
         return column
-    values = plain(column)
-    if isinstance(kind, pa.ExtensionType):  # as pandas has been imported
-        values, notes = (
-            values.storage,
-            {b"ARROW:extension:metadata": kind.__arrow_ext_serialize__()},
-        )
-    details = json.loads(notes[b"ARROW:extension:metadata"])
     if name == "pandas.period":
-        return _periods(values, details["freq"], field.name, as_time)
+        return _periods(values, details["freq"], as_time) if len(values) else values
     form = _BANDS.get(details["closed"], "({left}, {right})")
     return pa.array([band and form.format(**band) for band in values.tolist()], pa.string())
 
 
-def _periods(steps: Column, frequency: str, name: str, as_time: bool) -> Column:
-    letter, _, last = frequency.partition("-")  # `last` ends each: a month, or a day of the week
-    if letter not in _UNITS or last not in ("", "DEC", *_WEEKDAYS):
-        problem = f"has Periods of {show(frequency)}, which are not read; convert them to times"
-        raise InputError(f"the column {show(name)} {problem}")
+def _periods(steps: Column, frequency: str, as_time: bool) -> Column:
+    letter, _, last = frequency.lstrip("0123456789").partition("-")
+    if letter not in _STEPS:
+        raise InputError(f"Periods of {show(frequency)} are not read; convert them to times")
     coded = steps.dictionary_encode()
-    starts = np.asarray(coded.dictionary).astype(f"datetime64[{_UNITS[letter]}]")
-    if letter == "W":  # pandas numbers as 2 the week that ends in that from Monday, 5 January 1970
-        starts = starts + np.timedelta64(_WEEKDAYS.index(last) - 16, "D")
+    numbers = np.asarray(coded.dictionary)
+    starts = numbers.astype(f"datetime64[{_STEPS[letter]}]") + _SHIFTS.get(last, 0)
     if as_time:
         return pa.array(starts.astype("datetime64[s]")).take(coded.indices)
-    names = [f"{start}:00" if letter in "hH" else str(start) for start in starts]
-    if letter == "Q":
-        names = [f"{month[:-3]}Q{int(month[-2:]) // 3 + 1}" for month in names]
-    elif letter == "W":
-        names = [f"{start}/{start + np.timedelta64(6, 'D')}" for start in starts]
+    match letter:
+        case "Y" | "A":
+            names = [f"{1970 + year}" for year in numbers]
+        case "Q":
+            names = [f"{1970 + quarter // 4}Q{quarter % 4 + 1}" for quarter in numbers]
+        case "W":
+            names = [f"{day}/{day + np.timedelta64(6, 'D')}" for day in starts]
+        case "h" | "H":
+            names = [f"{hour}:00" for hour in starts]
+        case _:
+            names = list(map(str, starts))
     return pa.array([name.replace("T", " ") for name in names], pa.string()).take(coded.indices)

@@ -31,6 +31,7 @@ _FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r])")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _POINT_FIGURES = ("threshold", "precision", "recall", "amount_recall", "fpr", "total_cost")
 _MODEL_FIGURES = ("n", "roc_auc", "average_precision", "precision", "recall", "total_cost")
+_TIMES = ("start_time", "end_time", "first_time", "last_time")
 _SAME_ROWS = "champion_on_same_rows"
 _TOP_K = ("precision_at_k", "card_precision_at_k")
 # Users' scripts may count columns, so these keep their places, and any other figure follows them.
@@ -58,7 +59,7 @@ def export_periods(report: Report, path: StrPath) -> None:
 
     types = dict.fromkeys(("status", "new_versions", "incidents"), pa.string())
     types |= dict.fromkeys(("is_exact", "partial"), pa.bool_())
-    types |= dict.fromkeys(("start_time", "end_time"), pa.timestamp("us", report.settings.timezone))
+    types |= dict.fromkeys(_TIMES, pa.timestamp("us", report.settings.timezone))
     counts = [name for name, figure in Snapshot.FIGURES.items() if figure.format == "count"]
     types |= dict.fromkeys(("start_row", "end_row", "rows", *counts), pa.int64())
     names = _column_names(report)
@@ -116,6 +117,8 @@ def _column_names(report: Report) -> list[str]:
     if report.nowcast:
         names += _nowcast_cells(Nowcast())
     names.append("partial")
+    if any(period.first_time for period in report.periods):
+        names += ["first_time", "last_time"]
     if report.versions:
         names.append("new_versions")
     names += [f"at.{rule}.{name}" for rule in report.settings.at for name in _POINT_FIGURES]
@@ -152,7 +155,7 @@ def _cells(report: Report, period: Period) -> dict[str, Any]:
         cells
         | _nowcast_cells(period.nowcast or Nowcast())
         | period.snapshot.confusion.to_dict()
-        | {"start_time": period.start_time, "end_time": period.end_time}
+        | {name: getattr(period, name) for name in _TIMES}
     )
 
 

@@ -25,7 +25,7 @@ from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.settings import AUTO
 from streameval.readers.names import name_key, usual
-from streameval.replay.decisions import ALLOW, OVER_CAPACITY, Decisions, decide
+from streameval.replay.decisions import ALLOW, OVER_CAPACITY, REVIEW, Decisions, decide
 from streameval.replay.health import once_each, threshold_findings
 from streameval.replay.history import LabelHistory
 from streameval.replay.outcomes import PolicyOutcomes, flagged
@@ -160,6 +160,7 @@ class Backtest(Monitor):
             raise InputError("no row has a label, so no policy can be priced")
         outcomes = PolicyOutcomes(log, label, self._policies, self.decisions, settings.prices)
         notes = *self._notes_on_blocked_rows(rows, unknown), *self._notes_on_policies(counts)
+        notes += tuple(self._notes_on_ties(rows))
         context = replace(
             context,
             revise=partial(self._revised, outcomes=outcomes, left_out=int(left_out.sum())),
@@ -267,6 +268,13 @@ class Backtest(Monitor):
                 "blocked_without_outcome", rows=int(unknown.sum()), allowed=allowed,
                 amount=None if np.isnan(amount) else amount,
             )  # fmt: skip
+
+    def _notes_on_ties(self, rows: Rows) -> Iterator[Note]:
+        """Yield a note on each policy whose capacity runs out among rows of one time."""
+        time = rows.column("time")
+        for name, (_, action, _) in self.decisions.items():
+            if np.isin(time[action == OVER_CAPACITY], time[action == REVIEW]).any():
+                yield note("tied_reviews", policy=name)
 
     def _notes_on_policies(self, counts: RowCounts) -> Iterator[Note]:
         """Yield notes on when each policy was first fitted, and on what reviews assume."""

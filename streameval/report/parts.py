@@ -87,6 +87,8 @@ class Period:
     end_time: datetime | None = None
     start_row: int | None = None
     end_row: int | None = None
+    first_time: datetime | None = None  # with row numbers, those of its oldest and newest rows
+    last_time: datetime | None = None
     status: Literal["mature", "provisional"] | None = None  # None without a maturity
     precision_at_k: float | None = None  # None without top_k; NaN when undefined
     card_precision_at_k: float | None = None  # None without top_k and entities
@@ -96,6 +98,7 @@ class Period:
 
     def to_dict(self) -> dict[str, Any]:
         edges = _present(self, "start_time", "end_time", "start_row", "end_row")
+        edges |= _present(self, "first_time", "last_time")
         top = _present(self, "precision_at_k", "card_precision_at_k", "nowcast", "models")
         state = {"status": self.status, "partial": self.partial, "rows": self.rows}
         return edges | state | self.snapshot.to_dict() | top

@@ -146,6 +146,8 @@ _NOTES = {
     "evaluator_fades": "Old rows fade from the figures, with a half-life of {half_life}.",
 
     # Backtests.
+    "tied_reviews": "The reviews of {policy:name} run out among rows that have the same time, so "
+    "its figures depend on the order in which those were read.",
     "blocks_unknown": "Rows with no label count as negative. If some were really blocked, and so "
     "could get none, that flatters a lax policy: name the log's blocks with " + keyword("decision")
     + ".",

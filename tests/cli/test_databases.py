@@ -14,6 +14,8 @@ from tests import postgres
 from tests.needs import lacking, need_module
 from tests.readers.comparing import assert_same, log_with_a_break
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(score|label)")  # doubts of tiny tables
+
 driver = need_module("adbc_driver_postgresql.dbapi")
 LOG = log_with_a_break(days=20)
 START = datetime(2025, 1, 1)
@@ -90,14 +92,14 @@ def test_a_query_gives_the_report_of_its_rows(database):
     assert_same(se.evaluate(database.address, query=query, **options), se.evaluate(LOG, **options))
 
 
-def test_labels_come_from_the_same_database_or_from_their_own(database, run):
+def test_labels_come_from_the_same_database_or_from_their_own(database):
     database.insert(rows_of(LOG))
     queries = {"query": "SELECT id, score FROM log", "labels_query": "SELECT id, label FROM log"}
-    expected = se.evaluate(LOG).overall
-    assert se.evaluate(database.address, **queries).overall == expected
     rows = LOG.select(["id", "score"])
+    expected = se.evaluate(rows, labels=LOG.select(["id", "label"]))
+    assert_same(se.evaluate(database.address, **queries), expected)
     own = {"labels": database.address, "labels_query": queries["labels_query"]}
-    assert se.evaluate(rows, **own).overall == expected
+    assert_same(se.evaluate(rows, **own), expected)
 
 
 def test_a_backtest_reads_a_query(database):
@@ -184,9 +186,9 @@ def test_a_column_of_sqlite_may_change_its_type_at_any_row(sqlite, at):
     for row in rows:
         sqlite.execute("INSERT INTO loose VALUES (?, ?, ?)", row)
     sqlite.execute("COMMIT")
-    report = se.evaluate(sqlite.address, query="SELECT * FROM loose", amount="amount")
+    report = se.evaluate(sqlite.address, query="SELECT * FROM loose", cost=se.Cost(fn="amount"))
     assert (report.rows.read, report.overall.n, report.overall.roc_auc) == (len(rows), 3, 1)
-    assert report.overall.missed_amount == pytest.approx(1_234_567.89 + 0.123456789, rel=1e-14)
+    assert report.overall.total_cost == pytest.approx(1_234_567.89 + 0.123456789, rel=1e-14)
 
 
 def test_a_query_needs_a_database_and_the_extra(sqlite, monkeypatch):

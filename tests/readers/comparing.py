@@ -33,4 +33,9 @@ def leaves(value, path=""):
 def assert_same(report, expected):
     """Two reports agree in all but their notes, and the last digits of their sums."""
     ours, theirs = (leaves(each.to_dict() | {"notes": None}) for each in (report, expected))
-    assert ours == pytest.approx(theirs, rel=1e-9, abs=1e-12)
+    near = {
+        path: pytest.approx(leaf, rel=1e-9, abs=1e-12)
+        for path, leaf in theirs.items()
+        if isinstance(leaf, float)
+    }
+    assert ours == theirs | near

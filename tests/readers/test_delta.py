@@ -1,7 +1,7 @@
 """Delta tables that are compacted, and those whose files lie or are written in unusual ways."""
 
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -86,7 +86,7 @@ def rewrite_log(table, **changes):
 
 def test_int96_times_at_the_end_of_the_calendar(tmp_path):
     times = [datetime(2025, 1, 1), datetime(9999, 12, 31)]
-    rows = pa.table({"score": [0.2, 0.8], "label": [0, 1], "time": times})
+    rows = pa.table({"score": [0.2, 0.8], "label": [0, 1], "valid_until": times})
     append(tmp_path, rows)
     pq.write_table(
         rows,
@@ -95,7 +95,7 @@ def test_int96_times_at_the_end_of_the_calendar(tmp_path):
         store_schema=False,
     )
     rewrite_log(tmp_path, size=file.stat().st_size)
-    assert se.evaluate(tmp_path, time="time").newest_time.year == 9999
+    assert "9999-12-31 00:00:00.000000Z" in se.evaluate(tmp_path, segment="valid_until").segments
 
 
 def test_a_file_that_lies_outside_the_table(tmp_path):
@@ -111,6 +111,18 @@ def test_names_that_look_like_urls(tmp_path, name):
     append(tmp_path / "log", rows, partition_by=["shop"])
     table = (tmp_path / "log").rename(tmp_path / name)
     assert se.evaluate(table, segment="shop").segments[name].n == 100
+
+
+def test_a_partition_of_instants_is_in_utc_in_every_run(tmp_path):
+    table, options = tmp_path / "log", {"state": tmp_path / "state", "timezone": "Asia/Tokyo"}
+    for day in (1, 2):
+        time = datetime(2025, 1, day, 12, tzinfo=UTC)
+        append(
+            table,
+            pa.table({"score": [0.1, 0.9], "label": [0, 1], "time": [time] * 2}),
+            partition_by=["time"],
+        )
+        assert se.evaluate(table, **options).newest_time == time
 
 
 def test_a_column_that_older_files_lack(tmp_path):

@@ -1,7 +1,7 @@
 """A log that has times gives one report, in whatever order it is stored."""
 
 import io
-from datetime import datetime
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -96,7 +96,7 @@ def test_a_backtest_in_any_order():
 def test_a_sorted_file_is_neither_copied_nor_sorted(tmp_path, monkeypatch):
     monkeypatch.setattr(order, "Spool", None)
     report = se.evaluate(as_folder(LOG, tmp_path))
-    assert report.overall.n == len(LOG) and not said(report, "sorted")
+    assert report.overall.n == len(LOG) and not said(report, "sorted by time")
 
 
 def test_a_sorted_stream_is_not_sorted(monkeypatch):
@@ -167,3 +167,15 @@ def test_a_backtest_says_when_ties_decide_which_rows_are_reviewed(capacity, depe
     policy = se.Policy(block=0.9, review=0.4, capacity=capacity)
     assert len(said(se.backtest(BY_DATE, policy), "the same time")) == depends
     assert not said(se.backtest(LOG, policy), "the same time")
+
+
+def test_periods_of_rows_have_the_times_of_their_rows(tmp_path):
+    days = [datetime(2025, *day, tzinfo=UTC) for day in [(2, 2), (1, 1), (2, 1), (1, 2)]]
+    rows = {"time": days, "score": [0.4, 0.9, 0.6, 0.2], "label": [1, 1, 0, 0]}
+    report = se.evaluate(rows, every=2, state=tmp_path / "state")
+    for periods in (report.periods, se.load(tmp_path / "state").report().periods):
+        assert [time for part in periods for time in (part.first_time, part.last_time)] == sorted(
+            days
+        )
+    assert report.to_frame("periods").first_time[1] == days[2]
+    assert "first_time" not in se.evaluate(rows, every=2, time="").periods[0].to_dict()

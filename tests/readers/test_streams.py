@@ -10,7 +10,6 @@ from datetime import UTC, date, datetime
 import duckdb
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pyarrow.feather
 import pytest
 
@@ -96,7 +95,9 @@ def test_feather(tmp_path, compression):
         read(whole[:-20])
 
 
-@pytest.mark.parametrize("frequency", ["M", "D", "Q", "Y", "W", "W-WED", "h", "min", "s"])
+@pytest.mark.parametrize(
+    "frequency", ["M", "D", "Q", "Q-MAR", "Y", "Y-JUN", "W", "W-WED", "h", "min", "s"]
+)
 @pytest.mark.parametrize("stored", ["frame", "category", "parquet"])
 def test_periods_are_their_starts_as_times_and_their_names_as_segments(tmp_path, frequency, stored):
     periods = pd.period_range("2024-11-30 23:00", periods=2, freq=frequency)
@@ -118,17 +119,17 @@ def test_the_command_line_reads_periods_and_intervals_without_pandas(tmp_path):
     assert '"start_time": "2025-02-01' in printed and '"(50, 100]"' in printed
 
 
-def test_periods_of_a_fiscal_year_are_refused_only_if_they_are_read():
-    data = pd.DataFrame(FOUR | {"quarter": pd.period_range("2025", periods=4, freq="Q-MAR")})
+def test_periods_of_another_length_are_refused_only_if_they_are_read():
+    data = pd.DataFrame(FOUR | {"instant": pd.period_range("2025", periods=4, freq="ms")})
     assert se.evaluate(data).overall.n == 4
-    with pytest.raises(ValueError, match="'quarter' has Periods of 'Q-MAR'"):
-        se.evaluate(data, time="quarter")
+    with pytest.raises(ValueError, match="Periods of 'ms' are not read"):
+        se.evaluate(data, time="instant")
 
 
 @pytest.mark.parametrize("edges", [[0, 50, 100], [0, 12.5, float("inf")]])
 @pytest.mark.parametrize("right", [True, False])
 def test_the_bands_of_cut_have_their_printed_names(edges, right):
-    bands = pd.cut([10, 70, 10, None], edges, right=right)
+    bands = pd.cut([10, 70, 10, float("nan")], edges, right=right)
     report = se.evaluate(pd.DataFrame(FOUR | {"band": bands}), segment="band")
     assert set(report.segments) == {*map(str, bands.categories), "(missing)"}
 

@@ -85,11 +85,18 @@ class _Listing:
         return dict(self._empty), end + (periods.settings.maturity or 0) <= self._label_clock
 
     def _bounds(self, start: int, end: int) -> dict[str, Any]:
-        """Return a period's two times or, if periods are counted in rows, its two row numbers."""
+        """Return a period's two times or, if periods count rows, its rows' numbers and times."""
         if self._span.timed:
             first, last = as_datetime(start, self._zone), as_datetime(end, self._zone)
             return {"start_time": first, "end_time": last}
-        return {"start_row": start, "end_row": min(end, self._periods.extent[1] + 1)}
+        bounds: dict[str, Any] = {
+            "start_row": start,
+            "end_row": min(end, self._periods.extent[1] + 1),
+        }
+        if (state := self._periods.states.get(start)) and state.oldest_time is not None:
+            bounds["first_time"] = as_datetime(state.oldest_time, self._zone)
+            bounds["last_time"] = as_datetime(state.newest_time, self._zone)
+        return bounds
 
     def _nowcast(
         self, start: int, end: int, values: dict[str, Any], nowcaster: Nowcaster | None

@@ -59,7 +59,7 @@ from streameval.state import (
     schema_of,
     to_state,
 )
-from streameval.state.schema import MapOf, Maybe
+from streameval.state.schema import Default, MapOf, Maybe
 
 SEALED_BINS = 128
 RETIRED_AFTER = 400  # periods past the retention, so that a year of days is always at hand
@@ -78,6 +78,7 @@ class PeriodState:
     end: int
     rows: int = 0  # predictions, scored or not
     newest_time: int = NO_TIME
+    oldest_time: int | None = None  # None if no row has a time, or an older format did not keep it
     is_mature: bool = False  # and so counted in the mature figures
     is_sealed: bool = False
     cards: Cards = NO_CARDS
@@ -85,10 +86,13 @@ class PeriodState:
     card_precision_at_k: float = math.nan  # kept once it is sealed
 
     def plus(self, rows: Rows) -> Self:
+        times = rows.column("time")
+        times = times[times != NO_TIME]
         return replace(
             self,
             rows=self.rows + int(rows.signs().sum()),
             newest_time=int(rows.column("time").max(initial=self.newest_time)),
+            oldest_time=self._oldest_with(int(times.min()) if len(times) else None),
             cards=self.cards.plus(rows),
             precision_at_k=None,
         )
@@ -102,17 +106,23 @@ class PeriodState:
             self,
             rows=self.rows + other.rows,
             newest_time=max(self.newest_time, other.newest_time),
+            oldest_time=self._oldest_with(other.oldest_time),
             is_mature=self.is_mature or other.is_mature,
             is_sealed=False,
             cards=self.cards.merged(other.cards),
             precision_at_k=None,
         )
 
+    def _oldest_with(self, time: int | None) -> int | None:
+        if self.oldest_time is None:
+            return time if self.newest_time == NO_TIME else None
+        return self.oldest_time if time is None else min(self.oldest_time, time)
+
     def records(self, start: int) -> list[State]:
         return [dict(to_state(self), start=start)]
 
 
-SAVED_PERIOD = schema_of(PeriodState) | {"start": int}
+SAVED_PERIOD = schema_of(PeriodState) | {"start": int, "oldest_time": Default(Maybe(int), None)}
 
 
 def _by_start(records: list[State]) -> dict[int, PeriodState]:
