@@ -2,20 +2,19 @@
 
 How a file becomes rows, with the module that takes each step:
 
-    a path, standard input, a data frame or a query
+    a path, standard input, a data frame or a stream of them
       | inputs       lists the files of a folder
       | source       unpacks a file, and decodes it if it is text
       | files        tells its format from its content, and drives the steps down to `feed`
       | delimited    reads CSV and the like, with `layout` for the header and `quoting` for odd rows
       | records      or reads JSON
-      | columnar     or reads Parquet and Feather; `delta`, `frames` and `database` build on it
+      | columnar     or reads Parquet and Feather; `delta` and `frames` build on it
       v workbook     turns a sheet into delimited text
     raw columns      {"P": ["0,9", "0,2"], "Class": ["Fraud", "Legit"]}
       | names, guess say which column holds which field; only those are read
       | convert      reads each column by the rule for its field: numbers, times, labels or text
       v
     values           {"score": [0.9, 0.2], "label": [1, 0]}, and a Fault for any bad rows
-      | replay       chooses the order of predictions and labels
       | feed         stops at a Fault or skips its rows, and adds the rest
       v
     Monitor

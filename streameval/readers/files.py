@@ -24,7 +24,6 @@ from streameval.readers import limits
 from streameval.readers.chunks import Chunk, Extended, Format
 from streameval.readers.columnar import open_feather, open_parquet
 from streameval.readers.convert import Converter, Fault
-from streameval.readers.database import Session
 from streameval.readers.delimited import Delimited
 from streameval.readers.delta import open_delta
 from streameval.readers.feed import add_values, count_skipped, skipped_times, times_in
@@ -96,9 +95,6 @@ class Files:
         for given in self._inputs:
             if given.frame is not None:
                 yield from self._read(given, open_frame(given.name, given.frame))
-            elif given.query:
-                with Session(given.name, given.query, str(self._spelling.timezone)) as session:
-                    yield from self._read(given, open_frame(given.name, session.rows()))
             elif given.name != "-" and Path(given.name).is_dir():
                 yield from self._read(given, open_delta(given.name, self._history))
             else:

@@ -1,4 +1,4 @@
-"""Turning what the user names as input into a list of files, Delta tables, data frames and queries.
+"""Turning what the user names as input into a list of files, Delta tables and data frames.
 
 A folder stands for its data files. One that belongs to a Delta, Hudi or Iceberg table is not read
 file by file, as its files may hold rows that the table has deleted.
@@ -7,14 +7,13 @@ file by file, as its files may hold rows that the table has deleted.
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from streameval.errors import InputError, keyword
-from streameval.readers.database import Query
+from streameval.errors import InputError
 from streameval.readers.frames import is_stream
 from streameval.readers.names import show_names
 
@@ -23,41 +22,34 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True)
 class Input:
-    """A path, or else a data frame, a stream of them or a query, with a name for messages."""
+    """A path, or else a data frame or a stream of them, with a name for messages."""
 
     name: str
     partition: Mapping[str, str | None] = field(default_factory=dict)  # from day=2024-01-31/
     frame: Any = None
-    query: Query | None = None
-
-    @property
-    def is_path(self) -> bool:
-        return self.frame is None and self.query is None
 
     @property
     def can_be_read_again(self) -> bool:
-        """Whether a second reading gives the same rows, as that of a pipe or a query may not."""
-        if not self.is_path:
-            return not (self.query or is_stream(self.frame))
+        """Whether a second reading gives the same rows, as that of a pipe or a stream may not."""
+        if self.frame is not None:
+            return not is_stream(self.frame)
         return self.name != "-" and (Path(self.name).is_file() or Path(self.name).is_dir())
 
 
 def inputs_in(given: Any, name: str, notify: Callable[[str], None]) -> list[Input]:
-    """Return the inputs that a path, a URL, a data frame or a list of them stands for.
+    """Return the inputs that a path, a data frame or a list of them stands for.
 
-    `name` is what messages call a data frame, or a URL, which may hold a password.
+    `name` is what messages call a data frame.
     """
     if isinstance(given, list | tuple):
         found = list(chain.from_iterable(inputs_in(item, name, notify) for item in given))
-        paths = [Path(item.name).absolute() for item in found if item.is_path]
+        paths = [Path(item.name).absolute() for item in found if item.frame is None]
         above = {folder for path in paths for folder in path.parents}
         for table in sorted(folder for folder in above if (folder / "_delta_log").is_dir()):
             notify(f"{table} is a Delta table, whose files may hold deleted rows; name its folder")
         return found
     if not isinstance(given, str | os.PathLike):
-        return [Input(name, frame=given)]
-    if query := Query.at(os.fspath(given)):
-        return [Input(f"the database of {name}" if query.is_remote else str(given), query=query)]
+        return [given if isinstance(given, Input) else Input(name, frame=given)]
     path = Path(given)
     if given == "-" or not path.is_dir() or (path / "_delta_log").is_dir():
         return [Input(os.fspath(given))]
@@ -65,16 +57,6 @@ def inputs_in(given: Any, name: str, notify: Callable[[str], None]) -> list[Inpu
     if not found:
         raise InputError(f"{path} is a folder with no files to read")
     return found
-
-
-def with_query(inputs: list[Input], sql: str | None, name: str) -> list[Input]:
-    """Return the inputs with this SQL for each database. `name` is that of the SQL's option."""
-    if sql is not None and not any(given.query for given in inputs):
-        raise InputError(keyword(name), " needs a database: a SQLite file or a postgresql:// URL")
-    return [
-        replace(given, query=replace(given.query, sql=sql, option=name)) if given.query else given
-        for given in inputs
-    ]
 
 
 def _files_in(folder: Path, notify: Callable[[str], None]) -> Iterator[Path]:

@@ -17,8 +17,8 @@ _BANDS = {"left": "[{left}, {right})", "right": "({left}, {right}]", "both": "[{
 _STEPS = {"Y": "12M", "Q": "3M", "M": "M", "W": "7D", "D": "D", "h": "h", "min": "m", "s": "s"}
 _STEPS |= {"A": "12M", "H": "h", "T": "m", "S": "s"}  # as pandas called them until 2.2
 # A year or a week may end with any month or day. That shifts its start by so many months or days.
-_SHIFTS: dict[str, np.timedelta64] = {
-    name: np.timedelta64(shift, unit)
+_SHIFTS: dict[str, Any] = {
+    name: np.array(shift, f"timedelta64[{unit}]")
     for names, first, unit in [
         ("JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC", -11, "M"),
         ("SUN MON TUE WED THU FRI SAT", -10, "D"),

@@ -29,14 +29,13 @@ from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.reporting.health import MOST_SKIPPED
 from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
-from streameval.readers.database import Session
 from streameval.readers.fields import Fields, Spelling, stored_spelling
 from streameval.readers.history import FileHistory, label_words
-from streameval.readers.inputs import Input
-from streameval.readers.text import plain
+from streameval.readers.text import Table, plain
 from streameval.report.report import Report
 from streameval.report.results import SettingChange
 from streameval.report.sentences import Note
+from streameval.run.database import Query, Session
 from streameval.run.new_rows import NewRows
 from streameval.settings.given import Given, value_of
 from streameval.settings.option import Later
@@ -160,24 +159,12 @@ class DailyJob(ExitStack):
         control = self._control
         self._changes = control.change_settings(settings, *names, lead=self._lead, remedy=_REMEDY)
 
-    def for_new_rows(
-        self, predictions: list[Input], labels: list[Input]
-    ) -> tuple[list[Input], list[Input]]:
-        """Return these inputs, with each query that has `:since` set to fetch what is new."""
-
-        def narrowed(given: Input, history: FileHistory) -> Input:
-            if not (given.query and given.query.has_since):
-                return given
-            session = self.enter_context(Session(given.name, given.query, zone))
-            self._new_rows.append(new_rows := NewRows(session, history))
-            since = new_rows.since(horizon, rereads=bool(self._given.get("replace")))
-            return replace(given, frame=session.rows(since), query=None)
-
-        zone, horizon = self._control.settings.timezone, self._control.engine.ledger.horizon
-        return (
-            [narrowed(given, self.predictions) for given in predictions],
-            [narrowed(given, self.labels) for given in labels],
-        )
+    def new_rows(self, query: Query, history: FileHistory) -> Iterator[Table]:
+        """Return the rows of a query that has `:since`, set so that they include all new ones."""
+        session = self.enter_context(Session(query, self._control.settings.timezone))
+        self._new_rows.append(new_rows := NewRows(session, history))
+        horizon, rereads = self._control.engine.ledger.horizon, bool(self._given.get("replace"))
+        return session.rows(new_rows.since(horizon, rereads=rereads))
 
     def mark_queries(self) -> None:
         """Note how far those queries have been read, once their rows have been counted."""

@@ -18,8 +18,8 @@ and the fetch see one snapshot of the database, so it does not matter when a wri
 
 from streameval.errors import InputError, keyword
 from streameval.evaluation.times import DAY, HOUR, NO_TIME
-from streameval.readers.database import Session
 from streameval.readers.history import FileHistory, Mark
+from streameval.run.database import Session
 
 _STEPS_BACK = (30 * DAY, 7 * DAY, DAY, HOUR, 0)
 
@@ -50,6 +50,7 @@ class NewRows:
         times = [horizon, *(newest - step for step in steps if newest - step > horizon)]
         marks = [Mark(time, self._counts(time)) for time in times]
         self.history.query_marks[self._session.query.fingerprint] = marks
+        self._session.close()  # as its snapshot may hold up a writer
 
     def _counts(self, since: int) -> dict[str, int]:
         fields = self.history.fields

@@ -12,6 +12,7 @@ With a `state` the run is one of a daily job, and with `policies` it is a backte
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from os.path import realpath
 from typing import Any
@@ -22,16 +23,17 @@ from streameval.monitoring.control import MonitorControl, empty_monitor
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.settings import MonitorSettings
-from streameval.readers import replay
 from streameval.readers.fields import Fields, Spelling
 from streameval.readers.files import Files, Listener
-from streameval.readers.inputs import inputs_in, with_query
+from streameval.readers.inputs import Input, inputs_in
 from streameval.replay.backtest import prepared
 from streameval.replay.policy import Policy
 from streameval.report.report import Report
 from streameval.report.sentences import Note
 from streameval.run import columns
+from streameval.run.database import Query, fetched, with_queries
 from streameval.run.job import DailyJob
+from streameval.run.labels import labels_between, labels_first, labels_together
 from streameval.run.order import OutOfOrder, Rewindable, Ties, in_time_order
 from streameval.run.times import with_times_read
 from streameval.settings.given import Given, value_of
@@ -62,14 +64,12 @@ class Run:
         self._given, self._join = dict(given), value_of(given, "join")
         self._named = Fields.of(given)
         has_rows = data is not None or "state" not in given
-        predictions = inputs_in(data, "data", notice) if has_rows else []
-        labels = inputs_in(given.get("labels", []), "labels", notice)
-        if "labels_query" in given and not labels:
-            labels = [source for source in predictions if source.query]
-        self._predictions = with_query(predictions, given.get("query"), "query")
-        self._labels = with_query(labels, given.get("labels_query"), "labels_query")
-        self.inputs = self._predictions + self._labels
-        self.paths = [source.name for source in self.inputs]
+        sources = with_queries(data if has_rows else [], given.get("query"), "query")
+        self._predictions = inputs_in(sources, "data", notice)
+        labels = given.get("labels", data if "labels_query" in given else [])
+        sources = with_queries(labels, given.get("labels_query"), "labels_query")
+        self._labels = inputs_in(sources, "labels", notice)
+        self.paths = [source.name for source in self._predictions + self._labels]
         self.job: DailyJob | None = None
         self.warnings: list[str] = []
         self._check_inputs()
@@ -95,7 +95,6 @@ class Run:
             for name, column in self.job.ids_named().items():
                 self._given[name] = self._given.get(name) or column
             self.monitor = self.job.monitor(self._given, defaults)
-            self._predictions, self._labels = self.job.for_new_rows(self._predictions, self._labels)
             yield
 
     def read(self, listener: Listener, notes: Sequence[Note] = ()) -> Report:
@@ -104,7 +103,9 @@ class Run:
         The report ends with the `notes`, to which the listener may add as the rows are read.
         """
         listener = Rewindable(listener)
-        can_restart = all(source.can_be_read_again for source in self.inputs)
+        self._predictions = [self._streamed(source) for source in self._predictions]
+        self._labels = [self._streamed(source, of_labels=True) for source in self._labels]
+        can_restart = all(source.can_be_read_again for source in self._predictions + self._labels)
         try:
             predictions, labels = self._add_rows(listener, trusts_order=can_restart)
         except OutOfOrder:
@@ -135,6 +136,17 @@ class Run:
         if self.job:
             self.job.save(report)
 
+    def _streamed(self, source: Input, *, of_labels: bool = False) -> Input:
+        """Return an input that holds a query with the stream of its rows instead."""
+        query, job = source.frame, self.job
+        if not isinstance(query, Query):
+            return source
+        if job and query.has_since:
+            rows = job.new_rows(query, job.labels if of_labels else job.predictions)
+        else:
+            rows = fetched(query, MonitorControl(self.monitor).settings.timezone)
+        return replace(source, frame=rows)
+
     def _add_rows(self, listener: Listener, *, trusts_order: bool) -> tuple[Files, Files | None]:
         """Give the monitor the labels, and the predictions in time order. Return their readers."""
         monitor, control = self.monitor, MonitorControl(self.monitor)
@@ -145,7 +157,7 @@ class Run:
             self.job.admit(predictions, labels, until)
         is_traced = isinstance(control.settings.trace, int)
         if is_together := self._is_resumed and not is_traced:
-            replay.labels_together(monitor, labels)
+            labels_together(monitor, labels)
         if until is not None:
             monitor.labels_complete_until(until)
         if self._as_backtest:  # which holds the whole log, and sorts it there
@@ -155,10 +167,10 @@ class Run:
         ties = Ties(control)
         with closing(rows):
             if labels and is_traced:
-                replay.labels_between(monitor, predictions, ties.noted(rows), labels)
+                labels_between(monitor, predictions, ties.noted(rows), labels)
             else:
                 first = None if is_together else labels
-                replay.labels_first(monitor, predictions, ties.noted(rows), first)
+                labels_first(monitor, predictions, ties.noted(rows), first)
         ties.tell(notify)
         return predictions, labels
 
@@ -170,7 +182,7 @@ class Run:
         if self.paths.count("-") > 1:
             raise InputError("standard input (-) can be read only once")
         for inputs in (self._predictions, self._labels):
-            paths = [realpath(source.name) for source in inputs if source.is_path]
+            paths = [realpath(source.name) for source in inputs if source.frame is None]
             if len(set(paths)) < len(paths):
                 raise InputError("a file is named twice, which would count its rows twice")
 

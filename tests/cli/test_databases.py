@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 
 import streameval as se
-from streameval.readers.database import Session
+from streameval.run.database import Session
 from tests import postgres
 from tests.needs import lacking, need_module
 from tests.readers.comparing import assert_same, log_with_a_break
@@ -179,7 +179,7 @@ def test_a_column_of_sqlite_may_change_its_type_at_any_row(sqlite, at):
     sqlite.execute("CREATE TABLE loose (score, label, amount)")
     rows = [(0, None, 1)] * at + [
         (0.123456789012, "fraud", 1_234_567.89),
-        (0.123456789, "legit", ""),
+        (0.123456789, "legit", "$5"),
     ]
     rows += [(0, None, 1)] * 40_000 + [(0.2, "fraud", 0.123456789)]
     sqlite.execute("BEGIN")

@@ -152,11 +152,11 @@ def test_ties_are_mentioned_if_and_only_if_a_figure_depends_on_them(options, dep
     )
     assert len(said(first, "the same time")) == len(said(second, "the same time")) == depends
     figures = [
-        (
+        [
             report.window and report.window.roc_auc,
             *(part.snapshot.roc_auc for part in report.periods),
-        )
-        + tuple(point.overall.roc_auc for point in report.trace)
+            *(point.overall.roc_auc for point in report.trace),
+        ]
         for report in (first, second)
     ]
     assert (figures[0] != pytest.approx(figures[1])) == depends

@@ -5,6 +5,7 @@ read-only transaction. A URL may hold a password, so no message and no state has
 """
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +18,7 @@ import pyarrow.compute as pc
 
 from streameval.errors import InputError, MissingExtra, keyword
 from streameval.evaluation.times import DAY, as_datetime, as_zone
+from streameval.readers.inputs import Input
 from streameval.readers.names import show_names
 from streameval.readers.text import Table
 from streameval.sketch.packed import FIRST_TIME
@@ -24,32 +26,24 @@ from streameval.state.codec import APPLICATION_ID
 
 # Quoted text, comments and casts come first, so that a :since within them is passed over.
 _SINCE = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|(:since\b)""", re.DOTALL)
+_SCHEMES = ("postgres://", "postgresql://")
+_WAIT_FOR_WRITER = 60_000  # milliseconds
 _ROUNDED = r"^-?\d\.\d{6}e[+-]\d+$"  # how SQLite's driver writes a number in a column with text
 _BAD_URL = "its URL is not valid; percent-encode any sign in the password, such as @ as %40"
 
 
 @dataclass(frozen=True)
 class Query:
-    """A database's path or URL, and the SQL that the `option` of this name gave."""
+    """A database's path or URL, its `name` for messages, and the SQL that an `option` gave."""
 
     address: str = field(repr=False)
-    is_remote: bool
-    sql: str | None = None
-    option: str = "query"
+    name: str
+    sql: str | None
+    option: str
 
-    @classmethod
-    def at(cls, address: str) -> "Query | None":
-        """Return a query of the database at this address, or None if it is another kind of file."""
-        if url := re.match(r"(jdbc:)?\w[\w+.-]+://", address):
-            if url[0] not in ("postgres://", "postgresql://"):
-                raise InputError(f"{url[0]} cannot be read; give a path, or a postgresql:// URL")
-            return cls(address, is_remote=True)
-        if address == "-" or not Path(address).is_file():
-            return None
-        with Path(address).open("rb") as file:
-            head = file.read(72)
-        is_log = head.startswith(b"SQLite format 3\0") and head[68:] != APPLICATION_ID
-        return cls(address, is_remote=False) if is_log else None
+    @property
+    def is_remote(self) -> bool:
+        return self.address.startswith(_SCHEMES)
 
     @property
     def has_since(self) -> bool:
@@ -62,20 +56,59 @@ class Query:
         return hashlib.sha256(repr((place, self.sql)).encode()).hexdigest()[:32]
 
 
+def with_queries(given: Any, sql: str | None, option: str) -> list[Any]:
+    """Return what the user named as a list, with an Input that holds a Query for each database."""
+    items = list(given) if isinstance(given, list | tuple) else [given]
+    places = [place for place, item in enumerate(items) if is_database(item)]
+    if sql is not None and not places:
+        raise InputError(keyword(option), " needs a database: a SQLite file or a postgresql:// URL")
+    for place in places:
+        address = os.fspath(items[place])
+        name = f"the {option.replace('_', ' ')}" if address.startswith(_SCHEMES) else address
+        items[place] = Input(name, frame=Query(address, name, sql, option))
+    return items
+
+
+def is_database(given: Any) -> bool:
+    """Return whether this is a URL of PostgreSQL, or a SQLite file that is not a job's state.
+
+    Any other URL is refused here, as a later error would show all of it.
+    """
+    if not isinstance(given, str | os.PathLike):
+        return False
+    if url := re.match(r"(jdbc:)?\w[\w+.-]+://", os.fspath(given)):
+        if url[0] not in _SCHEMES:
+            raise InputError(f"{url[0]} cannot be read; give a path, or a postgresql:// URL")
+        return True
+    if given == "-" or not Path(given).is_file():
+        return False
+    with Path(given).open("rb") as file:
+        head = file.read(72)
+    return head.startswith(b"SQLite format 3\0") and head[68:] != APPLICATION_ID
+
+
+def fetched(query: Query, zone: str) -> Iterator[Table]:
+    """Yield all of a query's rows, and let go of the database as soon as they have come."""
+    with Session(query, zone) as session:
+        yield from session.rows()
+
+
 class Session(ExitStack):
-    """One snapshot of a database, in which to run a query. `name` is for messages.
+    """One snapshot of a database, in which to run a query.
 
     `:since` is a time in microseconds. The database gets it, and reads its own times, in `zone`.
     """
 
-    def __init__(self, name: str, query: Query, zone: str) -> None:
+    def __init__(self, query: Query, zone: str) -> None:
         super().__init__()
-        self._name, self.query, self._zone = name, query, zone
+        self._name, self.query, self._zone = query.name, query, zone
         with self._errors(), ExitStack() as opening:
             self._cursor = opening.enter_context(opening.enter_context(self._connect()).cursor())
             if query.is_remote:
                 self._cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
                 self._cursor.execute("SELECT set_config('TimeZone', $1, true)", [zone])
+            else:
+                self._cursor.execute(f"PRAGMA busy_timeout = {_WAIT_FOR_WRITER}")
             # Given a parameter of its own, PostgreSQL's driver would fetch all rows at once.
             since = "current_setting('streameval.since')::timestamptz" if query.is_remote else "?1"
             sql = _SINCE.sub(lambda found: since if found[1] else found[0], self._sql())
@@ -85,25 +118,44 @@ class Session(ExitStack):
     def rows(self, since: int = FIRST_TIME) -> Iterator[Table]:
         """Yield the query's rows in batches, of which there is at least one."""
         with self._errors():
-            done, columns = 0, "*"
-            while columns:
-                sql = f"SELECT {columns} {self._from}"
-                sql += "" if self.query.is_remote else f" LIMIT -1 OFFSET {done}"
-                reader, start = self._execute(sql, since).fetch_record_batch(), done
-                were_cast, columns = columns, ""
-                try:
-                    for batch in reader:
-                        if not self.query.is_remote and (columns := _with_casts(batch, were_cast)):
-                            break
-                        done += len(batch)
-                        yield batch
-                except OSError as error:
-                    # SQLite's columns have no types, so its driver goes by the first rows. Where a
-                    # later row does not fit those, the query is taken up again from there.
-                    if done == start or "Type mismatch" not in str(error):
-                        raise
-                    columns = were_cast
+            if not self.query.is_remote:
+                yield from self._rows_of_sqlite(since)
+                return
+            reader = self._execute(f"SELECT * {self._from}", since).fetch_record_batch()
+            yield from reader
             yield reader.schema.empty_table()
+
+    def _rows_of_sqlite(self, since: int) -> Iterator[Table]:
+        """Yield the rows, although a column of SQLite may hold values of any type.
+
+        The driver takes each column's type from the first batch. It stops at a later value that
+        does not fit, and it rounds a number among text to seven digits. In both cases the query is
+        taken up again at that batch, in the second with SQLite's own cast, which keeps each digit.
+        """
+        done, as_text, columns = 0, set[str](), "*"
+        while True:
+            sql, start = f"SELECT {columns} {self._from} LIMIT -1 OFFSET {done}", done
+            reader = self._execute(sql, since).fetch_record_batch()
+            schema = reader.schema
+            try:
+                for batch in reader:
+                    if rounded := set(_rounded_columns(batch)) - as_text:
+                        as_text |= rounded
+                        break
+                    done += len(batch)
+                    yield batch
+                else:
+                    yield schema.empty_table()
+                    return
+            except OSError as error:
+                if done == start or "Type mismatch" not in str(error):
+                    raise
+            columns = ", ".join(
+                f"CAST({_quoted(name)} AS TEXT) AS {_quoted(name)}"
+                if name in as_text
+                else _quoted(name)
+                for name in schema.names
+            )
 
     def counts(self, since: int, label: str | None) -> dict[str, int]:
         """Return how many rows the query has for each value of the column `label`, if any."""
@@ -164,15 +216,10 @@ class Session(ExitStack):
             raise InputError(f"{self._name}: {_cause(error)}") from None
 
 
-def _with_casts(batch: Table, before: str) -> str:
-    """Return the columns to select so that SQLite's driver rounds no number, if it has done so."""
-    selected, is_rounded = [], False
-    for name, column in zip(map(_quoted, batch.column_names), batch.columns, strict=True):
-        cast, is_text = f"CAST({name} AS TEXT) AS {name}", pa.types.is_string(column.type)
-        if is_text and cast not in before:
-            is_rounded |= pc.match_substring_regex(column, _ROUNDED).true_count > 0
-        selected.append(cast if is_text or cast in before else name)
-    return ", ".join(selected) if is_rounded else ""
+def _rounded_columns(batch: Table) -> Iterator[str]:
+    for name, column in zip(batch.column_names, batch.columns, strict=True):
+        if column.type == pa.string() and pc.match_substring_regex(column, _ROUNDED).true_count:
+            yield name
 
 
 def _quoted(name: str) -> str:
