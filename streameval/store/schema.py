@@ -95,7 +95,7 @@ section(
 # The columns that a journalled batch may have. Each is the Monitor's argument of that name, and
 # "score" comes once for each of the models, in their order; so may "segment" and "decision".
 ROW_COLUMNS = {
-    **dict.fromkeys(("score", "label", "amount", "weight", "decision"), pa.float64()),
+    **dict.fromkeys(("score", "label", "amount", "weight", "decision", "holdout"), pa.float64()),
     **dict.fromkeys(("id", "entity", "segment", "model_version"), pa.string()),
     **dict.fromkeys(("time", "label_time"), pa.timestamp("us", "UTC")),
 }
@@ -125,6 +125,10 @@ FACTS = {
     # In seconds by the machine's clock: the first start, and when rows of each kind last came.
     "first_start": Default(Maybe(int), None),
     "last_arrivals": Default(MapOf(int), {}),
+    # The refused posts that nobody has dismissed: see RefusedPosts.
+    "refused": Default(
+        Maybe({"count": int, "time": int, "path": str, "status": int, "reason": str}), None
+    ),
     # By topic, what its offsets refer to: see Origin.
     "kafka_origins": Default(
         MapOf({"cluster_id": Maybe(str), "topic_id": Maybe(str), "epochs": MapOf(int)}), {}
