@@ -22,10 +22,13 @@ def evaluate(data: Any, **options: Unpack[EvaluateOptions]) -> Report:
     >>> evaluate({"y_true": [0, 1, 0, 1], "y_prob": [0.1, 0.4, 0.6, 0.9]}).overall.roc_auc
     0.75
 
+    `data` may also be a stream of tables, such as a DuckDB relation or an iterator of frames, or a
+    SQLite file or a postgresql:// URL with a `query`. Rows that have times count in time order.
+
     Columns are found as the `evaluate` command finds them, and the report's notes say which were
     read. `score` may name several, the champion first. `labels` is a second table or path, joined
-    by `id` or, with `join="order"`, row by row. `since` asks what changed from that time on. The
-    other options are:
+    by `id` or, with `join="order"`, row by row, and `labels_query` is its SQL. `since` asks what
+    changed from that time on. The other options are:
 
     - names of columns: `id`, `time`, `label_time`, `amount`, `weight`, `decision`, `entity`,
       `segment` (one or several, such as "amount:50,200"), `model_version` and `predicted_class`;
