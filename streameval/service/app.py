@@ -140,8 +140,9 @@ class _Routes:
                 refusal = Refusal(422, fault.message, row=fault.row, field=fault.column)
             except StorageError as error:
                 refusal = Refusal(507, str(error))
-            if request.method == "POST":
-                self._service.note_refused(request.scope["path"], refusal)
+            path = request.scope["path"]
+            if request.method == "POST" and not path.endswith(("/acknowledge", "/accept")):
+                self._service.note_refused(path, refusal)  # its data is lost, unless it is resent
             if refusal.status == 401 and route == self.page:
                 return _response(live_page(), "text/html", 401)
             return _json(refusal.body, refusal.status)

@@ -32,7 +32,7 @@ def test_each_model_and_segment_has_its_recent_and_its_last_mature_figures(tmp_p
     options = {"score": ["score", "new"], "segment": "channel", "maturity": "14d"}
     with closing(Running(tmp_path, **options)) as it:
         it.now += 100 * DAY
-        assert not any("recent" in name for name in it.metrics())
+        assert not any("streameval_recent" in name for name in it.metrics())
         it.ask("/v1/predictions", records)
         metrics = it.metrics()
     parts = [("score", "", ""), ("new", "", "")]
@@ -67,7 +67,8 @@ def test_prometheus_answers_every_query_of_the_dashboard(tmp_path):
         return bool(found) and all(math.isfinite(float(series["value"][1])) for series in found)
 
     with live(tmp_path / "state", *flags.split()) as service, scraped(service, tmp_path) as ask:
-        service.post("predictions", json.dumps(records))
+        reported = [row | {"label": row["label"] or None} for row in records]
+        service.post("predictions", json.dumps(reported))
         service.until(lambda: has_answer("rate(streameval_recent_recall[1m])"))
         for variable in DASHBOARD["templating"]["list"][1:]:  # the first is the data source
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()

@@ -63,7 +63,7 @@ def test_a_refusal_shows_at_once_and_is_a_warning_until_it_is_dismissed(tmp_path
         it.now += 3_600
         it.crash()
         assert signals(it)[2:] == [("caution", "3 posts refused")]
-        assert "went to / 60 minutes ago" in words(it)
+        assert "went to / 1 hour ago" in words(it)
         assert it.ask("/v1/refused/acknowledge", "").status_code == 200
         it.crash()
         assert "refused" not in words(it)
@@ -144,7 +144,8 @@ def test_a_month_stands_for_its_first_day(tmp_path):
     with closing(Running(tmp_path, every="1d")) as it:
         it.now += 100 * DAY
         it.ask(
-            "/v1/predictions", [{"score": 1, "time": f"2025-{day}"} for day in ("01-30", "02-02")]
+            "/v1/predictions",
+            [{"id": day, "score": 1, "time": f"2025-{day}"} for day in ("01-30", "02-02")],
         )
         periods = it.ask("/v1/report?from=2025-02").json()["periods"]
         assert [period["start_time"][5:10] for period in periods] == ["02-01", "02-02"]
