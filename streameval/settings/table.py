@@ -38,6 +38,7 @@ _late = partial(Option, "Late labels")
 _labels = partial(_late, later=Later.FORGOTTEN)
 _alarm = partial(Option, "Alarms", later=Later.CHANGES)
 _file = partial(Option, "Files", later=Later.CHANGES)
+_database = partial(Option, "Files", "SQL", later=Later.FORGOTTEN)
 _job = partial(Option, "Daily job", later=Later.FORGOTTEN)
 _class = partial(_value, "VALUE", flag=list[str], later=Later.GROWS)
 
@@ -46,6 +47,7 @@ PRICES = {
     "cost_fn": _price("Of a missed positive: amount, say.", default=1),
     "cost_tp": _price("Of a caught positive.", default=0),
     "cost_tn": _price("Of a passed negative.", default=0),
+    "cost_review": _price("Of a review.", default=0),
 }
 OF_ALARMS = {
     "false_alarm_every": _alarm(
@@ -77,8 +79,9 @@ class ColumnOptions(TypedDict, total=False):
     weight: Annotated[Column, _column("How many rows each one stands for.")]
     decision: Annotated[
         Several | Mapping[str, str],
-        _column("Whether it was flagged; MODEL=COLUMN for a challenger."),
+        _column("Allow, review, block, 0 or 1; MODEL=COLUMN for a challenger."),
     ]
+    holdout: Annotated[Column, _column("True if it was let through at random, and not blocked.")]
     entity: Annotated[Column, _column("The card or account, for intervals and --top-k.")]
     segment: Annotated[
         Several,
@@ -134,6 +137,15 @@ class CountingOptions(TypedDict, total=False):
             flag=list[str],
             from_flag=parsers.thresholds_from_flags,
             parse=parsers.thresholds,
+            later=Later.CHANGES,
+        ),
+    ]
+    on_flag: Annotated[
+        Literal["block", "review", "pass"] | None,
+        _flagging(
+            "block|review|pass",
+            "What a flag did. A blocked row gets no label.",
+            parse=parsers.on_flag,
             later=Later.CHANGES,
         ),
     ]
@@ -253,6 +265,12 @@ class FileOptions(LogOptions, total=False):
     join: Annotated[
         Literal["id", "order"],
         _labels("id|order", "Join labels by id, or row by row.", default="id"),
+    ]
+    query: Annotated[
+        str | None, _database("What to read of a database. In a daily job, :since finds new rows.")
+    ]
+    labels_query: Annotated[
+        str | None, _database("The same for the labels, in that database or in that of --labels.")
     ]
     separator: Annotated[
         str | None, _file("CHARACTER", "Or comma, semicolon, tab, pipe, space. Default: found.")

@@ -31,7 +31,7 @@ from streameval.evaluation.times import (
     as_zone,
     iso,
 )
-from streameval.monitoring.breakdown.groups import MATURE, Group, Groups
+from streameval.monitoring.breakdown.groups import MATURE, Estimate, Group, Groups
 from streameval.monitoring.breakdown.period_edges import (
     MAX_PERIODS,
     automatic_lengths,
@@ -59,7 +59,7 @@ from streameval.state import (
     schema_of,
     to_state,
 )
-from streameval.state.schema import MapOf, Maybe
+from streameval.state.schema import Default, MapOf, Maybe
 
 SEALED_BINS = 128
 RETIRED_AFTER = 400  # periods past the retention, so that a year of days is always at hand
@@ -78,6 +78,7 @@ class PeriodState:
     end: int
     rows: int = 0  # predictions, scored or not
     newest_time: int = NO_TIME
+    oldest_time: int | None = None  # None if no row has a time, or an older format did not keep it
     is_mature: bool = False  # and so counted in the mature figures
     is_sealed: bool = False
     cards: Cards = NO_CARDS
@@ -85,10 +86,13 @@ class PeriodState:
     card_precision_at_k: float = math.nan  # kept once it is sealed
 
     def plus(self, rows: Rows) -> Self:
+        times = rows.column("time")
+        times = times[times != NO_TIME]
         return replace(
             self,
             rows=self.rows + int(rows.signs().sum()),
             newest_time=int(rows.column("time").max(initial=self.newest_time)),
+            oldest_time=self._oldest_with(int(times.min()) if len(times) else None),
             cards=self.cards.plus(rows),
             precision_at_k=None,
         )
@@ -102,17 +106,23 @@ class PeriodState:
             self,
             rows=self.rows + other.rows,
             newest_time=max(self.newest_time, other.newest_time),
+            oldest_time=self._oldest_with(other.oldest_time),
             is_mature=self.is_mature or other.is_mature,
             is_sealed=False,
             cards=self.cards.merged(other.cards),
             precision_at_k=None,
         )
 
+    def _oldest_with(self, time: int | None) -> int | None:
+        if self.oldest_time is None:
+            return time if self.newest_time == NO_TIME else None
+        return self.oldest_time if time is None else min(self.oldest_time, time)
+
     def records(self, start: int) -> list[State]:
         return [dict(to_state(self), start=start)]
 
 
-SAVED_PERIOD = schema_of(PeriodState) | {"start": int}
+SAVED_PERIOD = schema_of(PeriodState) | {"start": int, "oldest_time": Default(Maybe(int), None)}
 
 
 def _by_start(records: list[State]) -> dict[int, PeriodState]:
@@ -333,7 +343,9 @@ class Periods:
         """Return the card precision of each period that is not sealed, by its start."""
         return self._card_precision(self._open())[0]
 
-    def retire(self, horizon: int, groups: Groups, models: tuple[str, ...]) -> dict[int, State]:
+    def retire(
+        self, horizon: int, groups: Groups, models: tuple[str, ...], estimate: Estimate | None
+    ) -> dict[int, State]:
         """Pool the periods that are old enough, and give their figures for the archive."""
         until, self.may_retire = self._retiring_until(horizon), False
         if until <= self.retired_until:
@@ -343,7 +355,8 @@ class Periods:
         for start in sorted(start for start in self.states if start < until):
             state = self.states[start]
             if start >= self.retired_until:
-                figures[start] = Period(**self.figures(start, groups, models, {})).to_dict()
+                period = Period(**self.figures(start, groups, models, {}, estimate))
+                figures[start] = period.to_dict()
             if (pool := pools.setdefault(state.is_mature, start)) != start:
                 pooled = self.states[pool].merged(self.states.pop(start))
                 self.states[pool] = replace(pooled, end=state.end, is_sealed=True)
@@ -429,16 +442,25 @@ class Periods:
         return self.archive(low, min(high, self.retired_until))
 
     def figures(
-        self, start: int, groups: Groups, models: tuple[str, ...], cards: dict[int, float]
+        self,
+        start: int,
+        groups: Groups,
+        models: tuple[str, ...],
+        cards: dict[int, float],
+        estimate: Estimate | None = None,
     ) -> dict[str, Any]:
         """Return the fields of a Period that come from its rows."""
         state, summaries = self.states.get(start) or PeriodState(start), groups[Group(start)]
+        if estimate and self.span and summaries.champion.snapshot.is_unknown:
+            summaries = estimate(summaries, start, state.end, self.span.timed)
         figures: dict[str, Any] = {"snapshot": summaries.champion.snapshot, "rows": state.rows}
         figures["models"] = summaries.parts(models)
         if self.settings.top_k:
             figures["precision_at_k"] = self._precision(start, groups)
         if self.has_cards and not self.lost_cards:
             figures["card_precision_at_k"] = cards.get(start, state.card_precision_at_k)
+        if summaries.champion.snapshot.passed:  # the highest scores are the hidden ones
+            figures |= {name: math.nan for name in figures if name.endswith("_at_k")}
         return figures
 
     def edges(self, low: int, high: int) -> Times:
