@@ -87,6 +87,9 @@ class Estimator:
         weighted = replace(rows, weight=rows.column("weight") * strata.factor)
         self._sample = _Sample(weighted, strata.number, 1 / strata.factor)
         self._is_timed = reading.is_timed
+        # A few rows seldom include the largest amounts, but those of all blocked rows are known.
+        drawn = weighted.column("weight") @ (rows.column("weight") * rows.column("amount") ** 2)
+        self._tails = np.fmax(np.sqrt(ratio(hidden.squared_money.sum() * counts.unit**2, drawn)), 1)
         lacking = strata.unrepresented.any(1)
         self._gaps = counts.starts[lacking], counts.ends[lacking]
         self.unrepresented = float(blocked[strata.unrepresented].sum())
@@ -119,6 +122,7 @@ class Estimator:
         if not (gap and equal and model.snapshot.is_estimate):
             return model
         settings = whole.champion.settings
+        tails = self._tails if settings.prices.needs_amount else 1
         sample = _scored_by(self._sample, place, whole.of(place))
         own, first = sample.rows.of_model(place), sample.rows.of_model(0)
         effects = _roc_auc_effects(whole.of(place).bins(), own.score)
@@ -130,7 +134,7 @@ class Estimator:
         )
         gap = replace(
             gap, roc_auc_interval=ends, p_value=max(gap.p_value, p_value),
-            total_cost_interval=sample.interval(gap.total_cost, own_costs - first_costs),
+            total_cost_interval=sample.interval(gap.total_cost, tails * (own_costs - first_costs)),
         )  # fmt: skip
         if equal.mature_only:
             sample = self._part(self.rows.column("time") <= newest_mature)
@@ -139,7 +143,7 @@ class Estimator:
             sample.costs(settings.threshold_prices, sample.rows.of_model(at).score >= threshold)
             for at, threshold in ((place, equal.threshold), (0, equal.champion.threshold))
         )
-        margins = sample.interval(0, own_costs - first_costs)
+        margins = sample.interval(0, tails * (own_costs - first_costs))
         ends = _widened(equal.cost_difference, equal.cost_difference_interval, margins)
         equal = replace(equal, cost_difference_interval=ends)
         return replace(model, difference=gap, at_equal_alerts=equal)
