@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from streameval.errors import InputError
+from streameval.readers.frames import is_stream
 from streameval.readers.names import show_names
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -21,11 +22,18 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True)
 class Input:
-    """A path, or a data frame with a name for messages."""
+    """A path, or else a data frame or a stream of them, with a name for messages."""
 
     name: str
     partition: Mapping[str, str | None] = field(default_factory=dict)  # from day=2024-01-31/
     frame: Any = None
+
+    @property
+    def can_be_read_again(self) -> bool:
+        """Whether a second reading gives the same rows, as that of a pipe or a stream may not."""
+        if self.frame is not None:
+            return not is_stream(self.frame)
+        return self.name != "-" and (Path(self.name).is_file() or Path(self.name).is_dir())
 
 
 def inputs_in(given: Any, name: str, notify: Callable[[str], None]) -> list[Input]:
@@ -41,7 +49,7 @@ def inputs_in(given: Any, name: str, notify: Callable[[str], None]) -> list[Inpu
             notify(f"{table} is a Delta table, whose files may hold deleted rows; name its folder")
         return found
     if not isinstance(given, str | os.PathLike):
-        return [Input(name, frame=given)]
+        return [given if isinstance(given, Input) else Input(name, frame=given)]
     path = Path(given)
     if given == "-" or not path.is_dir() or (path / "_delta_log").is_dir():
         return [Input(os.fspath(given))]
@@ -54,8 +62,9 @@ def inputs_in(given: Any, name: str, notify: Callable[[str], None]) -> list[Inpu
 def _files_in(folder: Path, notify: Callable[[str], None]) -> Iterator[Path]:
     """Return a folder's data files, relative to it, in the order of their names, 2 before 10.
 
-    Names that start with "." or "_" are left out. So, with a notice, are a README, files of another
-    suffix beside part-* files, and those that a Spark stream has not committed.
+    Names that start with "." or "_" are left out. So, with a notice, are a README, files that
+    Hadoop is still copying, files of another suffix beside part-* files, and those that a Spark
+    stream has not committed.
     """
     import pyarrow as pa
     import pyarrow.dataset
@@ -69,8 +78,8 @@ def _files_in(folder: Path, notify: Callable[[str], None]) -> Iterator[Path]:
         )
     listed = pyarrow.dataset.dataset(root, pa.schema([])).files
     files = [Path(file).relative_to(root) for file in sorted(listed, key=_padded)]
-    left_out = {file for file in files if file.stem == "README"}
-    if suffixes := {file.suffix for file in files if file.match("part[-.]*")}:
+    left_out = {file for file in files if file.stem == "README" or file.suffix == "._COPYING_"}
+    if suffixes := {file.suffix for file in set(files) - left_out if file.match("part[-.]*")}:
         left_out |= {file for file in files if file.suffix not in suffixes}
     for log in (above / "_spark_metadata" for above in (root, *root.parents)):
         if log.is_dir():  # a stream lists there the files that it committed

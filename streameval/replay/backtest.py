@@ -28,7 +28,7 @@ from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.settings import AUTO
 from streameval.readers.names import name_key, usual
 from streameval.replay.blocks import with_blocks
-from streameval.replay.decisions import ALLOW, OVER_CAPACITY, Decisions, decide
+from streameval.replay.decisions import ALLOW, OVER_CAPACITY, REVIEW, Decisions, decide
 from streameval.replay.health import once_each, threshold_findings
 from streameval.replay.history import LabelHistory
 from streameval.replay.outcomes import PolicyOutcomes, as_logged
@@ -81,7 +81,7 @@ def _features(data: Any, options: Mapping[str, Any]) -> Any:
         import pandas as pd
     except ImportError:
         raise MissingExtra("a score function", "pandas") from None
-    if isinstance(data, str | PathLike | list | tuple) or options.get("skip_invalid"):
+    if isinstance(data, str | PathLike | list | tuple | Iterator) or options.get("skip_invalid"):
         raise InputError(
             "a score function reads the log's other columns, so give the log as one data frame, "
             "and without skip_invalid"
@@ -173,6 +173,7 @@ class Backtest(Monitor):
             self._releases(unjudged),
         )  # fmt: skip
         notes = *self._notes_on_blocked_rows(rows, unknown), *self._notes_on_policies(counts)
+        notes += tuple(self._notes_on_ties(rows))
         context = replace(
             context,
             revise=partial(
@@ -281,6 +282,13 @@ class Backtest(Monitor):
                 "blocked_without_outcome", rows=int(unknown.sum()), allowed=self._releases(unknown),
                 amount=None if np.isnan(amount) else amount,
             )  # fmt: skip
+
+    def _notes_on_ties(self, rows: Rows) -> Iterator[Note]:
+        """Yield a note on each policy whose capacity runs out among rows of one time."""
+        time = rows.column("time")
+        for name, (_, action, _) in self.decisions.items():
+            if np.isin(time[action == OVER_CAPACITY], time[action == REVIEW]).any():
+                yield note("tied_reviews", policy=name)
 
     def _notes_on_policies(self, counts: RowCounts) -> Iterator[Note]:
         """Yield notes on when each policy was first fitted, and on what reviews assume."""
