@@ -43,7 +43,8 @@ def benchmark(
     must then be picklable, and a script needs its `if __name__ == "__main__"`.
 
     Finished cells are kept in `folder`, and are not run again while the model's parameters, the
-    options and the rows are the same. A change inside your own function or class is not noticed.
+    options and the rows are the same. A change to your own class, or to a variable that your own
+    function reads, is not noticed.
     A cell that fails gives a warning, is listed in `failures`, and is tried again in the next run.
 
     >>> from river import datasets, dummy, tree
@@ -121,7 +122,7 @@ class Benchmark:
         standings = self._standings(figure)
         pairs = np.stack([standings.means, standings.spreads], -1).reshape(-1, 2)
         keys = product(self.datasets, self.models)
-        return dict(zip(keys, map(tuple, pairs.tolist()), strict=True))
+        return {key: (mean, sd) for key, (mean, sd) in zip(keys, pairs.tolist(), strict=True)}
 
     def ranking(self, figure: str = "roc_auc") -> Ranking:
         """Return the average ranks of the models' means, and the tests across data sets."""

@@ -8,14 +8,14 @@ It is used again only if that still matches.
 import hashlib
 import json
 import multiprocessing
-import re
+import pickle
 import sys
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from itertools import chain
 from multiprocessing.connection import wait
 from pathlib import Path
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any, cast
 
 from river import base
@@ -24,12 +24,9 @@ from river.datasets.base import SyntheticDataset
 import streameval
 from streameval.errors import InputError
 from streameval.online.report import evaluate
-from streameval.online.river_metrics import by_name
 from streameval.state import write_atomically
 
 Key = tuple[str, str, int]
-
-_ADDRESS = re.compile(r" at 0x\w+")  # in a repr, which differs from run to run
 
 
 @dataclass(frozen=True)
@@ -79,15 +76,25 @@ class Cell:
         return {"figures": _numbers(learner) | dict(learner.metrics), "curve": curve}
 
     def _fingerprint(self, model: Any) -> str:
-        metrics = by_name(self.options.get("metrics", ()))
-        options = self.options | {"metrics": {name: vars(metrics[name]) for name in metrics}}
-        digest, settings = (
-            hashlib.sha256(),
-            (streameval.__version__, model, sorted(options.items())),
-        )
-        for part in chain(settings, self._rows()):
-            digest.update(_ADDRESS.sub("", ascii(part)).encode())
+        digest = hashlib.sha256()
+        settings = streameval.__version__, model, sorted(self.options.items())
+        _Describer(SimpleNamespace(write=digest.update)).dump(settings)
+        for row in self._rows():
+            digest.update(ascii(row).encode())
         return digest.hexdigest()
+
+
+class _Describer(pickle.Pickler):
+    """A pickler whose bytes are only hashed. It takes lambdas too, and is alike in every run."""
+
+    def persistent_id(self, thing: Any) -> Any:
+        if isinstance(thing, FunctionType):
+            return thing.__code__, thing.__defaults__
+        if isinstance(thing, CodeType):
+            return thing.co_code, thing.co_consts, thing.co_names
+        if isinstance(thing, set | frozenset):
+            return sorted(map(ascii, thing))
+        return thing.__qualname__ if isinstance(thing, type) else None
 
 
 def seeded(part: Any, seed: int) -> Any:

@@ -2,21 +2,21 @@
 
 A `LearningLoop` scores the rows and trains the models. This module gives its rows, in batches, to a
 Monitor, and counts two baselines beside it: guessing the commonest label, and guessing the last
-one. A Monitor keeps a window and a trace only of its first model, so each other model, and each
-baseline, also has a small monitor of its own. That gives it the same periods and the same points.
+one. A Monitor keeps a window and a trace only of its first model, so each other model also has a
+small monitor of its own, and the baselines share one. All get the same periods and the same points.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import partial
 from typing import Any
 
 import numpy as np
 from river import base
 
 from streameval.errors import InputError, InputTypeError, RowError
+from streameval.evaluation.evaluator import Evaluator
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import read_rows
 from streameval.evaluation.times import Duration
@@ -28,7 +28,6 @@ from streameval.online.river_metrics import RiverMetrics
 from streameval.online.run import Examples, LearningLoop
 from streameval.online.schedule import Delay
 from streameval.report.learners import LearnerModel, LearningReport, along_the_stream
-from streameval.report.report import Report
 from streameval.report.results import Results
 from streameval.report.sentences import Note, counts_by_name, note
 from streameval.settings.table import MonitorOptions
@@ -121,7 +120,8 @@ class _Recorder:
         self._run, self._monitor, self._metrics, self._is_dated = run, monitor, metrics, is_dated
         self._settings = MonitorControl(monitor).settings
         self._names = list(map(str, run.names))
-        self._baselines = {name: Monitor(**shared, drift=False) for name in _BASELINES}
+        self._baselines = {name: Evaluator(cost=self._settings.cost) for name in _BASELINES}
+        self._misses = Monitor(**shared, drift=False)  # of both baselines; see `along_the_stream`
         self._challengers = {
             name: Monitor(**shared, drift=False, threshold=self._settings.threshold_of(name))
             for name in self._names[1:]
@@ -166,11 +166,19 @@ class _Recorder:
         self._monitor.add_predictions(
             scores, label=labels, label_time=due, decision=decisions or None, **given
         )
-        given["label"] = np.where(checked.label < 0, np.nan, checked.label)
+        truth = np.where(checked.label < 0, np.nan, checked.label)
         for name, monitor in self._challengers.items():
-            monitor.add_predictions(scores[name], decision=decisions.get(name), **given)
-        for name, field in _BASELINES.items():
-            self._baselines[name].add_predictions(np.array(rows.column(field), float), **given)
+            monitor.add_predictions(
+                scores[name], label=truth, decision=decisions.get(name), **given
+            )
+        guesses = {name: np.array(rows.column(field), float) for name, field in _BASELINES.items()}
+        for name, guess in guesses.items():
+            known = replace(checked, score=guess).labelled()
+            self._baselines[name].update_many(
+                known.label, known.score, known.weight, amount=known.amount
+            )
+        majority_errs, last_errs = (np.abs(guess - truth) for guess in guesses.values())
+        self._misses.add_predictions(np.nan_to_num(majority_errs), label=last_errs, **given)
 
     def report(self, notes: Sequence[Note]) -> LearningReport:
         """Return the monitor's report with the baselines beside it, and with `notes` at its end."""
@@ -182,23 +190,20 @@ class _Recorder:
         if self._left_out:
             notes = [note("unanswered", rows=self._left_out, by_model=silent), *notes]
         omitted = () if self._uses_threshold else ("threshold_outside_scores",)
-        guesses = {name: monitor.report() for name, monitor in self._baselines.items()}
-        context = Context(
-            revise=partial(self._with_learners, guesses), notes=notes, omitted=omitted
-        )
+        context = Context(revise=self._with_learners, notes=notes, omitted=omitted)
         report = MonitorControl(self._monitor).report(None, context)
-        baselines = {name: guess.overall for name, guess in guesses.items()}
+        baselines = {name: baseline.snapshot() for name, baseline in self._baselines.items()}
         return LearningReport(**vars(report), baselines=baselines)
 
-    def _with_learners(self, guesses: Mapping[str, Report], results: Results) -> Results:
+    def _with_learners(self, results: Results) -> Results:
         """Return the results with what a learner has beyond any other model."""
         own = [results, *(monitor.report() for monitor in self._challengers.values())]
-        models = {}
+        models, misses = {}, self._misses.report()
         for index, (name, model) in enumerate(results.models.items()):
             learner = self._run.learners[index]
             models[name] = LearnerModel(
                 **vars(model),
-                **along_the_stream(own[index], guesses["last label"], guesses["majority class"]),
+                **along_the_stream(own[index], misses),
                 metrics=self._metrics.values(index),
                 seconds=learner.seconds,
                 memory_bytes=learner.memory_bytes(),

@@ -9,7 +9,6 @@ import numpy as np
 
 from streameval.metrics.numeric import Floats
 from streameval.render import style, text
-from streameval.render.learners import LOOKS
 from streameval.report.ranks import Ranking, Standings
 
 _IN_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
@@ -101,12 +100,10 @@ def critical_difference(ranking: Ranking, figure: str) -> Any:
         words, side = style.label(f"{text.name(name)} ({rank:.2f})"), "right" if is_left else "left"
         chart.add_annotation(x=edge, y=depth, text=words, xanchor=side, showarrow=False)
     for depth, group in enumerate(groups, 1):
-        ends = [ranks[group[0]] - 0.03, ranks[group[-1]] + 0.03]
-        chart.add_trace(style.line("", ends, [depth - 0.3] * 2, style.BLUE, width=5))
+        bar = style.line("", [ranks[name] for name in group], [depth] * len(group), style.BLUE)
+        chart.add_trace(bar | {"mode": "lines+markers", "marker": {"size": 9}})
     title = style.axis(f"Average rank by {style.label(figure)}; 1 is best", side="top", dtick=1)
-    bars = (
-        "A bar joins models that are not shown to differ: Wilcoxon's test, Holm's correction, 5%."
-    )
+    bars = "Joined dots are not shown to differ, by Wilcoxon's test with Holm's correction at 5%."
     below = {"xref": "paper", "yref": "paper", "y": 0, "yanchor": "top", "showarrow": False}
     chart.add_annotation(text=f"{bars}<br>{_verdict(ranking)}", **below)
     room = 60 + 7 * max(len(text.name(name)) for name in ranks)
@@ -131,7 +128,7 @@ def learning_curves(
     )
     names, in_legend = style.legend_names(models), set()
     for panel, model in np.argwhere(~np.isnan(curves[:, 0]).all(0)).tolist():
-        name, (colour, dash) = names[model], LOOKS[model % len(LOOKS)]
+        name, (dash, colour) = names[model], style.MODEL_LINES[model % len(style.MODEL_LINES)]
         is_known = ~np.isnan(curves[:, 0, panel, model])
         x = list(compress(rows, is_known))
         mean, spread = np.nan_to_num(curves[is_known, :, panel, model]).T

@@ -10,13 +10,6 @@ from streameval.render.timeline_axis import TimelineAxis
 from streameval.report.learners import LearningReport
 from streameval.report.report import Report
 
-# The colour and the dash of each model's line, in turn.
-LOOKS = [
-    (colour, dash)
-    for dash in ("solid", "dash", "dot")
-    for colour in (style.BLUE, style.ORANGE, style.GREEN, style.PINK, style.RED, style.GREY)
-]
-
 
 def beside_baselines(report: Report) -> Iterator[TextTable]:
     """Yield the table of learners and baselines, if the report is of a test-then-train run."""
@@ -56,7 +49,8 @@ def curves(report: Report, axis: TimelineAxis) -> Iterator[style.Json]:
     if not isinstance(report, LearningReport) or len(report.models) < 2 or not report.trace:
         return
     names = style.legend_names(list(report.models))
-    for name, model, (colour, dash) in zip(names, report.learners.values(), cycle(LOOKS)):
+    lines = cycle(style.MODEL_LINES)
+    for name, model, (dash, colour) in zip(names, report.learners.values(), lines, strict=False):
         points = [model.trace[index] for index in thinning.evenly(len(model.trace), MOST_ROWS)]
         x = [axis.x(axis.place(point.row, point.time) or 0) for point in points]
         y = style.numbers((point.window or point.overall).roc_auc for point in points)

@@ -7,6 +7,7 @@ In that schema a "trace" is one line or one set of bars.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
+from itertools import product
 from typing import Any
 
 from streameval.metrics.numeric import finite_or_none
@@ -23,6 +24,9 @@ PINK = "#c86fa3"
 TEAL = "#1fb5c9"
 PURPLE = "#9467e0"  # for estimates, and nothing that is measured
 GREY = "#8792a1"
+
+# The dash and the colour of each model's line, the champion's first.
+MODEL_LINES = [("solid", BLUE), *product(("solid", "dot", "longdash"), (PINK, GREY, RED, TEAL))]
 
 
 @dataclass(frozen=True)

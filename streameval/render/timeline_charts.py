@@ -8,7 +8,7 @@ the panels: provisional periods, incidents and new versions.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import cycle, groupby, product
+from itertools import cycle, groupby
 from typing import Any
 
 from streameval.nowcast import Estimate
@@ -23,9 +23,6 @@ _MOST_BARS = 200
 _RARE = 0.1  # a prevalence under this gets a panel of its own
 _MOST_RULES = 3
 _MOST_CHALLENGERS = 8  # on a page, whose size is bounded
-_CHALLENGER_LINES = list(
-    product(("solid", "dot", "longdash"), (style.PINK, style.GREY, style.RED, style.TEAL))
-)
 
 _area = partial(text.area, places=4)
 
@@ -122,7 +119,7 @@ class _Timeline:
     def _challengers(self) -> Iterator[Json]:
         names = self.challengers
         for name, shown, (dash, colour) in zip(
-            names, style.legend_names(names), cycle(_CHALLENGER_LINES)
+            names, style.legend_names(names), cycle(style.MODEL_LINES[1:])
         ):
             values = [period.models[name].roc_auc for period in self.report.periods]
             trace = self._thin_line(shown, values, colour, _area)

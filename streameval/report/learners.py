@@ -78,29 +78,33 @@ class LearnerModel(Model):
         return _joined(super().to_dict(), self.overall) | more | window
 
 
-def along_the_stream(own: Results, last_label: Results, majority: Results) -> dict[str, Any]:
-    """Return the fields of a LearnerModel that hold figures, from results of the same rows."""
+def along_the_stream(own: Results, misses: Results) -> dict[str, Any]:
+    """Return the fields of a LearnerModel that hold figures, from two results of the same rows.
 
-    def against(figures: Any, *baselines: Any) -> Any:
+    In `misses`, a row is positive if "last label" got it wrong, and flagged if "majority class"
+    did. So one confusion matrix has both their error rates, for half the work of two.
+    """
+
+    def against(figures: Any, missed: Any) -> Any:
         if figures is None:
             return None
         errors = figures.confusion.error_rate
-        kappa_t, kappa_m = (1 - ratio(errors, guess.confusion.error_rate) for guess in baselines)
-        quick = {name: getattr(figures, name) for name in QuickFigures.COMPUTATIONS}
-        return LearnerFigures(**quick, kappa_t=kappa_t, kappa_m=kappa_m)
+        return LearnerFigures(
+            **{name: getattr(figures, name) for name in QuickFigures.COMPUTATIONS},
+            kappa_t=1 - ratio(errors, missed.confusion.prevalence),
+            kappa_m=1 - ratio(errors, missed.confusion.flag_rate),
+        )
 
-    def point(*points: TracePoint) -> TracePoint:
-        overall = against(*(point.overall for point in points))
-        window = against(*(point.window for point in points))
-        return replace(points[0], overall=overall, window=window)
+    def point(ours: TracePoint, theirs: TracePoint) -> TracePoint:
+        overall, window = against(ours.overall, theirs.overall), against(ours.window, theirs.window)
+        return replace(ours, overall=overall, window=window)
 
-    three = own, last_label, majority
-    snapshots = ([period.snapshot for period in results.periods] for results in three)
+    periods = zip(own.periods, misses.periods, strict=True)
     return {
-        "overall": against(*(results.overall for results in three)),
-        "window": against(*(results.window for results in three)),
-        "periods": tuple(map(against, *snapshots)),
-        "trace": tuple(map(point, *(results.trace for results in three))),
+        "overall": against(own.overall, misses.overall),
+        "window": against(own.window, misses.window),
+        "periods": tuple(against(ours.snapshot, theirs.snapshot) for ours, theirs in periods),
+        "trace": tuple(map(point, own.trace, misses.trace)),
     }
 
 

@@ -49,16 +49,19 @@ class Ranking:
 
     @property
     def groups(self) -> list[list[str]]:
-        """The longest runs of models, by rank, of which no two are shown to differ at 5%."""
-        names, groups = list(self.ranks), list[list[str]]()
-        if self.p_value >= LEVEL:
-            return [names]
-        for start in range(len(names)):
-            for end in range(len(names), start + 1, -1):
-                run = names[start:end]
-                is_new = not (groups and run[-1] in groups[-1])
-                if is_new and all(self.pairs[pair] >= LEVEL for pair in combinations(run, 2)):
-                    groups.append(run)
+        """Groups of models of which no two are shown to differ at 5%. Each such pair is in one.
+
+        No pair is shown to differ unless Friedman's test finds that some model does.
+        """
+        alike = [pair for pair, p in self.pairs.items() if p >= LEVEL or self.p_value >= LEVEL]
+        groups: list[list[str]] = []
+        for pair in alike:
+            if not any(set(pair) <= set(group) for group in groups):
+                members = list(pair)
+                for name in self.ranks:
+                    if all((name, other) in alike or (other, name) in alike for other in members):
+                        members.append(name)
+                groups.append([name for name in self.ranks if name in members])
         return groups
 
     @property
@@ -88,8 +91,8 @@ class Standings(NamedTuple):
 
         A model with no mean anywhere is left out, and then so is a data set that lacks any mean.
         """
-        ran = ~np.isnan(self.means).all(0)
-        is_whole = ~np.isnan(self.means[:, ran]).any(1)
+        ran = np.any(~np.isnan(self.means), axis=0)
+        is_whole = np.all(~np.isnan(self.means[:, ran]), axis=1)
         if ran.sum() < 2 or not is_whole.any():
             return None
         losses = compress(zip(self.models, self.sign * self.means[is_whole].T, strict=True), ran)

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import csv
+from river import drift, forest, tree
 
 import streameval as se
 from streameval.judging import kind_named
@@ -265,6 +266,39 @@ def test_a_plain_break_in_single_rows_is_returned_within_a_few_hundred():
     rows = enumerate(zip(y.tolist(), score.tolist(), strict=True))
     [returned] = [number for number, row in rows if detector.update(*row)]
     assert 5_000 < returned < 5_300
+
+
+def returned_ranking_alarms(signal, seed):
+    """The rows at which single updates return a `ranking` alarm, on a balanced stream."""
+    rng, detector = np.random.default_rng(seed), se.DriftDetector()
+    y = rng.random(len(signal)) < 0.5
+    rows = zip(y.tolist(), (rng.normal(size=len(y)) + signal * y).tolist(), strict=True)
+    returned = [n for n, row in enumerate(rows) if "ranking" in kinds(detector.update(*row))]
+    return returned, [alarm for alarm in detector.alarms if alarm.kind == "ranking"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_learners_warm_up_and_recovery_raise_nothing_and_hide_no_fall(seed):
+    learning = 2.8 * (1 - np.exp(-np.arange(3_050) / 100))
+    (first, second), alarms = returned_ranking_alarms(np.tile(learning - 0.5, 3), seed)
+    assert 3_050 < first < 3_200 and 6_100 < second < 6_400
+    assert [alarm.ended_by for alarm in alarms] == ["recovery", "recovery"]
+    assert alarms[0].before == pytest.approx(0.948, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda given: drift.DriftRetrainingClassifier(tree.HoeffdingTreeClassifier(), given),
+        lambda given: forest.ARFClassifier(drift_detector=given),
+        lambda given: tree.HoeffdingAdaptiveTreeClassifier(drift_detector=given),
+    ],
+)
+def test_in_place_of_rivers_detectors_it_says_what_to_use(wrap):
+    with pytest.raises(TypeError, match=r"RetrainOnDrift.*ADWIN"):
+        model = wrap(se.DriftDetector())
+        for row in range(5):
+            model.learn_one({"x": row}, row % 2 == 0)
 
 
 def test_the_callers_arrays_may_be_reused():

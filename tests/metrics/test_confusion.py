@@ -37,6 +37,7 @@ def test_rates_equal_scikit_learns_at_any_scale(counts, scale):
         "npv": metrics.precision_score(*rows, **weights, pos_label=0),
         "accuracy": metrics.accuracy_score(*rows, **weights),
         "error_rate": metrics.zero_one_loss(*rows, **weights),
+        "g_mean": metrics.recall_score(*rows, **weights, average=None).prod() ** 0.5,
         "balanced_accuracy": metrics.balanced_accuracy_score(*rows, **weights),
         "f1": metrics.f1_score(*rows, **weights),
         "mcc": metrics.matthews_corrcoef(*rows, **weights),

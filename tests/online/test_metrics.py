@@ -14,6 +14,7 @@ from river import (
     datasets,
     ensemble,
     evaluate,
+    forest,
     linear_model,
     metrics,
     model_selection,
@@ -183,16 +184,40 @@ def test_successive_halving_finds_the_model_that_learns(kind, arguments, judge):
     assert selector.best_model is models[2]
 
 
-@pytest.mark.parametrize(
-    ("metric", "picked"), [(online.ROCAUC(), 1), (online.MeanCost(COST), 0)], ids=str
-)
-def test_a_bandit_maximises_any_metric_as_the_docs_warn(metric, picked):
-    models = [logistic(-0.05), logistic(0.05)]
-    policy = bandit.EpsilonGreedy(epsilon=0.1, burn_in=100, seed=1)
-    selector = model_selection.BanditClassifier(models, metric, policy)
+def trained(model):
     for x, y in PHISHING:
-        selector.learn_one(x, y)
-    assert selector.best_model is models[picked]
+        model.learn_one(x, y)
+    return model
+
+
+def by_bandit(models, metric):
+    policy = bandit.EpsilonGreedy(epsilon=0.1, burn_in=100, seed=1)
+    return model_selection.BanditClassifier(models, metric, policy)
+
+
+@pytest.mark.parametrize(
+    ("selector", "metric"),
+    [
+        (by_bandit, online.ROCAUC()),
+        (model_selection.HoeffdingRaceClassifier, online.MeanCost(COST)),
+    ],
+)
+def test_a_selector_picks_the_better_model(selector, metric):
+    models = [logistic(-0.05), logistic(0.05)]
+    assert trained(selector(models, metric)).best_model is models[1]
+
+
+@pytest.mark.parametrize(
+    "maximiser",
+    [
+        lambda metric: by_bandit([logistic(-0.05), logistic(0.05)], metric),
+        lambda metric: forest.ARFClassifier(n_models=2, metric=metric),
+        lambda metric: ensemble.SRPClassifier(n_models=2, metric=metric),
+    ],
+)
+def test_mean_cost_refuses_to_be_maximised(maximiser):
+    with pytest.raises(ValueError, match="favour the dearest model"):
+        trained(maximiser(online.MeanCost(COST, threshold=None)))
 
 
 @KINDS
