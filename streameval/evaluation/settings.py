@@ -26,7 +26,7 @@ _UNIT_PRICES = Cost()
 # A number of rows, a duration such as "7d", or months such as "1mo".
 _SAVED_SPAN = saved_as(int | str, Span.to_plain, lambda plain: as_period(plain, "a saved span"))
 _SAVED_PRICES: dict[str, Any] = dict.fromkeys(("fp", "fn", "tp", "tn"), float | str)
-_SAVED_PRICES |= {"review": Default(float | str, 0)}
+_SAVED_PRICES |= {"review": Default(float | str, 0.0)}
 
 
 @saved(

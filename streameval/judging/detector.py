@@ -17,7 +17,7 @@ from streameval.evaluation.settings import Settings
 from streameval.evaluation.times import DAY, NO_TIME, microseconds
 from streameval.judging.alarm import FOR_EVER, Alarm, Scope
 from streameval.judging.judge import Hearing, Judge, Names, Terms
-from streameval.judging.kinds import KINDS
+from streameval.judging.kinds import KINDS, kind_named
 from streameval.judging.lookout import GLANCE, Lookout
 from streameval.judging.reading import Reading
 from streameval.judging.sensitivity import FALSE_ALARM_EVERY, Sensitivity
@@ -125,7 +125,8 @@ class DriftDetector(Saveable, kind="detector"):
     def status(self) -> dict[str, str]:
         """For each kind that is not turned off, "watching", "alarm" or "not enough data"."""
         status = self._hearing(self._flushed()).status()
-        kinds = (kind for kind in KINDS if self._sensitivity.min_change[kind] < math.inf)
+        kinds = [kind for kind in KINDS if not kind_named(kind).needs_blocks]
+        kinds = [kind for kind in kinds if self._sensitivity.min_change[kind] < math.inf]
         return {kind: status.get(kind, "not enough data") for kind in kinds}
 
     def update(
