@@ -1,13 +1,9 @@
 """A learner's warm-up: the first rows of a stream, while its ranking was still improving.
 
 Left in the reference, those rows would lower it, and would make the stream seem to stray so far
-that no later fall stood out. So whenever the stream has doubled in length, its older rows are held
-against its newer half, and are dropped if they rank clearly worse. Half of the stream always stays.
-
-    steps   0  1  2  3  4  5  6  7
-            x  .                      after 2 steps, the first is dropped
-               x  .  .                after 4, the second
-                  .  .  .  .  .  .    after 8, steps 2 and 3 are as good as the rest, and stay
+that no later fall stood out. So whenever the stream has doubled in length, its oldest rows are held
+against its newer half. If they rank clearly worse, they are dropped, up to the step at which that
+is clearest. So half of the stream always stays.
 """
 
 import numpy as np
@@ -29,17 +25,20 @@ def warm_up_restarts(reading: Reading) -> list[Restart]:
     counts = reading.finest_from(Scope(), NO_TIME)
     steps = np.count_nonzero(counts.ends <= reading.judged_until(counts.scale, True))
     restarts, first = [], 0
-    with np.errstate(all="ignore"):  # a half that lacks a class reads NaN, and drops nothing
+    with np.errstate(all="ignore"):  # steps that lack a class read NaN, and drop nothing
         readings = RANKING.read(Windows(counts, [1], 0), reading.prices)
         loss, variance, size = (column[0, :, 0] for column in readings[:3])
         for half in (2**power for power in range(int(steps).bit_length() - 1)):
-            older, newer, both = slice(first, half), slice(half, 2 * half), slice(first, 2 * half)
-            before, after = (loss[part] @ size[part] / size[part].sum() for part in (older, newer))
+            newer, both = slice(half, 2 * half), slice(first, 2 * half)
+            level = loss[newer] @ size[newer] / size[newer].sum()
             # One row's variance is that of sampling or, if more, what the newer steps show.
             sampling = variance[both] @ size[both] ** 2 / size[both].sum()
-            scatter = size[newer] @ (loss[newer] - after) ** 2 / np.count_nonzero(size[newer])
-            spread = max(sampling, scatter) * (1 / size[older].sum() + 1 / size[newer].sum())
-            if before - after > _CLEARLY * np.sqrt(spread):
-                first = half
-                restarts.append(Restart(int(counts.ends[2 * half - 1]), int(counts.starts[half])))
+            scatter = size[newer] @ (loss[newer] - level) ** 2 / np.count_nonzero(size[newer])
+            # These are of the oldest step that is left, of the oldest two, and so on.
+            rows = size[first:half].cumsum()
+            gaps = (loss * size)[first:half].cumsum() / rows - level
+            errors = np.sqrt(max(sampling, scatter) * (1 / rows + 1 / size[newer].sum()))
+            if (gaps > _CLEARLY * errors).any():
+                first += int(np.nanargmax(gaps / errors)) + 1
+                restarts.append(Restart(int(counts.ends[2 * half - 1]), int(counts.starts[first])))
     return restarts

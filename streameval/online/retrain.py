@@ -89,7 +89,7 @@ class RetrainOnDrift(base.Wrapper[Any], base.Classifier):
     ...     x = rng.gauss()
     ...     model.learn_one({"x": x}, x > 0 if row < 1_000 else x < 0)
     >>> model.retrained_at, model.predict_one({"x": -1})
-    ([1017], True)
+    ([1012], True)
     """
 
     def __init__(

@@ -268,22 +268,17 @@ def test_a_plain_break_in_single_rows_is_returned_within_a_few_hundred():
     assert 5_000 < returned < 5_300
 
 
-def returned_ranking_alarms(signal, seed):
-    """The rows at which single updates return a `ranking` alarm, on a balanced stream."""
-    rng, detector = np.random.default_rng(seed), se.DriftDetector()
+@pytest.mark.parametrize("seed", range(3))
+def test_a_learners_warm_up_hides_no_fall_and_its_recovery_only_ends_the_alarm(seed):
+    rng, detector = np.random.default_rng(seed), se.DriftDetector(min_change={"scores": math.inf})
+    to_learn = np.exp(-np.arange(3_050) / 200)
+    signal = 2.3 * np.append(1 - to_learn, 1 - 2 * to_learn)  # from guessing, then from backwards
     y = rng.random(len(signal)) < 0.5
     rows = zip(y.tolist(), (rng.normal(size=len(y)) + signal * y).tolist(), strict=True)
-    returned = [n for n, row in enumerate(rows) if "ranking" in kinds(detector.update(*row))]
-    return returned, [alarm for alarm in detector.alarms if alarm.kind == "ranking"]
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_learners_warm_up_and_recovery_raise_nothing_and_hide_no_fall(seed):
-    learning = 2.8 * (1 - np.exp(-np.arange(3_050) / 100))
-    (first, second), alarms = returned_ranking_alarms(np.tile(learning - 0.5, 3), seed)
-    assert 3_050 < first < 3_200 and 6_100 < second < 6_400
-    assert [alarm.ended_by for alarm in alarms] == ["recovery", "recovery"]
-    assert alarms[0].before == pytest.approx(0.948, abs=0.015)
+    assert [number for number, row in enumerate(rows) if detector.update(*row)] == [3_099]
+    [alarm] = detector.alarms
+    assert (alarm.kind, alarm.ended_by) == ("ranking", "recovery")
+    assert alarm.before == pytest.approx(0.948, abs=0.01)
 
 
 @pytest.mark.parametrize(

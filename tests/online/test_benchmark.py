@@ -176,9 +176,12 @@ def test_names_stay_text_and_the_cheapest_ranks_first():
     least = min(mean for mean, _ in done.summary("total_cost").values())
     assert f"**{least:.0f}**" in done.to_markdown("total_cost", 0)
     assert "too few for any pair to differ" in done.to_latex()
+    done = online.benchmark(
+        {"[a|b] <i>$": noisy}, {"[a|b] <i>$": models[name], **learners()}, workers=1
+    )
     for chart in (done.critical_difference(), done.learning_curves()):
         words = " ".join(annotation.text for annotation in chart.layout.annotations)
-        assert "&lt;i&gt;" in words and "<i>" not in words and "$" not in words
+        assert "[a|b]" in words and "<i>" not in words and "$" not in words
 
 
 def test_bad_arguments():

@@ -113,13 +113,13 @@ def test_rivers_metrics_equal_those_of_its_own_loop(delay, learner):
 
 def test_metrics_take_text_labels_weights_and_names():
     rows = [(x, "fraud" if y else "ok") for x, y in sticky()]
-    given = {"F1 of <fraud>": metrics.F1(pos_val="fraud"), "AUC": online.ROCAUC(pos_val="fraud")}
+    given = {"<right>": metrics.Accuracy(), "AUC": online.ROCAUC(pos_val="fraud")}
     model = tree.HoeffdingTreeClassifier()
     report = online.evaluate(rows, model, metrics=given, positive="fraud", weight="w")
     found = report.to_frame("models").iloc[0]
-    assert found["metrics.F1 of <fraud>"] == approx(report.overall.f1)
+    assert found["metrics.<right>"] == approx(found["accuracy"])
     assert found["metrics.AUC"] == approx(report.overall.roc_auc)
-    assert "F1 of &lt;fraud&gt;" in render.html(report)
+    assert "&lt;right&gt;" in render.html(report)
 
 
 @pytest.mark.parametrize(
@@ -141,6 +141,8 @@ def test_every_learner_has_a_curve_and_the_p_value_is_about_the_runs():
     report = online.evaluate(sticky(), {name: Echo(name) for name in "ab"}, window=100)
     *_, line = (line for line in render.timeline(report).data if line.name == "b")
     assert line.y == approx([point.window.roc_auc for point in report.models["b"].trace])
-    table = render.html(report).split("Each challenger less the champion")[1].split("</section>")[0]
+    table = (
+        render.html(report).split("Each challenger less the champion")[-1].split("</section>")[0]
+    )
     assert "about these two runs" in table
     assert "two_runs" not in noted(online.evaluate(sticky(), Echo("a")))

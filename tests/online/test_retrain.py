@@ -102,9 +102,12 @@ class FromTheMean(base.AnomalyDetector):
         return abs(x["x"] - self.total / max(self.count, 1))
 
 
-@pytest.mark.parametrize(
-    "wrap", [lambda inner: inner, lambda inner: anomaly.ThresholdFilter(inner, 3, False)]
-)
+class FarOut(anomaly.ThresholdFilter):
+    def learn_one(self, x):
+        self.anomaly_detector.learn_one(x)
+
+
+@pytest.mark.parametrize("wrap", [lambda inner: inner, lambda inner: FarOut(inner, 3)])
 def test_an_anomaly_detector_is_ranked_by_its_scores_and_retrained(wrap):
     rng, rows = random.Random(0), []
     for row in range(3_000):
