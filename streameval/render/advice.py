@@ -52,7 +52,7 @@ def _steps(report: Report, incident: Incident | None) -> tuple[str, list[str]]:
     doubts = [
         finding
         for finding in report.health.findings
-        if finding.kind not in _OF_THE_MODEL and finding.message.kind != "outcomes_hidden"
+        if finding.kind not in _OF_THE_MODEL and not wording.is_about_blocks(report, finding)
     ]
     if doubts:
         findings = "findings" if len(doubts) > 1 else "finding"

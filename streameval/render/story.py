@@ -250,7 +250,7 @@ def _what_changed(report: Report, incident: Incident | None) -> Answer:
         return "Not checked", ["Drift alarms are off for this report."], "plain"
     if "watching" not in report.drift_status.values():
         return "Too early to tell", wording.watching(report), "plain"
-    if any(finding.message.kind != "outcomes_hidden" for finding in report.health.findings):
+    if any(not wording.is_about_blocks(report, finding) for finding in report.health.findings):
         doubt = "That is no sign of health: alarms see only changes, in the rows that they get."
         return "No alarm", [doubt, *wording.watching(report)], "plain"
     return "No change found", wording.watching(report), "good"

@@ -15,7 +15,7 @@ from streameval.render import text
 from streameval.render.thinning import Indexes
 from streameval.report.parts import Period
 from streameval.report.policies import PolicyModel
-from streameval.report.report import Report
+from streameval.report.report import Finding, Report
 from streameval.report.results import Months, SettingChange
 
 _MOST_DEPLOYMENTS = 100
@@ -123,6 +123,11 @@ def lacks_recall(report: Report) -> bool:
 def has_blocks(report: Report) -> bool:
     """Return whether the measured figures are only of the rows that the model let through."""
     return report.hidden is not None and report.hidden.passed.is_withheld("recall")
+
+
+def is_about_blocks(report: Report, finding: Finding) -> bool:
+    """Return whether a finding only says that rows are blocked, which the figures allow for."""
+    return finding.kind == "outcomes_hidden" and has_blocks(report)
 
 
 def has_finding(report: Report, kind: str) -> bool:

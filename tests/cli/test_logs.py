@@ -232,8 +232,8 @@ def test_words_for_decisions(run, labels, decisions, flags):
 
 
 def test_a_decision_with_two_readings_is_refused(run):
-    save({"score": CHANCE, "label": TRUTH, "action": words(PREDICTED, "approve", "review")})
-    assert "'review' is not a decision" in refusal(run("evaluate log --decision action"))
+    save({"score": CHANCE, "label": TRUTH, "action": words(PREDICTED, "approve", "hold")})
+    assert "'hold' is not a decision" in refusal(run("evaluate log --decision action"))
 
 
 def test_a_workbook(run):

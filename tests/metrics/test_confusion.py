@@ -46,6 +46,7 @@ def test_rates_equal_scikit_learns_at_any_scale(counts, scale):
         "flag_rate": flag_rate,
         "lift": recall / flag_rate,
         "amount_recall": math.nan,
+        "loss_bps": math.nan,
     }
     assert {name: getattr(ours, name) for name in RATES} == approx(expected, rel=1e-9, nan_ok=True)
     assert ours.fbeta(2) == approx(metrics.fbeta_score(*rows, **weights, beta=2))

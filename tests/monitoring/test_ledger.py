@@ -137,7 +137,7 @@ def test_every_kind_of_row_is_counted():
     MonitorControl(monitor).engine.count_invalid(predictions=2, labels=3)
     assert monitor.report().rows.to_dict() == {
         "read": 9, "scored": 2, "unlabelled": 1, "zero_weight": 1, "repeated": 1, "too_late": 1,
-        "after_as_of": 1, "invalid": 2,
+        "after_as_of": 1, "invalid": 2, "hidden": 0,
         "labels_read": 12, "labels_matched": 2, "labels_repeated": 1, "labels_overruled": 1,
         "labels_waiting": 1, "labels_orphaned": 1, "labels_too_late": 1, "labels_empty": 1,
         "labels_after_as_of": 1, "labels_invalid": 3,

@@ -14,6 +14,7 @@ from streameval import render, simulate
 from streameval.cli.main import main
 from streameval.render import story
 from streameval.render.policies import verdict
+from streameval.render.policies import verdict as policies_verdict
 from streameval.replay.backtest import Backtest
 from tests.replay import loop
 from tests.replay.loop import DAY
@@ -81,7 +82,7 @@ def test_every_figure_equals_a_plain_loops(seed):
         [*report.segments.values(), report.other_segments],
     ):
         assert sum(it.total_cost for it in parts) == approx(report.overall.total_cost)
-    assert report.rows.read == report.rows.scored + report.rows.unlabelled == len(rows)
+    assert report.rows.scored + report.rows.unlabelled + report.rows.hidden == len(rows)
 
 
 def by_shop(known):
@@ -136,7 +137,9 @@ def test_blocked_rows_with_no_outcome_are_not_taken_for_negatives():
     log |= {"label": [None, None, 1, None], "blocked": [1, 1, 0, 0]}
     policies = {"old": se.Policy(block=0.5), "lax": se.Policy(block=0.8)}
     report = se.backtest(log, policies, decision="blocked", silence="negative", cost=COST)
-    assert (report.overall.n, report.overall.total_cost, report.rows.unlabelled) == (2, 1, 2)
+    assert (report.overall.n, report.overall.total_cost, report.rows.hidden) == (2, 1, 2)
+    assert math.isnan(report.overall.recall)
+    assert policies_verdict(report)[0] == "old, of those that can be judged"
     assert report.notes[0].kind == "blocked_without_outcome"
     assert report.notes[0].figures == {"rows": 2, "amount": 12, "allowed": {"old": 0, "lax": 1}}
     assert se.backtest(log, policies, silence="negative").notes[0].kind == "blocks_unknown"
@@ -285,4 +288,4 @@ def test_a_warning_has_its_cause_with_reviews_and_no_alarms():
     assert health.headline == "Warning"
     assert health.sentences == [finding.message for finding in report.health.findings] != []
     assert report.now.roc_auc.value < report.reference.roc_auc - 0.1
-    assert math.isnan(report.now.recall.value)  # as a nowcast knows nothing of reviews
+    assert report.now.recall.value < report.reference.recall - 0.3
