@@ -92,6 +92,8 @@ def _from_pandas(column: Any) -> Column:
     """Return a pandas column as Arrow's, or as text if its values are of mixed kinds."""
     if hasattr(column, "sparse"):
         column = column.sparse.to_dense()
+    if hasattr(column, "cat") and hasattr(column.cat.categories, "start_time"):  # of Periods
+        column = column.astype(column.cat.categories.dtype)  # or Arrow may keep only their numbers
     with suppress(pa.ArrowException, OverflowError, TypeError):
         if not (column.dtype == object and _mixes_times(column.dropna())):
             return pa.array(column, from_pandas=True)

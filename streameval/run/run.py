@@ -107,11 +107,12 @@ class Run:
         self._labels = [self._streamed(source, of_labels=True) for source in self._labels]
         can_restart = all(source.can_be_read_again for source in self._predictions + self._labels)
         try:
-            predictions, labels = self._add_rows(listener, trusts_order=can_restart)
+            files = self._add_rows(listener, trusts_order=can_restart)
         except OutOfOrder:
+            files = None  # the run begins again below, where the error no longer holds the monitor
             listener.rewind()
             self.monitor = empty_monitor(MonitorControl(self.monitor).settings)
-            predictions, labels = self._add_rows(listener, trusts_order=False)
+        predictions, labels = files or self._add_rows(listener, trusts_order=False)
         control, job = MonitorControl(self.monitor), self.job
         until = self._given.get("labels_until")
         self._check_read(predictions, labels, listener)
