@@ -18,7 +18,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
 from typing import Any
 
 from streameval.errors import InputError, Message, check_same_settings, keyword, option
@@ -181,7 +181,7 @@ class DailyJob(ExitStack):
         for files, history in ((predictions, self.predictions), (labels, self.labels)):
             if files:
                 with history.rereading(replaces):
-                    files.hold(self.enter_context(TemporaryDirectory()), self._file.spill)
+                    files.hold(self.enter_context(TemporaryFile()), self._file.spill)  # noqa: SIM115
         clocks, check = control.clocks, guard.TimeGuard(limits, in_order=False)
         idle = guard.now() - self._freshness.machine if self._freshness else 0
         stream = guard.StreamSoFar(clocks.newest, clocks.rows, control.settings.retention, idle)

@@ -9,7 +9,7 @@ goes through the Spool from the start.
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from itertools import chain
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
 
 import numpy as np
 
@@ -52,8 +52,8 @@ def in_time_order(
         elif has_yielded:
             raise OutOfOrder
         else:
-            with TemporaryDirectory() as folder:
-                spool = Spool(chain([table], tables), folder)
+            with TemporaryFile() as file:
+                spool = Spool(chain([table], tables), file)
                 if not spool.order.is_kept:
                     notify(_SORTED)
                 yield from spool.tables()

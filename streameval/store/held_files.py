@@ -5,6 +5,7 @@ Spool, and only their times and places stay in memory.
 """
 
 from collections.abc import Callable, Iterator
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +23,8 @@ from streameval.store.spool import Spool
 class HeldFiles(Files):
     """Call `hold`, then `check_times` for each field of times, and only then `tables`."""
 
-    def hold(self, folder: str, spill: Callable[[], None]) -> None:
-        """Read every file into a `folder`, which must stay for as long as the rows are needed.
+    def hold(self, file: IO[bytes], spill: Callable[[], None]) -> None:
+        """Read every input into a `file`, which must stay open for as long as the rows are needed.
 
         `spill` is called whenever some of them have been added to a monitor.
         """
@@ -34,7 +35,7 @@ class HeldFiles(Files):
             summaries.append(table.select(kept))
             return table
 
-        self.spool = Spool(map(summarised, super().tables()), folder)
+        self.spool = Spool(map(summarised, super().tables()), file)
         self._summary = pa.concat_tables(summaries or [pa.table({})], promote_options="permissive")
         self._is_good = np.ones(len(self._summary), bool)
 

@@ -1,12 +1,13 @@
-"""Spool: rows that wait in a temporary folder, and come back in the order of their times.
+"""Spool: rows that wait in a temporary file, and come back in the order of their times.
 
 They are written once, as an Arrow stream. Rows that came in time order are simply read back. Others
-are sorted by DuckDB, which spills to the same folder what does not fit in `_SORT_MEMORY`.
+are sorted by DuckDB, which spills to a temporary folder what does not fit in its memory.
 """
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +18,8 @@ from streameval.readers.columnar import joined
 from streameval.readers.feed import times_in
 from streameval.readers.text import Table
 
-_SORT_MEMORY = "512MB"
-_SORT_THREADS = 2  # each needs a share of that memory
+# Each thread needs a share of the memory, so a larger machine must not start more.
+_SORTER = {"memory_limit": "512MB", "threads": "2", "autoinstall_known_extensions": "false"}
 _AFTER_ALL = np.iinfo(np.int64).max
 
 
@@ -41,19 +42,18 @@ class TimeOrder:
 
 
 class Spool:
-    """Takes all of these tables, which have the same columns, into a folder that it has to itself.
+    """Takes all of these tables, which have the same columns, into an empty file.
 
     The rows come back with one more column, `number`, which counts them from 0 as they came.
     """
 
-    def __init__(self, tables: Iterable[Table], folder: str) -> None:
-        self._folder, self._path = folder, str(Path(folder, "rows"))
-        self.order, self._names = TimeOrder(), list[str]()
+    def __init__(self, tables: Iterable[Table], file: IO[bytes]) -> None:
+        self._file, self.order, self._names = file, TimeOrder(), list[str]()
         keyed = self._keyed(tables)
         if (first := next(keyed, None)) is None:
             return
         self._schema = first.schema
-        with pa.OSFile(self._path, "wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
+        with pa.ipc.new_stream(file, first.schema) as writer:
             for table in chain([first], keyed):
                 writer.write_table(table.cast(first.schema))
 
@@ -77,27 +77,21 @@ class Spool:
         """Yield the rows in time order. Those of equal times keep the order in which they came."""
         if not self._names:
             return
-        with pa.OSFile(self._path) as file:
-            stream = pa.ipc.open_stream(file)
-            batches = stream if self.order.is_kept else self._sorted(stream)
-            for table in joined(map(pa.table, batches)):
-                yield table.drop_columns("key").combine_chunks().rename_columns(self._names)
+        self._file.seek(0)
+        stream = pa.ipc.open_stream(self._file)
+        for table in joined(stream if self.order.is_kept else self._sorted(stream)):
+            yield table.drop_columns("key").combine_chunks().rename_columns(self._names)
 
     def _sorted(self, stream: pa.RecordBatchReader) -> Iterator[Table]:
         import duckdb
 
-        config: dict[str, str | bool | int | float | list[str]] = {
-            "memory_limit": _SORT_MEMORY,
-            "threads": _SORT_THREADS,
-            "temp_directory": self._folder,
-            "autoinstall_known_extensions": False,
-        }
-        try:
-            with duckdb.connect(config=config) as connection:
-                connection.execute("SET enable_progress_bar = false")
-                # Given the reader itself, DuckDB has Arrow scan it, which reads far ahead.
-                rows = connection.from_arrow(stream.__arrow_c_stream__()).order("key, number")
+        with TemporaryDirectory() as folder, duckdb.connect(config={**_SORTER}) as connection:
+            connection.execute("SET temp_directory = ?", [folder])
+            connection.execute("SET enable_progress_bar = false")
+            # Given the reader itself, DuckDB has Arrow scan it, which reads far ahead.
+            rows = connection.from_arrow(stream.__arrow_c_stream__()).order("key, number")
+            try:
                 for batch in rows.to_arrow_reader(limits.CHUNK_ROWS):
                     yield batch.cast(self._schema)
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            raise OSError(f"the log could not be sorted in {self._folder} ({error})") from None
+            except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+                raise OSError(f"the log could not be sorted in {folder} ({error})") from None

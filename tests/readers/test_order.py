@@ -2,6 +2,7 @@
 
 import io
 from datetime import UTC, datetime
+from tempfile import TemporaryFile
 
 import numpy as np
 import pyarrow as pa
@@ -102,6 +103,19 @@ def test_a_sorted_file_is_neither_copied_nor_sorted(tmp_path, monkeypatch):
 def test_a_sorted_stream_is_not_sorted(monkeypatch):
     monkeypatch.setattr(spool.Spool, "_sorted", None)
     assert se.evaluate(iter(LOG.to_batches(700))).overall.n == len(LOG)
+
+
+def test_a_log_that_is_larger_than_the_sorters_memory(monkeypatch, tmp_path):
+    monkeypatch.setitem(spool._SORTER, "memory_limit", "48MB")
+    monkeypatch.setattr(limits, "CHUNK_ROWS", 2**16)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    times = np.random.default_rng(0).permutation(3_000_000)
+    with TemporaryFile() as file:
+        tables = spool.Spool(pa.table({"time": times}).to_batches(2**16), file).tables()
+        first = next(tables)
+        assert list(tmp_path.glob("*/*")), "nothing was spilled"
+        assert np.array_equal(pa.concat_tables([first, *tables])["time"], np.sort(times))
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_log_read_without_times_keeps_its_order():
