@@ -297,6 +297,17 @@ def test_nor_a_label_that_is_set_in_place_or_dated_back(database, tmp_path):
     assert positives() == positives() == [201, 2]
 
 
+def test_since_serves_a_column_of_seconds(database, tmp_path, fetched):
+    is_remote = isinstance(database.address, str)
+    seconds = "extract(epoch FROM {})" if is_remote else "unixepoch({})"
+    rows = f"SELECT id, score, label, {seconds.format('time')} AS time FROM log"
+    query = f"SELECT * FROM ({rows}) AS log WHERE time >= {seconds.format(':since')}"
+    for first in (0, 50):
+        database.insert(row(hour, hour, hour % 2) for hour in range(first, first + 50))
+        report = se.evaluate(database.address, query=query, state=tmp_path / "state")
+    assert (report.overall.n, sum(fetched)) == (100, 101)
+
+
 def test_a_job_that_fetches_rows_again_needs_ids(database, tmp_path):
     database.insert([row(1, 1, 1), row(2, 2)])
     with pytest.raises(ValueError, match="needs ids"):
