@@ -6,9 +6,9 @@ whole lines for the formats that are read by the line.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from streameval.errors import InputError
 from streameval.readers.fields import ROW_NUMBER, Fields
 from streameval.readers.limits import MAX_BLANK_LINES, MAX_LINE, TOO_LONG
+from streameval.readers.nested import CLASS_LISTS, find, paths_in, text_column, with_classes
 from streameval.readers.text import Column, Table, item, plain
 
 
@@ -52,7 +53,7 @@ class Extended(Format):
     """A file with the columns that it implies but does not store.
 
     These are the values in the names of its folders (its partition, as in day=2024-01-31/), the row
-    numbers, and the items of its lists, such as `proba.1`.
+    numbers, and the values within its columns, such as `response.proba.1`.
     """
 
     def __init__(
@@ -61,25 +62,36 @@ class Extended(Format):
         """Wrap a file. It gets a column of row numbers only if `first`, the first one, is given."""
         self._file, self._first = file, first
         self.partition = {key: value for key, value in partition.items() if key not in file.names}
-        self.names = [*file.names, *self.partition, *([] if first is None else [ROW_NUMBER])]
+        self.names: list[str] = [*file.names, *self.partition]
+        self.names += [] if first is None else [ROW_NUMBER]
         self.may_gain_columns = file.may_gain_columns
+        self.decimal: str | None = None  # the mark that the user has given for numbers
+
+    def enter(self, name: str) -> None:
+        """Add to `names` the paths within the first values of a column."""
+        if name in self._file.names:
+            values = _values([self._file.head(own) for own in self._stored(f"{name}.")])
+        else:
+            values = self.head(name).to_pylist()
+        paths = (f"{name}.{path}" for path in paths_in(values))
+        self.names += [path for path in paths if path not in self.names]
 
     def head(self, name: str) -> Column:
         if name in self.partition or name == ROW_NUMBER:
             return pa.array([self.partition.get(name)], pa.string())
-        return self._picked(name, self._file.head(self._stored(name)))
+        return self._picked(name, self._file.head)
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         """Yield the file's rows, with the columns that its path and its row numbers imply."""
         implied = (*self.partition, ROW_NUMBER)
-        stored = {name: self._stored(name) for name in names if name not in implied}
+        stored = [own for name in names if name not in implied for own in self._stored(name)]
         # Some column must be read, if only to count the rows.
-        to_read, first = list(dict.fromkeys(stored.values())) or self.names[:1], self._first or 0
+        to_read, first = list(dict.fromkeys(stored)) or self.names[:1], self._first or 0
         for chunk in self._file.chunks(to_read):
             size, columns = len(chunk.table), {}
             for name in names:
-                if name in stored:
-                    columns[name] = self._picked(name, chunk.table[stored[name]])
+                if name not in implied:
+                    columns[name] = self._picked(name, chunk.table.column)
                 elif name == ROW_NUMBER:
                     columns[name] = np.arange(first, first + size)
                 else:
@@ -87,14 +99,33 @@ class Extended(Format):
             first += size
             yield replace(chunk, table=pa.table(columns))
 
-    def _stored(self, name: str) -> str:
-        """Return the stored column behind a name. For `proba.1`, that may be the list `proba`."""
-        is_item = name not in self.names and name[-2:-1] == "." and name[:-2] in self.names
-        return name[:-2] if is_item and name[-1].isdecimal() else name
+    def _stored(self, name: str) -> list[str]:
+        """Return the stored column behind a name, and then any list of classes beside it."""
+        names = self._file.names
+        holders = [own for own in names if own and name.startswith(f"{own}.")]
+        if name in names or not holders:
+            return [name]
+        parent, dot, _ = holders[0].rpartition(".")
+        return [holders[0], *(own for key in CLASS_LISTS if (own := parent + dot + key) in names)]
 
-    def _picked(self, name: str, column: Column) -> Column:
-        """Return the values of `name`, given the stored column behind it."""
-        return column if self._stored(name) == name else item(plain(column), int(name[-1]))
+    def _picked(self, name: str, read: Callable[[str], Column]) -> Column:
+        """Return the values of `name`, given a way to `read` the stored columns."""
+        stored = self._stored(name)
+        columns, path = list(map(read, stored)), name.removeprefix(f"{stored[0]}.")
+        if stored == [name]:
+            return columns[0]
+        items = getattr(columns[0].type, "value_type", pa.null())
+        if len(stored) == 1 and path.isdecimal() and pa.types.is_floating(items):
+            return item(plain(columns[0]), int(path))  # far quicker than `find`
+        with_commas = self.decimal == "comma" and name in self._file.fields.numeric_columns()
+        values = [find(value, path) for value in _values(columns)]
+        return text_column(values, with_commas=with_commas)
+
+
+def _values(columns: list[Column]) -> list[Any]:
+    """Return the first column's values, with its lists keyed by any classes in the second."""
+    values, *classes = (column.to_pylist(maps_as_pydicts="lossy") for column in columns)
+    return list(map(with_classes, values, classes[0])) if classes else values
 
 
 class LineBlock(NamedTuple):

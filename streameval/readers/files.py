@@ -37,6 +37,7 @@ from streameval.readers.overlaps import Overlaps
 from streameval.readers.records import JsonFile, is_json_lines
 from streameval.readers.source import Source
 from streameval.readers.text import Table
+from streameval.readers.times import OUT_OF_RANGE
 from streameval.readers.workbook import sheet_text
 
 _JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[{\]]|$))')
@@ -114,7 +115,8 @@ class Files:
         if source.is_parquet:
             return open_parquet(source)
         if source.is_workbook:
-            pieces, spelling = sheet_text(source, spelling), replace(spelling, separator="\t")
+            pieces = sheet_text(source, self._request, spelling, notify)
+            spelling = replace(spelling, separator="\t")
         else:
             pieces = source.prefetched(source.text(spelling, notify))
         head, sample = _sample(pieces)
@@ -228,7 +230,8 @@ class Files:
             return fields
         if fields.time and not request.named.time and "time" not in request.needed:
             self._time_is_unasked = True
-            if faults := chooser.trial(Fields(time=fields.time))[1]:
+            faults = chooser.trial(Fields(time=fields.time))[1]
+            if faults := [fault for fault in faults if fault.problem != OUT_OF_RANGE]:
                 notify(faults[0].at(name) + ". The run goes on without times")
                 fields = replace(fields, time=None)
         chooser.announce(fields, lambda message: notify(f"{name}: " + message))
@@ -249,6 +252,7 @@ class Files:
         """Return a converted chunk without its bad rows, or raise if those are not to be skipped.
 
         A bad time that no option asked for does not make its row bad: the row just has no time.
+        One that is past the limits does, as the column is then plainly one of times.
         """
         files = np.full(len(table), len(self._places) - 1, np.int32)
         table = table.append_column("file", pa.array(files))
@@ -258,7 +262,9 @@ class Files:
             faults.insert(0, Fault(None, rows, None, chunk.broken[rows[0]]))
         good = np.ones(len(table), bool)
         for fault in sorted(faults, key=lambda fault: fault.row):
-            is_of_time = fault.column and fault.column == fields.time
+            is_of_time = (
+                fault.column and fault.column == fields.time and fault.problem != OUT_OF_RANGE
+            )
             if not (is_of_time and self._time_is_unasked):
                 self._stop_or_skip(fault, table)
                 good[fault.rows] = False

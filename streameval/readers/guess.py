@@ -33,12 +33,14 @@ from streameval.readers.text import Column, Table, matches, tidy
 _PREDICTED = {"pred", "preds", "predict", "predicted", "prediction", "predictions", "hat"}
 _CHANCE = {"p", "prob", "probs", "proba", "probability", "probabilities", "confidence", "score"}
 _CHANCE |= _PREDICTED
+_RESPONSE = {"response", "output", "outputs", "result", "payload", "body", "scores", *_CHANCE}
 _VERDICT = {"verdict", "guess", *_PREDICTED}
 _TRUTH = {"actual", "true", "truth", "observed", "gold"}
 _CLASS = {"label", "target", "class"}
 # A JSON record may leave these out, so they need not be among the first records' keys.
 _SPARSE = ("label", "label_time", "amount", "decision", "entity", "segment", "model_version")
-_LIST, _WORD = r"[\[(].*", r"\pL.*|.*:.*"  # Weka writes a class as 1:good
+_NESTED, _BASE64 = r"(?s:[\[({].*)", r"[A-Za-z0-9+/]{2,}=*"
+_WORD = r"\pL.*|.*:.*"  # Weka writes a class as 1:good
 _LIKE_A_LABEL = re.compile(r"(?i:is|has|was)[_ A-Z].*|(?i:.*(label|flag|fraud|chargeback))")
 
 
@@ -58,6 +60,7 @@ class Chooser:
 
     def __init__(self, file: Extended, spelling: Spelling) -> None:
         self._file, self._names, self._spelling = file, file.names, spelling
+        file.decimal = spelling.decimal
 
     def choose(self, request: Request, earlier: Fields | None = None) -> Fields:
         """Return the column of each field, or raise InputError if the user has to choose.
@@ -81,8 +84,11 @@ class Chooser:
             advice = "name it with " + keyword("label") + ", or pass " + keyword("label")
             lead = f"{show_names(found)} may hold the label; "
             raise InputError(lead, advice, " '' if every row is a positive")
-        if earlier is None and fields.score and request.named.predicted_class is None:
-            self._refuse_confidence(fields)
+        if earlier is None and fields.score:
+            if request.named.predicted_class is None:
+                self._refuse_confidence(fields, request.named)
+            if request.named.weight is None:
+                self._refuse_weights(fields)
         return fields
 
     def _resolve(self, request: Request) -> Fields:
@@ -110,17 +116,28 @@ class Chooser:
     def _named_columns(self, named: Fields) -> Iterator[tuple[str, str]]:
         """Yield each field that the user named, with its column as the file spells it."""
         for field, wanted in named.pairs():
-            name = find_column(field, wanted, self._names)
+            name = self._find(field, wanted)
             is_sparse = field in _SPARSE or (field == "score" and wanted != named.score[0])
             if name is None and not (self._file.may_gain_columns and is_sparse):
                 raise InputError(no_such_column(field, wanted, self._names))
             yield field, name or wanted
+
+    def _find(self, field: str, wanted: str) -> str | None:
+        """Return the column that the user means, which may lie within another, or else None."""
+        for dot in re.finditer(r"\.", "" if wanted in self._names else wanted):
+            if outer := find_column(field, wanted[: dot.start()], self._names):
+                if not len(self._head(outer)):  # its first rows do not show what it holds
+                    return outer + wanted[dot.start() :]
+                self._file.enter(outer)
+        return find_column(field, wanted, self._names)
 
     def _candidates(self, field: str, chosen: list[tuple[str, str]], is_needed: bool) -> list[str]:
         """Return the columns that may hold a field, of those that are not `chosen` for another.
 
         A segment's column may be the amount too. A stored column goes before one of the partition.
         """
+        if field == "score":
+            self._enter_responses()
         taken = {name for other, name in chosen if (other, field) != ("segment", "amount")}
         spare = [name for name in self._names if name not in taken]
         stored = [name for name in spare if name not in self._file.partition]
@@ -130,6 +147,13 @@ class Chooser:
         if field == "label" and is_needed and not found:
             return self._labels(spare, _TRUTH) or self._labels(spare, _CLASS)
         return found
+
+    def _enter_responses(self) -> None:
+        """Unless a column is plainly the score, look within any that may hold a model's answer."""
+        if all(self._holds(name, _NESTED) for name in usual("score", self._names, tiers=1)):
+            for name in list(self._names):
+                if _words(name) & _RESPONSE and self._holds(name, f"{_NESTED}|{_BASE64}"):
+                    self._file.enter(name)
 
     def _with_whole_names(self, named: Fields) -> Fields:
         """Return the fields with a segment such as "ratio:1" left whole, if a column is called so.
@@ -150,12 +174,13 @@ class Chooser:
         A name such as `score` settles it. One such as `prediction` may be a predicted class, so it
         wins only if it has more than two values, or if no other column holds a probability.
         """
-        named = [name for name in usual("score", names) if not self._holds(name, _LIST)]
+        named = [name for name in usual("score", names) if not self._holds(name, _NESTED)]
         if usual("score", named, tiers=1):
             return named
         named = [name for name in named if not self._holds(name, _WORD)]
-        if items := list(self._items_of_lists(names)):
-            return items + named
+        lists = [name for name in names if usual("score", [name.partition(".")[0]], tiers=1)]
+        if items := [name for name in lists if name.endswith((".0", ".1"))]:
+            return items + named  # for the user to choose from
         if graded := [name for name in named if self._distinct(name) > 2]:
             return graded
         labels = [label] if label and label in self._names else usual("label", names)
@@ -195,15 +220,6 @@ class Chooser:
             positives, negatives = positives - {"1"}, negatives - {"0", "1"}
         return positives, (negatives | {"not", "non"}) - positives - {"-1"}
 
-    def _items_of_lists(self, names: list[str]) -> Iterator[str]:
-        """Yield the first two items of each list of probabilities, for the user to choose from."""
-        for name in names:
-            if usual("score", [name.partition(".")[0]], tiers=1):
-                if name[-2:] in (".0", ".1"):
-                    yield name
-                elif self._holds(name, _LIST):
-                    yield from (f"{name}.0", f"{name}.1")
-
     def _labels(self, names: Sequence[str], words: set[str]) -> list[str]:
         """Return the columns of at most two values that have one of `words` in their name.
 
@@ -216,13 +232,22 @@ class Chooser:
             if not _words(name) & _PREDICTED and 0 < self._distinct(name) <= 2
         ]
 
-    def _refuse_confidence(self, fields: Fields) -> None:
+    def _refuse_confidence(self, fields: Fields, named: Fields) -> None:
         """Refuse a score that seems to be the confidence in a predicted class.
 
         Such a score is never under 0.5 or 50%, and no threshold on it gives the predicted class.
         """
         score = fields.score[0]
         others = [name for name in self._names if name not in (*fields.score, fields.label)]
+        if (score, fields.label, named.label) == ("Score", "Label", None):  # as PyCaret 2 has them
+            is_sure = not (abs(self._values(score) - 0.75) > 0.25).any()
+            if is_sure and (truths := [name for name in others if self._distinct(name) == 2]):
+                raise InputError(
+                    "'Label' seems to be the model's class, and 'Score' its confidence. If so, ",
+                    "pass " + option("predicted_class", "Label") + ", and " + keyword("label"),
+                    f" with the true class, perhaps {show_names(truths)}; if not, ",
+                    option("label", "Label"),
+                )
         if "confidence" not in _words(score):  # then the other column must be named like a class
             others = [
                 name
@@ -242,8 +267,18 @@ class Chooser:
                     f"{show(score)} seems to be the confidence in the class {show(name)}",
                     ", not the chance of a positive. If so, pass ",
                     option("predicted_class", name),
-                    "; if not, " + Message("predicted_class=''", flags="--predicted-class ''"),
+                    "; if not, " + option("predicted_class", ""),
                 )
+
+    def _refuse_weights(self, fields: Fields) -> None:
+        """Refuse to pass over a column that is plainly a sampling weight."""
+        spare = [name for name in self._names if name not in fields.columns()]
+        if found := usual("weight", spare, tiers=1):
+            raise InputError(
+                f"{show(found[0])} seems to say how many rows each row stands for, which changes ",
+                "precision and cost. If so, pass " + option("weight", found[0]),
+                "; if not, " + option("weight", ""),
+            )
 
     def announce(self, fields: Fields, tell: Callable[[str], None]) -> None:
         """Say which columns are read, and which are not though the user may expect it."""

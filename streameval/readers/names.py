@@ -21,7 +21,8 @@ from dataclasses import dataclass
 from streameval.errors import InputError, Message, keyword, option, show
 from streameval.readers.fields import Fields
 
-# Each field's usual names, then those that count only when none of the first is there.
+# Each field's usual names, then those that count only when none of the first is there. The
+# dotted ones are SageMaker's.
 _USUAL = {
     "score": (
         "score scores y_score y_scores probability probabilities prob proba y_prob y_proba "
@@ -32,12 +33,16 @@ _USUAL = {
     ),
     "label": (
         "label labels y_true target is_fraud class actual truth ground_truth true_label "
-        "true_class actual_label actual_class fraud_label tx_fraud y_test",
+        "true_class actual_label actual_class fraud_label tx_fraud y_test groundTruthData.data",
         "y fraud outcome observed",
     ),
-    "id": ("id transaction_id tx_id txn_id prediction_id event_id", "request_id uuid"),
+    "id": (
+        "id transaction_id tx_id txn_id prediction_id event_id eventMetadata.inferenceId",
+        "request_id uuid",
+    ),
     "time": (
-        "time timestamp datetime event_time transaction_time tx_datetime prediction_time ts",
+        "time timestamp datetime event_time transaction_time tx_datetime prediction_time ts "
+        "eventMetadata.inferenceTime",
         "date created_at transaction_date",
     ),
     "label_time": (
@@ -46,7 +51,11 @@ _USUAL = {
         "",
     ),
     "amount": ("amount amt transaction_amount transaction_amt tx_amount", ""),
-    "weight": ("weight sample_weight", ""),
+    "weight": (
+        "sample_weight sample_weights sampling_weight sampling_weights survey_weight ipw "
+        "importance_weight inverse_probability_weight",
+        "weight",
+    ),
 }
 _MOST_LISTED = 30
 
@@ -78,8 +87,8 @@ def usual(field: str, names: Sequence[str], tiers: int = 2) -> list[str]:
 def find_column(field: str, wanted: str, names: Sequence[str]) -> str | None:
     """Return the column that the user means by `wanted`, or None if there is none.
 
-    A position such as @2 is returned as it is if that column has no name of its own. `proba.1` may
-    mean an item of the list in `proba`. If several columns fit, it raises InputError.
+    A position such as @2 is returned as it is if that column has no name of its own. If several
+    columns fit, it raises InputError.
     """
     found = [name for name in names if name == wanted]
     if not found and re.fullmatch(r"@[1-9][0-9]{0,5}", wanted):
@@ -88,8 +97,6 @@ def find_column(field: str, wanted: str, names: Sequence[str]) -> str | None:
     found = found or [name for name in names if name_key(name) == name_key(wanted) != ""]
     if len(found) > 1:
         raise no_single(field, found, names)
-    if not found and re.fullmatch(r".+\.[0-9]", wanted):
-        return (whole := find_column(field, wanted[:-2], names)) and whole + wanted[-2:]
     return found[0] if found else None
 
 

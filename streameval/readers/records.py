@@ -7,14 +7,9 @@ so that the same rules read them as read a CSV file, and no digit of an id is lo
 >>> to_table(records, Fields(id="id", score=("model.p",))).to_pydict()
 {'model.p': ['0.50', None], 'id': ['7', '007']}
 
-There are two ways to read, each of which can say exactly what is wrong and where:
-
-- `parse_record` reads one line of JSON Lines, so a broken line costs only its own row.
-- `_scan` reads records that are laid out in any other way, such as in an indented array.
-
-Two shortcuts give the same values several times sooner, and return None for whatever they cannot
-vouch for. `_at_once` decodes many records in one call, and `_read_with_arrow` reads a block of JSON
-Lines whose types are regular.
+Arrow reads a block of JSON Lines if its types are regular. It cannot read an array, keep a number's
+text or say which record is bad, so Python's parser reads the rest: many records at once, or else
+one by one, to find the fault.
 """
 
 import json
@@ -33,6 +28,7 @@ from streameval.readers import limits
 from streameval.readers.chunks import Chunk, Format, LineBlock, as_block, blocks
 from streameval.readers.fields import Fields
 from streameval.readers.limits import MAX_DEPTH, MAX_LINE, SAMPLE_ROWS, TOO_DEEP, TOO_LONG
+from streameval.readers.nested import DECODER, find, paths_in, text_column
 from streameval.readers.text import Column, Table, flatten
 
 Record = dict[str, Any]
@@ -40,25 +36,16 @@ Record = dict[str, Any]
 _STRINGS = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _AT_ONCE = 2**18  # characters decoded in one call; no result depends on it
 _TYPED_BY = 250  # the lines of a block that show its types; likewise
-_ITEMS_NAMED = 10  # of a list, among a file's column names
 _CLASS_FIELDS = {"label", "decision"}
 _VERBATIM_TYPES = (pa.null(), pa.string(), pa.int64())
 _GAP = re.compile(r"[\s,]*")
 _JSON_LINE = re.compile(r'^ *\{ *".*\} *$', re.MULTILINE)
-_NOT_AN_OBJECT = 'is not a JSON object such as {"score": 0.9, "label": 1}'
 
 
 class BadJson(InputError):
     """Text that does not hold JSON records."""
 
 
-class Number(str):
-    """A JSON number as it was written, so that no digit of an id or a score is lost."""
-
-    __slots__ = ()
-
-
-_DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number)
 _QUICK_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 
@@ -67,14 +54,9 @@ def parse_record(text: str) -> Record:
 
     Otherwise it raises BadJson with the end of a sentence, such as "is not valid JSON".
     """
-    if _too_deep(text):
-        raise BadJson(TOO_DEEP)
-    try:
-        record = _DECODER.decode(text)
-    except json.JSONDecodeError as error:
-        raise _invalid(error, f"character {error.pos + 1}") from None
-    if not isinstance(record, dict):
-        raise BadJson(_NOT_AN_OBJECT)
+    record, end = _record_at(text := text.strip(), 0)
+    if end < len(text):
+        raise BadJson(f"is not valid JSON (more follows the record, at {show(text[end:], 30)})")
     return record
 
 
@@ -93,7 +75,7 @@ def _at_once(text: str, decimal: str | None) -> list[Record] | None:
     Unless `decimal` is "comma", a number need not be told from text, which is quicker.
     """
     with suppress(json.JSONDecodeError, RecursionError):
-        decoder = _DECODER if decimal == "comma" else _QUICK_DECODER
+        decoder = DECODER if decimal == "comma" else _QUICK_DECODER
         records: list[Record] = decoder.decode("[" + text.replace("}\n{", "},\n{") + "]")
         is_flat = text.count("{") + text.count("[") < len(records) + MAX_DEPTH
         if set(map(type, records)) == {dict} and (is_flat or not _too_deep(text)):
@@ -128,7 +110,7 @@ def _scan(pieces: Iterator[str], decimal: str | None, number: int = 1) -> Iterat
             records = _at_once(text[start:end], decimal)
         if not records:
             try:
-                record, end = _scan_record(text, start)
+                record, end = _record_at(text, start)
             except BadJson as error:
                 raise BadJson(f"record {number} {error}") from None
             records = [record]
@@ -138,10 +120,10 @@ def _scan(pieces: Iterator[str], decimal: str | None, number: int = 1) -> Iterat
         raise BadJson("the JSON array never closes: the text is cut off")
 
 
-def _scan_record(text: str, start: int) -> tuple[Record, int]:
+def _record_at(text: str, start: int) -> tuple[Record, int]:
     """Return the record that begins at `start`, and the offset after its end."""
     try:
-        record, end = _DECODER.raw_decode(text, start)
+        record, end = DECODER.raw_decode(text, start)
     except RecursionError:
         raise BadJson(TOO_DEEP) from None
     except json.JSONDecodeError as error:
@@ -149,18 +131,14 @@ def _scan_record(text: str, start: int) -> tuple[Record, int]:
         if stop - start > MAX_LINE - 16:  # it only ran out of text, perhaps within a word
             raise BadJson(TOO_LONG) from None
         near = show(text[error.pos : error.pos + 30]) if error.pos < len(text) else "the end"
-        raise _invalid(error, near) from None
+        raise BadJson(f"is not valid JSON ({error.msg.removesuffix(' at')} at {near})") from None
     if not isinstance(record, dict):
-        raise BadJson(_NOT_AN_OBJECT)
+        raise BadJson('is not a JSON object such as {"score": 0.9, "label": 1}')
     if end - start > MAX_LINE:
         raise BadJson(TOO_LONG)
-    if end - start > MAX_DEPTH and _too_deep(text[start:end]):
+    if _too_deep(text[start:end]):
         raise BadJson(TOO_DEEP)
     return record, end
-
-
-def _invalid(error: json.JSONDecodeError, place: str) -> BadJson:
-    return BadJson(f"is not valid JSON ({error.msg.removesuffix(' at')} at {place})")
 
 
 def _too_deep(text: str) -> bool:
@@ -182,48 +160,8 @@ def to_table(records: Sequence[Record], fields: Fields, decimal: str | None = No
 
 
 def _column(records: Sequence[Record], name: str, fields: Fields, decimal: str | None) -> Column:
-    """Return one key's values as text. Those that are not text or numbers are written as JSON."""
-    if "." in name:
-        values = [find(record, name) for record in records]
-    else:
-        values = [record.get(name) for record in records]
-    if decimal == "comma" and name in fields.numeric_columns():
-        values = [value.replace(".", ",") if type(value) is Number else value for value in values]
-    try:
-        return pa.array(values, pa.string())
-    except (pa.ArrowException, UnicodeError):
-        return pa.array(list(map(_encoded, values)), pa.string())
-
-
-def _encoded(value: Any) -> bytes | None:
-    """Return any JSON value as valid UTF-8, in which half of a surrogate pair is an escape."""
-    text = value if isinstance(value, str) else json.dumps(value)
-    return None if value is None else text.encode(errors="backslashreplace")
-
-
-def _paths(record: Record, prefix: str = "") -> Iterator[str]:
-    """Yield the dotted path of each value, and of the first items of each list."""
-    for key, value in record.items():
-        if isinstance(value, list) and value:
-            value = {str(index): item for index, item in enumerate(value[:_ITEMS_NAMED])}
-        if isinstance(value, dict):
-            yield from _paths(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key
-
-
-def find(value: Any, path: str) -> Any:
-    """Return what a record holds under a key or a dotted path, or None."""
-    if isinstance(value, list):
-        value = {str(index): item for index, item in enumerate(value)}
-    if not isinstance(value, dict):
-        return None
-    if path in value:
-        return value[path]
-    for dot in re.finditer(r"\.", path):  # a key may hold dots of its own
-        if (found := find(value.get(path[: dot.start()]), path[dot.end() :])) is not None:
-            return found
-    return None
+    values = [find(record, name) if "." in name else record.get(name) for record in records]
+    return text_column(values, with_commas=decimal == "comma" and name in fields.numeric_columns())
 
 
 def is_json_lines(sample: str) -> bool:
@@ -249,7 +187,7 @@ class JsonFile(Format):
             self._sample = list(islice(self._records, SAMPLE_ROWS))
         if len(self._sample) == 1:
             self.hint = '. Each row must be an object of its own, as with pandas\' orient="records"'
-        self.names = _names(self._sample)
+        self.names = paths_in(self._sample)
 
     def head(self, name: str) -> Column:
         return _column(self._sample, name, self.fields, self._decimal)
@@ -286,7 +224,7 @@ class JsonFile(Format):
                 return records, np.arange(block.lines) + block.first, {}
         records, places, broken = [], [], {}
         for place, line in enumerate(text.split("\n"), block.first):
-            if line := line.lstrip("\ufeff").strip():
+            if line.strip():
                 try:
                     records.append(parse_record(line))
                 except BadJson as error:
@@ -340,14 +278,3 @@ def _is_faithful(column: Any, fields: Fields) -> bool:
     if column.type == pa.float64():
         return is_class or column.name in fields.numeric_columns()
     return is_class if column.type == pa.bool_() else column.type in _VERBATIM_TYPES
-
-
-def _names(records: list[Record]) -> list[str]:
-    """Return the records' paths, except those that only ever lead to an object or to null."""
-    names = dict.fromkeys(path for record in records for path in _paths(record))
-    parents = {name[:end] for name in names for end, mark in enumerate(name[:200]) if mark == "."}
-    return [
-        name
-        for name in names
-        if name not in parents or any(isinstance(find(row, name), str | bool) for row in records)
-    ]

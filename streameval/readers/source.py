@@ -21,11 +21,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-import chardet
 import pyarrow as pa
 
 from streameval.errors import InputError, Message, keyword, show
-from streameval.readers import limits
+from streameval.readers.decoding import ASK, WESTERN, decode, find_encoding
 from streameval.readers.fields import Spelling
 from streameval.readers.limits import MAX_WORKBOOK
 from streameval.state.codec import APPLICATION_ID, MAGIC
@@ -40,12 +39,21 @@ _DECOMPRESSORS: dict[bytes | tuple[bytes, ...], Any] = {
     b"\x04\x22\x4d\x18": lambda stream: pa.CompressedInputStream(stream, "lz4"),
 }
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
-_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
-_ENCODINGS = [*_UNICODE, "utf-32", "utf-32-le", "utf-32-be", "cp1252"]
-_ASKED_FOR = ["cp1251", "cp1253", "gb18030"]  # a log has too few words to tell these apart
-_TIE = 0.005  # in chardet's confidence; on logs in Windows-1252 a rival leads by up to 0.001
-_HEAD = 2**20  # the bytes that show the encoding
-_ASK = Message("pass ", keyword("encoding"))
+_NOT_READ = {  # formats, by a pattern for their first bytes
+    "a NumPy array": rb"\x93NUMPY",
+    "a pickle": rb"\x80[\x02-\x05][\x00-\x7f\x8c\x95][\s\S]{0,4096}\x00",
+    "an ARFF file": rb"(?i)(?:\s|%.*+)*+@relation\s",
+    "an Avro file": rb"Obj\x01",
+    "an ORC file": rb"ORC[\x00-\x1f][\s\S]{0,4096}\x00",
+    "an HDF5 file": rb"\x89HDF",
+    "a DuckDB database": rb"[\s\S]{8}DUCK[\s\S]\x00",
+    "saved R data": rb"(?:RDX.\n)?X\n\x00",
+    "a Stata, SPSS, SAS or MATLAB file": rb"<stata_dta>|\$FL[23]|\x00{12}\xc2\xea|MATLAB 5\.0 MAT",
+    "a tar archive": rb"[\s\S]{256}\x00ustar",
+    "a PDF document": rb"%PDF-",
+    "XML or HTML": rb"(?i)(?:\xef\xbb\xbf)?\s*+<(?:\?xml|!doctype|html|table)\b",
+}
+_HEAD = 2**20  # the bytes that show the format and the encoding
 
 
 @contextmanager
@@ -58,7 +66,7 @@ def reading(name: str) -> Iterator[None]:
             raise
         raise InputError(f"{name} is cut off or damaged ({error})") from None
     except UnicodeError as error:
-        raise InputError(f"{name} is cut off, or has another encoding ({error}); ", _ASK) from None
+        raise InputError(f"{name} is cut off, or has another encoding ({error}); ", ASK) from None
 
 
 class _Peeked(io.RawIOBase):
@@ -154,41 +162,22 @@ class Source(ExitStack):
         return copy
 
     def text(self, spelling: Spelling, notify: Callable[[str], None]) -> Iterator[str]:
-        """Yield the text in pieces, with every kind of line end as a line feed.
-
-        Unless the encoding was given, the first megabyte shows it, and a later stray byte is kept
-        as a backslash escape.
-        """
-        errors = "strict" if spelling.encoding else "backslashreplace"
-        encoding = spelling.encoding or self._encoding(spelling.delimiter or ",", notify)
-        reader = io.TextIOWrapper(io.BufferedReader(self._stream), encoding, errors)
-        with reading(self.name):
-            yield reader.read(limits.BLOCK).removeprefix("\ufeff")
-            while piece := reader.read(limits.BLOCK):
-                yield piece
-
-    def _encoding(self, separator: str, notify: Callable[[str], None]) -> str:
-        """Return the encoding that chardet rates best, or as good, if it is one of ours."""
-        head = self._stream.head.replace(separator.encode(), b",")  # Hive's Ctrl-A looks binary
-        rated = chardet.detect_all(
-            head,
-            ignore_threshold=True,
-            max_bytes=_HEAD,
-            compat_names=False,
-            include_encodings=_ENCODINGS + _ASKED_FOR,
-        )
-        best = (
-            guess["encoding"]
-            for guess in rated
-            if guess["confidence"] > rated[0]["confidence"] - _TIE
-        )
-        if not (found := next((name for name in best if name in _ENCODINGS), None)):
-            kinds = "text in Unicode or Windows-1252, Parquet or a workbook"
-            raise InputError(f"{self.name} is not {kinds}; if it is other text, ", _ASK)
-        if found == "cp1252":
-            word = show(b"".join(re.findall(rb"[\x80-\xff]+", head)[:1]).decode(found, "replace"))
-            notify(f"{self.name} is read as Windows-1252, with {word}; if that is wrong, " + _ASK)
-        return "utf-8" if found == "ascii" else found
+        """Yield the text in pieces. A format that is not read is refused under its own name."""
+        name, head = self.name, self._stream.head
+        for kind, start in _NOT_READ.items():
+            if re.match(start, head):
+                raise InputError(
+                    f"{name} is {kind}; that is not read, so save it as CSV or Parquet"
+                )
+        head = head.replace((spelling.delimiter or ",").encode(), b",")  # Hive's looks binary
+        if not (encoding := spelling.encoding or find_encoding(head)):
+            raise InputError(f"{name} is not text, nor in a known format; if it is text, ", ASK)
+        if encoding == WESTERN and not spelling.encoding:
+            word = show(b"".join(re.findall(rb"[\x80-\xff]+", head)[:1]).decode(WESTERN, "replace"))
+            notify(f"{name} is read as Windows-1252, with {word}; if that is wrong, " + ASK)
+        with reading(name):
+            stream = io.BufferedReader(self._stream)
+            yield from decode(stream, encoding, name, is_given=bool(spelling.encoding))
 
     def _unzip(self, file: IO[bytes]) -> None:
         try:

@@ -147,15 +147,7 @@ def blank(column: Column, rows: Mask) -> Column:
 
 
 def item(lists: Column, index: int) -> Column:
-    """Return the item at `index` of each list, or null where the list is too short.
-
-    Text such as [0.2, 0.8] or (0,2; 0,8) counts as a list.
-    """
-    if not hasattr(lists, "flatten"):
-        inside = pc.utf8_trim(as_text(lists), "[]() ")
-        has_gaps = pc.match_substring_regex(inside, r"[;\s]")  # then 0,2 has a decimal comma
-        inside = pc.if_else(has_gaps, inside, pc.replace_substring(inside, ",", " "))
-        lists = pc.split_pattern_regex(inside, r"\s*;\s*|\s+,\s*|,?\s+")
+    """Return the item at `index` of each list, or null where the list is too short."""
     lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
     places = np.cumsum(lengths) - lengths + index
     return lists.flatten().take(pa.array(places, mask=lengths <= index))

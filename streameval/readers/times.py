@@ -6,16 +6,17 @@ TimeRule reads a column in the first of these ways that fits:
     a --time-format with % in it     by strptime, once for each distinct value
     numbers                          as a count since 1970, in the unit given or shown by its size
     ISO text throughout              by Arrow
-    any other text                   by Dates, which takes apart 31 Jan 2024 or 1/31/24 5:00 PM
+    any other text                   as a day, by strptime, and a time of day: 1/31/24 5:00 PM
 """
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from streameval.errors import Message, OptionError, RowError, keyword, option, show
 from streameval.evaluation.times import (
@@ -37,7 +38,6 @@ from streameval.readers.text import (
     blank,
     fail,
     is_numeric,
-    mask,
     matches,
     present,
     tidy,
@@ -53,32 +53,31 @@ _ISO_BASIC = r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)"
 # Dates written as one number, each with what to divide it by to leave only the day.
 _RUN_TOGETHER = {"%Y%m%d": 1, "%Y%m%d%H": 1e2, "%Y%m%d%H%M": 1e4, "%Y%m%d%H%M%S": 1e6}
 _EXAMPLE = "'%d/%m/%Y %H:%M'"
+_NOT_REAL = "is not a real date and time"
 _UNKNOWN = Message(
     "is not a time in a known form; describe it with ",
     keyword("time_format"),
     f", as in {_EXAMPLE}",
 )
 
+_PARTS = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y")
+_PARTS_BY_ORDER = {
+    "day-first": (*_PARTS, "%d %m %Y", "%d %m %y"),
+    "month-first": (*_PARTS, "%m %d %Y", "%m %d %y"),
+    "year-first": ("%y %m %d",),  # never chosen, but 31/01/24 may be a date in 2031
+}
 _DATE = (
     r"(?i)(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?P<a>\d{4}|\d{1,2}|[a-z]{3,9})(?:[-/. ]|\. )(?P<b>\d{1,2}|[a-z]{3,9})(?:[-/. ]|[.,] )"
-    r"(?P<c>\d{4}|\d{1,2})"
-    r"(?:(?:t|:|,? +)(?P<hour>\d{1,2})"
-    r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<micro>\d{1,6})\d*)?)?)?"
+    r"(?P<day>(?:\d{4}|\d\d?|[a-z]{3,9})(?:[-/. ]|\. )(?:\d\d?|[a-z]{3,9})(?:[-/. ]|[.,] )\d{1,4})"
+    r"(?:(?:t|:|,? +)(?P<hour>\d\d?)"
+    r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<micro>\d{1,6})\d*)?)?)?"
     r"(?:[ \x{202f}]?(?P<half>[ap])m)?"
-    r"(?: ?(?P<zone>z|utc|gmt|(?P<sign>[+-])(?P<hours>\d\d)(?::?(?P<minutes>\d\d))?"
+    r"(?: ?(?P<zone>z|utc|gmt|(?P<sign>[+-])(?P<hours>[01]\d|2[0-3])(?::?(?P<minutes>[0-5]\d))?"
     r"(?:\[[\w/+-]+\]| [a-z]{3,5})?))?)?"  # Java and Go add the zone's name to its offset
 )
 _ORDERED = r"\d{1,2}[-/. ]+\d{1,2}[-/., ]+\d.*"  # of the dates, those whose order must be told
-
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july"),
-    *("august", "september", "october", "november", "december"),
-)
-_MONTH_NAMES = [*_MONTHS, *(month[:3] for month in _MONTHS), "sept"]
-_MONTH_NUMBERS = np.array([*range(1, 13), *range(1, 13), 9, 0])  # the last is for any other word
-
-Integers = NDArray[np.int64]
+_FAR_YEAR = r"(\+?[1-9]\d{4,5}-\d\d-\d\d|\d\d?[-/.]\d\d?[-/.][1-9]\d{4})([ T].*)?"
+OUT_OF_RANGE = "is not in the years 1 to 9999"
 
 
 def _pass_either(first: str, second: str) -> Message:
@@ -133,7 +132,7 @@ class TimeRule:
             return
         self._first = self._first or _kind_of_first(tidy(column))
         if self._first == "ordered" and self.order is None:
-            self.order = Dates(tidy(column)).proven_order()
+            self.order = _proven_order(tidy(column))
         elif self._first == "number":
             self.numbers.observe(column)
             if self._lookalikes:
@@ -171,33 +170,44 @@ class TimeRule:
 
     def _from_stamps(self, stamps: Column) -> Times:
         zone = UTC if getattr(stamps.type, "tz", None) else self._zone
-        return as_times(stamps.to_numpy(zero_copy_only=False), zone)
+        try:
+            return as_times(stamps.to_numpy(zero_copy_only=False), zone)
+        except RowError as error:
+            raise error.changed(problem=OUT_OF_RANGE) from None
 
     def _from_any(self, text: Column) -> Times:
         """Return the times of text that may mix written dates of any known form with numbers."""
         text = pc.replace_substring_regex(text, _ISO_BASIC, r"\1-\2-\3T\4:\5:\6")
-        dates, is_number = Dates(text), matches(text, _NUMBER)
-        fail(present(text) & ~dates.found & ~is_number, text, _UNKNOWN)
-        wall, valid = dates.wall_times(self.order)
-        self._check_dates(text, dates, valid)
-        times = self._from_counts(blank(text, ~is_number))
-        for rows, zone in ((valid & dates.zoned, UTC), (valid & ~dates.zoned, self._zone)):
-            stamps = np.where(rows, wall, NO_TIME).view("datetime64[us]")
-            times = np.where(rows, as_times(stamps, zone), times)
-        return times
+        parts = pc.extract_regex(text, f"^{_DATE}$")
+        is_date = present(parts)
+        others = blank(text, is_date)
+        fail(matches(others, _FAR_YEAR), text, OUT_OF_RANGE)
+        fail(present(others) & ~matches(others, _NUMBER), text, _UNKNOWN)
+        clock, is_real = _clock(parts)
+        fail(is_date & ~is_real, text, _NOT_REAL)
+        wall = self._days(text, pc.struct_field(parts, "day")) + clock
+        zoned = matches(pc.struct_field(parts, "zone"), ".+")
+        local = self._from_stamps(pa.array(wall.view("datetime64[us]"), mask=zoned | ~is_date))
+        return np.where(is_date, np.where(zoned, wall, local), self._from_counts(others))
 
-    def _check_dates(self, text: Column, dates: "Dates", valid: Mask) -> None:
-        """Raise for dates that do not exist, that have two readings, or that break the order."""
-        if not valid[dates.found].all():
-            either = dates.wall_times("day-first")[1] | dates.wall_times("month-first")[1]
-            fail(dates.found & ~either, text, "is not a real date and time")
+    def _days(self, text: Column, days: Column) -> Times:
+        """Return the start of each day, unless one is not real, is in doubt, or breaks the order.
+
+        `days` are those parts of `text`, whose values an error quotes.
+        """
+        day_first, month_first, year_first = _readings(days)
+        fail(present(days) & (day_first == NO_TIME) & (month_first == NO_TIME), text, _NOT_REAL)
         if self.order is None:
+            differ = (day_first != month_first) | (year_first != NO_TIME)
             problem = "does not show the order of its day, month and year; " + _CHOOSE
-            fail(dates.needing_order(), text, problem, Ambiguous)
+            fail(differ, text, problem, Ambiguous)
+        starts = month_first if self.order == "month-first" else day_first
+        misfits = present(days) & (starts == NO_TIME)
         if self._format in _ORDERS:
-            fail(dates.found & ~valid, text, f"is not a {self.order} date")
+            fail(misfits, text, f"is not a {self.order} date")
         problem = f"is not {self.order} like the dates before it; mend it, or " + _CHOOSE
-        fail(dates.found & ~valid, text, problem, Ambiguous)
+        fail(misfits, text, problem, Ambiguous)
+        return starts
 
     def _from_counts(self, column: Column) -> Times:
         """Return the times of numbers that count some unit since 1970, or Excel's days."""
@@ -216,23 +226,15 @@ class TimeRule:
             unit = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
         start = _EXCEL_1970 if self._format == "excel" else 0
         micro = np.rint((np.clip(counts, -1e30, 1e30) - start) * unit)
-        fail((micro < FIRST_TIME) | (micro > LAST_TIME), column, "is not in the years 1 to 9999")
+        fail((micro < FIRST_TIME) | (micro > LAST_TIME), column, OUT_OF_RANGE)
         if self._format == "excel":  # a wall-clock time, kept too coarsely to tell milliseconds
             wall = np.where(given, np.round(micro, -6), NO_TIME).astype(np.int64)
             return as_times(wall.view("datetime64[us]"), self._zone)
         return np.where(given, micro, NO_TIME).astype(np.int64)
 
     def _from_pattern(self, text: Column, pattern: str) -> Times:
-        """Return the times by a strptime pattern, which is applied once to each distinct value."""
-        coded = text.dictionary_encode()
-        times = np.full(len(coded.dictionary) + 1, NO_TIME)
-        for index, value in enumerate(coded.dictionary.to_pylist()):
-            try:
-                moment = datetime.strptime(value, pattern)
-            except ValueError:
-                continue
-            times[index] = microseconds(moment, self._zone)
-        times = times.take(np.asarray(coded.indices.fill_null(-1)))
+        """Return the times of text that must fit the user's strptime pattern."""
+        times = _by_patterns(text, [pattern], self._zone)
         problem = Message("does not fit ", option("time_format"), f" {show(pattern)}")
         fail(present(text) & (times == NO_TIME), text, problem)
         return times
@@ -277,92 +279,51 @@ def _look_like(time_format: str, counts: Floats) -> bool:
     return bool(is_date.all())
 
 
-class Dates:
-    """A column of written dates, taken apart. `found` says which values look like one.
+def _by_patterns(text: Column, patterns: Sequence[str], zone: tzinfo = UTC) -> Times:
+    """Return each value's time by the strptime pattern that fits it, or NO_TIME if none does.
 
-    The parts a, b and c of _DATE are the day, month and year in the order written. A year of four
-    digits in front, or a month's name, shows that order. Otherwise the caller must give it.
+    Each distinct value is read once. Arrow's strptime would take 30 February for a day in March.
     """
+    coded = text.dictionary_encode()
+    times = np.full(len(coded.dictionary) + 1, NO_TIME)
+    for index, value in enumerate(coded.dictionary.to_pylist()):
+        for pattern in patterns:
+            with suppress(ValueError):
+                times[index] = microseconds(datetime.strptime(value, pattern), zone)
+                break
+    return times.take(np.asarray(coded.indices.fill_null(-1)))
 
-    def __init__(self, text: Column) -> None:
-        parts = pc.extract_regex(text, f"^{_DATE}$")
-        self.found = present(parts)
-        names = [field.name for field in parts.type]
-        self._parts = dict(zip(names, parts.flatten(), strict=True))
-        self.zoned = self._has("zone")
-        self._a, self._b, self._c = map(self._number, "abc")
-        self._year_first = self._digits("a") == 4
-        self._short_year = ~self._year_first & (self._digits("c") <= 2)
-        self._named_a, self._named_b = (matches(self._parts[name], r"\D+") for name in "ab")
-        self._ordered = self.found & ~(self._year_first | self._named_a | self._named_b)
 
-    def needing_order(self) -> Mask:
-        """Return which dates, such as 01/02/2024, cannot be read without being told their order."""
-        return np.asarray(self._ordered & ((self._a != self._b) | self._short_year))
+def _readings(days: Column) -> list[Times]:
+    """Return days such as 01/02/24 or 5 May 2024 as read day first, month first and year first."""
+    coded = days.dictionary_encode()
+    words = pc.replace_substring_regex(coded.dictionary, r"([a-zA-Z]{3})[a-zA-Z]*", r"\1")
+    words = pc.replace_substring_regex(words, r"\W+", " ").take(coded.indices)
+    return [_by_patterns(words, patterns) for patterns in _PARTS_BY_ORDER.values()]
 
-    def proven_order(self) -> str | None:
-        """Return the order of the first date that can have only one, or None.
 
-        31/01/24 proves nothing, as it may be a date in 2031.
-        """
-        day_first, month_first = self.wall_times("day-first")[1], self.wall_times("month-first")[1]
-        proofs = (month_first & ~day_first) | (day_first & ~month_first & ~self._short_year)
-        if not proofs.any():
-            return None
-        return "day-first" if day_first[proofs.argmax()] else "month-first"
+def _proven_order(text: Column) -> str | None:
+    """Return the order of the first date that has only one reading, or None if there is none."""
+    days = pc.struct_field(pc.extract_regex(text, f"^{_DATE}$"), "day")
+    day_first, month_first, year_first = (times != NO_TIME for times in _readings(days))
+    proofs = (month_first & ~day_first) | (day_first & ~month_first & ~year_first)
+    if not proofs.any():
+        return None
+    return "day-first" if day_first[proofs.argmax()] else "month-first"
 
-    def wall_times(self, order: str | None) -> tuple[Times, Mask]:
-        """Return each date as its clock shows it, and whether it is a real date and time.
 
-        The times are microseconds since 1970, in UTC where `zoned`. `order` applies to the dates
-        that do not show their own, and None reads those day first.
-        """
-        first = np.where(self._named_a, self._month("a"), self._a)
-        second = np.where(self._named_b, self._month("b"), self._b)
-        month_first = self._named_a | (self._ordered & (order == "month-first"))
-        year = np.where(self._year_first, first, self._c)
-        century = np.where(year < 69, 2000, 1900)  # as strptime has it
-        year = np.where(self._short_year, century + year, year)
-        month = np.where(month_first, first, second)
-        day = np.where(self._year_first, self._c, np.where(month_first, second, first))
-        months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-        dates = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
-        clock, valid = self._clock()
-        valid &= self.found & ~(self._named_a & self._named_b)
-        valid &= self._digits("c") >= np.where(self._year_first, 1, 2)  # a day, or a year
-        valid &= (month >= 1) & (month <= 12) & (dates.astype("datetime64[M]") == months)
-        return dates.astype(np.int64) * DAY + clock, valid
+def _clock(parts: Column) -> tuple[Times, Mask]:
+    """Return the time of day in some matches of _DATE, less their offset, and if it is real."""
 
-    def _clock(self) -> tuple[Times, Mask]:
-        """Return the time of day in microseconds, less the zone's offset, and if it is real."""
-        hour, minute, second = map(self._number, ("hour", "minute", "second"))
-        zone_hours, zone_minutes = self._number("hours"), self._number("minutes")
-        has_am_pm = self._has("half")
-        valid = np.where(has_am_pm, (hour >= 1) & (hour <= 12), hour < 24)
-        valid &= (minute < 60) & (second < 60) & (zone_hours < 24) & (zone_minutes < 60)
-        afternoon = np.where(matches(self._parts["half"], "[pP]"), 12, 0)
-        hour = np.where(has_am_pm, hour % 12 + afternoon, hour)
-        offset = zone_hours * 60 + zone_minutes
-        offset = np.where(matches(self._parts["sign"], "-"), -offset, offset)
-        micro = self._number("micro") * 10 ** (6 - self._digits("micro"))
-        return ((hour * 60 + minute - offset) * 60 + second) * SECOND + micro, valid
-
-    def _has(self, name: str) -> Mask:
-        return mask(pc.not_equal(self._parts[name], ""))
-
-    def _number(self, name: str) -> Integers:
-        """Return a part as a number, or 0 where it is absent or a word."""
-        part = self._parts[name]
-        digits = blank(part, ~mask(pc.ascii_is_decimal(part)))
+    def number(name: str, width: int = 1) -> Times:
+        digits = pc.ascii_rpad(pc.struct_field(parts, name), width, "0")
         return np.asarray(digits.cast(pa.int64()).fill_null(0))
 
-    def _digits(self, name: str) -> Integers:
-        """Return how many digits a part has, or 0 where it is absent or a word."""
-        part = self._parts[name]
-        lengths = np.asarray(pc.binary_length(part).fill_null(0), np.int64)
-        return np.where(mask(pc.ascii_is_decimal(part)), lengths, 0)
-
-    def _month(self, name: str) -> Integers:
-        """Return the number of the month that a part names, or 0."""
-        places = pc.index_in(pc.ascii_lower(self._parts[name]), pa.array(_MONTH_NAMES))
-        return np.asarray(_MONTH_NUMBERS[np.asarray(places.fill_null(-1))])
+    hour, half = number("hour"), pc.struct_field(parts, "half")
+    has_am_pm = matches(half, ".")
+    is_real = np.where(has_am_pm, (hour >= 1) & (hour <= 12), hour < 24)
+    hour = np.where(has_am_pm, hour % 12 + 12 * matches(half, "[pP]"), hour)
+    offset = number("hours") * 60 + number("minutes")
+    offset = np.where(matches(pc.struct_field(parts, "sign"), "-"), -offset, offset)
+    seconds = (hour * 60 + number("minute") - offset) * 60 + number("second")
+    return seconds * SECOND + number("micro", 6), is_real

@@ -23,7 +23,8 @@ from streameval.evaluation.times import NO_TIME, Times
 from streameval.readers.convert import Converter, Fault
 from streameval.readers.fields import NO_SEGMENT, Fields, Spelling
 from streameval.readers.labels import LabelWords
-from streameval.readers.records import Record, find, parse_record, parse_records, to_table
+from streameval.readers.nested import find
+from streameval.readers.records import Record, parse_record, parse_records, to_table
 from streameval.readers.text import Column, Table, blank, plain
 from streameval.service.access import Refusal
 from streameval.service.store import Offsets, Reject

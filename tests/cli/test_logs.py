@@ -74,6 +74,41 @@ def test_a_confidence_needs_its_predicted_class(run, tool):
     assert done.report["overall"]["confusion"]["fp"] == 1
 
 
+def test_the_label_of_older_pycaret_is_not_taken_for_the_truth(run):
+    save({"age": range(6), "bought": TRUTH, "Label": PREDICTED, "Score": CONFIDENCE})
+    message = refusal(run("evaluate log"))
+    assert "--predicted-class Label, and --label with the true class, perhaps 'bought'" in message
+    save({"bought": PREDICTED, "Label": TRUTH, "Score": CHANCE / 2 + 0.5})
+    check(run("evaluate log --json --label Label"))
+    save({"bought": PREDICTED, "Label": TRUTH, "Score": CHANCE})
+    check(run("evaluate log --json"))
+
+
+def test_a_class_that_weka_does_not_know_is_no_label(run):
+    columns, flags, predicted = CONFIDENCES["Weka"]
+    unknown = {"actual": "1:?", "predicted": "2:bad", "prediction": 0.7}
+    save({name: [unknown[name], *values] for name, values in columns.items()})
+    check(done := run("evaluate log --json", flags, "--predicted-class", predicted))
+    assert done.report["rows"]["unlabelled"] == 1
+
+
+@pytest.mark.parametrize("name", ["sample_weight", "SamplingWeight", "ipw"])
+def test_a_sampling_weight_is_not_passed_over(run, name):
+    save({"score": CHANCE, "label": TRUTH, name: np.where(TRUTH, 1, 20)})
+    assert f"If so, pass --weight {name}; if not, --weight ''" in refusal(run("evaluate log"))
+    for flag, precision in ((f"--weight={name}", 2 / 22), ("--weight=", 2 / 3)):
+        done = run("evaluate log --json", flag)
+        assert done.report["overall"]["precision"] == pytest.approx(precision)
+
+
+def test_a_daily_job_is_asked_about_a_sampling_weight_only_once(run):
+    for day in (1, 2):
+        save({"score": CHANCE / day, "label": TRUTH, "sample_weight": 2}, f"day{day}")
+    assert "--weight ''" in refusal(run("evaluate day1 --state job"))
+    check(run("evaluate day1 --state job --json --weight="))
+    assert run("evaluate day2 --state job --json").report["overall"]["n"] == 12
+
+
 def test_high_scores_are_not_always_a_confidence(run):
     high = CHANCE / 2 + 0.5
     save({"label": TRUTH, "predicted": PREDICTED, "score": high})
@@ -240,8 +275,13 @@ def test_a_workbook(run):
     rows = [["label", "score"], *zip(TRUTH.tolist(), CHANCE, strict=True)]
     Path("book.xlsx").write_bytes(workbook(Scores=rows))
     check(run("evaluate book.xlsx --json"))
-    Path("book.xlsx").write_bytes(workbook(Notes=[["Made in May"]], Scores=rows))
-    assert "'Notes', 'Scores'; name one" in refusal(run("evaluate book.xlsx"))
+    Path("book.xlsx").write_bytes(
+        workbook(Notes=[["Made in May"], ["score", "The risk"], ["label", 1]], Scores=rows)
+    )
+    check(done := run("evaluate book.xlsx --json"))
+    assert "only the sheet 'Scores' has the columns wanted" in done.err
+    Path("book.xlsx").write_bytes(workbook(May=rows[:3], Scores=rows))
+    assert "'May', 'Scores'; name one" in refusal(run("evaluate book.xlsx"))
     check(run("evaluate book.xlsx --json --sheet scores"))
     assert "--sheet" in refusal(run("evaluate book.xlsx --sheet June"))
 

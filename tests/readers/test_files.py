@@ -216,7 +216,7 @@ def test_json_numbers_keep_their_point_under_decimal_commas():
 def test_a_broken_json_line_is_named_or_skipped():
     good = '{"score": 0.5, "label": 1}\n'
     text = good[9:] + good * 3 + "[1]\n"
-    with pytest.raises(ValueError, match="line 1: the line is not valid JSON"):
+    with pytest.raises(ValueError, match="line 1: the line is not a JSON object"):
         read(text)
     assert read(text, skip=True)["place"] == [2, 3, 4]
 
@@ -308,40 +308,44 @@ def test_two_candidates_are_both_listed():
         read("Score,Probability,label\n1,0.5,1\n")
 
 
-def test_a_misspelled_name_gets_a_suggestion():
-    with pytest.raises(ValueError, match=r"did you mean 'segment'.*'score', 'label', 'segment'"):
-        read(CLEAN, segment="segmnet")
+def test_a_space_in_a_name_does_not_separate():
+    text = "Case,True Result,Result Probability\n1,0,0.25\n2,1,0.75\n"
+    assert read(text)["score"] == [0.25, 0.75]
+    with pytest.raises(ValueError, match="columns are 'Case', 'Real Result', 'Result Probability'"):
+        read(text.replace("True", "Real"))
 
 
-@pytest.mark.parametrize("name", ["12,50 €", "да", "東京", "😀", "Łódź"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32"])
-def test_a_short_log_in_unicode_gets_no_notice(name, encoding):
-    rows = read(f"score\tlabel\ts\n0.5\t1\t{name}\n".encode(encoding), segment="s")
-    assert (rows["segment"], len(rows.notices)) == ([name], 1)
+def test_a_wider_header_below_a_table_does_not_hide_its_rows():
+    text = "score,label\n" + "0.5,1\n" * 30 + "score,label,time\n" + "0.5,1,7\n" * 30
+    with pytest.raises(ValueError, match="line 32: the row should have 2 fields"):
+        read(text)
 
 
-def test_windows_1252_is_named_in_a_notice():
-    assert "is read as Windows-1252, with 'é'" in read(FORMS["windows-1252"]).notices[0]
-
-
-@pytest.mark.parametrize("rows", [1, 2_000])
-@pytest.mark.parametrize("name", ["café", "£5", "12,50 €", "Genève", "Ærø", "1\xa0234"])
-def test_a_few_western_letters_are_not_taken_for_another_script(name, rows):
-    text = "score;label;s\n" + "".join(f"0.{n};1;{name}\n" for n in range(rows))
-    assert set(read(text.encode("cp1252"), segment="s")["segment"]) == {name}
+def saved(save, *arguments):
+    save(file := io.BytesIO(), *arguments)
+    return file.getvalue()
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"),
-    [("Казань", "cp1251"), ("Αθήνα", "cp1253"), ("网上购物", "gbk")],
+    ("kind", "content"),
+    [
+        ("a NumPy array", saved(np.save, np.ones(3))),
+        ("a NumPy array", saved(np.savez, np.ones(3))),
+        ("a pickle", saved(FRAME.to_pickle)),
+        ("an ORC file", saved(lambda file: FRAME.to_orc(file))),
+        ("a Stata", saved(lambda file: FRAME.to_stata(file, version=118))),
+        ("an ARFF file", b"% notes\n\n@RELATION log\n@attribute score numeric\n@data\n0.5\n"),
+        ("an Avro file", b"Obj\x01\x04\x16avro.schema"),
+        ("saved R data", gzip.compress(b"X\n\0\0\0\3\0\4")),
+        ("XML or HTML", FRAME.to_html().encode()),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_another_script_stops_the_run_until_its_encoding_is_named(name, encoding):
-    text = ("score,label,s\n" + f"0.5,1,{name}\n" * 6).encode(encoding)
-    with pytest.raises(ValueError, match="pass --encoding"):
-        read(text, segment="s")
-    assert read(text, segment="s", encoding=encoding)["segment"] == [name] * 6
+def test_a_format_that_is_not_read_is_named(kind, content):
+    with pytest.raises(ValueError, match=f"file0 is {kind}.*save it as CSV or Parquet"):
+        read(content)
 
 
-def test_a_stray_byte_far_into_a_file_stops_nothing():
-    text = b"score,label,s\n" + "0.5,1,éé€\n".encode() * 80_000 + b"0.5,1,caf\xe9\n"
-    assert read(text, segment="s")["segment"][-2:] == ["éé€", "caf\\xe9"]
+def test_a_misspelled_name_gets_a_suggestion():
+    with pytest.raises(ValueError, match=r"did you mean 'segment'.*'score', 'label', 'segment'"):
+        read(CLEAN, segment="segmnet")

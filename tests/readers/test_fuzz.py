@@ -11,7 +11,6 @@ import os
 import re
 from unittest import mock
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -65,8 +64,8 @@ def check_every_way(content, random):
     whole = outcome(content, skip=skip)
     assert outcome(content, skip=skip, block=block, pipe=True) == whole
     with (
-        mock.patch.object(Delimited, "_suspects", lambda _, table: np.ones(len(table), bool)),
-        mock.patch("streameval.readers.delimited._ODD_AT_ONCE", 2),
+        mock.patch.object(Delimited, "_read_with_arrow", return_value=None),
+        mock.patch("streameval.readers.delimited._ROWS_AT_ONCE", 2),
         mock.patch("streameval.readers.records._at_once", return_value=None),
         mock.patch("streameval.readers.records._read_with_arrow", return_value=None),
     ):

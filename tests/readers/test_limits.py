@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streameval.readers import columnar, delimited, quoting
+from streameval.readers import columnar, quoting
 from tests.readers.reading import read
 
 START = b"score,label,note\n0.1,0,a\n"
@@ -18,9 +18,8 @@ START = b"score,label,note\n0.1,0,a\n"
 @pytest.fixture
 def split(monkeypatch):
     """Counts the rows that are read the slow way, for the header or below it."""
-    counted = mock.Mock(wraps=quoting.split_row)
-    monkeypatch.setattr(quoting, "split_row", counted)
-    monkeypatch.setattr(delimited, "split_row", counted)
+    counted = mock.Mock(wraps=quoting._cells)
+    monkeypatch.setattr(quoting, "_cells", counted)
     return counted
 
 
@@ -41,11 +40,17 @@ def test_a_gzip_of_millions_of_lines(start, filling, limit, split):
     assert split.call_count < 50_000
 
 
-def test_a_stray_quote_leaves_the_other_rows_to_arrow(split):
+def test_a_stray_quote_leaves_the_other_blocks_to_arrow(split):
     rows = b"0.5,1,a\n" * 50_000
-    found = read(START + rows + b'0.2,1,"x\n' + rows, skip=True)
-    assert (len(found["score"]), found.skipped) == (100_001, 1)
-    assert split.call_count < 2_000  # the first lines, which show the layout
+    found = read(START + rows + b'0.2,1,"x\n', skip=True, block=4_000)
+    assert (len(found["score"]), found.skipped) == (50_001, 1)
+    assert split.call_count < 3_000  # the first lines, which show the layout, and the last block
+
+
+def test_values_of_several_lines_are_left_to_arrow_and_keep_their_places(split):
+    found = read(START + b'0.5,1,"a\n\nb"\n\n' * 20_000)
+    assert found["place"] == [2, *range(3, 80_003, 4)]
+    assert split.call_count < 3_000
 
 
 @pytest.mark.parametrize("first", ["short", None])

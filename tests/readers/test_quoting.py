@@ -1,25 +1,25 @@
-"""Rows are cut into fields as the csv module cuts them, but without its limit on a field."""
+"""Rows are cut as the csv module cuts them, but an open quote swallows none."""
 
 import csv
+import io
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streameval.readers.quoting import split_row
+from streameval.readers.quoting import split_rows
 from tests.readers.reading import read
 
-
-@given(st.text('a ,;"\n', max_size=12), st.sampled_from(",; "))
-def test_a_row_with_quotes_has_the_fields_that_the_csv_module_finds(rest, separator):
-    text = f'"x"{separator}{rest}\n'
-    fields, end = split_row(text, 0, separator, width=20)
-    reader = csv.reader([text[:end]], delimiter=separator, skipinitialspace=separator != " ")
-    if fields is None:  # the quote stays open at the end of the line
-        assert next(reader)[-1].endswith("\n")
-    else:
-        assert fields == next(reader)
+cells = st.text('a ,;"\n\\', max_size=6).map(lambda text: f"x{text}x")
 
 
-def test_a_quoted_field_may_be_longer_than_the_csv_module_allows():
-    note = "two\nlines" + "x" * csv.field_size_limit()
+@given(st.lists(st.lists(cells, min_size=2, max_size=2), max_size=4), st.sampled_from(",; "))
+def test_written_rows_read_back_after_a_row_with_an_open_quote(rows, separator):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    found = split_rows(f'x{separator}"open\n{text.getvalue()}', separator, width=2)
+    assert [row.cells for row in found] == [None, *rows]
+
+
+def test_a_quoted_field_may_be_longer_than_the_csv_module_allows_by_default():
+    note = "two\nlines" + "x" * 2**18
     assert read(f'score,label,note\n0.5,1,"{note}"\n', segment="note")["segment"] == [note]

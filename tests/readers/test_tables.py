@@ -1,5 +1,6 @@
 """Folders, Delta tables, workbooks and the typed columns of Parquet."""
 
+import io
 import json
 import os
 import sys
@@ -10,6 +11,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 
 import streameval as se
 from tests.needs import need_module
@@ -180,6 +182,35 @@ def test_a_number_in_a_sheet_is_not_read_by_the_decimal_comma_of_text():
 def test_a_bad_cell_is_named_by_its_row(row, message):
     with pytest.raises(ValueError, match=message):
         read(workbook(Log=[[], ["id", "score", "label"], [2, 0.5, 0], row]), id="id")
+
+
+def with_formulas(*results):
+    """A sheet whose labels are formulas with these saved results. XlsxWriter's default is 0."""
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["score", "label", "unread"])
+        for row, result in enumerate(results, 1):
+            sheet.write(row, 0, 0.5)
+            sheet.write_formula(row, 1, "=Z1>0", None, result)
+            sheet.write_formula(row, 2, "=Z2", None, "")
+    return file.getvalue()
+
+
+def test_a_formula_counts_as_its_saved_result():
+    assert read(with_formulas(1, 0, "#N/A"))["label"] == [1, 0, None]
+
+
+@pytest.mark.parametrize(
+    ("results", "message"),
+    [
+        ((1, "#REF!"), "line 3, column 'label': '#REF!'"),
+        ((1, 0, ""), "line 4, column 'label': .*no saved result"),
+        ((0, 0), "line 2, column 'label': .*no saved result"),
+    ],
+)
+def test_an_error_or_a_formula_with_no_result_is_not_a_blank(results, message):
+    with pytest.raises(ValueError, match=message):
+        read(with_formulas(*results))
 
 
 def test_an_empty_first_batch_hides_no_column():

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import streameval as se
 from streameval.errors import in_flags
 from streameval.readers.convert import Converter
 from streameval.readers.fields import Fields, Spelling
@@ -203,6 +204,18 @@ def test_a_time_with_two_readings_asks_for_the_flag(cells, time_format, first):
 def test_bad_times(cells, problem):
     with pytest.raises(ValueError, match=f"line 3, column 'time'.*{problem}"):
         column("time", cells)
+
+
+@pytest.mark.parametrize("good_rows", [1, 1_500])
+@pytest.mark.parametrize("far", ["10000-01-01 00:00", "+10000-01-01T00:00:00Z", "1/1/10000", None])
+def test_a_time_past_the_limit_is_refused_though_its_column_was_found_unasked(far, good_rows):
+    times = ["2024-01-31"] * good_rows + [far]
+    if far is None:
+        times = pa.array([0] * good_rows + [253_402_300_800], pa.timestamp("s"))
+    rows = {"time": times, "score": [0.5] * len(times), "label": [1] * len(times)}
+    with pytest.raises(ValueError, match=f"row {good_rows + 1}, column 'time'.*years 1 to 9999"):
+        se.evaluate(rows)
+    assert se.evaluate(rows, skip_invalid=True).overall.n == good_rows
 
 
 @pytest.mark.parametrize("time_format", ["dd/mm/yyyy", "%H:%M", "%Y %Q", "%Y %Y", "%Y %Z"])
