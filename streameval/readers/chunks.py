@@ -8,6 +8,7 @@ whole lines for the formats that are read by the line.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streameval.errors import InputError
+from streameval.readers import limits
 from streameval.readers.fields import ROW_NUMBER, Fields
-from streameval.readers.limits import MAX_BLANK_LINES, MAX_LINE, TOO_LONG
+from streameval.readers.limits import MAX_BLANK_LINES, MAX_LINE, SAMPLE_ROWS, TOO_LONG
 from streameval.readers.nested import CLASS_LISTS, find, paths_in, text_column, with_classes
 from streameval.readers.text import Column, Table, item, plain
 
@@ -126,6 +128,27 @@ def _values(columns: list[Column]) -> list[Any]:
     """Return the first column's values, with its lists keyed by any classes in the second."""
     values, *classes = (column.to_pylist(maps_as_pydicts="lossy") for column in columns)
     return list(map(with_classes, values, classes[0])) if classes else values
+
+
+def read_ahead(pieces: Iterator[str]) -> tuple[str, str]:
+    """Read the start of a text, and return all that was read and its first whole lines.
+
+    Those lines are the same however the text is cut into pieces.
+    """
+    head = ""
+    while len(head) <= MAX_LINE and head.count("\n") < SAMPLE_ROWS:
+        if (piece := next(pieces, None)) is None:
+            head += "" if head.endswith("\n") else "\n"
+            break
+        head += piece
+    *lines, _ = head[: MAX_LINE + 1].split("\n", SAMPLE_ROWS)
+    return head, "".join(line + "\n" for line in lines)
+
+
+def resume(head: str, pieces: Iterator[str]) -> Iterator[str]:
+    """Return the whole text in pieces again: the `head` that was read ahead, and then the rest."""
+    size = limits.BLOCK
+    return chain((head[start : start + size] for start in range(0, len(head), size)), pieces)
 
 
 class LineBlock(NamedTuple):

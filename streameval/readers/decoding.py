@@ -24,12 +24,12 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_WIDE, WESTERN]
 _TO_FIRST_ACCENT = re.compile(rb"[\x01-\x7f]*+[\x80-\xff][^\0\n]*+\n")  # and the rest of its line
 
 _MISFIT = "\udfff"  # stands for bytes that do not decode, as no valid text holds it
-codecs.register_error("streameval.misfit", lambda error: (_MISFIT, error.end))  # type: ignore[attr-defined]
-_SYMBOL = "[¢£¤¥¦§©ª¬¯±²³¶¹¼½¾‡†‰]"
+codecs.register_error("streameval.misfit", lambda error: (_MISFIT, error.end))
+_LETTER, _SYMBOL = "[À-ÿŠŒŽšœžŸ]", "[¢£¤¥¦§©ª¬¯±²³¶¹¼½¾‡†‰ƒ\u2039]"
 _NOT_WESTERN = re.compile(
     rf"(?=[^\0-\x7f])(?:{_MISFIT}"
-    r"|[ŠŒŽšœžŸ¢-ª¬-º¼-þÿ]{4}"  # a word of another script, as Êàçàíü for Казань
-    rf"|{_SYMBOL}[À-ÿ]|(?<=[a-z]){_SYMBOL}[a-z]"  # £ódŸ for Łódź, or Wroc³aw for Wrocław
+    rf"|(?:{_LETTER}|[¢-ª¬-º¼-¿ƒ]){{4}}"  # a word of another script, as Êàçàíü for Казань
+    rf"|{_SYMBOL}{_LETTER}|(?<=[a-z]){_SYMBOL}[a-z]"  # £ódŸ for Łódź, or Wroc³aw for Wrocław
     r"|[ÂÃ][¡-º¼-¿]|â€)"  # UTF-8, as cafÃ© for café
 )
 ASK = Message("pass ", keyword("encoding"))

@@ -10,7 +10,6 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -20,8 +19,7 @@ import pyarrow as pa
 from streameval.errors import InputError, Message, option
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.monitoring.monitor import Monitor
-from streameval.readers import limits
-from streameval.readers.chunks import Chunk, Extended, Format
+from streameval.readers.chunks import Chunk, Extended, Format, read_ahead, resume
 from streameval.readers.columnar import open_delta, open_frame, open_parquet
 from streameval.readers.convert import Converter, Fault
 from streameval.readers.delimited import Delimited
@@ -31,7 +29,7 @@ from streameval.readers.guess import Chooser
 from streameval.readers.history import FileHistory, label_words
 from streameval.readers.inputs import Input
 from streameval.readers.layout import read_layout
-from streameval.readers.limits import MAX_LINE, SAMPLE_ROWS
+from streameval.readers.limits import SAMPLE_ROWS
 from streameval.readers.names import Request, no_such_column, show_names, usual
 from streameval.readers.overlaps import Overlaps
 from streameval.readers.records import JsonFile, is_json_lines
@@ -119,7 +117,7 @@ class Files:
             spelling = replace(spelling, separator="\t")
         else:
             pieces = source.prefetched(source.text(spelling, notify))
-        head, sample = _sample(pieces)
+        head, sample = read_ahead(pieces)
         if len(head) < SAMPLE_ROWS and not head.strip():
             # One part of a table may well be empty, and so may the file of a quiet day.
             if len(self._inputs) == 1 and not self._history:
@@ -130,12 +128,12 @@ class Files:
             notify(f"{name} has no rows")
             return None
         if is_json_lines(sample) or _JSON.match(head):
-            return JsonFile(name, _resume(head, pieces), sample, spelling.decimal)
+            return JsonFile(name, resume(head, pieces), sample, spelling.decimal)
         if (start := _LATE_JSON.search(sample, 0, 2_000)) is not None:
             line = sample.count("\n", 0, start.start()) + 1
             raise InputError(f"{name} has JSON from line {line} on; remove the lines above it")
         layout = read_layout(name, sample, self._request, spelling, notify)
-        return Delimited(name, _resume(head[layout.end :], pieces), layout, sample[layout.end :])
+        return Delimited(name, resume(head[layout.end :], pieces), layout, sample[layout.end :])
 
     def _read(self, given: Input, file: Format, source: Source | None = None) -> Iterator[Table]:
         """Yield the valid rows of one open file, and then give the notices about it."""
@@ -291,27 +289,6 @@ class Files:
     def _describe(self, fault: Fault, table: Table) -> Message:
         file, place = (table[name][fault.row].as_py() for name in ("file", "place"))
         return fault.at(f"{self._places[file]} {place}")
-
-
-def _sample(pieces: Iterator[str]) -> tuple[str, str]:
-    """Read the start of a text, and return all that was read and its first whole lines.
-
-    Those lines are the same however the text is cut into pieces.
-    """
-    head = ""
-    while len(head) <= MAX_LINE and head.count("\n") < SAMPLE_ROWS:
-        if (piece := next(pieces, None)) is None:
-            head += "" if head.endswith("\n") else "\n"
-            break
-        head += piece
-    *lines, _ = head[: MAX_LINE + 1].split("\n", SAMPLE_ROWS)
-    return head, "".join(line + "\n" for line in lines)
-
-
-def _resume(head: str, pieces: Iterator[str]) -> Iterator[str]:
-    """Return the whole text in pieces again: the `head` that was read ahead, and then the rest."""
-    size = limits.BLOCK
-    return chain((head[start : start + size] for start in range(0, len(head), size)), pieces)
 
 
 def _settled(chunks: Iterator[Chunk], converter: Converter, semicolons: bool) -> Iterator[Chunk]:

@@ -39,7 +39,8 @@ _TRUTH = {"actual", "true", "truth", "observed", "gold"}
 _CLASS = {"label", "target", "class"}
 # A JSON record may leave these out, so they need not be among the first records' keys.
 _SPARSE = ("label", "label_time", "amount", "decision", "entity", "segment", "model_version")
-_NESTED, _BASE64 = r"(?s:[\[({].*)", r"[A-Za-z0-9+/]{2,}=*"
+_NESTED = r"(?s:[\[({].*)"
+_PACKED = _NESTED + r"|[A-Za-z][A-Za-z0-9+/]+=*"  # or in base64
 _WORD = r"\pL.*|.*:.*"  # Weka writes a class as 1:good
 _LIKE_A_LABEL = re.compile(r"(?i:is|has|was)[_ A-Z].*|(?i:.*(label|flag|fraud|chargeback))")
 
@@ -152,7 +153,7 @@ class Chooser:
         """Unless a column is plainly the score, look within any that may hold a model's answer."""
         if all(self._holds(name, _NESTED) for name in usual("score", self._names, tiers=1)):
             for name in list(self._names):
-                if _words(name) & _RESPONSE and self._holds(name, f"{_NESTED}|{_BASE64}"):
+                if _words(name) & _RESPONSE and matches(self._head(name), _PACKED).any():
                     self._file.enter(name)
 
     def _with_whole_names(self, named: Fields) -> Fields:

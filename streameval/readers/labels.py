@@ -71,8 +71,7 @@ class LabelWords:
         known = self._named | self.learned
         if word in known:
             return known[word]
-        is_missing = word in MISSING or word == "1:?"  # as Weka writes it
-        if is_missing and not (word == "none" and self._positives_named):
+        if word in MISSING and not (word == "none" and self._positives_named):
             return np.nan
         label = class_to_learn(word, known, USUAL_LABELS, self._positives_named)
         if label is not None:

@@ -40,8 +40,8 @@ def well_quoted(separator: str, repeat: str = "*") -> str:
 def split_rows(text: str, separator: str, width: int = MAX_COLUMNS) -> Iterator[SplitRow]:
     """Yield the rows of some whole lines that are not blank. A row should have `width` cells."""
     row_pattern = re.compile(well_quoted(separator, f"{{,{width - 1}}}"))
-    line = end = 0
-    while (start := end) < len(text):
+    line, end, end_of_values = 0, 0, len(text.rstrip(f" \t\n{separator}"))
+    while (start := end) < end_of_values:
         whole = row_pattern.match(text, start, start + MAX_LINE + 1)
         end = whole.end() if whole else text.index("\n", start) + 1
         row = text[start:end]

@@ -7,38 +7,37 @@ so that the same rules read them as read a CSV file, and no digit of an id is lo
 >>> to_table(records, Fields(id="id", score=("model.p",))).to_pydict()
 {'model.p': ['0.50', None], 'id': ['7', '007']}
 
-Arrow reads a block of JSON Lines if its types are regular. It cannot read an array, keep a number's
-text or say which record is bad, so Python's parser reads the rest: many records at once, or else
-one by one, to find the fault.
+Records that are laid out in any other way, such as in an indented array, are first put one to a
+line. Arrow then reads a block of lines if its types are regular. It cannot keep a number's text or
+say which record is bad, so Python's parser reads the rest.
 """
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
+from numpy.typing import NDArray
 
 from streameval.errors import InputError, show
-from streameval.readers import limits
-from streameval.readers.chunks import Chunk, Format, LineBlock, as_block, blocks
+from streameval.readers.chunks import Chunk, Format, LineBlock, as_block, blocks, read_ahead, resume
 from streameval.readers.fields import Fields
-from streameval.readers.limits import MAX_DEPTH, MAX_LINE, SAMPLE_ROWS, TOO_DEEP, TOO_LONG
+from streameval.readers.limits import MAX_DEPTH, MAX_LINE, TOO_DEEP, TOO_LONG
 from streameval.readers.nested import DECODER, find, paths_in, text_column
 from streameval.readers.text import Column, Table, flatten
 
 Record = dict[str, Any]
+Integers = NDArray[np.intp]
 
-_STRINGS = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
-_AT_ONCE = 2**18  # characters decoded in one call; no result depends on it
-_TYPED_BY = 250  # the lines of a block that show its types; likewise
+_TYPED_BY = 250  # the lines of a block that show its types; no result depends on it
 _CLASS_FIELDS = {"label", "decision"}
 _VERBATIM_TYPES = (pa.null(), pa.string(), pa.int64())
-_GAP = re.compile(r"[\s,]*")
+_GAP = b" \t\r\n,[]"  # what may stand between records
 _JSON_LINE = re.compile(r'^ *\{ *".*\} *$', re.MULTILINE)
 
 
@@ -54,9 +53,15 @@ def parse_record(text: str) -> Record:
 
     Otherwise it raises BadJson with the end of a sentence, such as "is not valid JSON".
     """
-    record, end = _record_at(text := text.strip(), 0)
-    if end < len(text):
-        raise BadJson(f"is not valid JSON (more follows the record, at {show(text[end:], 30)})")
+    if len(text) > MAX_LINE or _is_too_deep(text):
+        raise BadJson(TOO_LONG if len(text) > MAX_LINE else TOO_DEEP)
+    try:
+        record = DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        near = show(text[error.pos : error.pos + 30]) if error.pos < len(text) else "the end"
+        raise BadJson(f"is not valid JSON ({error.msg.removesuffix(' at')} at {near})") from None
+    if not isinstance(record, dict):
+        raise BadJson('is not a JSON object such as {"score": 0.9, "label": 1}')
     return record
 
 
@@ -65,8 +70,17 @@ def parse_records(text: str, decimal: str | None = None) -> list[Record]:
 
     `decimal` is as for `to_table`.
     """
-    pieces = iter([text.strip().removeprefix("\ufeff")])
-    return list(chain.from_iterable(_scan(pieces, decimal, number=0)))
+    text = text.strip().removeprefix("\ufeff")
+    inside = text[1:-1] if text[:1] + text[-1:] == "[]" else text
+    if len(text) <= MAX_LINE and (records := _at_once(inside, decimal)):
+        return records
+    records = []
+    for line in filter(None, "".join(_one_to_a_line([text], "the body")).split("\n")):
+        try:
+            records.append(parse_record(line))
+        except BadJson as error:
+            raise BadJson(f"record {len(records)} {error}") from None
+    return records
 
 
 def _at_once(text: str, decimal: str | None) -> list[Record] | None:
@@ -78,75 +92,47 @@ def _at_once(text: str, decimal: str | None) -> list[Record] | None:
         decoder = DECODER if decimal == "comma" else _QUICK_DECODER
         records: list[Record] = decoder.decode("[" + text.replace("}\n{", "},\n{") + "]")
         is_flat = text.count("{") + text.count("[") < len(records) + MAX_DEPTH
-        if set(map(type, records)) == {dict} and (is_flat or not _too_deep(text)):
+        if set(map(type, records)) == {dict} and (is_flat or not _is_too_deep(text)):
             return records
     return None
 
 
-def _scan(pieces: Iterator[str], decimal: str | None, number: int = 1) -> Iterator[list[Record]]:
-    """Yield, in lists, the objects of a text that comes in pieces. They may stand in arrays.
+def _one_to_a_line(pieces: Iterable[str], name: str) -> Iterator[str]:
+    """Yield a text of objects, which may stand in arrays or span lines, as JSON Lines.
 
-    There is no telling where the next record starts after a broken one, so that is an error.
-    Errors count the records from `number`.
+    Anything else that stands between them is kept, to be refused with the next record.
     """
-    text, start, in_array, has_more, tried_until = "", 0, False, True, 0
-    while True:
-        while has_more and len(text) - start <= MAX_LINE:  # so that any record is there whole
-            piece = next(pieces, None)
-            text, tried_until = text[start:] + (piece or ""), tried_until - start
-            start, has_more = 0, piece is not None
-        if start == len(text):
-            break
-        if (end := _GAP.match(text, start).end()) > start:  # type: ignore[union-attr]
-            start = end
-            continue
-        if text[start] == ("]" if in_array else "["):
-            start, in_array = start + 1, not in_array
-            continue
-        records = None
-        # The last } in reach may well end a record. If it does not, go one by one up to there.
-        if start >= tried_until:
-            tried_until = end = text.rfind("}", start, start + _AT_ONCE) + 1
-            records = _at_once(text[start:end], decimal)
-        if not records:
-            try:
-                record, end = _record_at(text, start)
-            except BadJson as error:
-                raise BadJson(f"record {number} {error}") from None
-            records = [record]
-        start, number = end, number + len(records)
-        yield records
-    if in_array:
-        raise BadJson("the JSON array never closes: the text is cut off")
+    rest, open_arrays = b"", 0
+    for piece in pieces:
+        data = rest + piece.encode(errors="backslashreplace").replace(b"\n", b" ")
+        places, steps = _brackets(data, b"{", b"}")
+        ends = places[(steps < 0) & (steps.cumsum() <= 0)] + 1
+        cuts = [0, *ends.tolist()]
+        parts = [data[start:end] for start, end in pairwise(cuts)]
+        lines, rest = [part.lstrip(_GAP) for part in parts], data[cuts[-1] :]
+        open_arrays += _brackets(data[: cuts[-1]], b"[", b"]")[1].sum()
+        if lines:
+            yield b"\n".join([*lines, b""]).decode()
+        if len(rest) > MAX_LINE:
+            raise BadJson(f"{name} has a record that {TOO_LONG}")
+    if last := rest.strip(_GAP):
+        yield last.decode() + "\n"
+    elif open_arrays + rest.count(b"[") != rest.count(b"]"):
+        raise BadJson(f"{name} has a JSON array that never closes: the text is cut off")
 
 
-def _record_at(text: str, start: int) -> tuple[Record, int]:
-    """Return the record that begins at `start`, and the offset after its end."""
-    try:
-        record, end = DECODER.raw_decode(text, start)
-    except RecursionError:
-        raise BadJson(TOO_DEEP) from None
-    except json.JSONDecodeError as error:
-        stop = len(text) if error.msg.startswith("Unterminated") else error.pos
-        if stop - start > MAX_LINE - 16:  # it only ran out of text, perhaps within a word
-            raise BadJson(TOO_LONG) from None
-        near = show(text[error.pos : error.pos + 30]) if error.pos < len(text) else "the end"
-        raise BadJson(f"is not valid JSON ({error.msg.removesuffix(' at')} at {near})") from None
-    if not isinstance(record, dict):
-        raise BadJson('is not a JSON object such as {"score": 0.9, "label": 1}')
-    if end - start > MAX_LINE:
-        raise BadJson(TOO_LONG)
-    if _too_deep(text[start:end]):
-        raise BadJson(TOO_DEEP)
-    return record, end
+def _brackets(data: bytes, opening: bytes, closing: bytes) -> tuple[Integers, Integers]:
+    """Return the places of such brackets outside strings, and 1 if each opens, or else -1."""
+    codes = np.frombuffer(data.replace(b"\\\\", b"  ").replace(b'\\"', b"  "), np.uint8)
+    places = np.flatnonzero(np.isin(codes, list(opening + closing), kind="sort"))
+    places = places[np.flatnonzero(codes == ord('"')).searchsorted(places) % 2 == 0]
+    return places, np.where(np.isin(codes[places], list(opening)), 1, -1)
 
 
-def _too_deep(text: str) -> bool:
-    """Return whether the brackets outside strings nest deeper than the limit."""
+def _is_too_deep(text: str) -> bool:
     if text.count("[") + text.count("{") <= MAX_DEPTH:
         return False
-    codes = np.frombuffer(_STRINGS.sub("", text).encode(errors="replace"), np.uint8) | 32
-    steps = (codes == ord("{")).astype(np.int8) - (codes == ord("}"))  # [ and ] count alike
+    steps = _brackets(text.encode(errors="replace"), b"[{", b"]}")[1]
     return bool(steps.cumsum().max(initial=0) > MAX_DEPTH)
 
 
@@ -179,12 +165,13 @@ class JsonFile(Format):
 
     def __init__(self, name: str, pieces: Iterator[str], sample: str, decimal: str | None) -> None:
         """Take the whole text in `pieces`, and its first lines again as `sample`."""
-        self._name, self._pieces, self._decimal = name, pieces, decimal
-        if is_json_lines(sample):
-            self._sample = self._read_lines(as_block(sample.encode(errors="replace"), 1))[0]
-        else:
-            self.unit, self._records = "record", self._read_values()
-            self._sample = list(islice(self._records, SAMPLE_ROWS))
+        self._name, self._decimal = name, decimal
+        if not is_json_lines(sample):
+            self.unit, pieces = "record", _one_to_a_line(pieces, name)
+            head, sample = read_ahead(pieces)
+            pieces = resume(head, pieces)
+        self._blocks = blocks(pieces, name)
+        self._sample = self._read_lines(as_block(sample.encode(errors="replace"), 1))[0]
         if len(self._sample) == 1:
             self.hint = '. Each row must be an object of its own, as with pandas\' orient="records"'
         self.names = paths_in(self._sample)
@@ -194,23 +181,15 @@ class JsonFile(Format):
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         """Yield all the rows. Lines are parsed by Arrow where it can, and otherwise one by one."""
-
-        def table_of(batch: list[Record]) -> Table:
-            columns = [_column(batch, name, self.fields, self._decimal) for name in names]
-            return pa.table(columns, list(names))
-
-        if self.unit == "record":
-            records, first = chain(self._sample, self._records), 1
-            while batch := list(islice(records, limits.CHUNK_ROWS // 4)):
-                yield Chunk(table_of(batch), np.arange(len(batch)) + first)
-                first += len(batch)
-            return
-        for block in blocks(self._pieces, self._name):
+        for block in self._blocks:
             if table := _read_with_arrow(block, names, self.fields):
                 yield Chunk(table, np.arange(block.lines) + block.first)
             else:
-                batch, places, broken = self._read_lines(block)
-                yield Chunk(table_of(batch), np.asarray(places, np.int64), broken)
+                records, places, broken = self._read_lines(block)
+                columns = {
+                    name: _column(records, name, self.fields, self._decimal) for name in names
+                }
+                yield Chunk(pa.table(columns), np.asarray(places, np.int64), broken)
 
     def _read_lines(self, block: LineBlock) -> tuple[list[Record], Any, dict[int, str]]:
         """Return a block's records, the line of each, and what is wrong with the broken ones.
@@ -228,17 +207,12 @@ class JsonFile(Format):
                 try:
                     records.append(parse_record(line))
                 except BadJson as error:
+                    if self.unit == "record":  # there is no telling where the next one starts
+                        raise InputError(f"{self._name}: record {place} {error}") from None
                     broken[len(records)] = f"the line {error}"
                     records.append({})
                 places.append(place)
         return records, places, broken
-
-    def _read_values(self) -> Iterator[Record]:
-        """Yield the records of a file that does not have one to a line."""
-        try:
-            yield from chain.from_iterable(_scan(self._pieces, self._decimal))
-        except BadJson as error:
-            raise InputError(f"{self._name}: {error}") from None
 
 
 def _read_with_arrow(block: LineBlock, names: Sequence[str], fields: Fields) -> Table | None:

@@ -50,8 +50,14 @@ _ORDERS = ("day-first", "month-first")
 _EXCEL_1970 = 25_569  # Excel's number for 1 January 1970
 _NUMBER = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
 _ISO_BASIC = r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)"
-# Dates written as one number, each with what to divide it by to leave only the day.
-_RUN_TOGETHER = {"%Y%m%d": 1, "%Y%m%d%H": 1e2, "%Y%m%d%H%M": 1e4, "%Y%m%d%H%M%S": 1e6}
+_YYYYMMDD = r"(199|20[0-4])\d(0[1-9]|1[0-2])[0-3]\d"
+_LOOKALIKES = {  # formats, with the numbers that would be dates of about 1990 to 2050 in each
+    "excel": r"(3[3-9]|4\d|5[0-4])\d{3}([.,]\d*)?",
+    "%Y%m%d": _YYYYMMDD + r"([.,]\d*)?",
+    "%Y%m%d%H": _YYYYMMDD + r"\d{2}([.,]\d*)?",
+    "%Y%m%d%H%M": _YYYYMMDD + r"\d{4}([.,]\d*)?",
+    "%Y%m%d%H%M%S": _YYYYMMDD + r"\d{6}([.,]\d*)?",
+}
 _EXAMPLE = "'%d/%m/%Y %H:%M'"
 _NOT_REAL = "is not a real date and time"
 _UNKNOWN = Message(
@@ -75,7 +81,7 @@ _DATE = (
     r"(?: ?(?P<zone>z|utc|gmt|(?P<sign>[+-])(?P<hours>[01]\d|2[0-3])(?::?(?P<minutes>[0-5]\d))?"
     r"(?:\[[\w/+-]+\]| [a-z]{3,5})?))?)?"  # Java and Go add the zone's name to its offset
 )
-_ORDERED = r"\d{1,2}[-/. ]+\d{1,2}[-/., ]+\d.*"  # of the dates, those whose order must be told
+_KINDS = {"number": _NUMBER, "ordered": r"\d\d?\W+\d\d?\W+\d.*", "date": _DATE}
 _FAR_YEAR = r"(\+?[1-9]\d{4,5}-\d\d-\d\d|\d\d?[-/.]\d\d?[-/.][1-9]\d{4})([ T].*)?"
 OUT_OF_RANGE = "is not in the years 1 to 9999"
 
@@ -117,8 +123,7 @@ class TimeRule:
         self._format, self._zone = time_format, zone
         self._pattern = time_format if time_format and "%" in time_format else None
         self._first: str | None = None  # the kind of the first time: "number", "ordered" or "date"
-        # The date formats that every number observed would fit.
-        self._lookalikes = [] if time_format else ["excel", *_RUN_TOGETHER]
+        self._lookalikes = [] if time_format else list(_LOOKALIKES)  # those that fit every number
 
     @property
     def in_doubt(self) -> bool:
@@ -130,16 +135,25 @@ class TimeRule:
     def observe(self, column: Column) -> None:
         if self._pattern or pa.types.is_temporal(column.type):
             return
-        self._first = self._first or _kind_of_first(tidy(column))
+        if self._first is None:
+            text = tidy(column)
+            first = text.filter(matches(text, f"{_NUMBER}|{_DATE}"))[:1]
+            self._first = next(
+                (kind for kind in _KINDS if matches(first, _KINDS[kind]).any()), None
+            )
         if self._first == "ordered" and self.order is None:
-            self.order = _proven_order(tidy(column))
+            days = pc.struct_field(pc.extract_regex(tidy(column), f"^{_DATE}$"), "day")
+            day_first, month_first, year_first = (times != NO_TIME for times in _readings(days))
+            if (
+                proofs := (month_first & ~day_first) | (day_first & ~month_first & ~year_first)
+            ).any():
+                self.order = "day-first" if day_first[proofs.argmax()] else "month-first"
         elif self._first == "number":
             self.numbers.observe(column)
-            if self._lookalikes:
+            for form in list(self._lookalikes):
                 text = tidy(column)
-                digits = pc.replace_substring(text.filter(matches(text, _NUMBER)), ",", ".")
-                counts = np.asarray(digits.cast(pa.float64()))
-                self._lookalikes = [form for form in self._lookalikes if _look_like(form, counts)]
+                if (matches(text, _NUMBER) & ~matches(text, _LOOKALIKES[form])).any():
+                    self._lookalikes.remove(form)
 
     def read(self, column: Column) -> Times:
         """Return microseconds since 1970 in UTC, with NO_TIME where there is none.
@@ -255,30 +269,6 @@ def read_time(text: str, name: str, time_format: str | None, timezone: str) -> d
     raise OptionError(name, text, problem)
 
 
-def _kind_of_first(text: Column) -> str | None:
-    """Return what the first time in a column is, or None if there is none.
-
-    That is "number", "ordered" for a date whose order must be told, such as 01/02/2024, or "date".
-    """
-    numbers, dates = matches(text, _NUMBER), matches(text, _DATE)
-    if not (times := numbers | dates).any():
-        return None
-    first = times.argmax()
-    if numbers[first]:
-        return "number"
-    return "ordered" if matches(text.slice(first, 1), _ORDERED)[0] else "date"
-
-
-def _look_like(time_format: str, counts: Floats) -> bool:
-    """Return whether every number would be a date between 1990 and 2050 in that format."""
-    if time_format == "excel":
-        return bool(((counts >= 32_874) & (counts < 55_154)).all())
-    days = np.clip(counts, 0, 1e15) // _RUN_TOGETHER[time_format]
-    year, month, day = days // 10_000, days // 100 % 100, days % 100
-    is_date = (abs(year - 2020) <= 30) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
-    return bool(is_date.all())
-
-
 def _by_patterns(text: Column, patterns: Sequence[str], zone: tzinfo = UTC) -> Times:
     """Return each value's time by the strptime pattern that fits it, or NO_TIME if none does.
 
@@ -300,16 +290,6 @@ def _readings(days: Column) -> list[Times]:
     words = pc.replace_substring_regex(coded.dictionary, r"([a-zA-Z]{3})[a-zA-Z]*", r"\1")
     words = pc.replace_substring_regex(words, r"\W+", " ").take(coded.indices)
     return [_by_patterns(words, patterns) for patterns in _PARTS_BY_ORDER.values()]
-
-
-def _proven_order(text: Column) -> str | None:
-    """Return the order of the first date that has only one reading, or None if there is none."""
-    days = pc.struct_field(pc.extract_regex(text, f"^{_DATE}$"), "day")
-    day_first, month_first, year_first = (times != NO_TIME for times in _readings(days))
-    proofs = (month_first & ~day_first) | (day_first & ~month_first & ~year_first)
-    if not proofs.any():
-        return None
-    return "day-first" if day_first[proofs.argmax()] else "month-first"
 
 
 def _clock(parts: Column) -> tuple[Times, Mask]:

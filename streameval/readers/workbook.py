@@ -37,7 +37,7 @@ def sheet_text(
             names = [own for own in book.sheet_names if own.casefold() == spelling.sheet.casefold()]
         named = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
         sheets = [sheet for sheet in named if sheet.height]
-    except CalamineError as error:
+    except (CalamineError, RuntimeError) as error:
         raise InputError(f"{source.name} is not a workbook that can be read ({error})") from None
     if len(sheets) > 1:
         sheets = [sheet for sheet in sheets if _has_header(sheet, request)]
@@ -46,10 +46,8 @@ def sheet_text(
     if len(sheets) != 1:
         found = f"{source.name} has the sheets {show_names(book.sheet_names)}"
         raise InputError(found, "; name one that has rows with ", keyword("sheet"))
-    rows, mark = (
-        sheets[0].iter_rows(preserve_errors=True),
-        "," if spelling.decimal == "comma" else ".",
-    )
+    rows: Iterator[list[Any]] = sheets[0].iter_rows(preserve_errors=True)
+    mark = "," if spelling.decimal == "comma" else "."
     while batch := list(islice(rows, CHUNK_ROWS)):
         text = io.StringIO()
         writer = csv.writer(text, delimiter="\t", lineterminator="\n")
@@ -69,16 +67,14 @@ def _with_formulas_marked(file: IO[bytes]) -> IO[bytes]:
     calamine gives such a cell as empty, which for a label may mean a negative. Programs that cannot
     work formulas out save no result, or else save 0 for every one and ask Excel to work them out.
     """
-    if zipfile.is_zipfile(file):
-        archive, marked = zipfile.ZipFile(file), io.BytesIO()
-        parts = {name: archive.read(name) for name in archive.namelist()}
+    archive = zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None
+    parts = {name: archive.read(name) for name in archive.namelist()} if archive else {}
+    if any(b"</f>" in part for part in parts.values()):
         is_stale = b'fullCalcOnLoad="1"' in parts.get("xl/workbook.xml", b"")
-        with zipfile.ZipFile(file := marked, "w") as copy:
+        with zipfile.ZipFile(file := io.BytesIO(), "w") as copy:
             for name, part in parts.items():
                 zero = b"0?" if is_stale and not _HAS_RESULT.search(part) else b""
-                copy.writestr(
-                    name, re.sub(_UNSAVED % zero, _MARKED, part) if b"</f>" in part else part
-                )
+                copy.writestr(name, re.sub(_UNSAVED % zero, _MARKED, part))
     file.seek(0)
     return file
 

@@ -213,10 +213,25 @@ def test_json_numbers_keep_their_point_under_decimal_commas():
         read(text)
 
 
+@pytest.mark.parametrize("block", [1, 2**20])
+def test_brackets_and_quotes_within_the_text_of_an_array_end_no_record(block):
+    notes = ['}, {"', "\\", '\\"]', "é\n["]
+    records = [{"score": 0.5, "label": 1, "note": note, "more": [{}]} for note in notes]
+    text = json.dumps(records, indent=1, ensure_ascii=False)
+    assert read(text, segment="note", block=block)["segment"] == notes
+
+
+@pytest.mark.parametrize("second", ["7", '"text"', "}", '{"score": 0.5, "note": "open}'])
+def test_a_broken_record_of_an_array_is_never_skipped(second):
+    good = '{"score": 0.5, "label": 1}'
+    with pytest.raises(ValueError, match="file0: record 2 is not"):
+        read(f"[{good}, {second}, {good}]", skip=True)
+
+
 def test_a_broken_json_line_is_named_or_skipped():
     good = '{"score": 0.5, "label": 1}\n'
     text = good[9:] + good * 3 + "[1]\n"
-    with pytest.raises(ValueError, match="line 1: the line is not a JSON object"):
+    with pytest.raises(ValueError, match="line 1: the line is not valid JSON"):
         read(text)
     assert read(text, skip=True)["place"] == [2, 3, 4]
 
@@ -244,7 +259,7 @@ def test_a_broken_json_line_is_named_or_skipped():
         ("x" * (MAX_LINE + 1), "longer than the limit"),
         ('[{"a": "' + "x" * 3 * MAX_LINE, "longer than the limit"),
         ("score,label" + ",x" * MAX_COLUMNS, "20,000 columns"),
-        ('[{"a":' + "[" * 100_000, "nested deeper"),
+        ('[{"a":' + "[" * 100_000 + "}", "nested deeper"),
         (FORMS["json lines"] + '{"a":' + "[" * MAX_DEPTH + "]" * MAX_DEPTH + "}", "nested deeper"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "bytes",  # archives hold the time
