@@ -26,11 +26,12 @@ _TO_FIRST_ACCENT = re.compile(rb"[\x01-\x7f]*+[\x80-\xff][^\0\n]*+\n")  # and th
 _MISFIT = "\udfff"  # stands for bytes that do not decode, as no valid text holds it
 codecs.register_error("streameval.misfit", lambda error: (_MISFIT, error.end))
 _LETTER, _SYMBOL = "[À-ÿŠŒŽšœžŸ]", "[¢£¤¥¦§©ª¬¯±²³¶¹¼½¾‡†‰ƒ\u2039]"
-_NOT_WESTERN = re.compile(
-    rf"(?=[^\0-\x7f])(?:{_MISFIT}"
-    rf"|(?:{_LETTER}|[¢-ª¬-º¼-¿ƒ]){{4}}"  # a word of another script, as Êàçàíü for Казань
-    rf"|{_SYMBOL}{_LETTER}|(?<=[a-z]){_SYMBOL}[a-z]"  # £ódŸ for Łódź, or Wroc³aw for Wrocław
-    r"|[ÂÃ][¡-º¼-¿]|â€)"  # UTF-8, as cafÃ© for café
+_IN_A_WORD = f"(?:{_LETTER}|[¢-ª¬-º¼-¿ƒ])"
+_NOT_WESTERN = re.compile(  # it looks only at what is not ASCII, and back from there, to be quick
+    rf"[^\0-\x7f](?:(?<={_MISFIT})"
+    rf"|(?<={_IN_A_WORD}){_IN_A_WORD}{{3}}"  # a word of another script, as Êàçàíü for Казань
+    rf"|(?<={_SYMBOL}){_LETTER}|(?<=[a-z]{_SYMBOL})[a-z]"  # £ódŸ for Łódź, Wroc³aw for Wrocław
+    r"|(?<=[ÂÃ])[¡-º¼-¿]|(?<=â)€)"  # UTF-8, as cafÃ© for café
 )
 ASK = Message("pass ", keyword("encoding"))
 

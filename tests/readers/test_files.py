@@ -259,7 +259,7 @@ def test_a_broken_json_line_is_named_or_skipped():
         ("x" * (MAX_LINE + 1), "longer than the limit"),
         ('[{"a": "' + "x" * 3 * MAX_LINE, "longer than the limit"),
         ("score,label" + ",x" * MAX_COLUMNS, "20,000 columns"),
-        ('[{"a":' + "[" * 100_000 + "}", "nested deeper"),
+        ('[{"a":' + "[" * 100_000 + "]" * 100_000 + "}]", "nested deeper"),
         (FORMS["json lines"] + '{"a":' + "[" * MAX_DEPTH + "]" * MAX_DEPTH + "}", "nested deeper"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "bytes",  # archives hold the time
