@@ -85,12 +85,15 @@ def _merit(layout: Layout, request: Request) -> tuple[int, ...]:
     """
     names, is_worded = layout.names, not _is_data(layout.names)
     known = request.count_known(names)
-    if known == 1 and not is_worded:  # a row of data may hold one such word by chance
+    # One such word may stand by chance in a row of data, or in a name that has spaces.
+    is_torn = layout.separator == " " and re.search(r"[,;|\t]", "".join(names))
+    if is_torn or (known == 1 and not is_worded):
         known = 0
     has_several, is_comment = sum(map(bool, names)) > 1, layout.header[0].startswith("#")
     return (
         *(known > 0, has_several and layout.fits, is_worded, known, has_several, layout.fits),
-        *(not is_comment, layout.separator != " ", -layout.line, layout.separator != ","),
+        *(not is_comment, layout.separator != " ", -layout.line),
+        has_several and layout.separator != ",",
     )
 
 
@@ -112,8 +115,7 @@ def _layouts(sample: str, separator: str, request: Request) -> Iterator[Layout]:
     """Yield each of the first lines as a possible header under this separator."""
     top = list(islice(split_rows(sample, separator), _HEADER_WITHIN + _ROWS_COMPARED))
     for index, (line, start, end, header) in enumerate(top[:_HEADER_WITHIN]):
-        is_in_names = separator == " " and re.search(r"[,;|\t]", sample[start:end])
-        if not header or is_in_names:
+        if not header:
             continue
         names = header[1:] if separator == " " and header[0] == "#" else header  # as NumPy has it
         below = [row.cells for row in top[index + 1 : index + 1 + _ROWS_COMPARED] if row.cells]

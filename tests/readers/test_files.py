@@ -330,6 +330,10 @@ def test_a_space_in_a_name_does_not_separate():
         read(text.replace("True", "Real"))
 
 
+def test_a_single_column_is_not_taken_for_a_continental_one():
+    assert read("score\n1.234\n", needed={"score": ""})["score"] == [1.234]
+
+
 def test_a_wider_header_below_a_table_does_not_hide_its_rows():
     text = "score,label\n" + "0.5,1\n" * 30 + "score,label,time\n" + "0.5,1,7\n" * 30
     with pytest.raises(ValueError, match="line 32: the row should have 2 fields"):
