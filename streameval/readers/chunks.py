@@ -126,8 +126,21 @@ class Extended(Format):
 
 def _values(columns: list[Column]) -> list[Any]:
     """Return the first column's values, with its lists keyed by any classes in the second."""
-    values, *classes = (column.to_pylist(maps_as_pydicts="lossy") for column in columns)
+    own = columns[0].type  # a float32 is read as it would be printed, as in any other column
+    first = columns[0].cast(_widened(own, pa.string())).cast(_widened(own, pa.float64()))
+    values, *classes = (part.to_pylist(maps_as_pydicts="lossy") for part in (first, *columns[1:]))
     return list(map(with_classes, values, classes[0])) if classes else values
+
+
+def _widened(kind: Any, wide: Any) -> Any:
+    """Return a nested type with `wide` for each float32, and with text for the keys of a map."""
+    if pa.types.is_struct(kind):
+        return pa.struct([own.with_type(_widened(own.type, wide)) for own in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(pa.string(), _widened(kind.item_type, wide))
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return pa.large_list(_widened(kind.value_type, wide))
+    return wide if kind == pa.float32() else kind
 
 
 def read_ahead(pieces: Iterator[str]) -> tuple[str, str]:

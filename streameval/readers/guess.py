@@ -33,7 +33,7 @@ from streameval.readers.text import Column, Table, matches, tidy
 _PREDICTED = {"pred", "preds", "predict", "predicted", "prediction", "predictions", "hat"}
 _CHANCE = {"p", "prob", "probs", "proba", "probability", "probabilities", "confidence", "score"}
 _CHANCE |= _PREDICTED
-_RESPONSE = {"response", "output", "outputs", "result", "payload", "body", "scores", *_CHANCE}
+_RESPONSE = {"response", "output", "outputs", "result", "payload", "body"}
 _VERDICT = {"verdict", "guess", *_PREDICTED}
 _TRUTH = {"actual", "true", "truth", "observed", "gold"}
 _CLASS = {"label", "target", "class"}
@@ -137,24 +137,28 @@ class Chooser:
 
         A segment's column may be the amount too. A stored column goes before one of the partition.
         """
-        if field == "score":
-            self._enter_responses()
         taken = {name for other, name in chosen if (other, field) != ("segment", "amount")}
         spare = [name for name in self._names if name not in taken]
         stored = [name for name in spare if name not in self._file.partition]
         if field == "score":
-            return self._scores(stored, dict(chosen).get("label"))
+            label = dict(chosen).get("label")
+            if all(self._holds(name, _NESTED) for name in usual("score", stored, tiers=1)):
+                stored += self._within(stored, _CHANCE | {"scores"})
+            return self._scores(stored, label) or self._scores(
+                self._within(stored, _RESPONSE), label
+            )
         found = usual(field, stored) or usual(field, spare)
         if field == "label" and is_needed and not found:
             return self._labels(spare, _TRUTH) or self._labels(spare, _CLASS)
         return found
 
-    def _enter_responses(self) -> None:
-        """Unless a column is plainly the score, look within any that may hold a model's answer."""
-        if all(self._holds(name, _NESTED) for name in usual("score", self._names, tiers=1)):
-            for name in list(self._names):
-                if _words(name) & _RESPONSE and matches(self._head(name), _PACKED).any():
-                    self._file.enter(name)
+    def _within(self, names: list[str], words: set[str]) -> list[str]:
+        """Return the paths within those columns that have one of `words` in their name."""
+        known = len(self._names)
+        for name in names:
+            if _words(name) & words and matches(self._head(name), _PACKED).any():
+                self._file.enter(name)
+        return self._names[known:]
 
     def _with_whole_names(self, named: Fields) -> Fields:
         """Return the fields with a segment such as "ratio:1" left whole, if a column is called so.

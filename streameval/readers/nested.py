@@ -74,7 +74,9 @@ def text_column(values: Sequence[Any], *, with_commas: bool) -> Column:
     A JSON number always has a decimal point, so it is respelled if it will be read `with_commas`.
     """
     if with_commas:
-        values = [value.replace(".", ",") if type(value) is Number else value for value in values]
+        values = [
+            str(own).replace(".", ",") if type(own) in (Number, float) else own for own in values
+        ]
     try:
         return pa.array(values, pa.string())
     except (pa.ArrowException, UnicodeError):  # half of a surrogate pair is written as an escape

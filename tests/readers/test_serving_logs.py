@@ -110,6 +110,24 @@ def test_a_list_of_classes_beside_their_scores(write, is_nested):
     assert read(write(records), score=(path,))["score"] == CHANCES
 
 
+@pytest.mark.parametrize(
+    ("kind", "path"),
+    [
+        (pa.map_(pa.int64(), pa.float32()), "probs.1"),
+        (pa.list_(pa.struct([("label", pa.int64()), ("p", pa.float32())])), "probs.1.p"),
+    ],
+)
+def test_typed_classes_keep_a_float32_as_it_is_printed(kind, path):
+    probs = pa.array([[(1, 0.7), (0, 0.3)], [(0, 0.9), (1, 0.1)]], kind)
+    report = se.evaluate({"label": [1, 0], "probs": probs}, score=path, threshold=0.7)
+    assert (report.overall.confusion.tp, report.overall.confusion.fp) == (1, 0)
+
+
+def test_a_response_is_left_alone_if_another_column_has_the_score():
+    rows = read('label,churn_prob,response\n1,0.5,"{""score"": 0.25}"\n')
+    assert rows["score"] == [0.5]
+
+
 def test_other_lists_keep_their_positions():
     rows = labelled("out", [[[0.5, 0.5], [1 - chance, chance]] for chance in CHANCES])
     assert read(lines(rows), score=("out.1.1",))["score"] == CHANCES
