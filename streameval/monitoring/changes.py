@@ -123,7 +123,7 @@ class SetupChanges:
             for model in range(rows.models):
                 own = rows.of_model(model)
                 flagged, logged = own.flagged(threshold), own.column("decision")
-                decisions[:, model] = np.where(is_earlier, flagged, logged)
+                decisions[:, model] = np.where(is_earlier & (logged < 0), flagged, logged)
             theirs = decisions[:, 1:] if rows.models > 1 else None
             rows = replace(rows, decision=decisions[:, 0].copy(), challenger_decisions=theirs)
         return rows
@@ -139,7 +139,8 @@ class SetupChanges:
             place = change.place(is_timed=is_timed)
             for model, name in enumerate(change.before.models):
                 if change.moves_threshold_of(name):
-                    restarts["cost", model].append(Restart(place, place, "new settings"))
+                    for kind in ("cost", "misses"):
+                        restarts[kind, model].append(Restart(place, place, "new settings"))
                 for kind in ("ranking", "prevalence", "cost") if change.moves_labels else ():
                     restarts[kind, model].append(Restart(place, place))
         return dict(restarts)

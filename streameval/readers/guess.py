@@ -38,7 +38,10 @@ _VERDICT = {"verdict", "guess", *_PREDICTED}
 _TRUTH = {"actual", "true", "truth", "observed", "gold"}
 _CLASS = {"label", "target", "class"}
 # A JSON record may leave these out, so they need not be among the first records' keys.
-_SPARSE = ("label", "label_time", "amount", "decision", "entity", "segment", "model_version")
+_SPARSE = (
+    *("label", "label_time", "amount", "decision", "holdout"),
+    *("entity", "segment", "model_version"),
+)
 _NESTED = r"(?s:[\[({].*)"
 _PACKED = _NESTED + r"|[A-Za-z][A-Za-z0-9+/]+=*"  # or in base64
 _WORD = r"\pL.*|.*:.*"  # Weka writes a class as 1:good

@@ -35,7 +35,7 @@ Record = dict[str, Any]
 Integers = NDArray[np.intp]
 
 _TYPED_BY = 250  # the lines of a block that show its types; no result depends on it
-_CLASS_FIELDS = {"label", "decision"}
+_CLASS_FIELDS = {"label", "decision", "holdout"}
 _VERBATIM_TYPES = (pa.null(), pa.string(), pa.int64())
 _GAP = b" \t\r\n,[]"  # what may stand between records
 _JSON_LINE = re.compile(r'^ *\{ *".*\} *$', re.MULTILINE)

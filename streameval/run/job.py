@@ -18,7 +18,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from streameval.errors import InputError, Message, check_same_settings, keyword, option
@@ -31,10 +31,12 @@ from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
 from streameval.readers.fields import Fields, Spelling, stored_spelling
 from streameval.readers.history import FileHistory, label_words
-from streameval.readers.text import plain
+from streameval.readers.text import Table, plain
 from streameval.report.report import Report
 from streameval.report.results import SettingChange
 from streameval.report.sentences import Note
+from streameval.run.database import Query, Session
+from streameval.run.new_rows import NewRows
 from streameval.settings.given import Given, value_of
 from streameval.settings.option import Later
 from streameval.settings.parsers import several
@@ -80,6 +82,7 @@ class DailyJob(ExitStack):
         self._freshness: Freshness | None = None
         self._every: Span | None = None  # of this run's report, if its periods are to be joined
         self._changes: list[SettingChange] = []
+        self._new_rows: list[NewRows] = []
         self._outbox, self._is_saved = Outbox(), False
 
     def __enter__(self) -> "DailyJob":
@@ -156,6 +159,20 @@ class DailyJob(ExitStack):
         control = self._control
         self._changes = control.change_settings(settings, *names, lead=self._lead, remedy=_REMEDY)
 
+    def new_rows(self, query: Query, history: FileHistory) -> Iterator[Table]:
+        """Return the rows of a query that has `:since`, set so that they include all new ones."""
+        session = self.enter_context(Session(query, self._control.settings.timezone))
+        self._new_rows.append(new_rows := NewRows(session, history))
+        horizon, rereads = self._control.engine.ledger.horizon, bool(self._given.get("replace"))
+        return session.rows(new_rows.since(horizon, rereads=rereads))
+
+    def mark_queries(self) -> None:
+        """Note how far those queries have been read, once their rows have been counted."""
+        clocks, horizon = self._control.clocks, self._control.engine.ledger.horizon
+        for new_rows in self._new_rows:
+            is_dated = new_rows.history is self.labels and clocks.newest_label != NO_TIME
+            new_rows.mark(horizon, clocks.newest_label if is_dated else clocks.newest)
+
     def admit(self, predictions: HeldFiles, labels: HeldFiles | None, labels_until: Any) -> None:
         """Read this run's files, and hold their times against the stream's."""
         control, limits, replaces = self._control, self._limits, bool(self._given.get("replace"))
@@ -164,7 +181,7 @@ class DailyJob(ExitStack):
         for files, history in ((predictions, self.predictions), (labels, self.labels)):
             if files:
                 with history.rereading(replaces):
-                    files.hold(self.enter_context(TemporaryFile()), self._file.spill)  # noqa: SIM115
+                    files.hold(self.enter_context(TemporaryDirectory()), self._file.spill)
         clocks, check = control.clocks, guard.TimeGuard(limits, in_order=False)
         idle = guard.now() - self._freshness.machine if self._freshness else 0
         stream = guard.StreamSoFar(clocks.newest, clocks.rows, control.settings.retention, idle)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from streameval.judging.alarm import FOR_EVER, Alarm, AlarmRecord, Scope
 from streameval.judging.counts import Counts
 from streameval.judging.excess import excess_of
 from streameval.judging.incidents import Cause, Incident, causes_of
-from streameval.judging.judge import Acceptance, Hearing
+from streameval.judging.judge import Acceptance, Hearing, Names
 from streameval.judging.kinds import RANKING
 from streameval.judging.levels import (
     Level,
@@ -127,12 +128,39 @@ class Verdict:
             reference = self._reference(Scope(), FOR_EVER, FOR_EVER)
         return None if math.isnan(reference.roc_auc) else reference
 
+    def newest_levels(self) -> dict[tuple[Names, bool], Level]:
+        """Return each model's and segment's level, by its names and whether its rows are mature.
+
+        One is of the newest rows, with the labels so far. Given a maturity, the other is of as long
+        a span of the newest mature rows. Both are of whole steps, which are the same for all.
+        """
+        reading, levels = self.reading, {}
+        if not reading.counts(Scope()):
+            return {}
+        length = reading.end - recent_start(reading)
+        step, offset = reading.triangle.scales(dimension=0)[0].step, reading.triangle.offset
+        ends = {False: reading.end + (offset - reading.end) % step}
+        if NO_TIME < self._mature_until < FOR_EVER:
+            ends[True] = min(self._mature_until - (self._mature_until - offset) % step, ends[False])
+        for (scope, names), (is_mature, end) in product(
+            self._hearing.terms.scopes.items(), ends.items()
+        ):
+            for counts in reading.counts(scope):
+                if counts.scale.step == step:
+                    steps = (counts.ends > end - length) & (counts.ends <= end)
+                    roc_auc, recall = (
+                        measured(counts, steps)[0],
+                        self._recall(scope, counts, steps, end),
+                    )
+                    levels[names, is_mature] = Level(roc_auc=roc_auc, recall=recall)
+        return levels
+
     def explanation(self, since: int) -> Explanation:
         """Return what changed since a time: row by row, or by steps if too few rows are kept."""
         exact, evidence = self._explainer.explain(since, None), self._explainer.evidence
         if not self._explainer.gap or evidence.start <= since - 12 * WEEK:
-            return exact
-        return self._by_steps(Scope(), since, None, exact)
+            return self._as_known(exact)
+        return self._as_known(self._by_steps(Scope(), since, None, exact))
 
     def acceptances(self, id: str) -> list[Acceptance] | None:
         """Return what accepting an open incident comes to, or None if none has this id."""
@@ -216,6 +244,8 @@ class Verdict:
 
     def _recall(self, scope: Scope, counts: Counts, steps: Mask, place: int) -> Measurement:
         """Return the recall of those of some steps that had the threshold in use before a place."""
+        if self.reading.hides_outcomes:
+            return Measurement()
         restarts = self._hearing.terms.restarts.get(("cost", scope.model), ())
         since = max(
             (new.place for new in restarts if new.cause and new.place < place), default=None
@@ -281,7 +311,17 @@ class Verdict:
         )
         if is_sliced:
             exact = self._explainer.explain(onset, end, within)
-        return self._by_steps(lead.scope, onset, end, exact)
+        return self._as_known(self._by_steps(lead.scope, onset, end, exact))
+
+    def _as_known(self, explanation: Explanation) -> Explanation:
+        """Return an explanation without recall and precision, if blocks hide what they need."""
+        if not self.reading.hides_outcomes:
+            return explanation
+        before, after = (
+            side and replace(side, recall=math.nan, precision=math.nan)
+            for side in (explanation.before, explanation.after)
+        )
+        return replace(explanation, before=before, after=after)
 
     def _by_steps(
         self, scope: Scope, since: int, end: int | None, exact: Explanation
