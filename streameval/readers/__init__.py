@@ -4,13 +4,14 @@ How a file becomes rows, with the module that takes each step:
 
     a path, standard input, a data frame or a stream of them
       | inputs       lists the files of a folder
-      | source       unpacks a file, and decodes it if it is text
+      | source       unpacks a file, and has `decoding` turn it into text
       | files        tells its format from its content, and drives the steps down to `feed`
-      | delimited    reads CSV and the like, with `layout` for the header and `quoting` for odd rows
+      | delimited    reads CSV and the like, with `layout` for the header and `quoting` for bad rows
       | records      or reads JSON
       | columnar     or reads Parquet and Feather; `delta` and `frames` build on it
       v workbook     turns a sheet into delimited text
     raw columns      {"P": ["0,9", "0,2"], "Class": ["Fraud", "Legit"]}
+      | nested       finds the values within a column, such as `response.score`
       | names, guess say which column holds which field; only those are read
       | convert      reads each column by the rule for its field: numbers, times, labels or text
       v

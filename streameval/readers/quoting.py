@@ -1,21 +1,18 @@
 """Cutting delimited text into rows, and each row into its cells.
 
-Python's csv module cuts the cells, but like Arrow it swallows the rows after an unclosed quote. So
-it is given one row at a time. A row is one line, unless it is *well quoted*, which means that each
-pair of quotes encloses a whole cell. All parsers read such a row alike.
+Arrow and Python's csv module swallow the rows after an unclosed quote, and the latter refuses a long
+cell unless a limit is raised for the whole process. Here a row is one line, unless it is *well
+quoted*, which means that each pair of quotes encloses a whole cell. All parsers read those alike.
 
 >>> [row.cells for row in split_rows('7,"two\\nlines"\\n8,"open\\n9, "Faro"\\n', ",", width=2)]
 [['7', 'two\\nlines'], None, ['9', 'Faro']]
 """
 
-import csv
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from streameval.readers.limits import MAX_COLUMNS, MAX_LINE
-
-csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE + 1))  # it is one for the whole process
 
 
 class SplitRow(NamedTuple):
@@ -47,15 +44,20 @@ def split_rows(text: str, separator: str, width: int = MAX_COLUMNS) -> Iterator[
         row = text[start:end]
         if not whole and '\\"' in row:  # as Spark and R write a quote, which the standard doubles
             row = re.sub(r'\\(["\\])', lambda escape: '""' if escape[1] == '"' else "\\", row)
-        cells = _cells(row, separator, skips_spaces=separator != " ")
+        cells = _cells(row, separator, "" if separator == " " else " *+")
         if separator == " " and len(cells) != width:  # then spaces line the columns up
-            cells = _cells(row.strip() + "\n", separator, skips_spaces=True)
-        if not whole and cells and cells[-1].endswith("\n"):
+            cells = _cells(row.strip() + "\n", separator, " *+")
+        if not whole and cells[-1].endswith("\n"):
             yield SplitRow(line, start, end, None)
         elif any(cells := [cell.strip() for cell in cells]):
             yield SplitRow(line, start, end, cells)
         line += row.count("\n")
 
 
-def _cells(row: str, separator: str, *, skips_spaces: bool) -> list[str]:
-    return next(csv.reader([row], delimiter=separator, skipinitialspace=skips_spaces))
+def _cells(row: str, separator: str, padding: str) -> list[str]:
+    """Return a row's cells, each after its `padding`. One left open ends with the line feed."""
+    if '"' not in row and separator != " ":
+        return row[:-1].split(separator)
+    mark = re.escape(separator)
+    cell = rf'(?!\Z){padding}(?:"((?:[^"]++|"")*+)"?)?([^{mark}\n]*+)[{mark}\n]?'
+    return [quoted.replace('""', '"') + rest for quoted, rest in re.findall(cell, row)]

@@ -20,6 +20,6 @@ def test_written_rows_read_back_after_a_row_with_an_open_quote(rows, separator):
     assert [row.cells for row in found] == [None, *rows]
 
 
-def test_a_quoted_field_may_be_longer_than_the_csv_module_allows_by_default():
-    note = "two\nlines" + "x" * 2**18
+def test_a_quoted_field_may_be_longer_than_the_csv_module_allows():
+    note = "two\nlines" + "x" * csv.field_size_limit()
     assert read(f'score,label,note\n0.5,1,"{note}"\n', segment="note")["segment"] == [note]
