@@ -23,6 +23,7 @@ _NEGATIVE = ("0", "-1", "no", "n", "f", "legit", "legitimate", "genuine", "negat
 _NOT_FRAUD = ("not fraud", "not_fraud", "non-fraud", "non_fraud", "nonfraud")
 USUAL_LABELS = dict.fromkeys(_POSITIVE, 1) | dict.fromkeys(_NEGATIVE + _NOT_FRAUD, 0)
 _NUMBER = re.compile(r"[+-]?[0-9]{1,15}(\.[0-9]{0,20}|,0{1,2})?(e[+-]?[0-9]{1,2})?")
+_UNKNOWN = (*MISSING, "1:?")  # the last is Weka's
 _SHOWN_LENGTH = 30
 
 
@@ -71,8 +72,10 @@ class LabelWords:
         known = self._named | self.learned
         if word in known:
             return known[word]
-        if word in MISSING and not (word == "none" and self._positives_named):
+        if word in _UNKNOWN and not (word == "none" and self._positives_named):
             return np.nan
+        if word.startswith("#") and word.endswith(("!", "?")):  # a spreadsheet's error, as #REF!
+            return None
         label = class_to_learn(word, known, USUAL_LABELS, self._positives_named)
         if label is not None:
             self.learned = self.learned | {word: label}

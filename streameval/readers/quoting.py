@@ -1,7 +1,7 @@
 """Cutting delimited text into rows, and each row into its cells.
 
-Arrow and Python's csv module swallow the rows after an unclosed quote, and the latter refuses a long
-cell unless a limit is raised for the whole process. Here a row is one line, unless it is *well
+Arrow and Python's csv module swallow the rows after an unclosed quote, and the latter refuses a
+long cell unless a limit is raised for the whole process. Here a row is one line, unless it is *well
 quoted*, which means that each pair of quotes encloses a whole cell. All parsers read those alike.
 
 >>> [row.cells for row in split_rows('7,"two\\nlines"\\n8,"open\\n9, "Faro"\\n', ",", width=2)]

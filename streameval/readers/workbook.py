@@ -18,7 +18,7 @@ _EXACT = 1e15  # a spreadsheet keeps 15 digits, so a larger number is written as
 _FORMULA = rb"<f\b[^>]*+(?:(?<=/)>|>[^<]*+</f>)"
 _HAS_RESULT = re.compile(_FORMULA + rb"<v>(?!0?</v>)")
 _UNSAVED = rb'<c( r="\w+")?(?![^>]*t="str")[^>]*+>' + _FORMULA + rb"(?:<v ?/>|<v>%b</v>)?</c>"
-_MARKED = rb'<c\1 t="str"><v>(a formula with no saved result)</v></c>'
+_MARKED = rb'<c\1 t="str"><v>#formula with no saved result!</v></c>'
 
 
 def sheet_text(

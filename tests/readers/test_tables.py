@@ -211,6 +211,8 @@ def test_a_formula_counts_as_its_saved_result():
 def test_an_error_or_a_formula_with_no_result_is_not_a_blank(results, message):
     with pytest.raises(ValueError, match=message):
         read(with_formulas(*results))
+    with pytest.raises(ValueError, match="column 'label': '#"):  # nor is it the other class
+        read(with_formulas(*results), positive=("1",))
 
 
 def test_an_empty_first_batch_hides_no_column():
