@@ -10,7 +10,6 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -20,8 +19,7 @@ import pyarrow as pa
 from streameval.errors import InputError, Message, keyword, option
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.monitoring.monitor import Monitor
-from streameval.readers import limits
-from streameval.readers.chunks import Chunk, Extended, Format
+from streameval.readers.chunks import Chunk, Extended, Format, read_ahead, resume
 from streameval.readers.columnar import open_feather, open_parquet
 from streameval.readers.convert import Converter, Fault
 from streameval.readers.delimited import Delimited
@@ -33,12 +31,13 @@ from streameval.readers.guess import Chooser
 from streameval.readers.history import FileHistory, label_words
 from streameval.readers.inputs import Input
 from streameval.readers.layout import read_layout
-from streameval.readers.limits import MAX_LINE, SAMPLE_ROWS
+from streameval.readers.limits import SAMPLE_ROWS
 from streameval.readers.names import Request, no_such_column, show_names, usual
 from streameval.readers.overlaps import Overlaps
 from streameval.readers.records import JsonFile, is_json_lines
 from streameval.readers.source import Source
 from streameval.readers.text import Table
+from streameval.readers.times import OUT_OF_RANGE
 from streameval.readers.workbook import sheet_text
 
 _JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[{\]]|$))')
@@ -118,10 +117,11 @@ class Files:
         if source.is_feather:
             return open_feather(source)
         if source.is_workbook:
-            pieces, spelling = sheet_text(source, spelling), replace(spelling, separator="\t")
+            pieces = sheet_text(source, self._request, spelling, notify)
+            spelling = replace(spelling, separator="\t")
         else:
             pieces = source.prefetched(source.text(spelling, notify))
-        head, sample = _sample(pieces)
+        head, sample = read_ahead(pieces)
         if len(head) < SAMPLE_ROWS and not head.strip():
             # One part of a table may well be empty, and so may the file of a quiet day.
             if len(self._inputs) == 1 and not self._history:
@@ -132,12 +132,12 @@ class Files:
             notify(f"{name} has no rows")
             return None
         if is_json_lines(sample) or _JSON.match(head):
-            return JsonFile(name, _resume(head, pieces), sample, spelling.decimal)
+            return JsonFile(name, resume(head, pieces), sample, spelling.decimal)
         if (start := _LATE_JSON.search(sample, 0, 2_000)) is not None:
             line = sample.count("\n", 0, start.start()) + 1
             raise InputError(f"{name} has JSON from line {line} on; remove the lines above it")
         layout = read_layout(name, sample, self._request, spelling, notify)
-        return Delimited(name, _resume(head[layout.end :], pieces), layout, sample[layout.end :])
+        return Delimited(name, resume(head[layout.end :], pieces), layout, sample[layout.end :])
 
     def _read(self, given: Input, file: Format, source: Source | None = None) -> Iterator[Table]:
         """Yield the valid rows of one open file, and then give the notices about it."""
@@ -247,7 +247,8 @@ class Files:
             return fields
         if fields.time and not request.named.time and "time" not in request.needed:
             self._time_is_unasked = True
-            if faults := chooser.trial(Fields(time=fields.time))[1]:
+            faults = chooser.trial(Fields(time=fields.time))[1]
+            if faults := [fault for fault in faults if fault.problem != OUT_OF_RANGE]:
                 notify(faults[0].at(name) + ". The run goes on without times")
                 fields = replace(fields, time=None)
         chooser.announce(fields, lambda message: notify(f"{name}: " + message))
@@ -268,6 +269,7 @@ class Files:
         """Return a converted chunk without its bad rows, or raise if those are not to be skipped.
 
         A bad time that no option asked for does not make its row bad: the row just has no time.
+        One that is past the limits does, as the column is then plainly one of times.
         """
         files = np.full(len(table), len(self._places) - 1, np.int32)
         table = table.append_column("file", pa.array(files))
@@ -277,7 +279,9 @@ class Files:
             faults.insert(0, Fault(None, rows, None, chunk.broken[rows[0]]))
         good = np.ones(len(table), bool)
         for fault in sorted(faults, key=lambda fault: fault.row):
-            is_of_time = fault.column and fault.column == fields.time
+            is_of_time = (
+                fault.column and fault.column == fields.time and fault.problem != OUT_OF_RANGE
+            )
             if not (is_of_time and self._time_is_unasked):
                 self._stop_or_skip(fault, table)
                 good[fault.rows] = False
@@ -304,27 +308,6 @@ class Files:
     def _describe(self, fault: Fault, table: Table) -> Message:
         file, place = (table[name][fault.row].as_py() for name in ("file", "place"))
         return fault.at(f"{self._places[file]} {place}")
-
-
-def _sample(pieces: Iterator[str]) -> tuple[str, str]:
-    """Read the start of a text, and return all that was read and its first whole lines.
-
-    Those lines are the same however the text is cut into pieces.
-    """
-    head = ""
-    while len(head) <= MAX_LINE and head.count("\n") < SAMPLE_ROWS:
-        if (piece := next(pieces, None)) is None:
-            head += "" if head.endswith("\n") else "\n"
-            break
-        head += piece
-    *lines, _ = head[: MAX_LINE + 1].split("\n", SAMPLE_ROWS)
-    return head, "".join(line + "\n" for line in lines)
-
-
-def _resume(head: str, pieces: Iterator[str]) -> Iterator[str]:
-    """Return the whole text in pieces again: the `head` that was read ahead, and then the rest."""
-    size = limits.BLOCK
-    return chain((head[start : start + size] for start in range(0, len(head), size)), pieces)
 
 
 def _settled(chunks: Iterator[Chunk], converter: Converter, semicolons: bool) -> Iterator[Chunk]:
