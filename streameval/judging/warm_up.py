@@ -16,6 +16,7 @@ from streameval.judging.reading import Reading
 from streameval.judging.watch import Restart
 
 _CLEARLY = 3.0  # standard errors
+_FEWEST_ROWS = 10  # independent ones, as a few unlucky positives are no warm-up
 
 
 def warm_up_restarts(reading: Reading) -> list[Restart]:
@@ -38,7 +39,8 @@ def warm_up_restarts(reading: Reading) -> list[Restart]:
             rows = size[first:half].cumsum()
             gaps = (loss * size)[first:half].cumsum() / rows - level
             errors = np.sqrt(max(sampling, scatter) * (1 / rows + 1 / size[newer].sum()))
-            if (gaps > _CLEARLY * errors).any():
-                first += int(np.nanargmax(gaps / errors)) + 1
+            clarity = np.where(rows >= _FEWEST_ROWS, gaps / errors, 0)
+            if (clarity > _CLEARLY).any():
+                first += int(np.nanargmax(clarity)) + 1
                 restarts.append(Restart(int(counts.ends[2 * half - 1]), int(counts.starts[first])))
     return restarts

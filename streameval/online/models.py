@@ -137,6 +137,7 @@ class Learner:
         self.model: Any = model
         self._rule = rule
         self.seconds = 0.0  # of wall time, in scoring and learning
+        self.keeps_output = False  # as a dict for each row keeps the garbage collector busy
         self._is_detector = is_detector(model)
         self._is_active = isinstance(model, ActiveLearningClassifier)
         self._takes_weight = takes_weight(model)
@@ -189,4 +190,5 @@ class Learner:
         decision = None
         if isinstance(probabilities, Decided):
             decision = is_positive(probabilities.label, self._rule)
-        return positive_probability(probabilities, self._rule), decision, wants_label, probabilities
+        output = probabilities if self.keeps_output else None
+        return positive_probability(probabilities, self._rule), decision, wants_label, output

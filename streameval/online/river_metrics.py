@@ -34,6 +34,7 @@ class RiverMetrics:
                     "metrics must each give a number, as river's metrics.F1() does"
                 )
             for model, learner in zip(run.names, run.learners, strict=True):
+                learner.keeps_output = True
                 if not metric.works_with(learner.model):
                     raise InputTypeError(
                         f"the metric {name} does not work with the model {model!r}"
