@@ -4,10 +4,10 @@
 
 Each wrapper has its defaults, around three untuned learners. ADWIN gives no warnings, so river
 starts its model afresh, while with DDM it swaps in one trained since the warning. The simulated
-streams have four normal features, and their concepts last 2,000 to 3,000 rows, or four times that
-where positives are rare.
+streams' concepts last 2,000 to 3,000 rows, or four times that where positives are rare.
 
     balanced       The label is the side of a noisy plane, which flips or turns at random.
+    sine           River's Sine generator, whose concept is reversed. It had no part in tuning.
     rare           1% positives, whose centre moves while the negatives stay as they are.
     steady         The balanced stream and the rare one, with no drift.
     delay          The rows from a flip to each wrapper's new model, and to DriftDetector's alarm.
@@ -74,6 +74,11 @@ def rare(seed, change):
         x = rng.normal(size=(len(y), 4)) + np.outer(y, 3 * centre / np.linalg.norm(centre))
         yield from zip(map(dict, map(enumerate, x.tolist())), y.tolist(), strict=True)
         centre = {"moves": rng.normal(size=4), "none": centre}[change]
+
+
+def sine(seed):
+    for number, (start, end) in enumerate(pairwise(onsets(seed))):
+        yield from datasets.synth.Sine(number % 2, seed=4 * seed + number).take(end - start)
 
 
 def wrapped(learner):
@@ -192,6 +197,7 @@ PARTS = {
         "accuracy",
         seeds,
     ),
+    "sine": lambda seeds: compare({"sine": sine}, "accuracy", seeds),
     "rare": lambda seeds: compare(
         {"rare": lambda seed: rare(seed, "moves")}, "average_precision", seeds
     ),
