@@ -68,7 +68,8 @@ def levels(report: Report, axis: TimelineAxis) -> list[Json]:
     if not incident or incidents.place(report, incident) or not (span := axis.span(incident)):
         return []
     before, since = incident.before, incident.since
-    if math.isnan(before.roc_auc + since.roc_auc.value):
+    is_in_sight = span[0] <= axis.end and span[1] >= axis.start
+    if math.isnan(before.roc_auc + since.roc_auc.value) or not is_in_sight:
         return []
     first = max(axis.place(0, before.start_time) or axis.start, axis.start)
     later = "Meanwhile" if incident.status == "recovered" else "Since"
