@@ -55,12 +55,12 @@ class Body:
 
 def html(report: Report) -> str:
     """Return the report as a page that needs no network and no other file. Save it as UTF-8."""
-    return offline_page(wording.as_report(report))
+    return offline_page(report)
 
 
 def offline_page(report: Report, command: Sequence[str] = ()) -> str:
     """Return `html` of a report. `command` has the words that give that report in a shell."""
-    content = _content(report)
+    content = _content(wording.as_report(report))
     laid_out = _template("report.html").render(page=content, live=False, command=command)
     body = Body(content["title"], laid_out)
     return _frame(body, [plotly_source(), _asset("charts.js"), _asset("slider.js"), "show();"])
