@@ -46,6 +46,9 @@ def mistakes(explanation: Explanation, where: str = "") -> str:
     before, after = explanation.before, explanation.after
     assert before and after
     basis = " at this label age" if explanation.at_equal_label_age else ""
+    if not (before.wrong_flags or after.wrong_flags):  # as when blocks hide them
+        usual = f"where {_rows(before.missed)} are usual for as many rows{basis}"
+        return f"missed {_rows(after.missed)}{where}, {usual}."
     return (
         f"missed {_rows(after.missed)} and wrongly flagged "
         f"{_rows(after.wrong_flags)}{where}, where {_rows(before.missed)} and "
@@ -67,6 +70,8 @@ def tables(report: Report, explanation: Explanation) -> list[TextTable]:
         "precision": ("Precision", text.percent),
         "total_cost": (cost, write_cost),
     }
+    if not (before.wrong_flags or after.wrong_flags):
+        del lines["wrong_flags"]
     body = [
         [label, write(getattr(before, figure)), write(getattr(after, figure))]
         for figure, (label, write) in lines.items()
@@ -147,7 +152,8 @@ def _unlabelled(report: Report, explanation: Explanation) -> Iterator[str]:
 
 def _where(report: Report, explanation: Explanation, segment: str) -> list[str]:
     """Return a sentence that names the worst slices, or says that none stands out."""
-    write, unit = _cost_writer(report), "" if report.settings.cost else " mistakes"
+    write = _cost_writer(report)
+    unit = "" if report.settings.cost else f" {wording.cost_name(report).lower()}"
     named = [
         f"{place(group)} ({text.signed(write(group.excess_cost))}{unit})"
         for group in explanation.slices[:_SLICES_NAMED]

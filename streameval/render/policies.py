@@ -30,7 +30,8 @@ def verdict(report: Report) -> tuple[str, list[str]]:
     cheapest = outcomes[best]
     has_mature, is_young = policies[first].mature is not None, wording.is_provisional(report)
     rows = "the mature periods" if has_mature and is_young else "the whole log"
-    verb, unit = ("costs", "") if report.settings.cost else ("makes", " mistakes")
+    verb = "costs" if report.settings.cost else "makes"
+    unit = "" if report.settings.cost else f" {wording.cost_name(report).lower()}"
     words = f"Over {rows}, {text.name(best)} {verb} {write(cheapest.total_cost)}{unit}"
     if best != first and first in judged:
         interval = text.signed_interval(cheapest.cost_difference_interval)

@@ -315,7 +315,7 @@ def _what_it_has_cost(report: Report, incident: Incident | None) -> Answer:
     if not report.overall.n:
         return "Nothing yet", [wording.prices(report)], "plain"
     total = report.overall.total_cost
-    headline = plural(total, "mistake")
+    headline = plural(total, wording.cost_name(report).lower().removesuffix("s"))
     if report.settings.cost:
         headline = f"{text.money(abs(total))} {'gained' if total < 0 else 'lost'}"
     if wording.has_finding(report, "labels_unmatched"):

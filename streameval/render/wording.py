@@ -48,7 +48,9 @@ def policies(report: Report) -> dict[str, PolicyModel]:
 
 def cost_name(report: Report) -> str:
     """Return "Cost" or, with no prices, "Mistakes": each then costs 1, which is not money."""
-    return "Cost" if report.settings.cost else "Mistakes"
+    if report.settings.cost:
+        return "Cost"
+    return "Mistakes" if report.overall.confusion.total == report.overall.n else "Weighted mistakes"
 
 
 def cost_writer(report: Report) -> Callable[[float], str]:

@@ -291,3 +291,11 @@ def test_the_page_stays_under_8_mb_for_the_largest_report():
         models=dict.fromkeys(names, replace(full().models["new"], curve=base.curve)),
     )
     assert len(render.html(with_names(report, names)).encode()) < 8_000_000
+
+
+def test_weighted_mistakes_are_called_so():
+    rows = columns(500)
+    page = live_body(report_of(rows | {"weight": rows["amount"]})).html
+    assert re.search(r"\d weighted mistakes", page)
+    assert "Weighted mistakes by threshold" in page
+    assert "eighted mistakes" not in live_body(report_of(rows)).html

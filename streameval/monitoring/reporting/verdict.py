@@ -148,10 +148,8 @@ class Verdict:
             for counts in reading.counts(scope):
                 if counts.scale.step == step:
                     steps = (counts.ends > end - length) & (counts.ends <= end)
-                    roc_auc, recall = (
-                        measured(counts, steps)[0],
-                        self._recall(scope, counts, steps, end),
-                    )
+                    roc_auc = measured(counts, steps)[0]
+                    recall = self._recall(scope, counts, steps, end)
                     levels[names, is_mature] = Level(roc_auc=roc_auc, recall=recall)
         return levels
 
