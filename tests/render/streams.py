@@ -11,6 +11,7 @@ from streameval.judging.incidents import Incident
 from streameval.judging.levels import Level, Measurement, Reference
 from streameval.monitoring.reporting.health import alarm_findings
 from streameval.report.report import Health
+from streameval.report.sentences import note
 
 START = datetime(2025, 3, 3, tzinfo=UTC)
 DAY = 86_400
@@ -126,12 +127,16 @@ def full():
     )
 
 
+def notes_of(sentences):
+    return tuple(note("reading", notice=sentence) for sentence in sentences)
+
+
 @cache
 def marked_up():
     rows = columns(2_000)
     rows["score"] = {name: rows["score"] ** (1 + i) for i, name in enumerate(MARKUP)}
     report = report_of(rows | {"segment": MARKUP * 250}, every="2d")
-    return with_names(replace(report, notes=tuple(MARKUP)), MARKUP)
+    return with_names(replace(report, notes=notes_of(MARKUP)), MARKUP)
 
 
 def with_names(report, names):

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streameval.report.report import Finding, Health
+from streameval.monitoring.reporting.health import predictions_stalled
+from streameval.report.report import Health
 from streameval.service.access import Access
 from streameval.service.app import create_app
 from streameval.service.durable import StorageError
@@ -133,6 +134,8 @@ def test_a_new_service_says_how_to_post_and_why_it_refused(tab, serve, monkeypat
     assert signals(page)[2:] == ["caution: 1 post refused"]
     assert "/v1/predictions 1 second ago, and got status 422" in page.inner_text("#refused")
     assert "<b>bold</b>" in page.inner_text("#refused samp")
+    page.click("#refused button")
+    page.wait_for_selector("#refused", state="detached")
 
     monkeypatch.setenv("STREAMEVAL_TOKEN", TOKEN)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -346,7 +349,7 @@ def test_nothing_moves_when_a_section_comes_or_goes(tab, serve, monkeypatch):
     service = serve(**PRICED)
     service.send(columns(3_000, days=60))
     calm = replace(service.service._monitor.report(), health=Health("ok"))
-    warned = replace(calm, health=Health.of([Finding("labels_stalled", "warning", "Look here.")]))
+    warned = replace(calm, health=Health.of([predictions_stalled(10**12)]))
     troubled = with_alarms(warned, [alarm()], incident(alarm()))
 
     def show(report):

@@ -21,6 +21,7 @@ from tests.render.streams import (
     full,
     full_rows,
     marked_up,
+    notes_of,
     report_of,
     with_names,
 )
@@ -194,7 +195,7 @@ def test_an_axis_of_rows_has_whole_row_numbers(visit):
 def costly():
     cost, notes = se.Cost(fp=5e4, fn="1e4*amount"), ("The first note.", "A folded note.")
     settings = {"cost": cost, "every": "4d", "maturity": "4d", "top_k": 10}
-    return replace(report_of(full_rows(), **settings), notes=notes)
+    return replace(report_of(full_rows(), **settings), notes=notes_of(notes))
 
 
 @pytest.mark.parametrize("paper", ["A4", "Letter"])
