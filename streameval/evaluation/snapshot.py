@@ -359,6 +359,18 @@ class Snapshot(QuickFigures):
                undefined=("the scores are not all from 0 to 1, so they are not probabilities",)),
         default=math.nan,
     )
+    gini: float = stored(
+        lambda basis: 2 * basis.roc_auc - 1,
+        Figure("Gini", "decimal", "Twice ROC-AUC, less 1.",
+               place=92, undefined=_ONE_CLASS, is_from_sketch=True),
+        default=math.nan,
+    )
+    ks: float = stored(
+        lambda basis: basis.bins.ks,
+        Figure("KS", "decimal", "Largest gap between the two classes' distributions of scores.",
+               place=94, undefined=_ONE_CLASS, is_from_sketch=True),
+        default=math.nan,
+    )
     _: KW_ONLY
     at: Mapping[str, OperatingPoint] = field(default_factory=dict)
     # fmt: on

@@ -61,6 +61,7 @@ class Reference(Record):
     roc_auc: float = math.nan
     recall: float = math.nan
     is_mature: bool = True
+    psi_edges: tuple[float, ...] = ()  # the scores near its deciles, which part the bins of PSI
 
 
 def least_recent_length(reading: Reading) -> int:

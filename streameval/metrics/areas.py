@@ -29,6 +29,15 @@ class Steps:
         tp = np.cumsum(self.pos)
         return self._mean(tp / (tp + (self.above + self.tied)))
 
+    def ks(self) -> float:
+        """The largest gap between the classes' shares above a score. It is next to a positive."""
+        if not (len(self.pos) and self.negatives > 0):
+            return math.nan
+        tp = np.cumsum(self.pos)
+        after = tp / tp[-1] - (self.above + self.tied) / self.negatives
+        before = self.above / self.negatives - (tp - self.pos) / tp[-1]
+        return float(max(after.max(), before.max(), 0.0))
+
     def roc_auc_bounds(self, mixed: NDArray[np.bool_]) -> tuple[float, float]:
         """The AUC if every pair inside a `mixed` bin is ordered wrongly, and if rightly."""
         below = self.negatives - self.above

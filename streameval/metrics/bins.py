@@ -104,6 +104,10 @@ class Bins:
     def average_precision(self) -> float:
         return self._steps.average_precision()
 
+    @property
+    def ks(self) -> float:
+        return self._steps.ks()
+
     @cached_property
     def roc_auc_bounds(self) -> tuple[float, float]:
         if self.is_exact:

@@ -158,7 +158,7 @@ class Curve:
     @property
     def ks(self) -> float:
         """The Kolmogorov-Smirnov distance between the two classes' scores: max |TPR - FPR|."""
-        return float(np.abs(self.tpr - self.fpr).max())
+        return self._bins.ks
 
     def consistency(self, threshold: float) -> float:
         """The AUC less the area under (0, 0), the point of `threshold`, and (1, 1)."""

@@ -9,10 +9,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from streameval.evaluation.snapshot import Snapshot
 from streameval.judging import kind_named
 from streameval.judging.incidents import Incident
-from streameval.metrics.curve import OperatingPoint
 from streameval.render import blocked, explanations, incidents, policies, text, wording
 from streameval.report.parts import EqualAlerts
 from streameval.report.report import Report
@@ -43,7 +41,7 @@ def next_step(report: Report, incident: Incident | None) -> tuple[str, list[str]
     incident = incident if incident and incident.status == "open" else None
     headline, sentences = _steps(report, incident)
     if incident and not wording.policies(report):
-        sentences.append(f"--accept {incident.id} makes this level the new normal.")
+        sentences.insert(1, f"--accept {incident.id} makes this level the new normal.")
     return headline, sentences
 
 
@@ -114,53 +112,35 @@ def _challenger(report: Report) -> Iterator[_Step]:
 
 
 def _threshold(report: Report) -> Iterator[_Step]:
-    """Yield a step on the threshold that would have cost least.
-
-    Young rows lack some of their positives, which makes flagging less look cheaper than it is. So
-    advice to flag less is taken from the mature rows alone, and is withheld if there are none.
-    """
-    overall = report.overall
-    if overall.confusion.reviewed and report.settings.on_flag != "review":
-        return  # one threshold cannot stand for two, and it takes a backtest to compare them
-    if wording.lacks_recall(report):
-        yield _cheaper_threshold(report, overall, overall, "on the rows let through")
+    """Yield a step on the threshold that would have cost least, if the rows can tell."""
+    if not (tuning := report.tuning):
         return
-    in_use: Snapshot | OperatingPoint = overall
-    has_moved = wording.threshold_change(report) is not None
-    if has_moved:  # `overall` then prices the older rows at their old thresholds
-        in_use = report.curve.at_threshold(report.settings.threshold)
-    is_young = wording.awaits_labels(report) or wording.lacks_maturity(report)
-    cheapest = overall.cheapest
-    if not (is_young and cheapest and cheapest.confusion.flag_rate < in_use.confusion.flag_rate):
-        yield _cheaper_threshold(report, overall, in_use, "over all rows")
-    elif report.mature and not (has_moved or report.mature.is_unknown):
-        yield _cheaper_threshold(report, report.mature, report.mature, "on mature rows")
-
-
-def _cheaper_threshold(
-    report: Report, figures: Snapshot, in_use: Snapshot | OperatingPoint, rows: str
-) -> _Step:
-    """Return what the cheapest threshold of `figures` would have saved against the one in use."""
-    best, cost = figures.cheapest, in_use.total_cost
-    if not best or (saved := cost - best.total_cost) <= _WORTH_A_TRY * abs(cost):
-        which = "lower" if wording.lacks_recall(report) else "other"
-        return _Step(None, f"No {which} threshold would have done much better.")
-    if figures.intervals.get("cheapest_saving", (1,))[0] <= 0:
-        return _Step(None, "The hold-out does not show that another threshold would do better.")
+    best, in_use, is_blind = tuning.cheapest, tuning.in_use, wording.lacks_recall(report)
+    if (saved := in_use.total_cost - best.total_cost) <= _WORTH_A_TRY * abs(in_use.total_cost):
+        which = "lower" if is_blind else "other"
+        yield _Step(None, f"No {which} threshold would have done much better.")
+        return
+    if tuning.saving_interval[0] <= 0:
+        yield _Step(None, "The hold-out does not show that another threshold would do better.")
+        return
     choice = "flagging nothing"
     if best.threshold != math.inf:
-        choice = f"a threshold of {wording.threshold(report, best.threshold)}"
-    if report.settings.cost:
-        gain = f"saved {text.rough(saved)}"
-    else:
-        gain = f"made {text.plural(saved, 'fewer mistake')}"
+        curve = report.mature_curve if tuning.mature_only else None
+        shown = text.significant(best.threshold) if tuning.version else None
+        choice = f"a threshold of {shown or wording.threshold(report, best.threshold, curve)}"
+    gain = f"saved {text.rough(saved)}"
+    if not report.settings.cost:
+        gain = f"made {text.plural(round(saved), 'fewer mistake')}"
+    rows = "on mature rows" if tuning.mature_only else "over all rows"
+    if tuning.version:
+        rows += f" of version {text.name(tuning.version)}"
     new, old = (round(point.confusion.tp + point.confusion.fp) for point in (best, in_use))
     alerts = f"{text.plural(new, 'alert')} in place of {text.count(old)}"
-    if wording.lacks_recall(report):
+    if is_blind or (tuning.version and wording.has_blocks(report)):
         alerts = text.plural(new - old, "more alert")
     words = f"In hindsight, {choice} would have {gain} {rows}, with {alerts}."
-    has_enough_mistakes = figures.confusion.fp + figures.confusion.fn >= _FEWEST_MISTAKES
-    return _Step(f"Consider {choice}" if has_enough_mistakes else None, words)
+    has_enough_mistakes = in_use.confusion.fp + in_use.confusion.fn >= _FEWEST_MISTAKES
+    yield _Step(f"Consider {choice}" if has_enough_mistakes else None, words)
 
 
 def _cheapest_first(report: Report) -> list[tuple[str, EqualAlerts]]:

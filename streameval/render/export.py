@@ -116,7 +116,7 @@ def _column_names(report: Report) -> list[str]:
             names += [f"{name}_low", f"{name}_high"]
     if report.nowcast:
         names += _nowcast_cells(Nowcast())
-    names.append("partial")
+    names += ["partial", "psi"]
     if any(period.first_time for period in report.periods):
         names += ["first_time", "last_time"]
     if report.versions:

@@ -26,6 +26,7 @@ from streameval.render import (
     incidents,
     learners,
     policies,
+    review,
     story,
     tables,
     text,
@@ -141,7 +142,8 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
     panels = [] if is_thin else timeline_charts.panels(report)
     charts = threshold_charts.charts(slider) if slider else []
     costs = policies.charts(report)
-    every_chart = *panels, *charts, *rivals, *costs
+    vintages = review.charts(report)
+    every_chart = *vintages, *panels, *charts, *rivals, *costs
     data = {
         "figures": {chart.name: chart.figure for chart in every_chart if chart.figure},
         "slider": slider and slider.data(),
@@ -162,6 +164,8 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
         "downloads_of": partial(downloads.of_event, report),
         "lacking": partial(downloads.lacking, report),
         "blocked": list(blocked.tables(report)),
+        "review": list(review.tables(report)),
+        "vintages": vintages,
         "by_segment": list(breakdowns.by_segment(report)),
         "by_model": list(breakdowns.by_model(report)),
         "models_by_part": list(breakdowns.models_by_part(report)),

@@ -9,7 +9,7 @@ estimate, the nowcast, while those rows' labels are still coming.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,6 +25,7 @@ Tone = Literal["plain", "good", "caution", "alarm"]
 Answer = tuple[str, list[str], Tone]  # a Card's headline, sentences and tone
 
 _MOST_OF_THE_EXCESS = 0.5  # a slice with more than this share is said to hold most of the damage
+_SHOWN = 2  # sentences of each answer
 _NOTICEABLE = 0.01  # a difference in ROC-AUC
 _UNSURE = 0.2  # the width of an interval of ROC-AUC from which a headline warns of it
 _HEALTH: dict[str, tuple[str, Tone]] = {
@@ -38,12 +39,18 @@ _INCIDENT_TONES: dict[str, Tone] = {"open": "alarm", "accepted": "plain", "recov
 
 @dataclass(frozen=True)
 class Card:
-    """A topic, its answer in a few words, and the sentences behind it."""
+    """A topic, its answer in a few words, the sentences behind it, and `more` for the curious."""
 
     topic: str
     headline: str
     sentences: list[str]
     tone: Tone = "plain"
+    more: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, topic: str, headline: str, words: list[str], tone: Tone = "plain") -> "Card":
+        """Return the card that shows the first two sentences, so the weightiest must come first."""
+        return cls(topic, headline, words[:_SHOWN], tone, words[_SHOWN:])
 
 
 def health(report: Report) -> Card:
@@ -67,10 +74,12 @@ def cards(report: Report) -> list[Card]:
     incident = incidents.featured(report)
     changed, sentences, tone = _what_changed(report, incident)
     return [
-        Card("How it does now", *_how_it_does_now(report, incident)),
-        Card("What changed", changed, [*sentences, *_new_threshold(report)], tone),
-        Card("What it has cost", *_what_it_has_cost(report, incident)),
-        Card("What to do", *advice.next_step(report, incident)),
+        Card.of("How it does now", *_how_it_does_now(report, incident)),
+        Card.of(
+            "What changed", changed, [*sentences[:1], *_new_threshold(report), *sentences[1:]], tone
+        ),
+        Card.of("What it has cost", *_what_it_has_cost(report, incident)),
+        Card.of("What to do", *advice.next_step(report, incident)),
     ]
 
 
@@ -86,7 +95,7 @@ def _how_it_does_now(report: Report, incident: Incident | None) -> Answer:
         return "Nothing to measure yet", [why], "plain"
     if math.isnan(overall.roc_auc):
         only = "positive" if overall.positives else "negative"
-        why = f"Every scored row is {only}. Judging how a model ranks takes both kinds."
+        why = f"Every scored row is {only}, and it takes both kinds to judge a model."
         return "Only one class so far", [why], "caution"
     if now is None or _all_rows_speak_for_now(report, now):
         headline, sentences, tone = _now_from_all_rows(report)
@@ -139,23 +148,26 @@ def _now_from_all_rows(report: Report) -> Answer:
         sentences.insert(0, f"Its 95% interval is {text.interval((low, high), 2)}.")
     if (now := report.now) and now.start_row and not math.isnan(now.roc_auc.value):
         rows = _rows_of_level(report, now)
-        sentences.append(f"On {rows}, ROC-AUC is {wording.level(now.roc_auc.value)}.")
+        sentences.insert(1, f"On {rows}, ROC-AUC is {wording.level(now.roc_auc.value)}.")
     return headline, sentences, "plain"
 
 
 def _now_from_level(report: Report, now: Level) -> Answer:
     """Return the answer from the present level, whether measured or estimated."""
     headline, rows = f"ROC-AUC {wording.level(now.roc_auc.value)}", _rows_of_level(report, now)
-    interval = f"95% interval {text.interval(now.roc_auc.interval, 2)}"
+    interval = text.interval(now.roc_auc.interval, 2)
+    usual = (
+        f", against {wording.level(report.reference.roc_auc)} before" if report.reference else ""
+    )
     if not now.is_estimate:
-        words = f"That is measured on {rows} ({interval})."
+        words = f"That is measured on {rows} ({interval}){usual}."
         catches = _catches(report, "There", now.recall.value)
         return headline, [words, *catches, *_reference(report)], "plain"
-    words = f"That is the nowcast: what {rows} will likely read once labels are in ({interval})"
+    sentences = [f"Once labels are in, {rows} will likely read {interval}{usual}."]
     if not math.isnan(now.recall.value):
-        words += f", with about {percent(now.recall.value)} of positives caught"
+        sentences.append(f"About {percent(now.recall.value)} of their positives are caught.")
     tone: Tone = "caution" if wording.has_finding(report, "projected_decay") else "plain"
-    sentences = [f"{words}.", *_reference(report), *_young_reading(report)]
+    sentences += [*_young_reading(report), *_reference(report)]
     return f"{headline}, estimated", sentences, tone
 
 
@@ -195,11 +207,11 @@ def _rows_of_level(report: Report, now: Level) -> str:
 
 def _reference(report: Report) -> Iterator[str]:
     if reference := report.reference:
-        young = "" if reference.is_mature else " Its own labels are still coming."
+        young = "" if reference.is_mature else ", though its own labels are still coming"
         caught = (
             "" if math.isnan(reference.recall) else f", with {percent(reference.recall)} caught"
         )
-        yield f"The reference is ROC-AUC {wording.level(reference.roc_auc)}{caught}.{young}"
+        yield f"The reference is ROC-AUC {wording.level(reference.roc_auc)}{caught}{young}."
 
 
 def _young_reading(report: Report) -> Iterator[str]:
@@ -261,8 +273,7 @@ def _new_threshold(report: Report) -> Iterator[str]:
         old, new = text.threshold(moved.before), text.threshold(moved.after)
         yield (
             f"The threshold was changed from {old} to {new} after "
-            f"{wording.moment(report, moved.row, moved.time)}. That moves the share caught and "
-            f"the {wording.cost_name(report).lower()}, but not ROC-AUC."
+            f"{wording.moment(report, moved.row, moved.time)}, which does not move ROC-AUC."
         )
 
 
@@ -275,7 +286,7 @@ def _of_incident(report: Report, incident: Incident) -> Answer:
         is_trusted = not (explanation.withheld or explanation.caveat)
         if is_trusted:
             sentences.append("No segment stands out as the cause.")
-    sentences += incidents.ending(report, incident)
+    sentences[1:1] = incidents.ending(report, incident)
     if others := len(report.incidents) - 1:
         sentences.append(f"The report has {plural(others, 'other incident')}.")
     return incidents.headline(report, incident), sentences, _INCIDENT_TONES[incident.status]
@@ -304,10 +315,10 @@ def _worst_slice(report: Report, explanation: Explanation) -> str:
     if not part > _MOST_OF_THE_EXCESS * explanation.excess_cost > 0:
         return f"It is worst in {where}."
     extra = f"{rough(part)} in extra cost" if is_priced else plural(round(part), "extra mistake")
-    words = f"Most of the damage is in {where}, with {extra}."
-    if part > explanation.excess_cost:
-        words += " That is over the total, as other rows did better than usual."
-    return words
+    words = f"Most of the damage is in {where}, with {extra}"
+    return words + (
+        ", which other rows partly made up for." if part > explanation.excess_cost else "."
+    )
 
 
 def _what_it_has_cost(report: Report, incident: Incident | None) -> Answer:
@@ -341,10 +352,10 @@ def _what_it_has_cost(report: Report, incident: Incident | None) -> Answer:
         sentences = list(_cost_breakdown(report))
     if report.alarms:
         headline += " in all"
-        sentences.append("This covers all rows, and is not what a change has cost.")
+        sentences.insert(0, "This covers all rows, and is not what a change has cost.")
     if wording.awaits_labels(report) or wording.lacks_maturity(report):
         headline += " so far"
-        sentences += _expected_cost(report)
+        sentences[1:1] = _expected_cost(report) if not wording.lacks_recall(report) else ()
     return headline, sentences, "plain"
 
 
@@ -387,4 +398,5 @@ def _cost_breakdown(report: Report) -> Iterator[str]:
         yield f"{'Its cost' if overall.total_cost < 0 else 'That'} is {saved} than {baseline}."
     missed, wrong = text.count(overall.confusion.fn), text.count(overall.confusion.fp)
     weighted = "" if overall.confusion.total == overall.n else ", counting rows by their weight"
-    yield f"It missed {missed} and wrongly flagged {wrong}{weighted}. {wording.prices(report)}"
+    yield f"It missed {missed} and wrongly flagged {wrong}{weighted}."
+    yield wording.prices(report)

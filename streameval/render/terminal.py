@@ -19,6 +19,7 @@ from streameval.render import (
     incidents,
     learners,
     policies,
+    review,
     sparklines,
     story,
     tables,
@@ -49,7 +50,7 @@ def print_report(report: Report, console: Console | None = None, *, details: boo
     out.line("")
     for card in story.cards(report):
         out.prose(f"{card.topic}: {card.headline}", _STYLES[card.tone])
-        out.prose(" ".join(card.sentences), indent=2)
+        out.prose(" ".join([*card.sentences, *(card.more if details else ())]), indent=2)
     if explanation := report.explanation:
         out.heading(explanations.title(report, explanation))
         out.prose(" ".join(explanations.sentences(report, explanation)))
@@ -125,6 +126,7 @@ def _print_breakdowns(report: Report, out: "_Printer") -> None:
     """Print the tables by segment, rule, learner, policy and model that the report has."""
     for table in chain(
         blocked.tables(report),
+        review.tables(report, _MOST_PERIODS),
         breakdowns.calibration(report, _MOST_PERIODS),
         breakdowns.by_segment(report),
         breakdowns.by_rule(report),

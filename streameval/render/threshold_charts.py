@@ -178,7 +178,9 @@ def _distributions(slider: Slider, scale: ScoreScale) -> Chart:
 
 def _calibration(slider: Slider) -> Chart:
     """Return the chart of how often the rows at each score were positive."""
-    calibration, title = slider.report.curve.calibration(), "Calibration"
+    mature = slider.report.mature_curve
+    calibration = (mature or slider.report.curve).calibration()
+    title = "Calibration on mature rows" if mature else "Calibration"
     if calibration.undefined:
         return Chart("calibration", title, f"Undefined: {calibration.undefined}.")
     figure, least = _calibration_figure(calibration)

@@ -199,7 +199,9 @@ class Backtest(Monitor):
         if hides_outcomes(unjudged, results.overall.positives):
             results = without_flags(results)
         settings = replace(results.settings, cost=self._cost)
-        return replace(results, rows=replace(results.rows, hidden=hidden), settings=settings)
+        return replace(
+            results, rows=replace(results.rows, hidden=hidden), settings=settings, tuning=None
+        )
 
     def _threshold_findings(self, scores: Mapping[str, Floats]) -> list[Finding]:
         start = self._engine.settings.threshold

@@ -6,7 +6,16 @@ from typing import Any
 
 from streameval.errors import MissingExtra, OptionError
 
-_TABLES = ("periods", "segments", "versions", "models", "incidents", "alarms", "trace")
+_TABLES: tuple[str, ...] = (
+    "periods",
+    "segments",
+    "versions",
+    "models",
+    "incidents",
+    "alarms",
+    "trace",
+)
+_TABLES += ("gains", "vintages", "calibration")
 _OTHER_SEGMENTS = "(all others)"
 
 
@@ -22,7 +31,11 @@ def frame(report: dict[str, Any], table: str, timezone: str) -> Any:
     except ImportError:
         raise MissingExtra("to_frame", "pandas") from None
     entries, index = report[table], None
-    if isinstance(entries, dict):
+    if table == "calibration":
+        entries = (report["mature_calibration"] or entries)["table"]
+    elif table == "vintages":
+        entries = [row for month in entries for row in _by_age(month)]
+    elif isinstance(entries, dict):
         pairs = _segments(report) if table == "segments" else list(entries.items())
         index = pd.Index([name for name, _ in pairs], name=table.removesuffix("s"))
         entries = [entry for _, entry in pairs]
@@ -35,6 +48,12 @@ def frame(report: dict[str, Any], table: str, timezone: str) -> Any:
             rows[name] = float("nan")
     nested = ["difference", "at_equal_alerts", "explanation"]  # of the entries that have none
     return rows.drop(columns=nested, errors="ignore")
+
+
+def _by_age(vintage: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield a row for each age of a vintage."""
+    for at in range(len(vintage["ages_seconds"])):
+        yield {key: cell[at] if isinstance(cell, list) else cell for key, cell in vintage.items()}
 
 
 def _segments(report: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:

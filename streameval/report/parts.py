@@ -103,6 +103,7 @@ class Period:
     precision_at_k: float | None = None  # None without top_k; NaN when undefined
     card_precision_at_k: float | None = None  # None without top_k and entities
     nowcast: Nowcast | None = None  # None unless it is provisional
+    psi: float = field(default=math.nan, compare=False)  # of its scores, against the reference's
     partial: bool = False  # the rows begin well after its start, or stop well before its end
     models: Mapping[str, Part] = field(default_factory=dict, hash=False)  # if there are several
 
@@ -115,6 +116,7 @@ class Period:
         edges |= _present(self, "first_time", "last_time")
         top = _present(self, "precision_at_k", "card_precision_at_k", "nowcast", "models")
         state = {"status": self.status, "partial": self.partial, "rows": self.rows}
+        state["psi"] = plain(self.psi)
         return edges | state | self.snapshot.to_dict() | top
 
     @staticmethod

@@ -73,14 +73,17 @@ class Report(Results):
     def to_dict(self) -> dict[str, Any]:
         """Return the report as plain JSON data, with None for what is undefined."""
         parts = {"format": JSON_FORMAT, "health": self.health} | vars(self)
-        del parts["curve"], parts["display"]
+        del parts["curve"], parts["mature_curve"], parts["display"]
         parts["calibration"] = self.curve.calibration()
+        parts["mature_calibration"] = self.mature_curve and self.mature_curve.calibration()
+        parts["gains"] = self.gains
         return {name: plain(value) for name, value in parts.items()}
 
     def to_frame(self, table: str = "periods") -> Any:
         """Return one part as a pandas table.
 
-        It is "periods", "segments", "versions", "models", "incidents", "alarms" or "trace".
+        It is "periods", "segments", "versions", "models", "incidents", "alarms", "trace", "gains",
+        "vintages" or "calibration". The last is of the mature rows, if there are any.
         """
         return flat.frame(self.to_dict(), table, self.settings.timezone)
 

@@ -17,6 +17,7 @@ from streameval.metrics.curve import Curve, bins_of
 from streameval.nowcast import Nowcast
 from streameval.report.hidden import Hidden
 from streameval.report.parts import Model, Part, Period, Segments, TracePoint
+from streameval.report.review import Gain, Tuning, Vintage, gains_of
 from streameval.report.sentences import note
 
 
@@ -117,6 +118,7 @@ class Results:
     curve: Curve = field(compare=False)
     hidden: Hidden | None = None  # None unless some blocked row has no outcome
     mature: Snapshot | None = None
+    mature_curve: Curve | None = field(default=None, compare=False)  # if they have a positive
     window: Snapshot | None = None
     trace: tuple[TracePoint, ...] = ()
     periods: tuple[Period, ...] = ()
@@ -127,6 +129,8 @@ class Results:
     models: Mapping[str, Model] = field(default_factory=dict)  # the champion first
     alarms: tuple[Alarm, ...] = ()
     drift_status: Mapping[str, str] = field(default_factory=dict)  # by kind; empty when off
+    vintages: tuple[Vintage, ...] = ()  # the oldest first; none unless labels have times
+    tuning: Tuning | None = None
     label_ages: LabelAges | None = None
     nowcast: Nowcast | None = None  # of the recent span; None without a maturity
     explanation: Explanation | None = None  # None unless `since` was given
@@ -136,6 +140,11 @@ class Results:
     newest_time: datetime | None = None  # of the predictions
     label_clock: datetime | None = None  # labels are taken to be complete until then
     settings: ReportSettings = field(default_factory=ReportSettings)
+
+    @property
+    def gains(self) -> tuple[Gain, ...]:
+        """What the top 0.1%, 1% and 5% of the rows hold, and the top of each tenth."""
+        return () if self.overall.is_withheld("recall") else gains_of(self.curve)
 
     def with_figures(
         self, of_totals: Callable[[Any], Any], over_time: Callable[[Any], Any]

@@ -227,7 +227,7 @@ def evaluated(log, **options):
 
 def told(report):
     cards = story.cards(report.as_shown())
-    return " ".join(" ".join([card.headline, *card.sentences]) for card in cards)
+    return " ".join(" ".join([card.headline, *card.sentences, *card.more]) for card in cards)
 
 
 @pytest.mark.parametrize(

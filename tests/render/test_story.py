@@ -38,7 +38,7 @@ def card(report, number):
 
 def words(report, number):
     found = card(report, number)
-    return " ".join([found.headline, *found.sentences])
+    return " ".join([found.headline, *found.sentences, *found.more])
 
 
 def broken_rows(until=20):

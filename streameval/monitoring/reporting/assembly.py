@@ -21,6 +21,7 @@ from streameval.judging.judge import Acceptance, Names
 from streameval.judging.levels import Level
 from streameval.judging.reading import Reading
 from streameval.metrics.numeric import Mask
+from streameval.metrics.point import OperatingPoint
 from streameval.monitoring.blocked.results import hidden_of
 from streameval.monitoring.breakdown.breakdown import Breakdown
 from streameval.monitoring.breakdown.groups import MATURE, Group
@@ -29,13 +30,16 @@ from streameval.monitoring.engine import Engine
 from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.reporting.health import health_of, health_of_totals
 from streameval.monitoring.reporting.notes import notes_on, notes_on_losses
+from streameval.monitoring.reporting.review import vintages_of
 from streameval.monitoring.reporting.terms import terms_of
+from streameval.monitoring.reporting.tuning import tuning_of
 from streameval.monitoring.reporting.verdict import Verdict
 from streameval.monitoring.settings import AUTO, MonitorSettings
 from streameval.nowcast import Nowcaster
 from streameval.report.parts import Model, Segments
 from streameval.report.report import Report
 from streameval.report.results import Months, ReportSettings, Results, RowCounts
+from streameval.report.review import Tuning
 from streameval.report.sentences import note
 
 
@@ -62,10 +66,14 @@ def report_of(engine: Engine, since: int | None, context: Context) -> Report:
 def report_of_evaluator(evaluator: Evaluator) -> Report:
     """Return the report of an Evaluator, which knows only its overall figures."""
     settings, snapshot, curve = settings_of(evaluator), evaluator.snapshot(), evaluator.curve()
+    in_use = OperatingPoint(settings.threshold, snapshot.confusion, snapshot.total_cost)
     results = Results(
         overall=snapshot,
         curve=curve,
         models={"score": Model(snapshot=snapshot, curve=curve)},
+        tuning=Tuning(cheapest=snapshot.cheapest, in_use=in_use, mature_only=False)
+        if snapshot.cheapest
+        else None,
         rows=RowCounts(read=snapshot.n, scored=snapshot.n),
         settings=ReportSettings(threshold=settings.threshold, cost=settings.cost),
     )
@@ -113,29 +121,28 @@ def _results(
     now = verdict.now()
     listed = periods.listed(engine.ledger.horizon) if periods else (0, 0)
     unlisted_rows = periods.rows_before(listed[0]) if periods else 0
+    estimate = estimator.of_period if estimator else None
+    reference, listed_periods = verdict.reference(
+        now,
+        period_results(periods, listed, engine.clock.time, groups, names, nowcaster, estimate)
+        if periods
+        else (),
+    )
+    has_amounts = champion.snapshot.confusion.amounts is not None
     results = Results(
         now=now,
-        reference=verdict.reference(now),
+        reference=reference,
         incidents=verdict.incidents,
         overall=champion.snapshot,
         curve=champion.curve,
         hidden=hidden,
         mature=mature.snapshot if has_mature else None,
+        mature_curve=mature.curve() if has_mature and mature.snapshot.positives else None,
         window=groups[Group()].champion.lend_to(engine.window.snapshot())
         if engine.window
         else None,
         trace=tuple(engine.trace.points) if engine.trace else (),
-        periods=period_results(
-            periods,
-            listed,
-            engine.clock.time,
-            groups,
-            names,
-            nowcaster,
-            estimator.of_period if estimator else None,
-        )
-        if periods
-        else (),
+        periods=listed_periods,
         segments=segments.segments if segments else {},
         other_segments=segments.other_segments if segments else None,
         dimensions=dimensions,
@@ -143,6 +150,8 @@ def _results(
         models=models if breakdown.models else {},
         alarms=verdict.alarms,
         drift_status=verdict.status,
+        vintages=tuple(vintages_of(verdict.reading, has_amounts=has_amounts)),
+        tuning=tuning_of(engine, breakdown, verdict.reading),
         label_ages=engine.judging.triangle.labels.label_ages(newest_mature),
         nowcast=nowcaster.recent() if nowcaster else None,
         explanation=None if since is None else verdict.explanation(since),

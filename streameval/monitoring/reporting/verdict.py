@@ -1,20 +1,20 @@
 """Verdict: a monitor's alarms, incidents, reference and present level, as a report holds them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
 from streameval.evaluation.times import NO_TIME, microseconds
 from streameval.explain import Explainer, Explanation
 from streameval.judging.alarm import FOR_EVER, Alarm, AlarmRecord, Scope
+from streameval.judging.bands import lowest_score
 from streameval.judging.counts import Counts
 from streameval.judging.excess import excess_of
 from streameval.judging.incidents import Cause, Incident, causes_of
-from streameval.judging.judge import Acceptance, Hearing, Names
+from streameval.judging.judge import Acceptance, Hearing
 from streameval.judging.kinds import RANKING
 from streameval.judging.levels import (
     Level,
@@ -31,7 +31,9 @@ from streameval.judging.standing import Standing
 from streameval.judging.triangle import ALL_ROWS
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.judging import Heard
+from streameval.monitoring.reporting.review import decile_keys, with_psi
 from streameval.nowcast import Nowcaster
+from streameval.report.parts import Period
 
 _MOST_SLICED = 50  # of the incidents and alarms that have ended
 
@@ -118,15 +120,21 @@ class Verdict:
         is_empty = bool(self._hearing.terms.pinned and not self._hearing.pinned(Scope()))
         return standing._replace(lacks_pinned_rows=is_empty)
 
-    def reference(self, now: Level | None) -> Reference | None:
-        """Return the champion's reference, without the rows that are the level `now`."""
-        if now is None:
-            return None
-        until = microseconds(now.start_time) if now.start_time else now.start_row
-        reference = self._reference(Scope(), FOR_EVER, until)
-        if math.isnan(reference.roc_auc) and self._hearing.judge.acceptances:
-            reference = self._reference(Scope(), FOR_EVER, FOR_EVER)
-        return None if math.isnan(reference.roc_auc) else reference
+    def reference(
+        self, now: Level | None, periods: Sequence[Period]
+    ) -> tuple[Reference | None, tuple[Period, ...]]:
+        """Return the champion's reference, without the rows that are the level `now`.
+
+        With it come the periods, each with the stability of its scores against that reference.
+        """
+        untils = [microseconds(now.start_time) if now.start_time else now.start_row] if now else []
+        if now and self._hearing.judge.acceptances:
+            untils.append(FOR_EVER)
+        for until in untils:
+            if not math.isnan((reference := self._reference(Scope(), FOR_EVER, until)).roc_auc):
+                rows = self._reference_rows(Scope(), FOR_EVER, until)
+                return reference, with_psi(periods, self.reading, *rows)
+        return None, tuple(periods)
 
     def newest_levels(self) -> dict[tuple[Names, bool], Level]:
         """Return each model's and segment's level, by its names and whether its rows are mature.
@@ -265,12 +273,7 @@ class Verdict:
         """Return the reference that held at a place, of the rows before another."""
         if not self.reading.counts(scope):
             return Reference()
-        counts = self.reading.finest_from(scope, NO_TIME)
-        steps = self._reference_steps(counts, scope, place) & (counts.row_counts > 0)
-        if not self._hearing.pinned(scope):
-            steps &= counts.ends <= until
-        mature = steps & (counts.ends <= self._mature_until)
-        steps = mature if mature.any() else steps
+        counts, steps = self._reference_rows(scope, place, until)
         if not steps.any():
             return Reference()
         seams = [start for start, _ in self._hearing.seams(scope.model)]
@@ -279,8 +282,20 @@ class Verdict:
             end_time=self.reading.time_of(int(counts.ends[steps][-1])),
             roc_auc=mean_roc_auc(counts, steps, seams),
             recall=self._recall(scope, counts, steps, place).value,
-            is_mature=bool(mature.any()),
+            is_mature=bool(counts.ends[steps][-1] <= self._mature_until),
+            psi_edges=tuple(
+                lowest_score(key, counts.level) for key in decile_keys(counts, steps).tolist()
+            ),
         )
+
+    def _reference_rows(self, scope: Scope, place: int, until: int) -> tuple[Counts, Mask]:
+        """Return the steps of that reference: its mature ones, if it has any."""
+        counts = self.reading.finest_from(scope, NO_TIME)
+        steps = self._reference_steps(counts, scope, place) & (counts.row_counts > 0)
+        if not self._hearing.pinned(scope):
+            steps &= counts.ends <= until
+        mature = steps & (counts.ends <= self._mature_until)
+        return counts, mature if mature.any() else steps
 
     def _reference_steps(self, counts: Counts, scope: Scope, place: int) -> Mask:
         """Return the steps before a place that are the reference there, and are in no incident."""

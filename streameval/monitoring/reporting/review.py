@@ -1,0 +1,109 @@
+"""The model review's figures that come from the triangle: stability of scores, and vintages."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from streameval.evaluation.times import DAY, as_datetime, as_period, as_zone, microseconds
+from streameval.judging.alarm import Scope
+from streameval.judging.counts import Counts
+from streameval.judging.reading import Reading
+from streameval.metrics.numeric import Floats, Mask
+from streameval.monitoring.breakdown.period_edges import period_edges
+from streameval.report.parts import Period
+from streameval.report.review import Vintage
+
+_LEAST_SHARE = 1e-4  # stands for the share of an empty bin, whose logarithm is not finite
+_VINTAGE_DAYS = (0, 1, 3, 7, 14, 21, 30, 45, 60, 90, 120, 180, 365)
+_MOST_VINTAGES = 36
+
+
+def decile_keys(counts: Counts, reference: Mask) -> np.ndarray:
+    """Return the keys of the bands whose lower edges lie nearest to the reference's deciles."""
+    below = counts.by_band(counts.traffic, reference).cumsum()
+    if len(below) < 2:
+        return counts.keys[:0]
+    nearest = np.abs(below[:-1, None] / below[-1] - np.arange(1, 10) / 10).argmin(0)
+    return np.asarray(counts.keys[np.unique(nearest) + 1])
+
+
+def with_psi(
+    periods: Sequence[Period], reading: Reading, counts: Counts, reference: Mask
+) -> tuple[Period, ...]:
+    """Return the periods, each with its population stability index against the reference's steps.
+
+    It is the sum over the reference's deciles of (share - usual) * ln(share / usual). A period is
+    read on the finest scale that still has it, unless that scale's steps are longer than it is.
+    """
+    cuts = decile_keys(counts, reference)
+    usual = _shares(_by_step(counts, cuts)[reference].sum(0))
+    starts, ends = np.array([_places(period, reading) for period in periods]).reshape(-1, 2).T
+    psi = np.full(len(periods), math.nan)
+    for scale in reading.counts(Scope())[::-1]:
+        running = np.vstack([np.zeros(len(cuts) + 1), _by_step(scale, cuts).cumsum(0)])
+        middles = scale.starts + scale.scale.step // 2
+        rows = running[middles.searchsorted(ends)] - running[middles.searchsorted(starts)]
+        is_read = scale.starts[0] <= np.maximum(starts, reading.triangle.extent[0])
+        is_read &= (ends - starts > 0.9 * scale.scale.step) & (rows.sum(1) > 1e-6)
+        shares = _shares(rows[is_read])
+        psi[is_read] = ((shares - usual) * np.log(shares / usual)).sum(1)
+    return tuple(
+        replace(period, psi=index) for period, index in zip(periods, psi.tolist(), strict=True)
+    )
+
+
+def vintages_of(reading: Reading, *, has_amounts: bool) -> Iterator[Vintage]:
+    """Yield the newest months, the oldest first, if labels have times that tell their ages."""
+    if not (reading.is_timed and reading.has_label_times):
+        return
+    counts, zone = reading.counts(Scope())[-1], as_zone(reading.timezone)
+    edges = period_edges(
+        as_period("1mo", "every"), zone, int(counts.starts[0]) + DAY // 2, reading.end + DAY
+    )
+    rows, positives = counts.rows, counts.positives
+    money_unit = counts.unit if has_amounts else math.nan
+    month = edges.searchsorted(counts.starts + DAY // 2, "right") - 1
+    longest = next(
+        (days for days in _VINTAGE_DAYS if days >= positives.age.max(initial=0)), math.inf
+    )
+    for number, (start, _) in list(enumerate(pairwise(edges.tolist())))[-_MOST_VINTAGES:]:
+        if not (steps := (month == number) & (counts.row_counts > 0)).any():
+            continue
+        reached = (reading.label_clock + DAY // 24 - counts.ends[steps][-1]) // DAY
+        days = np.array([age for age in _VINTAGE_DAYS if age <= min(reached, longest)], np.int64)
+        own, found = (events.take(steps[events.step]) for events in (rows, positives))
+        is_known = found.age <= days[:, None]
+        is_missed = is_known & (found.flagged == 0)
+        yield Vintage(
+            start_time=as_datetime(start, zone),
+            rows=float(own.weight.sum() * counts.unit),
+            amount=float(own.money.sum() * money_unit),
+            ages_seconds=tuple((days * 86_400).tolist()),
+            positives=tuple((is_known @ found.weight * counts.unit).tolist()),
+            missed=tuple((is_missed @ found.weight * counts.unit).tolist()),
+            missed_amount=tuple((is_missed @ found.money * money_unit).tolist()),
+        )
+
+
+def _by_step(counts: Counts, cuts: np.ndarray) -> Floats:
+    """Return the weight of all rows, labelled or not, by step and by the bin between two cuts."""
+    rows, bins = counts.traffic, len(cuts) + 1
+    cells = rows.step * bins + cuts.searchsorted(counts.keys, "right")[rows.band]
+    return (
+        np.bincount(cells, rows.weight, len(counts.starts) * bins).reshape(-1, bins).astype(float)
+    )
+
+
+def _shares(rows: Floats) -> Floats:
+    return np.asarray(rows / rows.sum(-1, keepdims=True)).clip(_LEAST_SHARE)
+
+
+def _places(period: Period, reading: Reading) -> tuple[int, int]:
+    """Return where a period starts and ends among the triangle's places."""
+    if not reading.is_timed:
+        return period.start_row or 0, period.end_row or 0
+    start, end = period.start_time or period.first_time, period.end_time or period.last_time
+    return (microseconds(start), microseconds(end)) if start and end else (0, 0)
