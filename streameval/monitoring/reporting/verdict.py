@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from streameval.judging.bands import lowest_score
 from streameval.judging.counts import Counts
 from streameval.judging.excess import excess_of
 from streameval.judging.incidents import Cause, Incident, causes_of
-from streameval.judging.judge import Acceptance, Hearing
+from streameval.judging.judge import Acceptance, Hearing, Names
 from streameval.judging.kinds import RANKING
 from streameval.judging.levels import (
     Level,
