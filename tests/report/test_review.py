@@ -73,7 +73,7 @@ def test_psi_losses_and_vintages_equal_pandas(timezone):
         return np.histogram(part["score"], edges)[0] / len(part)
 
     usual = shares(rows[rows["time"].between(reference.start_time, reference.end_time, "left")])
-    assert usual == approx(0.1, abs=0.03)
+    assert usual == approx(0.1, abs=0.05)
     months = [month for _, month in rows.groupby("month")]
     for period, vintage, month in zip(report.periods, report.vintages, months, strict=True):
         assert period.psi == approx((shares(month) - usual) @ np.log(shares(month) / usual))

@@ -162,7 +162,9 @@ def _is_one_measured_span(now: Level | None) -> bool:
 def _of_blocks(results: Results, reading: Reading) -> Iterator[Finding]:
     """Yield a finding if flagged rows get no labels, unless the user has said that they block."""
     if top := reading.silent_top:
-        yield Finding.of("outcomes_hidden.noticed", **top._asdict())
+        yield Finding.of(
+            "outcomes_hidden.noticed", score=top.score, rows=top.rows, labels=top.labels
+        )
     elif results.hidden and results.overall.is_unknown and results.settings.on_flag != "block":
         yield Finding.of("outcomes_hidden", rows=results.hidden.rows)
 
