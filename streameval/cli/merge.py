@@ -76,7 +76,9 @@ def merge(
         )
     else:
         report = report_of_evaluator(whole)
-    outputs.write(report, whole, command_again(context), wording=_of_evaluate)
+    # A running total that is saved in place would take in the other states a second time.
+    again = ["streameval", "merge", str(outputs.save)] if outputs.save else command_again(context)
+    outputs.write(report, whole, again, wording=_of_evaluate)
 
 
 def _of_evaluate(advice: str) -> str:
