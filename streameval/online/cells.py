@@ -8,30 +8,32 @@ It is used again only if that still matches.
 import hashlib
 import json
 import multiprocessing
-import re
+import pickle
 import sys
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
-from itertools import chain
 from multiprocessing.connection import wait
 from pathlib import Path
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any, cast
 
 from river import base
+from river.datasets.base import SyntheticDataset
 
 import streameval
+from streameval.errors import InputError
 from streameval.online.report import evaluate
-from streameval.online.river_metrics import by_name
 from streameval.state import write_atomically
 
-_ADDRESS = re.compile(r" at 0x\w+")  # in a repr, which differs from run to run
+Key = tuple[str, str, int]
 
 
 @dataclass(frozen=True)
 class Cell:
     """One run. Its `key` is the names of the data set and the model, and the seed."""
 
-    key: tuple[str, str, int]
+    key: Key
     dataset: Any
     model: Any
     options: dict[str, Any]
@@ -44,20 +46,13 @@ class Cell:
 
     def run(self) -> None:
         """Write the cell's figures and curve to its file, or its error, unless they are there."""
+        seed = self.key[2]
         try:
-            model = self._made(self.model)
+            model = deepcopy(self.model(seed)) if callable(self.model) else seeded(self.model, seed)
             fingerprint = self._fingerprint(model) if self.is_kept else ""
-            if self.path.exists() and self.result().get("fingerprint") == fingerprint:
+            if self.result().get("fingerprint") == fingerprint:
                 return
-            report = evaluate(self._made(self.dataset), model, progress=False, **self.options)
-            [learner] = report.learners.values()
-            curve = {
-                point.row: _numbers((point.window or point.overall).to_dict())
-                for point in learner.trace
-            }
-            figures = learner.to_dict()
-            figures = _numbers(figures) | figures["metrics"]
-            result = {"fingerprint": fingerprint, "figures": figures, "curve": curve}
+            result = {"fingerprint": fingerprint} | self._measure(model)
         except Exception as error:
             result = {"error": f"{type(error).__name__}: {error}"}
         write_atomically(self.path, json.dumps({"cell": self.key} | result).encode())
@@ -66,23 +61,40 @@ class Cell:
         """Return what the cell's file holds. A damaged file is as good as none."""
         try:
             return dict(json.loads(self.path.read_bytes()))
-        except ValueError:
+        except (FileNotFoundError, ValueError):
             return {}
 
-    def _made(self, source: Any) -> Any:
-        """Return a data set or a model for this seed."""
-        return source(self.key[2]) if callable(source) else seeded(source, self.key[2])
+    def _rows(self) -> Any:
+        rows = self.dataset(self.key[2]) if callable(self.dataset) else self.dataset
+        if isinstance(rows, SyntheticDataset) and rows.n_samples is None:
+            raise InputError("the data set has no end; give its first rows, with .take(10_000)")
+        return rows
+
+    def _measure(self, model: Any) -> dict[str, Any]:
+        [learner] = evaluate(self._rows(), model, progress=False, **self.options).learners.values()
+        curve = {point.row: _numbers(point.window or point.overall) for point in learner.trace}
+        return {"figures": _numbers(learner) | dict(learner.metrics), "curve": curve}
 
     def _fingerprint(self, model: Any) -> str:
-        metrics = by_name(self.options.get("metrics", ()))
-        options = self.options | {"metrics": {name: vars(metrics[name]) for name in metrics}}
-        digest, settings = (
-            hashlib.sha256(),
-            (streameval.__version__, model, sorted(options.items())),
-        )
-        for part in chain(settings, self._made(self.dataset)):
-            digest.update(_ADDRESS.sub("", ascii(part)).encode())
+        digest = hashlib.sha256()
+        settings = streameval.__version__, model, sorted(self.options.items())
+        _Describer(SimpleNamespace(write=digest.update)).dump(settings)
+        for row in self._rows():
+            digest.update(ascii(row).encode())
         return digest.hexdigest()
+
+
+class _Describer(pickle.Pickler):
+    """A pickler whose bytes are only hashed. It takes lambdas too, and is alike in every run."""
+
+    def persistent_id(self, thing: Any) -> Any:
+        if isinstance(thing, FunctionType):
+            return thing.__code__, thing.__defaults__
+        if isinstance(thing, CodeType):
+            return thing.co_code, thing.co_consts, thing.co_names
+        if isinstance(thing, set | frozenset):
+            return sorted(map(ascii, thing))
+        return thing.__qualname__ if isinstance(thing, type) else None
 
 
 def seeded(part: Any, seed: int) -> Any:
@@ -99,14 +111,13 @@ def seeded(part: Any, seed: int) -> Any:
     return part.clone()
 
 
-def _numbers(figures: dict[str, Any]) -> dict[str, Any]:
-    """Return the single numbers among some figures in JSON. The undefined are left out."""
-    names = [name for name, value in figures.items() if type(value) in (int, float)]
-    return {name: figures[name] for name in names}
+def _numbers(figures: Any) -> dict[str, float]:
+    """Return those of some figures that are single numbers, and are defined."""
+    return {name: value for name, value in figures.to_dict().items() if type(value) in (int, float)}
 
 
-def results_of(cells: Sequence[Cell], workers: int) -> Iterator[tuple[Cell, dict[str, Any]]]:
-    """Run so many cells at a time, and yield each with its result as it ends.
+def results_of(cells: Sequence[Cell], workers: int) -> Iterator[tuple[Key, dict[str, Any]]]:
+    """Run so many cells at a time, and yield each key with its result as it ends.
 
     Each has a process of its own, so that even a crash ends no other. Where processes can safely be
     forked, nothing needs to be pickled, and so lambdas and a notebook's classes work.
@@ -114,7 +125,7 @@ def results_of(cells: Sequence[Cell], workers: int) -> Iterator[tuple[Cell, dict
     if workers == 1:
         for cell in cells:
             cell.run()
-            yield cell, cell.result()
+            yield cell.key, cell.result()
         return
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     waiting, running = list(reversed(cells)), dict[int, tuple[Any, Cell]]()
@@ -127,7 +138,7 @@ def results_of(cells: Sequence[Cell], workers: int) -> Iterator[tuple[Cell, dict
             process, cell = running.pop(cast(int, wait(list(running))[0]))
             process.join()
             died = {"error": f"its process ended with status {process.exitcode}"}
-            yield cell, died if process.exitcode else cell.result()
+            yield cell.key, died if process.exitcode else cell.result()
     finally:
         for process, _ in running.values():
             process.terminate()

@@ -33,6 +33,7 @@ from streameval.readers.text import Column, Table, matches, tidy
 _PREDICTED = {"pred", "preds", "predict", "predicted", "prediction", "predictions", "hat"}
 _CHANCE = {"p", "prob", "probs", "proba", "probability", "probabilities", "confidence", "score"}
 _CHANCE |= _PREDICTED
+_RESPONSE = {"response", "output", "outputs", "result", "payload", "body"}
 _VERDICT = {"verdict", "guess", *_PREDICTED}
 _TRUTH = {"actual", "true", "truth", "observed", "gold"}
 _CLASS = {"label", "target", "class"}
@@ -41,7 +42,9 @@ _SPARSE = (
     *("label", "label_time", "amount", "decision", "holdout"),
     *("entity", "segment", "model_version"),
 )
-_LIST, _WORD = r"[\[(].*", r"\pL.*|.*:.*"  # Weka writes a class as 1:good
+_NESTED = r"(?s:[\[({].*)"
+_PACKED = _NESTED + r"|[A-Za-z][A-Za-z0-9+/]+=*"  # or in base64
+_WORD = r"\pL.*|.*:.*"  # Weka writes a class as 1:good
 _LIKE_A_LABEL = re.compile(r"(?i:is|has|was)[_ A-Z].*|(?i:.*(label|flag|fraud|chargeback))")
 
 
@@ -61,6 +64,7 @@ class Chooser:
 
     def __init__(self, file: Extended, spelling: Spelling) -> None:
         self._file, self._names, self._spelling = file, file.names, spelling
+        file.decimal = spelling.decimal
 
     def choose(self, request: Request, earlier: Fields | None = None) -> Fields:
         """Return the column of each field, or raise InputError if the user has to choose.
@@ -84,8 +88,11 @@ class Chooser:
             advice = "name it with " + keyword("label") + ", or pass " + keyword("label")
             lead = f"{show_names(found)} may hold the label; "
             raise InputError(lead, advice, " '' if every row is a positive")
-        if earlier is None and fields.score and request.named.predicted_class is None:
-            self._refuse_confidence(fields)
+        if earlier is None and fields.score:
+            if request.named.predicted_class is None:
+                self._refuse_confidence(fields, request.named)
+            if request.named.weight is None:
+                self._refuse_weights(fields)
         return fields
 
     def _resolve(self, request: Request) -> Fields:
@@ -113,11 +120,20 @@ class Chooser:
     def _named_columns(self, named: Fields) -> Iterator[tuple[str, str]]:
         """Yield each field that the user named, with its column as the file spells it."""
         for field, wanted in named.pairs():
-            name = find_column(field, wanted, self._names)
+            name = self._find(field, wanted)
             is_sparse = field in _SPARSE or (field == "score" and wanted != named.score[0])
             if name is None and not (self._file.may_gain_columns and is_sparse):
                 raise InputError(no_such_column(field, wanted, self._names))
             yield field, name or wanted
+
+    def _find(self, field: str, wanted: str) -> str | None:
+        """Return the column that the user means, which may lie within another, or else None."""
+        for dot in re.finditer(r"\.", "" if wanted in self._names else wanted):
+            if outer := find_column(field, wanted[: dot.start()], self._names):
+                if not len(self._head(outer)):  # its first rows do not show what it holds
+                    return outer + wanted[dot.start() :]
+                self._file.enter(outer)
+        return find_column(field, wanted, self._names)
 
     def _candidates(self, field: str, chosen: list[tuple[str, str]], is_needed: bool) -> list[str]:
         """Return the columns that may hold a field, of those that are not `chosen` for another.
@@ -128,11 +144,24 @@ class Chooser:
         spare = [name for name in self._names if name not in taken]
         stored = [name for name in spare if name not in self._file.partition]
         if field == "score":
-            return self._scores(stored, dict(chosen).get("label"))
+            label = dict(chosen).get("label")
+            if all(self._holds(name, _NESTED) for name in usual("score", stored, tiers=1)):
+                stored += self._within(stored, _CHANCE | {"scores"})
+            return self._scores(stored, label) or self._scores(
+                self._within(stored, _RESPONSE), label
+            )
         found = usual(field, stored) or usual(field, spare)
         if field == "label" and is_needed and not found:
             return self._labels(spare, _TRUTH) or self._labels(spare, _CLASS)
         return found
+
+    def _within(self, names: list[str], words: set[str]) -> list[str]:
+        """Return the paths within those columns that have one of `words` in their name."""
+        known = len(self._names)
+        for name in names:
+            if _words(name) & words and matches(self._head(name), _PACKED).any():
+                self._file.enter(name)
+        return self._names[known:]
 
     def _with_whole_names(self, named: Fields) -> Fields:
         """Return the fields with a segment such as "ratio:1" left whole, if a column is called so.
@@ -153,12 +182,13 @@ class Chooser:
         A name such as `score` settles it. One such as `prediction` may be a predicted class, so it
         wins only if it has more than two values, or if no other column holds a probability.
         """
-        named = [name for name in usual("score", names) if not self._holds(name, _LIST)]
+        named = [name for name in usual("score", names) if not self._holds(name, _NESTED)]
         if usual("score", named, tiers=1):
             return named
         named = [name for name in named if not self._holds(name, _WORD)]
-        if items := list(self._items_of_lists(names)):
-            return items + named
+        lists = [name for name in names if usual("score", [name.partition(".")[0]], tiers=1)]
+        if items := [name for name in lists if name.endswith((".0", ".1"))]:
+            return items + named  # for the user to choose from
         if graded := [name for name in named if self._distinct(name) > 2]:
             return graded
         labels = [label] if label and label in self._names else usual("label", names)
@@ -198,15 +228,6 @@ class Chooser:
             positives, negatives = positives - {"1"}, negatives - {"0", "1"}
         return positives, (negatives | {"not", "non"}) - positives - {"-1"}
 
-    def _items_of_lists(self, names: list[str]) -> Iterator[str]:
-        """Yield the first two items of each list of probabilities, for the user to choose from."""
-        for name in names:
-            if usual("score", [name.partition(".")[0]], tiers=1):
-                if name[-2:] in (".0", ".1"):
-                    yield name
-                elif self._holds(name, _LIST):
-                    yield from (f"{name}.0", f"{name}.1")
-
     def _labels(self, names: Sequence[str], words: set[str]) -> list[str]:
         """Return the columns of at most two values that have one of `words` in their name.
 
@@ -219,13 +240,22 @@ class Chooser:
             if not _words(name) & _PREDICTED and 0 < self._distinct(name) <= 2
         ]
 
-    def _refuse_confidence(self, fields: Fields) -> None:
+    def _refuse_confidence(self, fields: Fields, named: Fields) -> None:
         """Refuse a score that seems to be the confidence in a predicted class.
 
         Such a score is never under 0.5 or 50%, and no threshold on it gives the predicted class.
         """
         score = fields.score[0]
         others = [name for name in self._names if name not in (*fields.score, fields.label)]
+        if (score, fields.label, named.label) == ("Score", "Label", None):  # as PyCaret 2 has them
+            is_sure = not (abs(self._values(score) - 0.75) > 0.25).any()
+            if is_sure and (truths := [name for name in others if self._distinct(name) == 2]):
+                raise InputError(
+                    "'Label' seems to be the model's class, and 'Score' its confidence. If so, ",
+                    "pass " + option("predicted_class", "Label") + ", and " + keyword("label"),
+                    f" with the true class, perhaps {show_names(truths)}; if not, ",
+                    option("label", "Label"),
+                )
         if "confidence" not in _words(score):  # then the other column must be named like a class
             others = [
                 name
@@ -245,8 +275,18 @@ class Chooser:
                     f"{show(score)} seems to be the confidence in the class {show(name)}",
                     ", not the chance of a positive. If so, pass ",
                     option("predicted_class", name),
-                    "; if not, " + Message("predicted_class=''", flags="--predicted-class ''"),
+                    "; if not, " + option("predicted_class", ""),
                 )
+
+    def _refuse_weights(self, fields: Fields) -> None:
+        """Refuse to pass over a column that is plainly a sampling weight."""
+        spare = [name for name in self._names if name not in fields.columns()]
+        if found := usual("weight", spare, tiers=1):
+            raise InputError(
+                f"{show(found[0])} seems to say how many rows each row stands for, which changes ",
+                "precision and cost. If so, pass " + option("weight", found[0]),
+                "; if not, " + option("weight", ""),
+            )
 
     def announce(self, fields: Fields, tell: Callable[[str], None]) -> None:
         """Say which columns are read, and which are not though the user may expect it."""

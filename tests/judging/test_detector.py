@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import csv
+from river import drift, forest, tree
 
 import streameval as se
 from streameval.judging import kind_named
@@ -265,6 +266,34 @@ def test_a_plain_break_in_single_rows_is_returned_within_a_few_hundred():
     rows = enumerate(zip(y.tolist(), score.tolist(), strict=True))
     [returned] = [number for number, row in rows if detector.update(*row)]
     assert 5_000 < returned < 5_300
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_learners_warm_up_hides_no_fall_and_its_recovery_only_ends_the_alarm(seed):
+    rng, detector = np.random.default_rng(seed), se.DriftDetector(min_change={"scores": math.inf})
+    to_learn = np.exp(-np.arange(3_050) / 200)
+    signal = 2.3 * np.append(1 - to_learn, 1 - 2 * to_learn)  # from guessing, then from backwards
+    y = rng.random(len(signal)) < 0.5
+    rows = zip(y.tolist(), (rng.normal(size=len(y)) + signal * y).tolist(), strict=True)
+    assert [number for number, row in enumerate(rows) if detector.update(*row)] == [3_099]
+    [alarm] = detector.alarms
+    assert (alarm.kind, alarm.ended_by) == ("ranking", "recovery")
+    assert alarm.before == pytest.approx(0.948, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda given: drift.DriftRetrainingClassifier(tree.HoeffdingTreeClassifier(), given),
+        lambda given: forest.ARFClassifier(drift_detector=given),
+        lambda given: tree.HoeffdingAdaptiveTreeClassifier(drift_detector=given),
+    ],
+)
+def test_in_place_of_rivers_detectors_it_says_what_to_use(wrap):
+    with pytest.raises(TypeError, match=r"RetrainOnDrift.*ADWIN"):
+        model = wrap(se.DriftDetector())
+        for row in range(5):
+            model.learn_one({"x": row}, row % 2 == 0)
 
 
 def test_the_callers_arrays_may_be_reused():

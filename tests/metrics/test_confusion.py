@@ -37,6 +37,7 @@ def test_rates_equal_scikit_learns_at_any_scale(counts, scale):
         "npv": metrics.precision_score(*rows, **weights, pos_label=0),
         "accuracy": metrics.accuracy_score(*rows, **weights),
         "error_rate": metrics.zero_one_loss(*rows, **weights),
+        "g_mean": metrics.recall_score(*rows, **weights, average=None).prod() ** 0.5,
         "balanced_accuracy": metrics.balanced_accuracy_score(*rows, **weights),
         "f1": metrics.f1_score(*rows, **weights),
         "mcc": metrics.matthews_corrcoef(*rows, **weights),
@@ -46,6 +47,7 @@ def test_rates_equal_scikit_learns_at_any_scale(counts, scale):
         "flag_rate": flag_rate,
         "lift": recall / flag_rate,
         "amount_recall": math.nan,
+        "loss_bps": math.nan,
     }
     assert {name: getattr(ours, name) for name in RATES} == approx(expected, rel=1e-9, nan_ok=True)
     assert ours.fbeta(2) == approx(metrics.fbeta_score(*rows, **weights, beta=2))

@@ -119,7 +119,7 @@ class Estimator:
     def compared(self, model: Model, place: int, groups: Groups, newest_mature: int) -> Model:
         """Return a challenger with its intervals widened by what the hold-out leaves unknown."""
         gap, equal, whole = model.difference, model.at_equal_alerts, groups[Group()]
-        if not (gap and equal and model.snapshot.is_estimate):
+        if not (gap and equal and model.snapshot.is_estimate) or math.isnan(gap.roc_auc):
             return model
         settings = whole.champion.settings
         tails = self._tails if settings.prices.needs_amount else 1
