@@ -317,7 +317,7 @@ def test_the_cost_of_a_break_says_if_a_new_threshold_has_a_part_in_it():
 def test_the_whole_streams_cost_is_not_taken_for_that_of_a_change():
     report = with_alarms(sound(), [alarm("scores")])
     assert card(report, COSTS).headline.endswith("lost in all")
-    assert words(report, COSTS).endswith("is not what a change has cost.")
+    assert card(report, COSTS).sentences[0].endswith("is not what a change has cost.")
 
 
 def test_a_figure_of_few_rows_comes_with_its_interval():
@@ -343,7 +343,7 @@ def test_which_way_young_rows_err_is_what_this_stream_has_shown(gap, said):
     area = Estimate(so_far=0.9, usual_at_this_age=report.reference.roc_auc + gap)
     report = replace(report, nowcast=replace(report.nowcast, roc_auc=area))
     assert card(report, NOW).headline == f"ROC-AUC {report.now.roc_auc.value:.2f}, estimated"
-    assert words(report, NOW).endswith(said)
+    assert any(sentence.endswith(said) for sentence in card(report, NOW).more)
 
 
 def test_the_alarms_of_one_break_have_one_cost():
