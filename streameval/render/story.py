@@ -316,9 +316,7 @@ def _worst_slice(report: Report, explanation: Explanation) -> str:
         return f"It is worst in {where}."
     extra = f"{rough(part)} in extra cost" if is_priced else plural(round(part), "extra mistake")
     words = f"Most of the damage is in {where}, with {extra}"
-    return words + (
-        ", which other rows partly made up for." if part > explanation.excess_cost else "."
-    )
+    return words + (", while other rows did better." if part > explanation.excess_cost else ".")
 
 
 def _what_it_has_cost(report: Report, incident: Incident | None) -> Answer:
