@@ -62,7 +62,7 @@ from streameval.state.schema import Default
         *("read", "zero_weight", "repeated", "too_late", "after_as_of", "invalid", "silent"),
         *("labels_read", "labels_too_late", "labels_empty", "labels_after_as_of"),
         *("labels_invalid", "undated", "negatives_read", "cut_short", "reused", "replaced"),
-        *("hidden", "hidden_silent"),
+        *("hidden", "hidden_silent", "decided"),
     ),
     recent_predictions=Field("recent", RecentCounts),
     label_clock=Field("clock", LabelClock),
@@ -81,10 +81,11 @@ class Engine:
     A call comes in two steps. `screen` and `check_mergeable` may refuse, and change nothing. The
     methods that change the state refuse nothing.
 
-    `counts` holds those of RowCounts that the ledger does not keep, and five more:
+    `counts` holds those of RowCounts that the ledger does not keep, and some more:
 
     - "silent": rows with no label;
     - "hidden_silent": those of them that are hidden, as they were blocked;
+    - "decided": not 0 once rows have come with their decisions;
     - "undated": labels on their rows that `as_of` could not check;
     - "negatives_read": negative labels, even those that count in no figure;
     - "cut_short": rows that a merge made mature, though their own labels had stopped earlier.
@@ -160,6 +161,7 @@ class Engine:
         rows = replace(self._known_labels(new.rows), row=np.arange(len(new.rows)) + self.rows)
         rows = replace(rows, segments=self.breakdown.dimensions.encode(new.segments, len(rows)))
         rows = self.ledger.admit(new.ids, rows, horizons, newest)
+        self.counts["decided"] |= new.is_decided
         self._take_note(None, rows)
         self._score(self._as_scored(rows), new.ids)
         self.judging.add(self._for_judging(rows), self.breakdown.evidence.places(rows))

@@ -37,6 +37,7 @@ class Predictions:
     ids: Ids | None
     segments: Mapping[Name, Text]  # the values of each dimension that was given
     rule: LabelRule
+    is_decided: bool = False  # whether the champion's decisions came with the rows
 
     def without(self, unwanted: Mask) -> "Predictions":
         return self.take(np.flatnonzero(~unwanted)) if unwanted.any() else self
@@ -92,7 +93,10 @@ def read_predictions(
         entity=None if entity is None else entity_codes(entity),
         label_time=None if label_time is None else np.where(rows.label < 0, NO_TIME, label_time),
     )
-    return Predictions(tuple(scores), rows, ids, segments, rule)
+    logged = given["decision"]
+    if isinstance(logged, Mapping):
+        logged = logged.get(next(iter(scores)))
+    return Predictions(tuple(scores), rows, ids, segments, rule, is_decided=logged is not None)
 
 
 def read_labels(

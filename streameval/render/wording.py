@@ -148,9 +148,7 @@ def flagging(report: Report) -> str:
         return f"the policy {champion(report)}"
     if threshold_change(report):
         return "the threshold in use at the time"
-    if report.departs_from_threshold:
-        return "the logged decision"
-    if report.hidden and report.settings.on_flag != "block":
+    if report.settings.has_decisions or report.departs_from_threshold:
         return "the logged decision"
     in_use = report.settings.threshold
     if in_use == math.inf:

@@ -40,6 +40,7 @@ class ReportSettings(Record):
     timezone: str = "UTC"
     silence: str = "unknown"
     on_flag: str | None = None
+    has_decisions: bool = False  # whether rows came with the champion's decisions
     maturity: timedelta | None = None
     retention: timedelta | None = None
     top_k: int | None = None

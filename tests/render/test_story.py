@@ -384,3 +384,9 @@ def test_marks_of_new_settings_look_like_no_line_of_figures():
     [mark] = [it for it in render.timeline(report).layout.shapes if it.xref == "x"]
     assert (mark.line.color, mark.line.dash) == (style.BLUE, "longdash")
     assert "Upright blue lines are new settings." in render.html(report)
+
+
+def test_the_story_says_what_decided_even_where_the_threshold_agrees():
+    rows = ROWS | {"action": [1, 1, 0, 0]}
+    assert "the logged decision catches" in words(se.evaluate(rows, decision="action"), NOW)
+    assert "a threshold of 0.5 catches" in words(se.evaluate(rows), NOW)

@@ -34,7 +34,7 @@ from streameval.monitoring.reporting.review import vintages_of
 from streameval.monitoring.reporting.terms import terms_of
 from streameval.monitoring.reporting.tuning import tuning_of
 from streameval.monitoring.reporting.verdict import Verdict
-from streameval.monitoring.settings import AUTO, MonitorSettings
+from streameval.monitoring.settings import AUTO
 from streameval.nowcast import Nowcaster
 from streameval.report.parts import Model, Segments
 from streameval.report.report import Report
@@ -160,7 +160,7 @@ def _results(
         oldest_time=moment(periods.oldest_time, timezone) if periods else None,
         newest_time=moment(engine.ledger.newest, timezone),
         label_clock=moment(engine.clock.time, timezone),
-        settings=_report_settings(engine.settings, periods.span if periods else None, names),
+        settings=_report_settings(engine, periods.span if periods else None, names),
     )
     if verdict.reading.silent_top:
         results = without_flags(results)
@@ -221,10 +221,9 @@ def _nowcaster(
     return Nowcaster(reading, length, engine.changes.for_nowcasts(), reference)
 
 
-def _report_settings(
-    settings: MonitorSettings, every: Span | None, models: tuple[str, ...]
-) -> ReportSettings:
+def _report_settings(engine: Engine, every: Span | None, models: tuple[str, ...]) -> ReportSettings:
     """Return the settings as a report shows them. `every` is the length of its periods."""
+    settings = engine.settings
     return ReportSettings(
         threshold=settings.threshold_of(models[0]) if models else settings.threshold,
         thresholds={model: settings.threshold_of(model) for model in models},
@@ -236,6 +235,7 @@ def _report_settings(
         timezone=settings.timezone,
         silence=settings.silence,
         on_flag=settings.on_flag,
+        has_decisions=bool(engine.counts["decided"]),
         maturity=_duration(settings.maturity),
         retention=_duration(settings.retention),
         top_k=settings.top_k,
