@@ -48,7 +48,9 @@ def policies(report: Report) -> dict[str, PolicyModel]:
 
 def cost_name(report: Report) -> str:
     """Return "Cost" or, with no prices, "Mistakes": each then costs 1, which is not money."""
-    return "Cost" if report.settings.cost else "Mistakes"
+    if report.settings.cost:
+        return "Cost"
+    return "Mistakes" if report.overall.confusion.total == report.overall.n else "Weighted mistakes"
 
 
 def cost_writer(report: Report) -> Callable[[float], str]:
@@ -146,9 +148,7 @@ def flagging(report: Report) -> str:
         return f"the policy {champion(report)}"
     if threshold_change(report):
         return "the threshold in use at the time"
-    if report.departs_from_threshold:
-        return "the logged decision"
-    if report.hidden and report.settings.on_flag != "block":
+    if report.settings.has_decisions or report.departs_from_threshold:
         return "the logged decision"
     in_use = report.settings.threshold
     if in_use == math.inf:
