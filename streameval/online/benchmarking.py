@@ -169,4 +169,5 @@ class Benchmark:
 def _check(figure: str, found: Iterable[dict[str, Any]]) -> None:
     """Refuse a figure that is in none of these sets of figures."""
     if figure not in (known := sorted(set[str]().union(*found))):
-        raise OptionError("figure", figure, f"is defined in no cell; these are: {', '.join(known)}")
+        advice = f"these are: {', '.join(known)}" if known else "see `failures`"
+        raise OptionError("figure", figure, f"is defined in no cell; {advice}")
