@@ -81,7 +81,7 @@ def _gains(report: Report) -> TextTable:
     table.add_column("Positives", [text.fixed(gain.positives, 0) for gain in gains])
     table.add_column("Caught", [text.percent(gain.recall) for gain in gains])
     if any(not math.isnan(gain.amount_recall) for gain in gains):
-        table.add_column("Money caught", [text.percent(gain.amount_recall) for gain in gains])
+        table.add_column("Of money", [text.percent(gain.amount_recall) for gain in gains])
     table.add_column("Lift", [text.significant(gain.lift) for gain in gains])
     table.notes.append("Lift is how many times richer in positives those rows are than all rows.")
     if report.overall.is_estimate:
