@@ -43,6 +43,8 @@ OUTCOMES_HIDDEN = "blocked rows have no labels, so their outcomes are not known"
 
 # The figures that say how well the flags were placed, which the passed rows alone cannot show.
 OF_THE_FLAGS = ("precision", "recall", "f1", "amount_recall", "savings", "recall_at_1pct_fpr")
+# Those that an export and the service also give for the passed rows alone.
+OF_THE_PASSED = ("roc_auc", "average_precision", "total_cost", "loss_bps")
 _FEW_HIDDEN = 0.01  # hidden rows up to this share of the positives can hardly move a figure
 
 _ESSENTIAL = ("n", "positives", "is_exact", "confusion", "amounts")  # keys that cannot be undefined

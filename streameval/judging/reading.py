@@ -158,13 +158,28 @@ class Reading:
     @cached_property
     def silent_top(self) -> SilentTop | None:
         """The highest scores, if they seem to be blocked though no one has said so."""
-        by_scale = self.counts(Scope()) if self.flags_may_block else []
-        return silent_top(by_scale[-1]) if by_scale else None
+        if not (self.flags_may_block and (by_scale := self.counts(Scope()))):
+            return None
+        counts, since = by_scale[-1], self.blocking_since
+        return silent_top(counts, counts.starts > (NO_TIME if since is None else since))
 
     @cached_property
+    def miscounted_until(self) -> int | None:
+        """The place before which rows seem to have been blocked too, though none is hidden."""
+        if (since := self.blocking_since) is None:
+            return None
+        counts = self.counts(Scope())[-1]
+        return since if silent_top(counts, counts.starts < since) else None
+
+    @property
     def hides_outcomes(self) -> bool:
         """Whether blocks hide so much that the share of positives caught is not known."""
-        return bool(self.silent_top) or any(
+        return self.has_blocks or bool(self.silent_top)
+
+    @cached_property
+    def has_blocks(self) -> bool:
+        """Whether the rows that are known to be blocked are enough to matter."""
+        return any(
             hides_outcomes(counts.hidden.weight.sum(), counts.positives.weight.sum())
             for counts in self.counts(Scope())[-1:]
         )
@@ -175,13 +190,13 @@ class Reading:
 
         It did if many rows would have been hidden before then, at the rate since.
         """
-        if not any(len(counts.hidden.step) for counts in self.counts(Scope())[-1:]):
+        if not self.has_blocks:
             return None
         counts = self.finest_from(Scope(), NO_TIME)
         first = int(counts.hidden.step.min(initial=len(counts.starts) - 1))
         before, since = counts.volume[:first].sum(), counts.volume[first:].sum()
         is_new = counts.hidden.weight.sum() * before > _FEWEST_POSITIVES * since
-        return int(counts.starts[first]) if is_new and self.hides_outcomes else None
+        return int(counts.starts[first]) if is_new else None
 
     @cached_property
     def has_no_order(self) -> bool:

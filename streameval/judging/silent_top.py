@@ -6,6 +6,7 @@ import numpy as np
 
 from streameval.judging.bands import lowest_score
 from streameval.judging.counts import Counts
+from streameval.metrics.numeric import Mask
 
 _FEWEST_DUE = 15  # labels that the top rows would have had at the rate of those just below
 _MOST_COME = 0.15  # the share of those that may have come all the same, as on appeal
@@ -19,15 +20,14 @@ class SilentTop(NamedTuple):
     labels: int
 
 
-def silent_top(counts: Counts) -> SilentTop | None:
-    """Return the highest scores that get far fewer labels than as many rows just below them.
+def silent_top(counts: Counts, steps: Mask) -> SilentTop | None:
+    """Return the highest scores of some steps, if they get far fewer labels than those below.
 
     A higher score is more often positive and more often reviewed, so it should get a label at
     least as often. Of the places to cut, the one at which the most labels lack is chosen.
     """
-    every_step = np.ones(len(counts.starts), bool)
     rows, labels = (
-        np.append(0, counts.by_band(events, every_step)[::-1].cumsum())
+        np.append(0, counts.by_band(events, steps)[::-1].cumsum())
         for events in (counts.rows, counts.labels)
     )
     below = np.minimum(2 * rows, rows[-1])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from streameval.evaluation.snapshot import Snapshot
 from streameval.render import text, wording
-from streameval.render.tables import TextTable, cells_of, label_of
+from streameval.render.tables import TextTable, label_of
 from streameval.report.report import Report
 
 _ESTIMATED = ("roc_auc", "average_precision", "precision", "recall", "total_cost")
@@ -16,31 +16,39 @@ def tables(report: Report) -> Iterator[TextTable]:
     """Yield the hold-out's estimates, the challengers' standing without one, and what one buys."""
     if not report.hidden:
         return
-    if report.overall.is_estimate:
+    if estimated(report):
         yield _estimates(report)
-    elif report.hidden.challengers and wording.lacks_recall(report):
+    if report.hidden.challengers and wording.lacks_recall(report):
         yield _challengers(report)
     if report.hidden.plans:
         yield _plans(report)
 
 
+def estimated(report: Report) -> dict[str, Snapshot]:
+    """Return the hold-out's estimates by heading. The last is of the rows that tell most."""
+    views = {"Overall": report.overall, "Mature": report.mature}
+    if since := report.hidden and report.hidden.since_holdout:
+        start = wording.moment(report, since.start_row, since.start_time)
+        views[f"{'Mature rows' if since.status else 'Rows'} since {start}"] = since.snapshot
+    return {heading: view for heading, view in views.items() if view and view.is_estimate}
+
+
 def caught(report: Report) -> str:
-    """Return a sentence on the share of positives that are caught, as far as that is known."""
-    if not report.overall.is_estimate:
+    """Return a sentence on the share of positives that are caught, as far as that is known.
+
+    It speaks of the past, as the rows may be from before a change.
+    """
+    if not (views := estimated(report)):
         return "The share of positives that it catches is not known, as blocked rows get no labels."
-    figures, rows = settled(report)
+    heading, figures = views.popitem()
     if "recall" not in figures.intervals:
         return "No positive is known yet."
+    rows = {"Overall": "all rows", "Mature": "all mature rows"}.get(heading)
     low, high = map(text.percent, figures.intervals["recall"])
-    share = text.percent(figures.recall)
-    return f"By the hold-out, it catches about {share} of positives {rows} ({low} to {high})."
-
-
-def settled(report: Report) -> tuple[Snapshot, str]:
-    """Return the estimates of the mature rows if there are any, or else of all, with their name."""
-    if report.mature and report.mature.is_estimate and wording.awaits_labels(report):
-        return report.mature, "on mature rows"
-    return report.overall, "over all rows"
+    return (
+        f"By the hold-out, it caught about {text.percent(figures.recall)} of positives over "
+        f"{rows or heading[0].lower() + heading[1:]} ({low} to {high})."
+    )
 
 
 def losses(report: Report) -> Iterator[str]:
@@ -76,7 +84,10 @@ def plan(report: Report) -> Iterator[str]:
     """Yield a sentence on what a small hold-out would cost and show."""
     for chosen in report.hidden.plans if report.hidden else ():
         if chosen.share == _PLAN_TO_NAME and not math.isnan(chosen.recall_margin):
-            cost = f", for about {text.rough(chosen.cost)}" if report.settings.cost else ""
+            cost = ""
+            if report.settings.cost:
+                low, high = (text.significant(cost, 2) for cost in (chosen.cost, chosen.most_cost))
+                cost = f", for about {low}, or {high} if all are positive"
             yield (
                 f"Letting {chosen.share:.0%} of the blocked rows through would show recall to "
                 f"within about {chosen.recall_margin * 100:.0f} points {_horizon(report)}{cost}."
@@ -88,18 +99,18 @@ def _horizon(report: Report) -> str:
 
 
 def _estimates(report: Report) -> TextTable:
-    views = {"Overall": report.overall, "Mature": report.mature}
     table = TextTable(
         "Estimates from the hold-out", [""], [[label_of(report, name)] for name in _ESTIMATED]
     )
-    for heading, view in views.items():
-        if view and view.is_estimate:
-            intervals = {"roc_auc": view.roc_auc_interval, **view.intervals}
-            table.add_column(heading, [cells_of(report, name, [view], 3)[0] for name in _ESTIMATED])
-            table.add_column(
-                "95% interval",
-                [_interval(report, name, intervals.get(name)) for name in _ESTIMATED],
-            )
+    for heading, view in estimated(report).items():
+        intervals = {"roc_auc": view.roc_auc_interval, **view.intervals}
+        values = [wording.estimate_writer(report, name)(getattr(view, name)) for name in _ESTIMATED]
+        table.add_column(heading, values)
+        table.add_column(
+            "95% interval", [_interval(report, name, intervals.get(name)) for name in _ESTIMATED]
+        )
+    if wording.awaits_labels(report) or wording.lacks_maturity(report):
+        table.notes.append("No interval allows for the labels that young rows still lack.")
     return table
 
 
@@ -129,10 +140,13 @@ def _plans(report: Report) -> TextTable:
     table = TextTable(title, ["Share let through"], [[f"{plan.share:.0%}"] for plan in plans])
     table.add_column("Rows", [text.significant(plan.rows, 2) for plan in plans])
     if report.settings.cost:
-        table.add_column("Cost", [text.rough(plan.cost) for plan in plans])
-        table.add_column("At most", [text.rough(plan.most_cost) for plan in plans])
-    table.add_column("Recall to within", [text.percent(plan.recall_margin) for plan in plans])
-    basis = "as the hold-out shows" if report.overall.is_estimate else "which is a guess"
+        table.add_column("Cost", [text.significant(plan.cost, 2) for plan in plans])
+        table.add_column(
+            "If all are positive", [text.significant(plan.most_cost, 2) for plan in plans]
+        )
+    margins = [text.fixed(100 * plan.recall_margin, 1) for plan in plans]
+    table.add_column("Recall to within, in points", margins)
+    basis = "as the hold-out shows" if estimated(report) else "which is a guess"
     table.notes.append(
         f"This takes {precision} of the blocked rows to be positive, {basis}, with the mean amount "
         "of all blocked rows, and blocks and misses to go on at their rates so far."

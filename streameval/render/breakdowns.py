@@ -103,6 +103,8 @@ def by_model(report: Report) -> Iterator[TextTable]:
     """Yield the models at equal alerts, then at their own thresholds, then their differences."""
     if len(report.models) < 2 or wording.policies(report):
         return
+    if wording.has_blocks(report) and not report.overall.is_estimate:
+        return  # blocked.py has what can be known
     if (at_equal_alerts := _at_equal_alerts(report)).rows:
         yield at_equal_alerts
     named = _named([(name, model.snapshot) for name, model in report.models.items()])[:MOST_MODELS]
@@ -114,7 +116,8 @@ def by_model(report: Report) -> Iterator[TextTable]:
         table.notes.append("Their rows differ, so compare them by the other tables.")
     table.note_cut("first", len(named), len(report.models))
     yield table
-    yield _differences(report)
+    if (differences := _differences(report)).rows:
+        yield differences
 
 
 def _alerts(figures: Snapshot | OperatingPoint) -> str:
@@ -204,6 +207,8 @@ def models_by_part(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTabl
     if not names or wording.policies(report):
         return
     for by, first_heading, named in _parts(report, most):
+        if wording.has_blocks(report) and not any(part.is_estimate for _, part in named):
+            continue  # leaving out the champion's surest catches favours any challenger
         table = TextTable(
             f"Each model's ROC-AUC {by}", [first_heading], [[name] for name, _ in named]
         )
@@ -212,6 +217,7 @@ def models_by_part(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTabl
         for name, heading in zip(names, headings[1:], strict=True):
             table.add_column(heading, [_lead(part, name) for _, part in named])
         table.notes.append("In brackets: less the champion's, on the rows that both scored.")
+        table.notes.extend(wording.basis(report, (part for _, part in named)))
         yield table
 
 
@@ -225,9 +231,9 @@ def _lead(champion: Part, name: str) -> str:
 
 def by_rule(report: Report) -> Iterator[TextTable]:
     """Yield a table of the threshold that each rule, such as "fpr=0.01", picks over all rows."""
-    named = [(rule, report.overall, rule) for rule in report.settings.at]
+    named = [(rule, report.overall, rule) for rule in report.overall.at]
     if report.mature and report.mature.n:
-        named += [(f"{rule}, mature", report.mature, rule) for rule in report.settings.at]
+        named += [(f"{rule}, mature", report.mature, rule) for rule in report.mature.at]
     if named:
         yield _points(report, "Operating points", "Rule", named)
 
@@ -237,8 +243,8 @@ def rules_by_part(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTable
     for rule in report.settings.at:
         for by, first_heading, named in _parts(report, most):
             title = f"At {text.name(rule)}, {by}"
-            known = [(name, part, rule) for name, part in named if rule in part.at]
-            yield _points(report, title, first_heading, known)
+            if known := [(name, part, rule) for name, part in named if rule in part.at]:
+                yield _points(report, title, first_heading, known)
 
 
 def _points(
@@ -259,8 +265,9 @@ def _points(
     header = [first_heading, "Threshold", "Flagged", "Precision", "Recall"]
     if has_money:
         header.append("Money caught")
-    note = "Each threshold is picked in hindsight for its own rows, and is rounded here."
-    return TextTable(title, [*header, wording.cost_name(report)], body, [note])
+    notes = ["Each threshold is picked in hindsight for its own rows, and is rounded here."]
+    notes += wording.basis(report, (snapshot for _, snapshot, _ in named))
+    return TextTable(title, [*header, wording.cost_name(report)], body, notes)
 
 
 def calibration(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTable]:
@@ -276,4 +283,4 @@ def calibration(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTable]:
     if wording.is_provisional(report):
         note += " That of a provisional period is still too low."
     header = [first_heading, "Mean score", "Prevalence", "Brier score"]
-    yield TextTable(f"Calibration {by}", header, body, [note])
+    yield TextTable(f"Calibration {by}", header, body, [note, *wording.basis(report, ())])

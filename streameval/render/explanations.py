@@ -15,6 +15,7 @@ from streameval.report.report import Report
 
 _MOSTLY_KNOWN = 0.9
 _SLICES_NAMED = 3
+_BUT_BLOCKED = "The figures leave out the blocked rows."
 
 
 def sentences(
@@ -37,6 +38,7 @@ def sentences(
         words,
         *doubts(explanation),
         *_unlabelled(report, explanation),
+        *([_BUT_BLOCKED] if wording.has_blocks(report) else []),
         *_where(report, explanation, segment),
     ]
 
@@ -75,11 +77,13 @@ def tables(report: Report, explanation: Explanation) -> list[TextTable]:
     body = [
         [label, write(getattr(before, figure)), write(getattr(after, figure))]
         for figure, (label, write) in lines.items()
+        if not (wording.has_blocks(report) and math.isnan(getattr(after, figure)))
     ]
     start = before.start_time
     earlier = f"from {wording.calendar(report).spoken(start)} on" if start else "before it"
     note = f"Usual: the rows {earlier}, scaled to the {_rows(after.rows)} that came since."
     figures = TextTable("Before and after", ["", "Usual", "Since then"], body, [note])
+    figures.notes.extend(wording.basis(report, ()))
     header = ["Slice", "Missed", "Excess missed", "Excess wrong flags", f"Excess {cost.lower()}"]
     slices = TextTable("Where it is", header, [])
     for group in explanation.slices:

@@ -14,7 +14,7 @@ from typing import Any
 
 from streameval.errors import InputError
 from streameval.evaluation.figures import NUMBERS, PAIRS
-from streameval.evaluation.snapshot import Snapshot
+from streameval.evaluation.snapshot import OF_THE_PASSED, Snapshot
 from streameval.judging.incidents import Incident
 from streameval.nowcast import FIGURES, Nowcast
 from streameval.render import text, wording
@@ -58,10 +58,10 @@ def export_periods(report: Report, path: StrPath) -> None:
     import pyarrow as pa
 
     types = dict.fromkeys(("status", "new_versions", "incidents"), pa.string())
-    types |= dict.fromkeys(("is_exact", "partial"), pa.bool_())
+    types |= dict.fromkeys(("is_exact", "partial", "is_estimate"), pa.bool_())
     types |= dict.fromkeys(_TIMES, pa.timestamp("us", report.settings.timezone))
     counts = [name for name, figure in Snapshot.FIGURES.items() if figure.format == "count"]
-    types |= dict.fromkeys(("start_row", "end_row", "rows", *counts), pa.int64())
+    types |= dict.fromkeys(("start_row", "end_row", "rows", "blocked", *counts), pa.int64())
     names = _column_names(report)
     types |= {name: pa.int64() for name in names if name.endswith(".n")}
     rows = [_cells(report, period) for period in report.periods]
@@ -121,6 +121,8 @@ def _column_names(report: Report) -> list[str]:
         names += ["first_time", "last_time"]
     if report.versions:
         names.append("new_versions")
+    if report.hidden:
+        names += ["blocked", "is_estimate", *(f"passed.{name}" for name in OF_THE_PASSED)]
     names += [f"at.{rule}.{name}" for rule in report.settings.at for name in _POINT_FIGURES]
     for label, model in list(report.models.items())[1:]:
         sides = [label, f"{label}.{_SAME_ROWS}"] if model.champion_on_same_rows else [label]
@@ -145,6 +147,9 @@ def _cells(report: Report, period: Period) -> dict[str, Any]:
     for label, figures in cells.get("models", {}).items():
         same = figures.get(_SAME_ROWS, cells)
         cells |= {f"models.{label}.{_SAME_ROWS}.{name}": same[name] for name in _MODEL_FIGURES}
+    figures = period.snapshot
+    cells |= {"blocked": figures.blocked, "is_estimate": figures.is_estimate}
+    cells |= {f"passed.{name}": (cells.get("passed") or cells)[name] for name in OF_THE_PASSED}
     if period.start_time and period.end_time:
         times = wording.deployments(report)
         new = [name for name, time in times if period.start_time <= time < period.end_time]

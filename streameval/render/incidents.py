@@ -138,7 +138,8 @@ def levels(report: Report, incident: Incident) -> str:
     if not math.isnan(before.roc_auc + since.roc_auc.value):
         estimated = "an estimated " if since.is_estimate else ""
         so_far = " so far" if wording.lacks_maturity(report) else ""
-        words = f"ROC-AUC went from {wording.level(before.roc_auc)} to {estimated}"
+        subject = "Among the rows let through, ROC-AUC" if wording.has_blocks(report) else "ROC-AUC"
+        words = f"{subject} went from {wording.level(before.roc_auc)} to {estimated}"
         words += f"{wording.level(since.roc_auc.value)}{so_far}"
         if not math.isnan(before.recall + since.recall.value):
             caught = text.percent(since.recall.value)

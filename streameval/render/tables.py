@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from streameval.evaluation.figures import Figure, Format
-from streameval.evaluation.snapshot import NOT_RECORDED, QuickFigures, Snapshot
+from streameval.evaluation.snapshot import NOT_RECORDED, OUTCOMES_HIDDEN, QuickFigures, Snapshot
 from streameval.nowcast import FIGURES, Estimate
 from streameval.render import text, thinning, wording
 from streameval.render.text import count, fixed, percent
@@ -154,6 +154,8 @@ def figures(report: Report, *, is_brief: bool = False) -> TextTable:
     notes = list(_headline_notes(report, views))
     for name, view in views.items():
         notes += _why_undefined(report, name, view, shown)
+    if any(view.is_withheld("recall") for view in views.values()):
+        notes.append(f"{text.UNDEFINED}: {OUTCOMES_HIDDEN}.")
     return TextTable("Figures", ["", *views], body, notes)
 
 
@@ -174,7 +176,7 @@ def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[st
             yield [f"{label} upper bound", *(text.bounds(ends)[1] for ends in values)]
     elif figure.format == "confusion":
         for cell, outcome in _OUTCOMES.items():
-            yield [outcome, *(count(getattr(confusion, cell)) for confusion in values)]
+            yield [outcome, *(_outcome(view, cell) for view in views)]
     elif figure.format == "point":
         write, none = wording.cost_writer(report), text.UNDEFINED
         cells = (wording.threshold(report, point.threshold) if point else none for point in values)
@@ -183,6 +185,14 @@ def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[st
         yield [f"{wording.cost_name(report)} at that threshold", *costs]
     elif figure.format != "flag":
         yield [label, *cells_of(report, name, views)]
+
+
+def _outcome(view: Snapshot, cell: str) -> str:
+    """Return a cell of the confusion matrix, unless it would need the hidden outcomes."""
+    if cell in ("tp", "fp") and view.is_withheld("recall"):
+        return text.UNDEFINED
+    weight = getattr(view.confusion, cell)
+    return count(round(weight) if view.is_estimate else weight)
 
 
 def _headline_notes(report: Report, views: dict[str, Snapshot]) -> Iterator[str]:
@@ -208,7 +218,7 @@ def _why_undefined(
         return [f"{name}: figures are undefined, as there are no rows."]
     by_reason: dict[str, list[str]] = {}
     for key, reason in view.undefined.items():
-        if (figure := shown.get(key)) and figure.format != "bounds":
+        if (figure := shown.get(key)) and figure.format != "bounds" and reason != OUTCOMES_HIDDEN:
             by_reason.setdefault(reason, []).append(_worded(report, figure.phrase or figure.label))
     return [
         f"{name}: no figure for {text.listed(phrases)}, as {reason}."
@@ -236,16 +246,13 @@ def line_for_each(
                 table.spare[heading] = column.gives_way
     if not all(snapshot.is_exact for snapshot in snapshots):
         table.notes.append("~ approximate; the JSON report has the bounds.")
-    if any(snapshot.is_estimate for snapshot in snapshots):
-        table.notes.append("These are estimates from the hold-out, where it has enough rows.")
-    elif wording.has_blocks(report):
-        table.notes.append("These are of the rows that the model let through.")
+    table.notes.extend(wording.basis(report, snapshots))
     if any(text.UNDEFINED in row[1:] for row in table.rows):
         is_old = any(NOT_RECORDED in snapshot.undefined.values() for snapshot in snapshots)
         also = f", or {NOT_RECORDED}" if is_old else ""
-        table.notes.append(
-            f"{text.UNDEFINED}: too few positives, negatives or flags to tell{also}."
-        )
+        is_undrawn = any(snapshot.is_unknown for snapshot in snapshots)
+        lacking = "held-out rows" if is_undrawn else "positives, negatives or flags"
+        table.notes.append(f"{text.UNDEFINED}: too few {lacking} to tell{also}.")
     return table
 
 
@@ -260,7 +267,8 @@ def periods(report: Report) -> TextTable:
     ]
     title = f"Periods{wording.period_length(report)}"
     table = line_for_each(report, "periods", title, first_heading, named)
-    _add_top_k(table, shown, report.settings.top_k)
+    if not wording.has_blocks(report):  # or else the highest scores are the hidden ones
+        _add_top_k(table, shown, report.settings.top_k)
     if any(period.partial for period in shown):
         table.notes.append("(part): the rows cover only a part of the period.")
     _add_nowcasts(table, shown)
@@ -314,7 +322,7 @@ def nowcast(report: Report) -> TextTable:
     if is_given:
         table.header.extend(["Nowcast", "95% interval"])
     for name in FIGURES:
-        if name == "recall" and wording.has_blocks(report):
+        if name == "recall" and (wording.has_blocks(report) or wording.lacks_recall(report)):
             continue
         estimate, write = getattr(recent, name), wording.estimate_writer(report, name)
         low, high = map(write, estimate.interval)
@@ -325,6 +333,7 @@ def nowcast(report: Report) -> TextTable:
     table.notes.append(
         "Usual at this age: what as many earlier rows read when their labels were as young."
     )
+    table.notes.extend(wording.basis(report, ()))
     if is_given:
         table.notes.append(
             f"The nowcast is an estimate, with about {recent.known_share:.0%} of the positives "

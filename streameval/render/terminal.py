@@ -76,7 +76,7 @@ def _print_briefly(report: Report, out: "_Printer") -> None:
     story_names_segment = incident and incident.explanation and incident.explanation.slices
     for table in chain(
         () if story_names_segment else breakdowns.worst_segments(report, _WORST_SEGMENTS),
-        islice(blocked.tables(report), 1 if report.overall.is_estimate else 0),
+        islice(blocked.tables(report), 1 if blocked.estimated(report) else 0),
         breakdowns.by_rule(report),
         learners.beside_baselines(report),
         islice(policies.totals(report), 1),

@@ -5,10 +5,11 @@ periods by the same words. Numbers and times themselves are written by `text`.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 
 from streameval.errors import InputTypeError
+from streameval.evaluation.snapshot import Snapshot
 from streameval.metrics.curve import Curve, bins_of, highest_passed
 from streameval.nowcast import Nowcast
 from streameval.render import text
@@ -127,6 +128,13 @@ def has_blocks(report: Report) -> bool:
     return report.hidden is not None and report.hidden.passed.is_withheld("recall")
 
 
+def basis(report: Report, parts: Iterable[Snapshot]) -> list[str]:
+    """Return a note for a table of these parts, on what they have of any blocked rows."""
+    if any(part.is_estimate for part in parts):
+        return ["These are estimates from the hold-out, where it has enough rows."]
+    return ["These are of the rows that the model let through."] if has_blocks(report) else []
+
+
 def is_about_blocks(report: Report, finding: Finding) -> bool:
     """Return whether a finding only says that rows are blocked, which the figures allow for."""
     return finding.kind == "outcomes_hidden" and has_blocks(report)
@@ -150,12 +158,12 @@ def flagging(report: Report) -> str:
         return "the threshold in use at the time"
     if report.departs_from_threshold:
         return "the logged decision"
-    if report.hidden and report.settings.on_flag != "block":
-        return "the logged decision"
     in_use = report.settings.threshold
     if in_use == math.inf:
         return "an infinite threshold"
-    return f"a threshold of {text.threshold(in_use)}"
+    # The blocked rows are on no curve, so it is not known whether the threshold chose them.
+    unless = "any logged decision, or else " if has_blocks(report) else ""
+    return f"{unless}a threshold of {text.threshold(in_use)}"
 
 
 def watching(report: Report) -> list[str]:

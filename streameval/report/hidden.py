@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from streameval.evaluation.snapshot import Record, Snapshot
+from streameval.report.parts import Period
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,6 +46,8 @@ class Hidden(Record):
     `holdout_rows` are in neither: they stand for the blocked rows, but for the weight of those that
     are `unrepresented`, as none was drawn at their times or scores. The `plans` take the share
     `assumed_precision` of the blocked rows to be positive.
+
+    If the hold-out began late, `since_holdout` has the estimates of the periods since, as one.
     """
 
     rows: int
@@ -52,6 +55,7 @@ class Hidden(Record):
     holdout_rows: int
     passed: Snapshot
     unrepresented: float
+    since_holdout: Period | None
     challengers: Mapping[str, Shadow]
     assumed_precision: float
     plans: tuple[HoldoutPlan, ...]

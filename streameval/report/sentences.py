@@ -111,9 +111,11 @@ _NOTES = {
     "reading": "{notice}.",
 
     # Blocked and reviewed rows.
-    "outcomes_unknown": "Blocked rows have no labels: {rows:,}. So recall, precision and the whole "
-    "cost are not known. The ranking, the losses and the alarms are of the rows that went through, "
-    "and that ranking reads lower than the model's own, as it lacks the surest catches.",
+    "outcomes_unknown": "Blocked rows have no labels: {rows:,}. So the recall, precision and cost "
+    "of all rows are not known. The ranking, the losses and the alarms are of the rows that went "
+    "through, and that ranking reads lower than the model's own, as it lacks the surest catches.",
+    "blocks_miscounted": "The earlier rows seem to have been blocked too, but were not counted so. "
+    "The totals may take them for wrong flags: evaluate the whole log anew to mend that.",
     "few_hidden": "Blocked rows with no label, which are in no figure: {rows:,}.",
     "held_out": "The figures over all rows are estimates: {held_out:,} held-out rows stand for "
     "themselves and {rows:,} blocked ones. Alarms, the nowcast and the figures over time are of "

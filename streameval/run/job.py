@@ -115,7 +115,7 @@ class DailyJob(ExitStack):
     def check_columns(self, named: Fields, *, has_labels: bool) -> None:
         """Refuse a column that is neither the one that is read, nor named as it was before.
 
-        Further scores and segments, and a first model version, are read from now on.
+        Further scores and segments, and a first model version or hold-out, are read from now on.
         """
         self._add_columns(named)
         label_id = self._given.get("label_id")

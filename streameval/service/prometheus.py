@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from streameval.evaluation.figures import NUMBERS
-from streameval.evaluation.snapshot import Snapshot
+from streameval.evaluation.snapshot import OF_THE_PASSED, Snapshot
 from streameval.judging import KINDS, Alarm, kind_named
 from streameval.judging.incidents import Incident
 from streameval.judging.judge import Names
@@ -176,6 +176,16 @@ def _quality(report: Report) -> Iterator["Metric"]:
             for label, parts in (("model", models), ("segment", report.segments)):
                 text = f"For each {label}: {figure.help}"
                 yield _gauge(f"{label}_{metric}", text, _samples(name, label, parts))
+    if report.hidden:
+        text = "Rows that a block, or the hold-out, keeps out of the measured figures."
+        yield _gauge("blocked_rows", text, _samples("blocked", "view", views))
+        text = "1 if a hold-out stands for the blocked rows, so that the figures are estimates."
+        yield _gauge("is_estimate", text, _samples("is_estimate", "view", views))
+        passed = {name: view and view.measured for name, view in views.items()}
+        for name in OF_THE_PASSED:
+            figure = Snapshot.FIGURES[name]
+            text = f"Among the rows that the model let through: {figure.help}"
+            yield _gauge(f"passed_{figure.metric or name}", text, _samples(name, "view", passed))
 
 
 def _nowcast(report: Report) -> Iterator["Metric"]:

@@ -81,7 +81,9 @@ class ColumnOptions(TypedDict, total=False):
         Several | Mapping[str, str],
         _column("Allow, review, block, 0 or 1; MODEL=COLUMN for a challenger."),
     ]
-    holdout: Annotated[Column, _column("True if it was let through at random, and not blocked.")]
+    holdout: Annotated[
+        Column, _column("True if it was let through at random, and not blocked.", later=Later.GROWS)
+    ]
     entity: Annotated[Column, _column("The card or account, for intervals and --top-k.")]
     segment: Annotated[
         Several,

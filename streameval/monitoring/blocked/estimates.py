@@ -8,12 +8,14 @@ each end also allows for three more rows of the kind that would move it, as in t
 
 import math
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.snapshot import Snapshot
+from streameval.evaluation.times import moment
 from streameval.judging.alarm import Scope
 from streameval.judging.bands import band_keys
 from streameval.judging.reading import Reading
@@ -23,7 +25,8 @@ from streameval.metrics.numeric import Floats, Index, Mask, ratio
 from streameval.monitoring.blocked.strata import stratify
 from streameval.monitoring.breakdown.clusters import ClusteredSummary
 from streameval.monitoring.breakdown.groups import MATURE, Group, Groups, Summaries
-from streameval.report.parts import Model
+from streameval.monitoring.breakdown.periods import Periods
+from streameval.report.parts import Model, Period
 
 FEWEST_HELD_OUT = 10  # labelled rows; a part with fewer gets no estimate
 
@@ -91,6 +94,8 @@ class Estimator:
         drawn = weighted.column("weight") @ (rows.column("weight") * rows.column("amount") ** 2)
         self._tails = np.fmax(np.sqrt(ratio(hidden.squared_money.sum() * counts.unit**2, drawn)), 1)
         lacking = strata.unrepresented.any(1)
+        if reading.miscounted_until is not None:
+            lacking |= counts.starts <= reading.miscounted_until
         self._gaps = counts.starts[lacking], counts.ends[lacking]
         self.unrepresented = float(blocked[strata.unrepresented].sum())
 
@@ -115,6 +120,33 @@ class Estimator:
         if has_gap.any():
             return summaries
         return _estimated(summaries, self._part((places >= start) & (places < end)))
+
+    def since_gaps(self, periods: Periods, groups: Groups) -> Period | None:
+        """Return the periods after the last that the hold-out cannot stand for, as one.
+
+        With a maturity, only the mature ones count.
+        """
+        if not (len(self._gaps[1]) and periods.span):
+            return None
+        starts = sorted(
+            start
+            for start, state in periods.states.items()
+            if start >= self._gaps[1].max() and (state.is_mature or not periods.settings.maturity)
+        )
+        if not starts:
+            return None
+        start, end, is_timed = starts[0], periods.states[starts[-1]].end, periods.span.timed
+        joined = reduce(ClusteredSummary.merged, (groups[Group(at)].champion for at in starts))
+        figures = self.of_period(Summaries(joined), start, end, is_timed).champion.snapshot
+        if not figures.is_estimate:
+            return None
+        period = Period(snapshot=figures, rows=sum(periods.states[at].rows for at in starts))
+        if periods.settings.maturity:
+            period = replace(period, status="mature")
+        if not is_timed:
+            return replace(period, start_row=start, end_row=min(end, periods.extent[1] + 1))
+        first, last = (moment(place, periods.settings.timezone) for place in (start, end))
+        return replace(period, start_time=first, end_time=last)
 
     def compared(self, model: Model, place: int, groups: Groups, newest_mature: int) -> Model:
         """Return a challenger with its intervals widened by what the hold-out leaves unknown."""
@@ -153,7 +185,7 @@ class Estimator:
         if group.period == MATURE:
             is_mature = self.rows.column("time") <= newest_mature
             return None if (self._gaps[0] <= newest_mature).any() else self._part(is_mature)
-        if self.unrepresented:
+        if len(self._gaps[0]):
             return None
         if group.dimension is None:
             return self._sample

@@ -9,7 +9,10 @@ from streameval.evaluation.times import DAY
 from streameval.judging.reading import Reading
 from streameval.metrics.cost import row_costs
 from streameval.metrics.numeric import ratio
+from streameval.monitoring.blocked.estimates import Estimator
+from streameval.monitoring.breakdown.breakdown import Breakdown
 from streameval.monitoring.breakdown.groups import MATURE, Group, Groups, Summaries
+from streameval.monitoring.breakdown.periods import Periods
 from streameval.report.hidden import Hidden, HoldoutPlan, Shadow
 
 _SHARES = (0.01, 0.02, 0.05, 0.1)
@@ -18,29 +21,37 @@ _EVEN = 0.5  # the precision to assume if none is known, as it leaves the most d
 
 
 def hidden_of(
-    measured: Groups, estimated: Groups, models: tuple[str, ...], reading: Reading, lacking: float
+    measured: Groups,
+    estimated: Breakdown,
+    periods: Periods | None,
+    estimator: Estimator | None,
+    reading: Reading,
 ) -> Hidden | None:
     """Return what is known of the blocked rows, if any are hidden.
 
-    The groups are given with and without the hold-out, which stands for all but the weight
-    `lacking` of the blocked rows.
+    The `measured` groups lack the hold-out, and the `estimated` ones have it weighed in.
     """
-    whole, overall = measured[Group()], estimated[Group()].champion.snapshot
+    whole, overall = measured[Group()], estimated.groups[Group()].champion.snapshot
     if not overall.blocked:
         return None
     blocks = whole.champion.interventions
     *_, held_out, blocked = blocks.cells.rows
+    since = estimator.since_gaps(periods, measured) if estimator and periods else None
+    # Young rows lack some of their positives, so mature ones show the precision best.
+    mature = estimated.groups[Group(MATURE)].champion.snapshot
+    best = since.snapshot if since else mature if mature.is_estimate else overall
     precision = _EVEN
-    if overall.is_estimate:
-        known, all_rows = overall.measured.confusion, overall.confusion
+    if best.is_estimate:
+        known, all_rows = best.measured.confusion, best.confusion
         precision = ratio(all_rows.tp - known.tp, all_rows.total - known.total)
     return Hidden(
         rows=blocked,
         amount=(blocks.hidden.amounts or {}).get("tp", math.nan),
         holdout_rows=held_out,
         passed=overall.measured,
-        unrepresented=lacking,
-        challengers={name: _shadow(whole, at) for at, name in enumerate(models) if at},
+        unrepresented=estimator.unrepresented if estimator else 0.0,
+        since_holdout=since,
+        challengers={name: _shadow(whole, at) for at, name in enumerate(estimated.models) if at},
         assumed_precision=precision,
         plans=tuple(_plans(measured, reading, precision)) if overall.passed else (),
     )

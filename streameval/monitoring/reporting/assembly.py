@@ -50,6 +50,7 @@ def report_of(engine: Engine, since: int | None, context: Context) -> Report:
     counted, unlisted_rows = _results(engine, explainer, verdict, since, context.every)
     results = context.revise(counted) if context.revise else counted
     own_notes = (
+        *([] if verdict.reading.miscounted_until is None else [note("blocks_miscounted")]),
         *notes_on(counted, unlisted_rows, context.is_settled_merge),
         *notes_on_losses(engine, explainer),
     )
@@ -109,8 +110,7 @@ def _results(
     for place, name in enumerate(models) if estimator else ():
         assert estimator
         models[name] = estimator.compared(models[name], place, breakdown.groups, newest_mature)
-    lacking = estimator.unrepresented if estimator else 0.0
-    hidden = hidden_of(groups, breakdown.groups, names, verdict.reading, lacking)
+    hidden = hidden_of(groups, breakdown, periods, estimator, verdict.reading)
     if periods and every:
         periods, groups = periods.joined(every, engine.clock.time, groups)
     champion, first = next(iter(models.values())), breakdown.dimensions.first
@@ -164,6 +164,11 @@ def _results(
     )
     if verdict.reading.silent_top:
         results = without_flags(results)
+    elif verdict.reading.miscounted_until is not None:  # the later periods are counted rightly
+        wary = without_flags(results)
+        pairs = zip(results.periods, wary.periods, strict=True)
+        kept = tuple(own if own.snapshot.blocked else withheld for own, withheld in pairs)
+        results = replace(wary, periods=kept)
     return results, unlisted_rows
 
 

@@ -160,11 +160,12 @@ def _is_one_measured_span(now: Level | None) -> bool:
 
 
 def _of_blocks(results: Results, reading: Reading) -> Iterator[Finding]:
-    """Yield a finding if flagged rows get no labels, unless the user has said that they block."""
+    """Yield a finding if flagged rows get no labels, unless the user has shown that they know."""
     if top := reading.silent_top:
         yield Finding.of("outcomes_hidden.noticed", **top._asdict())
-    elif results.hidden and results.overall.is_unknown and results.settings.on_flag != "block":
-        yield Finding.of("outcomes_hidden", rows=results.hidden.rows)
+    elif results.hidden and results.overall.is_unknown:
+        if not (results.hidden.holdout_rows or results.settings.on_flag == "block"):
+            yield Finding.of("outcomes_hidden", rows=results.hidden.rows)
 
 
 def _of_skill(results: Results, overall: Snapshot, standing: Standing) -> Iterator[Finding]:

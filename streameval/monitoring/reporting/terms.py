@@ -41,5 +41,5 @@ def terms_of(
         restarts=restarts,
         deployments=deployed,
         pinned=settings.reference,
-        hides_outcomes=reading.hides_outcomes and not reading.silent_top,
+        hides_outcomes=reading.has_blocks,
     )
