@@ -178,11 +178,15 @@ class Reading:
 
     @cached_property
     def has_blocks(self) -> bool:
-        """Whether the rows that are known to be blocked are enough to matter."""
-        return any(
-            hides_outcomes(counts.hidden.weight.sum(), counts.positives.weight.sum())
-            for counts in self.counts(Scope())[-1:]
-        )
+        """Whether the rows that are known to be blocked are enough to matter.
+
+        A long history does not make them few, if they are many since the first of them.
+        """
+        if not (by_scale := self.counts(Scope())) or not len(by_scale[-1].hidden.step):
+            return False
+        hidden, positives = by_scale[-1].hidden, by_scale[-1].positives
+        first = hidden.step.min() if hidden.weight.sum() >= _FEWEST_POSITIVES else 0
+        return hides_outcomes(hidden.weight.sum(), positives.weight[positives.step >= first].sum())
 
     @cached_property
     def blocking_since(self) -> int | None:

@@ -72,11 +72,14 @@ def challenger(report: Report, name: str) -> str:
     assert report.hidden
     shadow = report.hidden.challengers[name]
     more, wrong = (
-        text.signed(text.count(rows)) for rows in (shadow.more_caught, shadow.more_wrong_flags)
+        f"{text.fixed(abs(rows), 0)} {'fewer' if rows < 0 else 'more'}"
+        for rows in (shadow.more_caught, shadow.more_wrong_flags)
     )
+    releases = text.plural(round(shadow.releases), "blocked row")
     return (
-        f"Among the rows that went through, {text.name(name)} makes {more} catches and {wrong} "
-        f"wrong flags, but its {text.plural(shadow.releases, 'release')} cannot be judged."
+        f"Of the rows that went through, {text.name(name)} would catch {more} and wrongly flag "
+        f"{wrong}. It would release {releases}"
+        + (", at an unknown cost." if shadow.releases else ".")
     )
 
 
@@ -90,7 +93,8 @@ def plan(report: Report) -> Iterator[str]:
                 cost = f", for about {low}, or {high} if all are positive"
             yield (
                 f"Letting {chosen.share:.0%} of the blocked rows through would show recall to "
-                f"within about {chosen.recall_margin * 100:.0f} points {_horizon(report)}{cost}."
+                f"within about {text.plural(math.ceil(100 * chosen.recall_margin), 'point')} "
+                f"{_horizon(report)}{cost}."
             )
 
 

@@ -103,14 +103,13 @@ def by_model(report: Report) -> Iterator[TextTable]:
     """Yield the models at equal alerts, then at their own thresholds, then their differences."""
     if len(report.models) < 2 or wording.policies(report):
         return
-    if wording.has_blocks(report) and not report.overall.is_estimate:
-        return  # blocked.py has what can be known
     if (at_equal_alerts := _at_equal_alerts(report)).rows:
         yield at_equal_alerts
     named = _named([(name, model.snapshot) for name, model in report.models.items()])[:MOST_MODELS]
     title = "Models at their own thresholds, the champion first"
     table = line_for_each(report, "models", title, "Model", named)
-    table.add_column("Alerts", [_alerts(snapshot) for _, snapshot in named])
+    if not wording.lacks_recall(report):  # or else they lack the blocked rows
+        table.add_column("Alerts", [_alerts(snapshot) for _, snapshot in named])
     if any(model.champion_on_same_rows for model in report.models.values()):
         table.add_column("Rows", [count(snapshot.n) for _, snapshot in named])
         table.notes.append("Their rows differ, so compare them by the other tables.")
@@ -207,8 +206,6 @@ def models_by_part(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTabl
     if not names or wording.policies(report):
         return
     for by, first_heading, named in _parts(report, most):
-        if wording.has_blocks(report) and not any(part.is_estimate for _, part in named):
-            continue  # leaving out the champion's surest catches favours any challenger
         table = TextTable(
             f"Each model's ROC-AUC {by}", [first_heading], [[name] for name, _ in named]
         )
@@ -217,7 +214,8 @@ def models_by_part(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTabl
         for name, heading in zip(names, headings[1:], strict=True):
             table.add_column(heading, [_lead(part, name) for _, part in named])
         table.notes.append("In brackets: less the champion's, on the rows that both scored.")
-        table.notes.extend(wording.basis(report, (part for _, part in named)))
+        if any(part.is_withheld("recall") and not part.passed for _, part in named):
+            table.notes.append("They leave out the champion's blocks, which favours a challenger.")
         yield table
 
 

@@ -135,7 +135,7 @@ def headline(report: Report, incident: Incident) -> str:
 def levels(report: Report, incident: Incident) -> str:
     """Return a sentence on the levels before and since or, if one is unknown, the alarm's own."""
     before, since = incident.before, incident.since
-    if not math.isnan(before.roc_auc + since.roc_auc.value):
+    if not (math.isnan(before.roc_auc + since.roc_auc.value) or incident.kind == "misses"):
         estimated = "an estimated " if since.is_estimate else ""
         so_far = " so far" if wording.lacks_maturity(report) else ""
         subject = "Among the rows let through, ROC-AUC" if wording.has_blocks(report) else "ROC-AUC"

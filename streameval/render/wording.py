@@ -156,14 +156,12 @@ def flagging(report: Report) -> str:
         return f"the policy {champion(report)}"
     if threshold_change(report):
         return "the threshold in use at the time"
-    if report.departs_from_threshold:
+    if report.settings.has_decisions or report.departs_from_threshold:
         return "the logged decision"
     in_use = report.settings.threshold
     if in_use == math.inf:
         return "an infinite threshold"
-    # The blocked rows are on no curve, so it is not known whether the threshold chose them.
-    unless = "any logged decision, or else " if has_blocks(report) else ""
-    return f"{unless}a threshold of {text.threshold(in_use)}"
+    return f"a threshold of {text.threshold(in_use)}"
 
 
 def watching(report: Report) -> list[str]:

@@ -76,8 +76,8 @@ def _shadow(whole: Summaries, model: int) -> Shadow:
 def _plans(groups: Groups, reading: Reading, precision: float) -> Iterator[HoldoutPlan]:
     """Yield what some shares would cost and show in a month or, with no times, in as many rows.
 
-    The blocked rows and the misses are taken to go on at their rates so far. Those of the misses
-    come from the mature rows, if there are any.
+    The blocked rows and the misses are taken to go on at their rates since blocking began.
+    Those of the misses come from the mature rows, if there are any.
     """
     summary, mature = groups[Group()].champion, groups[Group(MATURE)].champion.snapshot
     length = reading.end - reading.triangle.extent[0]
@@ -86,6 +86,9 @@ def _plans(groups: Groups, reading: Reading, precision: float) -> Iterator[Holdo
     blocked, known = (hidden.fn + hidden.tp) / months, mature.confusion if mature.n else passed
     rows = passed.total / months
     missed, caught = rows * ratio(known.fn, known.total), rows * ratio(known.tp, known.total)
+    if (since := reading.blocking_since) is not None:  # the blocks took the place of some catches
+        blocked *= length / (reading.end - since)
+        caught = max(caught - precision * blocked * (1 - (reading.end - since) / length), 0)
     amounts = hidden.amounts or {"fn": 0.0, "tp": 0.0}
     amount = np.full(2, (amounts["fn"] + amounts["tp"]) / (hidden.fn + hidden.tp))
     passing, blocking = (

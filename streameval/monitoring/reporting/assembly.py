@@ -4,6 +4,7 @@ A Report is built once. The results come first, then the notes on them, and the 
 is judged on the finished results. What only the caller knows comes in as a `Context`.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
@@ -34,7 +35,7 @@ from streameval.monitoring.reporting.review import vintages_of
 from streameval.monitoring.reporting.terms import terms_of
 from streameval.monitoring.reporting.tuning import tuning_of
 from streameval.monitoring.reporting.verdict import Verdict
-from streameval.monitoring.settings import AUTO, MonitorSettings
+from streameval.monitoring.settings import AUTO
 from streameval.nowcast import Nowcaster
 from streameval.report.parts import Model, Segments
 from streameval.report.report import Report
@@ -160,16 +161,24 @@ def _results(
         oldest_time=moment(periods.oldest_time, timezone) if periods else None,
         newest_time=moment(engine.ledger.newest, timezone),
         label_clock=moment(engine.clock.time, timezone),
-        settings=_report_settings(engine.settings, periods.span if periods else None, names),
+        settings=_report_settings(engine, periods.span if periods else None, names),
     )
-    if verdict.reading.silent_top:
-        results = without_flags(results)
-    elif verdict.reading.miscounted_until is not None:  # the later periods are counted rightly
-        wary = without_flags(results)
-        pairs = zip(results.periods, wary.periods, strict=True)
-        kept = tuple(own if own.snapshot.blocked else withheld for own, withheld in pairs)
-        results = replace(wary, periods=kept)
-    return results, unlisted_rows
+    return _as_known(results, verdict.reading), unlisted_rows
+
+
+def _as_known(results: Results, reading: Reading) -> Results:
+    """Return the results less what blocks hide, where only the triangle shows that they do."""
+    if reading.has_blocks and results.hidden and not results.overall.passed:  # they began lately
+        overall = results.overall.beside_blocked(results.overall.blocked, math.inf)
+        hidden = replace(results.hidden, passed=overall.measured)
+        results = replace(results, overall=overall, hidden=hidden)
+    if reading.silent_top:
+        return without_flags(results)
+    if reading.miscounted_until is None:
+        return results
+    wary = without_flags(results)
+    pairs = zip(results.periods, wary.periods, strict=True)
+    return replace(wary, periods=tuple(own if own.snapshot.blocked else cut for own, cut in pairs))
 
 
 def without_flags(results: Results) -> Results:
@@ -226,10 +235,9 @@ def _nowcaster(
     return Nowcaster(reading, length, engine.changes.for_nowcasts(), reference)
 
 
-def _report_settings(
-    settings: MonitorSettings, every: Span | None, models: tuple[str, ...]
-) -> ReportSettings:
+def _report_settings(engine: Engine, every: Span | None, models: tuple[str, ...]) -> ReportSettings:
     """Return the settings as a report shows them. `every` is the length of its periods."""
+    settings = engine.settings
     return ReportSettings(
         threshold=settings.threshold_of(models[0]) if models else settings.threshold,
         thresholds={model: settings.threshold_of(model) for model in models},
@@ -241,6 +249,7 @@ def _report_settings(
         timezone=settings.timezone,
         silence=settings.silence,
         on_flag=settings.on_flag,
+        has_decisions=bool(engine.counts["decided"]),
         maturity=_duration(settings.maturity),
         retention=_duration(settings.retention),
         top_k=settings.top_k,
