@@ -15,6 +15,7 @@ import streameval as se
 from streameval import render, simulate
 from streameval.monitoring.blocked import held_out
 from streameval.monitoring.control import MonitorControl
+from streameval.notify import messages
 from streameval.render import story
 from tests.monitoring.worlds import COST, DAY, add_labels, as_of_join, check, same, seeds, silences
 from tests.monitoring.worlds import world as plain_world
@@ -253,6 +254,8 @@ def test_a_break_behind_the_blocks_is_failing():
     assert report.health.status == "failing"
     assert "misses" in {alarm.kind for alarm in report.alarms}
     assert report.incidents[0].explanation.excess_cost > 0
+    body = messages.of_incident(report, report.incidents[0], "model", "open").body
+    assert "leave out the blocked rows" in body
 
 
 def test_beginning_to_block_is_no_break():
@@ -264,6 +267,41 @@ def test_beginning_to_block_is_no_break():
     report = se.evaluate(rows, decision="action", cost=COST)
     assert report.hidden.rows
     assert not report.incidents
+
+
+def went_live(days, day):
+    """The report on a model that was in shadow until a day."""
+    log = simulate.transactions(days, 400, fraud_rate=0.05, label_days=5)
+    rows = pd.DataFrame(log.predictions).assign(label=log.truth)
+    start = rows["time"].min() + pd.Timedelta(days=day)
+    is_blocked = (rows["score"] >= 0.5) & (rows["time"] >= start)
+    action = np.select([is_blocked, rows["score"] >= 0.5], ["block", "flag"], "allow")
+    rows = rows.assign(action=action, label=rows["label"].where(~is_blocked))
+    return se.evaluate(rows, decision="action", cost=COST)
+
+
+def test_a_long_history_does_not_make_new_blocks_few():
+    report = went_live(600, 594)
+    assert report.hidden.rows < 0.01 * report.overall.positives
+    assert math.isnan(report.now.recall.value)
+    assert "blocked rows get no labels" in told(report)
+    assert "misses" not in {alarm.kind for alarm in report.alarms}
+    assert report.hidden.plans[0].rows == approx(0.01 * report.hidden.rows * 30 / 6, rel=0.2)
+
+
+def test_a_draw_from_all_rows_does_not_make_allowed_ones_flagged():
+    rng = np.random.default_rng(0)
+    score = rng.random(40_000)
+    label, holdout = rng.random(len(score)) < score**3, rng.random(len(score)) < 0.1
+    is_blocked = (score >= 0.8) & ~holdout
+    monitor = se.Monitor()
+    monitor.add_predictions(
+        score, label=np.where(is_blocked, None, label), holdout=holdout,
+        decision=np.where(is_blocked, "block", "allow"),
+    )  # fmt: skip
+    overall = copy.deepcopy(monitor).report().overall
+    assert overall.precision == approx(label[score >= 0.8].mean(), abs=0.03)
+    assert overall.recall == approx((score >= 0.8)[label].mean(), abs=0.02)
 
 
 def test_a_hold_out_shows_what_the_truth_does_and_what_its_plan_said():

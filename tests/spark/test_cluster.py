@@ -105,6 +105,18 @@ def test_any_partitioning_gives_one_machines_report(frame, partitions, max_bins)
         )
 
 
+def test_a_blocked_log_gives_one_machines_estimates(frame):
+    log = transactions(8, 1_500, fraud_rate=0.06, label_days=3, block=0.7, holdout=0.2)
+    options = {"decision": "action", "holdout": "holdout", "silence": "negative", "cost": COST}
+    options |= {"id": "id", "time": "time", "amount": "amount", "label_time": "label_time"}
+    rows = log.predictions | {"holdout": log.predictions["holdout"].astype(bool)}
+    report = evaluate(frame(rows), labels=frame(log.labels, "labels"), **options)
+    whole = se.evaluate(rows, labels=log.labels, **options)
+    assert report.overall.is_estimate
+    for part in ("overall", "hidden"):
+        assert_same(report.to_dict()[part], whole.to_dict()[part])
+
+
 @pytest.mark.parametrize(
     "options",
     [

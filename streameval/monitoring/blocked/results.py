@@ -53,7 +53,9 @@ def hidden_of(
         since_holdout=since,
         challengers={name: _shadow(whole, at) for at, name in enumerate(estimated.models) if at},
         assumed_precision=precision,
-        plans=tuple(_plans(measured, reading, precision)) if overall.passed else (),
+        plans=tuple(_plans(measured, reading, precision))
+        if overall.passed or reading.has_blocks
+        else (),
     )
 
 
