@@ -298,6 +298,8 @@ class Hearing:
     def _blind(self, kind: Kind, scope: Scope) -> list[tuple[int, int]]:
         """Return the spans of places across which a kind cannot be judged in a scope."""
         spans = self.seams(scope.model) if kind is RANKING else []
+        if kind.needs_blocks and self.reading.blocking_since is not None:
+            spans += [(NO_TIME, self.reading.blocking_since)]
         # The champion's alerts are the rows that get their labels first. While it is broken, a
         # challenger's young rows read differently, though the challenger is as it was.
         if (

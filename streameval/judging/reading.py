@@ -41,6 +41,7 @@ class Reading:
     timezone: str | tzinfo = "UTC"
     is_in_order: bool = True  # False for the parts of a table, whose rows come in any order
     flags_may_block: bool = False  # then it is noticed if the top scores get no labels
+    lacks_blocked_rows: bool = False  # as a backtest leaves them out
     _counts: dict[Scope, list[Counts]] = field(default_factory=dict)
     _windows: dict[tuple[Counts, int, int], Windows] = field(default_factory=dict)
     _cells: dict[Table, dict[int, Cells]] = field(default_factory=dict)
@@ -183,7 +184,7 @@ class Reading:
         A long history does not make them few, if they are many since the first of them.
         """
         if not (by_scale := self.counts(Scope())) or not len(by_scale[-1].hidden.step):
-            return False
+            return self.lacks_blocked_rows
         hidden, positives = by_scale[-1].hidden, by_scale[-1].positives
         first = hidden.step.min() if hidden.weight.sum() >= _FEWEST_POSITIVES else 0
         return hides_outcomes(hidden.weight.sum(), positives.weight[positives.step >= first].sum())

@@ -7,9 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.errors import InputError, RowError, option, refuse, show
+from streameval.errors import InputError, RowError, keyword, option, refuse, show
 from streameval.evaluation.columns import as_array, as_floats, as_scores, missing
-from streameval.evaluation.decisions import BLOCK, FLAG, UNDECIDED, acted_on, as_actions, as_flags
+from streameval.evaluation.decisions import (
+    BLOCK,
+    FLAG,
+    HELD_OUT,
+    NOT_DRAWN,
+    UNDECIDED,
+    acted_on,
+    as_actions,
+    as_flags,
+)
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import Rows, check_lengths, read_rows, require
 from streameval.evaluation.times import NO_TIME, Times, as_times
@@ -84,6 +93,8 @@ def read_predictions(
     others |= {_column_name(name): column for name, column in segments.items()}
     check_lengths({f"score {name!r}": s for name, s in scores.items()} | others)
     decision, *decisions = _read_decisions(settings, given["decision"], given["holdout"], scores)
+    if given["holdout"] is not None and decision is not None and rows.weight is not None:
+        _check_holdout_weights(decision, rows.weight)
     rows = replace(
         rows,
         decision=decision,
@@ -150,6 +161,18 @@ def _numbers(values: Any, name: str) -> Floats:
     problem = "is not a finite number; give a number, or None for none"
     refuse(~np.isfinite(numbers) & ~missing(array), name, array, problem)
     return numbers
+
+
+def _check_holdout_weights(decision: NDArray[np.int8], weight: Floats) -> None:
+    """Refuse weights by which the held-out rows stand for blocked ones that are counted too."""
+    held_out, blocked = weight[decision == HELD_OUT], weight[decision == NOT_DRAWN]
+    # Chance gives this order under once in a million times.
+    if len(held_out) >= 5 and len(blocked) >= 50 and held_out.min() > blocked.max() > 0:
+        raise InputError(
+            "every held-out row weighs more than any blocked row, so those would count twice. ",
+            keyword("holdout"), " works out such weights itself: leave them out of ",
+            keyword("weight"),
+        )  # fmt: skip
 
 
 def _read_decisions(

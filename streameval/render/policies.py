@@ -105,7 +105,10 @@ def _table(
         del columns["Less the cheapest, 95%"]
     body = [[name, *(cell(outcome) for cell in columns.values())] for name, outcome in named]
     notes = ["Cost includes the reviews. Overflow found no capacity left, and was allowed."]
-    return TextTable(title, [first_heading, *columns], body, notes if "Overflow" in columns else [])
+    notes = notes if "Overflow" in columns else []
+    if wording.has_blocks(report):
+        notes.append("No column counts the rows that the log blocked.")
+    return TextTable(title, [first_heading, *columns], body, notes)
 
 
 def totals(report: Report) -> Iterator[TextTable]:

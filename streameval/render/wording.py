@@ -125,7 +125,8 @@ def lacks_recall(report: Report) -> bool:
 
 def has_blocks(report: Report) -> bool:
     """Return whether the measured figures are only of the rows that the model let through."""
-    return report.hidden is not None and report.hidden.passed.is_withheld("recall")
+    passed = report.hidden.passed if report.hidden else report.overall
+    return bool(report.hidden or report.rows.hidden) and passed.is_withheld("recall")
 
 
 def basis(report: Report, parts: Iterable[Snapshot]) -> list[str]:

@@ -23,7 +23,6 @@ from streameval.metrics.numeric import Floats, Mask
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.intake import COLUMNS, Labels, Predictions, read_labels, read_predictions
 from streameval.monitoring.monitor import Monitor
-from streameval.monitoring.reporting.assembly import without_flags
 from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.settings import AUTO
 from streameval.readers.names import name_key, usual
@@ -176,28 +175,17 @@ class Backtest(Monitor):
         notes += tuple(self._notes_on_ties(rows))
         context = replace(
             context,
-            revise=partial(
-                self._revised,
-                outcomes=outcomes,
-                hidden=int(left_out.sum()),
-                unjudged=int(unjudged.sum()),
-            ),
+            revise=partial(self._revised, outcomes=outcomes, hidden=int(left_out.sum())),
+            lacks_blocked_rows=hides_outcomes(int(unjudged.sum()), int((label == 1).sum())),
             first_notes=(*context.first_notes, *notes),
             findings=self._threshold_findings(scores) if counts.scored >= _FEWEST_ROWS else (),
             omitted=_OMITTED,
         )
         return super()._report(since, context)
 
-    def _revised(
-        self, results: Results, outcomes: PolicyOutcomes, hidden: int, unjudged: int
-    ) -> Results:
-        """Return the monitor's results as those of policies.
-
-        The `hidden` rows had no outcome, and no weights stand for the `unjudged` ones among them.
-        """
+    def _revised(self, results: Results, outcomes: PolicyOutcomes, hidden: int) -> Results:
+        """Return the monitor's results as those of policies. The `hidden` rows had no outcome."""
         results = once_each(outcomes.added_to(results))
-        if hides_outcomes(unjudged, results.overall.positives):
-            results = without_flags(results)
         settings = replace(results.settings, cost=self._cost)
         return replace(
             results, rows=replace(results.rows, hidden=hidden), settings=settings, tuning=None

@@ -123,8 +123,8 @@ _NOTES = {
     "unrepresented": "No row was held out at the times or scores of {rows:,.0f} blocked rows, so "
     "only periods without such rows have estimates.",
     "few_held_out": "An estimate needs {fewest} held-out rows with labels.",
-    "most_held_out": "More rows were held out than blocked. All count as flagged, unless they "
-    "score below every blocked row: check what " + keyword("holdout") + " marks.",
+    "most_held_out": "More rows were held out than blocked. The estimates hold only if the log has "
+    "every blocked row, and " + keyword("holdout") + " marks a random draw.",
     "reviewed": "Reviewed rows count as flagged: {rows:,.0f}. Each pays the price of a review, and "
     "that of a caught positive or a passed negative.",
 

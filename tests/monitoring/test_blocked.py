@@ -285,8 +285,20 @@ def test_a_long_history_does_not_make_new_blocks_few():
     assert report.hidden.rows < 0.01 * report.overall.positives
     assert math.isnan(report.now.recall.value)
     assert "blocked rows get no labels" in told(report)
-    assert "misses" not in {alarm.kind for alarm in report.alarms}
     assert report.hidden.plans[0].rows == approx(0.01 * report.hidden.rows * 30 / 6, rel=0.2)
+
+
+def test_a_wave_before_the_blocks_began_is_no_rise_in_misses():
+    log = simulate.transactions(
+        90, 1_500, fraud_rate=0.03, scenario="fraud-wave", change_day=30, repair_day=40, strength=4
+    )
+    rows = pd.DataFrame(log.predictions).assign(label=log.truth)
+    is_blocked = (rows["score"] >= 0.5) & (rows.index > 0.8 * len(rows))
+    rows = rows.assign(
+        label=rows["label"].mask(is_blocked), action=np.where(is_blocked, "block", None)
+    )
+    kinds = {alarm.kind for alarm in se.evaluate(rows, decision="action").alarms}
+    assert kinds & {"prevalence", "misses"} == {"prevalence"}
 
 
 def test_a_draw_from_all_rows_does_not_make_allowed_ones_flagged():
@@ -339,6 +351,31 @@ def test_a_backtest_weighs_in_the_hold_out():
     truth = se.backtest(known, policies, cost=COST).models["lax"].outcome.cost_difference
     low, high = report.models["lax"].outcome.cost_difference_interval
     assert 0 < low < truth < high
+
+
+def test_a_backtest_with_no_hold_out_gives_no_recall():
+    log = stream()
+    report = se.backtest(
+        log.predictions, se.Policy(block=0.2), labels=log.labels, decision="action", **OPTIONS
+    )
+    recalls = report.now.recall.value, report.reference.recall, report.nowcast.recall.value
+    assert np.isnan([report.overall.recall, *recalls]).all()
+    assert "No column counts the rows that the log blocked" in render.html(report)
+
+
+def test_weights_neither_count_the_blocked_rows_twice_nor_narrow_a_plan():
+    log = stream(holdout=0.1)
+    options = {"labels": log.labels, "decision": "action", "holdout": "holdout", "weight": "w"}
+
+    def report(weight):
+        return se.evaluate(log.predictions | {"w": weight}, **options, **OPTIONS)
+
+    with pytest.raises(ValueError, match="those would count twice"):
+        report(1 + 9 * log.predictions["holdout"])
+    plain, heavy = (report(np.full(len(log), weight)).hidden.plans[0] for weight in (1, 7))
+    assert (heavy.rows, heavy.recall_margin, heavy.cost) == approx(
+        (plain.rows, plain.recall_margin, 7 * plain.cost)
+    )
 
 
 def test_alarms_explanations_and_the_nowcast_count_a_backtests_reviews():

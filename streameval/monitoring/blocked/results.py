@@ -99,7 +99,8 @@ def _plans(groups: Groups, reading: Reading, precision: float) -> Iterator[Holdo
     )
     if_negative, if_positive = (passing - blocking).tolist()
     for share in _SHARES:
-        held_out = share * blocked
+        weight = share * blocked
+        held_out = weight * sum(summary.interventions.cells.rows[2:]) / (hidden.fn + hidden.tp)
         spread = precision * (1 - precision) * (1 - share)
         # Wilson's interval, which stays within 0 and 1 however few rows there are.
         margin = 1.96 * math.sqrt(spread * held_out + 1.96**2 / 4) / (held_out + 1.96**2)
@@ -108,7 +109,7 @@ def _plans(groups: Groups, reading: Reading, precision: float) -> Iterator[Holdo
         yield HoldoutPlan(
             share=share,
             rows=held_out,
-            cost=held_out * (precision * if_positive + (1 - precision) * if_negative),
-            most_cost=held_out * max(if_positive, if_negative),
+            cost=weight * (precision * if_positive + (1 - precision) * if_negative),
+            most_cost=weight * max(if_positive, if_negative),
             recall_margin=(ratio(high, high + missed) - ratio(low, low + missed)) / 2,
         )

@@ -47,7 +47,7 @@ from streameval.report.sentences import note
 def report_of(engine: Engine, since: int | None, context: Context) -> Report:
     """Return the engine's report, with an explanation of what changed `since` a time."""
     explainer = engine.explainer()
-    verdict = _verdict(engine, explainer)
+    verdict = _verdict(engine, explainer, context.lacks_blocked_rows)
     counted, unlisted_rows = _results(engine, explainer, verdict, since, context.every)
     results = context.revise(counted) if context.revise else counted
     own_notes = (
@@ -172,16 +172,16 @@ def _as_known(results: Results, reading: Reading) -> Results:
         overall = results.overall.beside_blocked(results.overall.blocked, math.inf)
         hidden = replace(results.hidden, passed=overall.measured)
         results = replace(results, overall=overall, hidden=hidden)
-    if reading.silent_top:
-        return without_flags(results)
+    if reading.silent_top or reading.lacks_blocked_rows:
+        return _without_flags(results)
     if reading.miscounted_until is None:
         return results
-    wary = without_flags(results)
+    wary = _without_flags(results)
     pairs = zip(results.periods, wary.periods, strict=True)
     return replace(wary, periods=tuple(own if own.snapshot.blocked else cut for own, cut in pairs))
 
 
-def without_flags(results: Results) -> Results:
+def _without_flags(results: Results) -> Results:
     """Return the results less all that judges the flags, as flagged rows have no outcomes."""
     models = {
         name: replace(model, difference=None, at_equal_alerts=None)
@@ -202,8 +202,9 @@ def newest_levels_of(engine: Engine) -> dict[tuple[Names, bool], Level]:
     return _verdict(engine, engine.explainer()).newest_levels()
 
 
-def _verdict(engine: Engine, explainer: Explainer) -> Verdict:
-    settings, reading = engine.settings, engine.reading()
+def _verdict(engine: Engine, explainer: Explainer, lacks_blocked_rows: bool = False) -> Verdict:
+    settings = engine.settings
+    reading = replace(engine.reading(), lacks_blocked_rows=lacks_blocked_rows)
     terms = terms_of(settings, engine.breakdown, engine.changes, reading)
     mature_until = FOR_EVER
     if settings.maturity:

@@ -24,4 +24,5 @@ class Context:
     stall: Finding | None = None  # the predictions have stalled, by the caller's own clock
     findings: Sequence[Finding] = ()  # these follow the monitor's own of the same status
     omitted: Collection[str] = ()  # the kinds of the monitor's notes and findings that do not apply
+    lacks_blocked_rows: bool = False  # they were left out, and nothing stands for them
     is_settled_merge: bool = False  # the merged parts had stopped waiting for each other's labels

@@ -161,13 +161,14 @@ def _is_one_measured_span(now: Level | None) -> bool:
 
 def _of_blocks(results: Results, reading: Reading) -> Iterator[Finding]:
     """Yield a finding if flagged rows get no labels, unless the user has shown that they know."""
+    hidden = results.hidden
+    is_known = results.settings.on_flag == "block" or (hidden and hidden.holdout_rows)
     if top := reading.silent_top:
         yield Finding.of(
             "outcomes_hidden.noticed", score=top.score, rows=top.rows, labels=top.labels
         )
-    elif results.hidden and results.overall.is_unknown:
-        if not (results.hidden.holdout_rows or results.settings.on_flag == "block"):
-            yield Finding.of("outcomes_hidden", rows=results.hidden.rows)
+    elif hidden and results.overall.is_unknown and not is_known:
+        yield Finding.of("outcomes_hidden", rows=hidden.rows)
 
 
 def _of_skill(results: Results, overall: Snapshot, standing: Standing) -> Iterator[Finding]:
