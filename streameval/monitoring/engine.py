@@ -278,7 +278,7 @@ class Engine:
         """Return what weighs the held-out rows into the figures, if there are any."""
         if not (self.held_out.rows and reading.counts(Scope())):
             return None
-        rows = self._without_silence(self.changes.decided(self.held_out.rows))
+        rows = self._without_silence(self.changes.decided(self.held_out.as_decided()))
         return Estimator(self.breakdown.dimensions.counted(rows), reading)
 
     def accept(self, acceptances: Sequence[Acceptance]) -> None:

@@ -5,10 +5,11 @@ periods by the same words. Numbers and times themselves are written by `text`.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 
 from streameval.errors import InputTypeError
+from streameval.evaluation.snapshot import Snapshot
 from streameval.metrics.curve import Curve, bins_of, highest_passed
 from streameval.nowcast import Nowcast
 from streameval.render import text
@@ -124,7 +125,15 @@ def lacks_recall(report: Report) -> bool:
 
 def has_blocks(report: Report) -> bool:
     """Return whether the measured figures are only of the rows that the model let through."""
-    return report.hidden is not None and report.hidden.passed.is_withheld("recall")
+    passed = report.hidden.passed if report.hidden else report.overall
+    return bool(report.hidden or report.rows.hidden) and passed.is_withheld("recall")
+
+
+def basis(report: Report, parts: Iterable[Snapshot]) -> list[str]:
+    """Return a note for a table of these parts, on what they have of any blocked rows."""
+    if any(part.is_estimate for part in parts):
+        return ["These are estimates from the hold-out, where it has enough rows."]
+    return ["These are of the rows that the model let through."] if has_blocks(report) else []
 
 
 def is_about_blocks(report: Report, finding: Finding) -> bool:

@@ -1,5 +1,6 @@
 """HeldOut: the rows that would have been blocked, but were let through at random."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -7,12 +8,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.evaluation.decisions import HELD_OUT
+from streameval.evaluation.decisions import ALLOW, HELD_OUT, NOT_DRAWN
 from streameval.evaluation.rows import Rows
 from streameval.monitoring.breakdown.comparison import sampling_keys
 from streameval.state import saved
 
 MOST_HELD_OUT = 50_000  # rows; these leave under half a point of doubt about the precision
+
+_BEYOND_CHANCE = 20  # held-out rows below every blocked one
 
 
 def _no_rows() -> Rows:
@@ -26,23 +29,40 @@ class HeldOut:
 
     Only the rows whose hash, their `key`, is at most `limit` are kept. That is lowered if there are
     too many, which is the same as holding out a smaller share, and so biases nothing.
+
+    `lowest_blocked` is the lowest score of a row that was blocked while there was a draw.
     """
 
     rows: Rows = field(default_factory=_no_rows)
     limit: int = 2**64 - 1
+    lowest_blocked: float = math.inf
 
     def exchanged(self, old: Rows | None, new: Rows) -> Self:
         """Return the hold-out without the `old` rows, and with those of the `new` that belong."""
         kept = self.rows
         if old and len(kept) and (leaving := _held_out(old)):
             kept = kept.take(~np.isin(kept.column("key"), leaving.column("key")))
-        coming = _held_out(new)
-        return self if kept is self.rows and not coming else self._with(kept, coming, self.limit)
+        if new.decision is None or new.decision.max(initial=0) < NOT_DRAWN:
+            return self if kept is self.rows else replace(self, rows=kept)
+        lowest = new.score.min(initial=self.lowest_blocked, where=new.decision == NOT_DRAWN)
+        held_out = replace(self, rows=kept, lowest_blocked=float(lowest))
+        return held_out._with(coming, self.limit) if (coming := _held_out(new)) else held_out
 
     def merged(self, other: Self, rows: int, codes: Sequence[NDArray[np.int16]]) -> Self:
         """Return both hold-outs, with the other's rows after our `rows` and in our `codes`."""
         theirs = other.rows.renumbered(rows, codes) if other.rows else None
-        return self._with(self.rows, theirs, min(self.limit, other.limit))
+        both = self._with(theirs, min(self.limit, other.limit))
+        return replace(both, lowest_blocked=min(self.lowest_blocked, other.lowest_blocked))
+
+    def as_decided(self) -> Rows:
+        """Return the rows, as allowed where they score below every blocked one, if many do.
+
+        The draw was then of all rows, and these would have gone through without it.
+        """
+        is_below = self.rows.score < self.lowest_blocked
+        if is_below.all() or is_below.sum() < _BEYOND_CHANCE:
+            return self.rows
+        return replace(self.rows, decision=np.where(is_below, np.int8(ALLOW), np.int8(HELD_OUT)))
 
     def widened(self, models: int, places: Sequence[int], dimensions: int) -> Self:
         """Return the rows with more models and dimensions. The present ones move to `places`."""
@@ -55,14 +75,14 @@ class HeldOut:
             decisions = np.pad(decisions, [(0, 0), (0, more)], constant_values=-1)
         return replace(self, rows=replace(rows, challengers=scores, challenger_decisions=decisions))
 
-    def _with(self, kept: Rows, coming: Rows | None, limit: int) -> Self:
-        rows = Rows.join([part for part in (kept, coming) if part] or [_no_rows()])
+    def _with(self, coming: Rows | None, limit: int) -> Self:
+        rows = Rows.join([part for part in (self.rows, coming) if part] or [_no_rows()])
         if rows.key is None:
-            return type(self)(rows, limit)
+            return replace(self, rows=rows, limit=limit)
         if len(rows) > MOST_HELD_OUT:
             limit = min(limit, int(np.partition(rows.key, MOST_HELD_OUT)[MOST_HELD_OUT]) - 1)
         order = np.argsort(rows.key)  # so that sums do not depend on how the rows came
-        return type(self)(rows.take(order[rows.key[order] <= limit]), limit)
+        return replace(self, rows=rows.take(order[rows.key[order] <= limit]), limit=limit)
 
 
 def _held_out(rows: Rows) -> Rows | None:
