@@ -49,6 +49,7 @@ def fill_job(job: State, name: str) -> None:
     for history in (job["predictions"], job["labels"]):
         history.setdefault("added", [])
         history.setdefault("newest_time", NO_TIME)
+        history.setdefault("stretches", [])
         history.setdefault("delta_versions", {})
         history.setdefault("query_marks", {})
     job["freshness"] = None

@@ -15,11 +15,12 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from streameval.errors import InputError, show
+from streameval.metrics.numeric import Mask
 from streameval.readers.chunks import Chunk, Format, LineBlock, as_block, blocks
 from streameval.readers.layout import Layout
 from streameval.readers.limits import LINE_LIMIT, MAX_LINE
 from streameval.readers.quoting import split_rows, well_quoted
-from streameval.readers.text import Column, Table
+from streameval.readers.text import Column, Table, mask, plain
 
 _ROWS_AT_ONCE = 2**13  # of those read one by one, so that a bad one stops a run soon
 _TOTALS = ("total", "totals", "total:", "grand total", "sum")
@@ -57,9 +58,9 @@ class Delimited(Format):
         held = None  # the last lines of a block, if a quote is open there
         for block in self._blocks:
             lines = as_block(held.data + block.data, held.first) if held else block
-            if table := self._read_with_arrow(lines.data, wanted):
+            if chunk := self._read_with_arrow(lines, wanted):
                 held = None
-                yield Chunk(table, lines.first + _first_lines(lines, len(table)))
+                yield chunk
             else:
                 held = yield from self._read_rows(lines, wanted, is_last=False)
         if held:
@@ -69,9 +70,9 @@ class Delimited(Format):
         """Return a column's position from 0. Its name may be a position from 1, as in @2."""
         return self.names.index(name) if name in self.names else int(name[1:]) - 1
 
-    def _read_with_arrow(self, data: bytes, wanted: dict[str, int]) -> Table | None:
+    def _read_with_arrow(self, block: LineBlock, wanted: dict[str, int]) -> Chunk | None:
         """Return the columns `wanted` as text, or None if any row needs a closer look."""
-        all_well_quoted = rf"\A(?:{well_quoted(self.separator)})*\z"
+        data, all_well_quoted = block.data, rf"\A(?:{well_quoted(self.separator)})*\z"
         if b'"' in data and not pc.match_substring_regex(data, all_well_quoted).as_py():
             return None
         positions = list(map(str, range(len(self.names))))
@@ -89,19 +90,23 @@ class Delimited(Format):
             )
         except pa.ArrowInvalid:
             return None
-        if self._may_have_other_rows(table):
-            return None
-        return pa.table({name: table[str(index)] for name, index in wanted.items()})
+        lines = _first_lines(block, len(table))
+        if (is_odd := self._may_be_no_row(table)).any():
+            texts, filler = data.split(b"\n"), f" {self.separator}".encode()
+            if any(texts[line].strip(filler) for line in lines[is_odd]):
+                return None
+            table, lines = table.filter(~is_odd), lines[~is_odd]
+        columns = {name: table[str(index)] for name, index in wanted.items()}
+        return Chunk(pa.table(columns), block.first + lines) if len(table) else None
 
-    def _may_have_other_rows(self, table: Table) -> bool:
-        """Return whether any of Arrow's rows may be a total, a blank row, or the header again."""
-        first = pc.ascii_lower(pc.utf8_trim_whitespace(table["0"]))
-        if pc.any(pc.is_in(first, pa.array(_TOTALS))).as_py():
-            return True
+    def _may_be_no_row(self, table: Table) -> Mask:
+        """Return which of Arrow's rows may be a total, a blank row, or the header again."""
+        first = pc.utf8_trim_whitespace(plain(table["0"]))
         headings = pa.array(["", *self._header])
-        for name in table.column_names:
-            table = table.filter(pc.is_in(pc.utf8_trim_whitespace(table[name]), headings))
-        return len(table) > 0
+        is_odd = mask(pc.is_in(first, headings))
+        for column in table.columns if is_odd.any() else ():
+            is_odd = is_odd & mask(pc.is_in(pc.utf8_trim_whitespace(plain(column)), headings))
+        return is_odd | mask(pc.is_in(pc.ascii_lower(first), pa.array(_TOTALS)))
 
     def _read_rows(
         self, block: LineBlock, wanted: dict[str, int], *, is_last: bool

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError, Message, keyword, option
-from streameval.evaluation.times import NO_TIME, Times
+from streameval.evaluation.times import Times
 from streameval.monitoring.monitor import Monitor
 from streameval.readers.chunks import Chunk, Extended, Format, read_ahead, resume
 from streameval.readers.columnar import open_feather, open_parquet
@@ -159,7 +159,7 @@ class Files:
             self._warn_of_rewritten(name, fields)
         elif self._history:
             converted = self._history.unread(given, converted, notify)
-        has_new_rows, older = False, 0
+        has_new_rows = False
         for chunk, table, faults in converted:
             has_new_rows = has_new_rows or len(table) > 0
             unseen = {key for key in unseen if chunk.table[key].null_count == len(chunk.table)}
@@ -168,17 +168,10 @@ class Files:
             valid = self._valid_rows(chunk, table, faults, fields)
             if must_be_newer:
                 valid = valid.filter(times_in(valid, "time") > self._newest_before)
-            if self._history and not fields.id:
-                older += self._count_older(self._history, times_in(valid, "time"))
             yield valid
 
         if overlaps:
             overlaps.end()
-        if older:
-            notify(
-                f"{name}: {older:,} of its rows are older than the newest of an earlier run. They "
-                "have no ids, so if the files overlap, those rows now count twice"
-            )
         if self._history:
             self._history.learn(converter)
             self._history.time_is_unasked = self._time_is_unasked
@@ -213,14 +206,6 @@ class Files:
             f"Warning: {cause}. Only rows that are newer than all earlier ones count. For late or "
             "changed rows too, begin a new state, with " + keyword("id")
         )
-
-    def _count_older(self, history: FileHistory, times: Times) -> int:
-        """Return how many of these rows are older than the newest row of the earlier runs.
-
-        The history notes the newest of them, for the next run.
-        """
-        history.newest_time = int(times.max(initial=history.newest_time))
-        return int(np.count_nonzero((times != NO_TIME) & (times < self._newest_before)))
 
     def _check_seen(self, name: str, file: Format, unseen: list[tuple[str, str]]) -> None:
         """Refuse a file of JSON records if it never had one of the (field, column) pairs wanted.

@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain, takewhile
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError, InputTypeError, show
@@ -101,8 +102,12 @@ def _from_pandas(column: Any) -> Column:
 
 
 def _from_list(values: Any) -> Any:
-    if isinstance(values, list | tuple) and _mixes_times(filter(None, values)):
-        return [time and str(time) for time in values]
+    """Return a dict's column as Arrow takes it, with times of mixed kinds as text."""
+    if _is_pandas(values):
+        return _from_pandas(values)
+    is_loose = isinstance(values, list | tuple | np.ndarray)
+    if is_loose and _mixes_times(value for value in values if value is not None):
+        return [None if time is None else str(time) for time in values]
     return values
 
 

@@ -4,8 +4,8 @@ That is their columns, their label words, how their dates and numbers are writte
 they held. An input is known by a checksum of the values that were read from it. So it is known
 under another name, in another format, in a pipe or as a data frame, and also once it has grown.
 
-Without ids, rows count again in a file that was edited or reordered, or that overlaps an earlier
-one. Two files with the very same values count once.
+Two files with the very same values count once. For rows that come in another order, see
+`store.repeats`.
 """
 
 import hashlib
@@ -48,6 +48,16 @@ class Seen(NamedTuple):
         )
 
 
+class Stretch(NamedTuple):
+    """The rows of one run that had no ids: their times, and what `store.repeats` knows them by."""
+
+    first: int
+    last: int
+    checksum: int
+    landmark_times: list[int]
+    landmarks: list[int]
+
+
 class Mark(NamedTuple):
     """How many rows a query had with `:since` at this time, by their label."""
 
@@ -68,6 +78,7 @@ class FileHistory:
     inputs: list[Seen] = field(default_factory=list)
     added: list[list[str]] = field(default_factory=list)  # [field, column], since the first file
     newest_time: int = NO_TIME  # of the rows, if they have no ids
+    stretches: list[Stretch] = field(default_factory=list)  # likewise
     delta_versions: dict[str, int] = field(default_factory=dict)  # as last read, by the table's id
     query_marks: dict[str, list[Mark]] = field(default_factory=dict)  # by a hash of the query
 

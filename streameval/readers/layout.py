@@ -19,11 +19,12 @@ from streameval.errors import InputError, option, show
 from streameval.readers.fields import SEPARATORS, Spelling
 from streameval.readers.limits import MAX_COLUMNS, SAMPLE_ROWS, TOO_LONG
 from streameval.readers.names import Request, usual
-from streameval.readers.quoting import split_rows
+from streameval.readers.quoting import split_rows, with_whole_times
 
 _HEADER_WITHIN = 100  # rows from the top, not counting blank ones
 _ROWS_COMPARED = 20  # below a possible header: enough for a few broken ones to be outvoted
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+_DATE_THEN_TIME = re.compile(r"(date|day) \S{0,40}(time|hour|clock)\b", re.IGNORECASE)
 
 
 class Layout(NamedTuple):
@@ -119,6 +120,8 @@ def _layouts(sample: str, separator: str, request: Request) -> Iterator[Layout]:
             continue
         names = header[1:] if separator == " " and header[0] == "#" else header  # as NumPy has it
         below = [row.cells for row in top[index + 1 : index + 1 + _ROWS_COMPARED] if row.cells]
+        if separator == " " and not _DATE_THEN_TIME.search(" ".join(names)):
+            below = [row if len(row) == len(names) else with_whole_times(row) for row in below]
         fitted = _fitted(names, below, separator, is_quoted=sample.startswith('"', end))
         lines = line + sample.count("\n", start, end)
         yield Layout(separator, fitted or names, header, line + 1, lines, end, bool(fitted))
@@ -141,10 +144,9 @@ def _fitted(names: list[str], rows: list[list[str]], separator: str, is_quoted: 
         return [] if any(names[width:]) else names[:width]
     rows = [row for row in rows if len(row) == width]
     firsts, is_trailing = [row[0] for row in rows], not any(row[-1] for row in rows)
-    # An extra field may also be half of an unquoted 0,5 or 2024-01-31 10:00, which must not pass.
+    # An extra field may also be half of an unquoted 0,5, which must not pass.
     has_points = any(re.search(r"\d\.\d", cell) for row in rows for cell in row)
-    has_clock = any(re.match(r"\d\d:\d\d", cell) for cell in rows[0])
-    if width > len(names) + 1 or {",": not has_points, " ": has_clock}.get(separator):
+    if width > len(names) + 1 or (separator == "," and not has_points):
         return []
     is_misplaced = usual("score", names[:1]) or usual("label", names[:1])
     if is_trailing:

@@ -47,11 +47,17 @@ def split_rows(text: str, separator: str, width: int = MAX_COLUMNS) -> Iterator[
         cells = _cells(row, separator, "" if separator == " " else " *+")
         if separator == " " and len(cells) != width:  # then spaces line the columns up
             cells = _cells(row.strip() + "\n", separator, " *+")
+            cells = joined if len(joined := with_whole_times(cells)) == width else cells
         if not whole and cells[-1].endswith("\n"):
             yield SplitRow(line, start, end, None)
         elif any(cells := [cell.strip() for cell in cells]):
             yield SplitRow(line, start, end, cells)
         line += row.count("\n")
+
+
+def with_whole_times(cells: list[str]) -> list[str]:
+    """Return cells that were parted at spaces, with each date joined again to its time of day."""
+    return re.sub(r"(\d{4}-\d\d-\d\d)\0(?=\d\d:\d\d)", r"\1 ", "\0".join(cells)).split("\0")
 
 
 def _cells(row: str, separator: str, padding: str) -> list[str]:

@@ -27,6 +27,7 @@ from streameval.errors import InputError, Message, keyword, show
 from streameval.readers.decoding import ASK, WESTERN, decode, find_encoding
 from streameval.readers.fields import Spelling
 from streameval.readers.limits import MAX_WORKBOOK
+from streameval.readers.names import show_names
 from streameval.state.codec import APPLICATION_ID, MAGIC
 
 T = TypeVar("T")
@@ -53,6 +54,8 @@ _NOT_READ = {  # formats, by a pattern for their first bytes
     "a PDF document": rb"%PDF-",
     "XML or HTML": rb"(?i)(?:\xef\xbb\xbf)?\s*+<(?:\?xml|!doctype|html|table)\b",
 }
+_ACCENTED = re.compile(r"(?<![A-Za-z])[A-Za-z]*+[^\0-\x7f][^\0-@\[-`{-\x7f]*")  # a whole word
+_WORDS_SHOWN = 10
 _HEAD = 2**20  # the bytes that show the format and the encoding
 
 
@@ -177,8 +180,9 @@ class Source(ExitStack):
         if not (encoding := spelling.encoding or find_encoding(head)):
             raise InputError(f"{name} is not text, nor in a known format; if it is text, ", ASK)
         if encoding == WESTERN and not spelling.encoding:
-            word = show(b"".join(re.findall(rb"[\x80-\xff]+", head)[:1]).decode(WESTERN, "replace"))
-            notify(f"{name} is read as Windows-1252, with {word}; if that is wrong, " + ASK)
+            words = dict.fromkeys(_ACCENTED.findall(head.decode(WESTERN, "replace")))
+            shown = show_names(list(words)[:_WORDS_SHOWN])
+            notify(f"{name} is read as Windows-1252, with {shown}; if that is wrong, " + ASK)
         with reading(name):
             stream = io.BufferedReader(self._stream)
             yield from decode(stream, encoding, name, is_given=bool(spelling.encoding))

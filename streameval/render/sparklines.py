@@ -122,7 +122,7 @@ def _footer(report: Report, cells: int, width: int) -> list[str]:
 
 def _ends(report: Report) -> tuple[str, str]:
     """Return the labels of the timeline's two ends."""
-    if start := report.oldest_time:
+    if start := report.oldest_time or (report.periods[0].first_time if report.periods else None):
         end = report.newest_time or start
         return wording.moment(report, None, start), wording.moment(report, None, end)
     if report.periods:

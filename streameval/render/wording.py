@@ -196,13 +196,15 @@ def track_record(nowcast: Nowcast) -> str:
 
 
 def period_names(report: Report, periods: Sequence[Period]) -> list[str]:
-    """Return each period's start time or, counting from 0, its first and last row."""
-    write = calendar(report).writer([period.start_time for period in periods if period.start_time])
+    """Return each period's start time, or else its rows from 0 and the time of the first."""
+    starts = (period.start_time or period.first_time for period in periods)
+    write = calendar(report).writer([start for start in starts if start])
 
     def name(period: Period) -> str:
         if period.start_time:
             return write(period.start_time)
-        return f"{period.start_row:,}-{(period.end_row or 0) - 1:,}"
+        rows = f"{period.start_row:,}-{(period.end_row or 0) - 1:,}"
+        return f"{rows}, from {write(period.first_time)}" if period.first_time else rows
 
     return list(map(name, periods))
 

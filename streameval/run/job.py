@@ -36,7 +36,7 @@ from streameval.report.report import Report
 from streameval.report.results import SettingChange
 from streameval.report.sentences import Note
 from streameval.run.database import Query, Session
-from streameval.run.new_rows import NewRows
+from streameval.run.new_rows import NewRows, leave_out_unmatched
 from streameval.settings.given import Given, value_of
 from streameval.settings.option import Later
 from streameval.settings.parsers import several
@@ -164,7 +164,7 @@ class DailyJob(ExitStack):
         session = self.enter_context(Session(query, self._control.settings.timezone))
         self._new_rows.append(new_rows := NewRows(session, history))
         horizon, rereads = self._control.engine.ledger.horizon, bool(self._given.get("replace"))
-        return session.rows(new_rows.since(horizon, rereads=rereads))
+        return new_rows.rows(horizon, rereads=rereads)
 
     def mark_queries(self) -> None:
         """Note how far those queries have been read, once their rows have been counted."""
@@ -178,10 +178,14 @@ class DailyJob(ExitStack):
         control, limits, replaces = self._control, self._limits, bool(self._given.get("replace"))
         if labels_until is not None:
             limits.check_not_ahead(as_time(labels_until, control.settings.timezone), "labels_until")
-        for files, history in ((predictions, self.predictions), (labels, self.labels)):
-            if files:
-                with history.rereading(replaces):
-                    files.hold(self.enter_context(TemporaryFile()), self._file.spill)  # noqa: SIM115
+        query = next((own for own in self._new_rows if own.history is self.labels), None)
+        with self.predictions.rereading(replaces):
+            predictions.hold(self.enter_context(TemporaryFile()), self._file.spill)  # noqa: SIM115
+        if query:
+            query.reach_back_to(predictions.times("time"))
+        if labels:
+            with self.labels.rereading(replaces or query is not None):
+                labels.hold(self.enter_context(TemporaryFile()), self._file.spill)  # noqa: SIM115
         clocks, check = control.clocks, guard.TimeGuard(limits, in_order=False)
         idle = guard.now() - self._freshness.machine if self._freshness else 0
         stream = guard.StreamSoFar(clocks.newest, clocks.rows, control.settings.retention, idle)
@@ -195,6 +199,9 @@ class DailyJob(ExitStack):
         )
         for files in filter(None, (predictions, labels)):
             files.check_times("label_time", guard.TimeGuard(limits, in_order=False), stream)
+        if labels and query and predictions.fields.time:
+            leave_out_unmatched(labels, predictions, control)
+        predictions.leave_out_repeats(refuses=self._given.get("id") != "" and not replaces)
         if replaces:
             if not (predictions.fields.id or labels):
                 raise InputError(option("replace"), f" needs ids, and {self.path} has none")

@@ -101,16 +101,57 @@ def test_an_edited_file_without_ids_is_pointed_out(run):
         assert is_doubted(flags, "c,0.3,1") == ("--id" not in flags)
 
 
-def test_overlapping_exports_without_ids_are_pointed_out(run):
-    def told(flags, *days):
-        write("log.csv", "key,time,score,label", *(f"k{d},2025-03-0{d},0.{d},0" for d in days))
-        return run("evaluate log.csv", flags).err
+def export(*days, name="log.csv"):
+    rows = (f"2025-03-0{day} 1{hour}:00,0.{day}{hour},{hour}" for day in days for hour in (1, 0))
+    write(name, "time,score,label", *rows)
 
-    for flags in ("--state s", "--state with-ids --id key"):
-        assert "count twice" not in told(flags, 2, 1, 3)
-        assert "count twice" not in told(flags, 2, 1, 3, 4, 5)  # it has grown
-        assert ("2 of its rows are older" in told(flags, 3, 4, 5, 6)) == ("--id" not in flags)
-        assert "count twice" not in told(flags, 7, 8)
+
+def test_exports_without_ids_count_once_in_any_order(run):
+    def scored(*days):
+        export(*days)
+        return run("evaluate log.csv --state s --json").report["overall"]["n"]
+
+    assert scored(1, 2, 3) == scored(2, 3, 1) == 6
+    assert scored(5, 4, 3, 2, 1) == 10  # it has grown, and has the newest first
+    assert scored(4, 6, 5) == 12
+
+
+def test_a_compacted_folder_without_ids_counts_once(run):
+    Path("log").mkdir()
+    for day in (1, 2, 3):
+        export(day, name=f"log/{day}.csv")
+        run("evaluate log --state s")
+    export(4, 2, 1, name="log/1.csv")
+    Path("log/2.csv").unlink()
+    assert run("evaluate log --state s --json").report["overall"]["n"] == 8
+
+
+def test_exports_without_ids_that_overlap_in_part_are_refused(run):
+    export(1, 2, 3)
+    run("evaluate log.csv --state s")
+    export(2, 3, 4)
+    done = run("evaluate log.csv --state s")
+    assert done.status == 2 and "counted in an earlier run" in done.err
+    assert run("evaluate log.csv --state s --json --id=").report["overall"]["n"] == 12
+
+
+def test_a_reordered_table_with_neither_ids_nor_times_is_refused(tmp_path):
+    scores = np.random.default_rng(0).random(50)
+    se.evaluate({"score": scores, "label": scores > 0.3}, state=tmp_path / "s")
+    with pytest.raises(ValueError, match="counted in an earlier run"):
+        se.evaluate({"score": scores[::-1], "label": scores[::-1] > 0.3}, state=tmp_path / "s")
+
+
+@pytest.mark.parametrize("step", [None, 1, 86_400])
+def test_other_rows_of_the_same_days_count_though_their_scores_tie(tmp_path, step):
+    random, total = np.random.default_rng(0), 0
+    for size in (100, 100, 30, 3_000, 100, 300):
+        rows = {"score": random.random(size).round(2), "label": random.integers(0, 2, size)}
+        if step:
+            rows["time"] = 1_735_689_600 + random.integers(0, 3 * 86_400, size) // step * step
+        report, total = se.evaluate(rows, state=tmp_path / "s"), total + size
+        assert report.overall.n == total
+    assert any("older than the newest" in note for note in report.notes) == bool(step)
 
 
 def test_the_library_carries_on(tmp_path):

@@ -297,6 +297,39 @@ def test_nor_a_label_that_is_set_in_place_or_dated_back(database, tmp_path):
     assert positives() == positives() == [201, 2]
 
 
+LABELS_APART = {
+    "query": "SELECT id, time, score FROM log WHERE time >= :since",
+    "labels_query": "SELECT * FROM labels WHERE label_time >= :since",
+    "silence": "negative",
+    "retention": "10d",
+}
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_a_label_that_is_fetched_again_is_not_unmatched(database, tmp_path, replace):
+    options = LABELS_APART | {"state": tmp_path / "state"}
+    database.insert(row(hour, hour) for hour in range(400))
+    labels = [(id, START + timedelta(hours=id + 200)) for id in (10, 101, 199, 190)]
+    database.insert([*labels[:3], (999, labels[0][1])], "labels")
+    assert se.evaluate(database.address, **options).rows.labels_unmatched == 1
+    database.insert([labels[3], (170, labels[0][1])], "labels")
+    report = se.evaluate(database.address, replace=replace, **options)
+    assert (report.overall.positives, report.rows.labels_unmatched) == (5, 1)
+
+
+@pytest.mark.parametrize("runs_between", [0, 2])
+def test_a_late_label_finds_a_prediction_that_is_later_still(database, tmp_path, runs_between):
+    options = LABELS_APART | {"state": tmp_path / "state"}
+    database.insert(row(hour, hour) for hour in range(400))
+    database.insert([(399, START + timedelta(hours=399))], "labels")
+    se.evaluate(database.address, **options)
+    database.insert([(500, START + timedelta(hours=250))], "labels")
+    for _ in range(runs_between):
+        se.evaluate(database.address, **options)
+    database.insert([row(500, 250)])
+    assert se.evaluate(database.address, **options).overall.positives == 2
+
+
 def test_since_serves_a_column_of_seconds(database, tmp_path, fetched):
     is_remote = isinstance(database.address, str)
     seconds = "extract(epoch FROM {})" if is_remote else "unixepoch({})"

@@ -319,3 +319,11 @@ def test_a_saved_state_is_not_a_log(run):
     for name in ("run.state", "run.gz"):
         message = refusal(run("evaluate", name))
         assert "is a saved state, not a log; open it with streameval merge" in message
+
+
+def test_periods_that_count_rows_show_their_dates(run):
+    rows = ["2025-01-01,0.9,1", "2025-01-02,0.2,0", "2025-02-01,0.6,0", "2025-02-02,0.4,1"]
+    Path("log").write_text("\n".join(["time,score,label", *rows]))
+    printed = run("evaluate log --every 2 --details --html page.html").out
+    for text in (printed, Path("page.html").read_text()):
+        assert "2-3, from 1 Feb 2025" in text

@@ -53,6 +53,11 @@ def test_a_line_in_another_encoding_than_the_rest_is_named(most, stray, block):
         read(content, segment="s", block=block)
 
 
+def test_the_notice_shows_each_name_as_it_is_read():
+    content = log("5 €", "5 €", "web", "Plzeň").encode("cp1250")  # which is valid Windows-1252 too
+    assert "with '€', 'Plzeò'; if that is wrong, pass --encoding" in read(content).notices[0]
+
+
 def test_a_first_accent_after_a_megabyte_is_not_garbled():
     content = log(*["web"] * 120_000, "Café").encode("cp1252")
     with pytest.raises(ValueError, match=r"line 120002: .*--encoding"):

@@ -47,6 +47,12 @@ def test_a_stray_quote_leaves_the_other_blocks_to_arrow(split):
     assert split.call_count < 3_000  # the first lines, which show the layout, and the last block
 
 
+def test_rows_of_bare_commas_are_left_to_arrow_too(split):
+    found = read(START + (b"0.5,1,a\n" * 999 + b",,\n") * 50, block=40_000)
+    assert found["place"] == [line for line in range(2, 50_002) if line % 1_000 != 2 or line == 2]
+    assert split.call_count < 3_000
+
+
 def test_values_of_several_lines_are_left_to_arrow_and_keep_their_places(split):
     found = read(START + b'0.5,1,"a\n\nb"\n\n' * 20_000)
     assert found["place"] == [2, *range(3, 80_003, 4)]

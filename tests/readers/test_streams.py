@@ -8,6 +8,7 @@ from contextlib import closing
 from datetime import UTC, date, datetime
 
 import duckdb
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow.feather
@@ -153,3 +154,14 @@ def test_integers_of_128_bits():
     data = data.with_columns(nested=pl.struct("id"), listed=pl.concat_list("id"))
     labels = {"id": list(map(str, ids)), "label": FOUR["label"]}
     assert se.evaluate(data, labels=labels).overall.roc_auc == 0.75
+
+
+@pytest.mark.parametrize("column", [list, np.array, pd.Series])
+def test_a_date_does_not_cut_the_later_times_in_any_column_of_a_dict(column):
+    times = [date(2025, 1, 1), None, date(2025, 1, 2), datetime(2025, 1, 2, 5)]
+    assert se.evaluate(FOUR | {"time": column(times)}).newest_time.hour == 5
+
+
+def test_a_column_of_a_dict_may_be_a_list_of_arrays():
+    chances = [np.array([1 - score, score]) for score in FOUR["score"]]
+    assert se.evaluate({"p": chances, "label": FOUR["label"]}, score="p.1").overall.roc_auc == 0.75

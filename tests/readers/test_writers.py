@@ -22,6 +22,9 @@ def scored(rows):
         "score\tlabel\nTCGA-1\t0.2\t0\nTCGA-2\t0.9\t1\n",
         '"id" "score" "label"\n"1" 101 0.2 0\n"2" 102 0.9 1\n',
         '"score" "age" "label" "note"\n"1" 0.2 1 0 ""\n"2" 0.9 0 1 ""\n',
+        "id score n time label\n1 0.2 5 2024-01-01 10:00:00 0\n2 0.9 4 2024-01-01 11:00:00 1\n",
+        '"at" "score" "label"\n"1" 2024-01-01 10:00:00 0.2 0\n"2" 2024-01-02 10:00:00 0.9 1\n',
+        "score label date time\n1 0.2 0 2024-01-01 10:00:00\n2 0.9 1 2024-01-02 10:00:00\n",
     ],
 )
 def test_the_columns_of_write_table_stay_under_their_names(text):
@@ -35,11 +38,11 @@ def test_an_empty_last_column_is_told_from_a_trailing_separator():
     assert scored(rows) == [(0.2, 0), (0.9, 1)]
 
 
-def test_a_time_between_spaces_needs_quotes():
-    rows = read('score time label\n0.2 "2024-01-01 10:30:00" 0\n', time="time")
+@pytest.mark.parametrize("time", ['"2024-01-01 10:30:00"', "2024-01-01 10:30:00"])
+@pytest.mark.parametrize("gap", [" ", "   "])
+def test_a_time_between_spaces_is_whole(time, gap):
+    rows = read(f"score time label\n0.2{gap}{time} 0\n", time="time")
     assert rows["time"] == ["2024-01-01T10:30:00"]
-    with pytest.raises(ValueError, match="line 2: the row should have 5 fields, not 6"):
-        read('"id" "label" "score" "n" "at"\n"a" 0 1 0.2 2024-01-01 10:30:00\n')
 
 
 @pytest.mark.parametrize(("heading", "first", "second"), [("id", 1, 2), ("name", "ann", "bob")])

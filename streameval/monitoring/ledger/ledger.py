@@ -291,6 +291,12 @@ class Ledger:
             column.min(initial=self.newest) >= horizon for column in times
         )
 
+    def holds(self, ids: Ids) -> Mask:
+        """Return which of these ids have a prediction on hold."""
+        first, group = ids.groups()
+        found = self.predictions.find(ids.take(first), self._layout)[0] if self.models else []
+        return np.isin(group, found)
+
     def would_leave_out(self, ids: Ids, time: Times) -> bool:
         """Return whether any label is dated before the horizon, or too long after its row."""
         if self._retention is None or not (self.models and len(ids)):

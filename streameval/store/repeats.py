@@ -1,0 +1,92 @@
+"""Rows with no ids that a daily job has counted before, and that come again in another order.
+
+A file that is read again, or has grown at its end, is known by its checksum (see FileHistory). An
+export that is sorted newest first is not, nor is a folder that has been compacted. So each run also
+leaves a Stretch, which describes its rows whatever their order, and a later run holds its own rows
+of the same times against it:
+
+    they have the same checksum      they are those rows, and are left out
+    they have its landmarks          some are those rows, but not which, so the run is refused
+    neither                          they came late, and count
+
+A landmark is a score and a time that only one row of its run had. Scores that tie can match by
+chance, so nearly all the landmarks must come again, each just once.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.errors import InputError, keyword, option
+from streameval.evaluation.times import NO_TIME, Times
+from streameval.metrics.numeric import Floats, Mask
+from streameval.monitoring.ledger.ids import scramble
+from streameval.readers.history import FileHistory, Stretch
+
+Keys = NDArray[np.int64]
+
+_SPREAD, _NEWEST = 12, 4  # landmarks of a run: from all over it, and from its end
+_FEWEST, _FEWEST_TIMELESS = 2, 8  # landmarks that must come again, as a score alone says less
+_RUNS_KEPT = 1_000
+
+
+def find_repeats(
+    history: FileHistory,
+    times: Times,
+    scores: Floats,
+    labels: Floats,
+    notify: Callable[[str], None],
+    *,
+    refuses: bool,
+) -> Mask:
+    """Return which of a run's rows, which are in time order, earlier runs have counted.
+
+    The others join the `history`. If it `refuses`, rows that overlap those runs raise InputError.
+    """
+    keys = _keys(times, scores)
+    checksums = _keys(keys, np.nan_to_num(labels, nan=-1))
+    is_repeat = np.zeros(len(times), bool)
+    for earlier in history.stretches:
+        rows = slice(times.searchsorted(earlier.first), times.searchsorted(earlier.last, "right"))
+        if earlier.first != NO_TIME and checksums[rows].sum() == earlier.checksum:
+            is_repeat[rows] = True
+    times, keys, checksums = times[~is_repeat], keys[~is_repeat], checksums[~is_repeat]
+    if is_repeat.any():
+        notify(f"{is_repeat.sum():,} rows were read before, in another order, and count once")
+    if not len(times):
+        return is_repeat
+
+    distinct, places, counts = np.unique(keys, return_index=True, return_counts=True)
+    unique, places = distinct[counts == 1], np.sort(places[counts == 1])
+    if refuses and any(_comes_again(earlier, times, unique) for earlier in history.stretches):
+        raise InputError(
+            "some of these rows were counted in an earlier run, and there are no ids to tell "
+            "which. Give only the new rows, or begin a new state with ", keyword("id"),
+            ". If they are other rows after all, pass ", option("id", ""),
+        )  # fmt: skip
+    if older := np.count_nonzero((times != NO_TIME) & (times < history.newest_time)):
+        notify(
+            f"{older:,} rows are older than the newest of an earlier run. They have no ids, so if "
+            "they correct earlier rows, both now count"
+        )
+    chosen = np.union1d(places[:: len(places) // _SPREAD + 1], places[-_NEWEST:])
+    first, last, checksum = int(times[0]), int(times[-1]), int(checksums.sum())
+    stretch = Stretch(first, last, checksum, times[chosen].tolist(), keys[chosen].tolist())
+    history.stretches = [*history.stretches, stretch][-_RUNS_KEPT:]
+    history.newest_time = max(history.newest_time, last)
+    return is_repeat
+
+
+def _keys(numbers: Keys, values: Floats) -> Keys:
+    """Return a hash of each pair of a whole number and a float."""
+    return scramble(scramble(numbers.astype(np.uint64)) ^ values.view(np.uint64)).view(np.int64)
+
+
+def _comes_again(earlier: Stretch, times: Times, unique: Keys) -> bool:
+    """Return whether the sorted keys `unique` have nearly all the landmarks among these `times`."""
+    at = np.array(earlier.landmark_times, np.int64)
+    due = np.array(earlier.landmarks, np.int64)[(at >= times[0]) & (at <= times[-1])]
+    found = np.count_nonzero(unique.searchsorted(due, "right") > unique.searchsorted(due))
+    is_told_by_time = earlier.first != NO_TIME and times[0] < earlier.last
+    return bool(found >= max(0.9 * len(due), _FEWEST if is_told_by_time else _FEWEST_TIMELESS))
