@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streameval.errors import InputError
@@ -20,7 +21,7 @@ from streameval.readers import limits
 from streameval.readers.fields import ROW_NUMBER, Fields
 from streameval.readers.limits import MAX_BLANK_LINES, MAX_LINE, SAMPLE_ROWS, TOO_LONG
 from streameval.readers.nested import CLASS_LISTS, find, paths_in, text_column, with_classes
-from streameval.readers.text import Column, Table, item, plain
+from streameval.readers.text import Column, Table, plain
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Chunk:
     table: Table
     places: NDArray[np.int64]  # each row's line, record or row number, from 1
     broken: dict[int, str] = field(default_factory=dict)  # rows left empty, and what is wrong
+
+    def from_row(self, start: int) -> "Chunk":
+        broken = {row - start: why for row, why in self.broken.items() if row >= start}
+        return Chunk(self.table.slice(start), self.places[start:], broken)
 
 
 class Format(ABC):
@@ -119,7 +124,8 @@ class Extended(Format):
             return columns[0]
         items = getattr(columns[0].type, "value_type", pa.null())
         if len(stored) == 1 and path.isdecimal() and pa.types.is_floating(items):
-            return item(plain(columns[0]), int(path))  # far quicker than `find`
+            index = int(path)  # Arrow is far quicker than `find`, and pads short lists with null
+            return pc.list_slice(plain(columns[0]), index, index + 1, 1, True).values
         with_commas = self.decimal == "comma" and name in self._file.fields.numeric_columns()
         values = [find(value, path) for value in _values(columns)]
         return text_column(values, with_commas=with_commas)

@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 
 from streameval.errors import InputError, Message, RowError, keyword, show
 from streameval.evaluation.decisions import ALLOW, DECISION_WORDS
-from streameval.evaluation.times import NO_TIME, as_zone
-from streameval.metrics.numeric import Floats, Mask
+from streameval.evaluation.times import as_zone
+from streameval.metrics.numeric import Floats
 from streameval.monitoring.breakdown.dimensions import in_bands
 from streameval.readers.fields import TIME_FIELDS, Fields, Spelling
 from streameval.readers.labels import USUAL_LABELS, LabelWords, canonical
@@ -56,13 +56,6 @@ class Fault(InputError):
         self.row = int(self.rows[0])
         self.skippable = True  # False when the fault casts doubt on the other rows too
         super().__init__(self.at(f"row {self.row}"))
-
-    @classmethod
-    def of(cls, error: RowError, column: str) -> "Fault":
-        """Return the fault for a rule's error, which does not know the name of its column."""
-        fault = cls(column, error.rows, error.value, error.problem)
-        fault.skippable = not isinstance(error, Ambiguous)
-        return fault
 
     def at(self, place: str) -> Message:
         """Return the message, with `place` for where the first row stands, such as "line 7"."""
@@ -138,8 +131,7 @@ class Converter:
         """Return one column's values by the rule for its field, or raise RowError for bad ones."""
         rule = self.rules.get((field, name))
         if isinstance(rule, TimeRule):
-            times = rule.read(column)
-            return _array(times, times == NO_TIME).cast(pa.timestamp("us", "UTC"))
+            return pa.array(rule.read(column).view("datetime64[us]"), pa.timestamp("us", "UTC"))
         if isinstance(rule, NumberRule):
             numbers = rule.read(column)
             if edges := self.fields.edges(field, name):
@@ -148,7 +140,7 @@ class Converter:
                 fail(numbers < 0, column, "is below 0; use 0 to leave a row out")
             if field == "score" and self.fields.predicted_class:
                 fail(abs(numbers - 0.5) > 0.5, column, "is not a confidence from 0 to 1")
-            return _array(numbers, np.isnan(numbers))
+            return pa.array(numbers, from_pandas=True)
         if field == "label":
             return pa.array(self.labels.read(column))
         if field == "decision":
@@ -156,8 +148,7 @@ class Converter:
         if field == "holdout":
             return pa.array(_read_truths(column))
         if field == "predicted_class":
-            classes = self._classes.read(column)
-            return _array(classes, np.isnan(classes))
+            return pa.array(self._classes.read(column), from_pandas=True)
         if field == "id":
             return read_ids(column, self.spelling.id_format == "number")
         return read_names(column)
@@ -208,7 +199,8 @@ def _collect(
         try:
             return read(column)
         except RowError as error:
-            faults.append(Fault.of(error, name))
+            faults.append(Fault(name, error.rows, error.value, error.problem))
+            faults[-1].skippable = not isinstance(error, Ambiguous)
             column = blank(column, np.isin(np.arange(len(column)), error.rows))
 
 
@@ -224,7 +216,3 @@ def _chance_of_positive(confidence: Column, predicted_class: Column) -> Column:
     # Rounded, so that 1 - 0.9 is the 0.1 that a threshold or another row would have.
     opposite = pc.round(pc.subtract(1.0, confidence), 15)
     return pc.if_else(pc.equal(predicted_class, 1.0), confidence, opposite)
-
-
-def _array(values: Any, absent: Mask) -> Column:
-    return pa.array(values, mask=absent if absent.any() else None)

@@ -9,6 +9,7 @@ import pickle
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -28,7 +29,7 @@ from streameval.readers.feed import add_values, count_skipped, skipped_times, ti
 from streameval.readers.fields import ROW_NUMBER, Fields, Spelling
 from streameval.readers.frames import open_frame
 from streameval.readers.guess import Chooser
-from streameval.readers.history import FileHistory, label_words
+from streameval.readers.history import Converted, FileHistory, label_words
 from streameval.readers.inputs import Input
 from streameval.readers.layout import read_layout
 from streameval.readers.limits import SAMPLE_ROWS
@@ -84,7 +85,8 @@ class Files:
         self._uncounted: list[Times] = []  # of skipped rows that no monitor has been told of yet
         self._time_is_unasked = earlier.time_is_unasked  # then a bad time does not stop the run
         self._lost_a_time = False
-        self._overlaps = Overlaps()
+        has_no_ids = request.named.id is None and "id" not in request.needed
+        self._overlaps = Overlaps() if has_no_ids and len(inputs) > 1 and not history else None
 
     def tables(self) -> Iterator[Table]:
         """Yield the valid rows as a Converter gives them.
@@ -97,7 +99,8 @@ class Files:
             elif given.name != "-" and Path(given.name).is_dir():
                 yield from self._read(given, open_delta(given.name, self._history))
             else:
-                with Source(given.name) as source:
+                with ExitStack() as stack:
+                    source = Source(given.name, stack)
                     if file := self._open_format(source):
                         yield from self._read(replace(given, name=source.name), file, source)
 
@@ -112,9 +115,9 @@ class Files:
     def _open_format(self, source: Source) -> Format | None:
         """Return the reader that a file's first bytes or lines call for, or None if it is empty."""
         name, spelling, notify = source.name, self._spelling, self._listener.notice
-        if source.is_parquet:
+        if source.head.startswith(b"PAR1"):
             return open_parquet(source)
-        if source.is_feather:
+        if source.head.startswith(b"ARROW1\0\0"):
             return open_feather(source)
         if source.is_workbook:
             pieces = sheet_text(source, self._request, spelling, notify)
@@ -149,16 +152,21 @@ class Files:
         converter = self._converter(fields, file)
         rows_before, unseen = self.rows, set(fields.columns()) - set(columns.names)
         ahead: Any = source.prefetched if source else iter  # parsing and converting overlap
-        overlaps = self._overlaps if self._may_overlap else None
+        overlaps = self._overlaps
         wanted = fields.columns() + (overlaps.begin(given, columns.names) if overlaps else [])
         chunks = ahead(self._counted(columns.chunks(list(dict.fromkeys(wanted))), source))
         chunks = _settled(chunks, converter, file.separator == ";")
-        converted = ahead((chunk, *converter.convert(chunk.table)) for chunk in chunks)
+
+        def convert(chunk: Chunk) -> Converted:
+            return chunk, *converter.convert(chunk.table)
+
+        converted = ahead(map(convert, chunks))
         must_be_newer = file.repeats_earlier_rows and not fields.id
         if must_be_newer:
             self._warn_of_rewritten(name, fields)
         elif self._history:
-            converted = self._history.unread(given, converted, notify)
+            unread = self._history.unread(given, converted, notify)
+            converted = (convert(own[0].from_row(row)) if row else own for own, row in unread)
         has_new_rows = False
         for chunk, table, faults in converted:
             has_new_rows = has_new_rows or len(table) > 0
@@ -190,12 +198,6 @@ class Files:
         if self._history:
             self._history.teach(converter)
         return converter
-
-    @property
-    def _may_overlap(self) -> bool:
-        """Whether several files of predictions are read with no ids, nor a word to do without."""
-        has_no_ids = self._request.named.id is None and not self.fields.id
-        return has_no_ids and len(self._inputs) > 1 and not self._history
 
     def _warn_of_rewritten(self, name: str, fields: Fields) -> None:
         """Say that only their times can tell a table's new rows, or refuse it if it has none."""

@@ -29,11 +29,8 @@ def is_stream(data: Any) -> bool:
 def open_frame(name: str, data: Any) -> Columnar:
     """Open a pandas, Polars or Arrow table, a dict of columns, or a stream, under this name."""
     if not is_stream(data):
-        table = _as_arrow(name, data)
-        return Columnar(
-            name, table.schema, lambda names, size: table.select(names).to_batches(size)
-        )
-    if hasattr(data, "__arrow_c_stream__"):
+        data = [data]
+    elif hasattr(data, "__arrow_c_stream__"):
         data = pa.RecordBatchReader.from_stream(data)
     elif hasattr(data, "fetch_record_batch"):
         data = data.fetch_record_batch()

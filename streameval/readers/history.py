@@ -27,7 +27,6 @@ from streameval.readers.inputs import Input
 from streameval.readers.labels import LabelWords, canonical
 from streameval.readers.text import Table, plain
 from streameval.readers.times import TimeRule
-from streameval.state import State
 
 # A piece of an input: its rows as they were read, their values, and the faults among those.
 Converted = tuple[Chunk, Table, list[Fault]]
@@ -120,13 +119,15 @@ class FileHistory:
 
     def unread(
         self, given: Input, pieces: Iterable[Converted], notify: Callable[[str], None]
-    ) -> Iterator[Converted]:
+    ) -> Iterator[tuple[Converted, int]]:
         """Yield an input's pieces, less the longest earlier input that it begins with.
+
+        Each comes with the number of its first rows that still belong to that earlier input.
 
         The input is then remembered, and `notify` is told of any rows that were left out. Pieces
         are held back only while they may yet turn out to be an earlier input.
         """
-        checksum, held = _Checksum(), list[Converted]()
+        checksum, held = _Checksum(), list[tuple[Converted, int]]()
         rows = known = 0  # the rows so far, and how many of them were read before
         first, alike = "", dict[int, set[str]]()  # the earlier inputs that begin so, by length
         for piece in pieces:
@@ -143,7 +144,7 @@ class FileHistory:
                     held, known = [], rows + end
                 done = end
             whole = checksum.add(table.slice(done))
-            held.append(_from_row(piece, max(known - rows, 0)))
+            held.append((piece, max(known - rows, 0)))
             rows += size
             if rows >= max(alike, default=0):
                 yield from held
@@ -166,15 +167,6 @@ class FileHistory:
             return table
         pairs = (list(pair) for pair in self.fields.pairs() if pair[0] != "predicted_class")
         return table.select([at for at, pair in enumerate(pairs) if pair not in self.added])
-
-
-def frozen(record: State) -> State:
-    """Return a saved record with tuples for its lists, as Fields and Spelling have them."""
-
-    def tuples(value: object) -> object:
-        return tuple(map(tuples, value)) if isinstance(value, list) else value
-
-    return {name: tuples(value) for name, value in record.items()}
 
 
 def known_words(words: LabelWords, spelling: Spelling) -> dict[str, int]:
@@ -228,18 +220,3 @@ def _bytes_of(column: pa.Array) -> list[bytes]:
     _, offsets, data = (text := text.fill_null("")).buffers()
     ends = np.frombuffer(offsets, np.int64)[text.offset :] if len(text) else [0]
     return [lengths.tobytes(), data[ends[0] : ends[len(text)]].to_pybytes() if data else b""]
-
-
-def _from_row(piece: Converted, start: int) -> Converted:
-    """Return a piece from its row `start` on, with its faults numbered from there."""
-    if not start:
-        return piece
-    chunk, table, faults = piece
-    broken = {row - start: why for row, why in chunk.broken.items() if row >= start}
-    kept = []
-    for fault in faults:
-        if len(rows := fault.rows[fault.rows >= start] - start):
-            value = fault.value if fault.row >= start else None
-            kept.append(Fault(fault.column, rows, value, fault.problem))
-            kept[-1].skippable = fault.skippable
-    return Chunk(chunk.table.slice(start), chunk.places[start:], broken), table.slice(start), kept

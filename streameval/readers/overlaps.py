@@ -20,7 +20,7 @@ from streameval.errors import InputError, Message, option, show
 from streameval.readers.feed import times_in
 from streameval.readers.inputs import Input
 from streameval.readers.names import usual
-from streameval.readers.text import Table, plain
+from streameval.readers.text import Table, as_text, plain
 
 _NOTED_OF_A_PIECE, _MOST_NOTED = 16, 4_096
 _OTHERWISE = Message(". If they are other rows after all, pass ", option("id", ""))
@@ -49,10 +49,7 @@ class Overlaps:
         self._checksum = zlib.crc32(rows_as_bytes, self._checksum)
         if not (self._id and len(table)) or pa.types.is_nested(raw[self._id[0]].type):
             return
-        ids = plain(raw[self._id[0]])
-        if not (pa.types.is_integer(ids.type) or pa.types.is_string(ids.type)):
-            ids = pa.array(map(str, ids.to_pylist()), mask=np.asarray(ids.is_null()))
-        ids = ids.cast(pa.string())
+        ids = as_text(plain(raw[self._id[0]]))
 
         def key(row: int) -> tuple[str, float, int]:
             return ids[row].as_py(), float(scores[row]), int(times[row])

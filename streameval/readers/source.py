@@ -89,28 +89,17 @@ class _Peeked(io.RawIOBase):
         return size
 
 
-class Source(ExitStack):
+class Source:
     """One input, or standard input for "-". Its content shows its format; its name does not."""
 
-    def __init__(self, path: str) -> None:
-        super().__init__()
+    def __init__(self, path: str, stack: ExitStack) -> None:
+        """Open the input until the `stack` closes, and unpack it. A saved state is refused."""
         self.name = "standard input" if path == "-" else path
-        self._path, self.is_workbook = path, False
-
-    def __enter__(self) -> "Source":
-        try:
-            self._open()
-        except BaseException:
-            self.close()
-            raise
-        return self
-
-    def _open(self) -> None:
-        """Open the file or the pipe, and undo any compression. A saved state is refused."""
-        piped = self._path == "-"
+        self._keep, self.is_workbook = stack.enter_context, False
+        piped = path == "-"
         if piped and sys.stdin is None:
             raise InputError("standard input is closed")
-        file = sys.stdin.buffer if piped else self.enter_context(Path(self._path).open("rb"))  # noqa: SIM115
+        file = sys.stdin.buffer if piped else self._keep(Path(path).open("rb"))  # noqa: SIM115
         self._file = file if not piped and file.seekable() else None
         self._stream = self._raw = _Peeked(file)
         with reading(self.name):
@@ -119,8 +108,8 @@ class Source(ExitStack):
                     self._stream = _Peeked(decompress(io.BufferedReader(self._raw)))
             if self._stream.head.startswith(b"PK\x03\x04"):
                 self._unzip(self.seekable())
-        self.is_workbook |= self._stream.head.startswith(b"\xd0\xcf\x11\xe0")
-        head = self._stream.head
+        self.head = head = self._stream.head
+        self.is_workbook |= head.startswith(b"\xd0\xcf\x11\xe0")
         is_job = head.startswith(b"SQLite format 3\0") and head[68:72] == APPLICATION_ID
         if is_job or head.startswith(MAGIC):
             raise InputError(
@@ -128,14 +117,6 @@ class Source(ExitStack):
                 Message("se.load", flags="streameval merge"),
                 ", or carry on from it with " + keyword("state"),
             )
-
-    @property
-    def is_parquet(self) -> bool:
-        return self._stream.head.startswith(b"PAR1")
-
-    @property
-    def is_feather(self) -> bool:
-        return self._stream.head.startswith(b"ARROW1\0\0")
 
     @property
     def bytes_read(self) -> int:
@@ -148,7 +129,7 @@ class Source(ExitStack):
         """
         if self._file is None:
             return items
-        worker = self.enter_context(ThreadPoolExecutor(1))  # later stages are stopped first
+        worker = self._keep(ThreadPoolExecutor(1))  # later stages are stopped first
 
         def ahead() -> Iterator[T]:
             coming = worker.submit(lambda: next(items, None))
@@ -163,14 +144,14 @@ class Source(ExitStack):
         if self._file and self._stream is self._raw:
             self._file.seek(0)
             return self._file
-        copy = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        copy = self._keep(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(self._stream, copy)
         copy.seek(0)
         return copy
 
     def text(self, spelling: Spelling, notify: Callable[[str], None]) -> Iterator[str]:
         """Yield the text in pieces. A format that is not read is refused under its own name."""
-        name, head = self.name, self._stream.head
+        name, head = self.name, self.head
         for kind, start in _NOT_READ.items():
             if re.match(start, head):
                 raise InputError(

@@ -146,13 +146,6 @@ def blank(column: Column, rows: Mask) -> Column:
     return column.take(pa.array(np.arange(len(rows)), mask=rows)) if rows.any() else column
 
 
-def item(lists: Column, index: int) -> Column:
-    """Return the item at `index` of each list, or null where the list is too short."""
-    lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
-    places = np.cumsum(lengths) - lengths + index
-    return lists.flatten().take(pa.array(places, mask=lengths <= index))
-
-
 def flatten(table: Table) -> Table:
     """Return the table with its nested fields as columns that have dotted names."""
     while any(pa.types.is_struct(kind) for kind in table.schema.types):

@@ -26,7 +26,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streameval.errors import InputError, keyword
+from streameval.errors import InputError, keyword, show
 from streameval.evaluation.times import DAY, HOUR, NO_TIME, Times
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.ledger.ids import Ids
@@ -45,7 +45,7 @@ class NewRows:
 
     def __init__(self, session: Session, history: FileHistory) -> None:
         self._session, self.history = session, history
-        self._latest_since = LAST_TIME
+        self._latest_since, self._columns = LAST_TIME, list[str]()
 
     def reach_back_to(self, predictions: Times) -> None:
         """Have a query of labels take in those of the predictions that have these times."""
@@ -55,7 +55,9 @@ class NewRows:
     def rows(self, horizon: int, *, rereads: bool) -> Iterator[Table]:
         """Yield the new rows among others. Rows before the `horizon` are past the retention."""
         since = min(self._since(horizon, rereads), self._latest_since)
-        yield from self._session.rows(max(since, horizon))
+        for batch in self._session.rows(max(since, horizon)):
+            self._columns = batch.column_names
+            yield batch
 
     def _since(self, horizon: int, rereads: bool) -> int:
         """Return the latest time that takes in every change since the last run."""
@@ -68,7 +70,13 @@ class NewRows:
 
     def mark(self, horizon: int, newest: int) -> None:
         """Store the counts that the next run compares its own with."""
-        if self.history.fields and not self.history.fields.id:
+        fields = self.history.fields
+        if fields and fields.label and fields.label not in self._columns:
+            raise InputError(
+                "a query with :since is counted by its label, so select "
+                f"{show(fields.label)} as a column of its own"
+            )
+        if fields and not fields.id:
             raise InputError(
                 "a query with :since fetches some rows again, so as to lose no late one, and needs "
                 "ids to count them once; select them, and name them with ", keyword("id"),

@@ -20,7 +20,6 @@ from streameval.errors import InputError
 from streameval.migration.folder import translated_facts
 from streameval.monitoring.control import MonitorControl
 from streameval.readers.fields import Fields
-from streameval.readers.history import frozen
 from streameval.readers.text import Table
 from streameval.service.checkpoint import Checkpoint
 from streameval.service.folder import (
@@ -32,7 +31,7 @@ from streameval.service.folder import (
     last_batch,
     verified,
 )
-from streameval.state import State, lock
+from streameval.state import State, from_state, lock
 from streameval.state.schema import UnknownField, conform
 from streameval.store import schema
 from streameval.store.archive import add_periods, read_periods
@@ -210,7 +209,8 @@ class Store:
 
 def stored_fields(facts: dict[str, Any]) -> Fields:
     """Return the fields that the journal's batches were read by."""
-    return Fields(**frozen(facts["fields"] or {"score": facts["models"]}))
+    stored = facts["fields"]
+    return from_state(Fields, stored) if stored else Fields(score=tuple(facts["models"]))
 
 
 def peek_at_facts(folder: Path) -> dict[str, Any] | None:

@@ -85,7 +85,10 @@ class Spool:
     def _sorted(self, stream: pa.RecordBatchReader) -> Iterator[Table]:
         import duckdb
 
-        with TemporaryDirectory() as folder, duckdb.connect(config={**_SORTER}) as connection:
+        with (
+            TemporaryDirectory(prefix="streameval-") as folder,
+            duckdb.connect(config={**_SORTER}) as connection,
+        ):
             connection.execute("SET temp_directory = ?", [folder])
             connection.execute("SET enable_progress_bar = false")
             # Given the reader itself, DuckDB has Arrow scan it, which reads far ahead.

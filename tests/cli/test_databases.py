@@ -346,3 +346,10 @@ def test_a_job_that_fetches_rows_again_needs_ids(database, tmp_path):
     with pytest.raises(ValueError, match="needs ids"):
         se.evaluate(database.address, query=NEW_ROWS, state=tmp_path / "state", id="")
     assert not (tmp_path / "state").exists()
+
+
+def test_a_label_within_a_column_cannot_show_its_changes(database, tmp_path):
+    database.insert([row(1, 1, 1), row(2, 2)])
+    query = NEW_ROWS.replace("*", "id, time, score, '[' || label || ']' AS outcome")
+    with pytest.raises(ValueError, match=r"select 'outcome\.0' as a column of its own"):
+        se.evaluate(database.address, query=query, state=tmp_path / "state", label="outcome.0")

@@ -326,4 +326,4 @@ def test_periods_that_count_rows_show_their_dates(run):
     Path("log").write_text("\n".join(["time,score,label", *rows]))
     printed = run("evaluate log --every 2 --details --html page.html").out
     for text in (printed, Path("page.html").read_text()):
-        assert "2-3, from 1 Feb 2025" in text
+        assert "2-3, from 2025-02-01" in text

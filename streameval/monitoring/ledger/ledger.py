@@ -293,9 +293,10 @@ class Ledger:
 
     def holds(self, ids: Ids) -> Mask:
         """Return which of these ids have a prediction on hold."""
+        if not self.models:
+            return np.zeros(len(ids), bool)
         first, group = ids.groups()
-        found = self.predictions.find(ids.take(first), self._layout)[0] if self.models else []
-        return np.isin(group, found)
+        return np.isin(group, self.predictions.find(ids.take(first), self._layout)[0])
 
     def would_leave_out(self, ids: Ids, time: Times) -> bool:
         """Return whether any label is dated before the horizon, or too long after its row."""
