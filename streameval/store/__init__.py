@@ -8,6 +8,7 @@
     file       a daily job's one file, in which a run is one transaction
     guard      refuses the times that cannot be true
     held_files a run's files, which wait until the guard has seen all their times
+    repeats    rows with no ids that come again in another order
     freshness  whether a daily job's predictions have stopped
 
 A service has the same tables in a folder, beside a journal: see `streameval.service`.

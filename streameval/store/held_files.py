@@ -23,7 +23,7 @@ from streameval.store.spool import Spool, TimeOrder
 
 
 class HeldFiles(Files):
-    """Call `hold`, then `check_times` for each field of times, and only then `tables`."""
+    """Call `hold`, then `check_times` and `leave_out_repeats`, and only then `tables`."""
 
     def hold(self, file: IO[bytes], spill: Callable[[], None]) -> None:
         """Read every input into a `file`, which must stay open for as long as the rows are needed.

@@ -27,7 +27,7 @@ from streameval.readers.history import FileHistory, Stretch
 Keys = NDArray[np.int64]
 
 _SPREAD, _NEWEST = 12, 4  # landmarks of a run: from all over it, and from its end
-_FEWEST, _FEWEST_TIMELESS = 2, 8  # landmarks that must come again, as a score alone says less
+_ENOUGH, _ENOUGH_WITH_TIMES = 8, 2  # landmarks that must come again; a score alone says less
 _RUNS_KEPT = 1_000
 
 
@@ -57,9 +57,8 @@ def find_repeats(
     if not len(times):
         return is_repeat
 
-    distinct, places, counts = np.unique(keys, return_index=True, return_counts=True)
-    unique, places = distinct[counts == 1], np.sort(places[counts == 1])
-    if refuses and any(_comes_again(earlier, times, unique) for earlier in history.stretches):
+    ordered = np.sort(keys)
+    if refuses and any(_comes_again(earlier, times, ordered) for earlier in history.stretches):
         raise InputError(
             "some of these rows were counted in an earlier run, and there are no ids to tell "
             "which. Give only the new rows, or begin a new state with ", keyword("id"),
@@ -70,7 +69,10 @@ def find_repeats(
             f"{older:,} rows are older than the newest of an earlier run. They have no ids, so if "
             "they correct earlier rows, both now count"
         )
-    chosen = np.union1d(places[:: len(places) // _SPREAD + 1], places[-_NEWEST:])
+    places = _sample(np.arange(len(keys)), 100 * _SPREAD, 100 * _NEWEST)  # as many may tie
+    chosen = _sample(places[_comes_once(keys[places], ordered)], _SPREAD, _NEWEST)
+    if len(chosen) < min(_ENOUGH, len(keys)):  # the rest tie, so these may well match by chance
+        chosen = chosen[:0]
     first, last, checksum = int(times[0]), int(times[-1]), int(checksums.sum())
     stretch = Stretch(first, last, checksum, times[chosen].tolist(), keys[chosen].tolist())
     history.stretches = [*history.stretches, stretch][-_RUNS_KEPT:]
@@ -83,10 +85,18 @@ def _keys(numbers: Keys, values: Floats) -> Keys:
     return scramble(scramble(numbers.astype(np.uint64)) ^ values.view(np.uint64)).view(np.int64)
 
 
-def _comes_again(earlier: Stretch, times: Times, unique: Keys) -> bool:
-    """Return whether the sorted keys `unique` have nearly all the landmarks among these `times`."""
+def _sample(places: NDArray[np.intp], spread: int, newest: int) -> NDArray[np.intp]:
+    return np.union1d(places[:: len(places) // spread + 1], places[-newest:])
+
+
+def _comes_once(keys: Keys, ordered: Keys) -> Mask:
+    return np.asarray(ordered.searchsorted(keys, "right") - ordered.searchsorted(keys) == 1)
+
+
+def _comes_again(earlier: Stretch, times: Times, ordered: Keys) -> bool:
+    """Return whether a run's sorted keys have nearly all the landmarks within its `times`."""
     at = np.array(earlier.landmark_times, np.int64)
     due = np.array(earlier.landmarks, np.int64)[(at >= times[0]) & (at <= times[-1])]
-    found = np.count_nonzero(unique.searchsorted(due, "right") > unique.searchsorted(due))
+    found = np.count_nonzero(_comes_once(due, ordered))
     is_told_by_time = earlier.first != NO_TIME and times[0] < earlier.last
-    return bool(found >= max(0.9 * len(due), _FEWEST if is_told_by_time else _FEWEST_TIMELESS))
+    return bool(found >= max(0.9 * len(due), _ENOUGH_WITH_TIMES if is_told_by_time else _ENOUGH))
