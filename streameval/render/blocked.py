@@ -28,8 +28,7 @@ def estimated(report: Report) -> dict[str, Snapshot]:
     """Return the hold-out's estimates by heading. The last is of the rows that tell most."""
     views = {"Overall": report.overall, "Mature": report.mature}
     if since := report.hidden and report.hidden.since_holdout:
-        start = wording.moment(report, since.start_row, since.start_time)
-        views[f"{'Mature rows' if since.status else 'Rows'} since {start}"] = since.snapshot
+        views[f"Since {wording.moment(report, since.start_row, since.start_time)}"] = since.snapshot
     return {heading: view for heading, view in views.items() if view and view.is_estimate}
 
 
@@ -43,11 +42,13 @@ def caught(report: Report) -> str:
     heading, figures = views.popitem()
     if "recall" not in figures.intervals:
         return "No positive is known yet."
-    rows = {"Overall": "all rows", "Mature": "all mature rows"}.get(heading)
+    rows = "all mature rows" if heading == "Mature" else "all rows"
+    if since := report.hidden and report.hidden.since_holdout:
+        rows = f"{'mature' if since.status else 'the'} rows {heading.replace('Since', 'since')}"
     low, high = map(text.percent, figures.intervals["recall"])
     return (
         f"By the hold-out, it caught about {text.percent(figures.recall)} of positives over "
-        f"{rows or heading[0].lower() + heading[1:]} ({low} to {high})."
+        f"{rows} ({low} to {high})."
     )
 
 
@@ -113,7 +114,9 @@ def _estimates(report: Report) -> TextTable:
         table.add_column(
             "95% interval", [_interval(report, name, intervals.get(name)) for name in _ESTIMATED]
         )
-    if wording.awaits_labels(report) or wording.lacks_maturity(report):
+    if report.hidden and (since := report.hidden.since_holdout) and since.status:
+        table.notes.append("These are of mature rows.")
+    elif wording.awaits_labels(report) or wording.lacks_maturity(report):
         table.notes.append("No interval allows for the labels that young rows still lack.")
     return table
 
@@ -141,18 +144,17 @@ def _plans(report: Report) -> TextTable:
     assert report.hidden
     plans, precision = report.hidden.plans, text.percent(report.hidden.assumed_precision)
     title = f"What a hold-out would buy {_horizon(report)}"
-    table = TextTable(title, ["Share let through"], [[f"{plan.share:.0%}"] for plan in plans])
+    table = TextTable(title, ["Share"], [[f"{plan.share:.0%}"] for plan in plans])
     table.add_column("Rows", [text.significant(plan.rows, 2) for plan in plans])
     if report.settings.cost:
         table.add_column("Cost", [text.significant(plan.cost, 2) for plan in plans])
-        table.add_column(
-            "If all are positive", [text.significant(plan.most_cost, 2) for plan in plans]
-        )
+        table.add_column("If all positive", [text.significant(plan.most_cost, 2) for plan in plans])
     margins = [text.fixed(100 * plan.recall_margin, 1) for plan in plans]
-    table.add_column("Recall to within, in points", margins)
+    table.add_column("Recall ±", margins)
     basis = "as the hold-out shows" if estimated(report) else "which is a guess"
     table.notes.append(
         f"This takes {precision} of the blocked rows to be positive, {basis}, with the mean amount "
-        "of all blocked rows, and blocks and misses to go on at their rates so far."
+        "of all blocked rows, and blocks and misses to go on at their rates so far. "
+        "Recall ± is the margin of its 95% interval, in points."
     )
     return table

@@ -250,9 +250,11 @@ def line_for_each(
     if any(text.UNDEFINED in row[1:] for row in table.rows):
         is_old = any(NOT_RECORDED in snapshot.undefined.values() for snapshot in snapshots)
         also = f", or {NOT_RECORDED}" if is_old else ""
-        is_undrawn = any(snapshot.is_unknown for snapshot in snapshots)
-        lacking = "held-out rows" if is_undrawn else "positives, negatives or flags"
-        table.notes.append(f"{text.UNDEFINED}: too few {lacking} to tell{also}.")
+        if any(snapshot.is_withheld("recall") for snapshot in snapshots):
+            also += ", or blocks hide the outcomes"
+        table.notes.append(
+            f"{text.UNDEFINED}: too few positives, negatives or flags to tell{also}."
+        )
     return table
 
 

@@ -105,7 +105,8 @@ class _Timeline:
         yaxis = style.axis(autorangeoptions={"clipmin": floor, "clipmax": 1.01})
         figure = self._figure(traces, yaxis)
         timeline_marks.add_labels(figure, self.report, self.axis)
-        return Chart("auc", "ROC-AUC", "1 is perfect, 0.5 is guessing", figure)
+        title = "ROC-AUC of the rows let through" if wording.has_blocks(self.report) else "ROC-AUC"
+        return Chart("auc", title, "1 is perfect, 0.5 is guessing", figure)
 
     def _precision(self) -> Chart:
         chance = self._thin_line(
@@ -128,6 +129,8 @@ class _Timeline:
 
     def _operating_points(self) -> Iterator[Chart]:
         """Yield a panel of the recall under each threshold rule."""
+        if wording.has_blocks(self.report):  # whose periods have no recall
+            return
         for number, rule in enumerate(self.report.settings.at[:_MOST_RULES]):
             points = [period.snapshot.at.get(rule) for period in self.report.periods]
             recall = [point.confusion.recall if point else math.nan for point in points]
