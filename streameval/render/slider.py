@@ -68,7 +68,8 @@ class Slider:
     def caption(self) -> str:
         """The sentences above the slider, which say why it may differ from the summary."""
         words = "A row is flagged when its score reaches the threshold. "
-        words += "Move it to see exactly what would have happened to all scored rows."
+        how = "the hold-out's estimate of" if self.report.overall.is_estimate else "exactly"
+        words += f"Move it to see {how} what would have happened to all scored rows."
         if wording.threshold_change(self.report):
             words += " The summary differs, as each row there has the threshold of its own time."
         elif self.report.departs_from_threshold:

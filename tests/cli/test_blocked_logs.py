@@ -60,6 +60,9 @@ def test_every_table_can_be_shown(run, columns):
     more = "--at fpr=0.01 --top-k 5 --segment channel --score score --score challenger"
     words = told(run(command, columns, more, "--details --html page.html --since 2025-02-01"))
     assert "At fpr=0.01, by period" not in words
+    page = Path("page.html").read_text("utf-8")
+    assert ("ROC-AUC of the rows let through" in page) == bool(columns)
+    assert "see exactly what" not in page
     assert ("Operating points" in words) == ("holdout" in columns)
     assert ("Caught (TP) n/a" in words) != ("holdout" in columns)
     assert ("leave out the champion's blocks" in words) or not columns

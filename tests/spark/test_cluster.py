@@ -113,8 +113,7 @@ def test_a_blocked_log_gives_one_machines_estimates(frame):
     report = evaluate(frame(rows), labels=frame(log.labels, "labels"), **options)
     whole = se.evaluate(rows, labels=log.labels, **options)
     assert report.overall.is_estimate
-    for part in ("overall", "hidden"):
-        assert_same(report.to_dict()[part], whole.to_dict()[part])
+    assert_same(report.to_dict(), whole.to_dict())
 
 
 @pytest.mark.parametrize(
