@@ -72,8 +72,17 @@ def label_stall(reading: Reading) -> Stall | None:
         own = triangle.labels.arrival_places(flagged)
         silence = now - int(own[-1]) if len(own) else 0
         if silence >= shortest and is_stalled(silence, recent_pauses(own)):
+            if flagged and _are_all_blocked(reading, int(own[-1])):
+                break
             return Stall(silence, rows if 2 * (now - last) < silence else None)
     return None
+
+
+def _are_all_blocked(reading: Reading, since: int) -> bool:
+    """Return whether every row that was flagged after a place was blocked, so gets no label."""
+    counts = reading.finest_from(Scope(), since)
+    flagged = counts.by_step(counts.rows, counts.rows.weight * counts.rows.flagged)
+    return reading.has_blocks and not flagged[counts.starts > since].any()
 
 
 def prediction_stall(reading: Reading, now: int) -> int:

@@ -269,6 +269,17 @@ def test_beginning_to_block_is_no_break():
     assert not report.incidents
 
 
+def test_reviews_that_give_way_to_blocks_are_no_stalled_feed():
+    log = simulate.transactions(50, 1_000, fraud_rate=0.04, label_days=10)
+    rows, labels = pd.DataFrame(log.predictions), pd.DataFrame(log.labels)
+    is_late = (rows["score"] >= 0.5) & (rows.index > 0.7 * len(rows))
+    labels = labels[~labels["id"].isin(rows["id"][is_late])]
+    for word, is_stalled in (("block", False), ("review", True)):
+        decided = rows.assign(action=np.where(is_late, word, None))
+        health = se.evaluate(decided, labels=labels, decision="action", **OPTIONS).health
+        assert ("labels_stalled" in {finding.kind for finding in health.findings}) == is_stalled
+
+
 def went_live(days, day):
     """The report on a model that was in shadow until a day."""
     log = simulate.transactions(days, 400, fraud_rate=0.05, label_days=5)
