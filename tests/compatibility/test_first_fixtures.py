@@ -74,7 +74,7 @@ def measured(report):
         return list(map(without, value)) if isinstance(value, list) else value
 
     unkept = ("nowcast", "explanation", "costliest", "costliest_lacks", "mean_score", "brier")
-    unkept += ("now", "reference", "incidents")
+    unkept += ("now", "reference", "incidents", "gini", "ks", "psi", "vintages")
     return without(report.to_dict())
 
 

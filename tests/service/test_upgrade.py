@@ -86,7 +86,9 @@ def test_a_folder_of_format_1_carries_on(rig, stopped):
         assert service.post("predictions", predictions(10))["repeated"] == 6
         service.post("labels", [{"id": "p5", "label": 0, "label_time": START + DAY}])
     assert old.report()["now"]["start_row"] == 6  # the folder kept no history of the earlier rows
-    assert old.report() | {"now": None} == new.report() | {"now": None}
+    assert old.report()["vintages"] == []
+    of_history = {"now": None, "vintages": None}
+    assert old.report() | of_history == new.report() | of_history
     assert old.report()["overall"]["roc_auc"] == 0.25  # 0.74 and 0.33, against 0.37 and 0.85
 
 

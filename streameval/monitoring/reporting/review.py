@@ -21,10 +21,10 @@ _VINTAGE_DAYS = (0, 1, 3, 7, 14, 21, 30, 45, 60, 90, 120, 180, 365)
 _MOST_VINTAGES = 36
 
 
-def decile_keys(counts: Counts, reference: Mask) -> np.ndarray:
+def decile_keys(reading: Reading, counts: Counts, reference: Mask) -> np.ndarray:
     """Return the keys of the bands whose lower edges lie nearest to the reference's deciles."""
-    below = counts.by_band(counts.traffic, reference).cumsum()
-    if len(below) < 2:
+    below = counts.by_band(counts.traffic, _counted(reading, counts, reference)).cumsum()
+    if len(below) < 2 or not below[-1]:
         return counts.keys[:0]
     nearest = np.abs(below[:-1, None] / below[-1] - np.arange(1, 10) / 10).argmin(0)
     return np.asarray(counts.keys[np.unique(nearest) + 1])
@@ -38,8 +38,9 @@ def with_psi(
     It is the sum over the reference's deciles of (share - usual) * ln(share / usual). A period is
     read on the finest scale that still has it, unless that scale's steps are longer than it is.
     """
-    cuts = decile_keys(counts, reference)
-    usual = _shares(_by_step(counts, cuts)[reference].sum(0))
+    if not len(cuts := decile_keys(reading, counts, reference)):
+        return tuple(periods)
+    usual = _shares(_by_step(counts, cuts)[_counted(reading, counts, reference)].sum(0))
     starts, ends = np.array([_places(period, reading) for period in periods]).reshape(-1, 2).T
     psi = np.full(len(periods), math.nan)
     for scale in reading.counts(Scope())[::-1]:
@@ -47,6 +48,7 @@ def with_psi(
         middles = scale.starts + scale.scale.step // 2
         rows = running[middles.searchsorted(ends)] - running[middles.searchsorted(starts)]
         is_read = scale.starts[0] <= np.maximum(starts, reading.triangle.extent[0])
+        is_read &= starts >= reading.triangle.begins
         is_read &= (ends - starts > 0.9 * scale.scale.step) & (rows.sum(1) > 1e-6)
         shares = _shares(rows[is_read])
         psi[is_read] = ((shares - usual) * np.log(shares / usual)).sum(1)
@@ -70,7 +72,8 @@ def vintages_of(reading: Reading, *, has_amounts: bool) -> Iterator[Vintage]:
         (days for days in _VINTAGE_DAYS if days >= positives.age.max(initial=0)), math.inf
     )
     for number, (start, _) in list(enumerate(pairwise(edges.tolist())))[-_MOST_VINTAGES:]:
-        if not (steps := (month == number) & (counts.row_counts > 0)).any():
+        steps = (month == number) & (counts.row_counts > 0)
+        if not steps.any() or start < reading.triangle.begins:
             continue
         reached = (reading.label_clock + DAY // 24 - counts.ends[steps][-1]) // DAY
         days = np.array([age for age in _VINTAGE_DAYS if age <= min(reached, longest)], np.int64)
@@ -86,6 +89,11 @@ def vintages_of(reading: Reading, *, has_amounts: bool) -> Iterator[Vintage]:
             missed=tuple((is_missed @ found.weight * counts.unit).tolist()),
             missed_amount=tuple((is_missed @ found.money * money_unit).tolist()),
         )
+
+
+def _counted(reading: Reading, counts: Counts, steps: Mask) -> Mask:
+    """Return the steps less those from an earlier release's state, whose bands are too wide."""
+    return steps & (counts.starts >= reading.triangle.begins)
 
 
 def _by_step(counts: Counts, cuts: np.ndarray) -> Floats:

@@ -285,7 +285,8 @@ class Verdict:
             recall=self._recall(scope, counts, steps, place).value,
             is_mature=bool(counts.ends[steps][-1] <= self._mature_until),
             psi_edges=tuple(
-                lowest_score(key, counts.level) for key in decile_keys(counts, steps).tolist()
+                lowest_score(key, counts.level)
+                for key in decile_keys(self.reading, counts, steps).tolist()
             ),
         )
 
