@@ -18,7 +18,7 @@ from tests.needs import need_module, need_program
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXTRAS = {"service.md": "fastapi", "data-frames.md": "mlflow"}
+EXTRAS = {"service.md": "fastapi", "library.md": "mlflow"}
 BLOCK = re.compile(r"^```(pycon|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

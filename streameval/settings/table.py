@@ -52,7 +52,7 @@ PRICES = {
 OF_ALARMS = {
     "false_alarm_every": _alarm(
         "N",
-        "Rows between false alarms, on average, at the least.",
+        "The mean rows between false alarms to aim for.",
         default=FALSE_ALARM_EVERY,
         flag=float,
     ),
