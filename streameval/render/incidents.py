@@ -135,10 +135,11 @@ def headline(report: Report, incident: Incident) -> str:
 def levels(report: Report, incident: Incident) -> str:
     """Return a sentence on the levels before and since or, if one is unknown, the alarm's own."""
     before, since = incident.before, incident.since
-    if not math.isnan(before.roc_auc + since.roc_auc.value):
+    if not (math.isnan(before.roc_auc + since.roc_auc.value) or incident.kind == "misses"):
         estimated = "an estimated " if since.is_estimate else ""
         so_far = " so far" if wording.lacks_maturity(report) else ""
-        words = f"ROC-AUC went from {wording.level(before.roc_auc)} to {estimated}"
+        subject = "Among the rows let through, ROC-AUC" if wording.has_blocks(report) else "ROC-AUC"
+        words = f"{subject} went from {wording.level(before.roc_auc)} to {estimated}"
         words += f"{wording.level(since.roc_auc.value)}{so_far}"
         if not math.isnan(before.recall + since.recall.value):
             caught = text.percent(since.recall.value)

@@ -6,7 +6,7 @@ import numpy as np
 from pytest import approx
 
 import streameval as se
-from simulations.studies import cost_strategies, imbalance
+from simulations.studies import cost_strategies, imbalance, retraining
 
 
 def test_the_imbalance_study_measures_what_theory_predicts(monkeypatch):
@@ -21,3 +21,14 @@ def test_ignoring_cost_loses_more_than_training_on_it():
     figures = cost_strategies.run(rows, learner, cost, seed=0)
     assert len(figures) == 7
     assert figures["Cost-weighted training"][0] < figures["Ignore cost"][0]
+
+
+def test_retraining_follows_each_flip_and_is_sooner_than_adwin():
+    rows, learner = list(retraining.balanced(0, "flips")), retraining.LEARNERS["Logistic"]
+    ours, theirs = (
+        retraining.replacements(retraining.wrapped(learner)[name], rows)
+        for name in ("RetrainOnDrift", "ADWIN")
+    )
+    onsets = retraining.onsets(0)[1:-1]
+    assert all(onset < row for onset, row in zip(onsets, ours, strict=True))
+    assert sum(ours) < sum(theirs[:3])
