@@ -16,7 +16,9 @@ from streameval.report.parts import EqualAlerts
 from streameval.report.report import Report
 from streameval.report.sentences import NEEDS_NEW_STATE
 
+_FIND_THE_CAUSE = "Find the cause"
 _CHALLENGERS_NAMED = 2
+_RARE = 0.2  # a prevalence under which a miss is unlikely to cost as little as a wrong flag
 _NEARLY_AS_MANY = 0.95  # of the champion's alerts; a challenger that raises fewer gets a remark
 _WORTH_A_TRY = 0.1  # the share of the cost that another threshold must save
 _FEWEST_MISTAKES = 30  # with fewer, the best threshold is mostly chance
@@ -41,7 +43,8 @@ def next_step(report: Report, incident: Incident | None) -> tuple[str, list[str]
     incident = incident if incident and incident.status == "open" else None
     headline, sentences = _steps(report, incident)
     if incident and not wording.policies(report):
-        sentences.insert(1, f"--accept {incident.id} makes this level the new normal.")
+        place = 1 if headline.startswith(_FIND_THE_CAUSE) else len(sentences)
+        sentences.insert(place, f"--accept {incident.id} makes this level the new normal.")
     return headline, sentences
 
 
@@ -80,9 +83,9 @@ def _cause(report: Report, incident: Incident | None) -> Iterator[_Step]:
         where = incidents.place(report, incident)
         if incident.explanation and incident.explanation.slices:
             where = f" in {explanations.place(incident.explanation.slices[0])}"
-        yield _Step(f"Find the cause{where}", kind_named(incident.kind).advice(True))
+        yield _Step(_FIND_THE_CAUSE + where, kind_named(incident.kind).advice(True))
     elif any(wording.has_finding(report, kind) for kind in ("projected_decay", "below_reference")):
-        yield _Step("Find the cause", "Look among the newest mistakes for a new kind of positive.")
+        yield _Step(_FIND_THE_CAUSE, "Look among the newest mistakes for a new kind of positive.")
     elif wording.has_finding(report, "shift"):
         yield _Step("Find what shifted", "Labels will show whether it has done any harm.")
 
@@ -122,6 +125,13 @@ def _threshold(report: Report) -> Iterator[_Step]:
         return
     if tuning.saving_interval[0] <= 0:
         yield _Step(None, "The hold-out does not show that another threshold would do better.")
+        return
+    flags_less = best.confusion.flag_rate < in_use.confusion.flag_rate
+    if flags_less and not report.settings.cost and in_use.confusion.prevalence < _RARE:
+        words = (
+            "Without prices a miss counts no more than a wrong flag, so no threshold is advised."
+        )
+        yield _Step("Say what mistakes cost", words)
         return
     choice = "flagging nothing"
     if best.threshold != math.inf:

@@ -390,3 +390,11 @@ def test_the_story_says_what_decided_even_where_the_threshold_agrees():
     rows = ROWS | {"action": [1, 1, 0, 0]}
     assert "the logged decision catches" in words(se.evaluate(rows, decision="action"), NOW)
     assert "a threshold of 0.5 catches" in words(se.evaluate(rows), NOW)
+
+
+def test_without_prices_rare_positives_bring_no_advice_to_flag_less():
+    rng = np.random.default_rng(0)
+    label = rng.random(20_000) < 0.02
+    report = se.evaluate({"label": label, "score": rng.normal(size=20_000) + label}, threshold=1.5)
+    assert report.tuning.cheapest.threshold > 3
+    assert card(report, NEXT).headline == "Say what mistakes cost"
