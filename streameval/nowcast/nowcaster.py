@@ -107,6 +107,9 @@ class Nowcaster:
         self._usual_error = grid.banding_error(grid.parts_of(self._mature))
         is_reference = is_reference & (counts.ends + maturity <= reading.label_clock)
         self._reference_level = measured(counts, is_reference)[0].value
+        is_short = is_reference.sum() * counts.scale.step < LEAST_STEPS * self._step
+        if is_short and reading.blocking_since is not None:  # the first few days are no standard
+            self._reference_level = math.nan
 
     @cached_property
     def recent_start(self) -> int:

@@ -280,6 +280,19 @@ def test_reviews_that_give_way_to_blocks_are_no_stalled_feed():
         assert ("labels_stalled" in {finding.kind for finding in health.findings}) == is_stalled
 
 
+def test_the_first_mature_days_of_blocking_are_no_standard_for_a_decay():
+    log = simulate.transactions(70, 1_000, fraud_rate=0.04, label_days=15, seed=4)
+    rows, labels = pd.DataFrame(log.predictions), pd.DataFrame(log.labels)
+    is_live = rows["time"] >= rows["time"].min() + pd.Timedelta(days=52)
+    is_blocked = (rows["score"] >= 0.5) & is_live
+    report = se.evaluate(
+        rows.assign(action=np.where(is_blocked, "block", None)), decision="action",
+        labels=labels[~labels["id"].isin(rows["id"][is_blocked])], **OPTIONS | {"maturity": "15d"},
+    )  # fmt: skip
+    assert report.nowcast.roc_auc.value > 0.85
+    assert not report.nowcast.projected_decay
+
+
 def went_live(days, day):
     """The report on a model that was in shadow until a day."""
     log = simulate.transactions(days, 400, fraud_rate=0.05, label_days=5)
