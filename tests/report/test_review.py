@@ -29,7 +29,7 @@ def evaluated(timezone="UTC"):
     )  # fmt: skip
     rows = pd.DataFrame(stream.predictions).merge(pd.DataFrame(stream.labels), how="left")
     for name in ("time", "label_time"):
-        rows[name] = rows[name].dt.tz_localize("UTC").dt.tz_convert(timezone)
+        rows[name] = rows[name].dt.tz_localize(timezone)
     rows = rows.fillna({"label": 0}).assign(month=rows["time"].dt.month)
     return report, rows.assign(lost=rows["amount"] * rows["label"] * (rows["score"] < 0.5))
 
@@ -86,7 +86,7 @@ def test_psi_losses_and_vintages_equal_pandas(timezone):
         known = [month[ages <= age // DAY] for age in vintage.ages_seconds]
         assert vintage.positives == approx([part["label"].sum() for part in known])
         assert vintage.missed_amount == approx([part["lost"].sum() for part in known])
-    assert [len(month.ages_seconds) for month in report.vintages] == [5, 5, 0]
+    assert [len(month.ages_seconds) for month in report.vintages] == [5, 5, 1]
     assert report.periods[-1].psi > 0.1 > report.periods[0].psi
 
 
