@@ -73,7 +73,10 @@ def _steps(report: Report, incident: Incident | None) -> tuple[str, list[str]]:
     else:
         steps += [*_maturity(report), *_threshold(report), *_holdout(report)]
     steps.sort(key=lambda step: step.headline is None)
-    headline = next((step.headline for step in steps if step.headline), "Nothing is called for")
+    nothing = (
+        "No step is known to help" if wording.lacks_recall(report) else "Nothing is called for"
+    )
+    headline = next((step.headline for step in steps if step.headline), nothing)
     return headline, [text.sentence(step.sentence) for step in steps]
 
 
@@ -87,7 +90,10 @@ def _cause(report: Report, incident: Incident | None) -> Iterator[_Step]:
     elif any(wording.has_finding(report, kind) for kind in ("projected_decay", "below_reference")):
         yield _Step(_FIND_THE_CAUSE, "Look among the newest mistakes for a new kind of positive.")
     elif wording.has_finding(report, "shift"):
-        yield _Step("Find what shifted", "Labels will show whether it has done any harm.")
+        words = "Labels will show whether it has done any harm."
+        if wording.has_blocks(report):
+            words = "Check who is being blocked, as no label will show that."
+        yield _Step("Find what shifted", words)
 
 
 def _maturity(report: Report) -> Iterator[_Step]:

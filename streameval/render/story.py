@@ -227,7 +227,7 @@ def _young_reading(report: Report) -> Iterator[str]:
     )
     if reference and abs(area.usual_at_this_age - reference.roc_auc) > _NOTICEABLE:
         side = "high" if area.usual_at_this_age > reference.roc_auc else "low"
-        words += f": here they read too {side}"
+        words += f", as in this stream young rows read too {side}"
     yield f"{words}."
 
 
@@ -329,32 +329,35 @@ def _what_it_has_cost(report: Report, incident: Incident | None) -> Answer:
         headline = f"{text.money(abs(total))} {'gained' if total < 0 else 'lost'}"
     if wording.has_finding(report, "labels_unmatched"):
         doubt = "Many labels match no prediction, so the true figure may be far from this."
-        return "Not known", [f"{headline} so far. {doubt}"], "caution"
-    if wording.lacks_recall(report) and not report.hidden:
-        doubt = "That takes rows which seem to have been blocked for wrong flags, or lacks them."
-        return "Not known", [f"{headline} so far. {doubt}"], "caution"
+        return "Not known", [f"{headline} so far.", doubt], "caution"
+    is_blind = wording.lacks_recall(report)
+    if is_blind and not wording.has_blocks(report):
+        doubt = "The rows that seem to have been blocked are not rightly counted in that."
+        return "Not known", [f"{headline} so far.", doubt], "caution"
+    rows = "the rows let through" if is_blind else "all rows"
     if incident and incident.explanation and not incident.explanation.withheld:
         excess, sentences, tone = _excess_cost(report, incident, incident.explanation)
         if incident.status != "open":
-            sentences.append(f"Over all rows: {headline}.")
+            sentences.append(f"Over {rows}: {headline}.")
         return excess, sentences, tone
     if wording.has_finding(report, "labels_stalled"):
         doubt = "With the labels stalled, that lacks misses"
         if report.rows.assumed_negative:
             doubt += ", and counts catches as wrong flags"
-        return "Not known", [f"{headline} so far. {doubt}."], "caution"
-    if wording.lacks_recall(report):
-        headline, sentences = f"{headline} on the rows let through", list(blocked.losses(report))
+        return "Not known", [f"{headline} so far.", f"{doubt}."], "caution"
+    if is_blind:
+        unknown = "What the log's blocked rows would have cost is not known."
+        sentences = list(blocked.losses(report)) if report.hidden else [unknown]
     else:
         headline = f"About {headline}" if report.overall.is_estimate else headline
         sentences = list(_cost_breakdown(report))
-    if report.alarms:
+    if report.alarms and not is_blind:
         headline += " in all"
         sentences.insert(0, "This covers all rows, and is not what a change has cost.")
     if wording.awaits_labels(report) or wording.lacks_maturity(report):
         headline += " so far"
-        sentences[1:1] = _expected_cost(report) if not wording.lacks_recall(report) else ()
-    return headline, sentences, "plain"
+        sentences[1:1] = () if wording.has_blocks(report) else _expected_cost(report)
+    return f"{headline} on {rows}" if is_blind else headline, sentences, "plain"
 
 
 def _expected_cost(report: Report) -> Iterator[str]:
@@ -394,7 +397,8 @@ def _cost_breakdown(report: Report) -> Iterator[str]:
         baseline = "with no model" if flagging_none <= flagging_all else "flagging every row"
         saved = f"{percent(abs(overall.savings))} {'less' if overall.savings >= 0 else 'more'}"
         yield f"{'Its cost' if overall.total_cost < 0 else 'That'} is {saved} than {baseline}."
-    missed, wrong = text.count(overall.confusion.fn), text.count(overall.confusion.fp)
+    cells = overall.confusion.fn, overall.confusion.fp
+    missed, wrong = map(text.count, map(round, cells) if overall.is_estimate else cells)
     weighted = "" if overall.confusion.total == overall.n else ", counting rows by their weight"
     yield f"It missed {missed} and wrongly flagged {wrong}{weighted}."
     yield wording.prices(report)
