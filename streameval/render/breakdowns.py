@@ -108,13 +108,15 @@ def by_model(report: Report) -> Iterator[TextTable]:
     named = _named([(name, model.snapshot) for name, model in report.models.items()])[:MOST_MODELS]
     title = "Models at their own thresholds, the champion first"
     table = line_for_each(report, "models", title, "Model", named)
-    table.add_column("Alerts", [_alerts(snapshot) for _, snapshot in named])
+    if not wording.lacks_recall(report):  # or else they lack the blocked rows
+        table.add_column("Alerts", [_alerts(snapshot) for _, snapshot in named])
     if any(model.champion_on_same_rows for model in report.models.values()):
         table.add_column("Rows", [count(snapshot.n) for _, snapshot in named])
         table.notes.append("Their rows differ, so compare them by the other tables.")
     table.note_cut("first", len(named), len(report.models))
     yield table
-    yield _differences(report)
+    if (differences := _differences(report)).rows:
+        yield differences
 
 
 def _alerts(figures: Snapshot | OperatingPoint) -> str:
@@ -212,6 +214,8 @@ def models_by_part(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTabl
         for name, heading in zip(names, headings[1:], strict=True):
             table.add_column(heading, [_lead(part, name) for _, part in named])
         table.notes.append("In brackets: less the champion's, on the rows that both scored.")
+        if any(part.is_withheld("recall") and not part.passed for _, part in named):
+            table.notes.append("They leave out the champion's blocks, which favours a challenger.")
         yield table
 
 
@@ -225,9 +229,9 @@ def _lead(champion: Part, name: str) -> str:
 
 def by_rule(report: Report) -> Iterator[TextTable]:
     """Yield a table of the threshold that each rule, such as "fpr=0.01", picks over all rows."""
-    named = [(rule, report.overall, rule) for rule in report.settings.at]
+    named = [(rule, report.overall, rule) for rule in report.overall.at]
     if report.mature and report.mature.n:
-        named += [(f"{rule}, mature", report.mature, rule) for rule in report.settings.at]
+        named += [(f"{rule}, mature", report.mature, rule) for rule in report.mature.at]
     if named:
         yield _points(report, "Operating points", "Rule", named)
 
@@ -237,8 +241,8 @@ def rules_by_part(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTable
     for rule in report.settings.at:
         for by, first_heading, named in _parts(report, most):
             title = f"At {text.name(rule)}, {by}"
-            known = [(name, part, rule) for name, part in named if rule in part.at]
-            yield _points(report, title, first_heading, known)
+            if known := [(name, part, rule) for name, part in named if rule in part.at]:
+                yield _points(report, title, first_heading, known)
 
 
 def _points(
@@ -259,8 +263,9 @@ def _points(
     header = [first_heading, "Threshold", "Flagged", "Precision", "Recall"]
     if has_money:
         header.append("Money caught")
-    note = "Each threshold is picked in hindsight for its own rows, and is rounded here."
-    return TextTable(title, [*header, wording.cost_name(report)], body, [note])
+    notes = ["Each threshold is picked in hindsight for its own rows, and is rounded here."]
+    notes += wording.basis(report, (snapshot for _, snapshot, _ in named))
+    return TextTable(title, [*header, wording.cost_name(report)], body, notes)
 
 
 def calibration(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTable]:
@@ -276,4 +281,4 @@ def calibration(report: Report, most: int = _MOST_PARTS) -> Iterator[TextTable]:
     if wording.is_provisional(report):
         note += " That of a provisional period is still too low."
     header = [first_heading, "Mean score", "Prevalence", "Brier score"]
-    yield TextTable(f"Calibration {by}", header, body, [note])
+    yield TextTable(f"Calibration {by}", header, body, [note, *wording.basis(report, ())])

@@ -111,9 +111,11 @@ _NOTES = {
     "reading": "{notice}.",
 
     # Blocked and reviewed rows.
-    "outcomes_unknown": "Blocked rows have no labels: {rows:,}. So recall, precision and the whole "
-    "cost are not known. The ranking, the losses and the alarms are of the rows that went through, "
-    "and that ranking reads lower than the model's own, as it lacks the surest catches.",
+    "outcomes_unknown": "Blocked rows have no labels: {rows:,}. So the recall, precision and cost "
+    "of all rows are not known. The ranking, the losses and the alarms are of the rows that went "
+    "through, and that ranking reads lower than the model's own, as it lacks the surest catches.",
+    "blocks_miscounted": "The earlier rows seem to have been blocked too, but were not counted so. "
+    "The totals may take them for wrong flags: evaluate the whole log anew to mend that.",
     "few_hidden": "Blocked rows with no label, which are in no figure: {rows:,}.",
     "held_out": "The figures over all rows are estimates: {held_out:,} held-out rows stand for "
     "themselves and {rows:,} blocked ones. Alarms, the nowcast and the figures over time are of "
@@ -121,8 +123,8 @@ _NOTES = {
     "unrepresented": "No row was held out at the times or scores of {rows:,.0f} blocked rows, so "
     "only periods without such rows have estimates.",
     "few_held_out": "An estimate needs {fewest} held-out rows with labels.",
-    "most_held_out": "More rows were held out than blocked. Check that " + keyword("holdout")
-    + " marks only rows that the model would have blocked.",
+    "most_held_out": "More rows were held out than blocked. The estimates hold only if the log has "
+    "every blocked row, and " + keyword("holdout") + " marks a random draw.",
     "reviewed": "Reviewed rows count as flagged: {rows:,.0f}. Each pays the price of a review, and "
     "that of a caught positive or a passed negative.",
 

@@ -52,7 +52,7 @@ PRICES = {
 OF_ALARMS = {
     "false_alarm_every": _alarm(
         "N",
-        "Rows between false alarms, on average, at the least.",
+        "The mean rows between false alarms to aim for.",
         default=FALSE_ALARM_EVERY,
         flag=float,
     ),
@@ -81,7 +81,9 @@ class ColumnOptions(TypedDict, total=False):
         Several | Mapping[str, str],
         _column("Allow, review, block, 0 or 1; MODEL=COLUMN for a challenger."),
     ]
-    holdout: Annotated[Column, _column("True if it was let through at random, and not blocked.")]
+    holdout: Annotated[
+        Column, _column("True if it was let through at random, and not blocked.", later=Later.GROWS)
+    ]
     entity: Annotated[Column, _column("The card or account, for intervals and --top-k.")]
     segment: Annotated[
         Several,

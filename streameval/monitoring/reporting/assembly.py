@@ -4,6 +4,7 @@ A Report is built once. The results come first, then the notes on them, and the 
 is judged on the finished results. What only the caller knows comes in as a `Context`.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
@@ -46,10 +47,11 @@ from streameval.report.sentences import note
 def report_of(engine: Engine, since: int | None, context: Context) -> Report:
     """Return the engine's report, with an explanation of what changed `since` a time."""
     explainer = engine.explainer()
-    verdict = _verdict(engine, explainer)
+    verdict = _verdict(engine, explainer, context.lacks_blocked_rows)
     counted, unlisted_rows = _results(engine, explainer, verdict, since, context.every)
     results = context.revise(counted) if context.revise else counted
     own_notes = (
+        *([] if verdict.reading.miscounted_until is None else [note("blocks_miscounted")]),
         *notes_on(counted, unlisted_rows, context.is_settled_merge),
         *notes_on_losses(engine, explainer),
     )
@@ -109,8 +111,7 @@ def _results(
     for place, name in enumerate(models) if estimator else ():
         assert estimator
         models[name] = estimator.compared(models[name], place, breakdown.groups, newest_mature)
-    lacking = estimator.unrepresented if estimator else 0.0
-    hidden = hidden_of(groups, breakdown.groups, names, verdict.reading, lacking)
+    hidden = hidden_of(groups, breakdown, periods, estimator, verdict.reading)
     if periods and every:
         periods, groups = periods.joined(every, engine.clock.time, groups)
     champion, first = next(iter(models.values())), breakdown.dimensions.first
@@ -162,12 +163,25 @@ def _results(
         label_clock=moment(engine.clock.time, timezone),
         settings=_report_settings(engine, periods.span if periods else None, names),
     )
-    if verdict.reading.silent_top:
-        results = without_flags(results)
-    return results, unlisted_rows
+    return _as_known(results, verdict.reading), unlisted_rows
 
 
-def without_flags(results: Results) -> Results:
+def _as_known(results: Results, reading: Reading) -> Results:
+    """Return the results less what blocks hide, where only the triangle shows that they do."""
+    if reading.has_blocks and results.hidden and not results.overall.passed:  # they began lately
+        overall = results.overall.beside_blocked(results.overall.blocked, math.inf)
+        hidden = replace(results.hidden, passed=overall.measured)
+        results = replace(results, overall=overall, hidden=hidden)
+    if reading.silent_top or reading.lacks_blocked_rows:
+        return _without_flags(results)
+    if reading.miscounted_until is None:
+        return results
+    wary = _without_flags(results)
+    pairs = zip(results.periods, wary.periods, strict=True)
+    return replace(wary, periods=tuple(own if own.snapshot.blocked else cut for own, cut in pairs))
+
+
+def _without_flags(results: Results) -> Results:
     """Return the results less all that judges the flags, as flagged rows have no outcomes."""
     models = {
         name: replace(model, difference=None, at_equal_alerts=None)
@@ -188,8 +202,9 @@ def newest_levels_of(engine: Engine) -> dict[tuple[Names, bool], Level]:
     return _verdict(engine, engine.explainer()).newest_levels()
 
 
-def _verdict(engine: Engine, explainer: Explainer) -> Verdict:
-    settings, reading = engine.settings, engine.reading()
+def _verdict(engine: Engine, explainer: Explainer, lacks_blocked_rows: bool = False) -> Verdict:
+    settings = engine.settings
+    reading = replace(engine.reading(), lacks_blocked_rows=lacks_blocked_rows)
     terms = terms_of(settings, engine.breakdown, engine.changes, reading)
     mature_until = FOR_EVER
     if settings.maturity:

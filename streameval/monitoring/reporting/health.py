@@ -68,7 +68,7 @@ def health_of(
         findings.append(Finding.of("label_delay_changed", change=nowcast.withheld))
     findings += _of_unmatched_labels(results, recent["labels"], context.is_settled_merge)
     findings += [*_of_skipped_rows(recent), *_of_blocks(results, reading)]
-    if not results.overall.passed:  # or else the rows that reach the threshold are not on the curve
+    if not (results.overall.passed or reading.silent_top):  # or the flagged rows may be on no curve
         findings += _of_set_up(results)
     findings += _of_feeds(results, reading)
     if standing.lacks_pinned_rows and results.overall.n:
@@ -160,13 +160,15 @@ def _is_one_measured_span(now: Level | None) -> bool:
 
 
 def _of_blocks(results: Results, reading: Reading) -> Iterator[Finding]:
-    """Yield a finding if flagged rows get no labels, unless the user has said that they block."""
+    """Yield a finding if flagged rows get no labels, unless the user has shown that they know."""
+    hidden = results.hidden
+    is_known = results.settings.on_flag == "block" or (hidden and hidden.holdout_rows)
     if top := reading.silent_top:
         yield Finding.of(
             "outcomes_hidden.noticed", score=top.score, rows=top.rows, labels=top.labels
         )
-    elif results.hidden and results.overall.is_unknown and results.settings.on_flag != "block":
-        yield Finding.of("outcomes_hidden", rows=results.hidden.rows)
+    elif hidden and results.overall.is_unknown and not is_known:
+        yield Finding.of("outcomes_hidden", rows=hidden.rows)
 
 
 def _of_skill(results: Results, overall: Snapshot, standing: Standing) -> Iterator[Finding]:
