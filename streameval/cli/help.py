@@ -21,6 +21,8 @@ EXAMPLES = {
     "backup": ["streameval backup state backups/monday"],
     "merge": ["streameval merge east.state west.state --html report.html"],
 }
+# A command takes these flags only so that it can say why it refuses them.
+_UNLISTED = {"backtest": ("window", "half_life", "trace", "save")}
 _TOPICS = (
     "Commands", "Arguments", "Policies", "Service", "Kafka", "Columns", "Values",
     "Threshold and prices", "Windows and periods", "Late labels", "Alarms", "Files", "Output",
@@ -40,8 +42,9 @@ class _Help:
         commands = getattr(self, "commands", {}).items()
         topics = {"Commands": [(name, command.help.split("\n")[0]) for name, command in commands]}
         for parameter in self.get_params(ctx):
-            topic, line = _line(parameter)
-            topics.setdefault(topic, []).append(line)
+            if parameter.name not in _UNLISTED.get(name, ()):
+                topic, line = _line(parameter)
+                topics.setdefault(topic, []).append(line)
         for topic in sorted(filter(topics.get, topics), key=_TOPICS.index):
             with formatter.section(topic):
                 formatter.write_dl(topics[topic])

@@ -38,13 +38,14 @@ class _Step(NamedTuple):
     sentence: str
 
 
-def next_step(report: Report, incident: Incident | None) -> tuple[str, list[str]]:
+def next_step(report: Report, incident: Incident | None, *, is_live: bool = False) -> tuple[str, list[str]]:
     """Return the headline of the most pressing step, and a sentence for each step."""
     incident = incident if incident and incident.status == "open" else None
     headline, sentences = _steps(report, incident)
     if incident and not wording.policies(report):
         place = 1 if headline.startswith(_FIND_THE_CAUSE) else len(sentences)
-        sentences.insert(place, f"--accept {incident.id} makes this level the new normal.")
+        means = "Accepting the incident, on its card," if is_live else f"--accept {incident.id}"
+        sentences.insert(place, f"{means} makes this level the new normal.")
     return headline, sentences
 
 
@@ -55,23 +56,24 @@ def _steps(report: Report, incident: Incident | None) -> tuple[str, list[str]]:
         for finding in report.health.findings
         if finding.kind not in _OF_THE_MODEL and not wording.is_about_blocks(report, finding)
     ]
-    if doubts:
+    is_mostly_silent = report.rows.labels_read and report.rows.unlabelled > report.rows.scored
+    if doubts and not (is_mostly_silent and doubts[0].kind == "no_better_than_chance"):
         findings = "findings" if len(doubts) > 1 else "finding"
         headline = _CHECKS.get(doubts[0].kind, "Check the data first")
         return headline, [f"See the {findings} at the top."]
     if wording.policies(report) and report.overall.n:
         name, sentences = policies.verdict(report)
         return f"The cheapest policy is {name}", sentences
+    if is_mostly_silent:  # the labelled rows are then no fair sample, to advise by
+        words = "Most rows have no label: if that means negative, set the silence to negative."
+        causes = (text.sentence(step.sentence) for step in _cause(report, incident))
+        return "Say what a missing label means", [words, *causes]
     if math.isnan(report.overall.roc_auc):
         return "Wait for labels", ["It takes labelled rows of both classes to judge a model."]
     if report.health.status == "unknown":
         return "Wait for more labelled rows", ["They are too few to decide anything by."]
     steps = [*_challenger(report), *_cause(report, incident)]
-    if report.rows.labels_read and report.rows.unlabelled > report.rows.scored:
-        words = "Most rows have no label. If that means negative, set the silence to negative."
-        steps.insert(0, _Step("Say what a missing label means", words))
-    else:
-        steps += [*_maturity(report), *_threshold(report), *_holdout(report)]
+    steps += [*_maturity(report), *_threshold(report), *_holdout(report)]
     steps.sort(key=lambda step: step.headline is None)
     nothing = (
         "No step is known to help" if wording.lacks_recall(report) else "Nothing is called for"
@@ -99,7 +101,7 @@ def _cause(report: Report, incident: Incident | None) -> Iterator[_Step]:
 def _maturity(report: Report) -> Iterator[_Step]:
     if wording.lacks_maturity(report):
         words = "Set a maturity, so that young rows are marked as provisional and get a nowcast."
-        yield _Step("Say how long labels take", f"{words} {NEEDS_NEW_STATE}")
+        yield from (_Step("Say how long labels take", said) for said in (words, NEEDS_NEW_STATE))
 
 
 def _holdout(report: Report) -> Iterator[_Step]:

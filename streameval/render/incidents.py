@@ -133,9 +133,13 @@ def headline(report: Report, incident: Incident) -> str:
 
 
 def levels(report: Report, incident: Incident) -> str:
-    """Return a sentence on the levels before and since or, if one is unknown, the alarm's own."""
+    """Return a sentence on the levels before and since or, if they tell nothing, the alarm's own."""
     before, since = incident.before, incident.since
-    if not (math.isnan(before.roc_auc + since.roc_auc.value) or incident.kind == "misses"):
+    # A cost can rise while the ranking gets better, and then only the alarm tells what went wrong.
+    is_telling = incident.kind == "ranking" or (
+        incident.kind != "misses" and since.roc_auc.value < before.roc_auc
+    )
+    if is_telling and not math.isnan(before.roc_auc + since.roc_auc.value):
         estimated = "an estimated " if since.is_estimate else ""
         so_far = " so far" if wording.lacks_maturity(report) else ""
         subject = "Among the rows let through, ROC-AUC" if wording.has_blocks(report) else "ROC-AUC"
@@ -149,10 +153,8 @@ def levels(report: Report, incident: Incident) -> str:
     lead = next(alarm for alarm in report.alarms if alarm.id == incident.alarms[0])
     kind = kind_named(lead.kind)
     words = f"{kind.subject(None)} went from {kind.format(lead.before, 0)} to "
-    words += f"{kind.format(lead.after, 0)}, as it read when the alarm was raised."
-    if since.is_estimate:
-        words += " Those figures are of young labels, and the final ones are not known yet."
-    return words
+    young = " on young labels" if since.is_estimate else ""
+    return f"{words}{kind.format(lead.after, 0)}, as it read{young} when the alarm was raised."
 
 
 def ending(report: Report, incident: Incident) -> list[str]:

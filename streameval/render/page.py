@@ -76,8 +76,7 @@ def live_body(report: Report, ranged: Report | None = None, threshold: float | N
     """
     report, ranged = report.as_shown(), ranged and ranged.as_shown()
     content = _content(_within_periods(ranged) if ranged else report, threshold)
-    if ranged:
-        content |= {"scope": wording.scope(report), "story": story.cards(report)}
+    content |= {"scope": wording.scope(report), "story": story.cards(report, is_live=True)}
     health, title = content["health"], content["title"]
     if health.tone in _SIGNS:
         title = f"{_SIGNS[health.tone]} {health.headline} · {title}"

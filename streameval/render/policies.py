@@ -48,17 +48,16 @@ def verdict(report: Report) -> tuple[str, list[str]]:
         )
     elif not all(outcomes[name].above_cheapest_interval[0] > 0 for name in dearer):
         headline += ", though not clearly" if best == first else ", perhaps by chance"
+    if has_mature:
+        sentences += _fitted_too_late(report)
+    elif is_young:
+        sentences.append("No mature period has a positive yet, so the order may still change.")
     if dearer and first not in (best, dearer[0]):
         second = outcomes[dearer[0]]
         more = write(second.total_cost - cheapest.total_cost)
         interval = text.signed_interval(second.above_cheapest_interval)
         sentences.append(f"Next is {text.name(dearer[0])}, with {more} more ({interval}).")
-    sentences.append(wording.prices(report))
-    if has_mature:
-        sentences += _fitted_too_late(report)
-    elif is_young:
-        sentences.append("No mature period has a positive yet, so the order may still change.")
-    return headline, sentences
+    return headline, [*sentences, wording.prices(report)]
 
 
 def _fitted_too_late(report: Report) -> Iterator[str]:

@@ -104,6 +104,7 @@ def _calibration(report: Report) -> TextTable:
     notes = ["Where scores are good probabilities, the last two columns agree."]
     if not is_mature and (wording.awaits_labels(report) or wording.lacks_maturity(report)):
         notes.append("No row is known to be mature, so the last column may still be too low.")
+    notes += _let_through(report)
     header = ["Scores", "Rows", "Positives", "Mean score", "Positive"]
     return TextTable(
         "Calibration on mature rows" if is_mature else "Calibration", header, body, notes
@@ -120,7 +121,14 @@ def _vintages(report: Report) -> TextTable:
     ]
     header = ["Month", *(text.plural(age // 86_400, "day") for age in ages)]
     note = f"{_loss_unit(report)}, as known so many calendar days after each row."
-    return TextTable("Losses by month and label age", header, body, [note])
+    return TextTable("Losses by month and label age", header, body, [note, *_let_through(report)])
+
+
+def _let_through(report: Report) -> list[str]:
+    """Return a note if blocked rows are missing from a table, with no hold-out in their place."""
+    if wording.has_blocks(report) and not report.overall.is_estimate:
+        return ["This is of the rows that were let through, so it lacks what the blocks caught."]
+    return []
 
 
 def _losses(month: Vintage) -> list[float]:

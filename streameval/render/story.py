@@ -69,8 +69,8 @@ def health(report: Report) -> Card:
     return Card("Health", headline, sentences, tone)
 
 
-def cards(report: Report) -> list[Card]:
-    """Return the answers to the four questions."""
+def cards(report: Report, *, is_live: bool = False) -> list[Card]:
+    """Return the answers to the four questions. On the live page, buttons stand for flags."""
     incident = incidents.featured(report)
     changed, sentences, tone = _what_changed(report, incident)
     return [
@@ -79,7 +79,7 @@ def cards(report: Report) -> list[Card]:
             "What changed", changed, [*sentences[:1], *_new_threshold(report), *sentences[1:]], tone
         ),
         Card.of("What it has cost", *_what_it_has_cost(report, incident)),
-        Card.of("What to do", *advice.next_step(report, incident)),
+        Card.of("What to do", *advice.next_step(report, incident, is_live=is_live)),
     ]
 
 
@@ -108,10 +108,8 @@ def _how_it_does_now(report: Report, incident: Incident | None) -> Answer:
         headline += ", estimated" if is_whole else ", among the rows let through"
     if wording.lacks_recall(report) or overall.is_estimate:
         sentences.insert(1, blocked.caught(report))
-    if report.rows.unlabelled and not (now and now.is_estimate):
-        sentences.append(f"Left out for want of a label: {plural(report.rows.unlabelled, 'row')}.")
     if wording.lacks_maturity(report) and tone == "plain":
-        sentences.append("Some rows have no label yet, so this may change.")
+        sentences.insert(1, "Some rows have no label yet, so this may change.")
         headline, tone = f"{headline} so far", "caution"
     if overall.roc_auc_interval[1] < 0.5:
         return "Worse than guessing", [f"{headline}.", *sentences], "alarm"
@@ -383,7 +381,8 @@ def _excess_cost(report: Report, incident: Incident, explanation: Explanation) -
     more = (
         f"{rough(excess)} more" if report.settings.cost else plural(round(excess), "more mistake")
     )
-    return f"{more} than usual{so_far}", sentences, _INCIDENT_TONES[incident.status]
+    rows = " on the rows let through" if wording.has_blocks(report) else ""
+    return f"{more} than usual{so_far}{rows}", sentences, _INCIDENT_TONES[incident.status]
 
 
 def _cost_breakdown(report: Report) -> Iterator[str]:

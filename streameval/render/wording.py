@@ -254,8 +254,8 @@ def scope(report: Report) -> str:
     """Return a sentence on what was evaluated: how many rows, and from when to when."""
     rows, dates, settings = report.overall, calendar(report), report.settings
     words = f"{text.plural(rows.n, 'scored row')}, {rows.positives:,} of them positive"
-    if report.rows.hidden:
-        words += f", and {report.rows.hidden:,} blocked"
+    left_out = {"blocked": report.rows.hidden, "left out with no label": report.rows.unlabelled}
+    words += "".join(f", and {count:,} {why}" for why, count in left_out.items() if count)
     if report.newest_time:
         first = report.oldest_time
         words += f", between {moment(report, None, first)} and " if first else ", up to "

@@ -42,7 +42,7 @@ _CHANGED = Message(
 )
 _LISTED = Message(
     " are listed. The other figures are of all rows.",
-    "{is_timed: For other periods, add ?from=TIME&to=TIME to the address.|}",
+    "{is_timed: For other periods, choose dates on the page, or ask /v1/report for them.|}",
 )
 _RANKED = Message("{are_newest:The newest rows|}", "The {positives:,} positives")
 _ABOUT = Message(

@@ -17,6 +17,7 @@ from streameval.report.parts import Period
 from streameval.report.review import Vintage
 
 _LEAST_SHARE = 1e-4  # stands for the share of an empty bin, whose logarithm is not finite
+_MOST_MISPLACED = 0.02  # of a period's rows, that steps which cross its ends may add or leave out
 _VINTAGE_DAYS = (0, 1, 3, 7, 14, 21, 30, 45, 60, 90, 120, 180, 365)
 _MOST_VINTAGES = 36
 
@@ -36,7 +37,7 @@ def with_psi(
     """Return the periods, each with its population stability index against the reference's steps.
 
     It is the sum over the reference's deciles of (share - usual) * ln(share / usual). A period is
-    read on the finest scale that still has it, unless that scale's steps are longer than it is.
+    read on the finest scale that still has it, unless that scale's steps do not fit its ends.
     """
     if not len(cuts := decile_keys(reading, counts, reference)):
         return tuple(periods)
@@ -45,11 +46,13 @@ def with_psi(
     psi = np.full(len(periods), math.nan)
     for scale in reading.counts(Scope())[::-1]:
         running = np.vstack([np.zeros(len(cuts) + 1), _by_step(scale, cuts).cumsum(0)])
-        middles = scale.starts + scale.scale.step // 2
-        rows = running[middles.searchsorted(ends)] - running[middles.searchsorted(starts)]
+        (first, early), (last, late) = (
+            _cut(reading, scale, running.sum(1), places) for places in (starts, ends)
+        )
+        rows = running[last] - running[first]
         is_read = scale.starts[0] <= np.maximum(starts, reading.triangle.extent[0])
         is_read &= starts >= reading.triangle.begins
-        is_read &= (ends - starts > 0.9 * scale.scale.step) & (rows.sum(1) > 1e-6)
+        is_read &= early + late + 1e-6 < _MOST_MISPLACED * rows.sum(1)
         shares = _shares(rows[is_read])
         psi[is_read] = ((shares - usual) * np.log(shares / usual)).sum(1)
     return tuple(
@@ -103,6 +106,20 @@ def _by_step(counts: Counts, cuts: np.ndarray) -> Floats:
     return (
         np.bincount(cells, rows.weight, len(counts.starts) * bins).reshape(-1, bins).astype(float)
     )
+
+
+def _cut(
+    reading: Reading, counts: Counts, running: Floats, places: Floats
+) -> tuple[np.ndarray, Floats]:
+    """Return how many steps come before each place, and the weight that is then on its wrong side.
+
+    `running` is the weight before each step and after the last. A step's is taken to lie evenly.
+    """
+    bounds = np.column_stack([counts.starts, counts.ends])
+    bounds = bounds.clip(reading.triangle.extent[0], reading.end)
+    steps = bounds.mean(1).searchsorted(places)
+    before = np.interp(places, bounds.ravel(), running.repeat(2)[1:-1])
+    return steps, np.abs(before - running[steps])
 
 
 def _shares(rows: Floats) -> Floats:

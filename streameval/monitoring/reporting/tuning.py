@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.evaluation.snapshot import Snapshot
 from streameval.judging.alarm import Scope
-from streameval.judging.bands import lowest_score
+from streameval.judging.bands import band_keys, lowest_score
 from streameval.judging.reading import Reading
 from streameval.metrics.bins import Bins
 from streameval.metrics.curve import Curve, OperatingPoint
@@ -41,7 +41,8 @@ def tuning_of(engine: Engine, breakdown: Breakdown, reading: Reading) -> Tuning 
     versions = breakdown.dimensions.versions
     if versions and len(versions.values) > 1:
         until = engine.clock.time - (settings.maturity or 0) if is_young else reading.end
-        if not (found := _of_version_in_use(engine, reading, until if mature_only else None)):
+        found = _of_version_in_use(engine, reading, threshold, until if mature_only else None)
+        if not found:
             return None
         code, curve, mature_only = found
         version = versions.values[code]
@@ -66,12 +67,12 @@ def tuning_of(engine: Engine, breakdown: Breakdown, reading: Reading) -> Tuning 
 
 
 def _of_version_in_use(
-    engine: Engine, reading: Reading, mature_until: int | None
+    engine: Engine, reading: Reading, threshold: float, mature_until: int | None
 ) -> tuple[int, Curve, bool] | None:
     """Return the code and the curve of the version that scored most of the newest step's rows.
 
     The curve is of its mature rows if they have a positive, which the last item says. It comes from
-    the triangle, so its thresholds are the edges of bands.
+    the triangle, so its thresholds are the edges of bands, and the `threshold` in use.
     """
     dimension = len(engine.breakdown.dimensions.all) - 1
     by_code = {
@@ -83,16 +84,21 @@ def _of_version_in_use(
     counts = by_code[code]
     steps = counts.ends <= (mature_until or counts.starts[0])
     mature_only = bool(counts.by_band(counts.positives, steps).sum() > 1e-6)
+    # Each band is in two parts. That of the threshold has its flagged rows in the upper one.
+    edges = np.array([lowest_score(key, counts.level) for key in counts.keys.tolist()])
+    is_cut = (counts.keys == band_keys(np.array([threshold])) >> counts.level) & (edges < threshold)
     sums = [
         np.bincount(
-            events.band, values * (steps[events.step] | (not mature_only)), len(counts.keys)
+            2 * events.band + events.flagged * is_cut[events.band],
+            values * (steps[events.step] | (not mature_only)),
+            2 * len(edges),
         )
         for events in (counts.positives, counts.negatives)
         for values in (events.weight * counts.unit, events.money * counts.unit)
     ]
     filled = np.flatnonzero(sums[0] + sums[2] > 1e-6)[::-1]
     pos, pos_amount, neg, neg_amount = (column[filled].astype(float) for column in sums)
-    low = np.array([lowest_score(key, counts.level) for key in counts.keys[filled].tolist()])
+    low = np.where(filled % 2, threshold, edges[filled // 2])
     nothing = np.zeros(len(filled), np.int64)  # as the rows and their squares are not needed
     bins = Bins(
         low, low, pos.clip(0), neg.clip(0), nothing, nothing, 0 * pos, 0 * neg,
