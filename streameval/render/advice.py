@@ -38,7 +38,9 @@ class _Step(NamedTuple):
     sentence: str
 
 
-def next_step(report: Report, incident: Incident | None, *, is_live: bool = False) -> tuple[str, list[str]]:
+def next_step(
+    report: Report, incident: Incident | None, *, is_live: bool = False
+) -> tuple[str, list[str]]:
     """Return the headline of the most pressing step, and a sentence for each step."""
     incident = incident if incident and incident.status == "open" else None
     headline, sentences = _steps(report, incident)

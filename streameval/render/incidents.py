@@ -133,7 +133,7 @@ def headline(report: Report, incident: Incident) -> str:
 
 
 def levels(report: Report, incident: Incident) -> str:
-    """Return a sentence on the levels before and since or, if they tell nothing, the alarm's own."""
+    """Return a sentence on the levels before and since, or else on the alarm's own."""
     before, since = incident.before, incident.since
     # A cost can rise while the ranking gets better, and then only the alarm tells what went wrong.
     is_telling = incident.kind == "ranking" or (

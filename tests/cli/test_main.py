@@ -109,6 +109,7 @@ def test_a_stray_value_of_the_service_is_not_shown(run):
 def test_help_has_an_example_that_parses_and_no_python_types(run, name):
     words = run(name.removeprefix("streameval"), "--help").out
     assert not re.search(r"<\w|\[default", words)
+    assert not (name == "backtest" and re.search("--(window|half-life|trace|save) ", words))
     assert ("1048576" in words) == (name in ("evaluate", "backtest"))
     examples = words.split("Example:\n")[1].split("\n\n")[0].replace("\\\n", "").splitlines()
     for _, command, *arguments in map(str.split, examples):

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from itertools import cycle
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +37,9 @@ def test_a_name_that_is_one_of_our_headings_is_printed_like_any_other():
     assert "Status" in our_headings()
     for name in our_headings():
         stand_in = re.sub(r"\S", "Q", name)
-        expected = printed(report_naming(stand_in), width=300).replace(stand_in, name)
+        letters = cycle(name.replace(" ", ""))  # one by one, as a line may break within the name
+        shown = printed(report_naming(stand_in), width=300)
+        expected = "".join(next(letters) if letter == "Q" else letter for letter in shown)
         assert printed(report_naming(name), width=300) == expected, name
 
 

@@ -1,5 +1,7 @@
 """A backtest's policies, held against the cheapest."""
 
+import numpy as np
+
 import streameval as se
 from streameval.render import policies, text
 from tests.render.streams import COST, columns
@@ -20,3 +22,11 @@ def test_the_two_cheapest_have_the_interval_that_they_would_have_if_one_were_fir
     assert sentences[1].endswith(f"more ({text.signed_interval((low, high))}).")
     (table,) = policies.totals(report)
     assert ["cheapest" in row for row in table.rows] == [False, True, False]
+
+
+def test_a_doubt_about_the_order_comes_before_the_details():
+    rows = columns()
+    rows["label"] = np.where(rows["label"], 1, np.nan)
+    named = {str(threshold): se.Policy(block=threshold) for threshold in (0.95, 0.3, 0.31)}
+    report = se.backtest(rows, named, cost=COST, silence="negative", maturity="30d")
+    assert policies.verdict(report)[1][1].endswith("the order may still change.")

@@ -10,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 import streameval as se
 from streameval import render, simulate
 from streameval.nowcast import Estimate
-from streameval.render import advice, incidents, story, style
+from streameval.render import advice, incidents, story, style, wording
+from streameval.render.page import live_body
 from streameval.report.report import Finding, Health
 from streameval.report.sentences import NEEDS_NEW_STATE
 from tests.monitoring.test_changes import change
@@ -157,9 +158,33 @@ def test_an_open_incident_of_all_rows_leads_and_otherwise_the_newest():
 def test_an_unknown_level_falls_back_on_the_alarms_own_and_is_not_drawn():
     unknown = incident(alarm(), since=level(math.nan, is_estimate=True))
     report = with_alarms(sound(), [alarm()], unknown)
-    assert "from 0.950 to 0.800, as it read when the alarm was raised" in words(report, CHANGED)
-    assert "of young labels" in words(report, CHANGED)
+    assert "from 0.950 to 0.800, as it read on young labels when" in words(report, CHANGED)
     assert labels(report) == {"<b> 1 </b>"}
+
+
+def test_a_rise_in_cost_is_not_told_by_a_ranking_that_got_better():
+    dearer = alarm("cost", before=0.2, after=0.8)
+    report = with_alarms(sound(), [dearer], incident(dearer, since=level(0.99)))
+    assert "per row went from 0.2 to 0.8" in card(report, CHANGED).sentences[0]
+
+
+def test_the_live_page_advises_its_button_in_place_of_a_flag():
+    report = with_alarms(sound(), [alarm()], incident(alarm()))
+    assert "--accept" in render.html(report)
+    assert "--accept" not in live_body(report).html
+
+
+@pytest.mark.parametrize("negatives", [0, 200])
+def test_rows_with_no_label_are_counted_in_sight_and_lead_the_advice(negatives):
+    """Only the positives have labels, and the negatives that look most like them."""
+    rows, monitor = columns(), se.Monitor()
+    highest = np.argsort(rows["score"] * ~rows["label"])[::-1][:negatives]
+    known = np.append(np.flatnonzero(rows["label"]), highest)
+    monitor.add_predictions(rows["score"], id=range(6_000))
+    monitor.add_labels(known, rows["label"][known])
+    report = monitor.report()
+    assert f"{6_000 - len(known):,} left out with no label" in wording.scope(report)
+    assert card(report, NEXT).headline == "Say what a missing label means"
 
 
 def test_a_shift_alone_is_no_failure_and_is_harmless_once_labels_show_it():

@@ -90,6 +90,35 @@ def test_psi_losses_and_vintages_equal_pandas(timezone):
     assert report.periods[-1].psi > 0.1 > report.periods[0].psi
 
 
+@pytest.mark.parametrize(("every", "timezone"), [("36h", "UTC"), ("1d", "Europe/Berlin")])
+def test_a_period_has_the_psi_of_its_own_rows_or_none(every, timezone):
+    """The stream is so long that its first months are counted only by the day."""
+    rng = np.random.default_rng(0)
+    time = pd.date_range("2025-03-01", periods=300 * 48, freq="30min", tz="UTC")
+    rows = pd.DataFrame({"time": time, "score": rng.random(len(time))})
+    rows["label"] = rng.random(len(time)) < rows["score"]
+    report = se.evaluate(rows, every=every, timezone=timezone)
+    reference, edges = report.reference, [-np.inf, *report.reference.psi_edges, np.inf]
+
+    def shares(span):
+        part = rows[rows["time"].between(span.start_time, span.end_time, "left")]
+        return (np.histogram(part["score"], edges)[0] / len(part)).clip(1e-4)
+
+    usual, read = shares(reference), [part for part in report.periods if not np.isnan(part.psi)]
+    assert len(read) > len(report.periods) / 3
+    for period in read:
+        assert period.psi == approx((shares(period) - usual) @ np.log(shares(period) / usual))
+
+
+def test_the_tables_say_when_they_lack_the_blocked_rows():
+    rows = evaluated()[1].drop(columns=["month", "lost"])
+    rows["action"] = np.where(rows["score"] >= 0.5, "block", "allow")
+    rows.loc[rows["action"] == "block", ["label", "label_time"]] = None
+    report = se.evaluate(rows, decision="action", silence="negative", maturity="14d").as_shown()
+    notes = [" ".join(table.notes) for table in review.tables(report)]
+    assert ["let through" in words for words in notes] == [True] * 3
+
+
 def test_calibration_and_the_advice_are_of_the_mature_rows():
     report, rows = evaluated()
     mature = rows[rows["month"] < 3]
@@ -108,14 +137,15 @@ def test_the_advice_is_for_the_version_in_use(versions):
     version = np.repeat(versions, [30_000 if name == "old" else 10_000 for name in versions])
     chance = rng.random(len(version)) ** 6
     label, score = rng.random(len(chance)) < chance, chance / np.where(version == "old", 100, 1)
-    monitor = se.Monitor(cost=se.Cost(fp=1, fn=9))
+    monitor = se.Monitor(cost=se.Cost(fp=1, fn=9), threshold=0.437)
     time = np.linspace(0, 60 * DAY, len(score))
     monitor.add_predictions(score, label=label, time=time, model_version=version)
     tuning = monitor.report().tuning
     assert (tuning.version, tuning.cheapest.threshold) == ("new", approx(0.1, abs=0.05))
-    flagged = score >= tuning.cheapest.threshold
-    costs = np.where(label, 9 * ~flagged, flagged)[version == "new"]
-    assert tuning.cheapest.total_cost == approx(costs.sum())
+    for point, threshold in ((tuning.cheapest, tuning.cheapest.threshold), (tuning.in_use, 0.437)):
+        flagged = score >= threshold
+        costs = np.where(label, 9 * ~flagged, flagged)[version == "new"]
+        assert point.total_cost == approx(costs.sum())
 
 
 def test_each_opening_answer_has_at_most_two_short_sentences():
