@@ -136,8 +136,7 @@ def advice_is_dearer(log: Log, report: se.Report) -> bool:
     words = " ".join([(step := advice.next_step(shown, None))[0], *step[1]])
     costs = []
     if "In hindsight" in words:
-        figures = shown.mature if "on mature rows, with" in words else shown.overall
-        costs.append(true_cost(log, "score", figures.cheapest.threshold))
+        costs.append(true_cost(log, "score", report.tuning.cheapest.threshold))
     if "Try the challenger" in words:
         equal = report.models["challenger"].at_equal_alerts
         costs.append(true_cost(log, "challenger", equal.threshold))
