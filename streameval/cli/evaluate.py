@@ -1,6 +1,8 @@
 """`streameval evaluate` and `streameval backtest`: a Run whose report goes to the Outputs."""
 
+import gc
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +18,7 @@ from streameval.settings.table import EvaluateOptions, FileOptions
 
 if TYPE_CHECKING:
     from streameval.replay.policy import Policy
+    from streameval.run.run import Run
 
 
 @with_groups
@@ -77,9 +80,7 @@ def _run(
     policies: "Mapping[str, Policy] | None" = None,
 ) -> None:
     """Read the files, and send the report to the outputs. With `policies`, it is a backtest."""
-    from streameval.run.run import Run
-
-    run, state = Run(files, given, say, policies), given.get("state")
+    run, state = _load_run()(files, given, say, policies), given.get("state")
     outputs.check(*run.paths, *filter(None, [state]))
     shows_periods = outputs.html or outputs.export
     defaults = {"every": "auto"} if shows_periods else {}
@@ -93,3 +94,18 @@ def _run(
         for warning in run.warnings:
             say("Warning: " + warning)
         outputs.write(report, run.monitor, command_again(context), run.job)
+
+
+@cache
+def _load_run() -> "type[Run]":
+    """Import Run, and exempt all that has been loaded from the search for garbage.
+
+    Modules last as long as the process, and searching them takes a quarter of a short run's time.
+    """
+    gc.disable()
+    try:
+        from streameval.run.run import Run
+    finally:
+        gc.freeze()
+        gc.enable()
+    return Run

@@ -98,7 +98,6 @@ class Outputs:
         A `job` is saved once nothing is left that could refuse its rows, which no gate does.
         `wording` spells the options that advice names.
         """
-        from streameval.loading import load
         from streameval.readers.doubts import doubts_about
         from streameval.report.report import worded_in_flags
 
@@ -117,6 +116,8 @@ class Outputs:
             failures += self._failures_if_stale(report)
             job.save(unworded)
         if self.save:
+            from streameval.loading import load
+
             (load(job.path) if job else state).save(self.save)  # a job's rows on hold are on disk
         if self.json:
             print(json.dumps(figures, indent=2, allow_nan=False), flush=True)

@@ -9,6 +9,7 @@ which is DeLong's for equal weights and does not change when all weights are sca
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -51,9 +52,7 @@ class Clustering(NamedTuple):
 
     def widening(self, level: float) -> float:
         """The factor on the margin of an interval for independent rows."""
-        from scipy.special import stdtrit
-
-        critical = float(stdtrit(self.degrees_of_freedom, (1 + level) / 2))
+        critical = student_critical_value(self.degrees_of_freedom, level)
         return math.sqrt(self.design_effect) * critical / _critical_value(level)
 
     def p_value(self, z: float) -> float:
@@ -162,6 +161,32 @@ def _variance(values: Floats, mean: float, squares: Floats, weight: float) -> fl
     values -= mean
     spread = float(np.einsum("i,i,i", values, values, squares)) / total_squares
     return max(spread, 0.0) / (effective_rows - 1)
+
+
+@lru_cache(maxsize=1_024)
+def student_critical_value(degrees: int, level: float) -> float:
+    """The t for which Student's distribution has the share `level` between -t and t.
+
+    SciPy has this, but takes longer to import than a million rows take to count. The angle whose
+    tangent is t / sqrt(degrees) has a density in proportion to cos(angle) ** (degrees - 1). Its
+    integral follows from the reduction formula for powers of the cosine, and is bisected.
+
+    >>> round(student_critical_value(10, 0.95), 6)
+    2.228139
+    """
+
+    def integral(angle: float) -> float:
+        sine, cosine = math.sin(angle), math.cos(angle)
+        total = angle if degrees % 2 else sine
+        for power in range(3 - degrees % 2, degrees, 2):
+            total = (cosine ** (power - 1) * sine + (power - 1) * total) / power
+        return total
+
+    low, high = 0.0, math.pi / 2
+    wanted = level * integral(high)
+    while low < (middle := (low + high) / 2) < high:
+        low, high = (middle, high) if integral(middle) < wanted else (low, middle)
+    return math.sqrt(degrees) * math.tan(low) if degrees else math.nan
 
 
 def _critical_value(level: float) -> float:

@@ -19,6 +19,7 @@ from streameval.evaluation.snapshot import Snapshot
 from streameval.evaluation.times import microseconds
 from streameval.metrics.confusion import Confusion
 from streameval.metrics.cost import Cost, row_costs
+from streameval.metrics.delong import student_critical_value
 from streameval.metrics.numeric import Floats, Index
 from streameval.monitoring.breakdown.dimensions import MISSING, VERSION
 from streameval.monitoring.intake import Predictions
@@ -225,8 +226,6 @@ def _margin(gaps: Floats, rows: Rows) -> float:
     Positives come in bursts, so the gaps are summed in blocks of time, and by entity if there is
     one. The variance is the largest of what those sums and independent rows would give.
     """
-    from scipy.special import stdtrit
-
     if len(gaps) < 2:
         return math.nan if len(gaps) else 0.0
     time, entity = rows.column("time"), rows.column("entity")
@@ -236,4 +235,4 @@ def _margin(gaps: Floats, rows: Rows) -> float:
         _CLUSTERS * np.bincount(clusters, gaps, _CLUSTERS).var(ddof=1) for clusters in clusterings
     )
     variance = max(gaps @ gaps, *spreads)
-    return float(stdtrit(min(_CLUSTERS, len(gaps)) - 1, 0.975) * math.sqrt(variance))
+    return student_critical_value(min(_CLUSTERS, len(gaps)) - 1, 0.95) * math.sqrt(variance)

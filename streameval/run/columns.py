@@ -2,20 +2,22 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streameval.errors import Message, keyword, option
 from streameval.monitoring.settings import MonitorSettings
 from streameval.readers.fields import ROW_NUMBER, Fields
 from streameval.readers.names import Request
-from streameval.run.job import DailyJob
 from streameval.settings.given import Given
+
+if TYPE_CHECKING:
+    from streameval.run.job import DailyJob
 
 _WHY_ID = Message(", which joins the labels unless you pass ", option("join", "order"))
 
 
 def of_predictions(
-    given: Given, settings: MonitorSettings, job: DailyJob | None, *, has_labels: bool
+    given: Given, settings: MonitorSettings, job: "DailyJob | None", *, has_labels: bool
 ) -> Request:
     """Return the columns to read of the predictions. `has_labels` means labels in other files.
 
@@ -47,7 +49,7 @@ def of_predictions(
     return _request(named, needed, (*welcome, "id") if job else welcome)
 
 
-def of_labels(given: Given, settings: MonitorSettings, job: DailyJob | None) -> Request:
+def of_labels(given: Given, settings: MonitorSettings, job: "DailyJob | None") -> Request:
     """Return the columns to read of the files of labels."""
     own, needed = Fields.of(given), dict[str, str](id=_WHY_ID)
     label_id = _id(given, given.get("label_id") or own.id)

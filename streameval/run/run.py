@@ -15,7 +15,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from os.path import realpath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streameval.errors import InputError, OptionError, keyword, option, show
 from streameval.evaluation.times import NO_TIME
@@ -26,13 +26,10 @@ from streameval.monitoring.settings import MonitorSettings
 from streameval.readers.fields import Fields, Spelling
 from streameval.readers.files import Files, Listener
 from streameval.readers.inputs import Input, inputs_in
-from streameval.replay.backtest import prepared
-from streameval.replay.policy import Policy
 from streameval.report.report import Report
 from streameval.report.sentences import Note
 from streameval.run import columns
 from streameval.run.database import Query, fetched, with_queries
-from streameval.run.job import DailyJob
 from streameval.run.labels import labels_between, labels_first, labels_together
 from streameval.run.order import OutOfOrder, Rewindable, Ties, in_time_order
 from streameval.run.times import with_times_read
@@ -41,6 +38,10 @@ from streameval.settings.option import arguments_of
 from streameval.settings.parsers import several
 from streameval.settings.table import JobOptions
 from streameval.store.held_files import HeldFiles
+
+if TYPE_CHECKING:  # a plain run loads neither
+    from streameval.replay.policy import Policy
+    from streameval.run.job import DailyJob
 
 
 class Run:
@@ -56,10 +57,12 @@ class Run:
         data: Any,
         given: Given,
         notice: Callable[[str], None],
-        policies: Mapping[str, Policy] | None = None,
+        policies: "Mapping[str, Policy] | None" = None,
     ) -> None:
         self._as_backtest = None
         if policies is not None:
+            from streameval.replay.backtest import prepared
+
             self._as_backtest, given = prepared(data, policies, given)
         self._given, self._join = dict(given), value_of(given, "join")
         self._named = Fields.of(given)
@@ -88,6 +91,8 @@ class Run:
             self.monitor = self._as_backtest(monitor) if self._as_backtest else monitor
             yield
             return
+        from streameval.run.job import DailyJob
+
         with DailyJob(self._given, tell) as self.job:
             self._spelling = self.job.spelling()
             self.job.check_columns(self._named, has_labels=bool(self._labels))

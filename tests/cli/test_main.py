@@ -114,3 +114,18 @@ def test_help_has_an_example_that_parses_and_no_python_types(run, name):
     for _, command, *arguments in map(str.split, examples):
         typer.main.get_command(app).commands[command].make_context(command, arguments)
     assert examples
+
+
+def test_a_plain_csv_loads_only_what_it_needs(tmp_path):
+    """The positives' scores drift, so that the interval is widened by Student's t."""
+    rows = (
+        f"2025-01-{1 + row // 100:02},{row % 2},{row / 2_000 if row % 2 else row % 97 / 97}\n"
+        for row in range(2_000)
+    )
+    (tmp_path / "log.csv").write_text("time,label,score\n" + "".join(rows))
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], tmp_path / "log.csv", "--every=1d"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = set(re.findall(r"\| +(\S+)$", imports, re.MULTILINE))
+    assert "pyarrow.csv" in loaded
+    assert not loaded & {"duckdb", "jinja2", "pandas.core", "plotly", "river", "scipy"}
+    assert not loaded & {"streameval.migration", "streameval.notify", "streameval.replay"}

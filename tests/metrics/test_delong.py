@@ -11,7 +11,7 @@ from scipy import stats
 
 from streameval import Curve, compare
 from streameval.metrics.bins import Bins
-from streameval.metrics.delong import paired_test
+from streameval.metrics.delong import paired_test, student_critical_value
 from tests.metrics.rows import curve
 
 
@@ -117,3 +117,10 @@ def test_a_sample_of_the_rows_gives_about_the_test_of_all():
     columns = (column[kept] for column in (y, a, b, weight))
     part = paired_test(*columns, 0.95, sampled=(0.2, 0.1), difference=whole.difference)
     assert part.z == approx(whole.z, rel=0.05)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9, 0.95, 0.999])
+def test_students_critical_value_is_scipys(level):
+    degrees = np.arange(130)
+    ours = [student_critical_value(int(count), level) for count in degrees]
+    np.testing.assert_allclose(ours, stats.t.ppf((1 + level) / 2, degrees), rtol=1e-11)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME
 from streameval.metrics.cost import Cost, row_costs
-from streameval.metrics.delong import Clustering, paired_test
+from streameval.metrics.delong import Clustering, paired_test, student_critical_value
 from streameval.metrics.numeric import Floats, Mask
 from streameval.monitoring.breakdown.clusters import ClusteredSummary
 from streameval.monitoring.ledger.ids import Hashes, scramble
@@ -189,8 +189,6 @@ def _cost_margin(
     far the cost of flagging it is from the mean of those. Rows are clustered by entity or else by
     time, and `sampled` is the share of each row's class that is here.
     """
-    from scipy.special import stdtrit
-
     time, entity = values[:, _TIME], values[:, _ENTITY]
     first, last = np.fmin.reduce(time, initial=np.inf), np.fmax.reduce(time, initial=-np.inf)
     clusters = np.where(np.isnan(entity), (time - first) / (last - first + 1) * _CLUSTERS, entity)
@@ -208,7 +206,7 @@ def _cost_margin(
     sums = np.bincount(clusters[at].astype(np.intp), gaps, _CLUSTERS)
     sampling = gaps**2 @ (1 - sampled[at])  # what drawing the sample adds to the sums' spread
     variance = np.maximum(_CLUSTERS * sums.var(ddof=1), gaps @ gaps) - sampling
-    return float(stdtrit(min(_CLUSTERS, len(at)) - 1, 0.975) * np.sqrt(variance))
+    return float(student_critical_value(min(_CLUSTERS, len(at)) - 1, 0.95) * np.sqrt(variance))
 
 
 def sampling_keys(rows: Rows) -> Hashes:
