@@ -26,6 +26,7 @@ from streameval.render import (
     incidents,
     learners,
     policies,
+    review,
     story,
     tables,
     text,
@@ -55,12 +56,12 @@ class Body:
 
 def html(report: Report) -> str:
     """Return the report as a page that needs no network and no other file. Save it as UTF-8."""
-    return offline_page(wording.as_report(report))
+    return offline_page(report)
 
 
 def offline_page(report: Report, command: Sequence[str] = ()) -> str:
     """Return `html` of a report. `command` has the words that give that report in a shell."""
-    content = _content(report)
+    content = _content(wording.as_report(report))
     laid_out = _template("report.html").render(page=content, live=False, command=command)
     body = Body(content["title"], laid_out)
     return _frame(body, [plotly_source(), _asset("charts.js"), _asset("slider.js"), "show();"])
@@ -141,7 +142,8 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
     panels = [] if is_thin else timeline_charts.panels(report)
     charts = threshold_charts.charts(slider) if slider else []
     costs = policies.charts(report)
-    every_chart = *panels, *charts, *rivals, *costs
+    vintages = review.charts(report)
+    every_chart = *vintages, *panels, *charts, *rivals, *costs
     data = {
         "figures": {chart.name: chart.figure for chart in every_chart if chart.figure},
         "slider": slider and slider.data(),
@@ -162,6 +164,8 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
         "downloads_of": partial(downloads.of_event, report),
         "lacking": partial(downloads.lacking, report),
         "blocked": list(blocked.tables(report)),
+        "review": list(review.tables(report)),
+        "vintages": vintages,
         "by_segment": list(breakdowns.by_segment(report)),
         "by_model": list(breakdowns.by_model(report)),
         "models_by_part": list(breakdowns.models_by_part(report)),
