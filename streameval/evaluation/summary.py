@@ -181,11 +181,13 @@ class Summary:
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        if self.sealed_figures:
-            return self.sealed_figures
+        return self.sealed_figures or self._figures(self.bins())
+
+    def _figures(self, bins: Bins) -> Snapshot:
+        curve = Curve(bins, self.settings.threshold_prices)
         confusion = self.interventions.with_reviews(self.totals.confusion(self.fading), self.fading)
         prices, rules = self.settings.prices, self.settings.at
-        figures = Snapshot.of(self.totals.rows, confusion, prices, self.curve(), rules)
+        figures = Snapshot.of(self.totals.rows, confusion, prices, curve, rules)
         return self.interventions.with_blocks(figures, self.fading)
 
 

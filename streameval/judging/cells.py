@@ -78,14 +78,11 @@ class Cells(NamedTuple):
             source = np.concatenate([np.arange(len(rows)), *(at for at, _, _ in more)])
             status = np.concatenate([status, *(extra for _, extra, _ in more)])
             age = np.concatenate([age, *(row_ages[at] for at, _, row_ages in more)])
-        weight, amount = rows.column("weight")[source], np.nan_to_num(rows.column("amount"))[source]
-        with np.errstate(over="ignore"):
-            sums = np.array([np.sign(weight), weight, weight * amount, weight * amount**2])
         has_score = status < CARD
         key = np.where(has_score, keys[source], 0) if more else keys
         segment = np.zeros(len(age), np.int16)
         columns = segment, places[source], age, status, action[source] * has_score, key
-        return cls(*columns, sums), source
+        return cls(*columns, _sums_of(rows)[:, source]), source
 
     @classmethod
     def join(cls, parts: "Sequence[Cells]") -> "Cells":
@@ -132,7 +129,10 @@ class Cells(NamedTuple):
         distinct, cell = ranks(code)
         example = np.empty(len(distinct), np.intp)
         example[cell] = np.arange(len(cell))
-        sums = np.array([np.bincount(cell, line, len(distinct)) for line in self.sums])
+        if self.sums.strides[1]:
+            sums = np.array([np.bincount(cell, line, len(distinct)) for line in self.sums])
+        else:  # every cell has the same sums
+            sums = self.sums[:, :1] * np.bincount(cell)
         return Cells._make([*(column[example] for column in self[:-1]), sums])
 
     def by_block(self, steps: int) -> "Iterator[tuple[int, Cells]]":
@@ -140,6 +140,16 @@ class Cells(NamedTuple):
         numbers, block = ranks(self.step // steps)
         for index, part in split(block):
             yield int(numbers[index]), self.take(part)
+
+
+def _sums_of(rows: Rows) -> Floats:
+    """Return what each row adds to the sums. Rows with no weight or amount share one column."""
+    if rows.weight is None and rows.amount is None:
+        return np.broadcast_to([[1.0], [1.0], [0.0], [0.0]], (4, len(rows)))
+    weight, amount = rows.column("weight"), rows.column("amount")
+    amount = np.where(np.isnan(amount), 0.0, amount)
+    with np.errstate(over="ignore"):
+        return np.array([np.sign(weight), weight, weight * amount, weight * amount**2])
 
 
 @dataclass(frozen=True, eq=False)

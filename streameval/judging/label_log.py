@@ -89,10 +89,12 @@ class LabelLog:
     ) -> Self:
         """Return the log with these rows' labels. A negative weight takes one back."""
         times, signs = rows.column("label_time"), rows.signs()
-        labelled, step = np.flatnonzero(rows.label >= 0), HOUR if is_timed else _ROWS_IN_STEP
+        labelled = slice(None) if rows.label.min(initial=0) >= 0 else rows.label >= 0
+        step = HOUR if is_timed else _ROWS_IN_STEP
         arrived = places if rows.label_time is None else np.where(times == NO_TIME, places, times)
         steps, line = ranks((arrived[labelled] - offset) // step)
-        counts = np.bincount(2 * line + flagged[labelled], signs[labelled], 2 * len(steps))
+        weights = None if rows.weight is None else signs[labelled]
+        counts = np.bincount(2 * line + flagged[labelled], weights, 2 * len(steps))
         arrivals = ByStep(steps * step + offset, counts.reshape(-1, 2).astype(np.int64))
 
         dated = np.flatnonzero((rows.label == 1) & (times != NO_TIME))

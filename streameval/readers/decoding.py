@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import IO
 
 import chardet
+import numpy as np
 
 from streameval.errors import InputError, Message, keyword, show
 from streameval.readers import limits
@@ -70,4 +71,5 @@ def decode(stream: IO[bytes], encoding: str, name: str, *, is_given: bool) -> It
             )
         # Each of several files that were joined end to end may start with a byte-order mark.
         yield piece.removeprefix("\ufeff").replace("\n\ufeff", "\n")
-        line += piece.count("\n")
+        codes = np.frombuffer(piece.encode(errors="replace"), np.uint8)
+        line += int(np.count_nonzero(codes == ord("\n")))  # several times quicker than `count`

@@ -96,9 +96,12 @@ class Delimited(Format):
     def _may_have_other_rows(self, table: Table) -> bool:
         """Return whether any of Arrow's rows may be a total, a blank row, or the header again."""
         first = pc.ascii_lower(pc.utf8_trim_whitespace(table["0"]))
+        headings = pa.array(["", *self._header])
+        suspects = pa.concat_arrays([pa.array(_TOTALS), pc.ascii_lower(headings)])
+        if not pc.any(pc.is_in(first, suspects)).as_py():
+            return False
         if pc.any(pc.is_in(first, pa.array(_TOTALS))).as_py():
             return True
-        headings = pa.array(["", *self._header])
         for name in table.column_names:
             table = table.filter(pc.is_in(pc.utf8_trim_whitespace(table[name]), headings))
         return len(table) > 0

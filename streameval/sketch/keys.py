@@ -26,10 +26,12 @@ def score_keys(scores: Floats, level: int) -> Keys:
     if level == 0:
         return scores
     bits = np.abs(scores).view(np.int64)
-    keys = np.where(scores < 0, -bits, bits) >> 1
     upper = np.flatnonzero(scores > 0.5)
+    above_one = _HALF + ((bits[upper] - _ONE) >> 1)
+    keys = np.where(scores < 0, -bits, bits) if scores.min(initial=0) < 0 else bits
+    keys >>= 1
     mirrored = _HALF - ((1 - scores[upper]).view(np.int64) >> 1)
-    keys[upper] = np.where(scores[upper] <= 1, mirrored, _HALF + ((bits[upper] - _ONE) >> 1))
+    keys[upper] = np.where(scores[upper] <= 1, mirrored, above_one)
     keys >>= level - 1
     return keys
 

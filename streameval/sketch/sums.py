@@ -48,12 +48,13 @@ def exact_sums(values: Floats, group: NDArray[np.intp], groups: int) -> list[int
     Each pass rounds the values to a grid so coarse that their float sums are exact, and leaves
     the remainders to the next pass. Ordinary data needs two or three.
     """
-    sums = [0] * groups
+    sums, others = [0] * groups, np.flatnonzero(group)  # most rows are in the first group
     while largest := max(values.max(initial=0), -values.min(initial=0)):
         pivot = math.ldexp(1.0, math.frexp(largest * (len(values) + 2))[1] + 1)
         rounded = (values + pivot) - pivot
         values = values - rounded
-        parts = np.bincount(group, rounded, groups).tolist()
+        parts = np.bincount(group[others], rounded[others], groups).tolist()
+        parts[0] = float(rounded.sum()) - sum(parts)
         sums = [total + to_units(part) for total, part in zip(sums, parts, strict=True)]
     return sums
 
@@ -72,6 +73,13 @@ def add_pairs(first: Pairs, second: Pairs) -> Pairs:
 def sum_runs(pairs: Pairs, starts: NDArray[np.intp]) -> Pairs:
     """The sum of each run of columns, by one pass of the method of `exact_sums`."""
     lengths = np.diff(starts, append=pairs.shape[1])
+    is_long = lengths > 1
+    if 2 * np.count_nonzero(is_long) < len(starts):  # a run of one is its own sum
+        sums, long = pairs.take(starts, 1), np.flatnonzero(is_long)
+        if len(long):
+            tied = pairs.compress(np.repeat(is_long, lengths), 1)
+            sums[:, long] = sum_runs(tied, lengths[long].cumsum() - lengths[long])
+        return sums
     size = np.add.reduceat(np.abs(pairs[0]), starts)
     pivot = np.repeat(np.ldexp(4.0, np.frexp(size)[1]), lengths)
     rounded = (pairs[0] + pivot) - pivot

@@ -61,16 +61,18 @@ class Tally:
         sums, is_bare = {}, weight is None and amount is None
         score = score if is_bare else score.copy()
         order = sort(score, not is_bare)
-        if order is None:
+        if weight is None:
             rows = np.ones(len(score), np.int64)
         else:
-            weight = np.ones(len(score)) if weight is None else weight[order]
+            weight = weight[order]
             rows = np.sign(weight).astype(np.int64)
             if (weight != rows).any():
                 sums["weight"] = as_pairs(weight)
                 sums["squares"] = as_pairs(weight * np.abs(weight))
-            if amount is not None:
-                sums["amount"] = as_pairs(weight * np.nan_to_num(amount[order]))
+        if amount is not None:
+            amount = amount[order]
+            amount[np.isnan(amount)] = 0.0
+            sums["amount"] = as_pairs(amount if weight is None else weight * amount)
         score[score.searchsorted(0.0) : score.searchsorted(0.0, "right")] = 0.0  # no -0.0
         return cls(0, score, score, score, rows, sums)._grouped(level)
 
@@ -139,14 +141,14 @@ class Tally:
             return self
         ours, places, found = self.interleave(other)
         common = np.flatnonzero(found)
-        shared, sources = places[common], ours.cumsum()
-        sources -= 1  # our bin at each place. What a new place takes is then overwritten
+        shared, our_places = places[common], np.flatnonzero(ours)
 
         def join(first: NDArray[Any], second: NDArray[Any], combine: Any) -> NDArray[Any]:
-            joined = first.take(sources, -1)
+            joined = np.empty((*first.shape[:-1], len(ours)), first.dtype)
+            _put(joined, our_places, first)
             both = combine(joined.take(shared, -1), second.take(common, -1))
-            joined.T[places] = second.T
-            joined.T[shared] = both.T
+            _put(joined, places, second)
+            _put(joined, shared, both)
             return joined
 
         low = high = keys = join(self.keys, other.keys, np.minimum)
@@ -169,9 +171,11 @@ class Tally:
             return replace(self, level=level, keys=keys)
         starts = np.flatnonzero(first)
         distinct: Keys = keys[starts]
-        low, high = (self.low[starts], self.high[np.roll(first, -1)]) if level else (distinct,) * 2
+        ends = np.append(starts[1:], len(keys)) - 1
+        low, high = (self.low[starts], self.high[ends]) if level else (distinct,) * 2
         sums = {name: sum_runs(pairs, starts) for name, pairs in self.sums.items()}
-        return Tally(level, distinct, low, high, np.add.reduceat(self.rows, starts), sums)
+        rows = np.diff(self.rows.cumsum()[ends], prepend=0)
+        return Tally(level, distinct, low, high, rows, sums)
 
     def to_state(self) -> State:
         sums = {name: self.sums.get(name) for name in _SUMS}
@@ -189,3 +193,9 @@ class Tally:
         if any(column.shape[-1] != len(low) for column in (high, rows, *sums.values())):
             raise ValueError("a sketch's columns differ in length")
         return cls(level, score_keys(low, level), low, high, rows, sums)
+
+
+def _put(target: NDArray[Any], places: NDArray[np.intp], values: NDArray[Any]) -> None:
+    """Write values at places on the last axis. NumPy is far quicker with one line at a time."""
+    for line, own in zip(np.atleast_2d(target), np.atleast_2d(values), strict=True):
+        line[places] = own

@@ -13,6 +13,7 @@ an entity nor a time.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -123,12 +124,9 @@ class ClusteredSummary(Summary):
         tables = self.tables and (_Table.joined(self.tables, _SEALED_KEYS),)
         return self._of(super().sealed(max_bins), tables)
 
-    @cached_property
-    def snapshot(self) -> Snapshot:
-        if self.sealed_figures:
-            return self.sealed_figures
-        plain = Summary(self.settings, self.sketch, self.totals, interventions=self.interventions)
-        return self._widened(plain.snapshot)
+    def _figures(self, bins: Bins) -> Snapshot:
+        vars(self)["placements"] = self._jackknife(lambda: bins)  # as bins are dear to make
+        return self._widened(super()._figures(bins))
 
     def without_blocks(self) -> Self:
         """Return the summary as if no row had been blocked, so that others can stand for them."""
@@ -160,6 +158,9 @@ class ClusteredSummary(Summary):
     @cached_property
     def placements(self) -> Placements | None:
         """The jackknife's figures, or None if DeLong's interval must stand as it is."""
+        return self._jackknife(self.bins)
+
+    def _jackknife(self, bins: Callable[[], Bins]) -> Placements | None:
         if not self.tables:
             return None
         cells, rows = _Table.joined(self.tables).cells.filled(), self.totals.rows
@@ -168,7 +169,7 @@ class ClusteredSummary(Summary):
         if len(clusters) < _FEWEST_CLUSTERS or not is_whole or not sum(rows[:2]):
             return None
         _, weight, squares = cells.sums
-        placement = _placements(self.bins(), cells)
+        placement = _placements(bins(), cells)
         with np.errstate(all="ignore"):
             total = weight.sum()
             gaps = placement - weight @ placement / total
