@@ -144,18 +144,23 @@ class Summary:
     def empty(cls, settings: Settings) -> "Summary":
         return cls(settings, ScoreSketch(settings.max_bins))
 
-    def plus(self, rows: Rows) -> "Summary":
-        """Return the summary with those of these rows added that are labelled or hidden."""
+    def plus(self, rows: Rows, sketch: ScoreSketch | None = None) -> "Summary":
+        """Return the summary with those of these rows added that are labelled or hidden.
+
+        Give the `sketch` that will result, if it has been worked out already.
+        """
         threshold = self.settings.threshold
         interventions, rows = self.interventions.plus(rows, threshold), rows.labelled()
-        sketch = self.sketch.plus(rows.label > 0, rows.score, rows.weight, rows.amount)
+        sketch = sketch or self.sketch.plus(rows.label > 0, rows.score, rows.weight, rows.amount)
         totals = self.totals.plus(rows, threshold)
         return Summary(self.settings, sketch, totals, interventions=interventions)
 
-    def merged(self, other: "Summary", factor: float = 1.0) -> "Summary":
+    def merged(
+        self, other: "Summary", factor: float = 1.0, sketch: ScoreSketch | None = None
+    ) -> "Summary":
         """Return the summary with another's rows added, their weights multiplied by `factor`."""
         totals = self.totals.merged(other.totals.scaled(factor))
-        sketch = self.sketch.merged(other.sketch, factor)
+        sketch = sketch or self.sketch.merged(other.sketch, factor)
         both = self.interventions.cells.merged(other.interventions.cells.scaled(factor))
         return Summary(self.settings, sketch, totals, interventions=Interventions(both))
 

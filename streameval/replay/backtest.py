@@ -19,13 +19,16 @@ from streameval.evaluation.decisions import BLOCK, HELD_OUT, NOT_DRAWN
 from streameval.evaluation.rows import Rows, require
 from streameval.evaluation.snapshot import hides_outcomes
 from streameval.evaluation.times import NO_TIME, Span
-from streameval.metrics.numeric import Floats, Mask
+from streameval.metrics.numeric import Floats, Index, Mask
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.intake import COLUMNS, Labels, Predictions, read_labels, read_predictions
+from streameval.monitoring.ledger.table import MemoryTable
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.reporting.assembly import without_flags
 from streameval.monitoring.reporting.context import Context
+from streameval.monitoring.screening import Screened
 from streameval.monitoring.settings import AUTO
+from streameval.readers.limits import CHUNK_ROWS
 from streameval.readers.names import name_key, usual
 from streameval.replay.blocks import with_blocks
 from streameval.replay.decisions import ALLOW, OVER_CAPACITY, REVIEW, Decisions, decide
@@ -156,12 +159,14 @@ class Backtest(Monitor):
         scores = self._scores(rows)
         self.decisions = decide(self._policies, scores, rows, history, settings, features)
         label = history.outcomes()
+        del history
         # A row that the log really blocked could get no label, so its silence tells nothing.
         left_out = (label < 0) & np.isin(rows.column("decision"), (BLOCK, NOT_DRAWN))
         unknown = left_out & ~is_represented
-        decided = self._as_models(log).without(left_out)
-        screened = screened._replace(predictions=decided, horizons=screened.horizons[~left_out])
-        self._change("report", engine.add_predictions, screened)
+        for batch in self._batches(screened._replace(predictions=log), left_out):
+            self._change("report", engine.add_predictions, batch)
+            if settings.retention is None and not screened.repeats:
+                engine.ledger.predictions = MemoryTable()  # no label is still to come for them
         control = MonitorControl(self)
         control.engine.check_silence()
         counts = control.engine.row_counts()
@@ -254,10 +259,21 @@ class Backtest(Monitor):
             for name, policy in self._policies.items()
         }
 
-    def _as_models(self, log: Predictions) -> Predictions:
-        """Return the rows with each policy as a model, whose actions are logged decisions."""
-        score, *scores = (decided.score for decided in self.decisions.values())
-        flag, *flags = (as_logged(decided.action) for decided in self.decisions.values())
+    def _batches(self, screened: Screened, left_out: Mask) -> Iterator[Screened]:
+        """Yield the decided rows a few at a time, and last what their screening set aside."""
+        log, nothing = screened.predictions, np.arange(0)
+        for start in range(0, len(log.rows), CHUNK_ROWS):
+            kept = start + np.flatnonzero(~left_out[start : start + CHUNK_ROWS])
+            decided = self._as_models(log, kept)
+            newest = int(decided.rows.column("time").max(initial=NO_TIME))
+            yield Screened(decided, screened.horizons[kept], newest, {}, nothing, None, nothing)
+        yield screened._replace(predictions=log.take(nothing))
+
+    def _as_models(self, log: Predictions, kept: Index) -> Predictions:
+        """Return some rows with each policy as a model, whose actions are logged decisions."""
+        log = log.take(kept)
+        score, *scores = (decided.score[kept] for decided in self.decisions.values())
+        flag, *flags = (as_logged(decided.action[kept]) for decided in self.decisions.values())
         rows = replace(
             log.rows, score=score, decision=flag,
             challengers=np.stack(scores, axis=1) if scores else None,

@@ -3,7 +3,11 @@
 Policies learn of labels through `mature_at` alone, which is why none can see the future.
 """
 
+from dataclasses import replace
+
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streameval.errors import InputError
@@ -47,8 +51,11 @@ class LabelHistory:
                     "an id is used again after the retention, but a backtest needs one for each "
                     "row; make the ids distinct"
                 )
-            bare = Rows(rows.score, self._joined, time=rows.time, row=np.arange(len(rows)))
-            self._ledger.admit(ids, bare, self._ledger.horizons(bare), NO_TIME)
+            named = np.concatenate([part.ids.high for part in labels])
+            held = np.flatnonzero(np.asarray(pc.is_in(ids.high, pa.array(named))))
+            if len(held):  # a row that no label names needs no place in the ledger
+                bare = replace(Rows(rows.score, self._joined, time=rows.time).take(held), row=held)
+                self._ledger.admit(ids.take(held), bare, self._ledger.horizons(bare), NO_TIME)
 
     def mature_at(self, now: int) -> Classes:
         """Return the labels known at `now` of the rows that are mature by then.

@@ -66,6 +66,11 @@ class ScoreSketch:
         """A lower limit on the level, at no cost."""
         return self._tallies[0].level
 
+    def is_shared_with(self, other: "ScoreSketch") -> bool:
+        """Whether the two are one object, or both as new. It compares no scores."""
+        is_new = (not (sketch.size or sketch.least_level) for sketch in (self, other))
+        return self is other or (self.max_bins == other.max_bins and all(is_new))
+
     def plus(
         self,
         positive: NDArray[np.bool_],

@@ -289,3 +289,20 @@ def test_a_warning_has_its_cause_with_reviews_and_no_alarms():
     assert health.sentences == [finding.message for finding in report.health.findings] != []
     assert report.now.roc_auc.value < report.reference.roc_auc - 0.1
     assert report.now.recall.value < report.reference.recall - 0.3
+
+
+@pytest.mark.parametrize("retention", [None, "3d"])
+def test_the_size_of_the_batches_changes_nothing(monkeypatch, retention):
+    rows, labels = loop.random_log(3)
+    data = pd.DataFrame(rows + rows[-1:] * bool(retention))  # which is then repeated
+
+    def report():
+        found = se.backtest(
+            data, POLICIES, labels=table(labels), cost=COST, decision="decision", segment="shop",
+            silence="negative", maturity="1d", retention=retention, every="2d", time_format="s",
+        )  # fmt: skip
+        return json.loads(json.dumps(found.to_dict()), parse_float=lambda x: round(float(x), 8))
+
+    whole = report()
+    monkeypatch.setattr("streameval.replay.backtest.CHUNK_ROWS", 7)
+    assert report() == whole

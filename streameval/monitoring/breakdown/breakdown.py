@@ -11,6 +11,7 @@ from streameval.errors import InputError
 from streameval.evaluation.rows import Rows, split
 from streameval.evaluation.times import NO_TIME, midnight, moment
 from streameval.explain import Evidence
+from streameval.metrics.curve import Curve
 from streameval.monitoring.breakdown.comparison import PairedSample
 from streameval.monitoring.breakdown.dimensions import OTHERS, Codes, Dimensions, Name, in_order
 from streameval.monitoring.breakdown.groups import MATURE, Group, Groups
@@ -152,8 +153,9 @@ class Breakdown:
         """
         basis = self.models, *(self.groups.of_period(key).get(Group(key)) for key in (None, MATURE))
         if self._model_results[0] != basis:
-            names = enumerate(self.models or [""])
-            self._model_results = basis, {name: self._model_result(at) for at, name in names}
+            names, curve = enumerate(self.models or [""]), self.groups[Group()].champion.curve()
+            results = {name: self._model_result(at, curve) for at, name in names}
+            self._model_results = basis, results
         return dict(self._model_results[1])
 
     def segment_results(self, dimension: int) -> tuple[dict[str, Part], Part | None]:
@@ -258,14 +260,15 @@ class Breakdown:
         value = np.array([codes[group.dimension][group.value] if codes else group.value], np.int16)
         return group._replace(value=int(self.dimensions.all[group.dimension].counted_as(value)[0]))
 
-    def _model_result(self, model: int) -> Model:
+    def _model_result(self, model: int, champions_curve: Curve) -> Model:
         """Return one model's figures and, for a challenger, how it compares with the champion.
 
         At equal alerts the two are compared on the mature rows, if those have any positive.
         """
         whole, mature = self.groups[Group()], self.groups[Group(MATURE)]
         own, champion = whole.of(model), whole.champion_beside(model)
-        result = Model(snapshot=own.snapshot, curve=own.curve())
+        curve = champions_curve if own.sketch is whole.champion.sketch else own.curve()
+        result = Model(snapshot=own.snapshot, curve=curve)
         if not (model and self._sample) or own.snapshot.is_unknown:
             return result
         rows, until = whole, None

@@ -31,6 +31,7 @@ from streameval.metrics.delong import Clustering, clustered_interval
 from streameval.metrics.numeric import Floats
 from streameval.sketch.keys import bits_to_drop, score_keys
 from streameval.sketch.packed import FIRST_TIME
+from streameval.sketch.sketch import ScoreSketch
 from streameval.state import Field, saved, saved_as
 
 _MOST_KEYS, _SEALED_KEYS = 1_024, 32  # the ranges of scores in a table, and in a sealed summary's
@@ -108,17 +109,19 @@ class ClusteredSummary(Summary):
 
     tables: tuple[_Table, ...] = ()  # joined only now and then, as that has a fixed cost
 
-    def plus(self, rows: Rows) -> Self:
+    def plus(self, rows: Rows, sketch: ScoreSketch | None = None) -> Self:
         tables = self.tables
         if rows.entity is not None or rows.time is not None:
             positives = rows.take(np.flatnonzero(rows.label == 1))
             placed = (positives.column("entity") >= 0) | (positives.column("time") != NO_TIME)
             tables += (_Table.of(positives.take(placed)),) if placed.any() else ()
-        return self._of(super().plus(rows), tables)
+        return self._of(super().plus(rows, sketch), tables)
 
-    def merged(self, other: Summary, factor: float = 1.0) -> Self:
+    def merged(
+        self, other: Summary, factor: float = 1.0, sketch: ScoreSketch | None = None
+    ) -> Self:
         assert isinstance(other, ClusteredSummary) and factor == 1
-        return self._of(super().merged(other), self.tables + other.tables)
+        return self._of(super().merged(other, sketch=sketch), self.tables + other.tables)
 
     def sealed(self, max_bins: int) -> Self:
         tables = self.tables and (_Table.joined(self.tables, _SEALED_KEYS),)

@@ -64,6 +64,9 @@ class Summaries:
 
     Models are compared only on the same rows. So from the first row that a challenger lacks, the
     champion has a second summary in `paired`, of just the rows which that challenger has.
+
+    Challengers that differ from the champion only in their decisions, as the policies of a
+    backtest may, share its sketch.
     """
 
     champion: ClusteredSummary
@@ -81,23 +84,33 @@ class Summaries:
     def plus(self, rows: Rows) -> "Summaries":
         """Return the summaries with these labelled or hidden rows added."""
         champion, challengers, paired = rows.of_model(0), dict(self.challengers), dict(self.paired)
+        added = self.champion.plus(champion)
         for model in range(1, rows.models):
-            scored = rows.scored_by(model)
-            challengers[model] = self.of(model).plus(rows.of_model(model).take(scored))
+            scored, own = rows.scored_by(model), rows.of_model(model)
+            is_twin = self._shares_sketch(model) and np.array_equal(own.score, rows.score)
+            sketch = added.sketch if is_twin else None
+            challengers[model] = self.of(model).plus(own.take(scored), sketch)
             if model in paired or not isinstance(scored, slice):
                 paired[model] = self.champion_beside(model).plus(champion.take(scored))
-        return Summaries(self.champion.plus(champion), challengers, paired)
+        return Summaries(added, challengers, paired)
 
     def merged(self, other: "Summaries") -> "Summaries":
-        models = self.challengers.keys() | other.challengers.keys()
+        champion, challengers = self.champion.merged(other.champion), {}
+        for model in self.challengers.keys() | other.challengers.keys():
+            is_twin = self._shares_sketch(model) and other._shares_sketch(model)
+            sketch = champion.sketch if is_twin else None
+            challengers[model] = self.of(model).merged(other.of(model), sketch=sketch)
         return Summaries(
-            self.champion.merged(other.champion),
-            {model: self.of(model).merged(other.of(model)) for model in models},
+            champion,
+            challengers,
             {
                 model: self.champion_beside(model).merged(other.champion_beside(model))
                 for model in self.paired.keys() | other.paired.keys()
             },
         )
+
+    def _shares_sketch(self, model: int) -> bool:
+        return self.of(model).sketch.is_shared_with(self.champion.sketch)
 
     def each(self, change: Callable[[ClusteredSummary], ClusteredSummary]) -> "Summaries":
         challengers, paired = (
