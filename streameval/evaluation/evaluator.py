@@ -149,6 +149,9 @@ class Evaluator(Saveable, kind="evaluator"):
             return
         if view.settings.recent or not isinstance(view, Whole):
             raise InputError("revert needs an evaluator with no window or half_life")
+        given = y_true, score, weight, amount, decision
+        if view.make_room() and view.tree and view.tree.revert(*given):
+            return
         row, _ = self._read_one(y_true, score, weight, amount, None, decision)
         if weight and not view.holds(row):
             raise InputError(

@@ -206,10 +206,13 @@ cdef class Tree:
     # Changing
 
     def revert(self, y_true, score, weight, amount, decision, /):
+        """It needs only the leaves, so the summaries are left stale until a figure is read."""
         cdef Log log = self.log
-        cdef Summary total
         cdef Row row
-        if log.window or log.half_life or not self.has_details(&total):
+        self.details_read = self.changes.stop
+        if log.window or log.half_life or self.matrix is None:
+            return False
+        if not self.follow_in_leaves() or self.is_blurred:
             return False
         if not log.read(&row, y_true, score, weight, amount, None, decision):
             return False
@@ -220,6 +223,8 @@ cdef class Tree:
         cdef int i = place_in(leaf, key, row.cell >= FN)
         if not (is_at(leaf, i, key, row.cell >= FN) and plainly_holds(leaf, i, &row)):
             return False
+        if not self.sound(leaf.entries[i].weight.value):
+            return False
         row.place, row.weight = 0, -row.weight
         if not (self.matrix.may_hold(&row) and log.take(&row)):
             return False
@@ -227,6 +232,12 @@ cdef class Tree:
         return True
 
     cpdef bint follow(self) except -1:
+        if not self.follow_in_leaves():
+            return False
+        refresh(self.root, self.height)
+        return True
+
+    cdef bint follow_in_leaves(self) except -1:
         cdef int64_t change, first = self.followed, stop = self.changes.stop
         if first < self.changes.start:
             return False
@@ -242,7 +253,6 @@ cdef class Tree:
             if self.entries > IN_CACHE:
                 self.look_ahead(change)
             self.count(self.changes.at(change))
-        refresh(self.root, self.height)
         self.followed = stop
         # Branches are never joined, so drifting scores leave empty leaves behind, until it is rebuilt.
         return self.bins <= self.most_bins and self.leaves <= self.entries // 16 + 16

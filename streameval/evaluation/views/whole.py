@@ -36,6 +36,16 @@ class Whole(View):
         # A tree that still follows has not passed max_bins, so the level is the one it began with.
         return (self._scores.least_level if self._follow() else self._sketch().level) == 0
 
+    def make_room(self) -> bool:
+        """Enlarge or empty a full log, in which no tree can revert. Return whether it was full."""
+        held = self.log.held
+        if len(held) < len(held.rows):
+            return False
+        if len(held) >= _MOST_LOGGED:
+            self._sketch()
+        ring.hold(self.log, held.rows[:0], _MOST_LOGGED)
+        return True
+
     def holds(self, row: Rows) -> bool:
         """Return whether one row may have been added, as far as its cell and its bin can show.
 
