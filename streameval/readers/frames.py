@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain, takewhile
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError, InputTypeError, show
@@ -28,11 +29,8 @@ def is_stream(data: Any) -> bool:
 def open_frame(name: str, data: Any) -> Columnar:
     """Open a pandas, Polars or Arrow table, a dict of columns, or a stream, under this name."""
     if not is_stream(data):
-        table = _as_arrow(name, data)
-        return Columnar(
-            name, table.schema, lambda names, size: table.select(names).to_batches(size)
-        )
-    if hasattr(data, "__arrow_c_stream__"):
+        data = [data]
+    elif hasattr(data, "__arrow_c_stream__"):
         data = pa.RecordBatchReader.from_stream(data)
     elif hasattr(data, "fetch_record_batch"):
         data = data.fetch_record_batch()
@@ -101,8 +99,12 @@ def _from_pandas(column: Any) -> Column:
 
 
 def _from_list(values: Any) -> Any:
-    if isinstance(values, list | tuple) and _mixes_times(filter(None, values)):
-        return [time and str(time) for time in values]
+    """Return a dict's column as Arrow takes it, with times of mixed kinds as text."""
+    if _is_pandas(values):
+        return _from_pandas(values)
+    is_loose = isinstance(values, list | tuple | np.ndarray)
+    if is_loose and _mixes_times(value for value in values if value is not None):
+        return [None if time is None else str(time) for time in values]
     return values
 
 

@@ -5,10 +5,11 @@ periods by the same words. Numbers and times themselves are written by `text`.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 
 from streameval.errors import InputTypeError
+from streameval.evaluation.snapshot import Snapshot
 from streameval.metrics.curve import Curve, bins_of, highest_passed
 from streameval.nowcast import Nowcast
 from streameval.render import text
@@ -124,7 +125,15 @@ def lacks_recall(report: Report) -> bool:
 
 def has_blocks(report: Report) -> bool:
     """Return whether the measured figures are only of the rows that the model let through."""
-    return report.hidden is not None and report.hidden.passed.is_withheld("recall")
+    passed = report.hidden.passed if report.hidden else report.overall
+    return bool(report.hidden or report.rows.hidden) and passed.is_withheld("recall")
+
+
+def basis(report: Report, parts: Iterable[Snapshot]) -> list[str]:
+    """Return a note for a table of these parts, on what they have of any blocked rows."""
+    if any(part.is_estimate for part in parts):
+        return ["These are estimates from the hold-out, where it has enough rows."]
+    return ["These are of the rows that the model let through."] if has_blocks(report) else []
 
 
 def is_about_blocks(report: Report, finding: Finding) -> bool:
@@ -194,13 +203,15 @@ def track_record(nowcast: Nowcast) -> str:
 
 
 def period_names(report: Report, periods: Sequence[Period]) -> list[str]:
-    """Return each period's start time or, counting from 0, its first and last row."""
-    write = calendar(report).writer([period.start_time for period in periods if period.start_time])
+    """Return each period's start time, or else its rows from 0 and the time of the first."""
+    starts = (period.start_time or period.first_time for period in periods)
+    write = calendar(report).writer([start for start in starts if start])
 
     def name(period: Period) -> str:
         if period.start_time:
             return write(period.start_time)
-        return f"{period.start_row:,}-{(period.end_row or 0) - 1:,}"
+        rows = f"{period.start_row:,}-{(period.end_row or 0) - 1:,}"
+        return f"{rows}, from {write(period.first_time)}" if period.first_time else rows
 
     return list(map(name, periods))
 

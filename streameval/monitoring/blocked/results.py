@@ -9,7 +9,10 @@ from streameval.evaluation.times import DAY
 from streameval.judging.reading import Reading
 from streameval.metrics.cost import row_costs
 from streameval.metrics.numeric import ratio
+from streameval.monitoring.blocked.estimates import Estimator
+from streameval.monitoring.breakdown.breakdown import Breakdown
 from streameval.monitoring.breakdown.groups import MATURE, Group, Groups, Summaries
+from streameval.monitoring.breakdown.periods import Periods
 from streameval.report.hidden import Hidden, HoldoutPlan, Shadow
 
 _SHARES = (0.01, 0.02, 0.05, 0.1)
@@ -18,31 +21,41 @@ _EVEN = 0.5  # the precision to assume if none is known, as it leaves the most d
 
 
 def hidden_of(
-    measured: Groups, estimated: Groups, models: tuple[str, ...], reading: Reading, lacking: float
+    measured: Groups,
+    estimated: Breakdown,
+    periods: Periods | None,
+    estimator: Estimator | None,
+    reading: Reading,
 ) -> Hidden | None:
     """Return what is known of the blocked rows, if any are hidden.
 
-    The groups are given with and without the hold-out, which stands for all but the weight
-    `lacking` of the blocked rows.
+    The `measured` groups lack the hold-out, and the `estimated` ones have it weighed in.
     """
-    whole, overall = measured[Group()], estimated[Group()].champion.snapshot
+    whole, overall = measured[Group()], estimated.groups[Group()].champion.snapshot
     if not overall.blocked:
         return None
     blocks = whole.champion.interventions
     *_, held_out, blocked = blocks.cells.rows
+    since = estimator.since_gaps(periods, measured) if estimator and periods else None
+    # Young rows lack some of their positives, so mature ones show the precision best.
+    mature = estimated.groups[Group(MATURE)].champion.snapshot
+    best = since.snapshot if since else mature if mature.is_estimate else overall
     precision = _EVEN
-    if overall.is_estimate:
-        known, all_rows = overall.measured.confusion, overall.confusion
+    if best.is_estimate:
+        known, all_rows = best.measured.confusion, best.confusion
         precision = ratio(all_rows.tp - known.tp, all_rows.total - known.total)
     return Hidden(
         rows=blocked,
         amount=(blocks.hidden.amounts or {}).get("tp", math.nan),
         holdout_rows=held_out,
         passed=overall.measured,
-        unrepresented=lacking,
-        challengers={name: _shadow(whole, at) for at, name in enumerate(models) if at},
+        unrepresented=estimator.unrepresented if estimator else 0.0,
+        since_holdout=since,
+        challengers={name: _shadow(whole, at) for at, name in enumerate(estimated.models) if at},
         assumed_precision=precision,
-        plans=tuple(_plans(measured, reading, precision)) if overall.passed else (),
+        plans=tuple(_plans(measured, reading, precision))
+        if overall.passed or reading.has_blocks
+        else (),
     )
 
 
@@ -65,8 +78,8 @@ def _shadow(whole: Summaries, model: int) -> Shadow:
 def _plans(groups: Groups, reading: Reading, precision: float) -> Iterator[HoldoutPlan]:
     """Yield what some shares would cost and show in a month or, with no times, in as many rows.
 
-    The blocked rows and the misses are taken to go on at their rates so far. Those of the misses
-    come from the mature rows, if there are any.
+    The blocked rows and the misses are taken to go on at their rates since blocking began.
+    Those of the misses come from the mature rows, if there are any.
     """
     summary, mature = groups[Group()].champion, groups[Group(MATURE)].champion.snapshot
     length = reading.end - reading.triangle.extent[0]
@@ -75,6 +88,9 @@ def _plans(groups: Groups, reading: Reading, precision: float) -> Iterator[Holdo
     blocked, known = (hidden.fn + hidden.tp) / months, mature.confusion if mature.n else passed
     rows = passed.total / months
     missed, caught = rows * ratio(known.fn, known.total), rows * ratio(known.tp, known.total)
+    if (since := reading.blocking_since) is not None:  # the blocks took the place of some catches
+        blocked *= length / (reading.end - since)
+        caught = max(caught - precision * blocked * (1 - (reading.end - since) / length), 0)
     amounts = hidden.amounts or {"fn": 0.0, "tp": 0.0}
     amount = np.full(2, (amounts["fn"] + amounts["tp"]) / (hidden.fn + hidden.tp))
     passing, blocking = (
@@ -83,7 +99,8 @@ def _plans(groups: Groups, reading: Reading, precision: float) -> Iterator[Holdo
     )
     if_negative, if_positive = (passing - blocking).tolist()
     for share in _SHARES:
-        held_out = share * blocked
+        weight = share * blocked
+        held_out = weight * sum(summary.interventions.cells.rows[2:]) / (hidden.fn + hidden.tp)
         spread = precision * (1 - precision) * (1 - share)
         # Wilson's interval, which stays within 0 and 1 however few rows there are.
         margin = 1.96 * math.sqrt(spread * held_out + 1.96**2 / 4) / (held_out + 1.96**2)
@@ -92,7 +109,7 @@ def _plans(groups: Groups, reading: Reading, precision: float) -> Iterator[Holdo
         yield HoldoutPlan(
             share=share,
             rows=held_out,
-            cost=held_out * (precision * if_positive + (1 - precision) * if_negative),
-            most_cost=held_out * max(if_positive, if_negative),
+            cost=weight * (precision * if_positive + (1 - precision) * if_negative),
+            most_cost=weight * max(if_positive, if_negative),
             recall_margin=(ratio(high, high + missed) - ratio(low, low + missed)) / 2,
         )
