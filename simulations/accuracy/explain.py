@@ -194,7 +194,7 @@ def write_log(path, rows):
     return columns
 
 
-def speed(_):
+def speed(_, sizes=(10**6, 5 * 10**6, 10**7)):
     """The runs grow, so the greatest peak of any child so far is that of the newest."""
     plain = ["--every", "1d", "--cost-fp", "5", "--cost-fn", "amount", "--score", "score"]
     full = [*plain, "--score", "challenger", "--since", "2025-03-01"]
@@ -203,7 +203,7 @@ def speed(_):
     print(f"{machine()}\n")
     lines = []
     with tempfile.TemporaryDirectory() as folder:
-        for rows in (10**6, 5 * 10**6, 10**7):
+        for rows in sizes:
             path = Path(folder, "log.csv")
             columns = write_log(path, rows)
             base, _ = best_time(lambda path=path: evaluate(path, *plain), 2)
@@ -212,7 +212,7 @@ def speed(_):
             assert bands["200 and over"]["n"] == (columns["amount"] >= 200).sum()
             times = f"{base:.1f} s", f"{seconds:.1f} s", f"{seconds / base:.1f}x"
             lines.append((f"{rows:,}", *times, f"{peak:,.0f} MB"))
-    header = ["Rows", "Plain", "Three dimensions, two models", "Ratio (target 3)", "Peak memory"]
+    header = ["Rows", "Plain", "Three dimensions, two models", "Ratio (target 2)", "Peak memory"]
     print_table(header, lines)
 
 

@@ -14,24 +14,22 @@ import pyarrow.csv
 from simulations.shared.running import best_times, byte_compile, machine, print_table
 from simulations.shared.streams import binormal, sigmoid
 
-ROWS = 5_000_000
-
 RUNS = {
-    "Scores and labels": [],
-    "With daily periods and a cost": ["--time", "time", "--every", "1d", "--cost-fn", "100"],
-    "With 10 segments": ["--segment", "region"],
+    "Scores and labels": ([], "15%"),
+    "With daily periods and a cost": (["--every", "1d", "--cost-fn", "100"], "15%"),
+    "With 10 segments": (["--segment", "region"], "25%"),
 }
 
 
-def write_file(path):
+def write_file(path, rows):
     """A healthy stream, until the positives lose half their signal at four fifths of the way."""
-    y, z = binormal(ROWS, prevalence=0.005)
-    z -= y * (np.arange(ROWS) >= 0.8 * ROWS)
+    y, z = binormal(rows, prevalence=0.005)
+    z -= y * (np.arange(rows) >= 0.8 * rows)
     columns = {
         "score": sigmoid(z).round(8),
         "label": y.astype(np.int8),
-        "time": np.datetime64("2025-01-01", "s") + 2 * np.arange(ROWS),
-        "region": np.random.default_rng(1).integers(10, size=ROWS),
+        "time": np.datetime64("2025-01-01", "s") + 2 * np.arange(rows),
+        "region": np.random.default_rng(1).integers(10, size=rows),
     }
     pyarrow.csv.write_csv(pa.table(columns), path)
 
@@ -41,23 +39,23 @@ def evaluate(path, options):
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
-def measure(path, name, options):
+def measure(path, rows, name, options, target):
     runs = [partial(evaluate, path, options + more) for more in (["--no-drift"], [])]
-    (without, plain), (watched, report) = best_times(runs)
+    (without, plain), (watched, report) = best_times(runs, 3)
     assert report["overall"] == plain["overall"] and not plain["alarms"]
-    assert any(a["kind"] == "ranking" and a["row"] > 0.8 * ROWS for a in report["alarms"])
-    return name, f"{without:.2f} s", f"{watched:.2f} s", f"{watched / without - 1:.0%}"
+    assert any(a["kind"] == "ranking" and a["row"] > 0.8 * rows for a in report["alarms"])
+    return name, f"{without:.2f} s", f"{watched:.2f} s", f"{watched / without - 1:.0%}", target
 
 
-def main():
-    print(f"{ROWS:,} simulated rows in a CSV file; {machine()}\n")
+def main(rows=5_000_000):
+    print(f"{rows:,} simulated rows in a CSV file; {machine()}\n")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "scores.csv"
-        write_file(path)
+        write_file(path, rows)
         byte_compile()
         print_table(
-            ["`evaluate`", "With `--no-drift`", "With alarms", "Added"],
-            (measure(path, name, options) for name, options in RUNS.items()),
+            ["`evaluate`", "With `--no-drift`", "With alarms", "Added", "Target"],
+            (measure(path, rows, name, *run) for name, run in RUNS.items()),
         )
 
 

@@ -4,20 +4,27 @@ python -m simulations.speed.backtests [--rows 5000000] [--stream-rows 100000] [-
 """
 
 import argparse
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import parquet
 from river import base, evaluate, linear_model, metrics, preprocessing
 from sklearn.metrics import roc_auc_score
 
 import streameval as se
 from simulations.shared.running import machine, print_table
+from simulations.speed.footprint import fresh, resident
 from streameval import online, simulate
 
 Clock = Callable[[], float]
+
+OPTIONS: dict[str, Any] = {"silence": "negative", "maturity": "14d", "every": "7d"}
+OPTIONS["cost"] = se.Cost(fp=5, fn="amount")
 
 
 def timed(clock: Clock, repeats: int, *works: Callable[[], Any]) -> list[tuple[float, Any]]:
@@ -30,15 +37,7 @@ def timed(clock: Clock, repeats: int, *works: Callable[[], Any]) -> list[tuple[f
     return best
 
 
-def backtests(rows: int, clock: Clock) -> list[object]:
-    stream = simulate.transactions(days=91, per_day=rows / 91, label_days=14)
-    log = {name: stream.predictions[name] for name in ("id", "time", "score", "amount")}
-    others = {f"score{n}": log["score"] ** (1 + n / 10) for n in range(1, 5)}
-    table, truth = pa.table(log | others), np.zeros(len(stream), bool)
-    for row, label in zip(stream.labels["id"], stream.labels["label"], strict=True):
-        truth[row] = label
-    options: dict[str, Any] = {"labels": pa.table(stream.labels), "silence": "negative"}
-    options |= {"maturity": "14d", "every": "7d", "cost": se.Cost(fp=5, fn="amount")}
+def five_policies(log: Any, labels: Any) -> se.Report:
     policies = {
         rule: se.Policy(block=rule, retune="7d")
         for rule in ("cheapest", "fpr=0.005", "recall=0.7", "alert-rate=0.01")
@@ -46,19 +45,60 @@ def backtests(rows: int, clock: Clock) -> list[object]:
     policies["reviewed"] = se.Policy(
         block="fpr=0.001", review="fpr=0.02", capacity="200/1d", review_cost=2, retune="7d"
     )
+    return se.backtest(log, policies, labels=labels, **OPTIONS)
+
+
+def simulated(rows: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A log and its labels, as columns."""
+    stream = simulate.transactions(days=91, per_day=rows / 91, label_days=14)
+    log = {name: stream.predictions[name] for name in ("id", "time", "score", "amount")}
+    return log, stream.labels
+
+
+def check_cost(log: dict[str, Any], labels: dict[str, Any], fits: Any, found: float) -> None:
+    """Hold the first policy's cost against that of its fitted thresholds, row by row."""
+    threshold, truth = np.full(len(log["id"]), 0.5), np.zeros(len(log["id"]), bool)
+    for row, label in zip(labels["id"], labels["label"], strict=True):
+        truth[row] = label
+    for fit in fits:
+        threshold[log["time"].searchsorted(np.datetime64(fit.time.date(), "us")) :] = fit.block
+    blocked = log["score"] >= threshold
+    assert np.isclose(found, 5 * (blocked & ~truth).sum() + log["amount"][truth & ~blocked].sum())
+
+
+def backtest_files(log: Path, labels: Path) -> tuple[Any, float, int]:
+    report: Any = five_policies(log, labels)
+    return report.models["cheapest"].fits, report.overall.total_cost, resident("VmHWM")
+
+
+def print_memory(rows: int) -> None:
+    """The peak of a fresh process that backtests Parquet files, at two sizes. Needs Linux."""
+    lines = []
+    with tempfile.TemporaryDirectory() as folder:
+        paths = Path(folder, "log.parquet"), Path(folder, "labels.parquet")
+        for size in (rows // 2, rows):
+            log, labels = simulated(size)
+            for columns, path in zip((log, labels), paths, strict=True):
+                parquet.write_table(pa.table(columns), path)
+            fits, cost, peak = fresh(backtest_files, *paths)
+            check_cost(log, labels, fits, cost)
+            lines.append((f"{len(log['id']):,}", f"{peak / 1e9:.2f} GB"))
+    print_table(["Rows in a backtest of five policies", "Peak (target 1.5 GB, then flat)"], lines)
+
+
+def backtests(rows: int, clock: Clock) -> list[object]:
+    log, labels = simulated(rows)
+    others = {f"score{n}": log["score"] ** (1 + n / 10) for n in range(1, 5)}
+    table, label_table = pa.table(log | others), pa.table(labels)
     (theirs, plain), (ours, report) = timed(
         clock,
         1,
-        lambda: se.evaluate(table, score=["score", *others], **options),
-        lambda: se.backtest(table, policies, **options),
+        lambda: se.evaluate(table, score=["score", *others], labels=label_table, **OPTIONS),
+        lambda: five_policies(table, label_table),
     )
-    threshold = np.full(len(stream), 0.5)
-    for fit in report.models["cheapest"].fits:  # type: ignore[attr-defined]
-        threshold[log["time"].searchsorted(np.datetime64(fit.time.date(), "us")) :] = fit.block
-    blocked = log["score"] >= threshold
-    cost = 5 * (blocked & ~truth).sum() + log["amount"][truth & ~blocked].sum()
-    assert np.isclose(report.overall.total_cost, cost) and report.overall.n == plain.overall.n
-    work = f"Five policies retuned weekly, {len(stream):,} simulated rows"
+    check_cost(log, labels, report.models["cheapest"].fits, report.overall.total_cost)
+    assert report.overall.n == plain.overall.n
+    work = f"Five policies retuned weekly, {len(table):,} simulated rows"
     return [
         work,
         f"{ours:.2f}",
@@ -131,6 +171,7 @@ def main() -> None:
     rows = [loops(given.stream_rows, clock, *it) for it in models.items()]
     header = ["Work", "Seconds", "Beside", "Seconds", "Ratio", "Target, at most"]
     print_table(header, [backtests(given.rows, clock), *rows])
+    print_memory(given.rows)
     print_table(["Score shift", "FPR of `AdaptiveThreshold`", "Of a frozen threshold"], held_fpr())
 
 

@@ -1,6 +1,7 @@
-"""A 5M-row CSV to overall and daily ROC-AUC and AP, beside pandas and beside Polars.
+"""A 5M-row CSV to overall and daily ROC-AUC and AP, beside Arrow, Polars and pandas.
 
-Each is a fresh process, timed from start to finish, imports included.
+Each is a fresh process, timed from start to finish, imports included. So is a file of two rows,
+beside the imports that no run can do without.
 """
 
 import json
@@ -38,6 +39,8 @@ metrics = roc_auc, average_precision
 print(json.dumps([[f(rows["label"], rows["score"]) for f in metrics] for rows in [frame, *days]]))
 """
 
+ARROW = "import sys, pyarrow.csv; print(len(pyarrow.csv.read_csv(sys.argv[1])))"
+
 
 def write_csv(path, rows):
     y, z = binormal(rows)
@@ -57,22 +60,41 @@ def evaluate(path, *options):
     return [[s["roc_auc"], s["average_precision"]] for s in [report["overall"], *report["periods"]]]
 
 
-def results(path):
+def results(path, rows):
     contenders = {
         "pandas and scikit-learn": lambda: run("-c", PEER, path, "c"),
         "Polars and rapidstats": lambda: run("-c", POLARS, path),
         "`streameval evaluate --every 1d`": lambda: evaluate(path),
         "the same, with `--no-drift`": lambda: evaluate(path, "--no-drift"),
     }
-    timed = dict(zip(contenders, best_times(contenders.values()), strict=True))
+    (arrow, count), *others = best_times([lambda: run("-c", ARROW, path), *contenders.values()], 3)
+    assert count == rows
+    timed = dict(zip(contenders, others, strict=True))
     (pandas, expected), (polars, _), *_ = timed.values()
+    yield "`pyarrow.csv.read_csv` alone", *ratios(arrow, arrow, polars, pandas), ""
     for name, (seconds, found) in timed.items():
         error = np.abs(np.subtract(found, expected))
         # The days are exact. All 5M scores together are more than the default max_bins.
         assert error[1:].max() < 1e-9
         assert error[0].max() < 1e-4
         gaps = f"{error[1:].max():.0e}, {error[0].max():.0e}"
-        yield name, f"{seconds:.1f} s", f"{seconds / pandas:.2f}", f"{seconds / polars:.2f}", gaps
+        yield name, *ratios(seconds, arrow, polars, pandas), gaps
+
+
+def ratios(seconds, *peers):
+    return f"{seconds:.2f} s", *(f"{seconds / peer:.2f}" for peer in peers)
+
+
+def two_rows(path):
+    path.write_text("label,score\n0,0.1\n1,0.8\n")
+    (imports, _), (ours, report) = best_times(
+        [
+            lambda: run("-c", "import pyarrow.csv, numpy; print(0)"),
+            lambda: run("-m", "streameval", "evaluate", path, "--json"),
+        ]
+    )
+    assert (report["overall"]["n"], report["overall"]["roc_auc"]) == (2, 1)
+    return f"{imports:.2f} s", *ratios(ours, imports)
 
 
 def main(rows=5_000_000):
@@ -84,11 +106,14 @@ def main(rows=5_000_000):
         header = [
             "Tool",
             "Time",
-            "Of pandas' (target 0.25)",
-            "Of Polars' (target 0.33)",
+            "Of Arrow's (target 4)",
+            "Of Polars' (target 0.4)",
+            "Of pandas'",
             "Largest difference: daily, overall",
         ]
-        print_table(header, results(path))
+        print_table(header, results(path, rows))
+        header = ["`import pyarrow.csv, numpy`", "`evaluate` of two rows", "Ratio (target 2)"]
+        print_table(header, [two_rows(path)])
 
 
 if __name__ == "__main__":

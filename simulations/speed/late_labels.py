@@ -67,6 +67,7 @@ def live(days=3 * 365):
     """A batch of 1,000 a day for years, with chargebacks 30 days later, alarms and 20 segments."""
     monitor = se.Monitor(every="1d", maturity="45d", retention="120d", **OPTIONS)
     segment, frauds, seconds = pa.array(np.arange(1_000) % 20).cast(pa.string()), [], np.zeros(2)
+    reports = {100: [], days: []}  # the times of the last six days' reports, by number of periods
     for day in range(days):
         y, columns = transactions(day * 1_000, 1_000, 1_000)
         frauds.append(columns["id"].filter(y))
@@ -76,13 +77,20 @@ def live(days=3 * 365):
         if day >= 30:
             monitor.add_labels(frauds[day - 30], label_time=[day * DAY] * len(frauds[day - 30]))
         seconds += middle - start, time.perf_counter() - middle
-        if day == days - 2:
-            monitor.report()
-    report_seconds, report = best_time(monitor.report, 1)
-    assert (len(report.periods), report.overall.positives) == (days, sum(map(len, frauds[:-30])))
+        for periods, times in reports.items():
+            if periods - 6 <= day < periods:
+                report_seconds, report = best_time(monitor.report, 1)
+                times.append(report_seconds)
+                known = sum(map(len, frauds[:-30]))
+                assert (len(report.periods), report.overall.positives) == (day + 1, known)
     yield "`add_predictions`, 1,000 rows", f"{seconds[0] / days * 1e3:.1f} ms"
     yield "`add_labels`, about 5 rows", f"{seconds[1] / (days - 30) * 1e3:.1f} ms"
-    yield f"`report()` after one more day, {days:,} periods", f"{report_seconds * 1e3:.0f} ms"
+    early, late = (np.median(times[1:]) for times in reports.values())
+    yield "`report()` after one more day, 100 periods", f"{early * 1e3:.0f} ms"
+    yield (
+        f"The same, {days:,} periods",
+        f"{late * 1e3:.0f} ms, or {late / early:.1f}x (target 1.5x)",
+    )
 
 
 def main():

@@ -134,10 +134,15 @@ def reads():
         ("Update, read `cheapest()`", 15, windowed(read_cheapest), curve.cheapest().__eq__),
     ]:
         yield line(name, target, work, PLAIN, is_right)
+    yield reverts()
+
+
+def reverts():
     ev = se.Evaluator()
     ev.update_many(Y[LAST], SCORE[LAST])
     rows = zip(PLAIN, PLAIN[LAST] + PLAIN, strict=False)
-    yield line("Update, and revert an old row", 5, partial(add_and_revert, ev), rows, auc)
+    auc = near(roc_auc_score(Y[LAST], SCORE[LAST]))
+    return line("Update, and revert an old row", 5, partial(add_and_revert, ev), rows, auc)
 
 
 def inputs():

@@ -13,6 +13,8 @@ from simulations.shared.streams import binormal, sigmoid
 from streameval.sketch.kernel import kernel_name
 
 ROUNDS = 9
+AUC_TARGETS = {1_000: 8, 10_000: 50, 100_000: 600}  # times as fast as river, by window
+HEADER = ["Work", "Window", "µs a row", "river", "Speed-up", "Target", "Error: ours, river's"]
 FIGURES = {
     "roc_auc": (RollingROCAUC, roc_auc_score),
     "average_precision": (RollingPRAUC, average_precision_score),
@@ -110,7 +112,7 @@ def read_once(window=100_000, rows=1_000_000):
 
 
 def results():
-    for window, target in [(1_000, 8), (10_000, 40), (100_000, 400), (1_000_000, 5_000)]:
+    for window, target in [*AUC_TARGETS.items(), (1_000_000, 5_000)]:
         yield update_then_read("roc_auc", window, 0.01, target)
     for window, prevalence, target in [
         (1_000, 0.01, 5),
@@ -124,5 +126,4 @@ def results():
 
 if __name__ == "__main__":
     print(f"{machine()}, {kernel_name()} kernel\n")
-    header = ["Work", "Window", "µs a row", "river", "Speed-up", "Target", "Error: ours, river's"]
-    print_table(header, results())
+    print_table(HEADER, results())
