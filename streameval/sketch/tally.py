@@ -171,11 +171,9 @@ class Tally:
             return replace(self, level=level, keys=keys)
         starts = np.flatnonzero(first)
         distinct: Keys = keys[starts]
-        ends = np.append(starts[1:], len(keys)) - 1
-        low, high = (self.low[starts], self.high[ends]) if level else (distinct,) * 2
+        low, high = (self.low[starts], self.high[np.roll(first, -1)]) if level else (distinct,) * 2
         sums = {name: sum_runs(pairs, starts) for name, pairs in self.sums.items()}
-        rows = np.diff(self.rows.cumsum()[ends], prepend=0)
-        return Tally(level, distinct, low, high, rows, sums)
+        return Tally(level, distinct, low, high, np.add.reduceat(self.rows, starts), sums)
 
     def to_state(self) -> State:
         sums = {name: self.sums.get(name) for name in _SUMS}
