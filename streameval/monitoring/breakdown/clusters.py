@@ -13,6 +13,7 @@ an entity nor a time.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -30,6 +31,7 @@ from streameval.metrics.delong import Clustering, clustered_interval
 from streameval.metrics.numeric import Floats
 from streameval.sketch.keys import bits_to_drop, score_keys
 from streameval.sketch.packed import FIRST_TIME
+from streameval.sketch.sketch import ScoreSketch
 from streameval.state import Field, saved, saved_as
 
 _MOST_KEYS, _SEALED_KEYS = 1_024, 32  # the ranges of scores in a table, and in a sealed summary's
@@ -107,28 +109,27 @@ class ClusteredSummary(Summary):
 
     tables: tuple[_Table, ...] = ()  # joined only now and then, as that has a fixed cost
 
-    def plus(self, rows: Rows) -> Self:
+    def plus(self, rows: Rows, sketch: ScoreSketch | None = None) -> Self:
         tables = self.tables
         if rows.entity is not None or rows.time is not None:
             positives = rows.take(np.flatnonzero(rows.label == 1))
             placed = (positives.column("entity") >= 0) | (positives.column("time") != NO_TIME)
             tables += (_Table.of(positives.take(placed)),) if placed.any() else ()
-        return self._of(super().plus(rows), tables)
+        return self._of(super().plus(rows, sketch), tables)
 
-    def merged(self, other: Summary, factor: float = 1.0) -> Self:
+    def merged(
+        self, other: Summary, factor: float = 1.0, sketch: ScoreSketch | None = None
+    ) -> Self:
         assert isinstance(other, ClusteredSummary) and factor == 1
-        return self._of(super().merged(other), self.tables + other.tables)
+        return self._of(super().merged(other, sketch=sketch), self.tables + other.tables)
 
     def sealed(self, max_bins: int) -> Self:
         tables = self.tables and (_Table.joined(self.tables, _SEALED_KEYS),)
         return self._of(super().sealed(max_bins), tables)
 
-    @cached_property
-    def snapshot(self) -> Snapshot:
-        if self.sealed_figures:
-            return self.sealed_figures
-        plain = Summary(self.settings, self.sketch, self.totals, interventions=self.interventions)
-        return self._widened(plain.snapshot)
+    def _figures(self, bins: Bins) -> Snapshot:
+        vars(self)["placements"] = self._jackknife(lambda: bins)  # as bins are dear to make
+        return self._widened(super()._figures(bins))
 
     def without_blocks(self) -> Self:
         """Return the summary as if no row had been blocked, so that others can stand for them."""
@@ -160,6 +161,9 @@ class ClusteredSummary(Summary):
     @cached_property
     def placements(self) -> Placements | None:
         """The jackknife's figures, or None if DeLong's interval must stand as it is."""
+        return self._jackknife(self.bins)
+
+    def _jackknife(self, bins: Callable[[], Bins]) -> Placements | None:
         if not self.tables:
             return None
         cells, rows = _Table.joined(self.tables).cells.filled(), self.totals.rows
@@ -168,7 +172,7 @@ class ClusteredSummary(Summary):
         if len(clusters) < _FEWEST_CLUSTERS or not is_whole or not sum(rows[:2]):
             return None
         _, weight, squares = cells.sums
-        placement = _placements(self.bins(), cells)
+        placement = _placements(bins(), cells)
         with np.errstate(all="ignore"):
             total = weight.sum()
             gaps = placement - weight @ placement / total
