@@ -194,7 +194,7 @@ def test_an_axis_of_rows_has_whole_row_numbers(visit):
 
 def costly():
     cost, notes = se.Cost(fp=5e4, fn="1e4*amount"), ("The first note.", "A folded note.")
-    settings = {"cost": cost, "every": "4d", "maturity": "4d", "top_k": 10}
+    settings = {"cost": cost, "every": "4d", "maturity": "4d", "top_k": 10, "trace": 1_000}
     return replace(report_of(full_rows(), **settings), notes=notes_of(notes))
 
 
@@ -210,6 +210,7 @@ def test_a_print_has_every_column_and_what_was_folded(visit, paper):
     assert words.count("provisional") > len(found["periods"].rows)  # the last column
     assert "A folded note." in words
     assert "Health:" in words
+    assert found["trace"].header[0] not in words  # it would fill pages, and the timeline draws it
     assert page.locator("details[open]").count() == 0
 
 
