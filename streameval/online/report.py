@@ -1,9 +1,8 @@
 """`evaluate`: test-then-train over a river dataset, to a full Report.
 
 A `LearningLoop` scores the rows and trains the models. This module gives its rows, in batches, to a
-Monitor, and counts two baselines beside it: guessing the commonest label, and guessing the last
-one. A Monitor keeps a window and a trace only of its first model, so each other model also has a
-small monitor of its own, and the baselines share one. All get the same periods and the same points.
+Monitor and to the Baselines. A Monitor keeps a window and a trace only of its first model, so each
+other model also has a small monitor of its own.
 """
 
 from collections import Counter
@@ -16,26 +15,25 @@ import numpy as np
 from river import base
 
 from streameval.errors import InputError, InputTypeError, RowError
-from streameval.evaluation.evaluator import Evaluator
 from streameval.evaluation.labels import LabelRule
 from streameval.evaluation.rows import read_rows
 from streameval.evaluation.times import Duration
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.reporting.context import Context
+from streameval.online.baselines import Baselines
 from streameval.online.models import Field
 from streameval.online.river_metrics import RiverMetrics
 from streameval.online.run import Examples, LearningLoop
 from streameval.online.schedule import Delay
-from streameval.report.learners import LearnerModel, LearningReport, along_the_stream
+from streameval.report.learners import LearnerModel, LearningReport
 from streameval.report.results import Results
 from streameval.report.sentences import Note, counts_by_name, note
 from streameval.settings.table import MonitorOptions
 
 _BATCH = 16_384  # rows between calls to the monitor, each of which has a fixed cost
-_BASELINES = {"majority class": "majority", "last label": "last_label"}  # columns of Examples
 # The options that the small monitors share with the main one.
-_SHARED = {"every", "trace", "window", "half_life", "cost", "max_bins", "timezone", "maturity"}
+_SHARED = {"trace", "window", "half_life", "cost", "max_bins", "timezone"}
 
 
 def evaluate(
@@ -120,8 +118,7 @@ class _Recorder:
         self._run, self._monitor, self._metrics, self._is_dated = run, monitor, metrics, is_dated
         self._settings = MonitorControl(monitor).settings
         self._names = list(map(str, run.names))
-        self._baselines = {name: Evaluator(cost=self._settings.cost) for name in _BASELINES}
-        self._misses = Monitor(**shared, drift=False)  # of both baselines; see `along_the_stream`
+        self._baselines = Baselines(self._settings)
         self._challengers = {
             name: Monitor(**shared, drift=False, threshold=self._settings.threshold_of(name))
             for name in self._names[1:]
@@ -171,14 +168,7 @@ class _Recorder:
             monitor.add_predictions(
                 scores[name], label=truth, decision=decisions.get(name), **given
             )
-        guesses = {name: np.array(rows.column(field), float) for name, field in _BASELINES.items()}
-        for name, guess in guesses.items():
-            known = replace(checked, score=guess).labelled()
-            self._baselines[name].update_many(
-                known.label, known.score, known.weight, amount=known.amount
-            )
-        majority_errs, last_errs = (np.abs(guess - truth) for guess in guesses.values())
-        self._misses.add_predictions(np.nan_to_num(majority_errs), label=last_errs, **given)
+        self._baselines.add(rows, checked)
 
     def report(self, notes: Sequence[Note]) -> LearningReport:
         """Return the monitor's report with the baselines beside it, and with `notes` at its end."""
@@ -192,18 +182,19 @@ class _Recorder:
         omitted = () if self._uses_threshold else ("threshold_outside_scores",)
         context = Context(revise=self._with_learners, notes=notes, omitted=omitted)
         report = MonitorControl(self._monitor).report(None, context)
-        baselines = {name: baseline.snapshot() for name, baseline in self._baselines.items()}
-        return LearningReport(**vars(report), baselines=baselines)
+        return LearningReport(**vars(report), baselines=self._baselines.snapshots())
 
     def _with_learners(self, results: Results) -> Results:
         """Return the results with what a learner has beyond any other model."""
-        own = [results, *(monitor.report() for monitor in self._challengers.values())]
-        models, misses = {}, self._misses.report()
-        for index, (name, model) in enumerate(results.models.items()):
-            learner = self._run.learners[index]
+        own, models = [results], {}
+        for name, monitor in self._challengers.items():
+            periods = tuple(replace(one, snapshot=one.models[name]) for one in results.periods)
+            own.append(replace(monitor.report(), periods=periods))
+        for index, figures in enumerate(self._baselines.against(own)):
+            name, learner = self._names[index], self._run.learners[index]
             models[name] = LearnerModel(
-                **vars(model),
-                **along_the_stream(own[index], misses),
+                **vars(results.models[name]),
+                **figures,
                 metrics=self._metrics.values(index),
                 seconds=learner.seconds,
                 memory_bytes=learner.memory_bytes(),

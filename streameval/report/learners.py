@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from streameval.evaluation.snapshot import QuickFigures, Snapshot, plain
-from streameval.metrics.numeric import ratio
 from streameval.report.parts import Model, TracePoint
 from streameval.report.report import Report
-from streameval.report.results import Results
 
 # The figures that a learner has beyond a snapshot's, each with what it needs to be defined.
 _NEEDS = {
@@ -76,36 +74,6 @@ class LearnerModel(Model):
         more = {name: plain(vars(self)[name]) for name in ("metrics", "seconds", "memory_bytes")}
         window = {"window": self.window.to_dict()} if self.window else {}
         return _joined(super().to_dict(), self.overall) | more | window
-
-
-def along_the_stream(own: Results, misses: Results) -> dict[str, Any]:
-    """Return the fields of a LearnerModel that hold figures, from two results of the same rows.
-
-    In `misses`, a row is positive if "last label" got it wrong, and flagged if "majority class"
-    did. So one confusion matrix has both their error rates, for half the work of two.
-    """
-
-    def against(figures: Any, missed: Any) -> Any:
-        if figures is None:
-            return None
-        errors = figures.confusion.error_rate
-        return LearnerFigures(
-            **{name: getattr(figures, name) for name in QuickFigures.COMPUTATIONS},
-            kappa_t=1 - ratio(errors, missed.confusion.prevalence),
-            kappa_m=1 - ratio(errors, missed.confusion.flag_rate),
-        )
-
-    def point(ours: TracePoint, theirs: TracePoint) -> TracePoint:
-        overall, window = against(ours.overall, theirs.overall), against(ours.window, theirs.window)
-        return replace(ours, overall=overall, window=window)
-
-    periods = zip(own.periods, misses.periods, strict=True)
-    return {
-        "overall": against(own.overall, misses.overall),
-        "window": against(own.window, misses.window),
-        "periods": tuple(against(ours.snapshot, theirs.snapshot) for ours, theirs in periods),
-        "trace": tuple(map(point, own.trace, misses.trace)),
-    }
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
