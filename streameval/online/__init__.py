@@ -9,6 +9,7 @@ Test-then-train scores each row before the model learns from it, so no row is he
     retrain                  a wrapper that replaces its model when the ranking falls
     baselines, river_metrics what `evaluate` counts beside its monitor
     benchmarking, cells      `benchmark`, which runs `evaluate` for models, data sets and seeds
+    fingerprint              the hash that tells whether a kept cell still holds
 """
 
 from streameval.online.adaptive import AdaptiveThreshold

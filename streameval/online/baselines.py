@@ -43,8 +43,8 @@ class Baselines:
         """Count the guesses in some examples, of which `rows` are the checked columns."""
         errs = []
         for name, column in _COLUMNS.items():
-            guess = np.array(examples.column(column), float)
-            known = replace(rows, score=guess).labelled()
+            guess = np.frombuffer(bytes(examples.column(column)), np.int8)
+            known = replace(rows, score=guess.astype(float)).labelled()
             self._evaluators[name].update_many(
                 known.label, known.score, known.weight, amount=known.amount
             )
@@ -65,7 +65,9 @@ class Baselines:
         misses = misses.take(misses.column("weight") > 0)  # as a monitor numbers only those
         ends = [*(point.row for point in learners[0].trace), len(misses)]
         *so_far, overall = _counted(self._settings.whole(), misses, ends)
-        *recent, window = _counted(self._settings, misses, ends)
+        *recent, window = *so_far, overall
+        if self._settings.recent:
+            *recent, window = _counted(self._settings, misses, ends)
         periods = [
             next(_counted(Settings(), inside, [len(inside)]))
             for inside in _by_period(misses, learners[0].periods)

@@ -42,9 +42,8 @@ def benchmark(
     `workers` cells run at once, by default one for each core. Except on Linux, all that is given
     must then be picklable, and a script needs its `if __name__ == "__main__"`.
 
-    Finished cells are kept in `folder`, and are not run again while the model's parameters, the
-    options and the rows are the same. A change to your own class, or to a variable that your own
-    function reads, is not noticed.
+    Finished cells are kept in `folder`, and are not run again while the model, the options, the
+    rows, your own code in them and the libraries' versions are the same.
     A cell that fails gives a warning, is listed in `failures`, and is tried again in the next run.
 
     >>> from river import datasets, dummy, tree
@@ -61,6 +60,9 @@ def benchmark(
             raise InputTypeError(f"{name} must be a dict of one or more, with text as their names")
         if any(isinstance(value, type) for value in given.values()):
             raise InputTypeError(f"{name} has a class, and needs an instance of it; add ()")
+    thresholds = options.get("threshold")
+    if isinstance(thresholds, Mapping) and thresholds.keys() - models.keys():
+        raise OptionError("threshold", thresholds, f"names a model that is not in {list(models)}")
     numbers = list(seeds) if isinstance(seeds, Iterable) else range(as_count(seeds, "seeds"))
     if not (numbers and all(isinstance(seed, int | np.integer) for seed in numbers)):
         raise OptionError("seeds", seeds, "is neither a count nor some whole numbers")
@@ -127,7 +129,9 @@ class Benchmark:
     def ranking(self, figure: str = "roc_auc") -> Ranking:
         """Return the average ranks of the models' means, and the tests across data sets."""
         if not (ranking := self._standings(figure).ranking()):
-            raise InputError(f"no data set has {figure} for two models, and for all that ran")
+            raise InputError(
+                f"a ranking needs two models or more, and a data set where each has a {figure}"
+            )
         return ranking
 
     def to_markdown(self, figure: str = "roc_auc", digits: int = 3) -> str:
@@ -169,5 +173,5 @@ class Benchmark:
 def _check(figure: str, found: Iterable[dict[str, Any]]) -> None:
     """Refuse a figure that is in none of these sets of figures."""
     if figure not in (known := sorted(set[str]().union(*found))):
-        advice = f"these are: {', '.join(known)}" if known else "see `failures`"
+        advice = f"these are: {', '.join(known)}" if known else "all failed, or were too short"
         raise OptionError("figure", figure, f"is defined in no cell; {advice}")

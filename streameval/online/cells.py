@@ -8,21 +8,19 @@ It is used again only if that still matches.
 import hashlib
 import json
 import multiprocessing
-import pickle
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from multiprocessing.connection import wait
 from pathlib import Path
-from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any, cast
 
 from river import base
 from river.datasets.base import SyntheticDataset
 
-import streameval
 from streameval.errors import InputError
+from streameval.online.fingerprint import fingerprint
 from streameval.online.report import evaluate
 from streameval.state import write_atomically
 
@@ -49,20 +47,31 @@ class Cell:
         seed = self.key[2]
         try:
             model = deepcopy(self.model(seed)) if callable(self.model) else seeded(self.model, seed)
-            fingerprint = self._fingerprint(model) if self.is_kept else ""
-            if self.result().get("fingerprint") == fingerprint:
+            # `evaluate` is among the settings for the sake of this package's version.
+            settings = evaluate, model, sorted(self._own_options().items())
+            expected = fingerprint(settings, self._rows()) if self.is_kept else None
+            if expected and self.result().get("fingerprint") == expected:
                 return
-            result = {"fingerprint": fingerprint} | self._measure(model)
+            self.path.unlink(missing_ok=True)  # as the process may end without a word
+            result = {"fingerprint": expected} | self._measure(model)
         except Exception as error:
             result = {"error": f"{type(error).__name__}: {error}"}
         write_atomically(self.path, json.dumps({"cell": self.key} | result).encode())
 
     def result(self) -> dict[str, Any]:
-        """Return what the cell's file holds. A damaged file is as good as none."""
+        """Return what the cell's file holds, or an error if it is absent or damaged."""
         try:
             return dict(json.loads(self.path.read_bytes()))
-        except (FileNotFoundError, ValueError):
-            return {}
+        except (FileNotFoundError, TypeError, ValueError):
+            return {"error": "its process ended with no result"}
+
+    def _own_options(self) -> dict[str, Any]:
+        """Return the options, with only this model's threshold if each has its own."""
+        options, name = dict(self.options), self.key[1]
+        if isinstance(options.get("threshold"), Mapping):
+            thresholds = options.pop("threshold")
+            options |= {"threshold": thresholds[name]} if name in thresholds else {}
+        return options
 
     def _rows(self) -> Any:
         rows = self.dataset(self.key[2]) if callable(self.dataset) else self.dataset
@@ -71,30 +80,10 @@ class Cell:
         return rows
 
     def _measure(self, model: Any) -> dict[str, Any]:
-        [learner] = evaluate(self._rows(), model, progress=False, **self.options).learners.values()
+        report = evaluate(self._rows(), model, progress=False, **self._own_options())
+        [learner] = report.learners.values()
         curve = {point.row: _numbers(point.window or point.overall) for point in learner.trace}
         return {"figures": _numbers(learner) | dict(learner.metrics), "curve": curve}
-
-    def _fingerprint(self, model: Any) -> str:
-        digest = hashlib.sha256()
-        settings = streameval.__version__, model, sorted(self.options.items())
-        _Describer(SimpleNamespace(write=digest.update)).dump(settings)
-        for row in self._rows():
-            digest.update(ascii(row).encode())
-        return digest.hexdigest()
-
-
-class _Describer(pickle.Pickler):
-    """A pickler whose bytes are only hashed. It takes lambdas too, and is alike in every run."""
-
-    def persistent_id(self, thing: Any) -> Any:
-        if isinstance(thing, FunctionType):
-            return thing.__code__, thing.__defaults__
-        if isinstance(thing, CodeType):
-            return thing.co_code, thing.co_consts, thing.co_names
-        if isinstance(thing, set | frozenset):
-            return sorted(map(ascii, thing))
-        return thing.__qualname__ if isinstance(thing, type) else None
 
 
 def seeded(part: Any, seed: int) -> Any:

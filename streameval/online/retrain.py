@@ -24,8 +24,10 @@ from river import base
 from river.active.base import ActiveLearningClassifier
 
 from streameval.errors import InputError, InputTypeError
+from streameval.evaluation.columns import is_missing
 from streameval.evaluation.labels import LabelRule
 from streameval.judging import DriftDetector, Sensitivity, sensitivity_of
+from streameval.online.adaptive import AdaptiveThreshold
 from streameval.online.models import (
     Decided,
     Features,
@@ -97,6 +99,8 @@ class RetrainOnDrift(base.Wrapper[Any], base.Classifier):
     ) -> None:
         if isinstance(classifier, ActiveLearningClassifier):
             raise InputTypeError("put RetrainOnDrift inside an active learner, not around it")
+        if isinstance(classifier, AdaptiveThreshold) and is_detector(classifier.classifier):
+            raise InputTypeError("put RetrainOnDrift inside AdaptiveThreshold, not around it")
         if not isinstance(detector, DriftDetector | None):
             raise InputTypeError(
                 f"detector must be streameval's DriftDetector, not {type(detector).__name__}; "
@@ -113,7 +117,7 @@ class RetrainOnDrift(base.Wrapper[Any], base.Classifier):
 
     def learn_one(self, x: Features, y: Any, **kwargs: Any) -> None:
         """Score the row, train the model on it, and replace the model if a better one is ready."""
-        if y is None:
+        if type(y) is not bool and is_missing(y):
             raise InputError("learn_one needs a label, as it watches how the model ranks")
         positive = is_positive(y, self._rule)
         loss = self._ranker.learn(x, y, kwargs, positive)

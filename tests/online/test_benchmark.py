@@ -13,7 +13,7 @@ from river import base, datasets, ensemble, linear_model, metrics, preprocessing
 from river.datasets import synth
 from scipy import stats
 
-from streameval import online
+from streameval import online, simulate
 from streameval.report.ranks import Ranking
 
 forks = pytest.mark.skipif(sys.platform != "linux", reason="lambdas reach only a forked process")
@@ -36,6 +36,8 @@ class Broken(base.Classifier):
     def learn_one(self, x, y):
         if self.how == "exit":
             os._exit(3)
+        if self.how == "quit":
+            sys.exit()
         raise RuntimeError("no memory")
 
 
@@ -116,6 +118,72 @@ def test_finished_cells_are_used_again_unless_something_changed(tmp_path):
     for file in tmp_path.iterdir():
         file.write_text("{")
     assert seconds() != before
+
+
+OWN_CODE = """
+from river import base
+LIMIT = 1
+def helper(x): return [x["a"] > LIMIT for _ in "1"][0]
+class Own(base.Classifier):
+    @property
+    def sure(self): return 0.9
+    @staticmethod
+    def unsure(): return 0.2
+    def learn_one(self, x, y): super().learn_one(x, y)
+    def predict_proba_one(self, x): return {True: self.sure if helper(x) else Own.unsure()}
+def after(rows): return lambda x, y: rows
+delay = after(5)
+"""
+
+
+@pytest.mark.parametrize("edit", [("= 1", "= 2"), (">", "<"), (".9", ".8"), (".2", ".3"), "57"])
+def test_a_cell_is_run_again_when_the_users_own_code_changes(edit, tmp_path):
+    def seconds(code):
+        exec(code, names := {"__name__": "notebook"})
+        options = {"delay": names["delay"], "folder": tmp_path, "workers": 1}
+        done = online.benchmark({"noisy": noisy}, {"own": names["Own"]()}, **options)
+        return done.summary("seconds")["noisy", "own"][0]
+
+    assert seconds(OWN_CODE) == seconds(OWN_CODE) != seconds(OWN_CODE.replace(*edit))
+
+
+def test_a_cell_is_run_again_when_rows_change_in_what_they_do_not_print(tmp_path):
+    def seconds(days):
+        stream = simulate.transactions(days=3, per_day=50, fraud_rate=0.2)
+        rows = list(stream.payments())
+        for x, _ in rows:
+            x.delay *= days
+        options = {"time": lambda x: x.time, "delay": lambda x, y: x.delay, "folder": tmp_path}
+        return list(
+            online.benchmark({"rows": rows}, learners(), workers=1, **options).to_frame().seconds
+        )
+
+    assert seconds(1) == seconds(1) != seconds(2)
+
+
+def test_a_cell_with_something_unpicklable_runs_every_time(tmp_path):
+    def cost(weight):
+        endless = (weight for _ in iter(int, 1))
+        options = {"weight": lambda x: next(endless), "folder": tmp_path, "workers": 1}
+        done = online.benchmark({"noisy": noisy}, learners(), **options)
+        return done.summary("total_cost")["noisy", "tree"][0]
+
+    assert cost(2) == 2 * cost(1)
+
+
+@forks
+def test_a_process_that_quits_does_not_leave_an_earlier_result_standing(tmp_path):
+    online.benchmark({"noisy": noisy}, {"model": learners()["tree"]}, folder=tmp_path, workers=1)
+    with pytest.warns(UserWarning, match="ended with no result"):
+        online.benchmark({"noisy": noisy}, {"model": Broken("quit")}, folder=tmp_path, workers=2)
+
+
+def test_each_model_may_have_its_own_threshold():
+    done = online.benchmark({"noisy": noisy}, learners(), threshold={"tree": 0}, workers=1)
+    logistic, every_row = done.to_frame()["recall"]
+    assert logistic < every_row == 1
+    with pytest.raises(ValueError, match="names a model that is not in"):
+        online.benchmark({"noisy": noisy}, learners(), threshold={"three": 0})
 
 
 @pytest.mark.slow

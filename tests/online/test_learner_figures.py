@@ -87,6 +87,22 @@ def test_each_models_figures_equal_a_plain_loops(delay, is_timed, recent):
         assert report.models[name].kappa_t == frames["models"].loc[name, "kappa_t"]
 
 
+@pytest.mark.parametrize("time", [None, "t"])
+def test_kappas_follow_automatic_periods_when_the_baselines_rarely_err(time):
+    rng = random.Random(0)
+    rows = [
+        ({"a": rng.random(), "w": row % 3, "t": 600 * row}, row % 50 > 0) for row in range(3_000)
+    ]
+    report = online.evaluate(rows, Echo("a"), weight="w", time=time)
+    counted = [(x, y, row > 0 and rows[row - 1][1]) for row, (x, y) in enumerate(rows) if x["w"]]
+    for period, figures in zip(report.periods, report.models["model"].periods, strict=True):
+        inside, counted = counted[: period.rows], counted[period.rows :]
+        ours = sum(x["w"] * ((x["a"] >= 0.5) != y) for x, y, _ in inside)
+        theirs = sum(x["w"] * (last != y) for x, y, last in inside)
+        assert figures.kappa_t == approx(1 - ours / theirs if theirs else math.nan, nan_ok=True)
+    assert len(report.periods) > 12 and not counted
+
+
 def test_a_kappa_with_no_mistake_to_avoid_is_undefined_with_its_reason():
     report = online.evaluate([({"a": 0.9}, False)] * 5 + [({"a": 0.1}, None)], Echo("a"))
     model = json.loads(json.dumps(report.to_dict(), allow_nan=False))["models"]["model"]

@@ -4,7 +4,7 @@ import math
 import random
 
 import pytest
-from river import active, anomaly, base, checks, drift, evaluate, linear_model, tree
+from river import active, anomaly, base, checks, datasets, drift, evaluate, linear_model, tree
 
 import streameval as se
 from streameval import online
@@ -136,3 +136,21 @@ def test_what_it_cannot_work_with_is_refused():
         online.RetrainOnDrift(active.EntropySampler(Echo()))
     with pytest.raises(ValueError, match="needs a label"):
         online.RetrainOnDrift(Echo()).learn_one({}, None)
+
+
+@pytest.mark.parametrize("missing", [None, float("nan")])
+def test_a_missing_label_is_not_learned_as_a_negative(missing):
+    with pytest.raises(ValueError, match="needs a label"):
+        online.RetrainOnDrift(tree.HoeffdingTreeClassifier()).learn_one({"x": 1}, missing)
+
+
+def test_an_adaptive_threshold_on_a_detector_goes_outside_and_keeps_the_scores():
+    def held(model):
+        return online.AdaptiveThreshold(model, "fpr=0.1", window=100)
+
+    with pytest.raises(TypeError, match="inside AdaptiveThreshold"):
+        online.RetrainOnDrift(held(anomaly.OneClassSVM()))
+    wrapped = online.RetrainOnDrift(anomaly.OneClassSVM())
+    models = {"plain": held(anomaly.OneClassSVM()), "wrapped": held(wrapped)}
+    plain, retrained = online.evaluate(datasets.Phishing().take(200), models).models.values()
+    assert retrained.snapshot.roc_auc == plain.snapshot.roc_auc
