@@ -36,7 +36,7 @@ def tuning_of(engine: Engine, breakdown: Breakdown, reading: Reading) -> Tuning 
     mature_only &= mature.snapshot.is_estimate == whole.snapshot.is_estimate
     summary = mature if mature_only else whole
     figures: Snapshot = summary.snapshot
-    curve, version = summary.curve(), None
+    version = curve = None
     threshold = settings.threshold_of(breakdown.models[0])
     versions = breakdown.dimensions.versions
     if versions and len(versions.values) > 1:
@@ -46,11 +46,13 @@ def tuning_of(engine: Engine, breakdown: Breakdown, reading: Reading) -> Tuning 
             return None
         code, curve, mature_only = found
         version = versions.values[code]
-    in_use = curve.at_threshold(threshold)
-    if not (version or any(change.moves_flags for change in engine.changes.all)):
+    if curve or any(change.moves_flags for change in engine.changes.all):
+        curve = curve or summary.curve()
+        in_use, cheapest = curve.at_threshold(threshold), curve.cheapest()
+    else:
         known = figures if figures.is_estimate else figures.measured  # with any logged decisions
         in_use = OperatingPoint(threshold, known.confusion, known.total_cost)
-    cheapest = curve.cheapest()
+        cheapest = known.cheapest or in_use
     is_blind = figures.passed and (version or not figures.is_estimate)
     flags_less = cheapest.confusion.flag_rate <= in_use.confusion.flag_rate
     if flags_less and is_young and not (mature_only or is_blind):
