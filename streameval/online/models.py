@@ -155,9 +155,12 @@ class Learner:
 
     def learn(self, x: Features, y: Any, extra: Mapping[str, Any]) -> None:
         """Train the model on a row. `extra` is the row's further arguments, such as a weight."""
-        arguments = _without_weight(extra) if extra and not self._takes_weight else extra
         began = perf_counter()
-        self.model.learn_one(copied(x), y, **arguments)
+        if extra:
+            arguments = extra if self._takes_weight else _without_weight(extra)
+            self.model.learn_one(copied(x), y, **arguments)
+        else:  # a call that unpacks nothing is quicker
+            self.model.learn_one(copied(x), y)
         self.seconds += perf_counter() - began
 
     def memory_bytes(self) -> int:
@@ -177,7 +180,10 @@ class Learner:
     def _classify(self, x: Features, arguments: Mapping[str, Any]) -> Answer:
         """Return a classifier's answer. One without probabilities scores 1 or 0 by its label."""
         try:
-            answer = self.model.predict_proba_one(copied(x), **arguments)
+            if arguments:
+                answer = self.model.predict_proba_one(copied(x), **arguments)
+            else:
+                answer = self.model.predict_proba_one(copied(x))
         except NotImplementedError:
             label = self.model.predict_one(copied(x), **arguments)
             flagged = is_positive(label, self._rule)

@@ -56,6 +56,8 @@ def evaluate(
     trained in place. The report has `baselines`, and each of its `models` is a `LearnerModel`.
     `health` judges the champion against guessing, and not against the baselines.
 
+    Unlike `prequential`, it keeps a few bytes of each row until the end, for the kappas.
+
     `metrics` are river metrics, in a list or by name. Each model gets a copy of each.
 
     >>> from river import datasets, linear_model
