@@ -73,7 +73,7 @@ class Report(Results):
     def to_dict(self) -> dict[str, Any]:
         """Return the report as plain JSON data, with None for what is undefined."""
         parts = {"format": JSON_FORMAT, "health": self.health} | vars(self)
-        del parts["curve"], parts["mature_curve"], parts["display"]
+        del parts["curve"], parts["mature_curve"], parts["stability"], parts["display"]
         parts["calibration"] = self.curve.calibration()
         parts["mature_calibration"] = self.mature_curve and self.mature_curve.calibration()
         parts["gains"] = self.gains

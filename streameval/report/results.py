@@ -19,6 +19,7 @@ from streameval.report.hidden import Hidden
 from streameval.report.parts import Model, Part, Period, Segments, TracePoint
 from streameval.report.review import Gain, Tuning, Vintage, gains_of
 from streameval.report.sentences import note
+from streameval.report.stability import Stability
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +124,7 @@ class Results:
     window: Snapshot | None = None
     trace: tuple[TracePoint, ...] = ()
     periods: tuple[Period, ...] = ()
+    stability: Stability | None = field(default=None, compare=False)  # which gives their PSI
     segments: Mapping[str, Part] = field(default_factory=dict)  # these two of the first dimension
     other_segments: Part | None = None
     dimensions: Mapping[str, Segments] = field(default_factory=dict)

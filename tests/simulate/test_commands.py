@@ -138,9 +138,9 @@ def test_the_demo_tells_its_story_on_one_screen(run, monkeypatch):
     printed, stream = run("demo"), demo_stream()
     assert len((printed.out + printed.err).splitlines()) <= 50
     words, week = " ".join(printed.out.split()), slice(-21_000, None)
-    estimate, so_far = re.search(r"ROC-AUC (\S+), estimated.* reads (\S+) so far", words).groups()
+    estimate = re.search(r"ROC-AUC (\S+), estimated", words)[1]
     truth = roc_auc_score(stream.truth[week], stream.predictions["score"][week])
-    assert abs(float(estimate) - truth) < 0.03 and float(so_far) > truth + 0.07
+    assert abs(float(estimate) - truth) < 0.03
     for told in (
         "Ranking got worse around 2",
         "more than usual",

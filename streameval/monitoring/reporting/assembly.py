@@ -123,11 +123,11 @@ def _results(
     listed = periods.listed(engine.ledger.horizon) if periods else (0, 0)
     unlisted_rows = periods.rows_before(listed[0]) if periods else 0
     estimate = estimator.of_period if estimator else None
-    reference, listed_periods = verdict.reference(
-        now,
+    reference, stability = verdict.reference(now)
+    listed_periods = (
         period_results(periods, listed, engine.clock.time, groups, names, nowcaster, estimate)
         if periods
-        else (),
+        else ()
     )
     has_amounts = champion.snapshot.confusion.amounts is not None
     results = Results(
@@ -143,7 +143,8 @@ def _results(
         if engine.window
         else None,
         trace=tuple(engine.trace.points) if engine.trace else (),
-        periods=listed_periods,
+        periods=stability.added_to(listed_periods) if stability else listed_periods,
+        stability=stability,
         segments=segments.segments if segments else {},
         other_segments=segments.other_segments if segments else None,
         dimensions=dimensions,

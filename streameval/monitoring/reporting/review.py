@@ -1,23 +1,20 @@
 """The model review's figures that come from the triangle: stability of scores, and vintages."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
-from streameval.evaluation.times import DAY, as_datetime, as_period, as_zone, microseconds
+from streameval.evaluation.times import DAY, NO_TIME, as_datetime, as_period, as_zone
 from streameval.judging.alarm import Scope
 from streameval.judging.counts import Counts
 from streameval.judging.reading import Reading
 from streameval.metrics.numeric import Floats, Mask
 from streameval.monitoring.breakdown.period_edges import period_edges
-from streameval.report.parts import Period
 from streameval.report.review import Vintage
+from streameval.report.stability import RunningCounts, Stability
 
-_LEAST_SHARE = 1e-4  # stands for the share of an empty bin, whose logarithm is not finite
-_MOST_MISPLACED = 0.02  # of a period's rows, that steps which cross its ends may add or leave out
 _VINTAGE_DAYS = (0, 1, 3, 7, 14, 21, 30, 45, 60, 90, 120, 180, 365)
 _MOST_VINTAGES = 36
 
@@ -31,33 +28,18 @@ def decile_keys(reading: Reading, counts: Counts, reference: Mask) -> np.ndarray
     return np.asarray(counts.keys[np.unique(nearest) + 1])
 
 
-def with_psi(
-    periods: Sequence[Period], reading: Reading, counts: Counts, reference: Mask
-) -> tuple[Period, ...]:
-    """Return the periods, each with its population stability index against the reference's steps.
-
-    It is the sum over the reference's deciles of (share - usual) * ln(share / usual). A period is
-    read on the finest scale that still has it, unless that scale's steps do not fit its ends.
-    """
+def stability_of(reading: Reading, counts: Counts, reference: Mask) -> Stability | None:
+    """Return the counts that give each period's PSI against the reference's steps."""
     if not len(cuts := decile_keys(reading, counts, reference)):
-        return tuple(periods)
-    usual = _shares(_by_step(counts, cuts)[_counted(reading, counts, reference)].sum(0))
-    starts, ends = np.array([_places(period, reading) for period in periods]).reshape(-1, 2).T
-    psi = np.full(len(periods), math.nan)
+        return None
+    scales, triangle = [], reading.triangle
     for scale in reading.counts(Scope())[::-1]:
+        first = NO_TIME if reading.holds(scale, NO_TIME) else int(scale.starts[0])
+        bounds = np.column_stack([scale.starts, scale.ends]).clip(triangle.extent[0], reading.end)
         running = np.vstack([np.zeros(len(cuts) + 1), _by_step(scale, cuts).cumsum(0)])
-        (first, early), (last, late) = (
-            _cut(reading, scale, running.sum(1), places) for places in (starts, ends)
-        )
-        rows = running[last] - running[first]
-        is_read = scale.starts[0] <= np.maximum(starts, reading.triangle.extent[0])
-        is_read &= starts >= reading.triangle.begins
-        is_read &= early + late + 1e-6 < _MOST_MISPLACED * rows.sum(1)
-        shares = _shares(rows[is_read])
-        psi[is_read] = ((shares - usual) * np.log(shares / usual)).sum(1)
-    return tuple(
-        replace(period, psi=index) for period, index in zip(periods, psi.tolist(), strict=True)
-    )
+        scales.append(RunningCounts(max(first, triangle.begins), bounds, running))
+    usual = _by_step(counts, cuts)[_counted(reading, counts, reference)].sum(0)
+    return Stability(usual, scales, reading.is_timed)
 
 
 def vintages_of(reading: Reading, *, has_amounts: bool) -> Iterator[Vintage]:
@@ -106,29 +88,3 @@ def _by_step(counts: Counts, cuts: np.ndarray) -> Floats:
     return (
         np.bincount(cells, rows.weight, len(counts.starts) * bins).reshape(-1, bins).astype(float)
     )
-
-
-def _cut(
-    reading: Reading, counts: Counts, running: Floats, places: Floats
-) -> tuple[np.ndarray, Floats]:
-    """Return how many steps come before each place, and the weight that is then on its wrong side.
-
-    `running` is the weight before each step and after the last. A step's is taken to lie evenly.
-    """
-    bounds = np.column_stack([counts.starts, counts.ends])
-    bounds = bounds.clip(reading.triangle.extent[0], reading.end)
-    steps = bounds.mean(1).searchsorted(places)
-    before = np.interp(places, bounds.ravel(), running.repeat(2)[1:-1])
-    return steps, np.abs(before - running[steps])
-
-
-def _shares(rows: Floats) -> Floats:
-    return np.asarray(rows / rows.sum(-1, keepdims=True)).clip(_LEAST_SHARE)
-
-
-def _places(period: Period, reading: Reading) -> tuple[int, int]:
-    """Return where a period starts and ends among the triangle's places."""
-    if not reading.is_timed:
-        return period.start_row or 0, period.end_row or 0
-    start, end = period.start_time or period.first_time, period.end_time or period.last_time
-    return (microseconds(start), microseconds(end)) if start and end else (0, 0)

@@ -37,7 +37,7 @@ class Timeline:
         if not (self._periods and self._periods.span):
             return report
         low = self._listed[1] - 1 - (MAX_PERIODS - 1) * self._periods.span.length
-        periods = self._earlier(low, self._listed[0]) + report.periods
+        periods = self._earlier(report, low, self._listed[0]) + report.periods
         return _listing(report, periods, None if low <= self._periods.first else "newest_periods")
 
     def between(self, report: Report, start: int | None, end: int | None) -> Report:
@@ -56,15 +56,16 @@ class Timeline:
             period for period in report.periods
             if microseconds(period.end_time) > low and microseconds(period.start_time) < high
         )  # fmt: skip
-        periods = (*self._earlier(low, min(high, self._listed[0])), *listed)
+        periods = (*self._earlier(report, low, min(high, self._listed[0])), *listed)
         return _listing(report, periods, "periods_in_range")
 
-    def _earlier(self, low: int, high: int) -> tuple[Period, ...]:
+    def _earlier(self, report: Report, low: int, high: int) -> tuple[Period, ...]:
         """Return the periods in [low, high), which are older than those that a report lists."""
         assert self._periods
-        return period_results(
+        periods = period_results(
             self._periods, (low, high), self._label_clock, self._groups, self._models
         )
+        return report.stability.added_to(periods) if report.stability else periods
 
 
 def _listing(report: Report, periods: tuple[Period, ...], kind: str | None) -> Report:

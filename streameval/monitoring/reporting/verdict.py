@@ -1,7 +1,7 @@
 """Verdict: a monitor's alarms, incidents, reference and present level, as a report holds them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
@@ -32,9 +32,9 @@ from streameval.judging.standing import Standing
 from streameval.judging.triangle import ALL_ROWS
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.judging import Heard
-from streameval.monitoring.reporting.review import decile_keys, with_psi
+from streameval.monitoring.reporting.review import decile_keys, stability_of
 from streameval.nowcast import Nowcaster
-from streameval.report.parts import Period
+from streameval.report.stability import Stability
 
 _MOST_SLICED = 50  # of the incidents and alarms that have ended
 
@@ -121,12 +121,10 @@ class Verdict:
         is_empty = bool(self._hearing.terms.pinned and not self._hearing.pinned(Scope()))
         return standing._replace(lacks_pinned_rows=is_empty)
 
-    def reference(
-        self, now: Level | None, periods: Sequence[Period]
-    ) -> tuple[Reference | None, tuple[Period, ...]]:
+    def reference(self, now: Level | None) -> tuple[Reference | None, Stability | None]:
         """Return the champion's reference, without the rows that are the level `now`.
 
-        With it come the periods, each with the stability of its scores against that reference.
+        With it comes what holds any period's scores against it.
         """
         untils = [microseconds(now.start_time) if now.start_time else now.start_row] if now else []
         if now and self._hearing.judge.acceptances:
@@ -134,8 +132,8 @@ class Verdict:
         for until in untils:
             if not math.isnan((reference := self._reference(Scope(), FOR_EVER, until)).roc_auc):
                 rows = self._reference_rows(Scope(), FOR_EVER, until)
-                return reference, with_psi(periods, self.reading, *rows)
-        return None, tuple(periods)
+                return reference, stability_of(self.reading, *rows)
+        return None, None
 
     def newest_levels(self) -> dict[tuple[Names, bool], Level]:
         """Return each model's and segment's level, by its names and whether its rows are mature.
