@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Any, Literal, Self
 
 from streameval.evaluation.snapshot import QuickFigures, Record, Snapshot, plain
@@ -120,12 +120,16 @@ class Period:
         return edges | state | self.snapshot.to_dict() | top
 
     @staticmethod
-    def figures_in(data: dict[str, Any]) -> dict[str, Any]:
+    def figures_in(data: dict[str, Any], zone: tzinfo) -> dict[str, Any]:
         """Return the fields that come from the period's rows, from what `to_dict` gave."""
         top = {name: data[name] for name in data.keys() & {"precision_at_k", "card_precision_at_k"}}
         return {name: math.nan if value is None else value for name, value in top.items()} | {
             "snapshot": Snapshot.from_dict(data),
             "rows": data["rows"],
+            **{
+                name: datetime.fromisoformat(data[name]).astimezone(zone)
+                for name in data.keys() & {"first_time", "last_time"}
+            },
             "models": {name: Part.from_dict(part) for name, part in data.get("models", {}).items()},
         }
 

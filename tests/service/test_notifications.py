@@ -151,7 +151,7 @@ def test_the_page_acknowledges_an_alarm_that_was_sent(tmp_path, there):
         service.post("predictions", json.dumps(stretch(0, 2.5) + stretch(1, 1.0)))
         service.until(lambda: there.messages)
         tab = Tab(browser, f"http://{service.address}/")
-        tab.drawn().locator("[data-acknowledge]").first.click()
+        tab.drawn().get_by_role("button", name="Acknowledge").first.click()
         tab.page.get_by_text("Acknowledged, so").first.wait_for()
         assert [each["acknowledged"] for each in service.report()["incidents"]] == [True]
         assert (tab.errors, service.stop()) == ([], 0)

@@ -84,23 +84,16 @@ class _Listing:
             )
             return figures, state.is_mature
         if start in self._retired:
-            figures = self._as_now(start, Period.figures_in(self._retired[start]))
+            figures = self._as_now(start, Period.figures_in(self._retired[start], self._zone))
             return self._empty | figures, end <= self._mature_until
         return dict(self._empty), end + (periods.settings.maturity or 0) <= self._label_clock
 
     def _bounds(self, start: int, end: int) -> dict[str, Any]:
-        """Return a period's two times or, if periods count rows, its rows' numbers and times."""
+        """Return a period's two times or, if periods count rows, its two row numbers."""
         if self._span.timed:
             first, last = as_datetime(start, self._zone), as_datetime(end, self._zone)
             return {"start_time": first, "end_time": last}
-        bounds: dict[str, Any] = {
-            "start_row": start,
-            "end_row": min(end, self._periods.extent[1] + 1),
-        }
-        if (state := self._periods.states.get(start)) and state.oldest_time is not None:
-            bounds["first_time"] = as_datetime(state.oldest_time, self._zone)
-            bounds["last_time"] = as_datetime(state.newest_time, self._zone)
-        return bounds
+        return {"start_row": start, "end_row": min(end, self._periods.extent[1] + 1)}
 
     def _nowcast(
         self, start: int, end: int, values: dict[str, Any], nowcaster: Nowcaster | None

@@ -30,6 +30,7 @@ from streameval.evaluation.times import (
     as_period,
     as_zone,
     iso,
+    moment,
 )
 from streameval.monitoring.breakdown.groups import MATURE, Estimate, Group, Groups
 from streameval.monitoring.breakdown.period_edges import (
@@ -455,6 +456,9 @@ class Periods:
             summaries = estimate(summaries, start, state.end, self.span.timed)
         figures: dict[str, Any] = {"snapshot": summaries.champion.snapshot, "rows": state.rows}
         figures["models"] = summaries.parts(models)
+        if self.span and not self.span.timed and state.oldest_time is not None:
+            times = {"first_time": state.oldest_time, "last_time": state.newest_time}
+            figures |= {name: moment(time, self.settings.timezone) for name, time in times.items()}
         if self.settings.top_k:
             figures["precision_at_k"] = self._precision(start, groups)
         if self.has_cards and not self.lost_cards:
