@@ -82,7 +82,9 @@ def test_rows_keep_the_decisions_of_their_own_threshold(silence, recent):
     rows["b_flag"] = rows["b"] >= np.array([1.5, 2.0, 1.0, 0.8])[era]
     logged = feed(se.Monitor(**options | {"threshold": 0.8}), rows, range(16), decided=True)
     judged = "health", "drift_status", "reference"  # the reference starts afresh with a threshold
-    found = (without(figures(each, *judged, "tuning"), "psi") for each in (monitor, logged))
+    found = (
+        without(figures(each, *judged, "tuning", "settings"), "psi") for each in (monitor, logged)
+    )
     assert_alike(*(without(each, "usual_at_this_age") for each in found))
     assert monitor.mistakes().equals(logged.mistakes())
     report = monitor.report()
