@@ -161,7 +161,7 @@ class Engine:
         rows = replace(self._known_labels(new.rows), row=np.arange(len(new.rows)) + self.rows)
         rows = replace(rows, segments=self.breakdown.dimensions.encode(new.segments, len(rows)))
         rows = self.ledger.admit(new.ids, rows, horizons, newest)
-        self.counts["decided"] |= new.is_decided
+        self.counts["decided"] |= bool(new.is_decided.any())
         self._take_note(None, rows)
         self._score(self._as_scored(rows), new.ids)
         self.judging.add(self._for_judging(rows), self.breakdown.evidence.places(rows))

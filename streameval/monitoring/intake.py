@@ -15,6 +15,7 @@ from streameval.evaluation.decisions import (
     HELD_OUT,
     NOT_DRAWN,
     UNDECIDED,
+    Codes,
     acted_on,
     as_actions,
     as_flags,
@@ -46,7 +47,7 @@ class Predictions:
     ids: Ids | None
     segments: Mapping[Name, Text]  # the values of each dimension that was given
     rule: LabelRule
-    is_decided: bool = False  # whether the champion's decisions came with the rows
+    is_decided: Mask  # which rows came with the champion's decision
 
     def without(self, unwanted: Mask) -> "Predictions":
         return self.take(np.flatnonzero(~unwanted)) if unwanted.any() else self
@@ -54,7 +55,8 @@ class Predictions:
     def take(self, kept: Index) -> "Predictions":
         ids = None if self.ids is None else self.ids.take(kept)
         segments = {name: column.take(kept) for name, column in self.segments.items()}
-        return replace(self, rows=self.rows.take(kept), ids=ids, segments=segments)
+        rows, is_decided = self.rows.take(kept), self.is_decided[kept]
+        return replace(self, rows=rows, ids=ids, segments=segments, is_decided=is_decided)
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,8 @@ def read_predictions(
     others = {"id": ids, "entity": entity, "label_time": label_time}
     others |= {_column_name(name): column for name, column in segments.items()}
     check_lengths({f"score {name!r}": s for name, s in scores.items()} | others)
-    decision, *decisions = _read_decisions(settings, given["decision"], given["holdout"], scores)
+    logged = _read_decisions(settings, given["decision"], list(scores))
+    decision, *decisions = _actions(settings, logged, given["holdout"], scores)
     if given["holdout"] is not None and decision is not None and rows.weight is not None:
         _check_holdout_weights(decision, rows.weight)
     rows = replace(
@@ -104,10 +107,8 @@ def read_predictions(
         entity=None if entity is None else entity_codes(entity),
         label_time=None if label_time is None else np.where(rows.label < 0, NO_TIME, label_time),
     )
-    logged = given["decision"]
-    if isinstance(logged, Mapping):
-        logged = logged.get(next(iter(scores)))
-    return Predictions(tuple(scores), rows, ids, segments, rule, is_decided=logged is not None)
+    is_decided = np.zeros(len(rows), bool) if logged[0] is None else logged[0] != UNDECIDED
+    return Predictions(tuple(scores), rows, ids, segments, rule, is_decided)
 
 
 def read_labels(
@@ -175,23 +176,31 @@ def _check_holdout_weights(decision: NDArray[np.int8], weight: Floats) -> None:
         )  # fmt: skip
 
 
-def _read_decisions(
-    settings: MonitorSettings, given: Any, holdout: Any, scores: dict[str, Floats]
-) -> Iterator[NDArray[np.int8] | None]:
-    """Yield each model's logged decisions, or None if it has none.
+def _read_decisions(settings: MonitorSettings, given: Any, models: list[str]) -> list[Codes | None]:
+    """Return each model's logged decisions, or None if it has none."""
+    named = given if isinstance(given, Mapping) else {models[0]: given}
+    named = {str(model): column for model, column in named.items()}
+    for name, by_model in (("decision", named), ("threshold", settings.thresholds)):
+        if unknown := by_model.keys() - models:
+            problem = f" names the model {show(min(unknown))}, but the models are {models}"
+            raise InputError(option(name), problem)
+    return [None if named.get(model) is None else as_actions(named[model]) for model in models]
+
+
+def _actions(
+    settings: MonitorSettings,
+    decisions: list[Codes | None],
+    holdout: Any,
+    scores: dict[str, Floats],
+) -> Iterator[Codes | None]:
+    """Yield what each model did with the rows, or None if only the common threshold decided.
 
     Where a model has a threshold of its own, that decides the rows which lack a decision. Only
     the champion's decisions were carried out, so a challenger's block is a mere flag.
     """
-    named = given if isinstance(given, Mapping) else {next(iter(scores)): given}
-    named = {str(model): column for model, column in named.items()}
-    for name, models in (("decision", named), ("threshold", settings.thresholds)):
-        if unknown := models.keys() - scores.keys():
-            problem = f" names the model {show(min(unknown))}, but the models are {list(scores)}"
-            raise InputError(option(name), problem)
     drawn = None if holdout is None else as_flags(holdout, "holdout", "is not True, False or None")
     for place, (model, score) in enumerate(scores.items()):
-        logged = None if named.get(model) is None else as_actions(named[model])
+        logged = decisions[place]
         check_lengths({"score": score, "decision": logged, "holdout": drawn})
         if model in settings.thresholds or settings.on_flag or drawn is not None:
             codes = np.full(len(score), UNDECIDED, np.int8) if logged is None else logged

@@ -68,6 +68,16 @@ def test_any_mix_of_single_rows_equals_batches_in_the_same_order(options, events
     assert_alike(alone.report().to_dict(), batched.report().to_dict())
 
 
+@pytest.mark.parametrize(
+    ("decision", "weight", "expected"),
+    [([True, None], [1, 1], True), ([True, None], [0, 1], False), ([None, None], [1, 1], False)],
+)
+def test_a_log_has_decisions_only_if_a_row_that_counts_has_one(decision, weight, expected):
+    monitor = se.Monitor()
+    monitor.add_predictions([0.2, 0.7], label=[0, 1], decision=decision, weight=weight)
+    assert monitor.report().settings.has_decisions is expected
+
+
 def test_an_undated_label_whose_prediction_is_set_aside_waits_from_its_own_arrival():
     monitor = se.Monitor(retention="25s")
     monitor.add_prediction(0.5, id="first", time=0)

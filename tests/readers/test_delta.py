@@ -119,7 +119,7 @@ def test_a_partition_of_instants_is_in_utc_in_every_run(tmp_path):
         time = datetime(2025, 1, day, 12, tzinfo=UTC)
         append(
             table,
-            pa.table({"score": [0.1, 0.9], "label": [0, 1], "time": [time] * 2}),
+            pa.table({"score": [0.1, 0.4, 0.9], "label": [0, 0, 1], "time": [time] * 3}),
             partition_by=["time"],
         )
         assert se.evaluate(table, **options).newest_time == time

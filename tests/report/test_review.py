@@ -60,7 +60,7 @@ def test_gains_equal_those_of_the_sorted_rows():
 
 
 def test_a_tie_at_the_cut_counts_by_its_share():
-    gains = se.evaluate({"score": [1, 1, 0, 0], "label": [1, 0, 0, 0]}).gains
+    gains = se.evaluate({"score": [1, 1, 0.5, 0], "label": [1, 0, 0, 0]}).gains
     assert [gain.recall for gain in gains[3:8]] == approx([0.2, 0.4, 0.6, 0.8, 1])
 
 
