@@ -1,6 +1,7 @@
 """The `streameval` command."""
 
 import os
+import re
 import sys
 from contextlib import nullcontext
 from importlib.abc import MetaPathFinder
@@ -21,6 +22,9 @@ from streameval.cli.simulate import simulate
 from streameval.errors import UserError
 
 BAD_INPUT, FAULT, BROKEN_PIPE = 2, 70, 141
+
+# The password of a URL that was given in place of a file, whose name an error would show.
+_PASSWORD = re.compile(r"(\w\w:/+[^\s:/]*:)\S+(?=@)|([?&]password=)[^\s&]+(?<!:)")
 
 app = typer.Typer(
     cls=Program,
@@ -67,7 +71,7 @@ def main(arguments: list[str] | None = None) -> None:
         if os.environ.get("STREAMEVAL_TRACEBACK"):
             raise
         status, message = _explain(error)
-        say("Error: " + message)
+        say("Error: " + _PASSWORD.sub(r"\1\2***", message))
         sys.exit(status)
 
 

@@ -239,6 +239,14 @@ def test_a_password_is_in_no_error(server, run, url, message):
     assert "horse" not in done.err
 
 
+@pytest.mark.parametrize("command", ["merge", "evaluate log.csv --config"])
+@pytest.mark.parametrize("rest", ["analyst:a@horse@127.0.0.1/db", "127.0.0.1/db?password=horse"])
+def test_a_url_in_place_of_a_file_does_not_show_its_password(run, command, rest):
+    done = run(command, "postgresql://" + rest)
+    assert done.status == 2 and "127.0.0.1/db" in done.err
+    assert "horse" not in done.err
+
+
 # A daily job
 
 
