@@ -19,7 +19,7 @@ from streameval.cli.merge import merge
 from streameval.cli.messages import say
 from streameval.cli.monitor import monitor
 from streameval.cli.simulate import simulate
-from streameval.errors import UserError
+from streameval.errors import UserError, in_flags
 
 BAD_INPUT, FAULT, BROKEN_PIPE = 2, 70, 141
 
@@ -71,7 +71,7 @@ def main(arguments: list[str] | None = None) -> None:
         if os.environ.get("STREAMEVAL_TRACEBACK"):
             raise
         status, message = _explain(error)
-        say("Error: " + _PASSWORD.sub(r"\1\2***", message))
+        say("Error: " + _PASSWORD.sub(r"\1\2***", in_flags(message)))
         sys.exit(status)
 
 
