@@ -183,11 +183,14 @@ def open_feather(source: Source) -> Columnar:
     return Columnar(source.name, schema, batches)
 
 
-def joined(pieces: Iterable[Table]) -> Iterator[Table]:
-    """Yield the same rows with small pieces joined, as each table has a fixed cost."""
-    held, rows = list[Table](), 0
+def joined(pieces: Iterable[Table], most: int | None = None) -> Iterator[Table]:
+    """Yield the same rows with small pieces joined, as each table has a fixed cost.
+
+    Pieces are joined up to `most` rows, or by default up to a chunk's.
+    """
+    held, rows, most = list[Table](), 0, most or limits.CHUNK_ROWS
     for piece in map(pa.table, pieces):
-        if held and (piece.schema != held[0].schema or rows + len(piece) > limits.CHUNK_ROWS):
+        if held and (piece.schema != held[0].schema or rows + len(piece) > most):
             yield pa.concat_tables(held)
             held, rows = [], 0
         held.append(piece)

@@ -1,13 +1,17 @@
 """Spool: rows that wait in a temporary file, and come back in the order of their times.
 
 They are written once, as an Arrow stream. Rows that came in time order are simply read back. Others
-are sorted by DuckDB, which spills to a temporary folder what does not fit in its memory.
+go through a merge sort, whose file has no name, so not even a kill leaves the user's rows behind:
+
+1. As many rows as fit in memory, a *run*, are sorted and written in small *pieces*.
+2. The pieces of all runs are read in the order of their first rows. Whatever has been read and
+   comes before the next piece's first row is then complete, and is sorted and handed on.
 """
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from tempfile import TemporaryDirectory
-from typing import IO
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +22,7 @@ from streameval.readers.columnar import joined
 from streameval.readers.feed import times_in
 from streameval.readers.text import Table
 
-# Each thread needs a share of the memory, so a larger machine must not start more.
-_SORTER = {"memory_limit": "512MB", "threads": "2", "autoinstall_known_extensions": "false"}
+_RUN_ROWS, _PIECE_ROWS = 2**19, 2**12  # the merge holds a run's worth, and a piece of each run
 _AFTER_ALL = np.iinfo(np.int64).max
 
 
@@ -52,7 +55,6 @@ class Spool:
         keyed = self._keyed(tables)
         if (first := next(keyed, None)) is None:
             return
-        self._schema = first.schema
         with pa.ipc.new_stream(file, first.schema) as writer:
             for table in chain([first], keyed):
                 writer.write_table(table.cast(first.schema))
@@ -60,7 +62,7 @@ class Spool:
     def _keyed(self, tables: Iterable[Table]) -> Iterator[Table]:
         """Yield the rows with their number and the time to sort by, as the last two columns.
 
-        Columns are named by position, as several scores have one name, which SQL does not allow.
+        Columns are named by position, as several scores have one name, which Arrow does not expect.
         """
         rows = 0
         for table in joined(tables):
@@ -79,22 +81,41 @@ class Spool:
             return
         self._file.seek(0)
         stream = pa.ipc.open_stream(self._file)
-        for table in joined(stream if self.order.is_kept else self._sorted(stream)):
+        for table in joined(stream if self.order.is_kept else _sorted(stream)):
             yield table.drop_columns("key").combine_chunks().rename_columns(self._names)
 
-    def _sorted(self, stream: pa.RecordBatchReader) -> Iterator[Table]:
-        import duckdb
 
-        with (
-            TemporaryDirectory(prefix="streameval-") as folder,
-            duckdb.connect(config={**_SORTER}) as connection,
-        ):
-            connection.execute("SET temp_directory = ?", [folder])
-            connection.execute("SET enable_progress_bar = false")
-            # Given the reader itself, DuckDB has Arrow scan it, which reads far ahead.
-            rows = connection.from_arrow(stream.__arrow_c_stream__()).order("key, number")
-            try:
-                for batch in rows.to_arrow_reader(limits.CHUNK_ROWS):
-                    yield batch.cast(self._schema)
-            except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-                raise OSError(f"the log could not be sorted in {folder} ({error})") from None
+def _sorted(stream: pa.RecordBatchReader) -> Iterator[Table]:
+    """Yield the rows in the order of their column `key`. Those of equal keys keep their order."""
+    with TemporaryFile() as file:
+        first_keys = []
+        with pa.ipc.new_file(file, stream.schema) as writer:
+            for run in joined(stream, _RUN_ROWS):
+                for piece in _by_key(run).to_batches(_PIECE_ROWS):
+                    writer.write_batch(piece)
+                    first_keys.append(piece["key"][0].as_py())
+        for table in _merged(pa.ipc.open_file(file), first_keys):
+            yield from table.to_batches(limits.CHUNK_ROWS)
+
+
+def _merged(pieces: pa.RecordBatchFileReader, first_keys: list[int]) -> Iterator[Table]:
+    """Yield the rows of sorted pieces as one sequence. In a tie, the earlier piece goes first."""
+    turns, step = np.argsort(first_keys, kind="stable").tolist(), _RUN_ROWS // _PIECE_ROWS
+    held: dict[int, Table] = {}  # what is left of each piece, by its place in the file
+    for end in range(step, len(turns) + step, step):
+        held |= {place: pieces.get_batch(place) for place in turns[end - step : end]}
+        complete = []
+        for place in sorted(held):
+            piece = held.pop(place)
+            rows = len(piece)
+            if end < len(turns):
+                side: Any = "right" if place < turns[end] else "left"
+                rows = piece["key"].to_numpy().searchsorted(first_keys[turns[end]], side)
+            complete.append(piece[:rows])
+            if rows < len(piece):
+                held[place] = piece[rows:]
+        yield _by_key(pa.Table.from_batches(complete))
+
+
+def _by_key(table: Table) -> Table:
+    return table.take(np.argsort(table["key"].to_numpy(), kind="stable"))

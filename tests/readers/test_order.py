@@ -101,20 +101,23 @@ def test_a_sorted_file_is_neither_copied_nor_sorted(tmp_path, monkeypatch):
 
 
 def test_a_sorted_stream_is_not_sorted(monkeypatch):
-    monkeypatch.setattr(spool.Spool, "_sorted", None)
+    monkeypatch.setattr(spool, "_sorted", None)
     assert se.evaluate(iter(LOG.to_batches(700))).overall.n == len(LOG)
 
 
-def test_a_log_that_is_larger_than_the_sorters_memory(monkeypatch, tmp_path):
-    monkeypatch.setitem(spool._SORTER, "memory_limit", "48MB")
-    monkeypatch.setattr(limits, "CHUNK_ROWS", 2**16)
+@pytest.mark.parametrize("distinct", [2, 300, 10**9])
+def test_a_log_that_is_larger_than_the_sorters_memory(monkeypatch, tmp_path, distinct):
+    monkeypatch.setattr(spool, "_RUN_ROWS", 2_048)
+    monkeypatch.setattr(spool, "_PIECE_ROWS", 100)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    times = np.random.default_rng(0).permutation(3_000_000)
+    times = np.random.default_rng(0).integers(0, distinct, 50_000)
     with TemporaryFile() as file:
-        tables = spool.Spool(pa.table({"time": times}).to_batches(2**16), file).tables()
+        tables = spool.Spool(pa.table({"time": times}).to_batches(1_000), file).tables()
         first = next(tables)
-        assert list(tmp_path.glob("*/*")), "nothing was spilled"
-        assert np.array_equal(pa.concat_tables([first, *tables])["time"], np.sort(times))
+        assert not list(tmp_path.iterdir()), "a kill would leave this behind"
+        rows = pa.concat_tables([first, *tables])
+    assert np.array_equal(rows["time"], np.sort(times))
+    assert np.array_equal(rows["number"], np.argsort(times, kind="stable"))
     assert not list(tmp_path.iterdir())
 
 
