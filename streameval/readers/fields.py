@@ -22,7 +22,7 @@ ROW_NUMBER = "(row number)"  # the id of rows that are joined by their order
 NO_SEGMENT = "(no segment)"  # an empty column, for rows that lack what others have
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 
-_REPEATED = ("score", "decision", "segment")
+REPEATED = ("score", "decision", "segment")
 _CLASSES = ("positive", "negative")
 
 
@@ -60,10 +60,10 @@ class Fields:
         if isinstance(given.get("decision"), Mapping):
             given["decision"] = [f"{model}={name}" for model, name in given["decision"].items()]
         for field, value in given.items():
-            names = several(value) if field in _REPEATED else [value]
+            names = several(value) if field in REPEATED else [value]
             if value is not None and not all(isinstance(name, str) for name in names):
                 raise InputTypeError(f"{field} must be the name of a column, not {show(value)}")
-        scores, decisions, segments = (several(given.pop(field, None)) for field in _REPEATED)
+        scores, decisions, segments = (several(given.pop(field, None)) for field in REPEATED)
         column_by_model = dict(_decider(name, scores) for name in decisions)
         edges_by_segment = dict(map(split_bands, segments))
         if len(edges_by_segment) < len(segments):
@@ -107,7 +107,7 @@ class Fields:
         """Return a copy whose columns are those of these (field, column) pairs."""
         found = {field: [name for own, name in pairs if own == field] for field in FIELDS}
         columns: dict[str, Any] = {
-            field: tuple(names) if field in _REPEATED else next(iter(names), None)
+            field: tuple(names) if field in REPEATED else next(iter(names), None)
             for field, names in found.items()
         }
         return replace(self, **columns)

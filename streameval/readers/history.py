@@ -53,6 +53,7 @@ class Stretch(NamedTuple):
     first: int
     last: int
     checksum: int
+    last_checksum: int  # of the rows whose time is `last`
     landmark_times: list[int]
     landmarks: list[int]
 

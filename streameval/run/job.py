@@ -29,7 +29,7 @@ from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.reporting.health import MOST_SKIPPED
 from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
-from streameval.readers.fields import Fields, Spelling, stored_spelling
+from streameval.readers.fields import REPEATED, Fields, Spelling, stored_spelling
 from streameval.readers.history import FileHistory, label_words
 from streameval.readers.text import Table, plain
 from streameval.report.report import Report
@@ -115,7 +115,7 @@ class DailyJob(ExitStack):
     def check_columns(self, named: Fields, *, has_labels: bool) -> None:
         """Refuse a column that is neither the one that is read, nor named as it was before.
 
-        Further scores and segments, and a first model version or hold-out, are read from now on.
+        Further scores, decisions and segments, and a first version or hold-out, are now read too.
         """
         self._add_columns(named)
         label_id = self._given.get("label_id")
@@ -286,22 +286,18 @@ class DailyJob(ExitStack):
             self._freshness = Freshness(**job["freshness"])
 
     def _add_columns(self, named: Fields) -> None:
-        if (read := self.predictions.fields) is None:
-            return
-        today, new = named.as_options(), read
+        """Read from now on the columns that an option names after those that it had."""
+        today = named.as_options()
         for name in filter(today.get, names_that(Later.GROWS)):
-            before, given = read.as_options().get(name, []), today.get(name, [])
+            if (read := self.predictions.fields) is None:
+                return
+            before, given = read.as_options().get(name, []), today[name]
             is_same = given[: len(before)] in (before, self._named.get(name))
-            if not (is_same and len(given) > len(before) and all(given)):
-                continue
-            value = getattr(named, name)
-            if isinstance(value, tuple):
-                value = getattr(read, name) + value[len(before) :]
-            new = replace(new, **{name: value})
-            if name == "segment":
-                new = replace(new, bands=named.bands)
-            self._named[name] = given
-        self.predictions.extend(new)
+            if is_same and len(given) > len(before) and all(given):
+                columns = before + given[len(before) :]
+                value = columns if name in REPEATED else columns[0]
+                self.predictions.extend(read.updated({name: value}))
+                self._named[name] = given
 
     @property
     def _lead(self) -> str:

@@ -79,7 +79,7 @@ class ColumnOptions(TypedDict, total=False):
     weight: Annotated[Column, _column("How many rows each one stands for.")]
     decision: Annotated[
         Several | Mapping[str, str],
-        _column("Allow, review, block, 0 or 1; MODEL=COLUMN for a challenger."),
+        _column("Allow, review, block, 0 or 1; MODEL=COLUMN for a challenger.", later=Later.GROWS),
     ]
     holdout: Annotated[
         Column, _column("True if it was let through at random, and not blocked.", later=Later.GROWS)

@@ -6,8 +6,11 @@ leaves a Stretch, which describes its rows whatever their order, and a later run
 of the same times against it:
 
     they have the same checksum      they are those rows, and are left out
+    they begin with its last rows    two exports share the time at their edge: those are left out
     they have its landmarks          some are those rows, but not which, so the run is refused
     neither                          they came late, and count
+
+Its *last rows* are all those of its newest time, which are known by a checksum of their own.
 
 A landmark is a score and a time that only one row of its run had. Scores that tie can match by
 chance, so nearly all the landmarks must come again, each just once.
@@ -18,7 +21,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.errors import InputError, keyword, option
+from streameval.errors import InputError, Message, keyword, option
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.metrics.numeric import Floats, Mask
 from streameval.monitoring.ledger.ids import scramble
@@ -26,9 +29,14 @@ from streameval.readers.history import FileHistory, Stretch
 
 Keys = NDArray[np.int64]
 
-_SPREAD, _NEWEST = 12, 4  # landmarks of a run: from all over it, and from its end
+_SPREAD, _NEWEST = 12, 8  # landmarks of a run: from all over it, and from its end
 _ENOUGH, _ENOUGH_WITH_TIMES = 8, 2  # landmarks that must come again; a score alone says less
 _RUNS_KEPT = 1_000
+_OVERLAP = Message(
+    "some of these rows were counted in an earlier run, and there are no ids to tell which. Give ",
+    "only the new rows, or begin a new state with " + keyword("id"),
+    ". If they are other rows after all, pass " + option("id", ""),
+)
 
 
 def find_repeats(
@@ -47,37 +55,49 @@ def find_repeats(
     keys = _keys(times, scores)
     checksums = _keys(keys, np.nan_to_num(labels, nan=-1))
     is_repeat = np.zeros(len(times), bool)
-    for earlier in history.stretches:
-        rows = slice(times.searchsorted(earlier.first), times.searchsorted(earlier.last, "right"))
-        if earlier.first != NO_TIME and checksums[rows].sum() == earlier.checksum:
+    timed = [earlier for earlier in history.stretches if earlier.first != NO_TIME]
+    for earlier in timed:
+        rows = _between(times, earlier.first, earlier.last)
+        is_repeat[rows] |= checksums[rows].sum() == earlier.checksum
+    for earlier in timed if refuses else ():
+        rows = _between(times, earlier.last, earlier.last)
+        if checksums[rows].sum() == earlier.last_checksum and not is_repeat[rows].any():
+            if not is_repeat[: rows.start].all():
+                raise InputError(_OVERLAP)
             is_repeat[rows] = True
     times, keys, checksums = times[~is_repeat], keys[~is_repeat], checksums[~is_repeat]
     if is_repeat.any():
-        notify(f"{is_repeat.sum():,} rows were read before, in another order, and count once")
+        notify(f"{is_repeat.sum():,} rows were counted in an earlier run, and count once")
     if not len(times):
         return is_repeat
 
     ordered = np.sort(keys)
-    if refuses and any(_comes_again(earlier, times, ordered) for earlier in history.stretches):
-        raise InputError(
-            "some of these rows were counted in an earlier run, and there are no ids to tell "
-            "which. Give only the new rows, or begin a new state with ", keyword("id"),
-            ". If they are other rows after all, pass ", option("id", ""),
-        )  # fmt: skip
-    if older := np.count_nonzero((times != NO_TIME) & (times < history.newest_time)):
+    if refuses and _overlaps(history.stretches, times, ordered):
+        raise InputError(_OVERLAP)
+    if older := np.count_nonzero((times != NO_TIME) & (times <= history.newest_time)):
         notify(
-            f"{older:,} rows are older than the newest of an earlier run. They have no ids, so if "
-            "they correct earlier rows, both now count"
+            f"{older:,} rows are as old as or older than the newest of an earlier run. They have "
+            "no ids, so if they repeat or correct earlier rows, both now count"
         )
     places = _sample(np.arange(len(keys)), 100 * _SPREAD, 100 * _NEWEST)  # as many may tie
     chosen = _sample(places[_comes_once(keys[places], ordered)], _SPREAD, _NEWEST)
     if len(chosen) < min(_ENOUGH, len(keys)):  # the rest tie, so these may well match by chance
         chosen = chosen[:0]
-    first, last, checksum = int(times[0]), int(times[-1]), int(checksums.sum())
-    stretch = Stretch(first, last, checksum, times[chosen].tolist(), keys[chosen].tolist())
+    stretch = Stretch(
+        first=int(times[0]),
+        last=int(times[-1]),
+        checksum=int(checksums.sum()),
+        last_checksum=int(checksums[times == times[-1]].sum()),
+        landmark_times=times[chosen].tolist(),
+        landmarks=keys[chosen].tolist(),
+    )
     history.stretches = [*history.stretches, stretch][-_RUNS_KEPT:]
-    history.newest_time = max(history.newest_time, last)
+    history.newest_time = max(history.newest_time, stretch.last)
     return is_repeat
+
+
+def _between(times: Times, first: int, last: int) -> slice:
+    return slice(times.searchsorted(first), times.searchsorted(last, "right"))
 
 
 def _keys(numbers: Keys, values: Floats) -> Keys:
@@ -91,6 +111,13 @@ def _sample(places: NDArray[np.intp], spread: int, newest: int) -> NDArray[np.in
 
 def _comes_once(keys: Keys, ordered: Keys) -> Mask:
     return np.asarray(ordered.searchsorted(keys, "right") - ordered.searchsorted(keys) == 1)
+
+
+def _overlaps(stretches: list[Stretch], times: Times, ordered: Keys) -> bool:
+    """Return whether a run has the newest landmarks of the last run, or most of those of any."""
+    newest = np.array(stretches[-1].landmarks[-_NEWEST:] if stretches else [], np.int64)
+    has_newest = np.count_nonzero(_comes_once(newest, ordered)) == _NEWEST
+    return has_newest or any(_comes_again(earlier, times, ordered) for earlier in stretches)
 
 
 def _comes_again(earlier: Stretch, times: Times, ordered: Keys) -> bool:

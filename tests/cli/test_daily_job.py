@@ -135,6 +135,68 @@ def test_exports_without_ids_that_overlap_in_part_are_refused(run):
     assert run("evaluate log.csv --state s --json --id=").report["overall"]["n"] == 12
 
 
+def simulated_days(rows_a_day, step, decimals):
+    """Four days of rows in order, with times that are cut to `step` seconds."""
+    random, size = np.random.default_rng(0), 4 * rows_a_day
+    times = 1_735_689_600 + np.arange(size) * 86_400 // rows_a_day // step * step
+    scores = random.random(size).round(decimals)
+    return pa.table({"time": times, "score": scores, "label": random.integers(0, 2, size)})
+
+
+@pytest.mark.parametrize(
+    ("rows_a_day", "step", "decimals", "shared"),
+    [(100, 1, 6, 1), (5, 86_400, 6, 5), (500, 86_400, 6, 500), (500, 86_400, 1, 500)],
+)
+def test_exports_that_share_the_time_at_their_edge_count_it_once(
+    tmp_path, rows_a_day, step, decimals, shared
+):
+    log = simulated_days(rows_a_day, step, decimals)
+    se.evaluate(log[: 3 * rows_a_day], state=tmp_path / "s")
+    report = se.evaluate(log[3 * rows_a_day - shared :], state=tmp_path / "s")
+    assert report.overall == se.evaluate(log).overall
+
+
+@pytest.mark.parametrize(
+    ("step", "decimals", "start", "time"),
+    [
+        (1, 6, 1_498, "time"),
+        (86_400, 6, 1_490, "time"),
+        (86_400, 1, 500, "time"),
+        (1, 6, 1_490, ""),
+    ],
+)
+def test_short_or_tied_overlaps_are_refused(tmp_path, step, decimals, start, time):
+    log = simulated_days(500, step, decimals)
+    se.evaluate(log[:1_500], state=tmp_path / "s", time=time)
+    with pytest.raises(ValueError, match="counted in an earlier run"):
+        se.evaluate(log[start:], state=tmp_path / "s")
+    assert se.evaluate(log[start:], state=tmp_path / "s", id="").overall.n == 3_500 - start
+
+
+def test_a_day_that_two_exports_divide_counts_whole(tmp_path):
+    log = simulated_days(500, 86_400, 1)
+    se.evaluate(log[:1_250], state=tmp_path / "s")
+    report = se.evaluate(log[1_250:], state=tmp_path / "s")
+    assert report.overall.n == 2_000
+    assert any("250 rows are as old as" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("decision", ["action", "new=action"])
+def test_a_decision_can_be_added_on_a_later_day(run, decision):
+    first = ["a,2025-03-01,0.9,0.8,1", "b,2025-03-01,0.2,0.1,0"]
+    later = ["c,2025-03-02,0.9,0.7,1,0", "d,2025-03-02,0.1,0.3,0,1"]
+    header, flags = "id,time,score,new,label", "--score score --score new --json"
+    write("first.csv", header, *first)
+    write("later.csv", f"{header},action", *later)
+    write("whole.csv", f"{header},action", *(f"{row}," for row in first), *later)
+    run("evaluate first.csv --state s", flags)
+    expected = run("evaluate whole.csv --decision", decision, flags).report["models"]
+    for again in (f"--decision {decision}", "", f"--decision {decision} {flags}"):
+        assert run("evaluate later.csv --state s --json", again).report["models"] == expected
+    assert expected != run("evaluate whole.csv", flags).report["models"]
+    assert run("evaluate later.csv --state s --decision label").status == 2
+
+
 def test_a_reordered_table_with_neither_ids_nor_times_is_refused(tmp_path):
     scores = np.random.default_rng(0).random(50)
     se.evaluate({"score": scores, "label": scores > 0.3}, state=tmp_path / "s")
