@@ -66,14 +66,18 @@ def widening_of_rows_on_hold(
     return np.dtype([(name, layout[name]) for name in names]), widened
 
 
-def _facts_of_format_2(facts: dict[str, Any], name: str) -> dict[str, Any]:
+def _facts_of_format_2(old: dict[str, Any], name: str) -> dict[str, Any]:
+    """A fact that was not known was None. Of the spelling, only two options were kept."""
+    facts = {fact: value for fact, value in old.items() if value is not None}
+    facts.setdefault("fields", {})["score"] = facts.pop("models", [])
     if arrivals := facts.get("arrivals"):  # each day had its longest pause, but no count
         arrivals["gaps"] = [[*gap, 1][:3] for gap in arrivals["gaps"]]
-    if facts.get("settings"):
+    if "settings" in facts:
         facts["settings"] = filled_settings(facts["settings"])
-    if outbox := facts.pop("outbox", None):
-        fill_outbox(outbox, name)
-        facts["outbox"] = outbox
+        id_format = facts.get("layout", {}).get("id_format") or "text"
+        facts["spelling"] = {"timezone": facts["settings"]["timezone"], "id_format": id_format}
+    if "outbox" in facts:
+        fill_outbox(facts["outbox"], name)
     return facts
 
 

@@ -8,7 +8,7 @@
 row 1, column 'p': 'high' is not a finite number
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -63,6 +63,10 @@ class Fault(InputError):
             return Message(place, ": ", self.problem)
         value = "the value" if self.value is None else show(self.value)
         return Message(place, f", column {show(self.column)}: {value} ", self.problem)
+
+
+def rows_of(faults: Iterable[Fault]) -> list[int]:
+    return [row for fault in faults for row in fault.rows.tolist()]
 
 
 class Converter:

@@ -99,11 +99,12 @@ def count_skipped(monitor: Monitor, fields: Fields, times: Times) -> None:
         MonitorControl(monitor).engine.count_invalid_at(times, are_labels=not fields.score)
 
 
-def times_in(table: Table, field: str) -> Times:
-    """Return a field's converted times, with NO_TIME where a row has none."""
+def times_in(table: Table, field: str, without: Sequence[int] = ()) -> Times:
+    """Return a field's converted times, with NO_TIME where a row has none or is left `without`."""
     if field not in table.column_names:
         return np.full(len(table), NO_TIME)
-    return np.asarray(table[field].cast("int64").fill_null(NO_TIME))
+    times = np.asarray(table[field].cast("int64").fill_null(NO_TIME))
+    return np.where(np.isin(np.arange(len(times)), without), NO_TIME, times) if without else times
 
 
 def _add(monitor: Monitor, fields: Fields, table: Table) -> None:

@@ -11,7 +11,8 @@ How a post becomes durable:
 
 Now and then the Monitor is saved as a `checkpoint`, together with the rows that wait for labels,
 and the journal is emptied. A start loads the checkpoint and replays the journal (`restore`).
-`folder` says what the folder holds, `settings` how the service is set up, and `start` how that
-follows from the options and from the last start. `server` runs the threads. Figures go out through
-`app` and `prometheus`, and events through `log`.
+`folder` says what the folder holds, and `facts` what the journal keeps beside its rows. `settings`
+says how the service is set up, and `start` how that follows from the options and from the last
+start. `server` runs the threads. Figures go out through `app` and `prometheus`, and events through
+`log`.
 """

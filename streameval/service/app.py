@@ -21,7 +21,7 @@ from streameval.render.page import Body, live_body, live_page, plotly_source
 from streameval.report.report import Report
 from streameval.service import prometheus
 from streameval.service.access import Access, Refusal
-from streameval.service.durable import Answer, StorageError
+from streameval.service.durable import Answer, DurableMonitor, StorageError
 from streameval.service.ingest import KINDS, Kind, Post
 from streameval.service.panel import is_empty, panel
 from streameval.service.service import Listing, Service
@@ -138,6 +138,8 @@ class _Routes:
                 refusal = error
             except Fault as fault:
                 refusal = Refusal(422, fault.message, row=fault.row, field=fault.column)
+            except OptionError as error:  # of a query's parameter
+                refusal = Refusal(400, error.message)
             except StorageError as error:
                 refusal = Refusal(507, str(error))
             path = request.scope["path"]
@@ -182,7 +184,7 @@ class _Routes:
     async def labels_until(self, request: "Request") -> "Response":
         body = await self._uploads.body(request, _SMALL_BODY)
         until = self._clock_in(self._settings.reader.records(body))
-        await asyncio.wrap_future(self._service.labels_complete_until(until))
+        await asyncio.wrap_future(self._service.change(DurableMonitor.labels_complete_until, until))
         return _json({"time": iso(until)})
 
     def _clock_in(self, records: Sequence[Record]) -> int:
@@ -221,8 +223,8 @@ class _Routes:
         return _json(alarm.to_dict())
 
     async def accept(self, request: "Request") -> "Response":
-        incident = await asyncio.wrap_future(self._service.accept(request.path_params["id"]))
-        return _json(incident.to_dict())
+        accepting = self._service.change(DurableMonitor.accept, request.path_params["id"])
+        return _json((await asyncio.wrap_future(accepting)).to_dict())
 
     async def dismiss(self, _: "Request") -> "Response":
         await asyncio.to_thread(self._service.dismiss_refused)
@@ -231,7 +233,8 @@ class _Routes:
     async def mistakes(self, request: "Request") -> "Response":
         query = request.query_params
         choice = self._time(request, "since"), query.get("incident"), query.getlist("where")
-        table, lacking = await asyncio.wrap_future(self._service.mistakes(*choice))
+        finding = self._service.ask(DurableMonitor.mistakes, *choice)
+        table, lacking = await asyncio.wrap_future(finding)
         response = _response(await asyncio.to_thread(delimited, table), "text/csv")
         if lacking:
             response.headers["Streameval-Warning"] = lacking
@@ -258,20 +261,15 @@ class _Routes:
         spelling = self._settings.reader.spelling
         text = re.sub(r"(:\d\d(\.\d+)?) (?=\d\d:?\d\d$)", r"\1+", text)  # a + that was not escaped
         text = re.sub(r"^\d{4}-\d\d$", r"\g<0>-01", text)  # a month stands for its first day
-        try:
-            return read_time(text, name, spelling.time_format, spelling.timezone)
-        except InputError as error:
-            raise Refusal(400, error.message) from None
+        return read_time(text, name, spelling.time_format, spelling.timezone)
 
     async def page(self, request: "Request") -> "Response":
         """Answer with the live page. If its query is refused, the plain page says why."""
+        refusal = None
         try:
             _check_query(request, ("from", "to", "threshold"))
-            body, refusal = (
-                await self._body(request.url.query, self._range(request), _threshold(request)),
-                None,
-            )
-        except Refusal as error:
+            body = await self._body(request.url.query, self._range(request), _threshold(request))
+        except (Refusal, OptionError) as error:
             body, refusal = await self._body("", None, None), error
         report = await asyncio.wrap_future(self._service.report())
         around = partial(
@@ -313,9 +311,8 @@ class _Routes:
         return _response(b"".join(parts), prometheus.TYPE)
 
     async def rejected(self, _: "Request") -> "Response":
-        return _json(
-            [reject._asdict() for reject in await asyncio.wrap_future(self._service.rejects())]
-        )
+        rejects = await asyncio.wrap_future(self._service.ask(DurableMonitor.rejects))
+        return _json([reject._asdict() for reject in rejects])
 
 
 async def _health(_: "Request") -> "Response":

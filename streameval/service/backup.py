@@ -43,7 +43,7 @@ def load(folder: Path) -> Monitor:
     with TemporaryDirectory(prefix="streameval-") as scratch:
         back_up(folder, Path(scratch, "copy"))
         with closing(Store(Path(scratch, "copy"))) as store:
-            if not store.facts["settings"]:
+            if not store.facts.settings:
                 raise InputError(f"no service has got as far as starting in {folder}")
             monitor = restore(store).monitor
             MonitorControl(monitor).engine.hold_in_memory()

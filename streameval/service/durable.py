@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,20 +25,19 @@ from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.reporting.timeline import Timeline
 from streameval.notify import Attempt, Outbox
 from streameval.readers import feed
-from streameval.readers.convert import Fault
+from streameval.readers.convert import Fault, rows_of
 from streameval.readers.history import known_words, label_words
 from streameval.readers.text import Table
 from streameval.report.report import Finding, Report, worded_in_flags
 from streameval.report.results import Results
 from streameval.service.access import Refusal
-from streameval.service.arrivals import Arrivals, RefusedPosts
-from streameval.service.ingest import Batch, Delivery, Kind, Origin, Post
+from streameval.service.facts import Facts, FirstRow, Tally
+from streameval.service.ingest import Batch, Delivery, Kind, Post
 from streameval.service.log import log_changes
 from streameval.service.restore import replay, restore
 from streameval.service.settings import ServiceSettings
-from streameval.service.store import JournalEntry, Offsets, Reject, Store, stored_fields
+from streameval.service.store import JournalEntry, Offsets, Reject, Store
 from streameval.service.timestamps import Timestamps, reference_time, untimed
-from streameval.state import from_state, to_state
 from streameval.store import schema
 
 Answer = dict[str, Any]
@@ -82,18 +81,18 @@ class DurableMonitor:
         it, so no batch is ever replayed under other settings than its own.
         """
         store, settings = self._store, self._settings
-        changes = settings.apply_to(
-            self._control, stored_fields(store.facts), store.facts["layout"]
-        )
-        store.facts["first_start"] = store.facts["first_start"] or int(settings.clock())
+        changes = settings.apply_to(self._control, store.facts)
         store.start()
         if changes or settings.counts_otherwise(store.facts) or store.checkpoint.saved.is_converted:
             self._save_change()
-        for name, value in settings.facts.items():
-            store.set_fact(name, value)
-        store.commit()
+        self.keep(**settings.facts, first_start=store.facts.first_start or int(settings.clock()))
         for change in changes:
             self._log("setting_changed", **change.to_dict(), message=in_flags(change.message))
+
+    @property
+    def facts(self) -> Facts:
+        """What the journal keeps beside its rows. Any thread may read this."""
+        return self._store.facts
 
     def add(self, delivery: Delivery) -> Answer:
         """Store a delivery, or none of it. The answer says what became of its rows."""
@@ -129,7 +128,7 @@ class DurableMonitor:
         with self._guarded():
             if answer := self._earlier_answer(delivery):
                 return [answer | {"retry": True}]
-            if delivery.offsets and delivery.id == self._store.facts["kafka_delivery"]:
+            if delivery.offsets and delivery.id == self.facts.kafka_delivery:
                 return [{"retry": True}]  # a commit that reported failure had reached the disk
             self._keep_up()
             before = self._control.engine.row_counts().to_dict()
@@ -140,7 +139,9 @@ class DurableMonitor:
                 [(key, digest, answer) for (key, digest, _), answer in pairs if key]
             )
             if delivery.offsets:
-                self._set_position(delivery)
+                origins = {**self.facts.kafka_origins, **delivery.origins}
+                self._store.set_offsets(delivery.offsets)
+                self._store.set_facts(kafka_origins=origins, kafka_delivery=delivery.id)
             self._store.add_rejects(rejects)
             self._store.commit()
         if rejects:
@@ -162,12 +163,6 @@ class DurableMonitor:
             raise Refusal(409, "this Idempotency-Key was used for a different request")
         return stored[1] if stored else None
 
-    def _set_position(self, delivery: Delivery) -> None:
-        origins = {topic: origin._asdict() for topic, origin in delivery.origins.items()}
-        self._store.set_offsets(delivery.offsets)
-        self._store.set_fact("kafka_origins", self._store.facts["kafka_origins"] | origins)
-        self._store.set_fact("kafka_delivery", delivery.id)
-
     def labels_complete_until(self, time: int) -> None:
         """Set the label feed's clock."""
         clock = pa.table({"label_time": pa.array([time], schema.ROW_COLUMNS["label_time"])})
@@ -179,20 +174,23 @@ class DurableMonitor:
                 self._store.commit()
 
     def tally(self, counts: Mapping[str, int]) -> dict[str, int]:
-        """Add to each counter what its count has risen by since the last call, and return the
-        totals.
+        """Raise each counter by what its count has risen since the last call. Return the totals.
 
         They are on disk before anyone sees them, so none falls, even if its count does.
         """
         with self._guarded():
-            counters = dict(self._store.facts["counters"])
+            counters = dict(self.facts.counters)
             for name, count in counts.items():
-                old = counters.get(name, {"total": 0, "count": 0})
-                total = old["total"] + max(0, count - old["count"])
-                counters[name] = {"total": total, "count": count}
-            self._store.set_fact("counters", counters)
+                total, last = counters.get(name, Tally())
+                counters[name] = Tally(total + max(0, count - last), count)
+            self.keep(counters=counters)
+        return {name: counter.total for name, counter in counters.items()}
+
+    def keep(self, /, **facts: Any) -> None:
+        """Put these facts on disk."""
+        with self._guarded():
+            self._store.set_facts(**facts)
             self._store.commit()
-        return {name: counter["total"] for name, counter in counters.items()}
 
     def mistakes(
         self, since: Any, incident: str | None, where: Sequence[str]
@@ -208,7 +206,7 @@ class DurableMonitor:
     ) -> Report:
         """Return the report as the service shows it, with the `stall` of its predictions."""
         with self._guarded():
-            revise = partial(_acknowledged, seen=set(self._store.facts["acknowledged_alarms"]))
+            revise = partial(_acknowledged, seen=self.facts.acknowledged_alarms)
             context = Context(
                 every=every, revise=revise, first_notes=self._settings.notes, stall=stall
             )
@@ -226,41 +224,14 @@ class DurableMonitor:
         with self._guarded():
             return self._control.timeline()
 
-    @property
-    def arrivals(self) -> Arrivals:
-        """The pauses between recent predictions. Any thread may read this."""
-        return Arrivals(**self._store.facts["arrivals"] or {})
-
-    @property
-    def refused(self) -> RefusedPosts | None:
-        """The refused posts, as they were last kept. Any thread may read this."""
-        stored = self._store.facts["refused"]
-        return RefusedPosts(**stored) if stored else None
-
-    def keep_refused(self, refused: RefusedPosts | None) -> None:
-        with self._guarded():
-            self._store.set_fact("refused", asdict(refused) if refused else None)
-            self._store.commit()
-
-    @property
-    def first_start(self) -> int:
-        """When the service first started, in seconds since 1970. Any thread may read this."""
-        return int(self._store.facts["first_start"])
-
-    @property
-    def last_arrivals(self) -> dict[Kind, int]:
-        """When rows of each kind last came, in seconds since 1970. Any thread may read this."""
-        return dict(self._store.facts["last_arrivals"])
-
     def acknowledge(self, report: Report, id: str) -> Alarm:
         """Mark an alarm of a recent report and its incident as seen, and drop an unsent start."""
         alarms = {alarm.id: alarm for alarm in report.alarms}
         if id not in alarms:
             raise Refusal(404, f"no alarm has the id {show(id)}; /v1/report lists them")
         with self._guarded():
-            seen = {*self._store.facts["acknowledged_alarms"], id, alarms[id].incident or id}
-            self._store.set_fact("acknowledged_alarms", sorted(seen))
-            self._set_outbox(self.outbox().without(seen))
+            seen = self.facts.acknowledged_alarms | {id, alarms[id].incident or id}
+            self.keep(acknowledged_alarms=seen, outbox=self.facts.outbox.without(seen))
         return replace(alarms[id], acknowledged=True)
 
     def accept(self, id: str) -> Incident:
@@ -282,27 +253,16 @@ class DurableMonitor:
 
     def outbox(self) -> Outbox:
         with self._guarded():
-            return from_state(Outbox, self._store.facts["outbox"])
+            return self.facts.outbox
 
     def cross_off(self, attempt: Attempt) -> None:
         """Note what came of sending a message."""
-        with self._guarded():
-            everyone = self._settings.receivers.fingerprints
-            self._set_outbox(self.outbox().crossed_off(attempt).for_only(everyone))
-
-    def _set_outbox(self, outbox: Outbox) -> None:
-        if outbox != self.outbox():
-            self._store.set_fact("outbox", to_state(outbox))
-        self._store.commit()
+        everyone = self._settings.receivers.fingerprints
+        self.keep(outbox=self.outbox().crossed_off(attempt).for_only(everyone))
 
     def offsets(self) -> Offsets:
         with self._guarded():
             return self._store.offsets()
-
-    def origins(self) -> dict[str, Origin]:
-        with self._guarded():
-            stored = self._store.facts["kafka_origins"]
-            return {topic: Origin(**origin) for topic, origin in stored.items()}
 
     def rejects(self) -> list[Reject]:
         with self._guarded():
@@ -315,23 +275,22 @@ class DurableMonitor:
         replaying the journal could raise it at another row, and so under another id.
         """
         with self._guarded():
-            logged = self._store.facts["logged_alarms"]
+            logged = self.facts.logged_alarms
             if any(f"alarm {alarm.id}" not in logged for alarm in report.alarms):
                 self._save_change()
                 logged = logged_by_id(logged, report.alarms)
-            self._store.set_fact("logged_alarms", log_changes(self._log, report, logged))
-            outbox = self.outbox()
+            logged, outbox = log_changes(self._log, report, logged), self.facts.outbox
             if receivers := self._settings.receivers:
                 outbox = outbox.after(report, self._settings.name).for_only(receivers.fingerprints)
             # An alarm may have been acknowledged since the report was made.
-            self._set_outbox(outbox.without(self._store.facts["acknowledged_alarms"]))
+            self.keep(logged_alarms=logged, outbox=outbox.without(self.facts.acknowledged_alarms))
 
     def close(self) -> None:
         """Leave a checkpoint if that can be done, so that the next start has nothing to do."""
         try:
             if self._is_loaded:
                 with self._guarded():
-                    if self._work and not self._unconfirmed:
+                    if self._work and not self.facts.unconfirmed_rows:
                         self._begin_checkpoint()
                     self._store.end_checkpoint()
                     self._store.stop()
@@ -355,7 +314,7 @@ class DurableMonitor:
             raise
         except BaseException as error:
             self._is_loaded = False
-            if isinstance(error, sqlite3.Error | OSError):
+            if isinstance(error, sqlite3.Error | OSError) and not isinstance(error, StorageError):
                 raise StorageError(f"the state folder's storage failed: {error}") from error
             raise
 
@@ -363,10 +322,9 @@ class DurableMonitor:
         """Go back to the checkpoint, and replay the journal."""
         settings, self._is_loaded = self._settings, False
         self._store.read_facts()
-        facts = self._store.facts
-        if not facts["settings"]:  # a new folder, whose facts `_start` writes
-            facts |= settings.facts
-        self._words = label_words(facts["label_words"], settings.reader.spelling)
+        if not self.facts.settings:  # a new folder, whose facts `_start` writes
+            self._store.facts = replace(self.facts, **settings.facts)
+        self._words = label_words(self.facts.label_words, settings.reader.spelling)
         restored = restore(self._store)
         self._monitor, self._control = restored.monitor, MonitorControl(restored.monitor)
         self.replayed, self._work = restored.rows, _BATCH_WORK * restored.batches + restored.rows
@@ -401,7 +359,7 @@ class DurableMonitor:
         If that one failed, raise its error.
         """
         self._store.end_checkpoint()
-        self._store.set_fact("unconfirmed_rows", {})  # only a row in the journal can be taken back
+        self._store.set_facts(unconfirmed_rows={})  # only a row in the journal can be taken back
         self._store.commit()
         self._store.begin_checkpoint(self._control).add_done_callback(self._log_failure)
         self._work = 0
@@ -437,7 +395,7 @@ class DurableMonitor:
                 self._words.learned = learned
                 self._words.read(batch.labels(without=list(reasons)))
             words = known_words(self._words, self._settings.reader.spelling)
-            self._store.set_fact("label_words", words)
+            self._store.set_facts(label_words=words)
             rejects += [batch.messages[row].reject(why) for row, why in sorted(reasons.items())]
         return rejects
 
@@ -469,20 +427,19 @@ class DurableMonitor:
         number = self._append(JournalEntry(batch.kind, len(reasons), table))
         if len(table):
             self._set_unconfirmed(batch.kind, number if is_first and len(table) == 1 else None)
-            if batch.kind == "predictions":
-                self._store.set_fact("predictions_have_times", not is_stamped)
-            self._note_arrival(batch.kind, table)
+            self._note_arrival(batch.kind, table, is_stamped)
         return reasons
 
-    def _note_arrival(self, kind: Kind, table: Table) -> None:
+    def _note_arrival(self, kind: Kind, table: Table, is_stamped: bool) -> None:
         """Store when rows came. A prediction that brings its label is an arrival of both kinds."""
         now = int(self._settings.clock())
-        last = self.last_arrivals | {kind: now}
+        last = self.facts.last_arrivals | {kind: now}
         if "label" in table.column_names and table["label"].null_count < len(table):
             last["labels"] = now
-        self._store.set_fact("last_arrivals", last)
+        self._store.set_facts(last_arrivals=last)
         if kind == "predictions":
-            self._store.set_fact("arrivals", asdict(self.arrivals.plus(now)))
+            arrivals = self.facts.arrivals.plus(now)
+            self._store.set_facts(arrivals=arrivals, predictions_have_times=not is_stamped)
 
     def _values(
         self, batch: Batch, on_fault: feed.OnFault, is_joined: bool
@@ -490,22 +447,19 @@ class DurableMonitor:
         """Return the rows, their faults, and whether any prediction was given its time here."""
         words, timestamps = self._words, self._timestamps
         table, faults = batch.convert(self._settings.reader.spelling, words)
+        has_own_clock = self._is_confirmed and self.facts.predictions_have_times
+        clock = self._control.clocks.newest if has_own_clock else NO_TIME
+        faults += timestamps.cannot_stamp(batch, table, rows_of(faults), clock)
         for fault in faults:
             on_fault(fault)
-        bad = [row for fault in faults for row in fault.rows.tolist()]
-        has_own_clock = self._is_confirmed and self._store.facts["predictions_have_times"]
-        clock = self._control.clocks.newest if has_own_clock else NO_TIME
-        for fault in timestamps.cannot_stamp(batch, table, bad, clock):
-            on_fault(fault)
-            faults.append(fault)
-            bad += fault.rows.tolist()
+        bad = rows_of(faults)
         if is_stamped := batch.kind == "predictions" and len(untimed(table, bad)) > 0:
             table = timestamps.stamp_predictions(batch, table)
         if is_joined and timestamps.may_leap(batch, table, self._control):
             raise _NotTogether()
         self._take_back_contradicted(batch, table, bad)
         self._words = words  # taking a row back loads them too
-        last = self.last_arrivals.get("predictions")
+        last = self.facts.last_arrivals.get("predictions")
         faults += timestamps.absurd(batch, table, bad, self._control, self._is_confirmed, last)
         return timestamps.stamp_labels(batch, table, self._control), faults, is_stamped
 
@@ -523,37 +477,31 @@ class DurableMonitor:
     # The very first row of each kind, whose time may yet turn out to be absurd
 
     @property
-    def _unconfirmed(self) -> dict[Kind, dict[str, int]]:
-        return dict(self._store.facts["unconfirmed_rows"])
-
-    @property
     def _is_confirmed(self) -> bool:
         """Whether the predictions' clock rests on more than one row."""
-        return self._control.clocks.newest != NO_TIME and "predictions" not in self._unconfirmed
+        has_clock = self._control.clocks.newest != NO_TIME
+        return has_clock and "predictions" not in self.facts.unconfirmed_rows
 
     @property
     def _is_settled(self) -> bool:
         """Whether no row's time is left to be confirmed."""
-        return self._is_confirmed and not self._unconfirmed
+        return self._is_confirmed and not self.facts.unconfirmed_rows
 
-    def _set_unconfirmed(self, kind: Kind, batch: int | None) -> None:
-        """Note which `batch` holds the lone first row of a kind or, with None, that it is
-        confirmed.
-        """
-        rows = self._unconfirmed
-        rows.pop(kind, None)
+    def _set_unconfirmed(self, kind: str, batch: int | None) -> None:
+        """Note which `batch` holds a kind's lone first row or, with None, that it is confirmed."""
+        rows = {other: row for other, row in self.facts.unconfirmed_rows.items() if other != kind}
         if batch and (time := reference_time(kind, self._control)) != NO_TIME:
-            rows[kind] = {"batch": batch, "time": time}
-        self._store.set_fact("unconfirmed_rows", rows)
+            rows[kind] = FirstRow(batch, time)
+        self._store.set_facts(unconfirmed_rows=rows)
 
     def _take_back_contradicted(self, batch: Batch, table: Table, bad: list[int]) -> None:
         """Set aside an unconfirmed first row, if this batch shows that its time was absurd."""
-        for kind, first in self._unconfirmed.items():
+        for kind, first in self.facts.unconfirmed_rows.items():
             is_judge = kind in (batch.kind, "labels")
-            if is_judge and self._timestamps.contradicts(batch, table, bad, first["time"]):
+            if is_judge and self._timestamps.contradicts(batch, table, bad, first.time):
                 place = f"the first of the {kind}"
                 reason = "its time turned out to be far from the stream's other times"
-                self._store.void(first["batch"])
+                self._store.void(first.batch)
                 self._store.add_rejects([Reject(place, reason, "")])
                 self._set_unconfirmed(kind, None)
                 self._load()
@@ -572,7 +520,7 @@ def _answers(
     return answers
 
 
-def _acknowledged(results: Results, seen: set[str]) -> Results:
+def _acknowledged(results: Results, seen: frozenset[str]) -> Results:
     """Return the results with a mark on the alarms and incidents whose ids have been `seen`."""
     alarms = tuple(
         replace(alarm, acknowledged=alarm.id in seen or alarm.incident in seen)

@@ -20,13 +20,15 @@ import pyarrow as pa
 
 from streameval.errors import InputError, in_flags
 from streameval.evaluation.times import NO_TIME, Times
-from streameval.readers.convert import Converter, Fault
+from streameval.readers.convert import Converter, Fault, rows_of
+from streameval.readers.feed import times_in
 from streameval.readers.fields import NO_SEGMENT, Fields, Spelling
 from streameval.readers.labels import LabelWords
 from streameval.readers.nested import find
 from streameval.readers.records import Record, parse_record, parse_records, to_table
 from streameval.readers.text import Column, Table, blank, plain
 from streameval.service.access import Refusal
+from streameval.service.facts import Origin
 from streameval.service.store import Offsets, Reject
 
 Kind = Literal["predictions", "labels"]
@@ -83,8 +85,7 @@ class Batch:
         """
         learned, converter = words.learned, Converter(self.fields, spelling, words)
         table, faults = converter.convert(self.raw)
-        others = (fault for fault in faults if fault.column != self.fields.label)
-        bad = [row for fault in others for row in fault.rows.tolist()]
+        bad = rows_of(fault for fault in faults if fault.column != self.fields.label)
         if not bad or words.learned == learned:
             return table, faults
         words.learned, at = learned, self.raw.column_names.index(self.fields.label)
@@ -119,17 +120,6 @@ class Post(NamedTuple):
     records: Sequence[Record]
     receipt: Receipt
     shape: Hashable
-
-
-class Origin(NamedTuple):
-    """What a Kafka topic's offsets refer to. A broker that is too old gives no ids.
-
-    `epochs` has, by the partition's number, the leader epoch of the last message stored.
-    """
-
-    cluster_id: str | None
-    topic_id: str | None
-    epochs: Mapping[str, int]
 
 
 @dataclass(frozen=True)
@@ -259,7 +249,7 @@ class RecordReader:
         """
         fields = Fields(time=self.time_name(kind))
         raw = to_table([message.record for message in messages], fields, self.spelling.decimal)
-        times = times_of(Converter(fields, self.spelling).convert(raw)[0], "time")
+        times = times_in(Converter(fields, self.spelling).convert(raw)[0], "time")
         sent = np.array([NO_TIME if message.problem else message.sent for message in messages])
         return np.where(times == NO_TIME, sent, times)
 
@@ -306,13 +296,6 @@ class RecordReader:
     def _needs_no_id(self, record: Record) -> bool:
         """Return whether a record may lack an id, as it brings its own label."""
         return self.named.id is None and "id" not in record and _has(record, self.name("label"))
-
-
-def times_of(table: Table, name: str, bad: Sequence[int] = ()) -> Times:
-    """Return a column of times, with NO_TIME for a missing one and in the `bad` rows."""
-    times: Times = table[name].cast(pa.int64()).fill_null(NO_TIME).to_numpy().copy()
-    times[list(bad)] = NO_TIME
-    return times
 
 
 def _digest(purpose: str, data: bytes) -> bytes:

@@ -26,7 +26,9 @@ from streameval.errors import InputError
 from streameval.evaluation.times import NO_TIME
 from streameval.service.backlog import Backlog, Partition, merge
 from streameval.service.cluster import Cluster, Topic
-from streameval.service.ingest import FeedMessage, Kind, Origin
+from streameval.service.durable import DurableMonitor
+from streameval.service.facts import Origin
+from streameval.service.ingest import FeedMessage, Kind
 from streameval.service.log import EventLog
 from streameval.service.service import Service
 from streameval.service.store import Offsets
@@ -97,7 +99,7 @@ class KafkaSource:
         """Store messages until the service stops."""
         self._service, wait = service, _WAIT
         try:
-            self._origins = service.origins()
+            self._origins = dict(service.facts.kafka_origins)
             while not service.stopping.is_set():
                 start = time.monotonic()
                 fetched = self._consumer.consume(_BATCH, wait)
@@ -189,7 +191,7 @@ class KafkaSource:
         """
         if not partitions:
             return
-        stored = self._service.offsets()
+        stored = self._service.ask(DurableMonitor.offsets).result()
         if self._settings.get("auto.offset.reset") in ("latest", "largest", "end"):
             known = {topic for topic, _ in stored}
             new = {partition for partition in partitions if partition[0] not in known}
@@ -206,7 +208,8 @@ class KafkaSource:
         self._log("kafka_reading", partitions=len(self._backlogs))
 
     def _stored(self, topic: str) -> Offsets:
-        return {key: offset for key, offset in self._service.offsets().items() if key[0] == topic}
+        stored = self._service.ask(DurableMonitor.offsets).result()
+        return {key: offset for key, offset in stored.items() if key[0] == topic}
 
     # The place in a partition
 

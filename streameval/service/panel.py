@@ -5,12 +5,12 @@ import shlex
 from collections.abc import Iterator
 from datetime import timedelta
 
-from streameval.errors import in_flags
+from streameval.errors import InputError, in_flags
 from streameval.render import text, wording
 from streameval.render.panel import Panel, Signal, Trouble
 from streameval.render.story import Tone
 from streameval.report.report import Report
-from streameval.service.access import Refusal
+from streameval.service.durable import DurableMonitor
 from streameval.service.examples import examples
 from streameval.service.ingest import KINDS, Kind
 from streameval.service.service import Service
@@ -19,7 +19,7 @@ _QUIET_SECONDS = 60  # after which a feed's rows are no longer said to be coming
 
 
 def panel(
-    service: Service, report: Report, of_query: Refusal | None, *, needs_token: bool
+    service: Service, report: Report, of_query: InputError | None, *, needs_token: bool
 ) -> Panel:
     """Return the panel as it stands now. This may wait for the service's writer.
 
@@ -55,7 +55,7 @@ def _has_sent(service: Service, report: Report, kind: Kind) -> bool:
     if kind == "predictions":
         return not is_empty(report)
     has_labels = rows.labels_read > rows.labels_invalid or rows.scored > rows.assumed_negative
-    return has_labels or kind in service.last_arrivals
+    return has_labels or kind in service.facts.last_arrivals
 
 
 def _signal(service: Service, report: Report, kind: Kind) -> Signal:
@@ -67,7 +67,7 @@ def _signal(service: Service, report: Report, kind: Kind) -> Signal:
     is_stalled = wording.has_finding(report, f"{kind}_stalled")
     if not _has_sent(service, report, kind):
         return Signal(f"No {noun} yet", "alarm" if is_stalled else "plain")
-    if kind in service.last_arrivals and silence < _QUIET_SECONDS:
+    if kind in service.facts.last_arrivals and silence < _QUIET_SECONDS:
         words = f"Last {noun} {max(silence, 0):.0f} s ago"
         return Signal(words, "caution" if is_stalled else "good")
     tone: Tone = "alarm" if is_stalled else "caution" if kind == "predictions" else "plain"
@@ -91,7 +91,7 @@ def _set_aside(service: Service, report: Report) -> Iterator[Trouble]:
     """Yield the latest bad record of a pipe or of Kafka, if many or all of them are bad."""
     invalid = report.rows.invalid + report.rows.labels_invalid
     is_telling = is_empty(report) or wording.has_finding(report, "rows_skipped")
-    for last in service.rejects().result()[-1:] if invalid and is_telling else ():
+    for last in service.ask(DurableMonitor.rejects).result()[-1:] if invalid and is_telling else ():
         yield Trouble(
             "set-aside",
             f"{text.plural(invalid, 'record')} set aside",

@@ -14,6 +14,7 @@ from streameval.judging.judge import Names
 from streameval.judging.levels import Level, Reference
 from streameval.nowcast import FIGURES, TrackRecord
 from streameval.report.report import STATUS_OF_KIND, STATUSES, Report
+from streameval.service.durable import DurableMonitor
 from streameval.service.ingest import KINDS as FEEDS
 from streameval.service.service import Service
 
@@ -37,7 +38,8 @@ def of_report(report: Report) -> bytes:
 
 def of_parts(service: Service, report: Report) -> bytes:
     """Return the ROC-AUC and recall of each model's and segment's recent and last mature rows."""
-    levels, champion, families = service.newest_levels(), next(iter(report.models), ""), []
+    levels = service.ask(DurableMonitor.newest_levels).result()
+    champion, families = next(iter(report.models), ""), []
     for is_mature, prefix, rows in (
         (False, "recent", "the newest rows, with the labels so far"),
         (True, "last_mature", "the newest rows whose labels are all in"),
@@ -58,11 +60,13 @@ def counters_of(service: Service, report: Report) -> bytes:
     """Return the report's counts as counters, which add up their rises.
 
     A count may fall, as when a label that was too late turns out to be for an id used again.
-    Prometheus would take that for a restart, and all that is left for new.
+    Prometheus would take that for a restart, and all that is left for new. Call this only as the
+    `show` of `Service.present`, so that the counts come in order.
     """
     families = list(_counts(report))
     samples = [sample for family in families for sample in family.samples]
-    totals = service.tally({_series(sample): int(sample.value) for sample in samples})
+    counts = {_series(sample): int(sample.value) for sample in samples}
+    totals = service.ask(DurableMonitor.tally, counts).result()
     for family in families:
         family.samples = [old._replace(value=totals[_series(old)]) for old in family.samples]
     return _exposition(families)
@@ -80,9 +84,10 @@ def of_service(service: Service, counts: Counter[str], queued: int) -> bytes:
     """
     from prometheus_client import ProcessCollector
 
-    last: Samples = [({"kind": kind}, service.last_arrivals.get(kind, math.nan)) for kind in FEEDS]
+    arrivals = service.facts.last_arrivals
+    last: Samples = [({"kind": kind}, arrivals.get(kind, math.nan)) for kind in FEEDS]
     silence: Samples = [({"kind": kind}, service.silence(kind)) for kind in FEEDS]
-    newest = max(service.last_arrivals.values(), default=math.nan)
+    newest = max(arrivals.values(), default=math.nan)
     refused = [({"status": str(status)}, counts[f"refused {status}"]) for status in _STATUSES]
     troubles = {
         "storage_errors": "Writes that failed, as on a full disk.",

@@ -5,11 +5,9 @@ from typing import NamedTuple
 from streameval.evaluation.times import as_datetime
 from streameval.monitoring.control import MonitorControl, empty_monitor
 from streameval.monitoring.monitor import Monitor
-from streameval.monitoring.settings import MonitorSettings
 from streameval.readers import feed
 from streameval.readers.fields import Fields
-from streameval.service.store import JournalEntry, Store, stored_fields
-from streameval.state import from_state
+from streameval.service.store import JournalEntry, Store
 
 
 class Restored(NamedTuple):
@@ -26,8 +24,8 @@ def restore(store: Store) -> Restored:
     A checkpoint has its own. They are newer than the facts' if a crash cut a change short, and the
     journal then has no batch to replay.
     """
-    checkpoint, fields = store.checkpoint, stored_fields(store.facts)
-    settings = from_state(MonitorSettings, store.facts["settings"])
+    checkpoint, fields, settings = store.checkpoint, store.facts.fields, store.facts.settings
+    assert settings
     monitor = checkpoint.rewind() or empty_monitor(settings)
     control = MonitorControl(monitor)
     control.engine.ledger.move_to(*checkpoint.saved.tables)

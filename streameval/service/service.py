@@ -3,17 +3,14 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from streameval.errors import in_flags
 from streameval.evaluation.times import Span
 from streameval.judging import Alarm
-from streameval.judging.incidents import Incident
-from streameval.judging.judge import Names
-from streameval.judging.levels import Level
 from streameval.monitoring.reporting.timeline import Timeline
 from streameval.notify import Receiver
 from streameval.render import text
@@ -21,11 +18,13 @@ from streameval.report.report import Finding, Report
 from streameval.service.access import Refusal
 from streameval.service.arrivals import RefusedPosts
 from streameval.service.durable import Answer, DurableMonitor, StorageError
-from streameval.service.ingest import Delivery, Kind, Origin, Post
+from streameval.service.facts import Facts
+from streameval.service.ingest import Delivery, Kind, Post
 from streameval.service.settings import ServiceSettings
-from streameval.service.store import Offsets, Reject
 
+P = ParamSpec("P")
 T = TypeVar("T")
+Method = Callable[Concatenate[DurableMonitor, P], T]
 Listing = Callable[[Timeline, Report], Report]  # chooses a report's periods
 
 _RETRY_SECONDS = 2.0  # between tries at a full disk
@@ -47,7 +46,7 @@ class Service:
         self.counts: Counter[str] = Counter()
         self.kafka_lag = 0
         self._monitor = DurableMonitor(settings)
-        self.refused = self._monitor.refused
+        self.refused = self.facts.refused
         self.replayed = self._monitor.replayed
         self._earlier_counts = self._monitor.tally({})
         self._writer = ThreadPoolExecutor(1, "writer")
@@ -58,21 +57,38 @@ class Service:
         self._shown_stall: Finding | None = None
         self._rest_until = self._report_seconds = 0.0
 
+    @property
+    def facts(self) -> Facts:
+        return self._monitor.facts
+
+    def ask(self, method: Method[P, T], *arguments: P.args, **named: P.kwargs) -> Future[T]:
+        """Queue for the writer a call of a DurableMonitor's method that changes no report."""
+        return self._writer.submit(method, self._monitor, *arguments, **named)
+
+    def change(self, method: Method[P, T], *arguments: P.args, **named: P.kwargs) -> Future[T]:
+        """Queue a call that changes the report. It is on disk once the future has a result."""
+
+        def changed(monitor: DurableMonitor) -> T:
+            try:
+                answer = method(monitor, *arguments, **named)
+            except StorageError as error:
+                self._note_trouble(error)
+                self._version += 1  # even a write that reports failure may have reached the disk
+                raise
+            self._version += 1
+            return answer
+
+        return self.ask(changed)
+
     def add(self, delivery: Delivery) -> Future[Answer]:
-        """Queue a delivery for the writer. It is on disk once the future has a result."""
-        return self._writer.submit(self._change, self._monitor.add, delivery)
+        return self.change(DurableMonitor.add, delivery)
 
     def add_posts(self, posts: Sequence[Post]) -> Future[list[Answer | Exception]]:
-        """Queue posts for the writer.
-
-        The future has each one's answer, or the error that it met.
-        """
+        """Queue posts for the writer. The future has each one's answer, or its error."""
         return self._writer.submit(self._add_posts, posts)
 
     def deliver(self, delivery: Delivery) -> None:
-        """Store a delivery of a source that can wait, trying until the disk has room or the service
-        stops.
-        """
+        """Store a delivery that can wait, trying until the disk has room or the service stops."""
         while True:
             try:
                 self.add(delivery).result()
@@ -80,10 +96,6 @@ class Service:
             except StorageError:
                 if self.stopping.wait(_RETRY_SECONDS):
                     raise
-
-    def labels_complete_until(self, time: int) -> Future[None]:
-        """Set the label feed's clock. It is on disk once the future has a result."""
-        return self._writer.submit(self._change, self._monitor.labels_complete_until, time)
 
     def note_refused(self, path: str, refusal: Refusal) -> None:
         """Count a refused post, and keep it for the live page."""
@@ -98,33 +110,19 @@ class Service:
 
         A refusal itself writes nothing, so that a flood of them cannot hold up the writer.
         """
-        if self.refused != self._monitor.refused:
+        if self.refused != self.facts.refused:
             with suppress(StorageError):
-                self._writer.submit(lambda: self._monitor.keep_refused(self.refused)).result()
+                self.ask(lambda monitor: monitor.keep(refused=self.refused)).result()
         return self.refused
 
     def dismiss_refused(self) -> None:
         """Forget the refused posts. It returns once that is on disk."""
         self.refused = None
-        self._writer.submit(self._monitor.keep_refused, None).result()
-
-    @property
-    def last_arrivals(self) -> dict[Kind, int]:
-        """When rows of each kind last came, in seconds since 1970."""
-        return self._monitor.last_arrivals
+        self.ask(DurableMonitor.keep, refused=None).result()
 
     def silence(self, kind: Kind) -> float:
-        """Return the seconds since rows of this kind last came or, if none has, since the first
-        start.
-        """
-        return self.settings.clock() - self.last_arrivals.get(kind, self._monitor.first_start)
-
-    def tally(self, counts: Mapping[str, int]) -> dict[str, int]:
-        """Return the sum of each count's rises, by name.
-
-        Call it only from a `show` of `present`, so that the counts come in order.
-        """
-        return self._writer.submit(self._monitor.tally, counts).result()
+        """Return the seconds since rows of this kind last came, or else since the first start."""
+        return self.settings.clock() - self.facts.last_arrivals.get(kind, self.facts.first_start)
 
     def total_counts(self) -> Future[Counter[str]]:
         """Return a future of `counts`, with those of earlier runs added."""
@@ -142,18 +140,6 @@ class Service:
     def report(self) -> Future[Report]:
         return self.present("report", lambda report: report)
 
-    def newest_levels(self) -> dict[tuple[Names, bool], Level]:
-        return self._writer.submit(self._monitor.newest_levels).result()
-
-    def offsets(self) -> Offsets:
-        return self._writer.submit(self._monitor.offsets).result()
-
-    def origins(self) -> dict[str, Origin]:
-        return self._writer.submit(self._monitor.origins).result()
-
-    def rejects(self) -> Future[list[Reject]]:
-        return self._writer.submit(self._monitor.rejects)
-
     def special_report(self, since: Any, every: Span | None, listing: Listing) -> Report:
         """Return a report of its own, which explains a change or has longer periods."""
         _, report, timeline = self._writer.submit(self._read, self._stall(), since, every).result()
@@ -162,18 +148,9 @@ class Service:
     def acknowledge(self, id: str) -> Alarm:
         """Mark an alarm and its incident as seen. It returns once that is on disk."""
         report = self.report().result()
-        alarm = self._writer.submit(self._change, self._monitor.acknowledge, report, id).result()
+        alarm = self.change(DurableMonitor.acknowledge, report, id).result()
         self.log("alarm_acknowledged", id=id)
         return alarm
-
-    def accept(self, id: str) -> Future[Incident]:
-        """Take an incident's level as the reference. It is on disk once the future has a result."""
-        return self._writer.submit(self._accept, id)
-
-    def mistakes(
-        self, since: Any, incident: str | None, where: Sequence[str]
-    ) -> Future[tuple[Any, str | None]]:
-        return self._writer.submit(self._monitor.mistakes, since, incident, where)
 
     def watch_alarms(self) -> None:
         """Log alarms and fill the outbox until the service stops, in a twentieth of its time."""
@@ -194,13 +171,13 @@ class Service:
 
     def send(self, receiver: Receiver) -> bool:
         """Send a receiver the messages that it lacks, and return whether it took them all."""
-        write, took_all = self._writer.submit, True
+        took_all = True
         try:
-            due = write(self._monitor.outbox).result().due_to(receiver.fingerprint)
+            due = self.ask(DurableMonitor.outbox).result().due_to(receiver.fingerprint)
             for attempt in receiver.deliver(due):
                 took_all &= attempt.is_taken
                 if attempt.marks or attempt.is_setback:
-                    write(self._monitor.cross_off, attempt).result()
+                    self.ask(DurableMonitor.cross_off, attempt).result()
                 if self.stopping.is_set():
                     break
         except StorageError as error:
@@ -227,26 +204,10 @@ class Service:
         """Log and queue what is new in the report, and return whether the storage allowed that."""
         try:
             report = self.report().result()
-            self._writer.submit(self._monitor.log_alarms, report).result()
+            self.ask(DurableMonitor.log_alarms, report).result()
         except StorageError:
             return False
         return True
-
-    def _change(self, change: Callable[..., T], *arguments: Any) -> T:
-        """Return what a change to the monitor gives, and have the next report built afresh."""
-        try:
-            answer = change(*arguments)
-        except StorageError as error:
-            self._note_trouble(error)
-            raise
-        self._version += 1
-        return answer
-
-    def _accept(self, id: str) -> Incident:
-        try:
-            return self._change(self._monitor.accept, id)
-        finally:
-            self._version += 1  # even a write that reports failure may have reached the disk
 
     def _total_counts(self) -> Counter[str]:
         totals = Counter(self._earlier_counts) + self.counts.copy()
@@ -255,7 +216,7 @@ class Service:
         return totals
 
     def _stall(self) -> Finding | None:
-        return self._monitor.arrivals.stall(self.settings.clock())
+        return self.facts.arrivals.stall(self.settings.clock())
 
     def _add_posts(self, posts: Sequence[Post]) -> list[Answer | Exception]:
         answers = self._monitor.add_posts(posts)

@@ -16,9 +16,9 @@ from streameval.notify import Receivers
 from streameval.readers.fields import Fields
 from streameval.report.results import SettingChange
 from streameval.report.sentences import Note
+from streameval.service.facts import Facts
 from streameval.service.ingest import RecordReader
 from streameval.service.log import EventLog
-from streameval.state import from_state, to_state
 from streameval.store.guard import Limits
 
 _LIMITS = Limits(max_ahead=600 * SECOND)
@@ -61,30 +61,28 @@ class ServiceSettings:
     @property
     def facts(self) -> dict[str, Any]:
         """What a folder keeps of these settings."""
+        reader = self.reader
         return {
-            "settings": to_state(self.counting),
-            "models": list(self.reader.models),
-            "fields": to_state(self.reader.fields),
-            "spelling": to_state(self.reader.spelling),
-            "layout": self.reader.layout(),
+            "settings": self.counting,
+            "fields": reader.fields,
+            "spelling": reader.spelling,
+            "layout": reader.layout(),
         }
 
-    def counts_otherwise(self, facts: dict[str, Any]) -> bool:
+    def counts_otherwise(self, facts: Facts) -> bool:
         """Whether the journal of a folder with these facts could not be replayed under ours."""
-        stored = from_state(MonitorSettings, facts["settings"]), facts["models"]
-        layout = {name: facts["layout"].get(name) for name in self.reader.layout()}
-        return (*stored, layout) != (self.counting, list(self.reader.models), self.reader.layout())
+        layout = {name: facts.layout.get(name) for name in self.reader.layout()}
+        stored = facts.settings, facts.fields.score, layout
+        return stored != (self.counting, self.reader.models, self.reader.layout())
 
-    def apply_to(
-        self, control: MonitorControl, stored: Fields, layout: dict[str, Any]
-    ) -> list[SettingChange]:
-        """Give these settings to a folder's monitor, whose rows had those fields and that layout.
+    def apply_to(self, control: MonitorControl, facts: Facts) -> list[SettingChange]:
+        """Give these settings to the monitor of a folder with these facts.
 
         What its figures cannot bear is refused.
         """
         lead = f"the figures in {self.folder} were counted in another way"
         remedy = _REMEDY.format(self.folder)
-        given = self.reader.fields
+        given, stored, layout = self.reader.fields, facts.fields, facts.layout
         has_values = list(map(bool, control.engine.segments))[: max(1, len(stored.segment))]
         is_recut = any(
             used and _edges(stored, at) != _edges(given, at) for at, used in enumerate(has_values)

@@ -1,6 +1,5 @@
 """What a service starts with: the options of its last start, but for those that were given."""
 
-from dataclasses import replace
 from typing import Any
 
 from streameval.errors import InputError
@@ -9,25 +8,19 @@ from streameval.monitoring.control import empty_monitor
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.settings import MonitorSettings
 from streameval.readers.convert import Converter
-from streameval.readers.fields import Fields, Spelling, stored_spelling
+from streameval.readers.fields import Fields, Spelling
 from streameval.run.times import with_times_read
+from streameval.service.facts import Facts
 from streameval.service.ingest import RecordReader
-from streameval.service.store import stored_fields
 from streameval.settings.given import Given
 from streameval.settings.table import SERVICE_RETENTION, STORED_BINS
-from streameval.state import from_state
 
 
-def monitor_and_reader(
-    given: Given, facts: dict[str, Any] | None = None
-) -> tuple[Monitor, RecordReader]:
+def monitor_and_reader(given: Given, facts: Facts | None = None) -> tuple[Monitor, RecordReader]:
     """Return an empty monitor and a reader. `facts` are what a folder has kept of its settings."""
-    if facts and facts["settings"]:
-        stored = from_state(MonitorSettings, facts["settings"])
-        spelling = stored_spelling(facts["spelling"], stored.timezone)
-        spelling = replace(spelling, id_format=facts["layout"].get("id_format") or "text")
-        spelling, named = spelling.updated(given), stored_fields(facts).updated(given)
-        settings = stored.updated(with_times_read(given, spelling))
+    if facts and facts.settings:
+        spelling, named = facts.spelling.updated(given), facts.fields.updated(given)
+        settings = facts.settings.updated(with_times_read(given, spelling))
     else:
         spelling, named = Spelling().updated(given), Fields.of(given)
         settings = MonitorSettings.of(_defaults(given) | with_times_read(given, spelling))

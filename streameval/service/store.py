@@ -11,17 +11,16 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from streameval.errors import InputError
-from streameval.migration.folder import translated_facts
 from streameval.monitoring.control import MonitorControl
-from streameval.readers.fields import Fields
 from streameval.readers.text import Table
 from streameval.service.checkpoint import Checkpoint
+from streameval.service.facts import Facts, read_facts, write_facts
 from streameval.service.folder import (
     CHECKPOINT,
     JOURNAL,
@@ -31,11 +30,10 @@ from streameval.service.folder import (
     last_batch,
     verified,
 )
-from streameval.state import State, from_state, lock
-from streameval.state.schema import UnknownField, conform
+from streameval.state import State, lock
 from streameval.store import schema
 from streameval.store.archive import add_periods, read_periods
-from streameval.store.database import Database, format_of, read_only
+from streameval.store.database import Database, read_only
 
 KEPT_RECEIPTS = 100_000
 KEPT_REJECTS = 1_000
@@ -66,6 +64,8 @@ class Store:
     on, changes last once `commit` returns.
     """
 
+    facts: Facts
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -90,8 +90,7 @@ class Store:
         journal = self._journal
         journal.begin(schema.JOURNAL, secrets.token_hex(8))
         journal.execute("DELETE FROM facts")
-        for name, value in self.facts.items():
-            self._write_fact(name, value)
+        write_facts(journal, self.facts, vars(self.facts))
         journal.mark(is_open=False)
         assert journal.seal
         self.checkpoint.upgrade(journal.seal.folder)
@@ -159,17 +158,15 @@ class Store:
         with closing(read_only(self.folder / JOURNAL)) as journal:
             return read_periods(journal, low, high)
 
-    def set_fact(self, name: str, value: Any) -> None:
-        if self.facts[name] != value:
-            self._write_fact(name, value)
-            self.facts[name] = value
-
-    def _write_fact(self, name: str, value: Any) -> None:
-        text = json.dumps(conform(value, schema.FACTS[name], f".{name}"))
-        self._journal.execute("REPLACE INTO facts VALUES (?, ?)", (name, text))
+    def set_facts(self, **facts: Any) -> None:
+        """Give these facts their values, and write those that have changed."""
+        if changed := [name for name in facts if facts[name] != getattr(self.facts, name)]:
+            new = replace(self.facts, **facts)
+            write_facts(self._journal, new, changed)
+            self.facts = new
 
     def read_facts(self) -> None:
-        self.facts = _read_facts(self._journal.connection, self.folder)
+        self.facts = read_facts(self._journal.connection, self.folder)
 
     def offsets(self) -> Offsets:
         rows = self._journal.execute("SELECT topic, partition, next FROM offsets")
@@ -207,28 +204,10 @@ class Store:
         )
 
 
-def stored_fields(facts: dict[str, Any]) -> Fields:
-    """Return the fields that the journal's batches were read by."""
-    stored = facts["fields"]
-    return from_state(Fields, stored) if stored else Fields(score=tuple(facts["models"]))
-
-
-def peek_at_facts(folder: Path) -> dict[str, Any] | None:
+def peek_at_facts(folder: Path) -> Facts | None:
     """Return a folder's facts, unchecked. If they cannot be read, opening its Store says why."""
     try:
         with closing(read_only(folder / JOURNAL)) as journal:
-            return _read_facts(journal, folder)
+            return read_facts(journal, folder)
     except (sqlite3.Error, ValueError, TypeError, LookupError):
         return None
-
-
-def _read_facts(journal: sqlite3.Connection, folder: Path) -> dict[str, Any]:
-    rows = journal.execute("SELECT name, value FROM facts")
-    facts = {name: json.loads(value) for name, value in rows}
-    facts = translated_facts(facts, format_of(journal), folder.resolve().name)
-    try:
-        return dict(conform(facts, schema.FACTS))
-    except UnknownField as error:
-        raise InputError(
-            f"{folder} has the fact {error}, which is newer than this release; upgrade streameval"
-        ) from None

@@ -16,9 +16,10 @@ import pyarrow as pa
 from streameval.evaluation.times import HOUR, NO_TIME, SECOND, Times
 from streameval.metrics.numeric import Index
 from streameval.monitoring.control import MonitorControl
-from streameval.readers.convert import Fault
+from streameval.readers.convert import Fault, rows_of
+from streameval.readers.feed import times_in
 from streameval.readers.text import Table
-from streameval.service.ingest import TIME_FIELD, Batch, Kind, times_of
+from streameval.service.ingest import TIME_FIELD, Batch
 from streameval.service.settings import ServiceSettings
 from streameval.store import guard
 
@@ -28,7 +29,7 @@ _TOO_OLD_TO_STAMP = (
 )
 
 
-def reference_time(kind: Kind, control: MonitorControl) -> int:
+def reference_time(kind: str, control: MonitorControl) -> int:
     """Return the time that new rows of this kind are held against, or NO_TIME."""
     newest = control.clocks.newest
     return newest if kind == "predictions" else max(newest, control.clocks.newest_label)
@@ -38,7 +39,7 @@ def untimed(table: Table, bad: Sequence[int]) -> Index:
     """Return the predictions that brought no time, and have nothing else wrong with them."""
     if not table["time"].null_count:
         return np.empty(0, np.intp)
-    absent = times_of(table, "time") == NO_TIME
+    absent = times_in(table, "time") == NO_TIME
     absent[list(bad)] = False
     return np.flatnonzero(absent)
 
@@ -69,7 +70,7 @@ class Timestamps:
             return []
         if 2 * table["time"].null_count > len(table) and clock == NO_TIME:
             return []
-        times = times_of(table, "time")
+        times = times_in(table, "time")
         newest = int(times.max(initial=clock, where=times <= guard.now()))
         rows = rows[_arrivals(batch)[rows] > newest + HOUR]
         if not len(rows) or newest == NO_TIME:
@@ -123,15 +124,12 @@ class Timestamps:
             stream = stream._replace(newest_prediction=newest)
         for name, check in self._checks.items():
             if column := getattr(batch.fields, name):
-                times = times_of(
-                    table, name, [*bad, *(row for fault in faults for row in fault.rows)]
-                )
                 behind = settings.limits.long_pause if name == "time" and not is_confirmed else None
-                faults += check.faults(column, times, stream, behind)
+                faults += check.faults(column, times_in(table, name, bad), stream, behind)
+                bad = [*bad, *rows_of(faults)]
                 if name == "time":  # for the labels that come with their rows
-                    times[[row for fault in faults for row in fault.rows]] = NO_TIME
-                    clock = int(times.max(initial=reference_time("labels", control)))
-                    newest = int(times.max(initial=newest))
+                    newest = int(times_in(table, name, bad).max(initial=newest))
+                    clock = max(newest, control.clocks.newest_label)
                     stream = stream._replace(clock=clock, newest_prediction=newest)
         return sorted(faults, key=lambda fault: fault.row)
 
@@ -141,14 +139,14 @@ class Timestamps:
         """
         latest = reference_time(batch.kind, control) + self._settings.limits.shortest_leap
         names = (name for name in self._checks if getattr(batch.fields, name))
-        return any(times_of(table, name).max() > latest for name in names)
+        return any(times_in(table, name).max() > latest for name in names)
 
     def contradicts(self, batch: Batch, table: Table, bad: Sequence[int], first: int) -> bool:
         """Return whether these rows show that the stream is nowhere near its unconfirmed `first`
         time.
         """
         name, settings = TIME_FIELD[batch.kind], self._settings
-        times = times_of(table, name, bad)
+        times = times_in(table, name, bad)
         times = times[(times != NO_TIME) & (times <= settings.limits.latest)]
         reach = max(settings.retention, settings.limits.long_pause)
         if not len(times) or (abs(times - first) <= reach).any():
@@ -163,6 +161,6 @@ def _arrivals(batch: Batch) -> Times:
 
 
 def _stamped(table: Table, name: str, stamps: Times) -> Table:
-    times = times_of(table, name)
+    times = times_in(table, name)
     column = pa.array(np.where(times == NO_TIME, stamps, times), table[name].type)
     return table.set_column(table.column_names.index(name), name, column)

@@ -1,20 +1,18 @@
-"""Format 3 of the store: every table and fact that it holds.
+"""Format 3 of the store: every table that it holds.
 
 A daily job has one SQLite database, JOB, and a service's folder two, JOURNAL and CHECKPOINT.
 Each has APPLICATION_ID, and its format as its `user_version`. Times are microseconds.
 
-A table may be added, as a start creates those that are missing, and so may a fact with a `Default`.
+A table may be added, as a start creates those that are missing, and so may a fact of the service.
 Any other change to a released format takes a new FORMAT, and a translation in migration/folder.py.
 """
 
 import pyarrow as pa
 
-from streameval.monitoring.settings import MonitorSettings
 from streameval.notify.outbox import Outbox
-from streameval.readers.fields import Fields, Spelling
+from streameval.readers.fields import Spelling
 from streameval.readers.history import FileHistory
-from streameval.state import codec, schema_of, section, to_state
-from streameval.state.schema import Default, MapOf, Maybe
+from streameval.state import codec, section
 from streameval.store.freshness import Freshness
 
 FORMAT = 3
@@ -98,43 +96,4 @@ ROW_COLUMNS = {
     **dict.fromkeys(("score", "label", "amount", "weight", "decision", "holdout"), pa.float64()),
     **dict.fromkeys(("id", "entity", "segment", "model_version"), pa.string()),
     **dict.fromkeys(("time", "label_time"), pa.timestamp("us", "UTC")),
-}
-
-FACTS = {
-    # What the figures were counted with. None of it is known before the first start.
-    "settings": Default(Maybe(schema_of(MonitorSettings)), None),
-    "models": Default([str], []),
-    "fields": Default(Maybe(schema_of(Fields)), None),
-    "spelling": Default(Maybe(schema_of(Spelling)), None),
-    # Which dimensions, whose decisions, how ids are read and so on: see RecordReader.layout.
-    "layout": Default(dict, {}),
-    # The class, 1 or 0, of each label value that was named or has been met.
-    "label_words": Default(MapOf(int), {}),
-    # Whether the newest predictions brought their times, and were not given those of arrival.
-    "predictions_have_times": Default(bool, False),
-    # By kind, a very first row whose time no other has confirmed yet, and its batch.
-    "unconfirmed_rows": Default(MapOf({"batch": int, "time": int}), {}),
-    # Whether each alarm and incident was open when it was last logged: see `log_changes`.
-    "logged_alarms": Default(MapOf(bool), {}),
-    # The ids of the alarms that a person has acknowledged.
-    "acknowledged_alarms": Default([str], []),
-    # What has been notified, and the messages that are still to be sent.
-    "outbox": Default(schema_of(Outbox), to_state(Outbox())),
-    # When predictions came, in minutes by the machine's clock: see Arrivals.
-    "arrivals": Default(Maybe({"last": int, "count": int, "gaps": [[int]]}), None),
-    # In seconds by the machine's clock: the first start, and when rows of each kind last came.
-    "first_start": Default(Maybe(int), None),
-    "last_arrivals": Default(MapOf(int), {}),
-    # The refused posts that nobody has dismissed: see RefusedPosts.
-    "refused": Default(
-        Maybe({"count": int, "time": int, "path": str, "status": int, "reason": str}), None
-    ),
-    # By topic, what its offsets refer to: see Origin.
-    "kafka_origins": Default(
-        MapOf({"cluster_id": Maybe(str), "topic_id": Maybe(str), "epochs": MapOf(int)}), {}
-    ),
-    # The id of the newest Delivery that had offsets.
-    "kafka_delivery": Default(str, ""),
-    # By Prometheus series, its total and the count that it was last raised by: see `tally`.
-    "counters": Default(MapOf({"total": int, "count": int}), {}),
 }

@@ -11,7 +11,8 @@ import pytest
 
 import streameval.service
 from streameval.service.arrivals import RefusedPosts
-from streameval.service.ingest import FeedMessage, Origin
+from streameval.service.facts import Origin
+from streameval.service.ingest import FeedMessage
 from streameval.service.service import Service
 from tests.needs import need_program
 from tests.service.rigs import DAY, START, need_serve, predictions, settings_for
@@ -46,7 +47,7 @@ class Running:
 
     def feeds(self):
         rows = self.service.report().result().rows
-        return self.service.last_arrivals, (rows.read, rows.labels_read), self.service.refused
+        return self.service.facts.last_arrivals, (rows.read, rows.labels_read), self.service.refused
 
 
 def from_kafka(rig, rows, end):
@@ -60,7 +61,7 @@ def test_only_the_very_same_delivery_is_a_retry(rig):
     first = from_kafka(it, predictions(3), 3)
     assert it.monitor.add(first) == {"rows": 3}
     it.crash()
-    assert it.monitor.origins() == first.origins
+    assert it.monitor.facts.kafka_origins == first.origins
     assert it.monitor.add(first) == {"retry": True}
     assert it.monitor.add(from_kafka(it, predictions(3, first=3), 3)) == {"rows": 3}
     assert it.report()["rows"]["read"] == 6
@@ -135,7 +136,7 @@ def test_the_state_of_the_feeds(tmp_path):
         assert it.feeds() == expected
         assert it.metrics()["streameval_last_row_timestamp_seconds"] == START + 5
         it.ask("/v1/predictions", [predictions(1, first=3)[0] | {"label": 0}])
-        assert it.service.last_arrivals["labels"] == START + 10
+        assert it.service.facts.last_arrivals["labels"] == START + 10
 
 
 def test_no_counter_falls(tmp_path):

@@ -16,6 +16,7 @@ from simulations.shared.live import json_lines
 from streameval.cli.monitor import Kafka
 from streameval.errors import InputError
 from streameval.service import kafka
+from streameval.service.durable import DurableMonitor
 from streameval.service.ingest import Delivery
 from streameval.service.kafka import KafkaSource, Topics
 from streameval.service.log import EventLog
@@ -69,15 +70,18 @@ class Reader:
         deadline = time.monotonic() + 60
         while not condition():
             assert self._thread.is_alive()
-            assert time.monotonic() < deadline, (self.service.offsets(), self.events)
+            assert time.monotonic() < deadline, (self.offsets(), self.events)
             time.sleep(0.02)
+
+    def offsets(self):
+        return self.service.ask(DurableMonitor.offsets).result()
 
     def rows(self):
         return self.service.report().result().rows
 
     def reaches(self, offset, partition=0):
         """Wait until this offset is stored, and return how many rows have been read."""
-        self.until(lambda: self.service.offsets().get((self.topic.name, partition)) == offset)
+        self.until(lambda: self.offsets().get((self.topic.name, partition)) == offset)
         return self.rows().read
 
     def logged(self, event, detail):
@@ -301,8 +305,10 @@ def test_another_cluster_is_known_by_its_id_alone(topic, reader):
     topic.send(rows(100))
     with reader.reading():
         reader.reaches(100)
-        origin = reader.service.origins()[topic.name]._replace(cluster_id="other", topic_id=None)
-        delivery = Delivery(offsets=reader.service.offsets())
+        origin = reader.service.facts.kafka_origins[topic.name]._replace(
+            cluster_id="other", topic_id=None
+        )
+        delivery = Delivery(offsets=reader.offsets())
         reader.service.deliver(replace(delivery, origins={topic.name: origin}))
     topic.send(rows(50))
     with reader.reading():
@@ -346,7 +352,7 @@ def test_frames_are_read_and_tombstones_ignored(topic, reader):
     with reader.reading():
         assert reader.reaches(6) == 4
         assert reader.rows().scored == 3
-        (reject,) = reader.service.rejects().result()
+        (reject,) = reader.service.ask(DurableMonitor.rejects).result()
     assert (reject.place, "Avro" in reject.reason) == (f"{topic.name} [0] offset 4", True)
 
 

@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 
 import streameval as se
 import streameval.spark.partial
+import streameval.store.schema
+from streameval.service.facts import Facts
 from streameval.state import Field, codec, dumps, from_state, read, saved, schema_of, to_state
 from streameval.state.ledger_records import WAITING_LABEL, held_prediction
 from streameval.state.saving import FILE
 from streameval.state.schema import FORMAT, Default, MapOf, Maybe, conform
-from streameval.store.schema import FACTS
 
 GOLDEN = Path(__file__).with_name(f"format-{FORMAT}.json")
 
@@ -49,7 +50,7 @@ def todays_schema():
     layouts = {"held_prediction": held_prediction(3, 2), "waiting_label": WAITING_LABEL}
     return (
         dict(described(FILE, "file"))
-        | dict(described(FACTS, "facts"))
+        | dict(described(schema_of(Facts), "facts"))
         | {name: str(layout.descr) for name, layout in layouts.items()}
     )
 
