@@ -10,51 +10,26 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streameval.errors import InputError, RowError
+from streameval.errors import RowError
 from streameval.evaluation.decisions import NAMES
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.breakdown.dimensions import UNNAMED
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
-from streameval.readers.convert import Converter, Fault
+from streameval.readers.convert import Fault
 from streameval.readers.fields import FIELDS, Fields
 from streameval.readers.text import Column, Table, plain
 
 OnFault = Callable[[Fault], None]  # raises to stop, or returns to have the rows skipped
 
 
-def stop(fault: Fault) -> None:
-    """Refuse all the rows for any bad one."""
-    raise fault
-
-
-def skip(fault: Fault) -> None:
-    """Let the bad rows be skipped, unless the fault casts doubt on other rows too."""
-    if not fault.skippable:
-        raise fault
-
-
-def add_rows(monitor: Monitor, converter: Converter, raw: Table, on_fault: OnFault = stop) -> int:
-    """Convert raw rows, add them as predictions or labels, and return how many were skipped.
-
-    Skipped rows are counted in the monitor. If `on_fault` raises, nothing has changed.
-    """
-    learned = converter.labels.learned
-    try:
-        table, faults = converter.convert(raw)
-        return add_values(monitor, converter.fields, table, on_fault, faults)
-    except InputError:
-        converter.labels.learned = learned
-        raise
-
-
 def add_values(
     monitor: Monitor,
     fields: Fields,
     table: Table,
-    on_fault: OnFault = stop,
-    faults: list[Fault] | None = None,
+    on_fault: OnFault,
+    faults: Sequence[Fault] = (),
 ) -> int:
     """Add rows that a Converter has read, and return how many were skipped.
 
@@ -63,11 +38,11 @@ def add_values(
     """
     good = np.ones(len(table), bool)
     while True:
-        for fault in faults or ():
+        for fault in faults:
             on_fault(fault)
             good[fault.rows] = False
         try:
-            _add(monitor, fields, table if good.all() else table.filter(good))
+            add_all(monitor, fields, table if good.all() else table.filter(good))
             break
         except RowError as error:
             names = (name for field, name in fields.pairs() if field == error.column)
@@ -107,11 +82,11 @@ def times_in(table: Table, field: str, without: Sequence[int] = ()) -> Times:
     return np.where(np.isin(np.arange(len(times)), without), NO_TIME, times) if without else times
 
 
-def _add(monitor: Monitor, fields: Fields, table: Table) -> None:
-    if not len(table):
-        return
-    add = monitor.add_predictions if fields.score else monitor.add_labels
-    add(**arguments(fields, table))
+def add_all(monitor: Monitor, fields: Fields, table: Table) -> None:
+    """Add converted rows as predictions or, if they have no score, as labels."""
+    if len(table):
+        add = monitor.add_predictions if "score" in table.column_names else monitor.add_labels
+        add(**arguments(fields, table))
 
 
 def _as_words(decisions: Column) -> Column:

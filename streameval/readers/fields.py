@@ -13,7 +13,7 @@ from streameval.errors import InputError, InputTypeError, OptionError, keyword, 
 from streameval.monitoring.breakdown.dimensions import UNNAMED, VERSION, Name, split_bands
 from streameval.settings.given import Given, resets_in
 from streameval.settings.parsers import several
-from streameval.state import State, from_state, saved, saved_as
+from streameval.state import saved, saved_as
 from streameval.state.schema import Default, Maybe
 
 NUMBER_FIELDS = ("score", "amount", "weight")
@@ -51,19 +51,20 @@ class Fields:
     bands: tuple[tuple[str, ...], ...] = ()  # each segment's edges, if any is cut into bands
 
     @classmethod
-    def named(cls, **given: Any) -> Self:
-        """Return the fields for options as users write them.
+    def of(cls, options: Given) -> Self:
+        """Return the fields that these options name. The other options are ignored.
 
         A score, a decision or a segment may be a list. A decision may be MODEL=COLUMN or
         {model: column}, and a segment may have the edges of bands, as in "amount:100,500".
         """
-        if isinstance(given.get("decision"), Mapping):
+        given: dict[str, Any] = {field: options.get(field) for field in FIELDS}
+        if isinstance(given["decision"], Mapping):
             given["decision"] = [f"{model}={name}" for model, name in given["decision"].items()]
         for field, value in given.items():
             names = several(value) if field in REPEATED else [value]
             if value is not None and not all(isinstance(name, str) for name in names):
                 raise InputTypeError(f"{field} must be the name of a column, not {show(value)}")
-        scores, decisions, segments = (several(given.pop(field, None)) for field in REPEATED)
+        scores, decisions, segments = (several(given.pop(field)) for field in REPEATED)
         column_by_model = dict(_decider(name, scores) for name in decisions)
         edges_by_segment = dict(map(split_bands, segments))
         if len(edges_by_segment) < len(segments):
@@ -76,11 +77,6 @@ class Fields:
             bands=tuple(edges_by_segment.values()) if any(edges_by_segment.values()) else (),
             **given,
         )
-
-    @classmethod
-    def of(cls, given: Given) -> Self:
-        """Return the fields that these options name. The other options are ignored."""
-        return cls.named(**{field: given.get(field) for field in FIELDS})
 
     def updated(self, given: Given) -> Self:
         """Return these fields, with the columns that were named anew."""
@@ -216,8 +212,3 @@ class Spelling:
         for name in _CLASSES:
             values[name] = several([*getattr(self, name), *several(given.get(name))])
         return replace(self, **values)
-
-
-def stored_spelling(state: State | None, timezone: str) -> Spelling:
-    """Return a stored spelling, if there is one, in the time zone of its monitor."""
-    return replace(from_state(Spelling, state) if state else Spelling(), timezone=timezone)

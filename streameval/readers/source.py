@@ -77,16 +77,13 @@ class _Peeked(io.RawIOBase):
 
     def __init__(self, stream: Any) -> None:
         self.head: bytes = stream.read(_HEAD)
-        self.bytes_read = 0
         self._stream, self._unread = stream, io.BytesIO(self.head)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        size: int = self._unread.readinto(buffer) or self._stream.readinto(buffer)
-        self.bytes_read += size
-        return size
+        return int(self._unread.readinto(buffer) or self._stream.readinto(buffer))
 
 
 class Source:
@@ -120,7 +117,8 @@ class Source:
 
     @property
     def bytes_read(self) -> int:
-        return self._file.tell() if self._file else self._raw.bytes_read
+        """How far a file has been read. A pipe has no size to hold that against, and gives 0."""
+        return self._file.tell() if self._file else 0
 
     def prefetched(self, items: Iterator[T]) -> Iterator[T]:
         """Return the items, each made by another thread while the one before is in use.

@@ -29,7 +29,7 @@ from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.reporting.health import MOST_SKIPPED
 from streameval.monitoring.settings import MonitorSettings
 from streameval.notify import Attempt, Outbox, Receivers
-from streameval.readers.fields import REPEATED, Fields, Spelling, stored_spelling
+from streameval.readers.fields import REPEATED, Fields, Spelling
 from streameval.readers.history import FileHistory, label_words
 from streameval.readers.text import Table, plain
 from streameval.report.report import Report
@@ -41,12 +41,13 @@ from streameval.settings.given import Given, value_of
 from streameval.settings.option import Later
 from streameval.settings.parsers import several
 from streameval.settings.table import STORED_BINS, names_that
-from streameval.state import State, from_state, lock, to_state
+from streameval.state import lock
 from streameval.state.sqlite import LONGEST_WAIT, storage_errors
 from streameval.store import guard
 from streameval.store.file import StateFile
 from streameval.store.freshness import Freshness
 from streameval.store.held_files import HeldFiles
+from streameval.store.schema import JobRecord
 
 _REMEDY = Message(
     "leave it out to use the stored one, or give a new ", keyword("state"),
@@ -73,17 +74,12 @@ class DailyJob(ExitStack):
             why = " would leave later rows out for good, so it cannot be used with "
             raise InputError(option("as_of"), why, option("state"))
         self.path, self._given, self._tell = Path(given["state"]), given, tell
-        self.is_new = True
-        self.predictions, self.labels = FileHistory(), FileHistory()
+        self.is_new, self._is_saved, self._record = True, False, JobRecord()
         self._limits = guard.Limits.parse(value_of(given, "max_ahead"), given.get("max_gap"))
         self._receivers = Receivers(several(given.get("notify")))
-        self._spelling: State | None = None
-        self._named: dict[str, list[str]] = {}
-        self._freshness: Freshness | None = None
         self._every: Span | None = None  # of this run's report, if its periods are to be joined
         self._changes: list[SettingChange] = []
         self._new_rows: list[NewRows] = []
-        self._outbox, self._is_saved = Outbox(), False
 
     def __enter__(self) -> "DailyJob":
         if self.path.is_dir():
@@ -97,19 +93,17 @@ class DailyJob(ExitStack):
             if monitor := self._file.read_monitor():
                 self._load(monitor, self._file.job)
             self.push(opening.pop_all())
+        self.predictions, self.labels = self._record.predictions, self._record.labels
         return self
 
     def spelling(self) -> Spelling:
         """Return how to read the values: as before, but for what was given."""
-        if self.is_new:
-            today = Spelling().updated(self._given)
-        else:
-            stored = stored_spelling(self._spelling, self._control.settings.timezone)
-            today = stored.updated(self._given)
+        stored = self._record.spelling
+        today = self._record.spelling = stored.updated(self._given)
+        if not self.is_new:
             self._check(_fixed_part(stored), _fixed_part(today))
             for history in (self.predictions, self.labels):
                 label_words(history.label_words, today)
-        self._spelling = to_state(today)
         return today
 
     def check_columns(self, named: Fields, *, has_labels: bool) -> None:
@@ -127,17 +121,18 @@ class DailyJob(ExitStack):
         for name, columns in today.items():
             is_of_labels = name == "label_id" or (name in _OF_LABELS and has_labels)
             is_settled = (self.labels if is_of_labels else self.predictions).fields is not None
-            if is_settled and columns not in (self._named.get(name), read.get(name, [""])):
+            if is_settled and columns not in (self._record.named.get(name), read.get(name, [""])):
                 self._check({name: ", ".join(read.get(name, ())) or None}, {name: _shown(columns)})
-        self._named = today | self._named
+        self._record.named = today | self._record.named
 
     def ids_named(self) -> dict[str, Any]:
         """Return the id columns that any run has named, which a first file of labels needs."""
-        return {name: self._named[name][0] for name in ("id", "label_id") if name in self._named}
+        named = self._record.named
+        return {name: named[name][0] for name in ("id", "label_id") if name in named}
 
     def fields_left_out(self) -> list[str]:
         """Return the fields that a run has named "", so that no column is read for them."""
-        return [name for name, columns in self._named.items() if columns == [""]]
+        return [name for name, columns in self._record.named.items() if columns == [""]]
 
     def monitor(self, given: Given, defaults: Given) -> Monitor:
         """Return the stored monitor under the given options, or a new one with these defaults."""
@@ -187,7 +182,7 @@ class DailyJob(ExitStack):
             with self.labels.rereading(replaces or query is not None):
                 labels.hold(self.enter_context(TemporaryFile()), self._file.spill)  # noqa: SIM115
         clocks, check = control.clocks, guard.TimeGuard(limits, in_order=False)
-        idle = guard.now() - self._freshness.machine if self._freshness else 0
+        idle = guard.now() - self._record.freshness.machine if self._record.freshness else 0
         stream = guard.StreamSoFar(clocks.newest, clocks.rows, control.settings.retention, idle)
         of_predictions = stream._replace(oldest=clocks.oldest)
         newest = predictions.check_times("time", check, of_predictions, limits.long_pause)
@@ -237,19 +232,11 @@ class DailyJob(ExitStack):
     def save(self, report: Report) -> None:
         """Store the rows and, in the same transaction, the messages that they call for."""
         if self._receivers:
-            self._outbox = self._outbox.after(report, self.path.name)
+            self._record.outbox = self._record.outbox.after(report, self.path.name)
         newest = self._control.clocks.newest
         self.predictions.newest_time = min(self.predictions.newest_time, newest)
-        job = {
-            "spelling": self._spelling,
-            "named": self._named,
-            "predictions": to_state(self.predictions),
-            "labels": to_state(self.labels),
-            "outbox": to_state(self._outbox),
-            "freshness": self._renewed()._asdict(),
-        }
         self._file.write_monitor(self._monitor)
-        self._file.commit(job)
+        self._file.commit(replace(self._record, freshness=self._renewed()))
         self._is_saved = True
         for change in self._changes:  # only now, as a run that is refused changes no setting
             self._tell(f"{self.path}: " + change.message)
@@ -261,29 +248,25 @@ class DailyJob(ExitStack):
     def _renewed(self) -> Freshness:
         """Return the freshness after this run. Only rows that move the clock on are new."""
         clocks, before = self._control.clocks, self._before
-        if self._freshness is None:
+        if self._record.freshness is None:
             return Freshness(guard.now(), clocks.latest, [])
         is_untimed = clocks.newest == NO_TIME
         if clocks.rows > before.rows and (is_untimed or clocks.newest > before.newest):
-            return self._freshness.renewed(guard.now(), clocks.latest)
-        return self._freshness
+            return self._record.freshness.renewed(guard.now(), clocks.latest)
+        return self._record.freshness
 
-    def _load(self, monitor: Monitor, job: State | None) -> None:
+    def _load(self, monitor: Monitor, stored: JobRecord | None) -> None:
         self._monitor, self.is_new = monitor, False
-        last_written = self.path.stat().st_mtime_ns // 1_000
-        self._freshness = Freshness(last_written, self._control.clocks.latest, [])
-        if job is None:
+        record = self._record = stored or JobRecord()
+        record.spelling = replace(record.spelling, timezone=self._control.settings.timezone)
+        if record.freshness is None:
+            last_written = self.path.stat().st_mtime_ns // 1_000
+            record.freshness = Freshness(last_written, self._control.clocks.latest, [])
+        if stored is None:
             self._tell(
                 f"{self.path} was not written by " + option("state") + ", so it knows neither its "
                 "columns nor its files: name the columns again, and give only new rows"
             )
-            return
-        self._spelling, self._named = job["spelling"], job["named"]
-        self.predictions = from_state(FileHistory, job["predictions"])
-        self.labels = from_state(FileHistory, job["labels"])
-        self._outbox = from_state(Outbox, job["outbox"])
-        if job["freshness"]:
-            self._freshness = Freshness(**job["freshness"])
 
     def _add_columns(self, named: Fields) -> None:
         """Read from now on the columns that an option names after those that it had."""
@@ -292,12 +275,12 @@ class DailyJob(ExitStack):
             if (read := self.predictions.fields) is None:
                 return
             before, given = read.as_options().get(name, []), today[name]
-            is_same = given[: len(before)] in (before, self._named.get(name))
+            is_same = given[: len(before)] in (before, self._record.named.get(name))
             if is_same and len(given) > len(before) and all(given):
                 columns = before + given[len(before) :]
                 value = columns if name in REPEATED else columns[0]
                 self.predictions.extend(read.updated({name: value}))
-                self._named[name] = given
+                self._record.named[name] = given
 
     @property
     def _lead(self) -> str:
@@ -308,11 +291,11 @@ class DailyJob(ExitStack):
 
     def _send(self) -> None:
         """Send each receiver what it lacks. Other runs may add rows meanwhile, but not send."""
-        if not (self._is_saved and self._receivers and self._outbox.unsent):
+        if not (self._is_saved and self._receivers and self._record.outbox.unsent):
             return
         with self._lock("sending"):
             with self._opened() as file:
-                outbox = from_state(Outbox, file.job["outbox"]) if file.job else Outbox()
+                outbox = file.job.outbox if file.job else Outbox()
             attempts = []
             for receiver in self._receivers:
                 due = outbox.due_to(receiver.fingerprint)
@@ -326,8 +309,8 @@ class DailyJob(ExitStack):
             if self._after(attempts, outbox) != outbox:
                 with self._opened() as file:
                     if file.job:
-                        outbox = self._after(attempts, from_state(Outbox, file.job["outbox"]))
-                        file.commit(file.job | {"outbox": to_state(outbox)})
+                        file.job.outbox = self._after(attempts, file.job.outbox)
+                        file.commit(file.job)
 
     def _after(self, attempts: list[Attempt], outbox: Outbox) -> Outbox:
         return reduce(Outbox.crossed_off, attempts, outbox).for_only(self._receivers.fingerprints)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -27,6 +28,7 @@ from streameval.notify import Attempt, Outbox
 from streameval.readers import feed
 from streameval.readers.convert import Fault, rows_of
 from streameval.readers.history import known_words, label_words
+from streameval.readers.labels import LabelWords
 from streameval.readers.text import Table
 from streameval.report.report import Finding, Report, worded_in_flags
 from streameval.report.results import Results
@@ -331,9 +333,7 @@ class DurableMonitor:
         self._is_loaded = True
 
     def _keep_up(self) -> None:
-        """Do the work between deliveries: move old periods to the disk, and end or begin a
-        checkpoint.
-        """
+        """Between deliveries, move old periods to the disk, and end or begin a checkpoint."""
         store = self._store
         if retired := self._control.engine.retire_periods():
             store.add_retired_periods(retired)
@@ -384,22 +384,18 @@ class DurableMonitor:
             self._control.engine.count_invalid(**{kind: count})
             self._append(JournalEntry(kind, count, None))
         for batch in delivery.batches:
-            learned = self._words.learned
-            try:
-                segmented = batch.segmented() if self._control.engine.segments[0] else batch
-                reasons = self._add_batch(segmented, is_joined)
-            except InputError:
-                self._words.learned = learned
-                raise
-            if reasons and self._words.learned != learned:
-                self._words.learned = learned
-                self._words.read(batch.labels(without=list(reasons)))
-            words = known_words(self._words, self._settings.reader.spelling)
-            self._store.set_facts(label_words=words)
+            words = copy(self._words)
+            segmented = batch.segmented() if self._control.engine.segments[0] else batch
+            reasons = self._add_batch(segmented, words, is_joined)
+            if reasons and words.learned != self._words.learned:
+                words = copy(self._words)
+                words.read(batch.labels(without=list(reasons)))
+            self._words = words
+            self._store.set_facts(label_words=known_words(words, self._settings.reader.spelling))
             rejects += [batch.messages[row].reject(why) for row, why in sorted(reasons.items())]
         return rejects
 
-    def _add_batch(self, batch: Batch, is_joined: bool) -> dict[int, str]:
+    def _add_batch(self, batch: Batch, words: LabelWords, is_joined: bool) -> dict[int, str]:
         """Add a batch to the Monitor and the journal, and return why each bad row was set aside."""
         reasons: dict[int, str] = {}
 
@@ -410,7 +406,7 @@ class DurableMonitor:
             for row in fault.rows.tolist():
                 reasons.setdefault(row, field + in_flags(fault.problem))
 
-        table, faults, is_stamped = self._values(batch, on_fault, is_joined)
+        table, faults, is_stamped = self._values(batch, words, on_fault, is_joined)
         is_first = reference_time(batch.kind, self._control) == NO_TIME
         if is_joined and (faults or not self._add_if_all_count(table)):
             raise _NotTogether()
@@ -442,10 +438,10 @@ class DurableMonitor:
             self._store.set_facts(arrivals=arrivals, predictions_have_times=not is_stamped)
 
     def _values(
-        self, batch: Batch, on_fault: feed.OnFault, is_joined: bool
+        self, batch: Batch, words: LabelWords, on_fault: feed.OnFault, is_joined: bool
     ) -> tuple[Table, list[Fault], bool]:
         """Return the rows, their faults, and whether any prediction was given its time here."""
-        words, timestamps = self._words, self._timestamps
+        timestamps = self._timestamps
         table, faults = batch.convert(self._settings.reader.spelling, words)
         has_own_clock = self._is_confirmed and self.facts.predictions_have_times
         clock = self._control.clocks.newest if has_own_clock else NO_TIME
@@ -458,15 +454,12 @@ class DurableMonitor:
         if is_joined and timestamps.may_leap(batch, table, self._control):
             raise _NotTogether()
         self._take_back_contradicted(batch, table, bad)
-        self._words = words  # taking a row back loads them too
         last = self.facts.last_arrivals.get("predictions")
         faults += timestamps.absurd(batch, table, bad, self._control, self._is_confirmed, last)
         return timestamps.stamp_labels(batch, table, self._control), faults, is_stamped
 
     def _add_if_all_count(self, table: Table) -> bool:
-        """Add the rows of joined posts only if none would be left out, and return whether they
-        were.
-        """
+        """Add the rows of joined posts if none would be left out, and return whether it did."""
         try:
             return self._control.add_if_all_count(
                 **feed.arguments(self._settings.reader.fields, table)

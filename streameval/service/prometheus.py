@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from streameval.evaluation.figures import NUMBERS
@@ -294,10 +295,5 @@ def _exposition(families: "list[Metric]") -> bytes:
     """Return the metrics that have samples, in Prometheus's text format."""
     from prometheus_client import generate_latest
 
-    class Fixed:
-        """A Prometheus collector of metrics that are already made."""
-
-        def collect(self) -> Any:
-            return (family for family in families if family.samples)
-
-    return generate_latest(Fixed())
+    collector: Any = SimpleNamespace(collect=lambda: (each for each in families if each.samples))
+    return generate_latest(collector)

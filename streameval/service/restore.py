@@ -47,5 +47,4 @@ def replay(monitor: Monitor, fields: Fields, entry: JournalEntry) -> None:
         return
     MonitorControl(monitor).engine.count_invalid(**{entry.kind: entry.invalid})
     if entry.rows:
-        add = monitor.add_labels if entry.kind == "labels" else monitor.add_predictions
-        add(**feed.arguments(fields, entry.rows))
+        feed.add_all(monitor, fields, entry.rows)

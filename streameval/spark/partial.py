@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from streameval.errors import InputError, RowError, show
 from streameval.monitoring.monitor import Monitor
-from streameval.readers import feed
 from streameval.readers.convert import Converter, Fault
+from streameval.readers.feed import add_values
 from streameval.readers.fields import TIME_FIELDS, Fields
 from streameval.readers.labels import LabelWords
 from streameval.readers.text import Table, as_text, is_numeric, plain
@@ -34,9 +34,7 @@ section(
     "spark",
     {
         "error": str | None,
-        "learned_words": [
-            MapOf(int)
-        ],  # for each table, the class of its labels, then its decisions
+        "learned_words": [MapOf(int)],  # for each table, those of its labels and its decisions
         "time_extremes": MapOf(list),  # the least and greatest raw value of each time column
         "sink": Default(Maybe(_SINK), None),
     },
@@ -61,12 +59,14 @@ class PartialResult:
         if self.error or not len(raw):
             return
         converter = self._converters[side]
-        on_fault = feed.skip if self.job.skip_invalid else feed.stop
+
+        def stop_or_skip(fault: Fault) -> None:
+            if not (self.job.skip_invalid and fault.skippable):
+                raise InputError(_explain(fault, side, converter.fields, raw))
+
         with self._keeping_errors():
-            try:
-                feed.add_rows(self.monitor, converter, raw, on_fault)
-            except Fault as fault:
-                raise InputError(_explain(fault, side, converter.fields, raw)) from None
+            table, faults = converter.convert(raw)
+            add_values(self.monitor, converter.fields, table, stop_or_skip, faults)
         for field, name in converter.fields.pairs():
             column = plain(raw.column(name)) if field in TIME_FIELDS else None
             if column is not None and (is_numeric(column) or column.type in TEXT_TYPES):

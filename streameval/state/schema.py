@@ -19,7 +19,7 @@ import numpy as np
 
 FORMAT = 3
 
-F8, I8, U8, I1, U1 = map(np.dtype, ("f8", "i8", "u8", "i1", "u1"))
+F8, I8, U8, I1 = map(np.dtype, ("f8", "i8", "u8", "i1"))
 
 
 class Maybe(NamedTuple):

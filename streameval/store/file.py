@@ -18,12 +18,13 @@ from streameval.errors import InputError, keyword
 from streameval.migration import read
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.monitor import Monitor
-from streameval.state import State, object_in, remove_leftovers, sync_folder, write
+from streameval.state import from_state, object_in, remove_leftovers, sync_folder, to_state, write
 from streameval.state.sqlite import LONGEST_WAIT, connect, is_database, storage_errors
 from streameval.store import schema
 from streameval.store.archive import add_periods, read_periods
 from streameval.store.database import Database, check_format, has_table, verify
 from streameval.store.saved import SavedMonitor
+from streameval.store.schema import JobRecord
 
 _MOST_VERIFIED = 2**24  # bytes. Of a larger file, a run checks only the values that it reads
 _MOST_RECENT, _MOST_CHANGED = 2**19, 2**13  # rows and chunks on hold that a run keeps in memory
@@ -43,7 +44,7 @@ class StateFile:
         self._is_in_place = is_database(path)
         written = self._target if self._is_in_place else self._scratch
         self._database = Database(written, journal="DELETE", timeout=LONGEST_WAIT)
-        self.job: State | None = None
+        self.job: JobRecord | None = None
         try:
             self._begin()
         except BaseException:
@@ -58,7 +59,7 @@ class StateFile:
         database.begin(schema.JOB, secrets.token_hex(8))
         self._saved = SavedMonitor(connection, self._path, in_outline=True)
         for (data,) in connection.execute("SELECT state FROM job").fetchall():
-            self.job = read(data, str(self._path))["job"]
+            self.job = from_state(JobRecord, read(data, str(self._path))["job"])
 
     def read_monitor(self) -> Monitor | None:
         """Return the monitor that the last run saved. Give it, or a new one, to `keep`."""
@@ -69,7 +70,8 @@ class StateFile:
         contents = read(self._path.read_bytes(), str(self._path))
         if not contents["monitor"] or contents["spark"]:
             raise InputError(f"{self._path} holds no Monitor that a run can carry on from")
-        saved, self.job = contents["monitor"], contents["job"]
+        saved = contents["monitor"]
+        self.job = contents["job"] and from_state(JobRecord, contents["job"])
         classes = (saved["label_values"][name] for name in ("positive", "negative"))
         if saved["settings"]["as_of"] is not None or any(classes):
             raise InputError(
@@ -98,9 +100,9 @@ class StateFile:
         self._saved.freeze(control)(self._database)
         self._saved.thaw()
 
-    def commit(self, job: State) -> None:
+    def commit(self, job: JobRecord) -> None:
         """Make all that was written last, together with the job's own record."""
-        self._database.execute("REPLACE INTO job VALUES (1, ?)", [write({"job": job})])
+        self._database.execute("REPLACE INTO job VALUES (1, ?)", [write({"job": to_state(job)})])
         self._database.commit()
         if not self._is_in_place:
             self._database.close()

@@ -7,6 +7,8 @@ A table may be added, as a start creates those that are missing, and so may a fa
 Any other change to a released format takes a new FORMAT, and a translation in migration/folder.py.
 """
 
+from dataclasses import dataclass, field
+
 import pyarrow as pa
 
 from streameval.notify.outbox import Outbox
@@ -78,17 +80,21 @@ CREATE TABLE IF NOT EXISTS outlines (name PRIMARY KEY, state);
 CREATE TABLE IF NOT EXISTS job (number INTEGER PRIMARY KEY, state);
 """
 
-section(
-    "job",
-    {
-        "spelling": Spelling,
-        "named": dict[str, list[str]],  # by option, the columns as the user first wrote them
-        "predictions": FileHistory,
-        "labels": FileHistory,
-        "outbox": Outbox,
-        "freshness": Freshness | None,
-    },
-)
+
+@dataclass
+class JobRecord:
+    """What a daily job keeps beside its monitor."""
+
+    spelling: Spelling = field(default_factory=Spelling)
+    # By option, the columns as the user first wrote them.
+    named: dict[str, list[str]] = field(default_factory=dict)
+    predictions: FileHistory = field(default_factory=FileHistory)
+    labels: FileHistory = field(default_factory=FileHistory)
+    outbox: Outbox = field(default_factory=Outbox)
+    freshness: Freshness | None = None
+
+
+section("job", JobRecord)
 
 # The columns that a journalled batch may have. Each is the Monitor's argument of that name, and
 # "score" comes once for each of the models, in their order; so may "segment" and "decision".

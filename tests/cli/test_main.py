@@ -128,5 +128,5 @@ def test_a_plain_csv_loads_only_what_it_needs(tmp_path):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = set(re.findall(r"\| +(\S+)$", imports, re.MULTILINE))
     assert "pyarrow.csv" in loaded
-    assert not loaded & {"duckdb", "jinja2", "pandas.core", "plotly", "river", "scipy"}
+    assert not loaded & {"chardet", "jinja2", "pandas.core", "plotly", "river", "scipy"}
     assert not loaded & {"streameval.migration", "streameval.notify", "streameval.replay"}

@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import streameval as se
+from streameval.state import to_state
 from streameval.store.file import StateFile
 from tests.compatibility import scenarios
 from tests.compatibility.scenarios import (
@@ -180,7 +181,7 @@ def test_a_daily_jobs_outbox_resolves_every_old_subject_and_starts_none_again(fo
     def outbox():
         with closing(StateFile(state)) as file:
             file.read_monitor()
-            return file.job["outbox"]
+            return to_state(file.job.outbox)
 
     state = unpack(folder / "job.state.xz", tmp_path)
     before = outbox()
