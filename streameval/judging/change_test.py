@@ -19,7 +19,7 @@ models, and the Gauss-Newton method". The constants were set with `--tuning` see
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -99,14 +99,13 @@ class Series:
         three axes of `terms` are length, check and figure.
         """
         *outer, checks, figures = terms.shape
-        padded = np.zeros((*outer, checks + -checks % stride, figures))
-        padded[..., :checks, :] = terms
-        running = padded.reshape(*outer, -1, stride, figures).cumsum(-3).reshape(padded.shape)
-        sums = np.zeros(terms.shape)
+        sums = np.zeros((*outer, checks + -checks % stride, figures))
         for at, length in enumerate(self.windows.lengths.tolist()):
             back = length + -length % stride
-            sums[..., at, back:, :] = running[..., at, : max(checks - back, 0), :]
-        return sums
+            sums[..., at, back:checks, :] = terms[..., at, : max(checks - back, 0), :]
+        by_stride = sums.reshape(*outer, -1, stride, figures)
+        by_stride.cumsum(-3, out=by_stride)
+        return sums[..., :checks, :]
 
     def novelty(self, chosen: Mask) -> Floats:
         """Return the share of each chosen window that the chosen one before it does not cover."""
@@ -171,36 +170,77 @@ class _Level(NamedTuple):
     size: Floats
 
 
-def compare(by_scale: Sequence[Series], uses: Sequence[Use]) -> Iterator[Contrast]:
-    """Yield the contrast of each series, given the use of its windows.
+class _Sampling(NamedTuple):
+    """Each window's `gap` from a level, and the `error` that sampling alone gives that gap.
 
-    The finest comes first, and lends each next one its dispersion.
+    `spread` is the variance of one row, over the window and the level together.
     """
-    finer: tuple[Series, Contrast] | None = None
-    for series, use in zip(by_scale, uses, strict=True):
-        prior = _prior(series, *finer) if finer else (np.ones(1), np.full(1, _FIRST_FREEDOM))
-        shares = series.novelty(use.serves & series.is_comparable)
-        plain = _level(series, shares, 1)
-        contrast = _against(series, plain, use, prior)
+
+    level: _Level
+    gap: Floats
+    error: Floats
+    spread: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """A series against its reference. The `finer` scale, if there is one, lends its dispersion.
+
+    The dispersion takes most of the work, and can only weaken the evidence. So the `contrast` is
+    worked out only when it is asked for, and `most_evidence` says whether that is worth while.
+    """
+
+    series: Series
+    use: Use
+    finer: "Comparison | None"
+
+    @property
+    def most_evidence(self) -> Floats:
+        """The evidence if the rows varied only by sampling. The contrast never has more."""
+        return np.asarray(reduce(np.fmax, ((one.gap / one.error) ** 2 for one in self._gaps)) / 2)
+
+    @cached_property
+    def contrast(self) -> Contrast:
+        """Each window against the sharper of its references."""
+        prior = _prior(self.series, self.finer)
+        contrast, *weekly = (_against(self.series, one, self.use, prior) for one in self._gaps)
+        for other in weekly:
+            is_sharper = other.bluntness < contrast.bluntness
+            pairs = zip(other, contrast, strict=True)
+            contrast = Contrast._make(np.where(is_sharper, *pair) for pair in pairs)
+        return contrast
+
+    @cached_property
+    def _gaps(self) -> list[_Sampling]:
+        """The gaps from all earlier windows and, with a rhythm, from those of earlier weeks."""
+        series = self.series
+        shares = series.novelty(self.use.serves & series.is_comparable)
+        levels = [_level(series, shares, 1)]
         if series.week and series.week < len(series.is_due):
             share = np.minimum(series.week / series.windows.lengths, 1)[:, None, None]
-            level = _level(series, (shares > 0) * share, series.week)
+            weekly = _level(series, (shares > 0) * share, series.week)
             # A few weeks may by chance have had no positive at this hour, and so no spread.
-            level = level._replace(spread=np.maximum(level.spread, plain.spread))
-            weekly = _against(series, level, use, prior)
-            is_sharper = weekly.bluntness < contrast.bluntness
-            pairs = zip(weekly, contrast, strict=True)
-            contrast = Contrast._make(np.where(is_sharper, *pair) for pair in pairs)
+            levels.append(weekly._replace(spread=np.maximum(weekly.spread, levels[0].spread)))
+        return [_sampling(series, level) for level in levels]
+
+
+def compare(by_scale: Sequence[Series], uses: Sequence[Use]) -> Iterator[Comparison]:
+    """Yield the comparison of each series, the finest first, given the use of its windows."""
+    finer = None
+    for series, use in zip(by_scale, uses, strict=True):
+        yield (comparison := Comparison(series, use, finer))
         if not series.windows.lag:
-            finer = series, contrast
-        yield contrast
+            finer = comparison
 
 
-def _prior(series: Series, finer: Series, contrast: Contrast) -> tuple[Floats, Floats]:
+def _prior(series: Series, comparison: Comparison | None) -> tuple[Floats, Floats]:
     """Return, for each check, the dispersion and the freedom of the finer scale's longest window.
 
     That is the longest that is no longer than one step here.
     """
+    if comparison is None:
+        return np.ones(1), np.full(1, _FIRST_FREEDOM)
+    finer, contrast = comparison.series, comparison.contrast
     ratio = series.counts.scale.step // finer.counts.scale.step
     length = max(int(finer.windows.lengths.searchsorted(ratio, "right")) - 1, 0)
     check = finer.counts.ends.searchsorted(series.counts.ends, "right") - 1
@@ -219,11 +259,8 @@ def _level(series: Series, shares: Floats, stride: int) -> _Level:
     return _Level(sums / total, (squares / total - (sums / total) ** 2).clip(0), total)
 
 
-def _against(series: Series, level: _Level, use: Use, prior: tuple[Floats, Floats]) -> Contrast:
-    """Return each window's contrast with a level, with a dispersion from earlier windows.
-
-    `prior` is the dispersion and the freedom that the shortest windows start from.
-    """
+def _sampling(series: Series, level: _Level) -> _Sampling:
+    """Return each window's gap from a level, with its error from sampling."""
     (value, variance, size), (usual, usual_spread, total) = series.readings[:3], level
     spread, gap = variance * size, value - usual
     pooled = (total * usual_spread + size * spread) / (total + size)
@@ -231,20 +268,28 @@ def _against(series: Series, level: _Level, use: Use, prior: tuple[Floats, Float
     # of that variance, is never more than a few errors away.
     of_window = ((1 - _OWN_SHARE) * usual_spread + _OWN_SHARE * (spread + gap**2)) / size
     rounding = (1e-9 * usual) ** 2 + 1e-200
-    error = np.sqrt(of_window + pooled / total + rounding)
+    return _Sampling(level, gap, np.sqrt(of_window + pooled / total + rounding), pooled + rounding)
+
+
+def _against(
+    series: Series, sampling: _Sampling, use: Use, prior: tuple[Floats, Floats]
+) -> Contrast:
+    """Return each window's contrast with a level, with a dispersion from earlier windows.
+
+    `prior` is the dispersion and the freedom that the shortest windows start from.
+    """
+    (value, _, size), (level, gap, error, spread) = series.readings[:3], sampling
     novelty = series.novelty((use.serves | use.led_up) & series.is_comparable)
-    pearson = _pearson(gap, pooled + rounding, size, total)
+    pearson = _pearson(gap, spread, size, level.size)
     # A window of a week or more is held against the one before it, so that a slow decay does not
     # pass for the stream's usual spread.
     for at, length in enumerate(series.windows.lengths.tolist()):
         if series.is_timed and length * series.counts.scale.step >= WEEK:
             new, old = np.s_[at, length:], np.s_[at, :-length]
-            between = _pearson(
-                value[new] - value[old], (pooled + rounding)[new], size[new], size[old]
-            )
+            between = _pearson(value[new] - value[old], spread[new], size[new], size[old])
             pearson[new] = np.where(novelty[old] > 0, between, np.nan)
     pearson = np.minimum(pearson, np.where(use.led_up[..., None], _MOST_LED_UP * prior[0], np.inf))
-    return Contrast(usual, gap, error, *_dispersion(series, pearson, novelty, prior))
+    return Contrast(level.usual, gap, error, *_dispersion(series, pearson, novelty, prior))
 
 
 def _pearson(gap: Floats, spread: Floats, size: Floats, other_size: Floats) -> Floats:

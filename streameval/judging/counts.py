@@ -220,6 +220,10 @@ class Windows:
         """Return the sum of the events' values in each window, by length and by last step."""
         return np.asarray(self.by_column(events, values, 0, 1)[0])
 
+    def by_band(self, events: Events) -> Floats:
+        """Return the events' weight in each band and window."""
+        return self.by_column(events, events.weight, events.band, len(self.counts.keys))
+
     def by_column(self, events: Events, values: Floats, column: Index | int, width: int) -> Floats:
         """Return sums like those of `total`, with a first axis of `width` columns besides.
 

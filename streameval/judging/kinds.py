@@ -119,11 +119,11 @@ class Ranking(Kind):
 
     def read(self, windows: Windows, prices: Floats, cut: float | None = None) -> Readings:
         counts = windows.counts
-        positives, negatives = (
-            windows.by_column(events, events.weight, events.band, len(counts.keys))
-            for events in (counts.positives, counts.negatives)
-        )
-        weight = windows.positives.weight
+        positives, weight = windows.by_band(counts.positives), windows.positives.weight
+        if counts.silence_is_negative:  # the rows are quicker to sum, as none of them is late
+            negatives = windows.by_band(counts.rows) - positives
+        else:
+            negatives = windows.by_band(counts.negatives)
         if counts.silence_is_negative and counts.is_late:
             negatives *= 1 - _unreported_share(windows)
         size = weight**2 / windows.entity_squares

@@ -19,7 +19,7 @@ import numpy as np
 from streameval.evaluation.score_table import Integers
 from streameval.evaluation.times import DAY, NO_TIME
 from streameval.judging.alarm import FOR_EVER, AlarmRecord, Scope
-from streameval.judging.change_test import Contrast, Series, Use, compare
+from streameval.judging.change_test import Comparison, Contrast, Series, Use, compare
 from streameval.judging.counts import Counts
 from streameval.judging.kinds import Kind
 from streameval.judging.scales import WEEK
@@ -75,7 +75,7 @@ class Watch:
     graver: Sequence[AlarmRecord] = ()
     blind: Sequence[tuple[int, int]] = ()
     pinned: tuple[int, int] | None = None
-    _compared: dict[object, list[Contrast]] = field(default_factory=dict)
+    _compared: dict[object, list[Comparison]] = field(default_factory=dict)
 
     def run(self, earlier: Sequence[AlarmRecord], judged_until: int) -> list[AlarmRecord]:
         """Return the alarms, given those that had been raised when this place was reached."""
@@ -102,13 +102,7 @@ class Watch:
         self, alarms: Sequence[AlarmRecord], place: int, cut: float | None = None
     ) -> Iterator[tuple[Series, Contrast]]:
         """Yield each series against the reference that holds just after a place."""
-        by_scale, bounds = self.series(cut), self._bounds(alarms, place)
-        key = cut, bounds, sum(alarm.ended_by == "recovery" for alarm in alarms)
-        if key not in self._compared:
-            uses = [self._use(series, alarms, bounds) for series in by_scale]
-            self._compared.clear()
-            self._compared[key] = list(compare(by_scale, uses))
-        return zip(by_scale, self._compared[key], strict=True)
+        return ((one.series, one.contrast) for one in self._comparisons(alarms, place, cut))
 
     def reference_steps(self, counts: Counts, alarms: Sequence[AlarmRecord], place: int) -> Mask:
         """Return which steps before a place are the reference there."""
@@ -136,6 +130,18 @@ class Watch:
         value = contrast.usual + np.sqrt(contrast.bluntness)
         change = self.kind.change(contrast.usual, value, series.readings.base)
         return np.asarray((change < _PLAIN * self.kind.min_change).any(-1))
+
+    def _comparisons(
+        self, alarms: Sequence[AlarmRecord], place: int, cut: float | None = None
+    ) -> list[Comparison]:
+        """Return the comparisons behind `contrasts`. The last ones are kept, to be asked again."""
+        by_scale, bounds = self.series(cut), self._bounds(alarms, place)
+        key = cut, bounds, sum(alarm.ended_by == "recovery" for alarm in alarms)
+        if key not in self._compared:
+            uses = [self._use(series, alarms, bounds) for series in by_scale]
+            self._compared.clear()
+            self._compared[key] = list(compare(by_scale, uses))
+        return self._compared[key]
 
     def _since(self, alarms: Sequence[AlarmRecord], place: int) -> int:
         """Return the place from which rows can be the reference, after the last restart."""
@@ -176,14 +182,17 @@ class Watch:
     ) -> AlarmRecord | None:
         """Return the first alarm of the checks after one place and up to another."""
         found = []
-        for series, contrast in self.contrasts(alarms, after):
-            ends, readings = series.counts.ends, series.readings
+        for comparison in self._comparisons(alarms, after):
+            series = comparison.series
+            ends, readings, needed = series.counts.ends, series.readings, self._needed(series)
+            is_open = self.may_judge(series, alarms, after) & (ends > after) & (ends <= until)
+            if not (is_open[..., None] & (comparison.most_evidence > needed)).any():
+                continue
+            contrast = comparison.contrast
             change = self.kind.change(contrast.usual, readings.value, readings.base)
             is_large = (change if self.kind.is_harm else np.abs(change)) > self.min_change
-            is_open = self.may_judge(series, alarms, after) & (ends > after) & (ends <= until)
-            if not (is_large := is_large & is_open[..., None]).any():
-                continue
-            surplus = np.where(is_large, contrast.evidence - self._needed(series), -1)
+            is_large &= is_open[..., None]
+            surplus = np.where(is_large, contrast.evidence - needed, -1)
             if (passes := (surplus > 0).any((0, 2))).any():
                 check = int(passes.argmax())
                 length = int(np.nanargmax(surplus[:, check])) // surplus.shape[2]

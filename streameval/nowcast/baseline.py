@@ -63,25 +63,26 @@ class Baseline:
         few_positives, half_a_row = 0.5 / rows.shape[1], 0.5 * rows.sum() / grid.counts[base].sum()
         pos, neg = _cdf(positives.sum(0) + few_positives), _cdf(negatives.sum(0) + half_a_row)
         places = z_scores(pos, neg, grid.counts[base].sum())
-        shifted = places - _shifts(grid, base)[young, None]
+        shifts, shift_of_step = np.unique(_shifts(grid, base)[young], return_inverse=True)
 
-        def expected(cdf: Floats, usual: Floats) -> Floats:
-            """Return the expected rows of one class, by young step, decision and band.
+        def expected(cdfs: Floats, usual: Floats) -> Floats:
+            """Return the expected rows of one class, by shape, young step, decision and band.
 
-            `cdf` is the class's share below each edge, and `usual` its weight in the base steps.
-            Each band is split between the decisions by their rows and usual rates.
+            Each of `cdfs` is a share of the class below each edge, and `usual` is its weight in the
+            base steps. Each band is split between the decisions by their rows and usual rates.
             """
-            shares = np.diff(moved(cdf, places, shifted), prepend=0, append=1).clip(1e-12)
+            below = np.array([moved(cdf, places, places - shifts[:, None]) for cdf in cdfs])
+            shares = np.diff(below, prepend=0, append=1).clip(1e-12)[:, shift_of_step, None]
             odds = grid.rows[young] * (usual + few_positives) / (rows + half_a_row)
             odds += 1e-9 * (rows + 1e-9)
             totals = volume[young, None, None] * usual.sum() / rows.sum()
-            return np.asarray(totals * shares[:, None] * odds / odds.sum(1, keepdims=True))
+            return np.asarray(shares * (totals * odds / odds.sum(1, keepdims=True)))
 
         is_broken = not grid.is_reference[base].any() and grid.reference.any()
         repaired = _cdf(grid.reference + 2 * few_positives) if is_broken else None
         self.hypotheses = possible_changes(pos, neg, places, repaired)
-        self.positives = np.array([expected(cdf, positives) for cdf in self.hypotheses.cdfs])
-        self.negatives = expected(neg, negatives)
+        self.positives = expected(self.hypotheses.cdfs, positives)
+        self.negatives = expected(neg[None], negatives)[0]
 
 
 class Dispersion:

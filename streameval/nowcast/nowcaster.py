@@ -35,7 +35,6 @@ from streameval.nowcast.usual import usual_weights
 
 LEAST_MATURE_POSITIVES = 30
 
-_DRAWS, _PAST_DRAWS = 600, 200  # for the present, and for each span of the track record
 _COST = FIGURES.index("total_cost")
 _MOST_CASES = 8  # the spans in the track record
 _MOST_UNDATED = 0.1  # the share of the positives whose labels may lack a time
@@ -99,7 +98,7 @@ class Nowcaster:
         self._clock = min(self._clock, len(grid.rows) + grid.mature_age + 2)
         if self._clock % 1 == 0 and grid.reported_in(int(self._clock)) > 1e-9:
             self._clock += 1e-6  # labels that bear only a date: theirs is a step that has begun
-        self._projection, self._status = self._project(grid, self._clock, _DRAWS)
+        self._projection, self._status = self._project(grid, self._clock)
         if stalled := self._stalled():
             self._projection, self._status = None, stalled
         self._mature = newest_steps(grid, grid.mature_at(self._clock))
@@ -222,7 +221,7 @@ class Nowcaster:
         error = math.sqrt(gaps @ gaps / pos.sum() / (positives / grid.unit))
         return roc_auc.value < self._reference_level - _DECAY_ERRORS * error
 
-    def _project(self, grid: Grid, clock: float, draws: int) -> tuple[Projection | None, Nowcast]:
+    def _project(self, grid: Grid, clock: float) -> tuple[Projection | None, Nowcast]:
         """Return the projection at a clock, and a nowcast with no figures that gives its status.
 
         If there can be no projection it is None, and the nowcast says why it is withheld.
@@ -233,9 +232,7 @@ class Nowcaster:
             return None, Nowcast(withheld=self._too_little(len(mature), positives))
         if mature[-1] + 1 >= end:
             return None, Nowcast(withheld="its labels are all in")
-        projection = Projection(
-            grid, mature, feeds_of(grid, mature, clock, self._phases), clock, draws
-        )
+        projection = Projection(grid, mature, feeds_of(grid, mature, clock, self._phases), clock)
         if projection.delay_change > _SURE:
             why = (
                 f"the labels of {'flagged' if projection.flagged else 'passed'} rows seem to come "
@@ -359,7 +356,7 @@ class Nowcaster:
         grid, steps, cases = self._grid, self._recent_steps, []
         for end in range(int(self._mature[-1]) + 1, steps, -steps)[:_MOST_CASES]:
             then = grid.as_of(end)
-            projection, _ = self._project(then, end, _PAST_DRAWS)
+            projection, _ = self._project(then, end)
             if projection is None:
                 continue
             parts = then.parts_of(np.arange(end - steps, end))

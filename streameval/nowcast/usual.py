@@ -26,9 +26,9 @@ def usual_weights(grid: Grid, feeds: list[Delays], parts: Floats, earlier: Index
             seen = seen | ~seen.any(0)
             weights = seen * (ages >= 0) * part * scale / np.maximum(volume[earlier] @ seen, 1e-9)
             positives[side] += np.einsum(
-                "eu,ebu->b", weights, grid.positives[earlier, side][..., at]
+                "eu,eub->b", weights, grid.positives[earlier[:, None], side, :, at]
             )
-            money[side] += (weights * grid.positive_money[earlier, side][:, at]).sum()
+            money[side] += (weights * grid.positive_money[earlier[:, None], side, at]).sum()
     # The negatives' label ages are rough, so they are taken as labelled as far as the span's are.
     ratio = scale.sum() / volume[earlier].sum()
     rest = (grid.rows[earlier].sum(0) * ratio - positives).clip(0)
