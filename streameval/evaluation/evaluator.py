@@ -76,8 +76,7 @@ class Evaluator(Saveable, kind="evaluator"):
         y_true: Any,
         score: float,
         weight: float = 1.0,
-        *,
-        amount: float | None = None,
+        amount: float | None = None,  # not keyword-only, as Python's calls then take a tenth more
         time: Any = None,
         decision: bool | None = None,
     ) -> None:

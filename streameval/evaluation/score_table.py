@@ -58,7 +58,8 @@ def ranks(values: Integers) -> tuple[Integers, Index]:
     if len(values) and int(values.max()) - (low := int(values.min())) < 4 * len(values) + 2**12:
         offsets = values - low  # a narrow range needs no sort
         is_used = np.bincount(offsets) > 0
-        return np.flatnonzero(is_used) + low, (is_used.cumsum() - 1)[offsets]
+        places = offsets if is_used.all() else (is_used.cumsum() - 1)[offsets]
+        return np.flatnonzero(is_used) + low, places
     return np.unique(values, return_inverse=True)
 
 

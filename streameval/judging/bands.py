@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.evaluation.score_table import Integers, ranks
+from streameval.evaluation.score_table import Integers
 from streameval.metrics.numeric import Floats
 from streameval.sketch.keys import bits_to_drop
 
@@ -30,7 +30,8 @@ class Bands(NamedTuple):
         """Return the bands of both sets of scores. The other's keys may repeat, in any order."""
         level = max(self.level, other.level)
         keys = [bands.keys >> (level - bands.level) for bands in (self, other)]
-        distinct = ranks(np.concatenate(keys))[0]
+        rising = np.sort(np.concatenate(keys))
+        distinct = np.append(rising[:1], rising[1:][rising[1:] != rising[:-1]])
         dropped = bits_to_drop(distinct, MOST_BANDS)
         return Bands(level + dropped, np.unique(distinct >> dropped))
 

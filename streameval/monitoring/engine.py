@@ -1,5 +1,6 @@
 """Engine: the state of a Monitor, and the way that checked rows take through it."""
 
+import operator
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
@@ -38,6 +39,7 @@ from streameval.monitoring.settings import MonitorSettings
 from streameval.monitoring.trace import Trace
 from streameval.report.results import RowCounts, has_only_positives
 from streameval.report.sentences import SILENCE_ADVICE
+from streameval.sketch.two_cores import on_two_cores
 from streameval.state import (
     Field,
     Piece,
@@ -522,8 +524,9 @@ class Engine:
         return rows if self.breakdown.evidence.is_timed else replace(rows, time=None)
 
     def _move_on(self) -> None:
-        if self.breakdown.is_due:
-            self.flush()
+        """Count the rows that wait, wherever enough have gathered."""
+        parts = (self.breakdown.is_due, self.flush), (self.judging.is_due, self.judging.flush)
+        on_two_cores(operator.call, [flush for is_due, flush in parts if is_due])
 
 
 section("monitor", Engine)

@@ -1,5 +1,12 @@
-from streameval.sketch.interface import Halve, MakeLog, MakeMatrix, MakeTree
-from streameval.sketch.tally import Sort
+from streameval.sketch.interface import (
+    AddPairsAt,
+    Halve,
+    Interleave,
+    MakeLog,
+    MakeMatrix,
+    MakeTree,
+    Sort,
+)
 
 NAME: str
 HAS_DETAILS: bool
@@ -8,3 +15,5 @@ Matrix: MakeMatrix
 Tree: MakeTree
 sort: Sort
 halve: Halve
+interleave: Interleave
+add_pairs_at: AddPairsAt

@@ -12,6 +12,7 @@ Its parts, in the order to read them:
     _points.pxi    operating points, from that tree
     _tree.pxi      follows the log with that tree
     _sort.pxi      sorts batches
+    _merge.pxi     joins sorted bins
 """
 
 cimport cython
@@ -58,3 +59,4 @@ include "_ranking.pxi"
 include "_points.pxi"
 include "_tree.pxi"
 include "_sort.pxi"
+include "_merge.pxi"

@@ -14,7 +14,7 @@ cdef struct Sum:  # An exact sum, as doubles of rising size whose digits do not 
     double parts[MOST_PARTS]
 
 
-cdef inline Pair two_sum(double a, double b) noexcept:
+cdef inline Pair two_sum(double a, double b) noexcept nogil:
     cdef double total = a + b, part = total - a
     return Pair(total, (a - (total - part)) + (b - part))
 

@@ -1,9 +1,9 @@
 """What a kernel does. There are two, and kernel.py chooses between them.
 
-A kernel serves one example at a time. Its `Log` takes in a plainly valid row, and records what
-comes and what leaves. A `Matrix` and a `Tree` follow that record, and answer in O(1) and O(log n).
-Any of the three may decline, and then the NumPy code does the work. So a kernel holds nothing that
-cannot be rebuilt, and words no errors.
+A kernel has a few loops for batches, but mostly serves one example at a time. Its `Log` takes in a
+plainly valid row, and records what comes and what leaves. A `Matrix` and a `Tree` follow that
+record, and answer in O(1) and O(log n). Any of the three may decline, and then the NumPy code does
+the work. So a kernel holds nothing that cannot be rebuilt, and words no errors.
 
 Whatever is given by cell is in the order tn, fp, fn, tp.
 
@@ -25,9 +25,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from streameval.metrics.confusion import Cells
-from streameval.metrics.numeric import Floats
+from streameval.metrics.numeric import Floats, Index
+from streameval.sketch.keys import Keys
 from streameval.sketch.packed import PackedRows
-from streameval.sketch.tally import Sort, Tally
+from streameval.sketch.sums import Pairs
 
 Point = tuple[float, Cells, float, bool]  # the fields of an OperatingPoint
 
@@ -130,10 +131,17 @@ class Tree(Protocol):
 MakeLog = Callable[[], Log]
 # From the four lists of Totals, and each cell's price: its fixed part and its rate.
 MakeMatrix = Callable[[Log, Sequence[list[int]], Sequence[tuple[float, float]]], Matrix]
-# From the negatives, the positives, and the most bins that they may come to.
-MakeTree = Callable[[Log, Tally, Tally, int, Matrix | None], Tree]
+# From the Tally of the negatives, that of the positives, and the most bins that they may come to.
+MakeTree = Callable[[Log, Any, Any, int, Matrix | None], Tree]
 # Puts about half of the scores, the lower ones, first, and says how many those are.
 Halve = Callable[[Floats], int]
+# Sorts scores in place and, if asked, gives the index that each came from.
+Sort = Callable[[Floats, bool], Index | None]
+# Of two rising lists of distinct keys: where each list's are among those of both, and how many
+# those are.
+Interleave = Callable[[Keys, Keys], tuple[Index, Index, int]]
+# Adds pairs to the sums at their places, which never fall but may repeat.
+AddPairsAt = Callable[[Pairs, Index, Pairs], None]
 
 
 class Kernel(Protocol):
@@ -146,3 +154,5 @@ class Kernel(Protocol):
     Tree: MakeTree
     sort: Sort
     halve: Halve
+    interleave: Interleave
+    add_pairs_at: AddPairsAt

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from streameval.metrics.areas import Steps
 from streameval.metrics.bins import Bins
 from streameval.metrics.numeric import Floats
+from streameval.sketch.kernel import kernel
 from streameval.sketch.keys import bits_to_drop, score_keys
-from streameval.sketch.sorting import sort
 from streameval.sketch.tally import SAVED_BINS, Tally
 from streameval.state import State, saved_by_hand
 
@@ -124,10 +124,10 @@ class ScoreSketch:
     def bins(self, with_amounts: bool, factor: float = 1.0) -> Bins:
         """Both classes side by side, with their weights multiplied by `factor`."""
         neg, pos = (tally.scaled(factor).with_weight() for tally in self.tallies)
-        neg_at, pos_at, _ = neg.interleave(pos)
+        neg_at, pos_at, size = kernel().interleave(neg.keys, pos.keys)
 
         def spread(at: NDArray[Any], values: NDArray[Any], empty: float = 0) -> NDArray[Any]:
-            column = np.full(len(neg_at), empty, values.dtype)
+            column = np.full(size, empty, values.dtype)
             column[::-1][at] = values
             return column
 
@@ -176,7 +176,7 @@ class ScoreSketch:
         pairs = list(zip(self._tallies, self._waiting, strict=True))
         if not pairs[0][1]:  # another thread that reads this sketch has just done it
             return
-        grown = (old.plus(Tally.of(*join(waiting), old.level, sort)) for old, waiting in pairs)
+        grown = (old.plus(Tally.of(*join(waiting), old.level)) for old, waiting in pairs)
         tallies = _within(self.max_bins, *(tally.where(tally.rows > 0) for tally in grown))
         self._tallies, self._waiting, self._waiting_rows = tallies, ((), ()), 0
 

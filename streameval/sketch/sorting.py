@@ -10,11 +10,10 @@ import time
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streameval.metrics.numeric import Floats
+from streameval.metrics.numeric import Floats, Index
+from streameval.sketch.interface import Sort
 from streameval.sketch.kernel import kernel
-from streameval.sketch.tally import Sort
 from streameval.sketch.two_cores import on_two_cores
 
 # Both were set with `python -m simulations.speed.batch`.
@@ -22,7 +21,7 @@ _SAMPLE = 2**15  # a sort of fewer scores would not repay the trial
 _WORTH_TWO_CORES = 2**19
 
 
-def sort(scores: Floats, with_order: bool) -> NDArray[np.int64] | None:
+def sort(scores: Floats, with_order: bool) -> Index | None:
     """Sort in place and, if asked, give the index that each score came from."""
     ours = kernel().sort
     method = _quicker(ours, with_order) if len(scores) >= _SAMPLE else ours
@@ -32,7 +31,7 @@ def sort(scores: Floats, with_order: bool) -> NDArray[np.int64] | None:
     return None
 
 
-def numpy_sort(scores: Floats, with_order: bool) -> NDArray[np.int64] | None:
+def numpy_sort(scores: Floats, with_order: bool) -> Index | None:
     if not with_order:
         scores.sort()
         return None

@@ -63,31 +63,3 @@ def as_pairs(values: Floats) -> Pairs:
     pairs = np.zeros((2, len(values)))
     pairs[0] = values
     return pairs
-
-
-def add_pairs(first: Pairs, second: Pairs) -> Pairs:
-    high, lost = _two_sum(first[0], second[0])
-    return np.stack(_two_sum(high, lost + first[1] + second[1]))
-
-
-def sum_runs(pairs: Pairs, starts: NDArray[np.intp]) -> Pairs:
-    """The sum of each run of columns, by one pass of the method of `exact_sums`."""
-    lengths = np.diff(starts, append=pairs.shape[1])
-    is_long = lengths > 1
-    if 2 * np.count_nonzero(is_long) < len(starts):  # a run of one is its own sum
-        sums, long = pairs.take(starts, 1), np.flatnonzero(is_long)
-        if len(long):
-            tied = pairs.compress(np.repeat(is_long, lengths), 1)
-            sums[:, long] = sum_runs(tied, lengths[long].cumsum() - lengths[long])
-        return sums
-    size = np.add.reduceat(np.abs(pairs[0]), starts)
-    pivot = np.repeat(np.ldexp(4.0, np.frexp(size)[1]), lengths)
-    rounded = (pairs[0] + pivot) - pivot
-    rest = np.add.reduceat((pairs[0] - rounded) + pairs[1], starts)
-    return np.stack(_two_sum(np.add.reduceat(rounded, starts), rest))
-
-
-def _two_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:
-    total = a + b
-    part = total - a
-    return total, (a - (total - part)) + (b - part)

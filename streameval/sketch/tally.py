@@ -1,6 +1,5 @@
 """One class's side of a sketch: its sorted bins and what they hold."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.metrics.numeric import Floats
+from streameval.sketch.kernel import kernel
 from streameval.sketch.keys import Keys, score_keys
-from streameval.sketch.sums import Pairs, add_pairs, as_pairs, sum_runs
+from streameval.sketch.sorting import sort
+from streameval.sketch.sums import Pairs, as_pairs
 from streameval.state import State
 from streameval.state.schema import F8, I8, Maybe
-
-# Sorts scores in place and, if asked, gives the index that each came from.
-Sort = Callable[[Floats, bool], NDArray[np.int64] | None]
 
 _SUMS = ("weight", "squares", "amount")
 
@@ -54,9 +52,7 @@ class Tally:
 
     @classmethod
     @_quietly
-    def of(
-        cls, score: Floats, weight: Floats | None, amount: Floats | None, level: int, sort: Sort
-    ) -> "Tally":
+    def of(cls, score: Floats, weight: Floats | None, amount: Floats | None, level: int) -> "Tally":
         """Tally rows. A negative weight takes a row back. Bare scores are sorted in place."""
         sums, is_bare = {}, weight is None and amount is None
         score = score if is_bare else score.copy()
@@ -96,17 +92,6 @@ class Tally:
             return index, np.zeros(len(keys), bool)
         return index, self.keys.take(index, mode="clip") == keys
 
-    def interleave(
-        self, other: "Tally"
-    ) -> tuple[NDArray[np.bool_], NDArray[np.intp], NDArray[np.bool_]]:
-        """Among the bins of both: which are ours, where the other's are, and which it shares."""
-        index, found = self.find(other.keys)
-        new = ~found
-        places = index + np.cumsum(new) - new
-        ours = np.ones(len(self) + int(new.sum()), bool)
-        ours[places[new]] = False
-        return ours, places, found
-
     def take(self, index: NDArray[Any] | slice) -> "Tally":
         sums = {name: pairs[:, index] for name, pairs in self.sums.items()}
         keys = self.keys[index]
@@ -132,36 +117,32 @@ class Tally:
         sums["squares"] *= factor
         return replace(self, sums=sums)
 
-    @_quietly
     def plus(self, other: "Tally") -> "Tally":
         """Both tallies together, in linear time. They must be at the same level."""
-        if len(other) > len(self):
-            return other.plus(self)
-        if not len(other):
-            return self
-        ours, places, found = self.interleave(other)
-        common = np.flatnonzero(found)
-        shared, our_places = places[common], np.flatnonzero(ours)
+        if not (len(self) and len(other)):
+            return self if len(self) else other
+        ours, theirs, size = kernel().interleave(self.keys, other.keys)
 
-        def join(first: NDArray[Any], second: NDArray[Any], combine: Any) -> NDArray[Any]:
-            joined = np.empty((*first.shape[:-1], len(ours)), first.dtype)
-            _put(joined, our_places, first)
-            both = combine(joined.take(shared, -1), second.take(common, -1))
-            _put(joined, places, second)
-            _put(joined, shared, both)
+        def join(first: NDArray[Any], second: NDArray[Any], ufunc: np.ufunc) -> NDArray[Any]:
+            """Return a column of both. Only adding is harmed by meeting a value twice."""
+            joined = np.zeros(size, first.dtype)
+            if ufunc is not np.add:
+                joined[theirs] = second
+            joined[ours] = first
+            ufunc.at(joined, theirs, second)
             return joined
 
-        low = high = keys = join(self.keys, other.keys, np.minimum)
+        low = high = keys = np.empty(size, self.keys.dtype)
+        keys[ours], keys[theirs] = self.keys, other.keys
         if self.level:
-            low, high = (
-                join(self.low, other.low, np.minimum),
-                join(self.high, other.high, np.maximum),
-            )
-        names = self.sums.keys() | other.sums.keys()
-        sums = {name: join(self.pairs(name), other.pairs(name), add_pairs) for name in names}
+            low = join(self.low, other.low, np.minimum)
+            high = join(self.high, other.high, np.maximum)
+        sums = {name: np.zeros((2, size)) for name in self.sums.keys() | other.sums.keys()}
+        for name, total in sums.items():
+            kernel().add_pairs_at(total, ours, self.pairs(name))
+            kernel().add_pairs_at(total, theirs, other.pairs(name))
         return Tally(self.level, keys, low, high, join(self.rows, other.rows, np.add), sums)
 
-    @_quietly
     def _grouped(self, level: int) -> "Tally":
         """Join the neighbours that share a key at this level."""
         keys = self.keys >> (level - self.level) if self.level else score_keys(self.low, level)
@@ -171,9 +152,15 @@ class Tally:
             return replace(self, level=level, keys=keys)
         starts = np.flatnonzero(first)
         distinct: Keys = keys[starts]
-        low, high = (self.low[starts], self.high[np.roll(first, -1)]) if level else (distinct,) * 2
-        sums = {name: sum_runs(pairs, starts) for name, pairs in self.sums.items()}
-        return Tally(level, distinct, low, high, np.add.reduceat(self.rows, starts), sums)
+        low = high = distinct
+        if level:
+            low, high = self.low[starts], self.high[np.append(starts[1:], len(keys)) - 1]
+        places, rows = first.cumsum() - 1, np.zeros(len(starts), np.int64)
+        np.add.at(rows, places, self.rows)
+        sums = {name: np.zeros((2, len(starts))) for name in self.sums}
+        for name, total in sums.items():
+            kernel().add_pairs_at(total, places, self.sums[name])
+        return Tally(level, distinct, low, high, rows, sums)
 
     def to_state(self) -> State:
         sums = {name: self.sums.get(name) for name in _SUMS}
@@ -191,9 +178,3 @@ class Tally:
         if any(column.shape[-1] != len(low) for column in (high, rows, *sums.values())):
             raise ValueError("a sketch's columns differ in length")
         return cls(level, score_keys(low, level), low, high, rows, sums)
-
-
-def _put(target: NDArray[Any], places: NDArray[np.intp], values: NDArray[Any]) -> None:
-    """Write values at places on the last axis. NumPy is far quicker with one line at a time."""
-    for line, own in zip(np.atleast_2d(target), np.atleast_2d(values), strict=True):
-        line[places] = own

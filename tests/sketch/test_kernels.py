@@ -204,3 +204,30 @@ print(ev.roc_auc)
     assert done.stdout == "1.0\n"
     assert done.stderr.startswith("imported\n")
     assert done.stderr.count("compiled kernel is missing") == 1
+
+
+@given(st.sets(st.integers(-9, 9)), st.sets(st.integers(-9, 9)), st.sampled_from([float, np.int64]))
+def test_both_kernels_interleave_keys_as_a_union_does(first, second, dtype):
+    both = sorted(first | second)
+    for kernel in (portable, need_module("streameval.sketch._compiled")):
+        *places, size = kernel.interleave(
+            *(np.array(sorted(keys), dtype) for keys in (first, second))
+        )
+        assert size == len(both)
+        assert [[both[place] for place in own] for own in places] == [sorted(first), sorted(second)]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.sampled_from([1e17, -1e17, 1.0, -3.0])), max_size=30)
+)
+def test_both_kernels_add_pairs_with_nothing_lost(entries):
+    entries.sort(key=lambda entry: entry[0])
+    places = np.array([place for place, _ in entries], np.intp)
+    pairs = np.array([[value for _, value in entries], [0.25] * len(entries)])
+    for kernel in (portable, need_module("streameval.sketch._compiled")):
+        sums = np.array([[2.0] * 4, [0.0] * 4])
+        kernel.add_pairs_at(sums, places, pairs)
+        for place, (value, lost) in enumerate(sums.T.tolist()):
+            own = pairs[:, places == place].ravel().tolist()
+            assert math.fsum([2, *own, -value, -lost]) == 0
+            assert value == math.fsum([2, *own])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import streameval as se
-from streameval.sketch import sketch, sorting
+from streameval.sketch import sorting, tally
 
 
 def test_scores_are_sorted_where_no_thread_can_start(monkeypatch):
@@ -29,6 +29,6 @@ def test_a_sort_that_outlives_an_interrupted_read_spoils_no_score(monkeypatch):
     ev = se.Evaluator()
     ev.update_many([0, 0, 1, 1], [0.8, 0.1, 0.5, 0.9])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(sketch, "sort", leave_half_done)
+        patch.setattr(tally, "sort", leave_half_done)
         ev.curve()
     assert ev.roc_auc == 0.75
