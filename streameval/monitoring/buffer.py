@@ -84,6 +84,8 @@ class RowBuffer:
             decided = None
         if holdout is not None and not self._is_decision(self._models[0], holdout):
             return False
+        if holdout and weight != 1:  # it may show that the weights stand for the blocked rows
+            return False
         place = self._check(label, score, weight, amount, time, decided)
         if place is None and is_missing(label):
             label, place = None, self._check(None, score, weight, amount, time, decided)

@@ -125,6 +125,7 @@ class Engine:
         self.breakdown.dimensions.check(new.segments)
         result = screen_rows(new, self.settings, self.ledger)
         rows = result.predictions.rows
+        self.held_out.check_weights(rows)
         if len(rows) and self.breakdown.periods:
             self.breakdown.periods.check(rows, self.rows + len(rows))
         return result.without_repeats(self.ledger, replaces=self.replaces)

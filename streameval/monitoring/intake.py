@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.errors import InputError, RowError, keyword, option, refuse, show
+from streameval.errors import InputError, RowError, option, refuse, show
 from streameval.evaluation.columns import as_array, as_floats, as_scores, missing
 from streameval.evaluation.decisions import (
     BLOCK,
     FLAG,
-    HELD_OUT,
-    NOT_DRAWN,
     UNDECIDED,
     Codes,
     acted_on,
@@ -96,8 +94,6 @@ def read_predictions(
     check_lengths({f"score {name!r}": s for name, s in scores.items()} | others)
     logged = _read_decisions(settings, given["decision"], list(scores))
     decision, *decisions = _actions(settings, logged, given["holdout"], scores)
-    if given["holdout"] is not None and decision is not None and rows.weight is not None:
-        _check_holdout_weights(decision, rows.weight)
     rows = replace(
         rows,
         decision=decision,
@@ -164,18 +160,6 @@ def _numbers(values: Any, name: str) -> Floats:
     return numbers
 
 
-def _check_holdout_weights(decision: NDArray[np.int8], weight: Floats) -> None:
-    """Refuse weights by which the held-out rows stand for blocked ones that are counted too."""
-    held_out, blocked = weight[decision == HELD_OUT], weight[decision == NOT_DRAWN]
-    # Chance gives this order under once in a million times.
-    if len(held_out) >= 5 and len(blocked) >= 50 and held_out.min() > blocked.max() > 0:
-        raise InputError(
-            "every held-out row weighs more than any blocked row, so those would count twice. ",
-            keyword("holdout"), " works out such weights itself: leave them out of ",
-            keyword("weight"),
-        )  # fmt: skip
-
-
 def _read_decisions(settings: MonitorSettings, given: Any, models: list[str]) -> list[Codes | None]:
     """Return each model's logged decisions, or None if it has none."""
     named = given if isinstance(given, Mapping) else {models[0]: given}
@@ -211,7 +195,7 @@ def _actions(
         yield logged
 
 
-def _side_by_side(decisions: list[NDArray[np.int8] | None], rows: int) -> NDArray[np.int8] | None:
+def _side_by_side(decisions: list[Codes | None], rows: int) -> Codes | None:
     if all(column is None for column in decisions):
         return None
     return np.stack([np.full(rows, -1, np.int8) if c is None else c for c in decisions], axis=1)

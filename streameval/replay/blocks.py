@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from streameval.evaluation.decisions import BLOCK, FLAG, HELD_OUT
+from streameval.evaluation.decisions import BLOCK, FLAG, HELD_OUT, NOT_DRAWN
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.score_table import ranks
 from streameval.evaluation.times import DAY
 from streameval.judging.bands import Bands, band_keys
 from streameval.metrics.numeric import Mask
+from streameval.monitoring.blocked.held_out import without_needless_draws
 from streameval.monitoring.blocked.strata import stratify
 
 
@@ -25,6 +26,8 @@ def with_blocks(rows: Rows, on_flag: str | None) -> tuple[Rows, Mask]:
         rows = replace(
             rows, decision=np.where(rows.decision == FLAG, np.int8(BLOCK), rows.decision)
         )
+    lowest_blocked = rows.score.min(initial=np.inf, where=rows.decision == NOT_DRAWN)
+    rows = without_needless_draws(rows, float(lowest_blocked))
     blocked = np.flatnonzero(rows.column("decision") > BLOCK)
     if not (is_held := rows.column("decision")[blocked] == HELD_OUT).any():
         return rows, is_represented

@@ -402,6 +402,36 @@ def test_weights_neither_count_the_blocked_rows_twice_nor_narrow_a_plan():
     )
 
 
+@pytest.mark.parametrize("way", ["single rows", "small batches"])
+def test_weights_that_count_twice_are_refused_by_their_own_call_however_the_rows_come(way):
+    monitor, refused = se.Monitor(silence="negative"), []
+    for row in range(200):
+        is_held = row % 20 == 19
+        values = {"score": 0.9, "holdout": is_held, "weight": 20 if is_held else 1}
+        try:
+            if way == "single rows":
+                monitor.add_prediction(**values)
+            else:
+                monitor.add_predictions(**{name: [value] for name, value in values.items()})
+        except ValueError as error:
+            assert "those would count twice" in str(error)
+            refused.append(row)
+    assert refused == list(range(99, 200, 20))
+    assert monitor.report().rows.read == 200 - len(refused)
+
+
+def test_a_backtest_gives_the_same_whether_the_draw_was_of_all_rows_or_of_the_blocked():
+    log = stream(holdout=0.1)
+    is_passed = log.predictions["score"] < 0.5
+    of_all = log.predictions["holdout"] | (is_passed & (np.arange(len(log)) % 10 == 0))
+    options = {"labels": log.labels, "decision": "action", "holdout": "holdout"} | OPTIONS
+    costs = [
+        se.backtest(rows, se.Policy(block=0.4), **options).overall.total_cost
+        for rows in (log.predictions, log.predictions | {"holdout": of_all})
+    ]
+    assert costs[0] == approx(costs[1], rel=1e-12)
+
+
 def test_alarms_explanations_and_the_nowcast_count_a_backtests_reviews():
     log = simulate.transactions(
         60, 2_000, fraud_rate=0.03, label_days=10, scenario="score-shift", change_day=45

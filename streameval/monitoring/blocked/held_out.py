@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval.errors import InputError, keyword
 from streameval.evaluation.decisions import ALLOW, HELD_OUT, NOT_DRAWN
 from streameval.evaluation.rows import Rows
 from streameval.monitoring.breakdown.comparison import sampling_keys
@@ -16,6 +17,7 @@ from streameval.state import saved
 MOST_HELD_OUT = 50_000  # rows; these leave under half a point of doubt about the precision
 
 _BEYOND_CHANCE = 20  # held-out rows below every blocked one
+_FEWEST_TO_COMPARE = 5, 50  # held-out and blocked rows, whose weights part by chance once in 10**6
 
 
 def _no_rows() -> Rows:
@@ -30,39 +32,66 @@ class HeldOut:
     Only the rows whose hash, their `key`, is at most `limit` are kept. That is lowered if there are
     too many, which is the same as holding out a smaller share, and so biases nothing.
 
-    `lowest_blocked` is the lowest score of a row that was blocked while there was a draw.
+    So many rows were `blocked` while there was a draw. `lowest_blocked` is their lowest score, and
+    `heaviest_blocked` their greatest weight.
     """
 
     rows: Rows = field(default_factory=_no_rows)
     limit: int = 2**64 - 1
+    blocked: int = 0
     lowest_blocked: float = math.inf
+    heaviest_blocked: float = 0.0
+
+    def check_weights(self, new: Rows) -> None:
+        """Refuse weights by which the held-out rows stand for blocked ones that are counted too.
+
+        Only a call with a weighted held-out row is refused, however the earlier rows came.
+        """
+        if new.weight is None or (new.weight[new.column("decision") == HELD_OUT] == 1).all():
+            return
+        after = self.exchanged(None, new)
+        is_enough = (
+            len(after.rows) >= _FEWEST_TO_COMPARE[0] and after.blocked >= _FEWEST_TO_COMPARE[1]
+        )
+        if is_enough and after.rows.column("weight").min() > after.heaviest_blocked:
+            raise InputError(
+                "every held-out row weighs more than any blocked row, so those would count twice. ",
+                keyword("holdout"), " works out such weights itself: leave them out of ",
+                keyword("weight"),
+            )  # fmt: skip
 
     def exchanged(self, old: Rows | None, new: Rows) -> Self:
         """Return the hold-out without the `old` rows, and with those of the `new` that belong."""
-        kept = self.rows
-        if old and len(kept) and (leaving := _held_out(old)):
-            kept = kept.take(~np.isin(kept.column("key"), leaving.column("key")))
+        kept, blocked = self.rows, self.blocked
+        if old and old.decision is not None:
+            blocked -= int(np.count_nonzero(old.decision == NOT_DRAWN))
+            if len(kept) and (leaving := _held_out(old)):
+                kept = kept.take(~np.isin(kept.column("key"), leaving.column("key")))
         if new.decision is None or new.decision.max(initial=0) < NOT_DRAWN:
-            return self if kept is self.rows else replace(self, rows=kept)
-        lowest = new.score.min(initial=self.lowest_blocked, where=new.decision == NOT_DRAWN)
-        held_out = replace(self, rows=kept, lowest_blocked=float(lowest))
+            return replace(self, rows=kept, blocked=blocked) if old else self
+        newly = new.take(new.decision == NOT_DRAWN)
+        held_out = replace(
+            self,
+            rows=kept,
+            blocked=blocked + len(newly),
+            lowest_blocked=float(newly.score.min(initial=self.lowest_blocked)),
+            heaviest_blocked=float(newly.column("weight").max(initial=self.heaviest_blocked)),
+        )
         return held_out._with(coming, self.limit) if (coming := _held_out(new)) else held_out
 
     def merged(self, other: Self, rows: int, codes: Sequence[NDArray[np.int16]]) -> Self:
         """Return both hold-outs, with the other's rows after our `rows` and in our `codes`."""
         theirs = other.rows.renumbered(rows, codes) if other.rows else None
         both = self._with(theirs, min(self.limit, other.limit))
-        return replace(both, lowest_blocked=min(self.lowest_blocked, other.lowest_blocked))
+        return replace(
+            both,
+            blocked=self.blocked + other.blocked,
+            lowest_blocked=min(self.lowest_blocked, other.lowest_blocked),
+            heaviest_blocked=max(self.heaviest_blocked, other.heaviest_blocked),
+        )
 
     def as_decided(self) -> Rows:
-        """Return the rows, as allowed where they score below every blocked one, if many do.
-
-        The draw was then of all rows, and these would have gone through without it.
-        """
-        is_below = self.rows.score < self.lowest_blocked
-        if is_below.all() or is_below.sum() < _BEYOND_CHANCE:
-            return self.rows
-        return replace(self.rows, decision=np.where(is_below, np.int8(ALLOW), np.int8(HELD_OUT)))
+        return without_needless_draws(self.rows, self.lowest_blocked)
 
     def widened(self, models: int, places: Sequence[int], dimensions: int) -> Self:
         """Return the rows with more models and dimensions. The present ones move to `places`."""
@@ -83,6 +112,17 @@ class HeldOut:
             limit = min(limit, int(np.partition(rows.key, MOST_HELD_OUT)[MOST_HELD_OUT]) - 1)
         order = np.argsort(rows.key)  # so that sums do not depend on how the rows came
         return replace(self, rows=rows.take(order[rows.key[order] <= limit]), limit=limit)
+
+
+def without_needless_draws(rows: Rows, lowest_blocked: float) -> Rows:
+    """Return the rows, with the held-out ones allowed that score below every blocked one.
+
+    If many do, the draw was of all rows, and these would have gone through without it.
+    """
+    is_below = (rows.column("decision") == HELD_OUT) & (rows.score < lowest_blocked)
+    if not _BEYOND_CHANCE <= is_below.sum() < (rows.column("decision") == HELD_OUT).sum():
+        return rows
+    return replace(rows, decision=np.where(is_below, np.int8(ALLOW), rows.column("decision")))
 
 
 def _held_out(rows: Rows) -> Rows | None:
