@@ -27,7 +27,7 @@ DISPUTED, WITHDRAWN = 5, 6
 # CARD plus the bucket that its entity hashes to. Uneven buckets show that few entities have many.
 CARD, BUCKETS = 7, 32
 
-COUNT, WEIGHT, MONEY, MONEY_SQUARES = range(4)  # the lines of the sums
+COUNT = 0  # the first line of the sums; the others are the weight, the money and its squares
 
 _OLDEST_AGE = 2**14  # in steps; a greater age is counted as this
 # The bits of each column in a block's codes. They add up to 54.

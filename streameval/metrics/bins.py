@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from streameval.metrics.areas import Steps
 from streameval.metrics.confusion import Confusion
@@ -34,32 +34,6 @@ class Bins:
     pos_amount: Floats | None = None
     neg_amount: Floats | None = None
     is_exact: bool = True
-
-    @classmethod
-    def from_rows(
-        cls,
-        y: ArrayLike,
-        score: ArrayLike,
-        weight: ArrayLike | None = None,
-        amount: ArrayLike | None = None,
-    ) -> "Bins":
-        """Exact bins of rows that are already known to be valid."""
-        positive = np.asarray(y) > 0
-        weights = np.ones(len(positive)) if weight is None else np.asarray(weight, float)
-        kept = weights > 0
-        negated, index = np.unique(-np.asarray(score, float)[kept], return_inverse=True)
-        scores = 0.0 - negated
-
-        def by_class(values: Floats) -> tuple[Floats, Floats]:
-            sums = np.bincount(2 * index + positive[kept], values[kept], 2 * len(scores))
-            return sums[1::2].astype(float), sums[::2].astype(float)
-
-        pos_rows, neg_rows = by_class(np.ones(len(positive)))
-        with np.errstate(over="ignore"):
-            squares = by_class(weights * weights)
-        amounts = (None, None) if amount is None else by_class(weights * np.asarray(amount, float))
-        rows = pos_rows.astype(np.int64), neg_rows.astype(np.int64)
-        return cls(scores, scores, *by_class(weights), *rows, *squares, *amounts)
 
     @classmethod
     def of_decisions(cls, model: Confusion) -> "Bins":

@@ -4,6 +4,7 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
 from hypothesis import strategies as st
 
 from streameval.metrics.bins import Bins
@@ -50,8 +51,27 @@ ROWS = st.builds(
 )
 
 
+def bins_from(y, score, weight=None, amount=None):
+    """Exact bins of valid rows, made without the sketch."""
+    positive = np.asarray(y) > 0
+    weights = np.ones(len(positive)) if weight is None else np.asarray(weight, float)
+    kept = weights > 0
+    negated, index = np.unique(-np.asarray(score, float)[kept], return_inverse=True)
+    scores = 0.0 - negated
+
+    def by_class(values):
+        sums = np.bincount(2 * index + positive[kept], values[kept], 2 * len(scores))
+        return sums[1::2].astype(float), sums[::2].astype(float)
+
+    rows = (counts.astype(np.int64) for counts in by_class(np.ones(len(positive))))
+    with np.errstate(over="ignore"):
+        squares = by_class(weights * weights)
+    amounts = (None, None) if amount is None else by_class(weights * np.asarray(amount, float))
+    return Bins(scores, scores, *by_class(weights), *rows, *squares, *amounts)
+
+
 def curve(y, score, weight=None, amount=None):
-    return Curve(Bins.from_rows(y, score, weight, amount))
+    return Curve(bins_from(y, score, weight, amount))
 
 
 def curve_of(rows, scale=1.0):

@@ -10,9 +10,8 @@ from pytest import approx
 from scipy import stats
 
 from streameval import Curve, compare
-from streameval.metrics.bins import Bins
 from streameval.metrics.delong import paired_test, student_critical_value
-from tests.metrics.rows import curve
+from tests.metrics.rows import bins_from, curve
 
 
 def sample(seed, n=40):
@@ -80,7 +79,7 @@ def test_one_positive_gives_no_interval(weight):
 
 def test_a_coarse_sketch_widens_the_interval_by_its_bounds():
     y, _, score, _ = sample(0, n=400)
-    exact = Bins.from_rows(y, score)
+    exact = bins_from(y, score)
     coarse = replace(exact, high=exact.high + 0.5, is_exact=False)
     slack = np.subtract(coarse.roc_auc_bounds, exact.roc_auc)
     assert slack[1] > 0.01

@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from streameval import Cost, Curve
-from streameval.metrics.bins import Bins
 from streameval.metrics.point import restore_point
 from tests.examples import examples
-from tests.metrics.rows import ROWS, SCALES, SHARES, all_points, cells, curve, curve_of
+from tests.metrics.rows import ROWS, SCALES, SHARES, all_points, bins_from, cells, curve, curve_of
 
 PRICE = st.tuples(st.sampled_from([0, 0, 1, 2, 3, 7, -1]), st.sampled_from([0, 0, 0, 1, 10]))
 
@@ -112,12 +111,12 @@ def test_an_unreachable_demand_flags_nothing():
 
 
 def test_points_carry_the_curves_own_prices():
-    ours = Curve(Bins.from_rows([0, 1], [0.9, 0.1], amount=[1, 70]), Cost(fp=5, fn="amount"))
+    ours = Curve(bins_from([0, 1], [0.9, 0.1], amount=[1, 70]), Cost(fp=5, fn="amount"))
     assert (ours.at_top(1).total_cost, ours.cheapest().total_cost) == (75, 5)
 
 
 def test_a_threshold_inside_a_coarse_bin_moves_to_one_that_gives_its_counts():
-    bins = Bins.from_rows([1, 0, 1, 0], [0.8, 0.4, 0.4, 0.1])
+    bins = bins_from([1, 0, 1, 0], [0.8, 0.4, 0.4, 0.1])
     ours = Curve(replace(bins, high=np.array([0.9, 0.6, 0.1]), is_exact=False))
     assert ours.at_threshold(0.5) == ours.at_top(1)
     assert not ours.at_top(1).is_exact
@@ -152,7 +151,7 @@ def test_pooling_a_large_curve_changes_no_answer(monkeypatch, digits, cost):
     rng = np.random.default_rng(0)
     y = rng.random(30_000) < 0.01
     score = (rng.normal(size=len(y)) + 2 * y).round(digits)
-    bins = Bins.from_rows(y, score, rng.random(len(y)), rng.normal(50, 40, len(y)))
+    bins = bins_from(y, score, rng.random(len(y)), rng.normal(50, 40, len(y)))
 
     def answers(ours):
         return ours.cheapest(), *(ours.at_fpr(limit) for limit in (0, 0.001, 0.01, 0.5, 1))
