@@ -54,7 +54,7 @@ def _line(parameter: Any) -> tuple[str, tuple[str, str]]:
     """Return the topic of a flag or an argument, and the two columns of its line."""
     if parameter.param_type_name != "option":
         return "Arguments", (parameter.metavar or "", parameter.help)
-    usage = f"{', '.join(parameter.opts)} {parameter.metavar or ''}".strip()
+    usage = f"{', '.join(sorted(parameter.opts))} {parameter.metavar or ''}".strip()
     words = f"{parameter.help} Required." if parameter.required else parameter.help
     return getattr(parameter, "rich_help_panel", None) or "Options", (usage, words)
 

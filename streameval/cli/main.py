@@ -1,11 +1,12 @@
 """The `streameval` command."""
 
+import io
 import os
 import re
 import sys
 from contextlib import nullcontext
 from importlib.abc import MetaPathFinder
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -25,6 +26,8 @@ BAD_INPUT, FAULT, BROKEN_PIPE = 2, 70, 141
 
 # The password of a URL that was given in place of a file, whose name an error would show.
 _PASSWORD = re.compile(r"(\w\w:/+[^\s:/]*:)\S+(?=@)|([?&]password=)[^\s&]+(?<!:)")
+# All that the parser refuses. Typer exports only this one kind of it.
+_UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
     cls=Program,
@@ -62,17 +65,25 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit. Status 1 is kept for gates, so that no failure passes for one."""
     try:
         with _WithoutPandas() if arguments is None else nullcontext():
-            app(arguments, prog_name="streameval")
+            status = app(arguments, prog_name="streameval", standalone_mode=False)
     except SystemExit as end:
         if isinstance(end.__context__, BrokenPipeError):  # typer makes this status 1
             sys.exit(BROKEN_PIPE)
         raise
+    except _UsageError as error:
+        error.show(usage := io.StringIO())
+        sys.stderr.write(_without_passwords(usage.getvalue()))
+        status = BAD_INPUT
     except Exception as error:
         if os.environ.get("STREAMEVAL_TRACEBACK"):
             raise
         status, message = _explain(error)
-        say("Error: " + _PASSWORD.sub(r"\1\2***", in_flags(message)))
-        sys.exit(status)
+        say("Error: " + _without_passwords(in_flags(message)))
+    sys.exit(status or 0)
+
+
+def _without_passwords(message: str) -> str:
+    return _PASSWORD.sub(r"\1\2***", message)
 
 
 class _WithoutPandas(MetaPathFinder):

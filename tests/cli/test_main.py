@@ -105,6 +105,14 @@ def test_a_stray_value_of_the_service_is_not_shown(run):
     assert "/secret" not in done.out + done.err
 
 
+@pytest.mark.parametrize("command", ["", "demo", "backup a b", "simulate --format"])
+@pytest.mark.parametrize("rest", ["analyst:a@horse@127.0.0.1/db", "127.0.0.1/db?password=horse"])
+def test_the_parser_does_not_repeat_a_password(run, command, rest):
+    done = run(command, "postgresql://" + rest)
+    assert done.status == 2 and done.err.startswith("Usage: ") and "127.0.0.1/db" in done.err
+    assert "horse" not in done.out + done.err
+
+
 @pytest.mark.parametrize("name", ["streameval", *typer.main.get_command(app).commands])
 def test_help_has_an_example_that_parses_and_no_python_types(run, name):
     words = run(name.removeprefix("streameval"), "--help").out
