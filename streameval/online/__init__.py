@@ -7,6 +7,7 @@ Test-then-train scores each row before the model learns from it, so no row is he
     run, schedule, models    what both loops share: the steps, the delays and the calls to a model
     adaptive, minimum_cost   wrappers that decide by a threshold rule, or by expected cost
     retrain                  a wrapper that replaces its model when the ranking falls
+    wrapper                  what the three wrappers share
     baselines, river_metrics what `evaluate` counts beside its monitor
     benchmarking, cells      `benchmark`, which runs `evaluate` for models, data sets and seeds
     fingerprint              the hash that tells whether a kept cell still holds

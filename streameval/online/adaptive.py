@@ -1,7 +1,6 @@
 """A classifier whose threshold follows a rule, such as 1% FPR, over its newest labelled rows.
 
 It keeps those rows in a windowed Evaluator, and asks that for the rule's threshold after each one.
-The private properties at the end are river's protocol for wrappers.
 """
 
 import math
@@ -30,9 +29,10 @@ from streameval.online.models import (
     require_amount,
     takes_weight,
 )
+from streameval.online.wrapper import Wrapper
 
 
-class AdaptiveThreshold(Thresholded, base.Wrapper[Any], base.Classifier):
+class AdaptiveThreshold(Thresholded, Wrapper):
     """A wrapper of a classifier or anomaly detector that keeps its decisions at a threshold rule.
 
     `rule` is "fpr=0.01", "recall=0.8", "alert-rate=0.01", "cheapest" or a number. Each row that is
@@ -69,8 +69,8 @@ class AdaptiveThreshold(Thresholded, base.Wrapper[Any], base.Classifier):
                 f"not {type(classifier).__name__}"
             )
         require_amount(cost, amount)
-        self.classifier, self.rule, self.window = classifier, rule, window
-        self.cost, self.amount, self.pos_val = cost, amount, pos_val
+        super().__init__(classifier, pos_val)
+        self.rule, self.window, self.cost, self.amount = rule, window, cost, amount
         checked = as_rule(rule, "rule")
         self._method, self._arguments = method_of(checked)
         self._labels = label_rule(pos_val)
@@ -78,7 +78,6 @@ class AdaptiveThreshold(Thresholded, base.Wrapper[Any], base.Classifier):
             window=as_count(window, "window"), cost=cost, positive=self._labels.positive
         )
         self._is_detector, self._takes_weight = is_detector(classifier), takes_weight(classifier)
-        self._negative = (not pos_val) if pos_val in (True, False) else None
         fixed = fixed_threshold(checked)
         self.threshold = Settings.threshold if fixed is None else fixed
 
@@ -133,18 +132,6 @@ class AdaptiveThreshold(Thresholded, base.Wrapper[Any], base.Classifier):
             self.threshold = recent.at_top(top).threshold if top else math.inf
         elif self._method != "at_threshold" and not math.isnan(recent.roc_auc):
             self.threshold = getattr(recent, self._method)(*self._arguments).threshold
-
-    @property
-    def _wrapped_model(self) -> Any:
-        return self.classifier
-
-    @property
-    def _supervised(self) -> bool:
-        return True
-
-    @property
-    def _multiclass(self) -> bool:
-        return False
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -24,9 +24,10 @@ from streameval.online.models import (
     require_amount,
     takes_weight,
 )
+from streameval.online.wrapper import Wrapper
 
 
-class MinimumCost(base.Wrapper[base.Classifier], base.Classifier):
+class MinimumCost(Wrapper):
     """A wrapper of a probabilistic classifier whose `predict_one` gives the cheapest class.
 
     `cost` is a `Cost` or, for any number of classes, a dict from (true, predicted) to a price.
@@ -71,10 +72,10 @@ class MinimumCost(base.Wrapper[base.Classifier], base.Classifier):
             raise InputTypeError(
                 f"pos_val must be one label, not {pos_val!r}; or give a dict of prices"
             )
-        self.classifier, self.cost, self.amount, self.pos_val = classifier, cost, amount, pos_val
+        super().__init__(classifier, pos_val)
+        self.cost, self.amount = cost, amount
         self._rule = label_rule(pos_val)
         self._takes_weight = takes_weight(classifier)
-        self._negative = (not pos_val) if pos_val in (True, False) else None
 
     def learn_one(self, x: Features, y: Any, **kwargs: Any) -> None:
         if not self._takes_weight:
@@ -86,7 +87,7 @@ class MinimumCost(base.Wrapper[base.Classifier], base.Classifier):
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         """Return the wrapped classifier's probabilities, which carry the cheapest class."""
         amount = None if self.amount is None else read_field(self.amount, x, "amount")
-        probabilities = self.classifier.predict_proba_one(x, **kwargs)
+        probabilities: dict[Any, float] = self.classifier.predict_proba_one(x, **kwargs)
         if not any(probabilities.values()):
             return probabilities
         answer = Decided(probabilities)
@@ -113,5 +114,6 @@ class MinimumCost(base.Wrapper[base.Classifier], base.Classifier):
         return max(others, key=probabilities.__getitem__, default=self._negative)
 
     @property
-    def _wrapped_model(self) -> base.Classifier:
-        return self.classifier
+    def _multiclass(self) -> bool:
+        """Unlike the other wrappers, it has as many classes as its classifier."""
+        return bool(self.classifier._multiclass)

@@ -20,7 +20,6 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from river import base
 from river.active.base import ActiveLearningClassifier
 
 from streameval.errors import InputError, InputTypeError
@@ -38,6 +37,7 @@ from streameval.online.models import (
     is_positive,
     label_rule,
 )
+from streameval.online.wrapper import Wrapper
 
 _DEFAULT = Sensitivity.parse(false_alarm_every=100_000)  # as a false alarm only starts a trial
 _RECENT_SCORES = 50  # of each class, which a row is ranked against
@@ -72,7 +72,7 @@ class _Ranker:
         return 1 - below if positive else below
 
 
-class RetrainOnDrift(base.Wrapper[Any], base.Classifier):
+class RetrainOnDrift(Wrapper):
     """A wrapper of a classifier or anomaly detector that retrains it when its ROC-AUC falls.
 
     A clone then learns the rows since the fall began, and replaces `classifier` as soon as it ranks
@@ -106,11 +106,11 @@ class RetrainOnDrift(base.Wrapper[Any], base.Classifier):
                 f"detector must be streameval's DriftDetector, not {type(detector).__name__}; "
                 "river's own detectors go in its drift.DriftRetrainingClassifier"
             )
-        self.detector, self.pos_val = detector, pos_val
+        super().__init__(classifier, pos_val)
+        self.detector = detector
         self.retrained_at: list[int] = []
         self._sensitivity = sensitivity_of(detector or False) or _DEFAULT
         self._rule, self._is_detector = label_rule(pos_val), is_detector(classifier)
-        self._negative = (not pos_val) if pos_val in (True, False) else None
         self._rows = [0, 0]  # negative and positive
         self._unseen: deque[tuple[Any, float | None]] = deque(maxlen=_MOST_KEPT)  # by a challenger
         self._take_on(_Ranker(classifier, self._rule))
@@ -182,20 +182,6 @@ class RetrainOnDrift(base.Wrapper[Any], base.Classifier):
         if self._lead > _CLEAR_LEAD:
             self.retrained_at.append(sum(self._rows))
             self._take_on(challenger)
-
-    # The rest is river's protocol for wrappers.
-
-    @property
-    def _wrapped_model(self) -> Any:
-        return self.classifier
-
-    @property
-    def _supervised(self) -> bool:
-        return True
-
-    @property
-    def _multiclass(self) -> bool:
-        return False
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -75,3 +75,14 @@ def test_bad_input_is_refused():
         online.MinimumCost(prior("ok", "fraud"), Cost()).predict_one({})
     with pytest.raises(TypeError, match="classifier"):
         online.MinimumCost(linear_model.LinearRegression(), Cost())
+
+
+@pytest.mark.parametrize("inner", [linear_model.LogisticRegression(), naive_bayes.GaussianNB()])
+def test_it_is_the_only_wrapper_that_may_have_more_than_two_classes(inner):
+    wrappers = [
+        online.MinimumCost(inner, Cost()),
+        online.AdaptiveThreshold(inner, "fpr=0.1", window=50),
+        online.RetrainOnDrift(inner),
+    ]
+    assert [wrapper._multiclass for wrapper in wrappers] == [inner._multiclass, False, False]
+    assert all(wrapper._supervised and wrapper._wrapped_model is inner for wrapper in wrappers)
