@@ -17,11 +17,13 @@ from streameval.report.report import Report
 from streameval.report.sentences import NEEDS_NEW_STATE
 
 _FIND_THE_CAUSE = "Find the cause"
+_WAIT_FOR_LABELS = "Wait for more labels"
 _CHALLENGERS_NAMED = 2
 _RARE = 0.2  # a prevalence under which a miss is unlikely to cost as little as a wrong flag
 _NEARLY_AS_MANY = 0.95  # of the champion's alerts; a challenger that raises fewer gets a remark
 _WORTH_A_TRY = 0.1  # the share of the cost that another threshold must save
 _FEWEST_MISTAKES = 30  # with fewer, the best threshold is mostly chance
+_FEWEST_POSITIVES = 30  # with fewer, it is mostly chance if no threshold does better
 # The kinds of finding that are about the model. All others cast doubt on the data or the set-up.
 _OF_THE_MODEL = ("alarm", "shift", "below_reference", "projected_decay", "not_enough_data")
 _CHECKS = {
@@ -76,6 +78,8 @@ def _steps(report: Report, incident: Incident | None) -> tuple[str, list[str]]:
         return "Wait for more labelled rows", ["They are too few to decide anything by."]
     steps = [*_challenger(report), *_cause(report, incident)]
     steps += [*_maturity(report), *_threshold(report), *_holdout(report)]
+    if not any(step.headline for step in steps):
+        steps += _too_little_to_judge(report)
     steps.sort(key=lambda step: step.headline is None)
     nothing = (
         "No step is known to help" if wording.lacks_recall(report) else "Nothing is called for"
@@ -158,9 +162,25 @@ def _threshold(report: Report) -> Iterator[_Step]:
     alerts = f"{text.plural(new, 'alert')} in place of {text.count(old)}"
     if is_blind or (tuning.version and wording.has_blocks(report)):
         alerts = text.plural(new - old, "more alert")
-    words = f"In hindsight, {choice} would have {gain} {rows}, with {alerts}."
-    has_enough_mistakes = in_use.confusion.fp + in_use.confusion.fn >= _FEWEST_MISTAKES
-    yield _Step(f"Consider {choice}" if has_enough_mistakes else None, words)
+    words = f"In hindsight, {choice} would have {gain} {rows}, with {alerts}"
+    if in_use.confusion.fp + in_use.confusion.fn >= _FEWEST_MISTAKES:
+        yield _Step(f"Consider {choice}", f"{words}.")
+    else:
+        yield _Step(None, f"{words}, but that rests on too few mistakes.")
+
+
+def _too_little_to_judge(report: Report) -> Iterator[_Step]:
+    """Yield why the rows cannot vouch for the threshold, lest no advice pass for approval."""
+    tuning = report.tuning
+    subject = "the version in use" if len(report.versions) > 1 else "the model"
+    if not tuning and report.overall.confusion.reviewed and report.settings.on_flag != "review":
+        yield _Step(None, "The threshold is not judged, as no single one stands for the reviews.")
+    elif wording.awaits_labels(report) and not (tuning and tuning.mature_only):
+        words = f"The rows of {subject} are too young to judge its threshold by."
+        yield _Step(_WAIT_FOR_LABELS, words)
+    elif tuning and tuning.in_use.confusion.tp + tuning.in_use.confusion.fn < _FEWEST_POSITIVES:
+        words = f"The rows of {subject} have too few positives to judge its threshold by."
+        yield _Step(_WAIT_FOR_LABELS, words)
 
 
 def _cheapest_first(report: Report) -> list[tuple[str, EqualAlerts]]:

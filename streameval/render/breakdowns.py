@@ -109,7 +109,7 @@ def by_model(report: Report) -> Iterator[TextTable]:
     title = "Models at their own thresholds, the champion first"
     table = line_for_each(report, "models", title, "Model", named)
     if not wording.lacks_recall(report):  # or else they lack the blocked rows
-        table.add_column("Alerts", [_alerts(snapshot) for _, snapshot in named])
+        table.add_column("Alerts", [_alerts(report, snapshot) for _, snapshot in named])
     if any(model.champion_on_same_rows for model in report.models.values()):
         table.add_column("Rows", [count(snapshot.n) for _, snapshot in named])
         table.notes.append("Their rows differ, so compare them by the other tables.")
@@ -119,8 +119,8 @@ def by_model(report: Report) -> Iterator[TextTable]:
         yield differences
 
 
-def _alerts(figures: Snapshot | OperatingPoint) -> str:
-    return count(figures.confusion.tp + figures.confusion.fp)
+def _alerts(report: Report, figures: Snapshot | OperatingPoint) -> str:
+    return wording.count_writer(report)(figures.confusion.tp + figures.confusion.fp)
 
 
 def _at_equal_alerts(report: Report) -> TextTable:
@@ -138,7 +138,7 @@ def _at_equal_alerts(report: Report) -> TextTable:
 
     def add_line(name: str, model: Model, point: OperatingPoint, gap: str, interval: str) -> None:
         threshold = wording.threshold(report, point.threshold, model.curve)
-        figures = _alerts(point), percent(point.confusion.recall), write(point.total_cost)
+        figures = _alerts(report, point), percent(point.confusion.recall), write(point.total_cost)
         table.rows.append([name, threshold, *figures, gap, interval])
 
     (champions_name, champion), *challengers = _named(list(report.models.items())[:MOST_MODELS])

@@ -81,7 +81,7 @@ def _table(
     report: Report, title: str, first_heading: str, named: list[tuple[str, Outcome]]
 ) -> TextTable:
     """Return a line for each named outcome, without the columns that would say nothing."""
-    write = wording.cost_writer(report)
+    write, count = wording.cost_writer(report), wording.count_writer(report)
     columns: dict[str, Callable[[Outcome], str]] = {
         wording.cost_name(report): lambda outcome: write(outcome.total_cost),
         "Less the first": lambda outcome: text.signed(write(outcome.cost_difference)),
@@ -90,9 +90,9 @@ def _table(
             _interval(outcome.above_cheapest_interval) or "cheapest"
         ),
         "Money caught": lambda outcome: text.fixed(outcome.amount_caught, 0),
-        "Blocked": lambda outcome: text.count(outcome.blocked),
-        "Reviewed": lambda outcome: text.count(outcome.reviewed),
-        "Overflow": lambda outcome: text.count(outcome.over_capacity),
+        "Blocked": lambda outcome: count(outcome.blocked),
+        "Reviewed": lambda outcome: count(outcome.reviewed),
+        "Overflow": lambda outcome: count(outcome.over_capacity),
     }
     if report.overall.confusion.amounts is None:
         del columns["Money caught"]

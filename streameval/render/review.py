@@ -84,7 +84,7 @@ def _gains(report: Report) -> TextTable:
         table.add_column("Of money", [text.percent(gain.amount_recall) for gain in gains])
     table.add_column("Lift", [text.significant(gain.lift) for gain in gains])
     table.notes.append("Lift is how many times richer in positives those rows are than all rows.")
-    if report.overall.is_estimate:
+    if wording.is_estimate(report):
         table.notes.append("These are estimates from the hold-out.")
     if wording.awaits_labels(report):
         table.notes.append("This is of all rows, and the young ones lack some of their positives.")

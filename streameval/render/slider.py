@@ -1,7 +1,8 @@
 """The threshold slider.
 
 It stops only at true points of the curve, and its numbers are written here. So the page does no
-arithmetic, and what it shows is exact for the threshold that it names.
+arithmetic, and what it shows is exact for the threshold that it names, unless a hold-out stands for
+blocked rows.
 """
 
 import math
@@ -68,7 +69,7 @@ class Slider:
     def caption(self) -> str:
         """The sentences above the slider, which say why it may differ from the summary."""
         words = "A row is flagged when its score reaches the threshold. "
-        how = "the hold-out's estimate of" if self.report.overall.is_estimate else "exactly"
+        how = "the hold-out's estimate of" if wording.is_estimate(self.report) else "exactly"
         words += f"Move it to see {how} what would have happened to all scored rows."
         if wording.threshold_change(self.report):
             words += " The summary differs, as each row there has the threshold of its own time."
@@ -77,6 +78,11 @@ class Slider:
         if not self.report.curve.is_exact:
             words += " Close scores were grouped to save memory, so it stops only between groups."
         return words
+
+    @property
+    def matrix_title(self) -> str:
+        estimated = ", estimated from the hold-out" if wording.is_estimate(self.report) else ""
+        return f"What happens at this threshold{estimated}"
 
     @property
     def facts(self) -> dict[str, str]:
@@ -96,7 +102,7 @@ class Slider:
             now = self.report.curve.at_threshold(self.report.settings.threshold).total_cost
         changes = [0 if math.isclose(total, now) else total - now for total in totals]
         writers: dict[str, Callable[[float], str]] = {"f1": lambda f1: text.fixed(f1, 3)}
-        writers |= dict.fromkeys(("tp", "fp", "fn", "tn"), text.count)
+        writers |= dict.fromkeys(("tp", "fp", "fn", "tn"), wording.count_writer(self.report))
         rates = "flag_rate", "recall", "precision", "fpr", "amount_recall"
         writers |= dict.fromkeys(rates, text.percent)
         return {

@@ -322,7 +322,8 @@ def _what_it_has_cost(report: Report, incident: Incident | None) -> Answer:
     if not report.overall.n:
         return "Nothing yet", [wording.prices(report)], "plain"
     total = report.overall.total_cost
-    headline = plural(total, wording.cost_name(report).lower().removesuffix("s"))
+    mistakes = round(total) if wording.is_estimate(report) else total
+    headline = plural(mistakes, wording.cost_name(report).lower().removesuffix("s"))
     if report.settings.cost:
         headline = f"{text.money(abs(total))} {'gained' if total < 0 else 'lost'}"
     if wording.has_finding(report, "labels_unmatched"):
@@ -347,7 +348,7 @@ def _what_it_has_cost(report: Report, incident: Incident | None) -> Answer:
         unknown = "What the log's blocked rows would have cost is not known."
         sentences = list(blocked.losses(report)) if report.hidden else [unknown]
     else:
-        headline = f"About {headline}" if report.overall.is_estimate else headline
+        headline = f"About {headline}" if wording.is_estimate(report) else headline
         sentences = list(_cost_breakdown(report))
     if report.alarms and not is_blind:
         headline += " in all"
@@ -396,8 +397,7 @@ def _cost_breakdown(report: Report) -> Iterator[str]:
         baseline = "with no model" if flagging_none <= flagging_all else "flagging every row"
         saved = f"{percent(abs(overall.savings))} {'less' if overall.savings >= 0 else 'more'}"
         yield f"{'Its cost' if overall.total_cost < 0 else 'That'} is {saved} than {baseline}."
-    cells = overall.confusion.fn, overall.confusion.fp
-    missed, wrong = map(text.count, map(round, cells) if overall.is_estimate else cells)
+    missed, wrong = map(wording.count_writer(report), (overall.confusion.fn, overall.confusion.fp))
     weighted = "" if overall.confusion.total == overall.n else ", counting rows by their weight"
     yield f"It missed {missed} and wrongly flagged {wrong}{weighted}."
     yield wording.prices(report)

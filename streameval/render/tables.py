@@ -176,7 +176,7 @@ def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[st
             yield [f"{label} upper bound", *(text.bounds(ends)[1] for ends in values)]
     elif figure.format == "confusion":
         for cell, outcome in _OUTCOMES.items():
-            yield [outcome, *(_outcome(view, cell) for view in views)]
+            yield [outcome, *(_outcome(report, view, cell) for view in views)]
     elif figure.format == "point":
         write, none = wording.cost_writer(report), text.UNDEFINED
         cells = (wording.threshold(report, point.threshold) if point else none for point in values)
@@ -187,12 +187,11 @@ def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[st
         yield [label, *cells_of(report, name, views)]
 
 
-def _outcome(view: Snapshot, cell: str) -> str:
+def _outcome(report: Report, view: Snapshot, cell: str) -> str:
     """Return a cell of the confusion matrix, unless it would need the hidden outcomes."""
     if cell in ("tp", "fp") and view.is_withheld("recall"):
         return text.UNDEFINED
-    weight = getattr(view.confusion, cell)
-    return count(round(weight) if view.is_estimate else weight)
+    return wording.count_writer(report)(getattr(view.confusion, cell))
 
 
 def _headline_notes(report: Report, views: dict[str, Snapshot]) -> Iterator[str]:

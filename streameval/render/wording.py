@@ -7,6 +7,7 @@ periods by the same words. Numbers and times themselves are written by `text`.
 import math
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
 from streameval.errors import InputTypeError
 from streameval.evaluation.snapshot import Snapshot
@@ -54,8 +55,19 @@ def cost_name(report: Report) -> str:
     return "Mistakes" if report.overall.confusion.total == report.overall.n else "Weighted mistakes"
 
 
+def is_estimate(report: Report) -> bool:
+    """Return whether held-out rows stand for blocked ones. A backtest says so only in a note."""
+    is_weighted = any(note.kind == "held_out_weighted" for note in report.notes)
+    return report.overall.is_estimate or is_weighted
+
+
+def count_writer(report: Report) -> Callable[[float], str]:
+    """Return a function that writes a number of rows, with no decimals if it is an estimate."""
+    return partial(text.significant, digits=1) if is_estimate(report) else text.count
+
+
 def cost_writer(report: Report) -> Callable[[float], str]:
-    return text.money if report.settings.cost else text.count
+    return text.money if report.settings.cost else count_writer(report)
 
 
 def level(roc_auc: float) -> str:

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import streameval as se
 from streameval.render import thinning, threshold_charts
 from streameval.render.slider import Slider
 from tests.render.streams import COST, columns, report_of
@@ -121,3 +122,25 @@ def test_a_threshold_under_the_pointer_gives_the_point_that_it_names():
     ):
         expected = [figure(score >= number(written)) for written in trace["text"]]
         assert trace[axis] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("is_backtest", [False, True])
+def test_the_counts_of_a_hold_out_are_whole_and_are_called_estimates(is_backtest):
+    rows = columns(20_000)
+    is_blocked = rows["score"] >= 0.5
+    held_out = is_blocked & (np.random.default_rng(0).random(20_000) < 0.23)
+    rows["label"] = np.where(is_blocked & ~held_out, np.nan, rows["label"])
+    rows |= {"action": np.where(is_blocked, "block", "allow"), "holdout": held_out}
+    options = {"decision": "action", "holdout": "holdout"}
+    if is_backtest:
+        report = se.backtest(rows, {"today": se.Policy(block=0.5)}, **options)
+    else:
+        report = se.evaluate(rows, **options)
+    slider = Slider.of(report.as_shown())
+    shown, confusion = slider.readouts(), slider.points[slider.start].confusion
+    assert not confusion.tp.is_integer()
+    for cell in ("tp", "fp", "fn", "tn"):
+        assert number(shown[cell][slider.start]) == round(getattr(confusion, cell))
+    assert number(shown["total_cost"][slider.start]) == round(confusion.fp + confusion.fn)
+    assert "hold-out's estimate" in slider.caption
+    assert "threshold, estimated from the hold-out</h3>" in se.render.html(report)

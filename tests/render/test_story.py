@@ -234,6 +234,27 @@ def test_the_threshold_that_is_advised_saves_what_is_said():
     assert card(tuned, NEXT).headline == "Nothing is called for"
 
 
+@pytest.mark.parametrize(("days", "threshold"), [(2, 0.05), (4, 0.5), (25, 0.1)])
+def test_a_young_version_is_not_said_to_need_nothing(days, threshold):
+    stream = simulate.transactions(70, 2_000, fraud_rate=0.02, label_days=14, seed=1)
+    rows = {name: stream.predictions[name] for name in ("score", "id", "time", "amount")}
+    is_new = rows["time"] > rows["time"][-1] - np.timedelta64(days, "D")
+    monitor = se.Monitor(cost=COST, silence="negative", maturity="14d", threshold=threshold)
+    monitor.add_predictions(**rows, model_version=np.where(is_new, "new", "old"))
+    monitor.add_labels(**stream.labels)
+    expected = "Nothing is called for No other threshold would have done much better."
+    if days < 14:
+        expected = "Wait for more labels The rows of the version in use are too young to judge"
+    assert words(monitor.report(), NEXT).startswith(expected)
+
+
+def test_a_version_with_few_positives_is_not_said_to_need_nothing():
+    rows = columns()
+    version = np.where(rows["time"] < START.timestamp() + 19 * DAY, "old", "new")
+    report = report_of(rows | {"model_version": version}, cost=COST, threshold=0.438, drift=True)
+    assert "version in use have too few positives" in words(report, NEXT)
+
+
 def test_young_rows_never_advise_flagging_less():
     rows = columns()
     monitor = se.Monitor(silence="negative", threshold=0.05, drift=False)
