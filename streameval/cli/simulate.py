@@ -2,26 +2,17 @@
 
 import shlex
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
 
+from streameval.cli.groups import with_groups
 from streameval.errors import InputError
 from streameval.simulate import SCENARIOS, Stream, transactions
-
-
-class FileFormat(StrEnum):
-    """The choices of --format."""
-
-    CSV = "csv"
-    JSONL = "jsonl"
-    PARQUET = "parquet"
-
 
 _SCENARIO_HELP = " ".join(f"{name}: {what}." for name, what in SCENARIOS.items())
 
@@ -30,44 +21,54 @@ def _number(text: str) -> Any:
     return Option(metavar="N", help=text)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Simulation:
+    """The flags that are the arguments of `transactions`."""
+
+    days: Annotated[float, _number("Length of the stream. Default: 90.")] = 90
+    per_day: Annotated[float, _number("Mean number of transactions a day. Default: 16000.")] = (
+        16_000
+    )
+    fraud_rate: Annotated[float, _number("Share of them that are fraud. Default: 0.005.")] = 0.005
+    scenario: Annotated[str, Option(metavar="NAME", help=_SCENARIO_HELP)] = "none"
+    change_day: Annotated[
+        float | None, _number("Days until the scenario begins. Default: half way.")
+    ] = None
+    repair_day: Annotated[
+        float | None, _number("Days until it ends. Default: never, but for a holiday.")
+    ] = None
+    strength: Annotated[float | None, _number("How large the change is.")] = None
+    label_days: Annotated[float, _number("Days within which every label comes. Default: 45.")] = 45
+    withdrawn: Annotated[
+        float | None, _number("Share of chargebacks that are withdrawn. Default: about 0.04.")
+    ] = None
+    block: Annotated[
+        float | None,
+        _number("Block from this score up, and write truth.csv. Default: review only."),
+    ] = None
+    holdout: Annotated[
+        float | None, _number("Share of the blocked rows that are let through at random.")
+    ] = None
+    start: Annotated[
+        datetime, Option(metavar="TIME", help="The first moment, in UTC. Default: 2025-01-06.")
+    ] = datetime(2025, 1, 6)
+    seed: Annotated[int, _number("The same seed gives the same stream. Default: 0.")] = 0
+
+
+@with_groups
 def simulate(
+    *,
     folder: Annotated[
         Path,
         typer.Argument(
             metavar="FOLDER", help="Where to write, or - for JSON Lines. Default: simulated."
         ),
     ] = Path("simulated"),
-    days: Annotated[float, _number("Length of the stream. Default: 90.")] = 90,
-    per_day: Annotated[
-        float, _number("Mean number of transactions a day. Default: 16000.")
-    ] = 16_000,
-    fraud_rate: Annotated[float, _number("Share of them that are fraud. Default: 0.005.")] = 0.005,
-    scenario: Annotated[str, Option(metavar="NAME", help=_SCENARIO_HELP)] = "none",
-    change_day: Annotated[
-        float | None, _number("Days until the scenario begins. Default: half way.")
-    ] = None,
-    repair_day: Annotated[
-        float | None, _number("Days until it ends. Default: never, but for a holiday.")
-    ] = None,
-    strength: Annotated[float | None, _number("How large the change is.")] = None,
-    label_days: Annotated[float, _number("Days within which every label comes. Default: 45.")] = 45,
-    withdrawn: Annotated[
-        float | None, _number("Share of chargebacks that are withdrawn. Default: about 0.04.")
-    ] = None,
-    block: Annotated[
-        float | None,
-        _number("Block from this score up, and write truth.csv. Default: review only."),
-    ] = None,
-    holdout: Annotated[
-        float | None, _number("Share of the blocked rows that are let through at random.")
-    ] = None,
-    start: Annotated[
-        datetime, Option(metavar="TIME", help="The first moment, in UTC. Default: 2025-01-06.")
-    ] = datetime(2025, 1, 6),
-    seed: Annotated[int, _number("The same seed gives the same stream. Default: 0.")] = 0,
+    simulation: Simulation,
     kind: Annotated[
-        FileFormat, Option("--format", metavar="csv|jsonl|parquet", help="Default: csv.")
-    ] = FileFormat.CSV,
+        Literal["csv", "jsonl", "parquet"],
+        Option("--format", metavar="csv|jsonl|parquet", help="Default: csv."),
+    ] = "csv",
     truth: Annotated[
         bool, Option("--truth", help="Add each prediction's true label as a column.")
     ] = False,
@@ -81,29 +82,15 @@ def simulate(
     from streameval.simulate import files
 
     to_output = str(folder) == "-"
-    if kind is FileFormat.PARQUET and (to_output or speed is not None):
+    if kind == "parquet" and (to_output or speed is not None):
         raise InputError("Parquet is written at once, to a folder; use --format jsonl for a feed")
     paths = files.paths(folder, kind)
-    truth_paths = [] if block is None else [folder / "truth.csv"]
+    truth_paths = [] if simulation.block is None else [folder / "truth.csv"]
     for path in (*paths, *truth_paths):
         if not (to_output or overwrite) and path.exists():
             raise InputError(f"{path} exists; choose another folder, or pass --overwrite")
 
-    stream = transactions(
-        days,
-        per_day,
-        fraud_rate=fraud_rate,
-        scenario=scenario,
-        change_day=change_day,
-        repair_day=repair_day,
-        strength=strength,
-        label_days=label_days,
-        withdrawn=withdrawn,
-        block=block,
-        holdout=holdout,
-        start=start,
-        seed=seed,
-    )
+    stream = transactions(**vars(simulation))
     extra = (stream.features if features else {}) | ({"label": stream.truth} if truth else {})
     stream = replace(stream, predictions=stream.predictions | extra)
     if to_output:
@@ -113,7 +100,7 @@ def simulate(
         for path in truth_paths:
             files.write_truth(stream, path)
             print(f"{path}: the true labels, which the blocks hide", file=sys.stderr)
-        print(_summary(stream, *paths, label_days), file=sys.stderr)
+        print(_summary(stream, *paths, simulation.label_days), file=sys.stderr)
 
 
 def _summary(stream: Stream, predictions: Path, labels: Path, changes: Path, wait: float) -> str:

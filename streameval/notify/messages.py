@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from streameval.errors import in_flags
 from streameval.judging import kind_named
 from streameval.judging.incidents import Incident
-from streameval.render import explanations, text, wording
+from streameval.render import explanations, incidents, text, wording
 from streameval.report.report import Finding, Report
 
 _LONGEST_TITLE, _LONGEST_BODY = 150, 850  # together under PagerDuty's 1,024 characters
@@ -41,8 +41,7 @@ class Notification:
 def of_incident(report: Report, incident: Incident, source: str, status: str) -> Notification:
     """Return the message that an incident has a status. `source` is the name of the state."""
     what = kind_named(incident.kind).headline(True, wording.cost_name(report))
-    if incident.segment is not None:
-        what += f" in {text.name(incident.dimension or 'segment')} {text.name(incident.segment)}"
+    what += incidents.segment(incident)
     if incident.model is not None:
         what += f" for model {text.name(incident.model)}"
     kind, title, state = _STATUSES[status]

@@ -20,7 +20,6 @@ from streameval.online.models import (
     Decided,
     Features,
     Field,
-    Thresholded,
     is_detector,
     is_positive,
     label_rule,
@@ -32,7 +31,7 @@ from streameval.online.models import (
 from streameval.online.wrapper import Wrapper
 
 
-class AdaptiveThreshold(Thresholded, Wrapper):
+class AdaptiveThreshold(Wrapper):
     """A wrapper of a classifier or anomaly detector that keeps its decisions at a threshold rule.
 
     `rule` is "fpr=0.01", "recall=0.8", "alert-rate=0.01", "cheapest" or a number. Each row that is

@@ -16,6 +16,7 @@ from streameval.metrics.numeric import Floats
 from streameval.online.cells import Cell, Key, results_of
 from streameval.online.report import check_options
 from streameval.online.river_metrics import by_name
+from streameval.online.run import progress_console
 from streameval.render import benchmarks
 from streameval.report.ranks import Ranking, Standings
 from streameval.state import StrPath
@@ -51,7 +52,6 @@ def benchmark(
     >>> benchmark({"Bananas": datasets.Bananas()}, models).ranking("accuracy").ranks
     {'tree': 1.0, 'prior': 2.0}
     """
-    from rich.console import Console
     from rich.progress import track
 
     check_options("online.benchmark", options)
@@ -70,8 +70,7 @@ def benchmark(
     # An iterator could be read only once.
     read = {name: list(rows) for name, rows in datasets.items() if isinstance(rows, Iterator)}
     datasets, options = {**datasets, **read}, {"drift": False} | options
-    console = Console(stderr=True)
-    is_shown = (console.is_terminal or console.is_jupyter) if progress is None else progress
+    console = progress_console(progress)
     with TemporaryDirectory() as scratch:
         home = Path(folder or scratch)
         home.mkdir(parents=True, exist_ok=True)
@@ -80,7 +79,7 @@ def benchmark(
             for key in product(datasets, models, dict.fromkeys(map(int, numbers)))
         ]
         # The bar has no thread to refresh it, as a process with threads is not safe to fork.
-        bar: dict[str, Any] = {"auto_refresh": False, "console": console, "disable": not is_shown}
+        bar: dict[str, Any] = {"auto_refresh": False, "console": console, "disable": not console}
         results = dict(track(results_of(cells, workers), "Cells", len(cells), **bar))
     done = Benchmark({cell.key: results[cell.key] for cell in cells}, options)
     for (dataset, model, seed), error in done.failures.items():

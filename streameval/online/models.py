@@ -33,13 +33,6 @@ class Decided(dict[Any, float]):
     label: Any = None
 
 
-class Thresholded:
-    """A classifier that decides by a threshold on `score_one`, which need be no probability."""
-
-    def score_one(self, x: Features, **kwargs: Any) -> float | None:
-        raise NotImplementedError
-
-
 def copied(x: Features) -> Features:
     """Return a shallow copy of the features, by the quickest way for a plain dict."""
     return x.copy() if type(x) is dict else copy(x)
@@ -143,7 +136,7 @@ class Learner:
         self._takes_weight = takes_weight(model)
         last = getattr(model, "_last_step", model)  # of a pipeline
         self._filter: Any = last if isinstance(model, base.AnomalyFilter) else None
-        self._is_thresholded = isinstance(last, Thresholded)
+        self._has_score = hasattr(last, "score_one")  # as AdaptiveThreshold around a detector has
 
     def answer(self, x: Features, extra: Mapping[str, Any]) -> Answer:
         """Score a row. A detector needs no label, so it then learns the row at once."""
@@ -187,7 +180,7 @@ class Learner:
         except NotImplementedError:
             label = self.model.predict_one(copied(x), **arguments)
             flagged = is_positive(label, self._rule)
-            if self._is_thresholded:
+            if self._has_score:
                 return self.model.score_one(copied(x), **arguments), flagged, True, label
             return None if label is None else float(flagged), flagged, True, label
         probabilities, wants_label = answer if self._is_active else (answer, True)

@@ -117,8 +117,9 @@ class LearningLoop:
 
     def over(self, dataset: Iterable[Any], progress: bool | None, *steps: float) -> Iterator[int]:
         """Go through the dataset, and yield the `count` whenever it is a multiple of a step."""
-        pause = min(steps)
-        for row in _with_progress(dataset, progress):
+        pause, console = min(steps), progress_console(progress)
+        # With `chain`, a user's generator stays open if the loop is closed.
+        for row in _tracked(dataset, console) if console else chain(dataset):
             try:
                 self._step(*row)
             except RowError as error:
@@ -195,16 +196,13 @@ def _in_row(position: int, error: RowError) -> RowError:
     return error.changed(rows=np.array([position]))
 
 
-def _with_progress(dataset: Iterable[Any], wanted: bool | None) -> Iterator[Any]:
-    """Return the rows, with a progress bar if wanted or, by default, if someone can see it."""
+def progress_console(wanted: bool | None) -> Any:
+    """Return the console for a progress bar if one is wanted or, by default, can be seen."""
     from rich.console import Console
 
     console = Console(stderr=True)
-    if wanted is None:
-        wanted = console.is_terminal or console.is_jupyter
-    if not wanted:
-        return chain(dataset)  # so that a user's generator stays open if the loop is closed
-    return _tracked(dataset, console)
+    is_shown = (console.is_terminal or console.is_jupyter) if wanted is None else wanted
+    return console if is_shown else None
 
 
 def _tracked(dataset: Iterable[Any], console: Any) -> Iterator[Any]:

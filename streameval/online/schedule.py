@@ -48,7 +48,7 @@ class Schedule(Generic[Row]):
 
     def release(self, now: float) -> Iterator[Row]:
         """Yield the rows whose labels are due by `now`, in the order in which they fall due."""
-        if self._delay is not None and now < self._latest_released:
+        if now < self._latest_released:
             raise InputError(
                 "its time is before that of a label which the model has already learned; "
                 "sort the rows by time"

@@ -19,7 +19,20 @@ The public functions give the page, and charts for a notebook:
 ['Chance', 'Hull', 'AUC 0.750']
 """
 
-from streameval.render.notebook import precision_recall, roc, timeline
-from streameval.render.page import html
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 __all__ = ["html", "precision_recall", "roc", "timeline"]
+
+if TYPE_CHECKING:
+    from streameval.render.notebook import precision_recall, roc, timeline
+    from streameval.render.page import html
+else:
+    # These are imported on first use, so that a terminal or a message loads no charts.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(".page" if name == "html" else ".notebook", __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -37,10 +37,11 @@ from streameval.render import (
 from streameval.render.panel import Panel
 from streameval.render.slider import Slider
 from streameval.render.style import Chart
+from streameval.render.timeline_axis import is_too_thin
 from streameval.report.report import Report
 
 if TYPE_CHECKING:
-    from jinja2 import Environment, Template
+    from jinja2 import Template
 
 _MOST_CURVES = 5
 _SIGNS = {"alarm": "▲", "caution": "◐"}
@@ -137,7 +138,7 @@ def _content(report: Report, threshold: float | None = None) -> dict[str, Any]:
         if report.overall.n and not wording.lacks_recall(report)
         else None
     )
-    is_thin, rivals = timeline_charts.is_too_thin(report), _rivals(report)
+    is_thin, rivals = is_too_thin(report), _rivals(report)
     panels = [] if is_thin else timeline_charts.panels(report)
     charts = threshold_charts.charts(slider) if slider else []
     costs = policies.charts(report)
@@ -219,12 +220,8 @@ def _asset(name: str) -> str:
     return (files("streameval.render") / "assets" / name).read_text(encoding="utf-8")
 
 
-def _template(name: str) -> "Template":
-    return _environment().get_template(name)
-
-
 @cache
-def _environment() -> "Environment":
+def _template(name: str) -> "Template":
     from jinja2 import Environment, FunctionLoader, StrictUndefined
 
     environment = Environment(
@@ -235,4 +232,4 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return environment
+    return environment.get_template(name)

@@ -19,8 +19,7 @@ import numpy as np
 
 from streameval.evaluation.snapshot import QuickFigures
 from streameval.render import text, wording
-from streameval.render.timeline_axis import TimelineAxis
-from streameval.render.timeline_charts import is_too_thin
+from streameval.render.timeline_axis import TimelineAxis, is_too_thin
 from streameval.report.report import Report
 
 BLOCKS = "▁▂▃▄▅▆▇█"

@@ -21,6 +21,7 @@ from streameval.report.report import Report
 
 MOST_ROWS = 500
 MOST_MODELS = 50
+STATUS = "Status"  # the heading of the last column of periods, if there is a maturity
 
 # The label of each count in `report.rows`, for the tables of predictions and of labels.
 _PREDICTIONS = {
@@ -81,7 +82,6 @@ class TextTable:
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
     spare: dict[str, int] = field(default_factory=dict)
-    has_statuses: bool = False  # whether the last column is that of the periods' statuses
 
     def add_column(self, name: str, cells: list[str]) -> None:
         for row, cell in zip([self.header, *self.rows], [name, *cells], strict=True):
@@ -274,8 +274,7 @@ def periods(report: Report) -> TextTable:
         table.notes.append("(part): the rows cover only a part of the period.")
     _add_nowcasts(table, shown)
     if any(period.status for period in shown):
-        table.add_column("Status", [period.status or "" for period in shown])
-        table = replace(table, has_statuses=True)
+        table.add_column(STATUS, [period.status or "" for period in shown])
     table.note_cut("newest", len(shown), len(report.periods))
     return table
 

@@ -100,22 +100,17 @@ def _print_briefly(report: Report, out: "_Printer") -> None:
 
 def _print_details(report: Report, out: "_Printer") -> None:
     """Print every table, alarm and note, but for periods or a trace that nobody asked for."""
-
-    def print_if_filled(table: TextTable, *, is_titled: bool = True) -> None:
-        if table.rows:
-            out.table(table, is_titled=is_titled)
-
     asked_for = replace(report, periods=()) if report.settings.every_is_automatic else report
     if not report.settings.trace_is_automatic:
-        print_if_filled(tables.trace(report))
-    print_if_filled(tables.periods(asked_for))
+        out.table(tables.trace(report))
+    out.table(_starred(tables.periods(asked_for)))
     _print_breakdowns(asked_for, out)
-    print_if_filled(tables.ages(report))
+    out.table(tables.ages(report))
     _print_alarms(report, out)
-    print_if_filled(tables.nowcast(report))
-    print_if_filled(tables.track_record(report))
-    print_if_filled(tables.rows(report), is_titled=False)
-    print_if_filled(tables.labels(report), is_titled=False)
+    out.table(tables.nowcast(report))
+    out.table(tables.track_record(report))
+    out.table(tables.rows(report), is_titled=False)
+    out.table(tables.labels(report), is_titled=False)
     if report.notes:
         out.heading("Notes")
         for note in report.notes:
@@ -171,8 +166,8 @@ def _print_notices(notices: list[incidents.Notice], out: "_Printer", indent: int
 
 
 def _starred(table: TextTable) -> TextTable:
-    """Return the table with a star on provisional periods, in place of the wide Status column."""
-    if not table.has_statuses:
+    """Return the periods with a star on provisional ones, in place of the wide Status column."""
+    if table.header[-1] != tables.STATUS:
         return table
     rows = [
         [f"{name} *" if status == "provisional" else name, *cells]
@@ -229,11 +224,12 @@ class _Printer:
             self.line(" " * indent + part.plain, style)
 
     def table(self, table: TextTable, *, is_titled: bool = True) -> None:
-        """Print a table. Figures are never cut: one that is too wide continues below itself."""
+        """Print a table, if it has rows. No figure is cut: a wide table continues below itself."""
+        if not table.rows:
+            return
         self.line("")
         if is_titled:
             self.prose(table.title, "bold")
-        table = _starred(table)
         grid = [[self._writable(cell) for cell in row] for row in (table.header, *table.rows)]
         widths = [max(map(cell_len, column)) for column in zip(*grid, strict=True)]
         blocks = _column_blocks(table, widths, self.width - min(widths[0], _LEAST_NAME))

@@ -101,3 +101,9 @@ class TimelineAxis:
                 {"dtickrange": [day, None], "value": "day %-j"},
             ]
         return style.axis(type="date", **options)
+
+
+def is_too_thin(report: Report) -> bool:
+    """Return whether a timeline would have hardly a point, and nobody asked for periods."""
+    is_asked = report.periods and not report.settings.every_is_automatic
+    return not is_asked and len(report.periods) <= 2 and len(report.trace) <= 2

@@ -34,12 +34,6 @@ def panels(report: Report, most_challengers: int = _MOST_CHALLENGERS) -> list[Ch
     return _Timeline(report, most_challengers).charts()
 
 
-def is_too_thin(report: Report) -> bool:
-    """Return whether a timeline would have hardly a point, and nobody asked for periods."""
-    is_asked = report.periods and not report.settings.every_is_automatic
-    return not is_asked and len(report.periods) <= 2 and len(report.trace) <= 2
-
-
 def caption(report: Report) -> str:
     """Return the sentences under the timeline, which explain the marks that it has."""
     words = [f"In periods{wording.period_length(report)}."] if report.periods else []

@@ -64,8 +64,19 @@ def transactions(
     >>> bool(stream.labels["label"].sum() < stream.truth.sum())  # chargebacks are still to come
     True
     """
-    _check(days, per_day, fraud_rate, label_days, withdrawn, seed)
-    _check_blocks(block, holdout)
+    _check_positive("days", days, _MAX_DAYS)
+    _check_positive("per_day", per_day, _MAX_PER_DAY)
+    _check_positive("fraud_rate", fraud_rate, 0.5)
+    _check_positive("label_days", label_days, _MAX_DAYS)
+    _check_share("withdrawn", withdrawn, 0.5)
+    _check_share("block", block, 1)
+    _check_share("holdout", holdout, 1)
+    if seed < 0:
+        raise InputError(option("seed"), f" must be 0 or more, not {seed}")
+    if holdout is not None and block is None:
+        raise InputError(
+            option("holdout"), " is a share of the blocked rows; give ", option("block")
+        )
     plan = Scenario.parse(scenario, strength, change_day, repair_day, days)
     _check_size(days, per_day, fraud_rate, plan)
     start_us = as_time(start, name="start")
@@ -121,37 +132,14 @@ def transactions(
     )
 
 
-def _check(
-    days: float,
-    per_day: float,
-    fraud_rate: float,
-    label_days: float,
-    withdrawn: float | None,
-    seed: int,
-) -> None:
-    """Refuse a size, a rate or a seed that is out of its range."""
-    for name, value, limit in [
-        ("days", days, _MAX_DAYS),
-        ("per_day", per_day, _MAX_PER_DAY),
-        ("fraud_rate", fraud_rate, 0.5),
-        ("label_days", label_days, _MAX_DAYS),
-    ]:
-        if not 0 < value <= limit:
-            raise InputError(option(name), f" must be above 0 and at most {limit:,}, not {value}")
-    if withdrawn is not None and not 0 <= withdrawn <= 0.5:
-        raise InputError(option("withdrawn"), f" must be from 0 to 0.5, not {withdrawn}")
-    if seed < 0:
-        raise InputError(option("seed"), f" must be 0 or more, not {seed}")
+def _check_positive(name: str, value: float, limit: float) -> None:
+    if not 0 < value <= limit:
+        raise InputError(option(name), f" must be above 0 and at most {limit:,}, not {value}")
 
 
-def _check_blocks(block: float | None, holdout: float | None) -> None:
-    for name, value in (("block", block), ("holdout", holdout)):
-        if value is not None and not 0 <= value <= 1:
-            raise InputError(option(name), f" must be from 0 to 1, not {value}")
-    if holdout is not None and block is None:
-        raise InputError(
-            option("holdout"), " is a share of the blocked rows; give ", option("block")
-        )
+def _check_share(name: str, value: float | None, limit: float) -> None:
+    if value is not None and not 0 <= value <= limit:
+        raise InputError(option(name), f" must be from 0 to {limit}, not {value}")
 
 
 def _check_size(days: float, per_day: float, fraud_rate: float, plan: Scenario) -> None:

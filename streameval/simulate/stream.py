@@ -49,7 +49,7 @@ class Stream:
     changes: tuple[Change, ...]
     start: datetime
     end: datetime
-    label_delay: Array | None = None
+    label_delay: Array
 
     def __repr__(self) -> str:
         return (
@@ -74,8 +74,6 @@ class Stream:
 
         Pass `time=lambda x: x.time` and `delay=lambda x, y: x.delay` to a test-then-train loop.
         """
-        if self.label_delay is None:
-            raise InputError("this stream was made without label_delay")
         facts = self.predictions["time"], self.predictions["amount"], self.label_delay
         for (features, fraud), when, amount, delay in zip(self, *facts, strict=True):
             payment = Payment(features)
@@ -137,5 +135,5 @@ class Stream:
             changes=tuple(change for change in self.changes if start <= change.time < end),
             start=start,
             end=end,
-            label_delay=None if self.label_delay is None else self.label_delay[rows],
+            label_delay=self.label_delay[rows],
         )

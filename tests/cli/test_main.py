@@ -138,3 +138,4 @@ def test_a_plain_csv_loads_only_what_it_needs(tmp_path):
     assert "pyarrow.csv" in loaded
     assert not loaded & {"duckdb", "jinja2", "pandas.core", "plotly", "river", "scipy"}
     assert not loaded & {"streameval.migration", "streameval.notify", "streameval.replay"}
+    assert not loaded & {"streameval.render.page", "streameval.render.timeline_charts"}
