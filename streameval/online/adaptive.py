@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from river import base
-from river.active.base import ActiveLearningClassifier
 
 from streameval.errors import InputError, InputTypeError
 from streameval.evaluation.evaluator import Evaluator
@@ -61,11 +60,9 @@ class AdaptiveThreshold(Wrapper):
         amount: Field | None = None,
         pos_val: Any = True,
     ) -> None:
-        is_scorer = isinstance(classifier, base.Classifier) or is_detector(classifier)
-        if not is_scorer or isinstance(classifier, ActiveLearningClassifier):
+        if not (isinstance(classifier, base.Classifier) or is_detector(classifier)):
             raise InputTypeError(
-                "expected a river classifier or anomaly detector, and no active learner, "
-                f"not {type(classifier).__name__}"
+                f"expected a river classifier or anomaly detector, not {type(classifier).__name__}"
             )
         require_amount(cost, amount)
         super().__init__(classifier, pos_val)

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from river import base
-from river.active.base import ActiveLearningClassifier
 
 from streameval.errors import InputError, InputTypeError
 from streameval.metrics.cost import Cost, expected_costs, prices_actions
@@ -55,11 +54,6 @@ class MinimumCost(Wrapper):
     ) -> None:
         if not isinstance(classifier, base.Classifier):
             raise InputTypeError(f"expected a river classifier, not {type(classifier).__name__}")
-        if isinstance(classifier, ActiveLearningClassifier):
-            raise InputTypeError(
-                f"{type(classifier).__name__} is an active learner, whose answers also ask for "
-                "labels; put MinimumCost inside it, around the classifier"
-            )
         if isinstance(cost, Mapping):
             expected_costs({}, cost)  # which refuses bad prices
             if prices_actions(cost):

@@ -20,8 +20,6 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from river.active.base import ActiveLearningClassifier
-
 from streameval.errors import InputError, InputTypeError
 from streameval.evaluation.columns import is_missing
 from streameval.evaluation.labels import LabelRule
@@ -97,8 +95,6 @@ class RetrainOnDrift(Wrapper):
     def __init__(
         self, classifier: Any, detector: DriftDetector | None = None, *, pos_val: Any = True
     ) -> None:
-        if isinstance(classifier, ActiveLearningClassifier):
-            raise InputTypeError("put RetrainOnDrift inside an active learner, not around it")
         if isinstance(classifier, AdaptiveThreshold) and is_detector(classifier.classifier):
             raise InputTypeError("put RetrainOnDrift inside AdaptiveThreshold, not around it")
         if not isinstance(detector, DriftDetector | None):

@@ -3,6 +3,9 @@
 from typing import Any
 
 from river import base
+from river.active.base import ActiveLearningClassifier
+
+from streameval.errors import InputTypeError
 
 
 class Wrapper(base.Wrapper[Any], base.Classifier):
@@ -13,6 +16,11 @@ class Wrapper(base.Wrapper[Any], base.Classifier):
     """
 
     def __init__(self, classifier: Any, pos_val: Any) -> None:
+        if isinstance(classifier, ActiveLearningClassifier):
+            raise InputTypeError(
+                f"{type(classifier).__name__} is an active learner, whose answers also ask for "
+                f"labels; put {type(self).__name__} inside it, around the classifier"
+            )
         self.classifier, self.pos_val = classifier, pos_val
         self._negative = (not pos_val) if pos_val in (True, False) else None
 

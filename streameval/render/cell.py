@@ -18,17 +18,13 @@ def summary_html(report: Report) -> str:
         for card in (story.health(report), *story.cards(report))
     )
     cards += "".join(map(_incident, incidents.entries(report)))
-    table = tables.figures(report)
-    rows = _row("th", table.header) + "".join(_row("td", row) for row in table.rows)
-    for extra in (
-        *blocked.tables(report),
-        *policies.totals(report),
-        *learners.beside_baselines(report),
-    ):
-        rows += f"</table><table><caption>{escape(extra.title)}</caption>{_row('th', extra.header)}"
-        rows += "".join(_row("td", row) for row in extra.rows)
-    notes = "".join(f"<li>{escape(note)}</li>" for note in (*table.notes, *report.notes))
-    return f'<div class="{_NO_FORMULAS}">{cards}<table>{rows}</table><ul>{notes}</ul></div>'
+    figures = tables.figures(report)
+    others = *blocked.tables(report), *policies.totals(report), *learners.beside_baselines(report)
+    grids = _table(figures) + "".join(
+        _table(table, f"<caption>{escape(table.title)}</caption>") for table in others
+    )
+    notes = "".join(f"<li>{escape(note)}</li>" for note in (*figures.notes, *report.notes))
+    return f'<div class="{_NO_FORMULAS}">{cards}{grids}<ul>{notes}</ul></div>'
 
 
 def _incident(entry: incidents.ToldIncident) -> str:
@@ -40,6 +36,11 @@ def _incident(entry: incidents.ToldIncident) -> str:
     )
     words = escape(" ".join(entry.sentences))
     return f"<details><summary>{escape(title)}</summary><p>{words}</p><ul>{alarms}</ul></details>"
+
+
+def _table(table: tables.TextTable, caption: str = "") -> str:
+    body = "".join(_row("td", row) for row in table.rows)
+    return f"<table>{caption}{_row('th', table.header)}{body}</table>"
 
 
 def _row(tag: str, cells: list[str]) -> str:

@@ -8,6 +8,7 @@ import csv
 import io
 import re
 from datetime import datetime
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -18,6 +19,7 @@ from streameval.evaluation.snapshot import OF_THE_PASSED, Snapshot
 from streameval.judging.incidents import Incident
 from streameval.nowcast import FIGURES, Nowcast
 from streameval.render import text, wording
+from streameval.report import flat
 from streameval.report.parts import Period
 from streameval.report.report import Report
 from streameval.state import StrPath, write_atomically
@@ -137,31 +139,21 @@ def _column_names(report: Report) -> list[str]:
 
 def _cells(report: Report, period: Period) -> dict[str, Any]:
     """Return a period's values by column: its JSON made flat, with its times as datetimes."""
-    cells = period.to_dict()
-    for name, figure in Snapshot.FIGURES.items():
-        if figure.format in PAIRS:
-            cells[f"{name}_low"], cells[f"{name}_high"] = cells[name]
-    for key, names in (("at", _POINT_FIGURES), ("models", _MODEL_FIGURES)):
-        for label, figures in cells.get(key, {}).items():
-            cells |= {f"{key}.{label}.{name}": figures[name] for name in names}
-    for label, figures in cells.get("models", {}).items():
-        same = figures.get(_SAME_ROWS, cells)
-        cells |= {f"models.{label}.{_SAME_ROWS}.{name}": same[name] for name in _MODEL_FIGURES}
-    figures = period.snapshot
-    cells |= {"blocked": figures.blocked, "is_estimate": figures.is_estimate}
-    cells |= {f"passed.{name}": (cells.get("passed") or cells)[name] for name in OF_THE_PASSED}
+    cells = dict(flat.cells_of(period.to_dict()))
+    # The JSON leaves these out where they are the period's own figures.
+    for label, name in product(period.models, _MODEL_FIGURES):
+        cells.setdefault(f"models.{label}.{_SAME_ROWS}.{name}", cells[name])
+    for name in OF_THE_PASSED:
+        cells.setdefault(f"passed.{name}", cells[name])
+    cells |= {"blocked": period.snapshot.blocked, "is_estimate": period.snapshot.is_estimate}
     if period.start_time and period.end_time:
         times = wording.deployments(report)
         new = [name for name, time in times if period.start_time <= time < period.end_time]
         cells["new_versions"] = ", ".join(new) or None
     during = [incident.id for incident in report.incidents if _overlaps(incident, period)]
     cells["incidents"] = ", ".join(during) or None
-    return (
-        cells
-        | _nowcast_cells(period.nowcast or Nowcast())
-        | period.snapshot.confusion.to_dict()
-        | {name: getattr(period, name) for name in _TIMES}
-    )
+    cells |= {name: getattr(period, name) for name in _TIMES}
+    return cells | _nowcast_cells(period.nowcast or Nowcast())
 
 
 def _overlaps(incident: Incident, period: Period) -> bool:

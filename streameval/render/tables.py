@@ -21,7 +21,6 @@ from streameval.report.report import Report
 
 MOST_ROWS = 500
 MOST_MODELS = 50
-STATUS = "Status"  # the heading of the last column of periods, if there is a maturity
 
 # The label of each count in `report.rows`, for the tables of predictions and of labels.
 _PREDICTIONS = {
@@ -274,7 +273,7 @@ def periods(report: Report) -> TextTable:
         table.notes.append("(part): the rows cover only a part of the period.")
     _add_nowcasts(table, shown)
     if any(period.status for period in shown):
-        table.add_column(STATUS, [period.status or "" for period in shown])
+        table.add_column("Status", [period.status or "" for period in shown])
     table.note_cut("newest", len(shown), len(report.periods))
     return table
 

@@ -103,7 +103,8 @@ def _print_details(report: Report, out: "_Printer") -> None:
     asked_for = replace(report, periods=()) if report.settings.every_is_automatic else report
     if not report.settings.trace_is_automatic:
         out.table(tables.trace(report))
-    out.table(_starred(tables.periods(asked_for)))
+    periods = tables.periods(asked_for)
+    out.table(_starred(periods) if any(period.status for period in asked_for.periods) else periods)
     _print_breakdowns(asked_for, out)
     out.table(tables.ages(report))
     _print_alarms(report, out)
@@ -167,8 +168,6 @@ def _print_notices(notices: list[incidents.Notice], out: "_Printer", indent: int
 
 def _starred(table: TextTable) -> TextTable:
     """Return the periods with a star on provisional ones, in place of the wide Status column."""
-    if table.header[-1] != tables.STATUS:
-        return table
     rows = [
         [f"{name} *" if status == "provisional" else name, *cells]
         for name, *cells, status in table.rows

@@ -160,22 +160,6 @@ def _precision_recall(slider: Slider) -> Chart:
     )
 
 
-def _costs(slider: Slider, scale: ScoreScale) -> Chart:
-    name = wording.cost_name(slider.report)
-    costs = np.array([point.total_cost for point in slider.points])
-    figure = _cost_figure(slider, costs, scale)
-    caption = "The cheapest threshold is found in hindsight, so expect to save a little less."
-    figure = _with_dot(figure, scale.position(slider.thresholds), costs)
-    return Chart("costs", f"{name} by threshold", caption, figure)
-
-
-def _distributions(slider: Slider, scale: ScoreScale) -> Chart:
-    figure = _distribution_figure(slider.report.curve, scale)
-    caption = "Rows to the right of the line are flagged. The less overlap, the better."
-    figure = _with_upright_line(figure, scale.position(slider.thresholds))
-    return Chart("scores", "Scores by class", caption, figure)
-
-
 def _calibration(slider: Slider) -> Chart:
     """Return the chart of how often the rows at each score were positive."""
     mature = slider.report.mature_curve
@@ -226,13 +210,14 @@ def _with_marker(figure: Json, trace: Json, path: Json) -> Json:
     return figure | {"data": [*figure["data"], marker], "path": path}
 
 
-def _cost_figure(slider: Slider, costs: Floats, scale: ScoreScale) -> Json:
-    """Return the cost at each of the slider's stops, with the cheapest marked.
+def _costs(slider: Slider, scale: ScoreScale) -> Chart:
+    """Return the chart of the cost at each of the slider's stops, with the cheapest marked.
 
     A cost holds from just above the threshold before it, so the line is drawn in steps.
     """
     title, cheapest = wording.cost_name(slider.report), slider.presets["Cheapest"]
     thresholds = [point.threshold for point in slider.points]
+    costs = np.array([point.total_cost for point in slider.points])
     x, y = numbers(scale.position(thresholds), _ALL_DIGITS), numbers(costs)
     curve = style.line(title, x, y, style.BLUE, shape="vh")
     curve |= {"showlegend": False, "text": list(map(text.threshold, slider.thresholds))}
@@ -245,12 +230,15 @@ def _cost_figure(slider: Slider, costs: Floats, scale: ScoreScale) -> Json:
         is_wide = costs.max() > 1e4 * costs.min()
         yaxis = style.axis(f"{title} (log scale)", type="log", tickformat="~s")
         yaxis |= {} if is_wide else {"dtick": "D2"}
-    return style.figure([curve, best], scale.axis("Threshold"), yaxis)
+    figure = style.figure([curve, best], scale.axis("Threshold"), yaxis)
+    figure = _with_dot(figure, scale.position(slider.thresholds), costs)
+    caption = "The cheapest threshold is found in hindsight, so expect to save a little less."
+    return Chart("costs", f"{title} by threshold", caption, figure)
 
 
-def _distribution_figure(curve: Curve, scale: ScoreScale) -> Json:
+def _distributions(slider: Slider, scale: ScoreScale) -> Chart:
     """Return a histogram of each class's scores. Each sums to 100%, so rare positives show."""
-    bins = bins_of(curve)
+    bins = bins_of(slider.report.curve)
     start, end = scale.position([scale.low, scale.high])
     edges = np.linspace(start, end, _BARS + 1)
     bar = np.searchsorted(edges[1:-1], scale.position(bins.low), side="right")
@@ -268,7 +256,10 @@ def _distribution_figure(curve: Curve, scale: ScoreScale) -> Json:
                 outline | {"hovertemplate": f"%{{y:.1%}} of {name.lower()}<extra></extra>"}
             )
     yaxis = style.axis("Share of the class", tickformat=".3~%", rangemode="tozero")
-    return style.figure(traces, scale.axis("Score"), yaxis)
+    figure = style.figure(traces, scale.axis("Score"), yaxis)
+    figure = _with_upright_line(figure, scale.position(slider.thresholds))
+    caption = "Rows to the right of the line are flagged. The less overlap, the better."
+    return Chart("scores", "Scores by class", caption, figure)
 
 
 def _calibration_figure(calibration: Calibration) -> tuple[Json, float]:

@@ -39,7 +39,7 @@ def frame(report: dict[str, Any], table: str, timezone: str) -> Any:
         pairs = _segments(report) if table == "segments" else list(entries.items())
         index = pd.Index([name for name, _ in pairs], name=table.removesuffix("s"))
         entries = [entry for _, entry in pairs]
-    rows = pd.DataFrame([dict(_cells(entry)) for entry in entries], index)
+    rows = pd.DataFrame([dict(cells_of(entry)) for entry in entries], index)
     for name in rows:
         if name == "time" or name.endswith("_time"):
             times = pd.to_datetime(rows[name], utc=True, format="ISO8601")
@@ -82,11 +82,11 @@ def metrics(report: dict[str, Any]) -> dict[str, float]:
     if report["drift_status"]:
         parts["active_alarms"] = sum(alarm["active"] for alarm in report["alarms"])
         parts["open_incidents"] = sum(each["status"] == "open" for each in report["incidents"])
-    numbers = ((name, value) for name, value in _cells(parts) if isinstance(value, int | float))
+    numbers = ((name, value) for name, value in cells_of(parts) if isinstance(value, int | float))
     return {re.sub(r"[^\w\-. ]", "_", name): float(value) for name, value in numbers}
 
 
-def _cells(entry: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def cells_of(entry: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each value under its nested keys, joined by dots.
 
     The ends of an interval get _low and _high, and the cells of a confusion matrix stand alone.
@@ -96,11 +96,11 @@ def _cells(entry: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
             continue
         if key == "models":  # whose keys are users' names, and mean nothing here
             for name, model in value.items():
-                yield from _cells(model, f"{prefix}models.{name}.")
+                yield from cells_of(model, f"{prefix}models.{name}.")
         elif isinstance(value, dict) and value.keys() == {"value", "interval"}:
-            yield from _cells({key: value["value"], f"{key}_interval": value["interval"]}, prefix)
+            yield from cells_of({key: value["value"], f"{key}_interval": value["interval"]}, prefix)
         elif isinstance(value, dict):
-            yield from _cells(value, prefix if key == "confusion" else f"{prefix}{key}.")
+            yield from cells_of(value, prefix if key == "confusion" else f"{prefix}{key}.")
         elif isinstance(value, list) and key.endswith(("_interval", "_bounds")):
             yield from zip((f"{prefix}{key}_low", f"{prefix}{key}_high"), value, strict=True)
         else:
