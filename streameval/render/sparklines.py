@@ -83,7 +83,8 @@ def _series(report: Report, details: bool) -> dict[str, _Series]:
         series["AP"] = [part.average_precision for part in parts], area
     if periods:
         costs = [part.total_cost for part in parts]
-        series[wording.cost_name(report)] = costs, wording.cost_writer(report)
+        name = "Cost" if report.settings.cost else "Mistakes"  # a longer one would shift its line
+        series[name] = costs, wording.cost_writer(report)
     if periods and details:
         series["Rows"] = [period.rows for period in periods], text.count
     return series

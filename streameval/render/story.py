@@ -322,7 +322,7 @@ def _what_it_has_cost(report: Report, incident: Incident | None) -> Answer:
     if not report.overall.n:
         return "Nothing yet", [wording.prices(report)], "plain"
     total = report.overall.total_cost
-    mistakes = round(total) if wording.is_estimate(report) else total
+    mistakes = round(total, 0) if wording.is_estimate(report) else total
     headline = plural(mistakes, wording.cost_name(report).lower().removesuffix("s"))
     if report.settings.cost:
         headline = f"{text.money(abs(total))} {'gained' if total < 0 else 'lost'}"

@@ -10,7 +10,7 @@ from rich.console import Console
 import streameval as se
 from streameval.render import tables
 from streameval.render.terminal import print_report
-from tests.render.streams import AWKWARD, MARKUP, columns, full, marked_up, report_of
+from tests.render.streams import AWKWARD, MARKUP, columns, full, marked_up, notes_of, report_of
 
 
 def printed(report, width=80, encoding="utf-8", details=True, **options):
@@ -53,7 +53,8 @@ def test_every_part_is_there():
 
 def test_without_details_long_tables_go_but_rows_left_out_and_notes_are_told():
     rows = replace(full().rows, invalid=7, labels_orphaned=1)
-    output = printed(replace(full(), rows=rows, notes=("First.", "Second.")), 200, details=False)
+    notes = notes_of(["First", "Second"])
+    output = printed(replace(full(), rows=rows, notes=notes), 200, details=False)
     assert "Periods of 1 day" not in output and "Segments, worst first" in output
     assert "Not counted: 7 predictions skipped as invalid; 1 label never matched.\nFirst." in output
 
@@ -126,3 +127,9 @@ def test_awkward_reports_print_cleanly(awkward):
     output = printed(awkward)
     assert not re.search(r"\b(nan|None|of flag nothing)\b", output)
     assert max(map(len, output.splitlines())) <= 80
+
+
+def test_the_line_of_weighted_mistakes_stands_under_that_of_roc_auc():
+    output = printed(report_of(columns() | {"weight": np.full(6_000, 2)}, every="1d"))
+    lines = [line for line in output.splitlines() if "█" in line]
+    assert [line[:10] for line in lines[:3]] == ["ROC-AUC   ", "AP        ", "Mistakes  "]
