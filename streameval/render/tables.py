@@ -81,7 +81,6 @@ class TextTable:
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
     spare: dict[str, int] = field(default_factory=dict)
-    has_statuses: bool = False  # whether the last column is that of the periods' statuses
 
     def add_column(self, name: str, cells: list[str]) -> None:
         for row, cell in zip([self.header, *self.rows], [name, *cells], strict=True):
@@ -176,7 +175,7 @@ def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[st
             yield [f"{label} upper bound", *(text.bounds(ends)[1] for ends in values)]
     elif figure.format == "confusion":
         for cell, outcome in _OUTCOMES.items():
-            yield [outcome, *(_outcome(view, cell) for view in views)]
+            yield [outcome, *(_outcome(report, view, cell) for view in views)]
     elif figure.format == "point":
         write, none = wording.cost_writer(report), text.UNDEFINED
         cells = (wording.threshold(report, point.threshold) if point else none for point in values)
@@ -187,12 +186,11 @@ def _lines(report: Report, name: str, views: list[Snapshot]) -> Iterator[list[st
         yield [label, *cells_of(report, name, views)]
 
 
-def _outcome(view: Snapshot, cell: str) -> str:
+def _outcome(report: Report, view: Snapshot, cell: str) -> str:
     """Return a cell of the confusion matrix, unless it would need the hidden outcomes."""
     if cell in ("tp", "fp") and view.is_withheld("recall"):
         return text.UNDEFINED
-    weight = getattr(view.confusion, cell)
-    return count(round(weight) if view.is_estimate else weight)
+    return wording.count_writer(report)(getattr(view.confusion, cell))
 
 
 def _headline_notes(report: Report, views: dict[str, Snapshot]) -> Iterator[str]:
@@ -276,7 +274,6 @@ def periods(report: Report) -> TextTable:
     _add_nowcasts(table, shown)
     if any(period.status for period in shown):
         table.add_column("Status", [period.status or "" for period in shown])
-        table = replace(table, has_statuses=True)
     table.note_cut("newest", len(shown), len(report.periods))
     return table
 

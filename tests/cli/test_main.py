@@ -105,6 +105,14 @@ def test_a_stray_value_of_the_service_is_not_shown(run):
     assert "/secret" not in done.out + done.err
 
 
+@pytest.mark.parametrize("command", ["", "demo", "backup a b", "simulate --format"])
+@pytest.mark.parametrize("rest", ["analyst:a@horse@127.0.0.1/db", "127.0.0.1/db?password=horse"])
+def test_the_parser_does_not_repeat_a_password(run, command, rest):
+    done = run(command, "postgresql://" + rest)
+    assert done.status == 2 and done.err.startswith("Usage: ") and "127.0.0.1/db" in done.err
+    assert "horse" not in done.out + done.err
+
+
 @pytest.mark.parametrize("name", ["streameval", *typer.main.get_command(app).commands])
 def test_help_has_an_example_that_parses_and_no_python_types(run, name):
     words = run(name.removeprefix("streameval"), "--help").out
@@ -130,3 +138,4 @@ def test_a_plain_csv_loads_only_what_it_needs(tmp_path):
     assert "pyarrow.csv" in loaded
     assert not loaded & {"duckdb", "jinja2", "pandas.core", "plotly", "river", "scipy"}
     assert not loaded & {"streameval.migration", "streameval.notify", "streameval.replay"}
+    assert not loaded & {"streameval.render.page", "streameval.render.timeline_charts"}
