@@ -8,7 +8,7 @@ slower, the more so the more points there are, so it is done only for a trace th
 automatic trace uses every label in hindsight.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -23,27 +23,17 @@ from streameval.readers.text import Table
 _MAX_PIECE_ROWS = 2**17
 
 
-def labels_first(
-    monitor: Monitor, predictions: Files, rows: Iterator[Table], labels: Files | None
-) -> None:
-    """Add all labels, and then all the `rows` of the predictions.
+def labels_first(monitor: Monitor, labels: Files, *, at_once: bool) -> None:
+    """Add all labels before the predictions, so that no row has to be counted again.
 
-    This is the quickest order, as no row has to be counted again when its label comes.
+    A monitor that holds predictions already must get them `at_once`. In several calls, its label
+    clock could pass a label that is yet to come.
     """
-    if labels:
-        for table in labels.tables():
-            labels.add(monitor, table)
-    for table in rows:
-        predictions.add(monitor, table)
-
-
-def labels_together(monitor: Monitor, labels: Files | None) -> None:
-    """Add all labels in one call, to a monitor that holds their predictions already.
-
-    In several calls, the monitor's label clock could pass a label that is yet to come.
-    """
-    if labels and (tables := list(labels.tables())):
-        labels.add(monitor, pa.concat_tables(tables, promote_options="permissive"))
+    tables: Iterable[Table] = labels.tables()
+    if at_once and (tables := list(tables)):
+        tables = [pa.concat_tables(tables, promote_options="permissive")]
+    for table in tables:
+        labels.add(monitor, table)
 
 
 def labels_between(

@@ -30,7 +30,7 @@ from streameval.report.report import Report
 from streameval.report.sentences import Note
 from streameval.run import columns
 from streameval.run.database import Query, fetched, with_queries
-from streameval.run.labels import labels_between, labels_first, labels_together
+from streameval.run.labels import labels_between, labels_first
 from streameval.run.order import OutOfOrder, Rewindable, Ties, in_time_order
 from streameval.run.times import with_times_read
 from streameval.settings.given import Given, value_of
@@ -162,8 +162,8 @@ class Run:
             assert isinstance(predictions, HeldFiles) and isinstance(labels, HeldFiles | None)
             self.job.admit(predictions, labels, until)
         is_traced = isinstance(control.settings.trace, int)
-        if is_together := self._is_resumed and not is_traced:
-            labels_together(monitor, labels)
+        if labels and not is_traced:
+            labels_first(monitor, labels, at_once=self._is_resumed)
         if until is not None:
             monitor.labels_complete_until(until)
         if self._as_backtest:  # which holds the whole log, and sorts it there
@@ -175,8 +175,8 @@ class Run:
             if labels and is_traced:
                 labels_between(monitor, predictions, ties.noted(rows), labels)
             else:
-                first = None if is_together else labels
-                labels_first(monitor, predictions, ties.noted(rows), first)
+                for table in ties.noted(rows):
+                    predictions.add(monitor, table)
         ties.tell(notify)
         return predictions, labels
 

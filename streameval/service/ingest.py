@@ -96,9 +96,7 @@ class Batch:
         return blank(plain(self.raw[self.fields.label]), np.isin(np.arange(len(self.raw)), without))
 
     def segmented(self) -> "Batch":
-        """Return the batch with a segment column, so that a row with none counts alike in any
-        batch.
-        """
+        """Return the batch with a segment column, so a row with none counts alike in any batch."""
         if self.kind != "predictions" or self.fields.segment:
             return self
         raw = self.raw.append_column(NO_SEGMENT, pa.nulls(len(self.raw), pa.string()))

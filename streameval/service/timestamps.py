@@ -134,17 +134,13 @@ class Timestamps:
         return sorted(faults, key=lambda fault: fault.row)
 
     def may_leap(self, batch: Batch, table: Table, control: MonitorControl) -> bool:
-        """Return whether any time is so far ahead that the other rows of its batch have a say in
-        it.
-        """
+        """Return whether a time is so far ahead that the other rows of its batch have a say."""
         latest = reference_time(batch.kind, control) + self._settings.limits.shortest_leap
         names = (name for name in self._checks if getattr(batch.fields, name))
         return any(times_in(table, name).max() > latest for name in names)
 
     def contradicts(self, batch: Batch, table: Table, bad: Sequence[int], first: int) -> bool:
-        """Return whether these rows show that the stream is nowhere near its unconfirmed `first`
-        time.
-        """
+        """Return whether these rows show that the stream is far from its unconfirmed `first`."""
         name, settings = TIME_FIELD[batch.kind], self._settings
         times = times_in(table, name, bad)
         times = times[(times != NO_TIME) & (times <= settings.limits.latest)]
