@@ -7,6 +7,7 @@
     archive    the figures of retired periods
     file       a daily job's one file, in which a run is one transaction
     guard      refuses the times that cannot be true
+    spool      rows that wait in a temporary file, and come back in time order
     held_files a run's files, which wait until the guard has seen all their times
     repeats    rows with no ids that come again in another order
     freshness  whether a daily job's predictions have stopped

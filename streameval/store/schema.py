@@ -37,7 +37,7 @@ JOURNAL = f"""{_PERIODS}
 -- A batch of the kind 'labels_until' has one row, whose `label_time` is the label feed's clock.
 CREATE TABLE IF NOT EXISTS batches (number INTEGER PRIMARY KEY AUTOINCREMENT, kind, invalid, rows);
 
--- FACTS, each as JSON.
+-- The fields of the service's Facts, each as JSON.
 CREATE TABLE IF NOT EXISTS facts (name PRIMARY KEY, value) WITHOUT ROWID;
 
 -- The next message to read from each Kafka partition.
