@@ -2,9 +2,9 @@
 
 `main` lists the commands, and turns errors into exit statuses. They share these:
 
-    options, groups   flags from the table of options and from dataclasses, and `--config`
+    options, config   flags from the table of options and from dataclasses, and `--config`
     output            where a report goes, with the gates of `requirements`
     help, messages    the help pages, and what is written to standard error
 
-A command imports what it needs when it runs, so that `--help` is quick.
+A command imports what it needs when it runs, with `imports`, so that `--help` is quick.
 """

@@ -3,21 +3,17 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from streameval.cli.messages import say
+from streameval.cli.options import argument, command, option
 
 
+@command
 def backup(
-    state: Annotated[Path, typer.Argument(metavar="STATE", help="The service's --state folder.")],
-    destination: Annotated[
-        Path, typer.Argument(metavar="DESTINATION", help="A new or empty folder, for the copy.")
-    ],
+    state: Annotated[Path, argument("STATE", "The service's --state folder.")],
+    destination: Annotated[Path, argument("DESTINATION", "A new or empty folder, for the copy.")],
     accept_loss: Annotated[
         bool,
-        typer.Option(
-            "--accept-loss", help="Copy a folder that has lost its newest writes, as it is."
-        ),
+        option(None, None, "Copy a folder that has lost its newest writes, as it is."),
     ] = False,
 ) -> None:
     """Check a service's state folder and copy it, also while the service runs.

@@ -7,10 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
+import click
 import numpy as np
-from typer import Option
 
 from streameval.cli.messages import say
+from streameval.cli.options import command, option
 from streameval.cli.output import InSegments, MistakesFile, OfIncident, Outputs
 from streameval.errors import InputError
 from streameval.metrics.cost import Cost
@@ -28,18 +29,19 @@ COST = Cost(fp=5, fn="amount")
 _LIVE_SPEED = 1.8 * 86_400  # so that the alarm comes after about half a minute
 
 
+@command
 def demo(
-    html: Annotated[
-        Path, Option(metavar="FILE", help="The page. Default: streameval-demo.html.")
-    ] = Path("streameval-demo.html"),
-    json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
-    details: Annotated[bool, Option("--details", help="Print every table.")] = False,
+    html: Annotated[Path, option(None, "FILE", "The page. Default: streameval-demo.html.")] = Path(
+        "streameval-demo.html"
+    ),
+    json: Annotated[bool, option(None, None, "Print JSON in place of tables.")] = False,
+    details: Annotated[bool, option(None, None, "Print every table.")] = False,
     mistakes: MistakesFile = None,
     incident: OfIncident = None,
     where: InSegments = None,
-    live: Annotated[bool, Option("--live", help="Watch it happen, on a live page.")] = False,
+    live: Annotated[bool, option(None, None, "Watch it happen, on a live page.")] = False,
     port: Annotated[
-        int, Option(metavar="N", min=0, max=65_535, help="For --live. 0 takes a free one.")
+        int, option(None, "N", "For --live. 0 takes a free one.", type=click.IntRange(0, 65_535))
     ] = 0,
 ) -> None:
     """See it work: monitor a simulated fraud model as a new kind of fraud appears."""

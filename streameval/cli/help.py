@@ -1,8 +1,8 @@
-"""What `--help` prints: an example first, and then the options by topic, with no Python types."""
+"""Click's classes, with the help that `--help` prints: an example, and the options by topic."""
 
 from typing import Any
 
-from typer.core import TyperCommand, TyperGroup
+import click
 
 EXAMPLES = {
     "streameval": ["streameval demo", "streameval evaluate predictions.csv --html report.html"],
@@ -30,17 +30,36 @@ _TOPICS = (
 )  # fmt: skip
 
 
-class _Help:
-    """The layout of a help page. Typer's own shows each option's Python type."""
+class Flag(click.Option):
+    """An option that is named after its parameter, and is listed under a topic."""
 
-    def format_help(self: Any, ctx: Any, formatter: Any) -> None:
+    def __init__(self, name: str, repeats: bool, topic: str | None, **terms: Any) -> None:
+        flag, self.topic = "--" + name.replace("_", "-"), topic
+        super().__init__([flag], multiple=repeats, is_flag=terms["type"] is bool or None, **terms)
+
+
+class Argument(click.Argument):
+    """An argument with a `text` for the help page."""
+
+    def __init__(self, name: str, repeats: bool, text: str, metavar: str, **terms: Any) -> None:
+        self.text, self.word = text, metavar
+        usage = metavar if terms.get("required") else f"[{metavar}]"
+        if repeats:
+            terms |= {"nargs": -1}
+            usage += "..."
+        super().__init__([name], metavar=usage, **terms)
+
+
+class Command(click.Command):
+    """A command with that help page."""
+
+    def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         self.format_usage(ctx, formatter)
         self.format_help_text(ctx, formatter)
-        name = ctx.info_name if ctx.parent else "streameval"
+        name = self.name or ""
         with formatter.section("Example"):
             formatter.write("".join(f"  {line}\n" for line in EXAMPLES[name]))
-        commands = getattr(self, "commands", {}).items()
-        topics = {"Commands": [(name, command.help.split("\n")[0]) for name, command in commands]}
+        topics = {"Commands": self.summaries(ctx)}
         for parameter in self.get_params(ctx):
             if parameter.name not in _UNLISTED.get(name, ()):
                 topic, line = _line(parameter)
@@ -49,19 +68,15 @@ class _Help:
             with formatter.section(topic):
                 formatter.write_dl(topics[topic])
 
+    def summaries(self, ctx: click.Context) -> list[tuple[str, str]]:
+        """Return the name and the first line of each command beneath this one."""
+        return []
+
 
 def _line(parameter: Any) -> tuple[str, tuple[str, str]]:
     """Return the topic of a flag or an argument, and the two columns of its line."""
-    if parameter.param_type_name != "option":
-        return "Arguments", (parameter.metavar or "", parameter.help)
+    if isinstance(parameter, Argument):
+        return "Arguments", (parameter.word, parameter.text)
     usage = f"{', '.join(sorted(parameter.opts))} {parameter.metavar or ''}".strip()
     words = f"{parameter.help} Required." if parameter.required else parameter.help
-    return getattr(parameter, "rich_help_panel", None) or "Options", (usage, words)
-
-
-class Command(_Help, TyperCommand):
-    """A command with that help page."""
-
-
-class Program(_Help, TyperGroup):
-    """The program itself, with that help page."""
+    return getattr(parameter, "topic", None) or "Options", (usage, words)

@@ -5,59 +5,60 @@ import os
 import re
 import sys
 from contextlib import nullcontext
+from importlib import import_module
 from importlib.abc import MetaPathFinder
-from typing import Annotated, Any
 
-import typer
+import click
 
 import streameval
-from streameval.cli.backup import backup
-from streameval.cli.demo import demo
-from streameval.cli.evaluate import backtest, evaluate
-from streameval.cli.groups import WithSecrets
-from streameval.cli.help import Command, Program
-from streameval.cli.merge import merge
+from streameval.cli.help import Command
+from streameval.cli.imports import importing
 from streameval.cli.messages import say
-from streameval.cli.monitor import monitor
-from streameval.cli.simulate import simulate
 from streameval.errors import UserError, in_flags
 
-BAD_INPUT, FAULT, BROKEN_PIPE = 2, 70, 141
+BAD_INPUT, FAULT, INTERRUPTED, BROKEN_PIPE = 2, 70, 130, 141
 
 # The password of a URL that was given in place of a file, whose name an error would show.
 _PASSWORD = re.compile(r"(\w\w:/+[^\s:/]*:)\S+(?=@)|([?&]password=)[^\s&]+(?<!:)")
-# All that the parser refuses. Typer exports only this one kind of it.
-_UsageError: Any = typer.BadParameter.__base__
-
-app = typer.Typer(
-    cls=Program,
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-for _command in (demo, evaluate, backtest, simulate, monitor, backup, merge):
-    app.command(cls=WithSecrets if _command is monitor else Command)(_command)
 
 
-def _print_version(asked: bool) -> None:
+class _Program(Command, click.Group):
+    """The commands. Each is in the module of its name, which is imported when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return ["demo", "evaluate", "backtest", "simulate", "monitor", "backup", "merge"]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        names = self.list_commands(ctx)
+        for name in [cmd_name] if cmd_name in names else names:  # all, for "Did you mean"
+            with importing():
+                module = import_module(f"streameval.cli.{name}")
+            self.add_command(getattr(module, name))
+        return self.commands.get(cmd_name)
+
+    def summaries(self, ctx: click.Context) -> list[tuple[str, str]]:
+        commands = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
+        return [(name, str(one and one.help).split("\n")[0]) for name, one in commands.items()]
+
+
+def _print_version(context: click.Context, _: click.Parameter, asked: bool) -> None:
     if asked:
         from streameval.sketch.kernel import kernel_name
 
         print(f"streameval {streameval.__version__} ({kernel_name()} kernel)")
-        raise typer.Exit
+        context.exit()
 
 
-@app.callback()
-def _streameval(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Name the release and kernel."
-        ),
-    ] = False,
-) -> None:
+@click.group(
+    "streameval",
+    cls=_Program,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.option(
+    "--version", is_flag=True, callback=_print_version, expose_value=False,
+    help="Name the release and kernel.",
+)  # fmt: skip
+def program() -> None:
     """Exact streaming ROC-AUC, average precision, cost and drift for binary classifiers."""
 
 
@@ -65,16 +66,16 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit. Status 1 is kept for gates, so that no failure passes for one."""
     try:
         with _WithoutPandas() if arguments is None else nullcontext():
-            status = app(arguments, prog_name="streameval", standalone_mode=False)
-    except SystemExit as end:
-        if isinstance(end.__context__, BrokenPipeError):  # typer makes this status 1
-            sys.exit(BROKEN_PIPE)
-        raise
-    except _UsageError as error:
+            status = program(arguments, prog_name="streameval", standalone_mode=False)
+    except SystemExit as end:  # Click exits by itself, with status 1, if the output is closed
+        status = BROKEN_PIPE if end.code == 1 else end.code
+    except click.UsageError as error:
         error.show(usage := io.StringIO())
         sys.stderr.write(_without_passwords(usage.getvalue()))
         status = BAD_INPUT
     except Exception as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # which Click has wrapped
+            sys.exit(INTERRUPTED)
         if os.environ.get("STREAMEVAL_TRACEBACK"):
             raise
         status, message = _explain(error)

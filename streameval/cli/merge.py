@@ -5,9 +5,7 @@ from os.path import realpath
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
-from streameval.cli.groups import with_groups
+from streameval.cli.options import argument, command, option
 from streameval.cli.output import Outputs, command_again
 from streameval.errors import InputError, Message
 from streameval.evaluation.evaluator import Evaluator
@@ -15,17 +13,16 @@ from streameval.readers.fields import Spelling
 from streameval.settings.table import ReportOptions
 
 
-@with_groups
+@command
 def merge(
-    context: typer.Context,
     states: Annotated[
         list[Path],
-        typer.Argument(metavar="STATE", help="Files from --save, or from save() in Python."),
+        argument("STATE", "Files from --save, or from save() in Python."),
     ],
     outputs: Outputs,
     options: ReportOptions,
     settle: Annotated[
-        bool, typer.Option("--settle", help="Stop waiting for labels, so that states can merge.")
+        bool, option(None, None, "Stop waiting for labels, so that states can merge.")
     ] = False,
 ) -> None:
     """Merge saved states into one report, with the alarms of all their rows.
@@ -77,7 +74,7 @@ def merge(
     else:
         report = report_of_evaluator(whole)
     # A running total that is saved in place would take in the other states a second time.
-    again = ["streameval", "merge", str(outputs.save)] if outputs.save else command_again(context)
+    again = ["streameval", "merge", str(outputs.save)] if outputs.save else command_again()
     outputs.write(report, whole, again, wording=_of_evaluate)
 
 

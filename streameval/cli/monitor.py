@@ -6,11 +6,12 @@ import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from streameval.cli.groups import Config, with_groups
+from streameval.cli.config import Config
+from streameval.cli.help import Command
 from streameval.cli.messages import say
-from streameval.cli.options import Text, Texts, notify_urls, option
+from streameval.cli.options import Text, Texts, command, notify_urls, option
 from streameval.errors import InputError
 from streameval.evaluation.times import duration_text
 from streameval.settings.table import SERVICE_RETENTION, STORED_BINS, ServiceOptions
@@ -108,7 +109,21 @@ class Kafka:
         return settings | ({"bootstrap.servers": self.kafka} if self.kafka else {})
 
 
-@with_groups
+class _WithSecrets(Command):
+    """A command of options alone, which does not show a stray word, as it may be a secret."""
+
+    allow_extra_args = True
+
+    def invoke(self, ctx: Any) -> Any:
+        if ctx.args:
+            raise InputError(
+                "a value has no option before it, and is not shown as it may be a secret; "
+                "give each its own, as in --notify A --notify B"
+            )
+        return super().invoke(ctx)
+
+
+@partial(command, kind=_WithSecrets)
 def monitor(
     serving: Serving,
     kafka: Kafka,

@@ -9,9 +9,9 @@ from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+import click
 
-from streameval.cli.groups import added_to_config
+from streameval.cli.config import added_to_config
 from streameval.cli.messages import say
 from streameval.cli.options import Text, Texts, option
 from streameval.cli.requirements import Requirement
@@ -35,17 +35,17 @@ InSegments = Annotated[Texts, _output("NAME=VALUE", "Limit --mistakes to a segme
 class Outputs:
     """The flags that say where a report goes."""
 
-    json: Annotated[bool, _output(None, "Print JSON in place of tables.", "--json")] = False
-    details: Annotated[bool, _output(None, "Print every table.", "--details")] = False
+    json: Annotated[bool, _output(None, "Print JSON in place of tables.")] = False
+    details: Annotated[bool, _output(None, "Print every table.")] = False
     html: Annotated[Path | None, _output("FILE", "Write a page that works offline.")] = None
     export: Annotated[Path | None, _output("FILE", "Write the periods as CSV or Parquet.")] = None
     mistakes: MistakesFile = None
     incident: OfIncident = None
     where: InSegments = None
     save: Annotated[Path | None, _output("FILE", "Write the state, for merge or load.")] = None
-    fail_on_alarm: Annotated[
-        bool, _output(None, "Exit with status 1 if an alarm is active.", "--fail-on-alarm")
-    ] = False
+    fail_on_alarm: Annotated[bool, _output(None, "Exit with status 1 if an alarm is active.")] = (
+        False
+    )
     require: Annotated[
         Texts,
         _output(
@@ -134,7 +134,7 @@ class Outputs:
         for failure in failures:
             say(f"Failed: {failure}")
         if failures or (self.fail_on_alarm and any(alarm.active for alarm in report.alarms)):
-            raise typer.Exit(1)
+            raise click.exceptions.Exit(1)
 
     def _failures_if_stale(self, report: "Report") -> list[str]:
         """Return the stall, if the rows are stale. It fails every gate but one on the health."""
@@ -166,11 +166,12 @@ class Outputs:
                 say(f"Warning: {self.mistakes} lacks some mistakes, as {lacking}.")
 
 
-def command_again(context: typer.Context) -> list[str]:
+def command_again() -> list[str]:
     """Return the words of a command that gives this one's report again, and writes nothing.
 
     A page shows them, so they must hold no secret. A daily job's state needs no other option.
     """
+    context = click.get_current_context()
     words = ["streameval", context.info_name or ""]
     if state := context.params.get("state"):
         return [*words, "--state", str(state)]

@@ -7,10 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
-from typer import Option
-
-from streameval.cli.groups import with_groups
+from streameval.cli.options import argument, command, option
 from streameval.errors import InputError
 from streameval.simulate import SCENARIOS, Stream, transactions
 
@@ -18,7 +15,7 @@ _SCENARIO_HELP = " ".join(f"{name}: {what}." for name, what in SCENARIOS.items()
 
 
 def _number(text: str) -> Any:
-    return Option(metavar="N", help=text)
+    return option(None, "N", text)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +27,7 @@ class Simulation:
         16_000
     )
     fraud_rate: Annotated[float, _number("Share of them that are fraud. Default: 0.005.")] = 0.005
-    scenario: Annotated[str, Option(metavar="NAME", help=_SCENARIO_HELP)] = "none"
+    scenario: Annotated[str, option(None, "NAME", _SCENARIO_HELP)] = "none"
     change_day: Annotated[
         float | None, _number("Days until the scenario begins. Default: half way.")
     ] = None
@@ -50,41 +47,39 @@ class Simulation:
         float | None, _number("Share of the blocked rows that are let through at random.")
     ] = None
     start: Annotated[
-        datetime, Option(metavar="TIME", help="The first moment, in UTC. Default: 2025-01-06.")
+        datetime, option(None, "TIME", "The first moment, in UTC. Default: 2025-01-06.")
     ] = datetime(2025, 1, 6)
     seed: Annotated[int, _number("The same seed gives the same stream. Default: 0.")] = 0
 
 
-@with_groups
+@command
 def simulate(
     *,
     folder: Annotated[
         Path,
-        typer.Argument(
-            metavar="FOLDER", help="Where to write, or - for JSON Lines. Default: simulated."
-        ),
+        argument("FOLDER", "Where to write, or - for JSON Lines. Default: simulated."),
     ] = Path("simulated"),
     simulation: Simulation,
-    kind: Annotated[
+    format: Annotated[
         Literal["csv", "jsonl", "parquet"],
-        Option("--format", metavar="csv|jsonl|parquet", help="Default: csv."),
+        option(None, "csv|jsonl|parquet", "Default: csv."),
     ] = "csv",
     truth: Annotated[
-        bool, Option("--truth", help="Add each prediction's true label as a column.")
+        bool, option(None, None, "Add each prediction's true label as a column.")
     ] = False,
-    features: Annotated[bool, Option("--features", help="Add the models' inputs.")] = False,
+    features: Annotated[bool, option(None, None, "Add the models' inputs.")] = False,
     speed: Annotated[
         float | None, _number("Write live, at this many simulated seconds a second.")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace existing files.")] = False,
+    overwrite: Annotated[bool, option(None, None, "Replace existing files.")] = False,
 ) -> None:
     """Write simulated card transactions, their late labels and the true change points."""
     from streameval.simulate import files
 
     to_output = str(folder) == "-"
-    if kind == "parquet" and (to_output or speed is not None):
+    if format == "parquet" and (to_output or speed is not None):
         raise InputError("Parquet is written at once, to a folder; use --format jsonl for a feed")
-    paths = files.paths(folder, kind)
+    paths = files.paths(folder, format)
     truth_paths = [] if simulation.block is None else [folder / "truth.csv"]
     for path in (*paths, *truth_paths):
         if not (to_output or overwrite) and path.exists():
@@ -96,7 +91,7 @@ def simulate(
     if to_output:
         files.write_feed(stream, sys.stdout.buffer, speed)
     else:
-        files.write_folder(stream, folder, kind, speed)
+        files.write_folder(stream, folder, format, speed)
         for path in truth_paths:
             files.write_truth(stream, path)
             print(f"{path}: the true labels, which the blocks hide", file=sys.stderr)
@@ -110,14 +105,14 @@ def _summary(stream: Stream, predictions: Path, labels: Path, changes: Path, wai
         f"from {change.time:%Y-%m-%d %H:%M} UTC"
         for change in stream.changes
     )
-    command = ["streameval", "evaluate", str(predictions), "--every", "1d", "--segment", "channel"]
+    words = ["streameval", "evaluate", str(predictions), "--every", "1d", "--segment", "channel"]
     if "label" not in stream.predictions:
-        command += ["--labels", str(labels), "--silence", "negative", "--maturity", f"{wait:g}d"]
+        words += ["--labels", str(labels), "--silence", "negative", "--maturity", f"{wait:g}d"]
         for flag, column in (("--decision", "action"), ("--holdout", "holdout")):
-            command += [flag, column] if column in stream.predictions else []
+            words += [flag, column] if column in stream.predictions else []
     return (
         f"{predictions}: {len(stream):,} simulated transactions, {stream.truth.sum():,} fraud\n"
         f"{labels}: {len(stream.labels['id']):,} labels known by {stream.end:%Y-%m-%d %H:%M} UTC\n"
         f"{changes}: {story or 'no change'}\n"
-        f"Try: {shlex.join(command)}"
+        f"Try: {shlex.join(words)}"
     )

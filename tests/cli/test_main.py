@@ -10,14 +10,15 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-import typer
 
 import streameval
-from streameval.cli.main import app
+from streameval.cli.main import program
 from tests.needs import need_module
 
 COMMAND = [sys.executable, "-m", "streameval", "evaluate"]
 LOG = b"score,label\n0.1,0\n0.4,1\n0.4,0\n0.9,1\n"
+
+COMMANDS = {name: program.get_command(None, name) for name in program.list_commands(None)}
 
 
 def test_version_names_the_kernel(run, kernel):
@@ -94,7 +95,7 @@ def test_a_file_is_reported_under_its_own_name(run, name):
 
 def test_the_manual_has_every_option():
     page = (Path(__file__).parents[2] / "docs/commands.md").read_text("utf-8")
-    commands = typer.main.get_command(app).commands.values()
+    commands = COMMANDS.values()
     flags = {flag for c in commands for p in c.params for flag in p.opts if flag.startswith("--")}
     assert flags - set(re.findall(r"--[a-z-]+", page)) == set()
 
@@ -113,7 +114,7 @@ def test_the_parser_does_not_repeat_a_password(run, command, rest):
     assert "horse" not in done.out + done.err
 
 
-@pytest.mark.parametrize("name", ["streameval", *typer.main.get_command(app).commands])
+@pytest.mark.parametrize("name", ["streameval", *COMMANDS])
 def test_help_has_an_example_that_parses_and_no_python_types(run, name):
     words = run(name.removeprefix("streameval"), "--help").out
     assert not re.search(r"<\w|\[default", words)
@@ -121,7 +122,7 @@ def test_help_has_an_example_that_parses_and_no_python_types(run, name):
     assert ("1048576" in words) == (name in ("evaluate", "backtest"))
     examples = words.split("Example:\n")[1].split("\n\n")[0].replace("\\\n", "").splitlines()
     for _, command, *arguments in map(str.split, examples):
-        typer.main.get_command(app).commands[command].make_context(command, arguments)
+        COMMANDS[command].make_context(command, arguments)
     assert examples
 
 
