@@ -185,10 +185,7 @@ def all_labelled(world):
 def monitor_at(world, now, **options):
     """A monitor with the rows and the labels that were there on day `now`."""
     count, (row, label, known) = world.day.searchsorted(now), world.labels
-    labels, times = np.full(count, np.nan), np.full(count, np.nan)
-    came = np.flatnonzero(known < now)
-    came = came[np.argsort(known[came])]  # the latest label stands
-    labels[row[came]], times[row[came]] = label[came], known[came] * world.seconds
+    came = known < now
     options = {
         "every": "7d",
         "maturity": f"{world.maturity * world.seconds}s",
@@ -198,9 +195,10 @@ def monitor_at(world, now, **options):
         silence=world.silence, threshold=world.threshold, cost=COST, drift=False, **options
     )
     monitor.add_predictions(
-        world.score[:count], label=labels, label_time=times, time=world.day[:count] * world.seconds,
+        world.score[:count], id=np.arange(count), time=world.day[:count] * world.seconds,
         amount=world.amount[:count], weight=None if world.weight is None else world.weight[:count],
     )  # fmt: skip
+    monitor.add_labels(row[came], label[came], label_time=known[came] * world.seconds)
     return monitor
 
 

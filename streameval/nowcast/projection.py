@@ -45,7 +45,7 @@ class Projection:
             [at_ages(grid.positives[:, side], feeds[side].ages) for side in (0, 1)], 1
         )
         self._ahead = (grid.latest.positives - standing)[young].clip(0)  # dated after the clock
-        self._withdrawals = _withdrawals_to_come(grid, mature, clock)[young]
+        self._withdrawals = _usual_withdrawals(grid, mature, clock)[:, young]
         alike = np.intersect1d(mature, base)  # so that a break does not count as chance
         alike = alike if len(alike) >= LEAST_STEPS else mature
         self._dispersion = Dispersion(grid, alike, feeds)
@@ -79,8 +79,7 @@ class Projection:
         parts, labelled = parts[young], self._mature_rows.labelled
         new = self._positives(parts, rng)
         money = new.sum(-1) * self._mean_amounts(parts, known, new.sum(-1), rng)
-        withdrawn = rng.poisson(summed(parts, self._withdrawals), new.shape)
-        withdrawn = np.minimum(withdrawn, new + summed(parts, grid.latest.positives[young]))
+        withdrawn = self._withdrawn(parts, new + summed(parts, grid.latest.positives[young]), rng)
         new, money = new - withdrawn, money - withdrawn.sum(-1) * self._mature_rows.mean_amount
 
         # Under silence="negative" no label is awaited, so the negatives only lose `new`.
@@ -144,9 +143,9 @@ class Projection:
         counts = baseline.evidence / dispersion.whole[:, None] + 1
         level = rng.gamma(counts, 1 / counts, (_DRAWS, *counts.shape))
         level *= rng.lognormal(0, dispersion.wander, (_DRAWS, 2))[..., None]
-        self._unreported = ((1 - share)[..., None] - self._offsets).clip(0, 1)
-        self._unreported *= baseline.positives[self._shapes, steps]
-        self._unreported *= np.where(after, number[:, None], 1)[..., None, None] * level[:, None]
+        self._expected = baseline.positives[self._shapes, steps]
+        self._expected *= np.where(after, number[:, None], 1)[..., None, None] * level[:, None]
+        self._unreported = self._expected * ((1 - share)[..., None] - self._offsets).clip(0, 1)
 
     def _positives(self, parts: Floats, rng: Generator) -> Floats:
         """Return draws of a span's positives that are yet to be reported, by decision and band.
@@ -167,6 +166,21 @@ class Projection:
         new[:, decision, band] = rng.binomial(trials.astype(np.int64), chance)
         ahead = summed(parts, self._ahead)
         return np.asarray((new - ahead).clip(0))
+
+    def _withdrawn(self, parts: Floats, called: Floats, rng: Generator) -> Floats:
+        """Return draws of how many of the rows that are or will be `called` positive lose that.
+
+        A positive in a band where few are expected, but where labels are often withdrawn, is itself
+        likely to be withdrawn. So each has the chance that such labels have among those expected.
+        """
+        so_far, later = (summed(parts, usual) for usual in self._withdrawals)
+        used, (decision, band) = np.flatnonzero(parts), np.nonzero(later)
+        expected = np.einsum("d,idfb->ifb", parts[used], self._expected[:, used]) - so_far
+        chance = later[decision, band] / np.maximum(expected, later)[:, decision, band]
+        trials = called[:, decision, band].clip(0, 1e15) + rng.random(chance.shape)
+        withdrawn = np.zeros(called.shape)
+        withdrawn[:, decision, band] = rng.binomial(trials.astype(np.int64), chance)
+        return np.minimum(withdrawn, called)
 
     def _mean_amounts(
         self, parts: Floats, known: ClassWeights, count: Floats, rng: Generator
@@ -189,12 +203,16 @@ class Projection:
         return np.asarray(mean * rng.lognormal(-variance / 2, np.sqrt(variance)))
 
 
-def _withdrawals_to_come(grid: Grid, mature: Index, clock: float) -> Floats:
-    """Return the labels that each cell has yet to lose, at the rate of mature rows of its age."""
+def _usual_withdrawals(grid: Grid, mature: Index, clock: float) -> Floats:
+    """Return the labels that each cell has lost by its age, and those that it has yet to lose.
+
+    Both are at the rates of the mature rows. The axes after that first are step, decision and band.
+    """
     by_age = (grid.reported[mature] - grid.positives[mature]).sum(0)
     ages = (int(np.ceil(clock)) - 1 - np.arange(len(grid.rows))).clip(0, grid.mature_age + 1)
-    later = np.moveaxis(by_age[..., -1:] - by_age[..., ages], -1, 0).clip(0)
-    return np.asarray(grid.rows * later / np.maximum(grid.rows[mature].sum(0), 1e-9))
+    so_far = np.moveaxis(by_age[..., ages], -1, 0)
+    lost = np.array([so_far, by_age[..., -1] - so_far]).clip(0)
+    return np.asarray(grid.rows * lost / np.maximum(grid.rows[mature].sum(0), 1e-9))
 
 
 def _speeds_of(flagged: int) -> slice:
