@@ -10,10 +10,10 @@ from its neighbours. So a line fits that encoding only if it gives what Western 
 import codecs
 import io
 import re
-import string
 from collections.abc import Iterator
 from typing import IO
 
+import chardet
 import numpy as np
 
 from streameval.errors import InputError, Message, keyword, show
@@ -22,7 +22,6 @@ from streameval.readers import limits
 WESTERN = "cp1252"
 _WIDE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_WIDE, WESTERN]
-_PLAIN = string.printable.encode()
 _TO_FIRST_ACCENT = re.compile(rb"[\x01-\x7f]*+[\x80-\xff][^\0\n]*+\n")  # and the rest of its line
 
 _MISFIT = "\udfff"  # stands for bytes that do not decode, as no valid text holds it
@@ -43,10 +42,6 @@ def find_encoding(head: bytes) -> str | None:
 
     The first line that is not ASCII decides, so that an error names a stray byte further on.
     """
-    if not head.translate(None, _PLAIN):
-        return "utf-8"
-    import chardet  # which takes a tenth of a short run's time to load
-
     start = _TO_FIRST_ACCENT.match(head)
     found = chardet.detect(
         start[0] if start else head,

@@ -137,6 +137,6 @@ def test_a_plain_csv_loads_only_what_it_needs(tmp_path):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = set(re.findall(r"\| +(\S+)$", imports, re.MULTILINE))
     assert "pyarrow.csv" in loaded
-    assert not loaded & {"chardet", "jinja2", "pandas.core", "plotly", "river", "scipy"}
+    assert not loaded & {"jinja2", "pandas.core", "plotly", "river", "scipy"}
     assert not loaded & {"streameval.migration", "streameval.notify", "streameval.replay"}
     assert not loaded & {"streameval.render.page", "streameval.render.timeline_charts"}
