@@ -35,6 +35,8 @@ from streameval.nowcast.usual import usual_weights
 
 LEAST_MATURE_POSITIVES = 30
 
+_DRAWS = 600  # for the spans on which findings rest
+_FEW_DRAWS = 200  # for the periods, which are many, and for the spans of the track record
 _COST = FIGURES.index("total_cost")
 _MOST_CASES = 8  # the spans in the track record
 _MOST_UNDATED = 0.1  # the share of the positives whose labels may lack a time
@@ -98,7 +100,7 @@ class Nowcaster:
         self._clock = min(self._clock, len(grid.rows) + grid.mature_age + 2)
         if self._clock % 1 == 0 and grid.reported_in(int(self._clock)) > 1e-9:
             self._clock += 1e-6  # labels that bear only a date: theirs is a step that has begun
-        self._projection, self._status = self._project(grid, self._clock)
+        self._projection, self._status = self._project(grid, self._clock, _DRAWS)
         if stalled := self._stalled():
             self._projection, self._status = None, stalled
         self._mature = newest_steps(grid, grid.mature_at(self._clock))
@@ -106,6 +108,8 @@ class Nowcaster:
         self._usual_error = grid.banding_error(grid.parts_of(self._mature))
         is_reference = is_reference & (counts.ends + maturity <= reading.label_clock)
         self._reference_level = measured(counts, is_reference)[0].value
+        weight = counts.unit * counts.by_band(counts.positives, is_reference).sum()
+        self._reference_positives = weight / rows_per_entity(counts, is_reference)
         is_short = is_reference.sum() * counts.scale.step < LEAST_STEPS * self._step
         if is_short and reading.blocking_since is not None:  # the first few days are no standard
             self._reference_level = math.nan
@@ -169,7 +173,8 @@ class Nowcaster:
         if not nowcast.withheld and not parts[self._mature[-1] + 1 :].any():
             nowcast = replace(nowcast, withheld="its labels are all in")
         if self._projection and not nowcast.withheld:
-            draws = self._final(own, self._projection.to_come(parts, known), error)
+            projection = self._for_periods if period else self._projection
+            draws = self._final(own, projection.to_come(parts, known), error)
             if self._has_reviews:
                 draws[_COST] += so_far[_COST] - self._figures(own, error)[_COST]
         forecasts = [Forecast.of(values) for values in draws]
@@ -191,6 +196,10 @@ class Nowcaster:
         )  # fmt: skip
 
     @cached_property
+    def _for_periods(self) -> Projection:
+        return Projection(self._grid, self._mature, self._feeds, self._clock, _FEW_DRAWS)
+
+    @cached_property
     def _has_reviews(self) -> bool:
         return bool((self._counts.rows.action == REVIEW).any())
 
@@ -205,7 +214,8 @@ class Nowcaster:
     def _is_decay(self, roc_auc: Estimate, positives: float, start: int, end: int) -> bool:
         """Return whether a span is surely below the reference, by more than chance would give.
 
-        The interval alone will not do, as it shrinks to a point while the labels come in.
+        The interval alone will not do, as it shrinks to a point while the labels come in. The
+        reference is a sample too, so its error counts beside the span's own.
         """
         if not (roc_auc.interval[1] < self._reference_level and positives > 0):
             return False
@@ -218,10 +228,11 @@ class Nowcaster:
         gaps = pos @ (placements - np.average(placements, weights=pos.sum(0)))  # whole steps' sums
         counts = self._counts
         positives /= rows_per_entity(counts, (counts.ends > start) & (counts.starts < end))
-        error = math.sqrt(gaps @ gaps / pos.sum() / (positives / grid.unit))
+        both = grid.unit / positives + grid.unit / self._reference_positives
+        error = math.sqrt(gaps @ gaps / pos.sum() * both)
         return roc_auc.value < self._reference_level - _DECAY_ERRORS * error
 
-    def _project(self, grid: Grid, clock: float) -> tuple[Projection | None, Nowcast]:
+    def _project(self, grid: Grid, clock: float, draws: int) -> tuple[Projection | None, Nowcast]:
         """Return the projection at a clock, and a nowcast with no figures that gives its status.
 
         If there can be no projection it is None, and the nowcast says why it is withheld.
@@ -232,7 +243,9 @@ class Nowcaster:
             return None, Nowcast(withheld=self._too_little(len(mature), positives))
         if mature[-1] + 1 >= end:
             return None, Nowcast(withheld="its labels are all in")
-        projection = Projection(grid, mature, feeds_of(grid, mature, clock, self._phases), clock)
+        projection = Projection(
+            grid, mature, feeds_of(grid, mature, clock, self._phases), clock, draws
+        )
         if projection.delay_change > _SURE:
             why = (
                 f"the labels of {'flagged' if projection.flagged else 'passed'} rows seem to come "
@@ -356,7 +369,7 @@ class Nowcaster:
         grid, steps, cases = self._grid, self._recent_steps, []
         for end in range(int(self._mature[-1]) + 1, steps, -steps)[:_MOST_CASES]:
             then = grid.as_of(end)
-            projection, _ = self._project(then, end)
+            projection, _ = self._project(then, end, _FEW_DRAWS)
             if projection is None:
                 continue
             parts = then.parts_of(np.arange(end - steps, end))

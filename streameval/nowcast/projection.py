@@ -19,7 +19,6 @@ from streameval.nowcast.changes import SPEEDS, Posterior, weigh
 from streameval.nowcast.delays import Delays
 from streameval.nowcast.grid import ClassWeights, Grid, at_ages, summed
 
-_DRAWS = 200  # which move a median by a tenth of its standard error
 _WANDER_STEPS = 3  # for how long counts stray the same way, which makes large ones weaker evidence
 _AMOUNT_WANDER = 0.2  # how far the positives' mean amount may move with a change
 _AMOUNT_CREDIBILITY = 20  # known positives at which their own mean amount counts half
@@ -33,7 +32,9 @@ class Projection:
     and `flagged` describe the likeliest such change.
     """
 
-    def __init__(self, grid: Grid, mature: Index, feeds: list[Delays], clock: float) -> None:
+    def __init__(
+        self, grid: Grid, mature: Index, feeds: list[Delays], clock: float, draws: int
+    ) -> None:
         self._grid, end = grid, len(grid.rows)
         self._young = young = slice(int(mature[-1]) + 1, end)
         self._feeds = feeds
@@ -68,7 +69,7 @@ class Projection:
         by_speed = np.bincount(self._baseline.hypotheses.feed, posterior.chance.sum(1))[1:]
         self.flagged, speed = divmod(int(by_speed.argmax()), len(SPEEDS))
         self.delay_change, self.faster = float(by_speed.sum()), bool(SPEEDS[speed] > 1)
-        self._draw(posterior)
+        self._draw(posterior, draws)
 
     def to_come(self, parts: Floats, known: ClassWeights) -> ClassWeights:
         """Return draws of what labels will add to a span, which has these `parts` of each step.
@@ -124,11 +125,11 @@ class Projection:
         fit = by_shape[hypotheses.shape] + by_speed[hypotheses.feed] + due[0]
         return weigh(hypotheses, fit, known.sum((1, 2)), due)
 
-    def _draw(self, posterior: Posterior) -> None:
+    def _draw(self, posterior: Posterior, draws: int) -> None:
         """Draw a change, and under it the expected unreported positives of each cell."""
         baseline, dispersion, rng = self._baseline, self._dispersion, np.random.default_rng(0)
         hypotheses, chance = baseline.hypotheses, posterior.chance
-        picked = chance.ravel().cumsum().searchsorted((np.arange(_DRAWS) + 0.5) / _DRAWS)
+        picked = chance.ravel().cumsum().searchsorted((np.arange(draws) + 0.5) / draws)
         self._is_changed = picked < chance.size
         kind, start = np.unravel_index(picked * self._is_changed, chance.shape)
         number = rng.gamma(posterior.number_shape[kind, start]) / posterior.number_rate[kind, start]
@@ -139,10 +140,10 @@ class Projection:
         # The shares known are themselves estimates, as are the baseline's rates.
         share = self._shares[after * hypotheses.feed[kind, None], steps]
         evidence = np.array([feed.evidence + 1 for feed in self._feeds]) / dispersion.early
-        share += np.sqrt(share * (1 - share).clip(0) / evidence) * rng.normal(size=(_DRAWS, 1, 2))
+        share += np.sqrt(share * (1 - share).clip(0) / evidence) * rng.normal(size=(draws, 1, 2))
         counts = baseline.evidence / dispersion.whole[:, None] + 1
-        level = rng.gamma(counts, 1 / counts, (_DRAWS, *counts.shape))
-        level *= rng.lognormal(0, dispersion.wander, (_DRAWS, 2))[..., None]
+        level = rng.gamma(counts, 1 / counts, (draws, *counts.shape))
+        level *= rng.lognormal(0, dispersion.wander, (draws, 2))[..., None]
         self._expected = baseline.positives[self._shapes, steps]
         self._expected *= np.where(after, number[:, None], 1)[..., None, None] * level[:, None]
         self._unreported = self._expected * ((1 - share)[..., None] - self._offsets).clip(0, 1)
