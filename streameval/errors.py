@@ -13,10 +13,11 @@ the file 'window=7d.csv' needs --silence negative
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:  # the command line prepares its process before NumPy is imported
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 class Message(str):
@@ -82,6 +83,8 @@ def show(value: object, limit: int = 60) -> str:
 
 def native(value: Any) -> Any:
     """Return a NumPy scalar as the plain Python value, and anything else as it is."""
+    import numpy as np
+
     if isinstance(value, np.datetime64 | np.timedelta64):
         return str(value)
     return value.item() if isinstance(value, np.generic) else value
@@ -132,7 +135,7 @@ class RowError(InputError):
     """
 
     def __init__(
-        self, column: str, rows: NDArray[np.intp], value: object, problem: str, hint: str = ""
+        self, column: str, rows: "NDArray[np.intp]", value: object, problem: str, hint: str = ""
     ) -> None:
         self.column, self.rows, self.value = column, rows, value
         self.problem, self.hint, self.row = problem, hint, int(rows[0])
@@ -146,11 +149,15 @@ class RowError(InputError):
 
 
 def refuse(
-    bad: NDArray[np.bool_], column: str, values: NDArray[Any] | None, problem: str, hint: str = ""
+    bad: "NDArray[np.bool_]",
+    column: str,
+    values: "NDArray[Any] | None",
+    problem: str,
+    hint: str = "",
 ) -> None:
     """Raise a RowError if any row is bad. `values` is None for rows that lack one."""
     if bad.any():
-        rows = np.flatnonzero(bad)
+        rows = bad.nonzero()[0]
         value = None if values is None else native(values[rows[0]])
         raise RowError(column, rows, value, problem, hint)
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from streameval.cli.config import Config
-from streameval.cli.imports import importing
 from streameval.cli.messages import progress, say
 from streameval.cli.options import Texts, argument, command, notify_urls
 from streameval.cli.output import Outputs, command_again
+from streameval.cli.process import importing
 from streameval.errors import InputError
 from streameval.settings.given import Given
 from streameval.settings.table import EvaluateOptions

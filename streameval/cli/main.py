@@ -12,8 +12,8 @@ import click
 
 import streameval
 from streameval.cli.help import Command
-from streameval.cli.imports import importing
 from streameval.cli.messages import say
+from streameval.cli.process import importing, prepare
 from streameval.errors import UserError, in_flags
 
 BAD_INPUT, FAULT, INTERRUPTED, BROKEN_PIPE = 2, 70, 130, 141
@@ -64,6 +64,8 @@ def program() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit. Status 1 is kept for gates, so that no failure passes for one."""
+    if arguments is None:  # so the process is the command's own
+        prepare()
     try:
         with _WithoutPandas() if arguments is None else nullcontext():
             status = program(arguments, prog_name="streameval", standalone_mode=False)

@@ -126,6 +126,11 @@ def test_help_has_an_example_that_parses_and_no_python_types(run, name):
     assert examples
 
 
+def test_numpy_is_not_loaded_before_the_process_is_prepared():
+    check = "import sys, streameval.cli.main; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
 def test_a_plain_csv_loads_only_what_it_needs(tmp_path):
     """The positives' scores drift, so that the interval is widened by Student's t."""
     rows = (
