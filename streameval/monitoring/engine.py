@@ -526,7 +526,8 @@ class Engine:
 
     def _move_on(self) -> None:
         """Count the rows that wait, wherever enough have gathered."""
-        parts = (self.breakdown.is_due, self.flush), (self.judging.is_due, self.judging.flush)
+        # The second thread takes the first, and would hold on to the memory of larger work.
+        parts = (self.judging.is_due, self.judging.flush), (self.breakdown.is_due, self.flush)
         on_two_cores(operator.call, [flush for is_due, flush in parts if is_due])
 
 
