@@ -151,15 +151,15 @@ class Tally:
         if first.all():
             return replace(self, level=level, keys=keys)
         starts = np.flatnonzero(first)
+        rows = np.add.reduceat(self.rows, starts)
         distinct: Keys = keys[starts]
         low = high = distinct
         if level:
-            low, high = self.low[starts], self.high[np.append(starts[1:], len(keys)) - 1]
-        places, rows = first.cumsum() - 1, np.zeros(len(starts), np.int64)
-        np.add.at(rows, places, self.rows)
+            high = self.high[np.append(starts[1:], len(keys)) - 1]
+            low = self.low[starts]
         sums = {name: np.zeros((2, len(starts))) for name in self.sums}
         for name, total in sums.items():
-            kernel().add_pairs_at(total, places, self.sums[name])
+            kernel().add_pairs_at(total, first.cumsum() - 1, self.sums[name])
         return Tally(level, distinct, low, high, rows, sums)
 
     def to_state(self) -> State:
