@@ -1,5 +1,6 @@
 """The `streameval` command."""
 
+import errno
 import io
 import os
 import re
@@ -105,6 +106,8 @@ class _WithoutPandas(MetaPathFinder):
 
 def _explain(error: Exception) -> tuple[int, str]:
     """Return the exit status and the message. Only a refusal or an OSError blames the input."""
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC and not error.filename:
+        return BAD_INPUT, "a disk is full: that of the output, or of TMPDIR, where rows may wait"
     if isinstance(error, OSError):
         return BAD_INPUT, f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if isinstance(error, UserError):

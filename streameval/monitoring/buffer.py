@@ -37,7 +37,7 @@ class RowBuffer:
         self._labels: list[tuple[Any, ...]] = []  # id, label, time, and the predictions before it
         self._models = engine.breakdown.models
         self._width = len(self._models) + len(COLUMNS)
-        self._has_ids = True
+        self._has_ids, self._held_out = True, engine.held_out
         dimensions = engine.breakdown.dimensions
         self._dimensions = [
             dimension.name
@@ -84,12 +84,12 @@ class RowBuffer:
             decided = None
         if holdout is not None and not self._is_decision(self._models[0], holdout):
             return False
-        if holdout and weight != 1:  # it may show that the weights stand for the blocked rows
-            return False
         place = self._check(label, score, weight, amount, time, decided)
         if place is None and is_missing(label):
             label, place = None, self._check(None, score, weight, amount, time, decided)
         if place is None or not (self._first <= place <= self._last or place == NO_TIME):
+            return False
+        if holdout and self._held_out.is_suspect(weight):
             return False
         label_time = NO_TIME if label_time is None else self._clock(label_time)
         if label_time != NO_TIME and not FIRST_TIME <= label_time <= LAST_TIME:

@@ -235,7 +235,9 @@ def _at_equal_alerts(report: Report, name: str, comparison: EqualAlerts) -> str:
     elif report.settings.cost:
         outcome = f"costs {text.rough(abs(gap))} {'more' if gap > 0 else 'less'}"
     else:
-        outcome = "makes " + text.plural(abs(gap), "more mistake" if gap > 0 else "fewer mistake")
+        number = wording.count_writer(report)(abs(gap))
+        noun = "mistake" if number == "1" else "mistakes"
+        outcome = f"makes {number} {'more' if gap > 0 else 'fewer'} {noun}"
     if gap and not (low > 0 or high < 0):
         outcome += ", which may be chance"
     if flag_rate < _NEARLY_AS_MANY * champions_rate:

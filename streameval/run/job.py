@@ -106,11 +106,13 @@ class DailyJob(ExitStack):
                 label_words(history.label_words, today)
         return today
 
-    def check_columns(self, named: Fields, *, has_labels: bool) -> None:
+    def check_columns(self, *, has_labels: bool) -> None:
         """Refuse a column that is neither the one that is read, nor named as it was before.
 
         Further scores, decisions and segments, and a first version or hold-out, are now read too.
         """
+        models = (self.predictions.fields or Fields()).score  # which a decision may name
+        named = Fields(score=models).updated(self._given)
         self._add_columns(named)
         label_id = self._given.get("label_id")
         today = named.as_options() | ({"label_id": [label_id]} if label_id else {})

@@ -95,7 +95,7 @@ class Run:
 
         with DailyJob(self._given, tell) as self.job:
             self._spelling = self.job.spelling()
-            self.job.check_columns(self._named, has_labels=bool(self._labels))
+            self.job.check_columns(has_labels=bool(self._labels))
             self._given = with_times_read(self._given, self._spelling)
             for name, column in self.job.ids_named().items():
                 self._given[name] = self._given.get(name) or column

@@ -67,7 +67,10 @@ def find_repeats(
             is_repeat[rows] = True
     times, keys, checksums = times[~is_repeat], keys[~is_repeat], checksums[~is_repeat]
     if is_repeat.any():
-        notify(f"{is_repeat.sum():,} rows were counted in an earlier run, and count once")
+        notify(
+            f"{is_repeat.sum():,} rows have the times, scores and labels of an earlier run's, so "
+            "they are taken for those and count once"
+        )
     if not len(times):
         return is_repeat
 

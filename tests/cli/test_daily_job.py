@@ -197,6 +197,17 @@ def test_a_decision_can_be_added_on_a_later_day(run, decision):
     assert run("evaluate later.csv --state s --decision label").status == 2
 
 
+def test_a_further_decision_may_name_a_model_that_only_the_state_knows(run):
+    header = "id,time,score,new,label,old_action,new_action"
+    write("first.csv", header, "a,2025-03-01,0.9,0.8,1,1,1", "b,2025-03-01,0.2,0.1,0,0,0")
+    write("later.csv", header, "c,2025-03-02,0.9,0.7,1,0,0", "d,2025-03-02,0.1,0.3,0,1,1")
+    run("evaluate first.csv --state s --score score --score new --decision new=new_action")
+    done = run("evaluate later.csv --state s --decision old_action --decision new=new_action")
+    assert done.status == 2 and "is now old_action, new=new_action" in done.err
+    both = "--decision new=new_action --decision old_action"
+    assert run("evaluate later.csv --state s --json", both).report["overall"]["recall"] == 0.5
+
+
 def test_a_reordered_table_with_neither_ids_nor_times_is_refused(tmp_path):
     scores = np.random.default_rng(0).random(50)
     se.evaluate({"score": scores, "label": scores > 0.3}, state=tmp_path / "s")

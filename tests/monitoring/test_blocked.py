@@ -420,6 +420,15 @@ def test_weights_that_count_twice_are_refused_by_their_own_call_however_the_rows
     assert monitor.report().rows.read == 200 - len(refused)
 
 
+def test_held_out_rows_that_weigh_as_the_blocked_ones_do_are_buffered(monkeypatch):
+    monitor = se.Monitor(silence="negative")
+    monitor.add_prediction(0.9, holdout=False, weight=10)
+    monkeypatch.setattr(se.Monitor, "_add_as_batch", None)  # which takes hundreds of times as long
+    for row in range(200):
+        monitor.add_prediction(0.9, holdout=row % 10 == 0, weight=10)
+    assert monitor.report().hidden.holdout_rows == 20
+
+
 def test_a_backtest_gives_the_same_whether_the_draw_was_of_all_rows_or_of_the_blocked():
     log = stream(holdout=0.1)
     is_passed = log.predictions["score"] < 0.5

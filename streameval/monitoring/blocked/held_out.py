@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from streameval.errors import InputError, keyword
 from streameval.evaluation.decisions import ALLOW, HELD_OUT, NOT_DRAWN
 from streameval.evaluation.rows import Rows
+from streameval.metrics.numeric import Floats, Mask
 from streameval.monitoring.breakdown.comparison import sampling_keys
 from streameval.state import saved
 
@@ -42,12 +43,18 @@ class HeldOut:
     lowest_blocked: float = math.inf
     heaviest_blocked: float = 0.0
 
+    def is_suspect(self, weight: float | Floats) -> bool | Mask:
+        """Return whether a held-out row of this weight may have been made to stand for others."""
+        return (weight != 1) & (weight > self.heaviest_blocked)
+
     def check_weights(self, new: Rows) -> None:
         """Refuse weights by which the held-out rows stand for blocked ones that are counted too.
 
-        Only a call with a weighted held-out row is refused, however the earlier rows came.
+        A call is refused only for a suspect weight of its own, however the earlier rows came.
         """
-        if new.weight is None or (new.weight[new.column("decision") == HELD_OUT] == 1).all():
+        if new.weight is None:
+            return
+        if not np.any(self.is_suspect(new.weight[new.column("decision") == HELD_OUT])):
             return
         after = self.exchanged(None, new)
         is_enough = (
