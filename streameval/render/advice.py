@@ -163,7 +163,8 @@ def _threshold(report: Report) -> Iterator[_Step]:
     if is_blind or (tuning.version and wording.has_blocks(report)):
         alerts = text.plural(new - old, "more alert")
     words = f"In hindsight, {choice} would have {gain} {rows}, with {alerts}"
-    if in_use.confusion.fp + in_use.confusion.fn >= _FEWEST_MISTAKES:
+    positive, negative = _mean_weights(report)
+    if in_use.confusion.fn / positive + in_use.confusion.fp / negative >= _FEWEST_MISTAKES:
         yield _Step(f"Consider {choice}", f"{words}.")
     else:
         yield _Step(None, f"{words}, but that rests on too few mistakes.")
@@ -171,16 +172,24 @@ def _threshold(report: Report) -> Iterator[_Step]:
 
 def _too_little_to_judge(report: Report) -> Iterator[_Step]:
     """Yield why the rows cannot vouch for the threshold, lest no advice pass for approval."""
-    tuning = report.tuning
+    tuning, fewest = report.tuning, _FEWEST_POSITIVES * _mean_weights(report)[0]
     subject = "the version in use" if len(report.versions) > 1 else "the model"
     if not tuning and report.overall.confusion.reviewed and report.settings.on_flag != "review":
         yield _Step(None, "The threshold is not judged, as no single one stands for the reviews.")
     elif wording.awaits_labels(report) and not (tuning and tuning.mature_only):
         words = f"The rows of {subject} are too young to judge its threshold by."
         yield _Step(_WAIT_FOR_LABELS, words)
-    elif tuning and tuning.in_use.confusion.tp + tuning.in_use.confusion.fn < _FEWEST_POSITIVES:
+    elif tuning and tuning.in_use.confusion.tp + tuning.in_use.confusion.fn < fewest:
         words = f"The rows of {subject} have too few positives to judge its threshold by."
         yield _Step(_WAIT_FOR_LABELS, words)
+
+
+def _mean_weights(report: Report) -> tuple[float, float]:
+    """Return the mean weight of a positive and of a negative, as evidence counts in rows."""
+    overall, cells = report.overall, report.overall.confusion
+    positive = (cells.tp + cells.fn) / max(overall.positives, 1)
+    negative = (cells.tn + cells.fp) / max(overall.n - overall.positives, 1)
+    return positive or 1.0, negative or 1.0
 
 
 def _cheapest_first(report: Report) -> list[tuple[str, EqualAlerts]]:

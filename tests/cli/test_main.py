@@ -1,5 +1,6 @@
 """The command as a process."""
 
+import errno
 import gzip
 import json
 import os
@@ -82,6 +83,14 @@ def test_a_fault_of_ours_is_neither_bad_input_nor_an_alarm(run, monkeypatch, pla
     done = run("evaluate log --skip-invalid")
     assert done.status == 70
     assert f"a fault in streameval, {kind.__name__}('ours')" in done.err
+
+
+def test_a_full_temporary_folder_is_named(run, monkeypatch):
+    Path("log").write_text("time,score,label\n2025-03-02,0.1,0\n2025-03-01,0.9,1\n")
+    full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    monkeypatch.setattr("streameval.store.spool.TemporaryFile", Mock(side_effect=full))
+    done = run("evaluate log")
+    assert done.status == 2 and "a disk is full" in done.err and "TMPDIR" in done.err
 
 
 @pytest.mark.parametrize("name", ["window=7d.csv", "max_bins", "time=2024-01-01", "top_k.csv"])

@@ -248,11 +248,31 @@ def test_a_young_version_is_not_said_to_need_nothing(days, threshold):
     assert words(monitor.report(), NEXT).startswith(expected)
 
 
-def test_a_version_with_few_positives_is_not_said_to_need_nothing():
-    rows = columns()
+@pytest.mark.parametrize("weight", [1, 100])
+def test_a_version_with_few_positives_is_not_said_to_need_nothing(weight):
+    rows = columns(6_000) | {"weight": np.full(6_000, weight)}
     version = np.where(rows["time"] < START.timestamp() + 19 * DAY, "old", "new")
     report = report_of(rows | {"model_version": version}, cost=COST, threshold=0.438, drift=True)
     assert "version in use have too few positives" in words(report, NEXT)
+
+
+@pytest.mark.parametrize("weight", [1e-4, 1, 100])
+@pytest.mark.parametrize(("threshold", "headline"), [(0.9, "Consider a"), (None, "Nothing is")])
+def test_the_scale_of_the_weights_does_not_change_the_advice(weight, threshold, headline):
+    rows = columns(6_000) | {"weight": np.full(6_000, weight)}
+    threshold = threshold or report_of(rows, cost=COST).overall.cheapest.threshold
+    report = report_of(rows, cost=COST, threshold=threshold)
+    assert card(report, NEXT).headline.startswith(headline)
+
+
+def test_a_challengers_estimated_mistakes_are_whole():
+    stream = simulate.transactions(20, 2_000, fraud_rate=0.03, label_days=2, block=0.5, holdout=0.2)
+    options = {"decision": "action", "holdout": "holdout", "silence": "negative"}
+    report = se.evaluate(
+        stream.predictions, labels=stream.labels, score=["score", "challenger"], **options
+    )
+    gap = abs(report.models["challenger"].at_equal_alerts.cost_difference)
+    assert not gap.is_integer() and f"challenger makes {round(gap)} " in advice.contest(report)
 
 
 def test_young_rows_never_advise_flagging_less():
