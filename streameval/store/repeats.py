@@ -10,7 +10,8 @@ of the same times against it:
     they have its landmarks          some are those rows, but not which, so the run is refused
     neither                          they came late, and count
 
-Its *last rows* are all those of its newest time, which are known by a checksum of their own.
+Its *last rows* are all those of its newest time, which are known by a checksum of their own. A few
+rows with common scores may match that by chance, and so they count.
 
 A landmark is a score and a time that only one row of its run had. Scores that tie can match by
 chance, so nearly all the landmarks must come again, each just once.
@@ -31,6 +32,7 @@ Keys = NDArray[np.int64]
 
 _SPREAD, _NEWEST = 12, 8  # landmarks of a run: from all over it, and from its end
 _ENOUGH, _ENOUGH_WITH_TIMES = 8, 2  # landmarks that must come again; a score alone says less
+_MANY = 100  # rows, which do not all match by chance, however their scores tie
 _RUNS_KEPT = 1_000
 _OVERLAP = Message(
     "some of these rows were counted in an earlier run, and there are no ids to tell which. Give ",
@@ -61,7 +63,8 @@ def find_repeats(
         is_repeat[rows] |= checksums[rows].sum() == earlier.checksum
     for earlier in timed if refuses else ():
         rows = _between(times, earlier.last, earlier.last)
-        if checksums[rows].sum() == earlier.last_checksum and not is_repeat[rows].any():
+        is_alike = checksums[rows].sum() == earlier.last_checksum and not is_repeat[rows].any()
+        if is_alike and _is_telling(scores, rows):
             if not is_repeat[: rows.start].all():
                 raise InputError(_OVERLAP)
             is_repeat[rows] = True
@@ -101,6 +104,11 @@ def find_repeats(
 
 def _between(times: Times, first: int, last: int) -> slice:
     return slice(times.searchsorted(first), times.searchsorted(last, "right"))
+
+
+def _is_telling(scores: Floats, rows: slice) -> bool:
+    """Return whether these rows are many, or have a score that none of the run's others has."""
+    return len(scores[rows]) >= _MANY or not np.isin(scores[rows], np.delete(scores, rows)).all()
 
 
 def _keys(numbers: Keys, values: Floats) -> Keys:

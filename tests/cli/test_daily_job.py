@@ -173,6 +173,14 @@ def test_short_or_tied_overlaps_are_refused(tmp_path, step, decimals, start, tim
     assert se.evaluate(log[start:], state=tmp_path / "s", id="").overall.n == 3_500 - start
 
 
+def test_new_rows_that_equal_the_last_ones_by_chance_are_not_lost(tmp_path):
+    log = pa.table(
+        {"time": [1, 2, 2, 3, 4], "score": [0.9, 0.1, 0.1, 0.1, 0.8], "label": [1, 0, 0, 0, 1]}
+    )
+    se.evaluate(log[:2], state=tmp_path / "s", time_format="s")
+    assert se.evaluate(log[2:], state=tmp_path / "s").overall.n == 5
+
+
 def test_a_day_that_two_exports_divide_counts_whole(tmp_path):
     log = simulated_days(500, 86_400, 1)
     se.evaluate(log[:1_250], state=tmp_path / "s")
