@@ -152,18 +152,19 @@ def _threshold(report: Report) -> Iterator[_Step]:
         curve = report.mature_curve if tuning.mature_only else None
         shown = text.significant(best.threshold) if tuning.version else None
         choice = f"a threshold of {shown or wording.threshold(report, best.threshold, curve)}"
+    positive, negative = _mean_weights(report)
+    counted = round if max(positive, negative) >= 1 else float  # light rows would round to nothing
     gain = f"saved {text.rough(saved)}"
     if not report.settings.cost:
-        gain = f"made {text.plural(round(saved), 'fewer mistake')}"
+        gain = f"made {text.plural(counted(saved), 'fewer mistake')}"
     rows = "on mature rows" if tuning.mature_only else "over all rows"
     if tuning.version:
         rows += f" of version {text.name(tuning.version)}"
-    new, old = (round(point.confusion.tp + point.confusion.fp) for point in (best, in_use))
+    new, old = (counted(point.confusion.tp + point.confusion.fp) for point in (best, in_use))
     alerts = f"{text.plural(new, 'alert')} in place of {text.count(old)}"
     if is_blind or (tuning.version and wording.has_blocks(report)):
         alerts = text.plural(new - old, "more alert")
     words = f"In hindsight, {choice} would have {gain} {rows}, with {alerts}"
-    positive, negative = _mean_weights(report)
     if in_use.confusion.fn / positive + in_use.confusion.fp / negative >= _FEWEST_MISTAKES:
         yield _Step(f"Consider {choice}", f"{words}.")
     else:

@@ -261,7 +261,10 @@ class _Routes:
         spelling = self._settings.reader.spelling
         text = re.sub(r"(:\d\d(\.\d+)?) (?=\d\d:?\d\d$)", r"\1+", text)  # a + that was not escaped
         text = re.sub(r"^\d{4}-\d\d$", r"\g<0>-01", text)  # a month stands for its first day
-        return read_time(text, name, spelling.time_format, spelling.timezone)
+        try:
+            return read_time(text, name, spelling.time_format, spelling.timezone)
+        except OptionError as error:  # which would call the parameter a flag
+            raise Refusal(400, Message(name, f" {show(text)} ", error.problem)) from None
 
     async def page(self, request: "Request") -> "Response":
         """Answer with the live page. If its query is refused, the plain page says why."""

@@ -464,3 +464,9 @@ def test_without_prices_rare_positives_bring_no_advice_to_flag_less():
     report = se.evaluate({"label": label, "score": rng.normal(size=20_000) + label}, threshold=1.5)
     assert report.tuning.cheapest.threshold > 3
     assert card(report, NEXT).headline == "Say what mistakes cost"
+
+
+def test_advice_on_light_rows_does_not_round_the_alerts_to_nothing():
+    log = {"score": [0.9] * 100 + [0.6] * 300 + [0.1] * 600, "label": [1] * 100 + [0] * 900}
+    report = se.evaluate(log | {"w": [0.001] * 1_000}, weight="w", cost=se.Cost(fp=1, fn=3))
+    assert "with 0.100 alerts in place of 0.400" in se.render.html(report)

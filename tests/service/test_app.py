@@ -251,3 +251,4 @@ def test_the_report_joins_periods_into_longer_ones(tmp_path):
         assert [period["rows"] for period in periods] == [120, 80]
         assert client("/v1/report?every=90m").status_code == 400
         assert client("/v1/report?every=often").status_code == 400
+        assert client("/v1/report?from=then").json()["error"].startswith("from 'then' ")
