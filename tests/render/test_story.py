@@ -467,6 +467,7 @@ def test_without_prices_rare_positives_bring_no_advice_to_flag_less():
 
 
 def test_advice_on_light_rows_does_not_round_the_alerts_to_nothing():
-    log = {"score": [0.9] * 100 + [0.6] * 300 + [0.1] * 600, "label": [1] * 100 + [0] * 900}
+    scores = [0.9] * 100 + [0.6] * 300 + [0.1] * 600
+    log = {"score": scores, "label": [1] * 90 + [0] * 890 + [1] * 20}
     report = se.evaluate(log | {"w": [0.001] * 1_000}, weight="w", cost=se.Cost(fp=1, fn=3))
     assert "with 0.100 alerts in place of 0.400" in se.render.html(report)
