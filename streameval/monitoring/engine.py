@@ -1,6 +1,5 @@
 """Engine: the state of a Monitor, and the way that checked rows take through it."""
 
-import operator
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
@@ -39,7 +38,6 @@ from streameval.monitoring.settings import MonitorSettings
 from streameval.monitoring.trace import Trace
 from streameval.report.results import RowCounts, has_only_positives
 from streameval.report.sentences import SILENCE_ADVICE
-from streameval.sketch.two_cores import on_two_cores
 from streameval.state import (
     Field,
     Piece,
@@ -525,10 +523,8 @@ class Engine:
         return rows if self.breakdown.evidence.is_timed else replace(rows, time=None)
 
     def _move_on(self) -> None:
-        """Count the rows that wait, wherever enough have gathered."""
-        # The second thread takes the first, and would hold on to the memory of larger work.
-        parts = (self.judging.is_due, self.judging.flush), (self.breakdown.is_due, self.flush)
-        on_two_cores(operator.call, [flush for is_due, flush in parts if is_due])
+        if self.breakdown.is_due:
+            self.flush()
 
 
 section("monitor", Engine)

@@ -50,25 +50,17 @@ class Judging:
         self._heard = Heard()
 
     @property
-    def is_due(self) -> bool:
-        """Whether so many rows wait that they should be counted."""
-        return self._counted.size >= _MOST_WAITING
-
-    @property
     def triangle(self) -> Triangle:
-        return self.flush()
-
-    @triangle.setter
-    def triangle(self, triangle: Triangle) -> None:
-        self._counted = _Counted(triangle, [])
-
-    def flush(self) -> Triangle:
-        """Return the triangle, with every row counted. An interrupt loses nothing."""
+        """The triangle, with every row counted. An interrupted read loses nothing."""
         triangle, waiting, _ = self._counted
         if waiting:
             triangle = triangle.plus(Rows.join(waiting), self._threshold)
             self._counted = _Counted(triangle, [])
         return triangle
+
+    @triangle.setter
+    def triangle(self, triangle: Triangle) -> None:
+        self._counted = _Counted(triangle, [])
 
     def add(self, rows: Rows, places: Times) -> None:
         """Count new rows, which are at these places."""
@@ -122,3 +114,5 @@ class Judging:
         self._counted = _Counted(triangle, waiting, size + len(rows) + _ROWS_PER_CALL)
         first = changed_places.min(initial=FOR_EVER, where=changed_places != NO_TIME)
         self.judge = self.judge.touched(int(first))
+        if self._counted.size >= _MOST_WAITING:
+            self._counted = _Counted(self.triangle, [])

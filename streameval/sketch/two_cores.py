@@ -15,8 +15,6 @@ def on_two_cores(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
     What a second thread fails to do, or cannot start to do, is done on this one.
     """
-    if len(items) < 2 or (os.cpu_count() or 1) < 2:
-        return list(map(work, items))
     results: dict[int, R] = {}
     waiting = iter(range(len(items)))
 
@@ -29,8 +27,9 @@ def on_two_cores(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
             take_turns()
 
     helper = threading.Thread(target=help_out)
-    with suppress(RuntimeError):
-        helper.start()
+    if len(items) > 1 and (os.cpu_count() or 1) > 1:
+        with suppress(RuntimeError):
+            helper.start()
     try:
         take_turns()
     finally:
