@@ -122,10 +122,10 @@ class Ranking(Kind):
         positives, weight = windows.by_band(counts.positives), windows.positives.weight
         if counts.silence_is_negative:  # the rows are quicker to sum, as none of them is late
             negatives = windows.by_band(counts.rows) - positives
+            if counts.is_late:
+                negatives *= 1 - _unreported_share(windows)
         else:
             negatives = windows.by_band(counts.negatives)
-        if counts.silence_is_negative and counts.is_late:
-            negatives *= 1 - _unreported_share(windows)
         size = weight**2 / windows.entity_squares
         loss, variance = misranked(positives, negatives, size, windows.negatives.size)
         # Few negatives limit what a window can tell as much as few positives do.

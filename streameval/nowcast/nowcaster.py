@@ -197,7 +197,8 @@ class Nowcaster:
 
     @cached_property
     def _for_periods(self) -> Projection:
-        return Projection(self._grid, self._mature, self._feeds, self._clock, _FEW_DRAWS)
+        assert self._projection
+        return self._projection.redrawn(_FEW_DRAWS)
 
     @cached_property
     def _has_reviews(self) -> bool:

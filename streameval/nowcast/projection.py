@@ -10,6 +10,9 @@ speed, and k a kind of change. The constants were set with
 `python -m simulations.accuracy.nowcast --tuning`.
 """
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 from numpy.random import Generator
 
@@ -46,7 +49,7 @@ class Projection:
             [at_ages(grid.positives[:, side], feeds[side].ages) for side in (0, 1)], 1
         )
         self._ahead = (grid.latest.positives - standing)[young].clip(0)  # dated after the clock
-        self._withdrawals = _usual_withdrawals(grid, mature, clock)[:, young]
+        self._withdrawals = _usual_withdrawals(grid, mature, young, clock)
         alike = np.intersect1d(mature, base)  # so that a break does not count as chance
         alike = alike if len(alike) >= LEAST_STEPS else mature
         self._dispersion = Dispersion(grid, alike, feeds)
@@ -65,11 +68,17 @@ class Projection:
             self._shares[_speeds_of(side), :, side] = [
                 feed.share_known(speed)[young] for speed in SPEEDS
             ]
-        posterior = self._weigh(clock, temper=1 + LEAST_STEPS / len(mature))
+        self._posterior = posterior = self._weigh(clock, temper=1 + LEAST_STEPS / len(mature))
         by_speed = np.bincount(self._baseline.hypotheses.feed, posterior.chance.sum(1))[1:]
         self.flagged, speed = divmod(int(by_speed.argmax()), len(SPEEDS))
         self.delay_change, self.faster = float(by_speed.sum()), bool(SPEEDS[speed] > 1)
-        self._draw(posterior, draws)
+        self._draw(draws)
+
+    def redrawn(self, draws: int) -> Self:
+        """Return the same projection with another number of draws."""
+        other = copy(self)
+        other._draw(draws)
+        return other
 
     def to_come(self, parts: Floats, known: ClassWeights) -> ClassWeights:
         """Return draws of what labels will add to a span, which has these `parts` of each step.
@@ -125,10 +134,11 @@ class Projection:
         fit = by_shape[hypotheses.shape] + by_speed[hypotheses.feed] + due[0]
         return weigh(hypotheses, fit, known.sum((1, 2)), due)
 
-    def _draw(self, posterior: Posterior, draws: int) -> None:
+    def _draw(self, draws: int) -> None:
         """Draw a change, and under it the expected unreported positives of each cell."""
         baseline, dispersion, rng = self._baseline, self._dispersion, np.random.default_rng(0)
-        hypotheses, chance = baseline.hypotheses, posterior.chance
+        hypotheses, posterior = baseline.hypotheses, self._posterior
+        chance = posterior.chance
         picked = chance.ravel().cumsum().searchsorted((np.arange(draws) + 0.5) / draws)
         self._is_changed = picked < chance.size
         kind, start = np.unravel_index(picked * self._is_changed, chance.shape)
@@ -153,18 +163,16 @@ class Projection:
 
         Each count is negative binomial, but never more than the rows that are left to be positive.
         """
-        grid, young, used = self._grid, self._young, np.flatnonzero(parts)
-        expected = np.einsum("d,idfb->ifb", parts[used], self._unreported[:, used])
+        grid, young, expected = self._grid, self._young, _in_span(parts, self._unreported)
         usual = summed(parts, self._baseline.positives[0]).sum(-1) + 1e-12
         spread = self._dispersion.of_part((expected.mean(0).sum(-1) / usual).clip(0, 1))
         excess = np.maximum(spread - 1, 0.01)
-        left = summed(parts, grid.rows[young] - self._known).clip(0, 1e15)
+        left = summed(parts, grid.rows[young] - self._known).clip(0)
         decision, band = np.nonzero(left)  # most bands have rows of only one decision
         rate = rng.gamma(expected[:, decision, band] / excess[decision] + 1e-12, excess[decision])
-        trials = left[decision, band] + rng.random(rate.shape)  # a part of a row is rounded by lot
         chance = rate / (rate + summed(parts, self._baseline.negatives)[decision, band] + 1e-9)
         new = np.zeros(expected.shape)
-        new[:, decision, band] = rng.binomial(trials.astype(np.int64), chance)
+        new[:, decision, band] = _binomial(left[decision, band], chance, rng)
         ahead = summed(parts, self._ahead)
         return np.asarray((new - ahead).clip(0))
 
@@ -175,12 +183,10 @@ class Projection:
         likely to be withdrawn. So each has the chance that such labels have among those expected.
         """
         so_far, later = (summed(parts, usual) for usual in self._withdrawals)
-        used, (decision, band) = np.flatnonzero(parts), np.nonzero(later)
-        expected = np.einsum("d,idfb->ifb", parts[used], self._expected[:, used]) - so_far
+        expected, (decision, band) = _in_span(parts, self._expected) - so_far, np.nonzero(later)
         chance = later[decision, band] / np.maximum(expected, later)[:, decision, band]
-        trials = called[:, decision, band].clip(0, 1e15) + rng.random(chance.shape)
         withdrawn = np.zeros(called.shape)
-        withdrawn[:, decision, band] = rng.binomial(trials.astype(np.int64), chance)
+        withdrawn[:, decision, band] = _binomial(called[:, decision, band], chance, rng)
         return np.minimum(withdrawn, called)
 
     def _mean_amounts(
@@ -204,16 +210,30 @@ class Projection:
         return np.asarray(mean * rng.lognormal(-variance / 2, np.sqrt(variance)))
 
 
-def _usual_withdrawals(grid: Grid, mature: Index, clock: float) -> Floats:
-    """Return the labels that each cell has lost by its age, and those that it has yet to lose.
+def _in_span(parts: Floats, draws: Floats) -> Floats:
+    """Return each draw's sum over these parts of the young steps, by decision and band."""
+    used = np.flatnonzero(parts)
+    return np.asarray(np.einsum("d,idfb->ifb", parts[used], draws[:, used]))
+
+
+def _binomial(rows: Floats, chance: Floats, rng: Generator) -> Floats:
+    """Return draws of how many of some rows meet a chance. A part of a row is rounded at random."""
+    trials = rows.clip(0, 1e15) + rng.random(chance.shape)
+    return np.asarray(rng.binomial(trials.astype(np.int64), chance))
+
+
+def _usual_withdrawals(grid: Grid, mature: Index, young: slice, clock: float) -> Floats:
+    """Return the labels that each young cell has lost by its age, and those it has yet to lose.
 
     Both are at the rates of the mature rows. The axes after that first are step, decision and band.
     """
     by_age = (grid.reported[mature] - grid.positives[mature]).sum(0)
-    ages = (int(np.ceil(clock)) - 1 - np.arange(len(grid.rows))).clip(0, grid.mature_age + 1)
+    ages = (int(np.ceil(clock)) - 1 - np.arange(young.start, young.stop)).clip(
+        0, grid.mature_age + 1
+    )
     so_far = np.moveaxis(by_age[..., ages], -1, 0)
     lost = np.array([so_far, by_age[..., -1] - so_far]).clip(0)
-    return np.asarray(grid.rows * lost / np.maximum(grid.rows[mature].sum(0), 1e-9))
+    return np.asarray(grid.rows[young] * lost / np.maximum(grid.rows[mature].sum(0), 1e-9))
 
 
 def _speeds_of(flagged: int) -> slice:

@@ -18,7 +18,7 @@ from streameval.state import saved
 MOST_HELD_OUT = 50_000  # rows; these leave under half a point of doubt about the precision
 
 _BEYOND_CHANCE = 20  # held-out rows below every blocked one
-_FEWEST_TO_COMPARE = 5, 50  # held-out and blocked rows, whose weights part by chance once in 10**6
+_FEWEST_HELD_OUT, _FEWEST_BLOCKED = 5, 50  # rows, whose weights part by chance once in 10**6
 
 
 def _no_rows() -> Rows:
@@ -57,9 +57,7 @@ class HeldOut:
         if not np.any(self.is_suspect(new.weight[new.column("decision") == HELD_OUT])):
             return
         after = self.exchanged(None, new)
-        is_enough = (
-            len(after.rows) >= _FEWEST_TO_COMPARE[0] and after.blocked >= _FEWEST_TO_COMPARE[1]
-        )
+        is_enough = len(after.rows) >= _FEWEST_HELD_OUT and after.blocked >= _FEWEST_BLOCKED
         if is_enough and after.rows.column("weight").min() > after.heaviest_blocked:
             raise InputError(
                 "every held-out row weighs more than any blocked row, so those would count twice. ",
