@@ -23,6 +23,7 @@ from streameval import online, simulate
 
 Clock = Callable[[], float]
 
+PER_DAY = 5_000_000 / 91
 OPTIONS: dict[str, Any] = {"silence": "negative", "maturity": "14d", "every": "7d"}
 OPTIONS["cost"] = se.Cost(fp=5, fn="amount")
 
@@ -50,7 +51,7 @@ def five_policies(log: Any, labels: Any) -> se.Report:
 
 def simulated(rows: int) -> tuple[dict[str, Any], dict[str, Any]]:
     """A log and its labels, as columns."""
-    stream = simulate.transactions(days=91, per_day=rows / 91, label_days=14)
+    stream = simulate.transactions(days=round(rows / PER_DAY), per_day=PER_DAY, label_days=14)
     log = {name: stream.predictions[name] for name in ("id", "time", "score", "amount")}
     return log, stream.labels
 

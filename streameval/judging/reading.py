@@ -43,7 +43,7 @@ class Reading:
     flags_may_block: bool = False  # then it is noticed if the top scores get no labels
     lacks_blocked_rows: bool = False  # as a backtest leaves them out
     _counts: dict[Scope, list[Counts]] = field(default_factory=dict)
-    _windows: dict[tuple[Counts, int, int], Windows] = field(default_factory=dict)
+    _windows: dict[Counts, dict[tuple[int, int], Windows]] = field(default_factory=dict)
     _cells: dict[Table, dict[int, Cells]] = field(default_factory=dict)
 
     @property
@@ -75,9 +75,15 @@ class Reading:
         return next((counts for counts in by_scale if self.holds(counts, place)), by_scale[-1])
 
     def counts(self, scope: Scope) -> list[Counts]:
-        """Return a scope's counts on each scale that has rows, the finest first."""
+        """Return a scope's counts on each scale that has rows, the finest first.
+
+        A challenger's are large and seldom read twice, so they are kept only until the next one's.
+        """
         if scope not in self._counts:
             triangle, found = self.triangle, []
+            for other in [other for other in self._counts if other.model and scope.model]:
+                for counts in self._counts.pop(other):
+                    self._windows.pop(counts, None)
             for scale in triangle.scales(scope.dimension):
                 table = Table(scope.model, scope.dimension, scale.step)
                 if cells := self._by_segment(table).get(scope.segment):
@@ -119,8 +125,8 @@ class Reading:
             if kind.needs_labels and counts.is_late and lag > 0:
                 lags[lag] = np.arange(steps) == steps - 1
             for lag, is_due in lags.items():
-                key = counts, lengths[0], lag
-                windows = self._windows.setdefault(key, Windows(counts, lengths, lag))
+                shared = self._windows.setdefault(counts, {})
+                windows = shared.setdefault((lengths[0], lag), Windows(counts, lengths, lag))
                 readings = kind.read(windows, self.prices, cut)
                 found.append(Series(kind, windows, readings, is_due, self.is_timed))
         return found

@@ -120,13 +120,16 @@ class Engine:
 
     def screen(self, new: Predictions) -> Screened:
         """Set aside the rows that cannot count, and say how many go for each reason."""
-        self.breakdown.dimensions.check(new.segments)
         result = screen_rows(new, self.settings, self.ledger)
-        rows = result.predictions.rows
-        self.held_out.check_weights(rows)
-        if len(rows) and self.breakdown.periods:
-            self.breakdown.periods.check(rows, self.rows + len(rows))
+        self.check(result.predictions)
         return result.without_repeats(self.ledger, replaces=self.replaces)
+
+    def check(self, new: Predictions) -> None:
+        """Refuse rows that would count, if they do not fit with those that have come."""
+        self.breakdown.dimensions.check(new.segments)
+        self.held_out.check_weights(new.rows)
+        if len(new.rows) and self.breakdown.periods:
+            self.breakdown.periods.check(new.rows, self.rows + len(new.rows))
 
     def name(self, models: tuple[str, ...], dimensions: Collection[str | None]) -> None:
         """Take the names of the models and dimensions, once they have been checked."""

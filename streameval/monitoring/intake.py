@@ -1,6 +1,6 @@
 """Checks the columns of a Monitor's calls, so that nothing can be refused after a change."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -66,8 +66,15 @@ class Labels:
     time: Times
     rule: LabelRule
 
-    def take(self, kept: slice) -> "Labels":
+    def take(self, kept: NDArray[Any] | slice) -> "Labels":
         return Labels(self.ids.take(kept), self.label[kept], self.time[kept], self.rule)
+
+    @staticmethod
+    def join(parts: "Sequence[Labels]") -> "Labels":
+        """Return the parts end to end, without the text of their ids."""
+        columns = ((part.ids.high, part.ids.low, part.label, part.time) for part in parts)
+        high, low, label, time = map(np.concatenate, zip(*columns, strict=True))
+        return Labels(Ids(high, low), label, time, parts[-1].rule)
 
 
 def read_predictions(

@@ -1,8 +1,9 @@
 """The monitor behind `se.backtest` and the backtest command.
 
-The log is read as for any evaluation, but into a `Backtest`, which holds the rows back. Once all
-have come it decides them in time order under each policy. It then counts each policy as one model
-whose decisions were logged, so that periods, segments and alarms need no code of their own.
+The log is read as for any evaluation, but into a `Backtest`, which holds the rows back on disk.
+Once all have come it goes through them in time order, a batch at a time, and decides them under
+each policy. It counts each policy as one model whose decisions were logged, so that periods,
+segments and alarms need no code of their own.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,11 +16,9 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError, Message, MissingExtra, keyword, option, show
-from streameval.evaluation.decisions import BLOCK, HELD_OUT, NOT_DRAWN
 from streameval.evaluation.rows import Rows, require
 from streameval.evaluation.snapshot import hides_outcomes
 from streameval.evaluation.times import NO_TIME, Span
-from streameval.metrics.numeric import Floats, Index, Mask
 from streameval.monitoring.control import MonitorControl
 from streameval.monitoring.intake import COLUMNS, Labels, Predictions, read_labels, read_predictions
 from streameval.monitoring.ledger.table import MemoryTable
@@ -27,15 +26,15 @@ from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.reporting.context import Context
 from streameval.monitoring.screening import Screened
 from streameval.monitoring.settings import AUTO
-from streameval.readers.limits import CHUNK_ROWS
 from streameval.readers.names import name_key, usual
-from streameval.replay.blocks import with_blocks
-from streameval.replay.decisions import ALLOW, OVER_CAPACITY, REVIEW, Decisions, decide
+from streameval.replay.blocks import Blocks, LeftOut, in_draw
+from streameval.replay.decisions import Decisions, Replay
 from streameval.replay.health import once_each, threshold_findings
-from streameval.replay.history import LabelHistory
-from streameval.replay.outcomes import PolicyOutcomes, as_logged
+from streameval.replay.held_log import HeldLog
+from streameval.replay.history import LabelHistory, LabelsApart
+from streameval.replay.outcomes import Acted, PolicyOutcomes, as_logged
 from streameval.replay.policy import EXPECTED_COST, Policy, as_policies
-from streameval.report.report import Finding, Report
+from streameval.report.report import Report
 from streameval.report.results import Results, RowCounts
 from streameval.report.sentences import Note, note
 from streameval.settings.given import Given
@@ -119,21 +118,27 @@ class Backtest(Monitor):
         if self._cost and (prices := [p.review_cost for p in policies.values() if p.review_cost]):
             state["settings"]["cost"]["review"] = prices[0]
         self.__setstate__(state)
-        self._policies, self._columns, self._features = policies, columns, features
-        self._held: list[dict[str, Any]] = []
-        self._labels: list[Labels] = []
-        self.decisions: dict[str, Decisions] = {}  # of the rows in time order, after `report`
+        self._policies, settings = policies, self._engine.settings
         self._check_settings()
+        self._log, self._replay = HeldLog(settings), Replay(policies, columns, settings, features)
+        self._labels: list[Labels] = []
+        self._has_draw = self._has_decisions = self._has_weights = False
+        self._acted: list[Acted] = []
+        self._positives, self._left_out = 0, LeftOut()
 
     def add_predictions(self, score: Any, **columns: Any) -> None:
         """Check some rows, and hold them."""
         given = dict.fromkeys(COLUMNS) | columns | {"score": score}
-        rows = self._read(given).rows
+        new = read_predictions(self._engine.settings, self._engine.rule, (), **given)
+        rows = new.rows
         require(rows.column("time") == NO_TIME, "time", "a backtest needs")
         require(np.isnan(rows.scores().max(axis=1)), "score", "each policy needs")
-        if rows.challenger_decisions is not None:
+        if isinstance(logged := given["decision"], Mapping) and logged.keys() - new.models[:1]:
             raise InputError(option("decision"), " is what the log really blocked; give one column")
-        self._held.append(given)
+        self._log.add(new)
+        self._engine.rule = new.rule
+        self._has_draw |= bool(in_draw(rows).any())
+        self._has_decisions, self._has_weights = rows.decision is not None, rows.weight is not None
 
     def add_labels(self, id: Any, label: Any = None, *, label_time: Any = None) -> None:
         """Add labels for the figures, and keep them for the fits."""
@@ -146,47 +151,70 @@ class Backtest(Monitor):
 
         Ask for the report only once, when all the rows have come.
         """
-        engine, settings = self._engine, self._engine.settings
-        screened = engine.screen(self._in_time_order())
-        has_weights = screened.predictions.rows.weight is not None
-        rows, is_represented = with_blocks(screened.predictions.rows, settings.on_flag)
-        log = replace(screened.predictions, rows=rows)
-        if not len(rows):
-            raise InputError("no row is left to backtest: all weigh 0, or are past the as-of time")
-        history = LabelHistory(rows, log.ids, self._labels, settings, engine.clock.declared)
-        features = None if self._features is None else self._features.iloc[rows.column("row")]
-        scores = self._scores(rows)
-        self.decisions = decide(self._policies, scores, rows, history, settings, features)
-        label = history.outcomes()
-        del history
-        # A row that the log really blocked could get no label, so its silence tells nothing.
-        left_out = (label < 0) & np.isin(rows.column("decision"), (BLOCK, NOT_DRAWN))
-        unknown = left_out & ~is_represented
-        for batch in self._batches(screened._replace(predictions=log), left_out):
-            self._change("report", engine.add_predictions, batch)
-            if settings.retention is None and not screened.repeats:
+        engine, runs, left_out = self._engine, self._replay.runs, self._left_out
+        apart, blocks = self._labels_apart(), self._blocks()
+        for batch in self._log.screened():
+            if len(batch.predictions.rows):
+                batch = self._decided(batch, apart, blocks)
+            self._change("report", engine.add_predictions, batch._replace(repeats=None))
+            if engine.settings.retention is None:
                 engine.ledger.predictions = MemoryTable()  # no label is still to come for them
-        control = MonitorControl(self)
-        control.engine.check_silence()
-        counts = control.engine.row_counts()
+        if not self._acted:
+            raise InputError("no row is left to backtest: all weigh 0, or are past the as-of time")
+        engine.check_silence()
+        counts = engine.row_counts()
         if not counts.scored:
             raise InputError("no row has a label, so no policy can be priced")
-        unjudged = unknown & (not has_weights)  # the user's own weights may stand for them
-        outcomes = PolicyOutcomes(
-            log, label, self._policies, self.decisions, self._cost or settings.prices,
-            self._releases(unjudged),
-        )  # fmt: skip
-        notes = *self._notes_on_blocked_rows(rows, unknown), *self._notes_on_policies(counts)
-        notes += tuple(self._notes_on_ties(rows))
+        # The user's own weights may stand for the rows with unknown outcomes.
+        unjudged = LeftOut() if self._has_weights else left_out
+        releases = {name: unjudged.releases[name] for name in runs}
+        outcomes = PolicyOutcomes(self._acted, runs, self._cost or engine.settings.prices, releases)
+        notes = *self._notes_on_blocked_rows(blocks), *self._notes_on_policies(counts)
+        findings = [
+            finding
+            for name, run in runs.items()
+            for finding in threshold_findings(name, run, engine.settings.threshold)
+        ]
         context = replace(
             context,
-            revise=partial(self._revised, outcomes=outcomes, hidden=int(left_out.sum())),
-            lacks_blocked_rows=hides_outcomes(int(unjudged.sum()), int((label == 1).sum())),
+            revise=partial(self._revised, outcomes=outcomes, hidden=left_out.rows),
+            lacks_blocked_rows=hides_outcomes(unjudged.unknown, self._positives),
             first_notes=(*context.first_notes, *notes),
-            findings=self._threshold_findings(scores) if counts.scored >= _FEWEST_ROWS else (),
+            findings=findings if counts.scored >= _FEWEST_ROWS else (),
             omitted=_OMITTED,
         )
         return super()._report(since, context)
+
+    def _labels_apart(self) -> LabelsApart | None:
+        """Return the labels that are not on their own rows, once the figures have them all."""
+        for labels in self._log.labels_on_repeats(has_other_labels=bool(self._labels)):
+            self._change("report", self._engine.add_labels, labels)
+            self._labels.append(labels)
+        parts, self._labels = self._labels, []
+        return LabelsApart(parts) if parts else None
+
+    def _blocks(self) -> Blocks:
+        """Return the weights of the hold-out, which depend on the whole log."""
+        batches = self._log.screened() if self._has_draw else ()
+        parts = [rows.take(in_draw(rows)) for batch in batches if (rows := batch.predictions.rows)]
+        drawn = Rows.join(parts or [Rows(np.empty(0), np.empty(0, np.int8))])
+        self._engine.held_out.check_weights(drawn)
+        return Blocks(drawn, self._engine.settings.on_flag)
+
+    def _decided(self, screened: Screened, apart: LabelsApart | None, blocks: Blocks) -> Screened:
+        """Return the log's next rows with each policy as a model, and note what each did."""
+        engine, batch = self._engine, screened.predictions
+        engine.check(batch)
+        rows, is_represented = blocks.weighted(batch.rows)
+        batch = replace(batch, rows=rows)
+        history = partial(LabelHistory, batch, apart, engine.settings, engine.clock.declared)
+        decisions, label = self._replay.decide(rows, history), history().outcomes()
+        self._acted.append(Acted.of(batch, label, decisions))
+        self._positives += int((label == 1).sum())
+        kept = np.flatnonzero(~self._left_out.among(rows, label, is_represented, decisions))
+        return screened._replace(
+            predictions=_as_models(batch, decisions).take(kept), horizons=screened.horizons[kept]
+        )
 
     def _revised(self, results: Results, outcomes: PolicyOutcomes, hidden: int) -> Results:
         """Return the monitor's results as those of policies. The `hidden` rows had no outcome."""
@@ -195,16 +223,6 @@ class Backtest(Monitor):
         return replace(
             results, rows=replace(results.rows, hidden=hidden), settings=settings, tuning=None
         )
-
-    def _threshold_findings(self, scores: Mapping[str, Floats]) -> list[Finding]:
-        start = self._engine.settings.threshold
-        return [
-            finding
-            for name, policy in self._policies.items()
-            for finding in threshold_findings(
-                name, policy, scores[name], self.decisions[name], start
-            )
-        ]
 
     def _check_settings(self) -> None:
         """Refuse settings that a backtest cannot honour, or that a policy lacks."""
@@ -229,97 +247,40 @@ class Backtest(Monitor):
                 prices = Message("cost=", flags="--cost-fp and --cost-fn")
                 raise InputError(f"the policy {show(name)} needs prices; pass ", prices)
 
-    def _read(self, given: dict[str, Any]) -> Predictions:
-        return read_predictions(self._engine.settings, self._engine.rule, (), **given)
-
-    def _in_time_order(self) -> Predictions:
-        """Return and release the held rows. Those of equal times keep the log's order."""
-        log = self._read(_concatenated(self._held))
-        self._held = []
-        time = log.rows.column("time")
-        return log.take(np.argsort(time, kind="stable")) if (time[1:] < time[:-1]).any() else log
-
-    def _scores(self, rows: Rows) -> dict[str, Floats]:
-        """Return each policy's scores: those of its own column, or else the run's."""
-        by_column = {name: rows.of_model(index).score for index, name in enumerate(self._columns)}
-        return {
-            name: by_column[policy.score] if isinstance(policy.score, str) else rows.score
-            for name, policy in self._policies.items()
-        }
-
-    def _batches(self, screened: Screened, left_out: Mask) -> Iterator[Screened]:
-        """Yield the decided rows a few at a time, and last what their screening set aside."""
-        log, nothing = screened.predictions, np.arange(0)
-        for start in range(0, len(log.rows), CHUNK_ROWS):
-            kept = start + np.flatnonzero(~left_out[start : start + CHUNK_ROWS])
-            decided = self._as_models(log, kept)
-            newest = int(decided.rows.column("time").max(initial=NO_TIME))
-            yield Screened(decided, screened.horizons[kept], newest, {}, nothing, None, nothing)
-        yield screened._replace(predictions=log.take(nothing))
-
-    def _as_models(self, log: Predictions, kept: Index) -> Predictions:
-        """Return some rows with each policy as a model, whose actions are logged decisions."""
-        log = log.take(kept)
-        score, *scores = (decided.score[kept] for decided in self.decisions.values())
-        flag, *flags = (as_logged(decided.action[kept]) for decided in self.decisions.values())
-        rows = replace(
-            log.rows, score=score, decision=flag,
-            challengers=np.stack(scores, axis=1) if scores else None,
-            challenger_decisions=np.stack(flags, axis=1) if flags else None,
-        )  # fmt: skip
-        return replace(log, models=tuple(self.decisions), rows=rows)
-
-    def _releases(self, unknown: Mask) -> dict[str, int]:
-        """Return how many of the rows with `unknown` outcomes each policy would let through."""
-        return {
-            name: int(np.isin(decided.action[unknown], (ALLOW, OVER_CAPACITY)).sum())
-            for name, decided in self.decisions.items()
-        }
-
-    def _notes_on_blocked_rows(self, rows: Rows, unknown: Mask) -> Iterator[Note]:
-        """Yield notes on the blocked rows for whose `unknown` outcomes nothing stands."""
-        if rows.decision is None and self._engine.settings.silence == "negative":
+    def _notes_on_blocked_rows(self, blocks: Blocks) -> Iterator[Note]:
+        """Yield notes on what is known of the rows that the log blocked."""
+        if not self._has_decisions and self._engine.settings.silence == "negative":
             yield note("blocks_unknown")
-        if held_out := int((rows.column("decision") == HELD_OUT).sum()):
-            yield note("held_out_weighted", held_out=held_out)
-        if unknown.any():
-            amount = float(rows.column("amount")[unknown].sum())
+        if blocks.held_out:
+            yield note("held_out_weighted", held_out=blocks.held_out)
+        if (left_out := self._left_out).unknown:
             yield note(
-                "blocked_without_outcome", rows=int(unknown.sum()), allowed=self._releases(unknown),
-                amount=None if np.isnan(amount) else amount,
+                "blocked_without_outcome", rows=left_out.unknown, allowed=dict(left_out.releases),
+                amount=None if np.isnan(left_out.amount) else left_out.amount,
             )  # fmt: skip
-
-    def _notes_on_ties(self, rows: Rows) -> Iterator[Note]:
-        """Yield a note on each policy whose capacity runs out among rows of one time."""
-        time = rows.column("time")
-        for name, (_, action, _) in self.decisions.items():
-            if np.isin(time[action == OVER_CAPACITY], time[action == REVIEW]).any():
-                yield note("tied_reviews", policy=name)
 
     def _notes_on_policies(self, counts: RowCounts) -> Iterator[Note]:
         """Yield notes on when each policy was first fitted, and on what reviews assume."""
-        threshold = self._engine.settings.threshold
-        for name, policy in self._policies.items():
-            if fits := self.decisions[name].fits:
-                yield note("first_fit", policy=name, threshold=threshold, time=fits[0].time)
-            elif policy.is_fitted:
+        threshold, runs = self._engine.settings.threshold, self._replay.runs
+        for name, run in runs.items():
+            if run.fits:
+                yield note("first_fit", policy=name, threshold=threshold, time=run.fits[0].time)
+            elif run.policy.is_fitted:
                 yield note("never_fitted", policy=name, threshold=threshold)
         if any(policy.review is not None for policy in self._policies.values()):
             yield note("reviews_are_right")
             if counts.unlabelled:
                 yield note("unlabelled_reviews")
+        yield from (note("tied_reviews", policy=name) for name in runs if runs[name].parts_a_tie)
 
 
-def _concatenated(parts: list[Any]) -> Any:
-    """Return batches end to end. Each is a column, a dict of columns by name, or None."""
-    first = parts[0]
-    if first is None or len(parts) == 1:
-        return first
-    if isinstance(first, dict):
-        return {name: _concatenated([part[name] for part in parts]) for name in first}
-    if all(isinstance(part, np.ndarray) for part in parts):
-        return np.concatenate(parts)
-    arrays = [pa.array(part) if isinstance(part, np.ndarray) else part for part in parts]
-    if len({array.type for array in arrays}) > 1:  # as ids from files of two formats may be
-        arrays = [array.cast(pa.string()) for array in arrays]
-    return pa.concat_arrays(arrays)
+def _as_models(batch: Predictions, decisions: Mapping[str, Decisions]) -> Predictions:
+    """Return the rows with each policy as a model, whose actions are logged decisions."""
+    score, *scores = (decided.score for decided in decisions.values())
+    flag, *flags = (as_logged(decided.action) for decided in decisions.values())
+    rows = replace(
+        batch.rows, score=score, decision=flag,
+        challengers=np.stack(scores, axis=1) if scores else None,
+        challenger_decisions=np.stack(flags, axis=1) if flags else None,
+    )  # fmt: skip
+    return replace(batch, models=tuple(decisions), rows=rows)

@@ -1,12 +1,14 @@
 """What each policy does with each row, from what was known when the row came.
 
-There are two passes. The first goes through the retunes in time order, and at each fits a policy's
-thresholds to the rows that are mature by then. The second gives each stretch of rows between two
-fits its actions all at once, and then allows the reviews that exceed the capacity.
+The log comes a batch at a time, in time order. A batch is cut at the retunes that fall within it.
+At each of those the policy's thresholds are fitted to the rows that are mature by then, and the
+rows up to the next get their actions all at once. Last, the reviews that exceed the capacity are
+allowed.
 """
 
-from collections.abc import Mapping
-from itertools import pairwise
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +18,13 @@ from streameval.errors import InputError, UserError, show
 from streameval.evaluation.columns import as_scores
 from streameval.evaluation.rows import Rows
 from streameval.evaluation.summary import Summary
-from streameval.evaluation.times import Span, Times, as_datetime, as_zone
+from streameval.evaluation.times import NO_TIME, Span, Times, as_datetime, as_zone
 from streameval.metrics.curve import Curve
 from streameval.metrics.numeric import TIE, Floats
 from streameval.metrics.rules import fixed_threshold, point_at
 from streameval.monitoring.breakdown.period_edges import MAX_PERIODS, period_edges
 from streameval.monitoring.settings import MonitorSettings
-from streameval.replay.history import Classes, LabelHistory
+from streameval.replay.history import LabelHistory
 from streameval.replay.policy import Policy, Scorer
 from streameval.report.policies import Fit
 
@@ -30,122 +32,147 @@ ALLOW, BLOCK, REVIEW, OVER_CAPACITY = range(4)  # a row over the capacity is all
 
 
 class Decisions(NamedTuple):
-    """One policy's score and action for each row, and the fits behind them."""
+    """One policy's score and action for each row of a batch."""
 
     score: Floats
     action: NDArray[np.int8]
-    fits: tuple[Fit, ...]
 
 
-def decide(
-    policies: Mapping[str, Policy],
-    scores: Mapping[str, Floats],
-    rows: Rows,
-    history: LabelHistory,
-    settings: MonitorSettings,
-    features: Any = None,
-) -> dict[str, Decisions]:
-    """Walk through the retunes of all policies in time order, and then decide every row.
+class Replay:
+    """All the policies on their way through a log, with the rows whose labels may yet teach them.
 
-    `scores` has each policy's column. `features` is the pandas table that score functions read.
+    `columns` names the rows' scores. `features` is the pandas table that score functions read.
     """
-    rows = Rows(rows.score, rows.label[:0], rows.weight, rows.amount, rows.time)  # no labels
-    # Policies of one score hold the same array, and so share one summary of it.
-    mature = {id(column): _MatureRows(rows, column, settings) for column in scores.values()}
-    runs = {
-        name: _PolicyRun(name, policy, scores[name], rows, settings)
-        for name, policy in policies.items()
-    }
-    for now in sorted({time for run in runs.values() for time in run.retunes}):
-        known = history.mature_at(now)
-        can_fit = (known == 0).any() and (known == 1).any()
-        for name, run in runs.items():
-            if now not in run.retunes:
-                continue
-            if callable(run.policy.score):
-                if can_fit:
-                    run.retrain(now, known, features)
-                run.score_until_next(now, features)
-            elif can_fit:
-                run.fit(now, mature[id(scores[name])].curve(known))
-    return {name: run.decisions() for name, run in runs.items()}
-
-
-class _MatureRows:
-    """The summary of one score on the mature rows. Only the labels that changed are recounted."""
-
-    def __init__(self, rows: Rows, score: Floats, settings: MonitorSettings) -> None:
-        self._rows = Rows(score, np.full(len(score), -1, np.int8), rows.weight, rows.amount)
-        self._summary = Summary.empty(settings)
-
-    def curve(self, known: Classes) -> Curve:
-        """Return the curve of the log's first rows, whose labels are now `known`."""
-        counted = self._rows.label
-        changed = np.flatnonzero(counted[: len(known)] != known)
-        if len(old := self._rows.take(changed).labelled()):
-            self._summary = self._summary.plus(old.undoing())
-        counted[changed] = known[changed]
-        if len(new := self._rows.take(changed).labelled()):
-            self._summary = self._summary.plus(new)
-        return self._summary.curve()
-
-
-class _PolicyRun:
-    """One policy on its way through the log, with the fits that it has made so far."""
 
     def __init__(
-        self, name: str, policy: Policy, score: Floats, rows: Rows, settings: MonitorSettings
+        self,
+        policies: Mapping[str, Policy],
+        columns: Sequence[str],
+        settings: MonitorSettings,
+        features: Any = None,
     ) -> None:
-        self.policy, self._name, self._rows, self._settings = policy, name, rows, settings
-        self._score = score.copy() if callable(policy.score) else score
-        self._time: Times = rows.column("time")
-        span = policy.interval()
-        edges = self._edges(span, "retune").tolist() if span else []
-        self.retunes = dict(pairwise(edges[1:]))  # the time of each, mapped to that of the next
-        self._fits: list[Fit] = []
+        self.runs = {
+            name: PolicyRun(name, policy, columns, settings, features)
+            for name, policy in policies.items()
+        }
+        self._is_trained, self._histories = features is not None, list[LabelHistory]()
+        self._is_fitted = any(policy.is_fitted for policy in policies.values())
+        self._known = np.zeros(2, int)  # how many mature rows are negative, and how many positive
+        # Policies of one score share one summary of it on the mature rows.
+        self._mature = {
+            run.model: Summary.empty(settings)
+            for run in self.runs.values()
+            if run.policy.is_fitted and not callable(run.policy.score)
+        }
+
+    def decide(self, rows: Rows, history: Callable[[], LabelHistory]) -> dict[str, Decisions]:
+        """Return what each policy does with the log's next rows, given a maker of their history."""
+        if self._is_fitted:
+            self._histories.append(history())
+        rows = replace(rows, label=np.full(len(rows), -1, np.int8), label_time=None)
+        retunes = {run: run.begin(rows) for run in self.runs.values()}
+        for now in sorted(set[int]().union(*retunes.values())):
+            self._move_to(now)
+            for run in self.runs.values() if self._known.all() else ():
+                if now not in retunes[run]:
+                    continue
+                run.act_until(now)
+                if callable(run.policy.score):
+                    run.retrain(now, Rows.join([past.rows.labelled() for past in self._histories]))
+                else:
+                    run.fit(now, self._mature[run.model].curve())
+        return {name: run.finish() for name, run in self.runs.items()}
+
+    def _move_to(self, now: int) -> None:
+        """Recount the mature rows whose labels have changed, and forget those that never will."""
+        changes = [history.move_to(now) for history in self._histories]
+        before, after = (Rows.join(side).labelled() for side in zip(*changes, strict=True))
+        self._known += np.bincount(after.label, minlength=2) - np.bincount(
+            before.label, minlength=2
+        )
+        for rows in filter(len, (before.undoing(), after)):
+            for model, summary in self._mature.items():
+                self._mature[model] = summary.plus(_bare(rows, rows.of_model(model).score))
+        if not self._is_trained:  # a score function is given every mature row each time
+            self._histories[:-1] = (old for old in self._histories[:-1] if not old.is_settled(now))
+
+
+class PolicyRun:
+    """One policy on its way through the log, and what it has done so far.
+
+    - `model` is the place of its column among the rows' scores, which have lain from `low` to
+      `high`.
+    - `taken` counts the rows that met each action.
+    - `parts_a_tie` is whether its capacity has run out among rows of one time.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        policy: Policy,
+        columns: Sequence[str],
+        settings: MonitorSettings,
+        features: Any,
+    ) -> None:
+        self.policy, self._name, self._settings, self._features = policy, name, settings, features
+        self.model = columns.index(policy.score) if isinstance(policy.score, str) else 0
+        self.fits: list[Fit] = []
+        self.low, self.high, self.taken = math.inf, -math.inf, np.zeros(4, int)
+        self.parts_a_tie = False
+        self._block, self._review = (self._threshold(rule, None) for rule in policy.rules())
+        if callable(policy.score):
+            self._block, self._review = settings.threshold, None
         self._scorer: Scorer | None = None
-        self._starts = [0]  # the first row under the starting thresholds, and under each fit's
+        self._first = self._last = self._last_review = NO_TIME  # times of the rows so far
+        self._queued = 0.0  # the weight that has been sent to review in the newest period
+
+    def begin(self, rows: Rows) -> set[int]:
+        """Take the next batch, and return the times of the retunes that are due within it."""
+        score, time = rows.of_model(self.model).score, rows.column("time")
+        self.low, self.high = min(self.low, score.min()), max(self.high, score.max())
+        self._rows, self._decided = rows, 0
+        score = score.copy() if callable(self.policy.score) else score
+        self._decisions = Decisions(score, np.zeros(len(rows), np.int8))
+        if self._first == NO_TIME:
+            self._first = self._last = int(time[0])
+        span = self.policy.interval()
+        return set(self._new_edges(span, "retune").tolist() if span else ())
+
+    def act_until(self, now: int) -> None:
+        """Give the batch's rows before a time their actions, under the thresholds that hold."""
+        part = slice(self._decided, int(self._rows.column("time").searchsorted(now)))
+        score, action = self._decisions.score[part], self._decisions.action[part]
+        self._decided = part.stop
+        if self.fits and callable(self.policy.score) and len(score):
+            score[:] = self._scores(self._rows.column("row")[part])
+        if self._review is not None:
+            action[score >= self._review] = REVIEW
+        amount = self._rows.column("amount")[part]
+        action[self._pays(score, amount) if self._block is None else score >= self._block] = BLOCK
+
+    def finish(self) -> Decisions:
+        """Decide the rest of the batch, and return all its decisions."""
+        last = int(self._rows.column("time")[-1])
+        self.act_until(last + 1)
+        self._limit_reviews(self._decisions.action)
+        self.taken += np.bincount(self._decisions.action, minlength=4)
+        self._last = last
+        return self._decisions
 
     def fit(self, now: int, curve: Curve) -> None:
         """Pick the thresholds that hold from `now` on, from the curve of the mature rows."""
-        block, review = (self._threshold(rule, curve) for rule in self.policy.rules())
+        self._block, self._review = (self._threshold(rule, curve) for rule in self.policy.rules())
         time = as_datetime(now, self._settings.timezone)
-        self._fits.append(Fit(time=time, block=block, review=review))
-        self._starts.append(int(self._time.searchsorted(now)))
+        self.fits.append(Fit(time=time, block=self._block, review=self._review))
 
-    def retrain(self, now: int, known: Classes, features: Any) -> None:
+    def retrain(self, now: int, known: Rows) -> None:
         """Call the policy's score function for a new scorer, and fit the rules to its scores."""
         assert callable(self.policy.score)
-        labelled = np.flatnonzero(known >= 0)
-        self._scorer = self.policy.score(features.iloc[labelled].assign(label=known[labelled]))
-        past = np.zeros(len(known))
+        places, past = known.column("row"), np.zeros(len(known))
+        self._scorer = self.policy.score(self._features.iloc[places].assign(label=known.label))
         if any(fixed_threshold(rule) is None for rule in self.policy.rules() if rule):
-            past[labelled] = self._scores(features.iloc[labelled])
-        self.fit(now, _MatureRows(self._rows, past, self._settings).curve(known))
-
-    def score_until_next(self, now: int, features: Any) -> None:
-        """Score the rows up to the next retune with the newest scorer, if there is one."""
-        first, last = self._time.searchsorted([now, self.retunes[now]])
-        if self._fits and last > first:
-            self._score[first:last] = self._scores(features.iloc[first:last])
-
-    def decisions(self) -> Decisions:
-        """Return each row's action, under the thresholds that held when it came."""
-        score, rows = self._score, self._rows
-        is_trained = callable(self.policy.score)
-        start = [self._threshold(rule, None) for rule in self.policy.rules()]
-        start = [self._settings.threshold, None] if is_trained else start
-        thresholds = [start, *([fit.block, fit.review] for fit in self._fits)]
-        action = np.zeros(len(score), np.int8)
-        ends = [*self._starts[1:], len(score)]
-        for first, last, (block, review) in zip(self._starts, ends, thresholds, strict=True):
-            scores, actions = score[first:last], action[first:last]
-            if review is not None:
-                actions[scores >= review] = REVIEW
-            amount = rows.column("amount")[first:last]
-            actions[self._pays(scores, amount) if block is None else scores >= block] = BLOCK
-        self._limit_reviews(action)
-        return Decisions(score, action, tuple(self._fits))
+            past = self._scores(places)
+        self.fit(now, Summary.empty(self._settings).plus(_bare(known, past)).curve())
 
     def _threshold(self, rule: str | None, curve: Curve | None) -> float | None:
         """Return a rule's threshold on a curve. With no curve yet, it is the run's own."""
@@ -169,37 +196,46 @@ class _PolicyRun:
         most, span = self.policy.reviews_per_period()
         if span is None:
             return
+        time, weight = self._rows.column("time"), self._rows.column("weight")
         queue = np.flatnonzero(action == REVIEW)
-        weight = self._rows.column("weight")
-        period_starts = self._time[queue].searchsorted(self._edges(span, "capacity"))
-        for period in np.split(queue, period_starts):
-            action[period[weight[period].cumsum() > most * (1 + TIE)]] = OVER_CAPACITY
+        period_starts = time[queue].searchsorted(self._new_edges(span, "capacity"))
+        for at, period in enumerate(np.split(queue, period_starts)):
+            queued = np.append(0 if at else self._queued, weight[period]).cumsum()
+            action[period[queued[1:] > most * (1 + TIE)]], self._queued = OVER_CAPACITY, queued[-1]
+        reviews = np.append(self._last_review, time[action == REVIEW])
+        self.parts_a_tie |= bool(np.isin(time[action == OVER_CAPACITY], reviews).any())
+        self._last_review = reviews[-1]
 
-    def _edges(self, span: Span, name: str) -> Times:
-        """Return the edges of the periods of `span` that cover the log. `name` is for errors."""
-        first, last = int(self._time[0]), int(self._time[-1])
-        if (last - first) // span.length >= MAX_PERIODS:
+    def _new_edges(self, span: Span, name: str) -> Times:
+        """Return the starts of the periods that the batch begins. `name` is for errors."""
+        last = int(self._rows.column("time")[-1])
+        if (last - self._first) // span.length >= MAX_PERIODS:
             raise self._refusal(
                 f"{name} would make more than {MAX_PERIODS:,} periods of {span}; "
                 "lengthen it, or look for a stray time"
             )
-        return period_edges(span, as_zone(self._settings.timezone), first, last)
+        return period_edges(span, as_zone(self._settings.timezone), self._last, last)[1:-1]
 
-    def _scores(self, table: Any) -> Floats:
-        """Return the scorer's checked scores for a pandas table of rows."""
+    def _scores(self, places: NDArray[np.int64]) -> Floats:
+        """Return the scorer's checked scores for the rows at these places in the log."""
         if not callable(scorer := self._scorer):
             raise self._refusal(
                 f"its score function returned {show(scorer)}; it must return a function, "
                 "such as lambda rows: model.predict_proba(rows[columns])[:, 1]"
             )
-        given = scorer(table.copy())
+        given = scorer(self._features.iloc[places].copy())
         try:
             scores = as_scores(given)
         except UserError as error:
             raise self._refusal("from its scorer, " + error.message) from None
-        if len(scores) != len(table):
-            raise self._refusal(f"its scorer gave {len(scores):,} scores for {len(table):,} rows")
+        if len(scores) != len(places):
+            raise self._refusal(f"its scorer gave {len(scores):,} scores for {len(places):,} rows")
         return scores
 
     def _refusal(self, problem: str) -> InputError:
         return InputError(f"the policy {show(self._name)}: ", problem)
+
+
+def _bare(rows: Rows, score: Floats) -> Rows:
+    """Return the rows with this score, and only what else a curve needs."""
+    return Rows(score, rows.label, rows.weight, rows.amount)

@@ -11,9 +11,7 @@ from dataclasses import replace
 
 from streameval.judging import Alarm
 from streameval.judging.incidents import Incident
-from streameval.metrics.numeric import Floats
-from streameval.replay.decisions import ALLOW, BLOCK, Decisions
-from streameval.replay.policy import Policy
+from streameval.replay.decisions import ALLOW, BLOCK, PolicyRun
 from streameval.report.report import Finding
 from streameval.report.results import Results
 
@@ -51,15 +49,13 @@ def once_each(results: Results) -> Results:
     return replace(results, alarms=tuple(alarms), incidents=tuple(incidents))
 
 
-def threshold_findings(
-    name: str, policy: Policy, score: Floats, decisions: Decisions, start: float
-) -> Iterator[Finding]:
+def threshold_findings(name: str, run: PolicyRun, start: float) -> Iterator[Finding]:
     """Yield a warning if a policy's threshold lies outside the scores, likely by mistake.
 
     `start` is the run's threshold, which a fitted policy uses at first. An infinite threshold is
     taken to be meant, and so is a block above all scores if some rows go to review.
     """
-    low, high = score.min(), score.max()
+    policy, low, high = run.policy, run.low, run.high
     if policy.is_fitted:
         if low < high and math.isfinite(start) and not low < start <= high:
             yield Finding.of(
@@ -67,8 +63,8 @@ def threshold_findings(
                 flags_all=start <= low, low=low, high=high,
             )  # fmt: skip
     elif (block := policy.rules()[0]) and low < high and math.isfinite(float(block)):
-        blocks_all = (decisions.action == BLOCK).all()
-        if blocks_all or (decisions.action == ALLOW).all():
+        blocks_all = run.taken[BLOCK] == run.taken.sum()
+        if blocks_all or run.taken[ALLOW] == run.taken.sum():
             yield Finding.of(
                 "threshold_outside_scores.policy", policy=name, threshold=block,
                 flags_all=blocks_all, low=low, high=high,

@@ -6,9 +6,9 @@ counts a reviewed negative as passed.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,11 +21,11 @@ from streameval.metrics.confusion import Confusion
 from streameval.metrics.cost import Cost, row_costs
 from streameval.metrics.delong import student_critical_value
 from streameval.metrics.numeric import Floats, Index
-from streameval.monitoring.breakdown.dimensions import MISSING, VERSION
+from streameval.monitoring.breakdown.dimensions import MISSING, VERSION, Name
 from streameval.monitoring.intake import Predictions
-from streameval.replay.decisions import ALLOW, BLOCK, OVER_CAPACITY, REVIEW, Decisions
+from streameval.monitoring.ledger.ids import Text
+from streameval.replay.decisions import ALLOW, BLOCK, OVER_CAPACITY, REVIEW, Decisions, PolicyRun
 from streameval.replay.history import Classes
-from streameval.replay.policy import Policy
 from streameval.report.parts import Part, Period, Segments
 from streameval.report.policies import Outcome, PolicyModel, PolicyPart
 from streameval.report.results import Results
@@ -45,38 +45,52 @@ def flagged(action: Classes, label: Classes) -> Classes:
     return np.asarray((action == BLOCK) | ((action == REVIEW) & (label == 1))).view(np.int8)
 
 
-class PolicyOutcomes:
-    """Each policy's action and cost for the labelled rows that some policy did not simply allow.
+class Acted(NamedTuple):
+    """The labelled rows that some policy did not simply allow. Policies differ on no others."""
 
-    Policies differ on no other rows, so those are dropped. `indexes` below always point into the
-    rows that are kept.
+    rows: Rows
+    segments: Mapping[Name, Text]
+    actions: dict[str, Classes]  # by policy
+
+    @classmethod
+    def of(cls, batch: Predictions, label: Classes, decisions: Mapping[str, Decisions]) -> Self:
+        acted = np.logical_or.reduce([decided.action != ALLOW for decided in decisions.values()])
+        indexes = np.flatnonzero(acted & (label >= 0))
+        kept = batch.take(indexes)
+        actions = {name: decided.action[indexes] for name, decided in decisions.items()}
+        return cls(replace(kept.rows, label=label[indexes]), kept.segments, actions)
+
+
+class PolicyOutcomes:
+    """Each policy's action and cost for the rows that were `acted` on, in each batch of the log.
+
+    `indexes` below always point into those rows.
     """
 
     def __init__(
         self,
-        log: Predictions,
-        label: Classes,
-        policies: Mapping[str, Policy],
-        decisions: Mapping[str, Decisions],
+        acted: Sequence[Acted],
+        runs: Mapping[str, PolicyRun],
         prices: Cost,
         releases: Mapping[str, int],
     ) -> None:
-        acted = np.logical_or.reduce([decided.action != ALLOW for decided in decisions.values()])
-        indexes = np.flatnonzero(acted & (label >= 0))
-        kept = log.take(indexes)
-        self._rows = rows = replace(kept.rows, label=label[indexes])
-        self._segments, self._policies, self._releases = kept.segments, policies, releases
-        self._prices = {
-            name: Cost(**prices.to_dict() | {"review": policy.review_cost or prices.review})
-            for name, policy in policies.items()
+        self._rows = rows = Rows.join([batch.rows for batch in acted])
+        self._segments = {
+            name: pa.concat_arrays([batch.segments[name] for batch in acted])
+            for name in acted[0].segments
         }
-        self._fits = {name: decided.fits for name, decided in decisions.items()}
-        self._actions = {name: decided.action[indexes] for name, decided in decisions.items()}
+        self._runs, self._releases, self._first = runs, releases, next(iter(runs))
+        self._prices = {
+            name: Cost(**prices.to_dict() | {"review": run.policy.review_cost or prices.review})
+            for name, run in runs.items()
+        }
+        self._actions = {
+            name: np.concatenate([batch.actions[name] for batch in acted]) for name in runs
+        }
         self._costs = {
             name: row_costs(self._prices[name], rows.label, as_logged(action), rows.amount)
             for name, action in self._actions.items()
         }
-        self._first = next(iter(policies))
 
     def added_to(self, results: Results) -> Results:
         """Return the results with each policy's outcome, and with the reviews in every cost."""
@@ -116,7 +130,7 @@ class PolicyOutcomes:
                 difference=gap and replace(gap, total_cost=outcome.cost_difference),
                 outcome=outcome,
                 mature=mature[name] if results.mature and results.mature.positives else None,
-                fits=self._fits[name],
+                fits=tuple(self._runs[name].fits),
                 releases=self._releases[name],
             )
         return models
@@ -137,7 +151,7 @@ class PolicyOutcomes:
         indexes = np.concatenate([np.arange(0), *map(self._rows_during, mature)])
         has_amounts = results.overall.confusion.amounts is not None
         outcomes = {}
-        for name in self._policies:
+        for name in self._runs:
             total_cost = math.fsum(period.models[name].total_cost for period in mature)
             outcomes[name] = self._outcome(name, indexes, total_cost, has_amounts)
         return outcomes

@@ -65,7 +65,7 @@ def backtest(
     younger rows still lack some positives. `period.models[name].outcome` is one period's, and
     segments have the same. The intervals take the fitted thresholds as given. Alarms and
     explanations price the first policy's mistakes without its reviews, and if it has reviews there
-    is no nowcast. The log is held in memory and sorted by time, and there is no window, trace or
+    is no nowcast. The log is sorted by time in a temporary file, and there is no window, trace or
     saved state.
 
     >>> from streameval.metrics.cost import Cost

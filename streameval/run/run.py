@@ -166,7 +166,7 @@ class Run:
             labels_first(monitor, labels, at_once=self._is_resumed)
         if until is not None:
             monitor.labels_complete_until(until)
-        if self._as_backtest:  # which holds the whole log, and sorts it there
+        if self._as_backtest:  # which holds the log back, and sorts it itself
             rows = (table for table in predictions.tables())
         else:
             rows = in_time_order(predictions, notify, trusts_order=trusts_order)

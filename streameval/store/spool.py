@@ -9,7 +9,6 @@ go through a merge sort, whose file has no name, so not even a kill leaves the u
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -45,39 +44,37 @@ class TimeOrder:
 
 
 class Spool:
-    """Takes all of these tables, which have the same columns, into an empty file.
+    """Takes these tables, and any that are added before they are read, into an empty file.
 
-    The rows come back with one more column, `number`, which counts them from 0 as they came.
+    All have the same columns. The rows come back with one more, `number`, which counts them from 0
+    as they came.
     """
 
     def __init__(self, tables: Iterable[Table], file: IO[bytes]) -> None:
         self._file, self.order, self._names = file, TimeOrder(), list[str]()
-        keyed = self._keyed(tables)
-        if (first := next(keyed, None)) is None:
-            return
-        with pa.ipc.new_stream(file, first.schema) as writer:
-            for table in chain([first], keyed):
-                writer.write_table(table.cast(first.schema))
+        self._rows = 0
+        for table in joined(tables):
+            self.add(table)
 
-    def _keyed(self, tables: Iterable[Table]) -> Iterator[Table]:
-        """Yield the rows with their number and the time to sort by, as the last two columns.
+    def add(self, table: Table) -> None:
+        """Write some rows, with their number and the time to sort by as the last two columns.
 
         Columns are named by position, as several scores have one name, which Arrow does not expect.
         """
-        rows = 0
-        for table in joined(tables):
-            self._names = [*table.column_names, "number"]
-            times = self.order.follow(table)
-            # A monitor ignores all times if its first row has none, so such rows must not lead.
-            key = np.where(times == NO_TIME, _AFTER_ALL, times)
-            columns = [*table.columns, np.arange(rows, rows + len(table)), key]
-            names = [*(f"c{place}" for place in range(table.num_columns)), "number", "key"]
-            yield pa.table(columns, names)
-            rows += len(table)
+        times = self.order.follow(table)
+        # A monitor ignores all times if its first row has none, so such rows must not lead.
+        key = np.where(times == NO_TIME, _AFTER_ALL, times)
+        columns = [*table.columns, np.arange(self._rows, self._rows + len(table)), key]
+        keyed = pa.table(columns, [*map(str, range(table.num_columns)), "number", "key"])
+        if not self._names:
+            self._names, self._schema = [*table.column_names, "number"], keyed.schema
+            self._writer = pa.ipc.new_stream(self._file, keyed.schema)
+        self._writer.write_table(keyed.cast(self._schema))
+        self._rows += len(table)
 
     def tables(self) -> Iterator[Table]:
         """Yield the rows in time order. Those of equal times keep the order in which they came."""
-        if not self._names:
+        if not self._rows:
             return
         self._file.seek(0)
         stream = pa.ipc.open_stream(self._file)

@@ -16,6 +16,7 @@ from streameval.render import story
 from streameval.render.policies import verdict
 from streameval.render.policies import verdict as policies_verdict
 from streameval.replay.backtest import Backtest
+from streameval.replay.decisions import Replay
 from tests.replay import loop
 from tests.replay.loop import DAY
 
@@ -99,8 +100,10 @@ def decisions(rows, labels, silence):
     run.add_labels(list(ids), list(label), label_time=list(time))
     columns = {name: data[name] for name in ("id", "time", "amount", "weight", "decision")}
     run.add_predictions({"score": data["score"], "other": data["other"]}, **columns)
+    decide, batches = run._replay.decide, []
+    run._replay.decide = lambda *batch: batches.append(decide(*batch)) or batches[-1]
     run.report()
-    return np.array([it.action for it in run.decisions.values()])
+    return np.hstack([[it.action for it in batch.values()] for batch in batches])
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -291,18 +294,65 @@ def test_a_warning_has_its_cause_with_reviews_and_no_alarms():
     assert report.now.recall.value < report.reference.recall - 0.3
 
 
-@pytest.mark.parametrize("retention", [None, "3d"])
-def test_the_size_of_the_batches_changes_nothing(monkeypatch, retention):
+def rounded(report):
+    return json.loads(json.dumps(report.to_dict()), parse_float=lambda x: round(float(x), 8))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"retention": "3d"}, {"holdout": "drawn", "on_flag": "block"}, {"labels_until": 3 * DAY}],
+)
+@pytest.mark.parametrize("is_trained", [False, True])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_size_of_the_batches_changes_nothing(monkeypatch, options, is_trained):
     rows, labels = loop.random_log(3)
-    data = pd.DataFrame(rows + rows[-1:] * bool(retention))  # which is then repeated
+    data = pd.DataFrame(rows + rows[::9]).sample(frac=1, random_state=0)  # some are repeated
+    data["drawn"] = (data["decision"] == 1) & (data["id"] % 2 == 0)
+    trained = {"trained": se.Policy(block="cheapest", retune="1d", score=by_shop)}
 
     def report():
-        found = se.backtest(
-            data, POLICIES, labels=table(labels), cost=COST, decision="decision", segment="shop",
-            silence="negative", maturity="1d", retention=retention, every="2d", time_format="s",
+        return se.backtest(
+            data, POLICIES | (trained if is_trained else {}), labels=table(labels), cost=COST,
+            decision="decision", segment="shop", weight="weight", silence="negative",
+            maturity="1d", every="2d", time_format="s", **options,
         )  # fmt: skip
-        return json.loads(json.dumps(found.to_dict()), parse_float=lambda x: round(float(x), 8))
 
     whole = report()
-    monkeypatch.setattr("streameval.replay.backtest.CHUNK_ROWS", 7)
-    assert report() == whole
+    assert whole.rows.repeated == len(rows[::9])
+    monkeypatch.setattr("streameval.readers.limits.CHUNK_ROWS", 7)
+    assert rounded(report()) == rounded(whole)
+
+
+@pytest.mark.parametrize("is_dated", [False, True])
+def test_a_label_on_a_row_that_is_logged_again_counts_as_one_given_apart(monkeypatch, is_dated):
+    monkeypatch.setattr("streameval.readers.limits.CHUNK_ROWS", 7)
+    rows, labels = loop.random_log(4)
+    data, labels = pd.DataFrame(rows), table(labels).sort_values(["label_time", "label"])
+    labels = labels if is_dated else labels.drop(columns="label_time")
+    apart = labels if is_dated else labels.drop_duplicates("id", keep="last")
+    options = {"cost": COST, "maturity": "1d", "time_format": "s", "id": "id"}
+    again = se.backtest(pd.concat([data, labels.merge(data)]), POLICIES, **options)
+    expected = se.backtest(data, POLICIES, labels=apart, **options)
+    assert again.models["cheapest"].fits
+    assert rounded(again)["models"] == rounded(expected)["models"]
+
+
+def test_an_id_that_is_used_again_after_the_retention_is_refused_only_if_labels_need_it():
+    log = {"id": [1, 2, 1], "time": [0, DAY, 9 * DAY], "score": [0.9, 0.1, 0.2]}
+    options = {"id": "id", "retention": "2d", "time_format": "s"}
+    assert se.backtest(log | {"label": [1, 0, 0]}, se.Policy(block=0.5), **options).overall.n == 3
+    with pytest.raises(ValueError, match="an id is used again"):
+        se.backtest(log, se.Policy(block=0.5), labels={"id": [1], "label": [1]}, **options)
+
+
+def test_rows_are_let_go_once_they_are_mature_and_have_their_labels(monkeypatch):
+    monkeypatch.setattr("streameval.readers.limits.CHUNK_ROWS", 96)  # a day's rows
+    held, decide = [], Replay.decide
+
+    def counting(replay, *batch):
+        held.append(len(replay._histories))
+        return decide(replay, *batch)
+
+    monkeypatch.setattr(Replay, "decide", counting)
+    se.backtest(steady_log(4_800), se.Policy(block="cheapest", retune="1d"), maturity="3d")
+    assert (len(held), max(held)) == (50, 4)
