@@ -22,7 +22,8 @@ from streameval.readers import limits
 WESTERN = "cp1252"
 _WIDE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_WIDE, WESTERN]
-_TO_FIRST_ACCENT = re.compile(rb"[\x01-\x7f]*+[\x80-\xff][^\0\n]*+\n")  # and the rest of its line
+# The text up to the end of its first line with an accent, or all of it if it has other odd bytes.
+_TELLING = re.compile(rb"(?s)[\t\n\r -~]*+(?:[\1-\x7f]*+[\x80-\xff][^\0\n]*+\n|.+)")
 
 _MISFIT = "\udfff"  # stands for bytes that do not decode, as no valid text holds it
 codecs.register_error("streameval.misfit", lambda error: (_MISFIT, error.end))
@@ -42,9 +43,9 @@ def find_encoding(head: bytes) -> str | None:
 
     The first line that is not ASCII decides, so that an error names a stray byte further on.
     """
-    start = _TO_FIRST_ACCENT.match(head)
+    telling = _TELLING.match(head)
     found = chardet.detect(
-        start[0] if start else head,
+        telling[0] if telling else b"",
         max_bytes=len(head) + 1,
         compat_names=False,
         include_encodings=_ENCODINGS,

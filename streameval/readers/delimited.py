@@ -101,12 +101,15 @@ class Delimited(Format):
 
     def _may_be_no_row(self, table: Table) -> Mask:
         """Return which of Arrow's rows may be a total, a blank row, or the header again."""
+        may_be = _may_be_one_of([*self._header, *_TOTALS], plain(table["0"]))
+        table = table.filter(may_be)
         first = pc.utf8_trim_whitespace(plain(table["0"]))
         headings = pa.array(["", *self._header])
         is_odd = mask(pc.is_in(first, headings))
         for column in table.columns if is_odd.any() else ():
             is_odd = is_odd & mask(pc.is_in(pc.utf8_trim_whitespace(plain(column)), headings))
-        return is_odd | mask(pc.is_in(pc.ascii_lower(first), pa.array(_TOTALS)))
+        may_be[may_be] = is_odd | mask(pc.is_in(pc.ascii_lower(first), pa.array(_TOTALS)))
+        return may_be
 
     def _read_rows(
         self, block: LineBlock, wanted: dict[str, int], *, is_last: bool
@@ -167,6 +170,19 @@ def _as_chunk(rows: dict[int, list[str] | str], wanted: dict[str, int]) -> Chunk
     }
     broken = {index: row for index, row in enumerate(rows.values()) if isinstance(row, str)}
     return Chunk(pa.table(columns), np.array(list(rows), np.int64), broken)
+
+
+def _may_be_one_of(words: list[str], text: Column) -> Mask:
+    """Return which values may be blank or one of the words, in any case and with any spaces.
+
+    Only their last bytes are looked at, which is many times quicker than comparing them.
+    """
+    offsets = np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
+    is_ending = np.ones(256, bool)
+    is_ending[ord("!") : ord("~") + 1] = False
+    is_ending[list("".join(word[-1:] + word[-1:].upper() for word in words).encode())] = True
+    last = np.frombuffer(text.buffers()[2] or b" ", np.uint8).take(offsets[1:] - 1, mode="clip")
+    return np.asarray(is_ending.take(last) | (offsets[1:] == offsets[:-1]))
 
 
 def _first_lines(block: LineBlock, rows: int) -> NDArray[np.int64]:

@@ -78,7 +78,8 @@ def times_in(table: Table, field: str, without: Sequence[int] = ()) -> Times:
     """Return a field's converted times, with NO_TIME where a row has none or is left `without`."""
     if field not in table.column_names:
         return np.full(len(table), NO_TIME)
-    times = np.asarray(table[field].cast("int64").fill_null(NO_TIME))
+    column = table[field].cast("int64")
+    times = np.asarray(column.fill_null(NO_TIME) if column.null_count else column)
     return np.where(np.isin(np.arange(len(times)), without), NO_TIME, times) if without else times
 
 
