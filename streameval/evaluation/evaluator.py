@@ -192,7 +192,7 @@ class Evaluator(Saveable, kind="evaluator"):
         try:
             self._is_in_use = True
             tree = self._view.tree
-            value = tree.roc_auc() if tree else None
+            value = None if tree is None else tree.roc_auc()
             if value is None:
                 value = self._view.roc_auc()
             self._is_in_use = False
@@ -250,7 +250,7 @@ class Evaluator(Saveable, kind="evaluator"):
         try:
             self._is_in_use = True
             matrix = self._view.matrix
-            value = matrix.total_cost() if matrix else None
+            value = None if matrix is None else matrix.total_cost()
             if value is None:
                 value = self._view.total_cost()
             self._is_in_use = False

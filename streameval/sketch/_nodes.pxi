@@ -107,10 +107,16 @@ cdef inline Leaf *leaf_for(void *node, int height, int64_t key) noexcept:
 
 
 cdef inline int place_in(Leaf *leaf, int64_t key, bint positive) noexcept:
-    """Where the entry of this key and class is, or would go."""
-    cdef int j, i = 0
-    for j in range(leaf.size):
-        i += leaf.entries[j].key < key
+    """Where the entry of this key and class is, or would go: in which four, and where in them.
+
+    The loops have a fixed length, so the processor need not guess. Unused places count for nothing.
+    """
+    cdef int j, i = 0, first = 0
+    for j in range(3, LEAF_SIZE - 1, 4):
+        first += 4 * ((j < leaf.size) & (leaf.entries[j].key < key))
+    for j in range(4):
+        i += (first + j < leaf.size) & (leaf.entries[first + j].key < key)
+    i += first
     return i + (positive and is_at(leaf, i, key, False))
 
 

@@ -150,8 +150,9 @@ class Tally:
         np.not_equal(keys[1:], keys[:-1], out=first[1:])
         if first.all():
             return replace(self, level=level, keys=keys)
-        starts = np.flatnonzero(first)
-        rows = np.add.reduceat(self.rows, starts)
+        starts, places = np.flatnonzero(first), first.cumsum() - 1
+        rows = np.zeros(len(starts), np.int64)
+        np.add.at(rows, places, self.rows)
         distinct: Keys = keys[starts]
         low = high = distinct
         if level:
@@ -159,7 +160,7 @@ class Tally:
             low = self.low[starts]
         sums = {name: np.zeros((2, len(starts))) for name in self.sums}
         for name, total in sums.items():
-            kernel().add_pairs_at(total, first.cumsum() - 1, self.sums[name])
+            kernel().add_pairs_at(total, places, self.sums[name])
         return Tally(level, distinct, low, high, rows, sums)
 
     def to_state(self) -> State:
