@@ -72,43 +72,43 @@ class Bins:
 
     @cached_property
     def roc_auc(self) -> float:
-        return self._steps.roc_auc()
+        return self.steps.roc_auc()
 
     @cached_property
     def average_precision(self) -> float:
-        return self._steps.average_precision()
+        return self.steps.average_precision()
 
     @property
     def ks(self) -> float:
-        return self._steps.ks()
+        return self.steps.ks()
 
     @cached_property
     def roc_auc_bounds(self) -> tuple[float, float]:
         if self.is_exact:
             return self.roc_auc, self.roc_auc
-        return self._steps.roc_auc_bounds(self._mixed)
+        return self.steps.roc_auc_bounds(self._mixed)
 
     @cached_property
     def average_precision_bounds(self) -> tuple[float, float]:
         if self.is_exact:
             return self.average_precision, self.average_precision
-        return self._steps.average_precision_bounds(self._mixed, self.pos_rows[self._held] == 1)
+        return self.steps.average_precision_bounds(self._mixed, self.pos_rows[self.held] == 1)
 
     @cached_property
-    def _held(self) -> NDArray[np.intp]:
+    def held(self) -> NDArray[np.intp]:
         """The bins that hold positives."""
         return np.flatnonzero(self.pos > 0)
 
     @property
     def _mixed(self) -> NDArray[np.bool_]:
         """Which of those hold more than one score. A bin of one score is a true tie."""
-        return self.low[self._held] < self.high[self._held]
+        return self.low[self.held] < self.high[self.held]
 
     @cached_property
-    def _steps(self) -> Steps:
+    def steps(self) -> Steps:
         above = np.zeros(len(self.neg) + 1)
         np.cumsum(self.neg, out=above[1:])
-        held = self._held
+        held = self.held
         return Steps(self.pos[held], self.neg[held], above[held], float(above[-1]))
 
 

@@ -202,10 +202,8 @@ class ClusteredSummary(Summary):
 
 def _placements(bins: Bins, cells: ScoreTable) -> Floats:
     """Return, for each cell, the mean share of the negatives that its key's positives outrank."""
-    held = np.flatnonzero(bins.pos > 0)
-    above = bins.neg.cumsum()
-    placement = 1 - (above[held] - bins.neg[held] / 2) / above[-1]
-    keys, key_at = ranks(score_keys(bins.low[held], cells.level))
-    weight = bins.pos[held]
+    steps = bins.steps
+    placement, weight = 1 - (steps.above + steps.tied / 2) / steps.negatives, steps.pos
+    keys, key_at = ranks(score_keys(bins.low[bins.held], cells.level))
     means = np.bincount(key_at, weight * placement) / np.bincount(key_at, weight)
     return np.asarray(means.take(keys.searchsorted(cells.keys, "right") - 1, mode="clip"))

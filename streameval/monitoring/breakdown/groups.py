@@ -72,6 +72,7 @@ class Summaries:
     champion: ClusteredSummary
     challengers: dict[int, ClusteredSummary] = field(default_factory=dict)
     paired: dict[int, ClusteredSummary] = field(default_factory=dict)
+    _parts: dict[int, Part] = field(default_factory=dict, init=False)  # kept from report to report
 
     def of(self, model: int) -> ClusteredSummary:
         if not model:
@@ -126,12 +127,14 @@ class Summaries:
 
     def parts(self, models: tuple[str, ...]) -> dict[str, Part]:
         """Return each model's figures by its name, or nothing if there is just one."""
-        parts = {}
-        for model, name in enumerate(models if len(models) > 1 else ()):
+        return {name: self._part(at) for at, name in enumerate(models if len(models) > 1 else ())}
+
+    def _part(self, model: int) -> Part:
+        if model not in self._parts:
             paired = self.paired.get(model)
             same = paired.snapshot if paired and paired.totals != self.champion.totals else None
-            parts[name] = Part.extend(self.of(model).snapshot, champion_on_same_rows=same)
-        return parts
+            self._parts[model] = Part.extend(self.of(model).snapshot, champion_on_same_rows=same)
+        return self._parts[model]
 
     def outline(self, group: Group) -> list[State]:
         """Return the records of `to_state`, with their figures in place of their scores."""
