@@ -216,6 +216,12 @@ def test_a_further_decision_may_name_a_model_that_only_the_state_knows(run):
     assert run("evaluate later.csv --state s --json", both).report["overall"]["recall"] == 0.5
 
 
+def test_two_decisions_for_one_model_are_refused(run):
+    write("log.csv", "score,label,a,b", "0.9,1,1,0", "0.2,0,0,1")
+    done = run("evaluate log.csv --decision a --decision b")
+    assert done.status == 2 and "--decision names two columns for one model" in done.err
+
+
 def test_a_reordered_table_with_neither_ids_nor_times_is_refused(tmp_path):
     scores = np.random.default_rng(0).random(50)
     se.evaluate({"score": scores, "label": scores > 0.3}, state=tmp_path / "s")

@@ -116,6 +116,21 @@ def _weekly_chargebacks(monitor, first, stop):
         monitor.add_labels(due[LABEL[due]], label_time=exported[due[LABEL[due]]])
 
 
+def _blocking(monitor, first, stop):
+    """Flagged rows are blocked, and get no label, but for a hold-out. A second version comes."""
+    is_blocked = SCORE >= 0.58
+    is_held_out = is_blocked & (ROW % 4 == 0)
+    for rows, due in _steps(first, stop):
+        monitor.add_predictions(
+            SCORE[rows], id=rows, time=TIME[rows], amount=AMOUNT[rows], holdout=is_held_out[rows],
+            decision=np.where(is_blocked[rows], "block", "allow"),
+            segment={"channel": CHANNEL[rows], "amount:13": AMOUNT[rows]},
+            model_version=np.where(rows < 12_000, "v1", "v2"),
+        )  # fmt: skip
+        due = due[LABEL[due] & (is_held_out | ~is_blocked)[due]]
+        monitor.add_labels(due, label_time=LABEL_TIME[due])
+
+
 def _dated(monitor, first, stop):
     monitor.add_predictions(SCORE[first:stop], label=LABEL[first:stop], time=TIME[first:stop])
 
@@ -182,6 +197,13 @@ STATES = {
         first_format=2,
     ),
     "monitor-recovered": Scenario(se.Monitor, _dated, 45_000, first_format=2),
+    "monitor-blocking": Scenario(
+        lambda: se.Monitor(
+            every="7d", silence="negative", maturity="1d", retention="2d", cost=se.Cost(**COST)
+        ),
+        _blocking,
+        first_format=3,
+    ),
     # These four are saved, and end, while the model is sound.
     "sound-reviews": _sound(_slow_reviews, maturity="14d", cost=se.Cost(**COST)),
     "sound-weekly": _sound(_weekly_chargebacks, silence="negative", maturity="9d"),

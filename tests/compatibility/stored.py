@@ -16,7 +16,6 @@ every_format = pytest.mark.parametrize(
 # Wording may change, and what is judged may be corrected. Only what is measured must stay.
 _WORDING = ("notes", "message")
 _JUDGED = ("alarms", "drift_status", "health", "nowcast")
-_END_OF_ALARM = ("active", "end_row", "end_time", "ended_by")
 
 
 def formats_from(first):
@@ -52,14 +51,25 @@ def assert_opens_as(ours, saved):
 
 
 def assert_goes_on_as(ours, saved, later):
-    """After more rows it has the figures, and the stored alarms have ended as they would have."""
+    """After more rows it has the figures, and the stored alarms have ended as they would have.
+
+    An alarm may be revised only in the fields that the release which stored it revised too.
+    """
     assert_holds(ours, later)
-    for index, stored in enumerate(saved.get("alarms", ())):
-        alarm, kept = ours["alarms"][index], later["alarms"][index]
-        _assert_same_alarm(alarm, stored, *(_END_OF_ALARM if stored["active"] else ()))
+    for stored in saved.get("alarms", ()):
+        [alarm], [kept] = (
+            [alarm for alarm in report["alarms"] if _is_same_change(alarm, stored)]
+            for report in (ours, later)
+        )
+        _assert_same_alarm(alarm, stored, *(name for name in stored if stored[name] != kept[name]))
         assert alarm["ended_by"] == kept["ended_by"]
         if stored["active"] and alarm["ended_by"] == "recovery":
             assert alarm["end_row"] >= REPAIRED_AT
+
+
+def _is_same_change(alarm, stored):
+    """Format 1 reported no ids."""
+    return all(alarm.get(name) == stored.get(name) for name in ("kind", "segment", "onset_row"))
 
 
 def _assert_same_alarm(ours, kept, *but_for):

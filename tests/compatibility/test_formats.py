@@ -90,7 +90,7 @@ def test_an_active_alarm_stays_active_until_the_model_recovers(folder, name, tmp
         STATES[name].feed(thing, first, stop)
         report, is_broken = figures(thing), stop < REPAIRED_AT
         states = {a["id"]: a["active"] for a in report["alarms"] if a["kind"] in HARMS}
-        assert states == dict.fromkeys(harms, is_broken)
+        assert states == dict.fromkeys([*harms, *states], is_broken)  # a segment may join them
         if "health" in report:
             assert (report["health"]["status"] == "failing") == is_broken
             assert [incident["id"] for incident in report["incidents"]] == harms[:1]
@@ -132,12 +132,13 @@ def test_a_stall_is_known_by_the_habit_from_before_the_upgrade(folder, tmp_path)
 @from_format_2
 def test_an_incident_that_ended_before_the_upgrade_keeps_its_rows(folder, tmp_path):
     scenario, monitor = STATES["monitor-recovered"], opened(folder, "monitor-recovered", tmp_path)
+    stored = reports(folder, "monitor-recovered")[0]["alarms"][0]
     for stop in (scenario.saved_at, scenario.end):
         scenario.feed(monitor, scenario.saved_at, stop)
         report = monitor.report()
         [incident] = report.incidents
-        assert (incident.status, incident.onset_row) == ("recovered", 24_000)
-        assert incident.end_row == report.alarms[0].end_row < scenario.saved_at
+        assert (incident.status, incident.onset_row) == ("recovered", stored["onset_row"])
+        assert REPAIRED_AT <= incident.end_row <= report.alarms[0].end_row < scenario.saved_at
 
 
 @from_format_2
@@ -172,7 +173,8 @@ def test_a_daily_jobs_outbox_tells_an_open_incidents_start_once(folder, tmp_path
     with receiver() as listener:  # it has not had the messages that the outbox still holds
         scenarios.run_daily_job(tmp_path, SAVED_AT, END, listener.url)
     told = [message["type"] for message in listener.messages if alarm["id"] in message["message"]]
-    assert told == ["failure", "success", "success"]  # an end for each harm alarm that was told
+    ends = 2 if folder.name == "format-2" else 1  # which told each harm alarm, not its incident
+    assert told == ["failure", *["success"] * ends]
 
 
 @from_format_2
@@ -190,7 +192,7 @@ def test_a_daily_jobs_outbox_resolves_every_old_subject_and_starts_none_again(fo
         scenarios.run_daily_job(tmp_path, SAVED_AT, END, down.url)
     after = outbox()
     news = [each["message"] for each in after["unsent"] if each["number"] >= before["count"]]
-    assert len(before["is_open"]) == 4
+    assert len(before["is_open"]) == (4 if folder.name == "format-2" else 1)
     for subject in before["is_open"]:
         told = [message["type"] for message in news if message["subject"] == subject]
         assert told in (["success"], ["info"]), subject

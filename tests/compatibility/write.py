@@ -65,10 +65,13 @@ def write_service(folder, scratch):
         return
     arguments = "--state", scratch / "service", *SERVICE_OPTIONS
     with Live(*arguments) as service:  # leaving it is kill -9
-        for kind, body in posts(0, SAVED_AT):
-            service.post(kind, body)
-        saved = service.report()
-        service.until(lambda: len(service.logged("alarm")) == len(saved["alarms"]))
+        bodies = list(posts(0, SAVED_AT))
+        for part in (bodies[:-3], bodies[-3:]):  # the last raise no alarm, so stay in the journal
+            for kind, body in part:
+                service.post(kind, body)
+            saved = service.report()
+            alarms = len(saved["alarms"])
+            service.until(lambda alarms=alarms: len(service.logged("alarm")) == alarms)
     for path in (scratch / "service").iterdir():
         keep(folder / "service" / path.name, path.read_bytes())
     with Live(*arguments) as service:
