@@ -121,13 +121,13 @@ class Engine:
     def screen(self, new: Predictions) -> Screened:
         """Set aside the rows that cannot count, and say how many go for each reason."""
         result = screen_rows(new, self.settings, self.ledger)
-        self.check(result.predictions)
+        self.check_room(result.predictions)
+        self.held_out.check_weights(result.predictions.rows)
         return result.without_repeats(self.ledger, replaces=self.replaces)
 
-    def check(self, new: Predictions) -> None:
-        """Refuse rows that would count, if they do not fit with those that have come."""
+    def check_room(self, new: Predictions) -> None:
+        """Refuse rows for which the dimensions or the periods have no place."""
         self.breakdown.dimensions.check(new.segments)
-        self.held_out.check_weights(new.rows)
         if len(new.rows) and self.breakdown.periods:
             self.breakdown.periods.check(new.rows, self.rows + len(new.rows))
 
@@ -138,18 +138,18 @@ class Engine:
 
     def add_predictions(self, screened: Screened) -> None:
         """Count the new rows, and take what the repeated ones add: labels, or corrections."""
-        new, horizons, newest, counts, too_late, repeats, reused = screened
-        self.rule = new.rule
-        self.counts.update(counts, reused=len(reused))
-        self.recent.add(reused, "read", "reused")
-        self._count_as_read(new.rows.column("time"))
-        self.recent.add(too_late, "read", "too_late")
-        if len(new.rows):
-            self._admit(new, horizons, newest)
-        else:
-            self.ledger.advance(newest)
-        if repeats and len(repeats.rows):
-            (self._replace if self.replaces else self._take_labels_of)(repeats)
+        self.rule = screened.predictions.rule
+        self.counts.update(screened.counts, reused=len(screened.reused))
+        self.recent.add(screened.reused, "read", "reused")
+        self._count_as_read(screened.predictions.rows.column("time"))
+        self.recent.add(screened.too_late, "read", "too_late")
+        for new, horizons, newest, repeats in screened.in_turns():
+            if len(new.rows):
+                self._admit(new, horizons, newest)
+            else:
+                self.ledger.advance(newest)
+            if repeats and len(repeats.rows):
+                (self._replace if self.replaces else self._take_labels_of)(repeats)
 
     def _count_as_read(self, times: Times) -> None:
         """Count rows by their day. One that lacks a time counts on the newest day before it."""
@@ -177,8 +177,14 @@ class Engine:
         assert ids
         if len(undated := np.flatnonzero((label >= 0) & (time == NO_TIME))):
             self._exchange(self.ledger.relabel(ids.take(undated), label[undated]))
-        if len(dated := np.flatnonzero((label >= 0) & (time != NO_TIME))):
-            news = dated[self.ledger.labels_of(ids.take(dated)) != label[dated]]
+        dated = np.lexsort((label, time))
+        dated = dated[((label >= 0) & (time != NO_TIME))[dated]]
+        while len(dated):  # each id's earliest new label decides which of its later ones are new
+            is_new = self.ledger.labels_of(ids.take(dated)) != label[dated]
+            (first, group), turn = ids.take(dated).groups(), np.arange(len(dated))
+            next_new = np.full(len(first), len(dated))
+            np.minimum.at(next_new, group[is_new], turn[is_new])
+            news, dated = dated[turn == next_new[group]], dated[turn > next_new[group]]
             self.add_labels(Labels(ids.take(news), label[news], time[news], self.rule))
 
     def _replace(self, repeats: Predictions) -> None:

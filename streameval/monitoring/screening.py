@@ -1,5 +1,6 @@
 """Screening: which of a call's predictions will count, decided before anything is changed."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,24 @@ class Screened(NamedTuple):
             repeats=new.without(is_reused | ~repeated),
             reused=new.rows.column("time")[is_reused],
         )
+
+    def in_turns(self) -> Iterator[tuple[Predictions, Times, int, Predictions | None]]:
+        """Yield the predictions, their horizons, the newest time and the repeats, in parts.
+
+        A part ends before a row would move the horizon past one whose repeat is still to be taken.
+        """
+        new, horizons, repeats = self.predictions, self.horizons, self.repeats
+        while repeats and len(repeats.rows):
+            is_later = horizons > repeats.rows.column("time").min()
+            if not is_later.any():
+                break
+            comes_later = repeats.rows.column("row") > new.rows.column("row")[is_later][0]
+            part = new.without(is_later)
+            newest = int(part.rows.column("time").max(initial=NO_TIME))
+            yield part, horizons[~is_later], newest, repeats.without(comes_later)
+            new, horizons = new.without(~is_later), horizons[is_later]
+            repeats = repeats.without(~comes_later)
+        yield new, horizons, self.newest, repeats
 
 
 def screen_rows(new: Predictions, settings: MonitorSettings, ledger: Ledger) -> Screened:

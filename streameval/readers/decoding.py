@@ -23,6 +23,7 @@ WESTERN = "cp1252"
 _WIDE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_WIDE, WESTERN]
 # The text up to the end of its first line with an accent, or all of it if it has other odd bytes.
+# Plain ASCII tells nothing, and does not match. chardet then says UTF-8 without loading its models.
 _TELLING = re.compile(rb"(?s)[\t\n\r -~]*+(?:[\1-\x7f]*+[\x80-\xff][^\0\n]*+\n|.+)")
 
 _MISFIT = "\udfff"  # stands for bytes that do not decode, as no valid text holds it

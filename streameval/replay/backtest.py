@@ -187,7 +187,7 @@ class Backtest(Monitor):
 
     def _labels_apart(self) -> LabelsApart | None:
         """Return the labels that are not on their own rows, once the figures have them all."""
-        for labels in self._log.labels_on_repeats(has_other_labels=bool(self._labels)):
+        if labels := self._log.relabellings(has_other_labels=bool(self._labels)):
             self._change("report", self._engine.add_labels, labels)
             self._labels.append(labels)
         parts, self._labels = self._labels, []
@@ -204,9 +204,10 @@ class Backtest(Monitor):
     def _decided(self, screened: Screened, apart: LabelsApart | None, blocks: Blocks) -> Screened:
         """Return the log's next rows with each policy as a model, and note what each did."""
         engine, batch = self._engine, screened.predictions
-        engine.check(batch)
+        engine.check_room(batch)
         rows, is_represented = blocks.weighted(batch.rows)
         batch = replace(batch, rows=rows)
+        # The outcomes need a history of their own, as they run its clock to the end.
         history = partial(LabelHistory, batch, apart, engine.settings, engine.clock.declared)
         decisions, label = self._replay.decide(rows, history), history().outcomes()
         self._acted.append(Acted.of(batch, label, decisions))

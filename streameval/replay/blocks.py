@@ -24,10 +24,7 @@ def in_draw(rows: Rows) -> Mask:
 
 
 class Blocks:
-    """The weights of a log's hold-out, from all its rows `in_draw`, which are in time order.
-
-    A logged flag was a block, unless `on_flag` says otherwise.
-    """
+    """The weights of a log's hold-out, from all its rows `in_draw`, which are in time order."""
 
     def __init__(self, drawn: Rows, on_flag: str | None) -> None:
         lowest = drawn.score.min(initial=np.inf, where=drawn.column("decision") == NOT_DRAWN)
@@ -49,7 +46,10 @@ class Blocks:
         self._is_represented[blocked] = ~strata.unrepresented[cells]
 
     def weighted(self, rows: Rows) -> tuple[Rows, Mask]:
-        """Return the log's next rows with their hold-out weighted up, and which it stands for."""
+        """Return the log's next rows with their hold-out weighted up, and which it stands for.
+
+        A logged flag becomes a block, unless `on_flag` says what it was.
+        """
         is_represented = np.zeros(len(rows), bool)
         if rows.decision is None:
             return rows, is_represented

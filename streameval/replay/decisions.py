@@ -100,6 +100,8 @@ class Replay:
 class PolicyRun:
     """One policy on its way through the log, and what it has done so far.
 
+    For each batch, call `begin`, then `act_until` and a fit at each retune, and last `finish`.
+
     - `model` is the place of its column among the rows' scores, which have lain from `low` to
       `high`.
     - `taken` counts the rows that met each action.

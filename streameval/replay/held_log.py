@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -13,7 +14,7 @@ from streameval.evaluation.rows import Rows
 from streameval.evaluation.times import NO_TIME
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.intake import Labels, Predictions
-from streameval.monitoring.ledger.ids import Ids
+from streameval.monitoring.ledger.ids import Hashes, Ids
 from streameval.monitoring.ledger.ledger import Ledger
 from streameval.monitoring.screening import Screened, screen_rows
 from streameval.monitoring.settings import MonitorSettings
@@ -26,15 +27,14 @@ _COLUMNS = ("label", "weight", "amount", "time", "decision", "entity", "label_ti
 class HeldLog:
     """Predictions that can be read again and again. Each call must bring the same columns.
 
-    Only a hash of each id stays in memory, and only until `labels_on_repeats` is called, which
-    must be done before the rows are read.
+    Memory holds a hash of each id until the rows are first read, and from then on only what
+    concerns the ids that come more than once.
     """
 
     def __init__(self, settings: MonitorSettings) -> None:
         file = TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, file.close)
         self._settings, self._spool, self._hashes = settings, Spool((), file), bytearray()
-        self._repeated = np.empty(0, np.uint64)
 
     def add(self, new: Predictions) -> None:
         self._form = new.take(np.arange(0))  # which has the names, and the columns in use
@@ -63,34 +63,54 @@ class HeldLog:
             ledger.admit(ids, held.rows, batch.horizons[comes_again], batch.newest)
             yield batch
 
-    def labels_on_repeats(self, *, has_other_labels: bool) -> list[Labels]:
-        """Return the labels of the rows that were logged again with another label.
+    def relabellings(self, *, has_other_labels: bool) -> Labels | None:
+        """Return the new labels on the rows that were logged again, if there are any.
 
-        Of a row's undated labels only the last counts. No label could find its row if an id were
-        used again after the retention, so that is refused.
+        A label is new if the row's last copy had another, or had it from another time. Of a row's
+        undated ones only the last counts. Where labels have to find their rows by an id that is
+        used again after the retention, the log is refused.
         """
-        hashes = np.frombuffer(self._hashes, np.uint64)
-        hashes.sort()
-        self._repeated, self._hashes = np.unique(hashes[1:][hashes[1:] == hashes[:-1]]), bytearray()
         if not len(self._repeated):
-            return []
-        firsts, repeats = [], []
-        for batch in self.screened():
-            firsts.append(_labels(batch.predictions.without(~self._comes_again(batch.predictions))))
-            repeats += [_labels(batch.repeats)] if batch.repeats else []
-        first, every = Labels.join(firsts), Labels.join([*firsts, *repeats])
-        holder, group = every.ids.groups()
-        is_news = (every.label >= 0) & (every.label != every.label[holder[group]])
-        is_news[: len(first.ids)] = False
-        if (has_other_labels or is_news.any()) and len(holder) < len(first.ids):
+            return None
+        labels, is_repeat = self._copies()
+        group = labels.ids.groups()[1]
+        differs = (np.diff(labels.label, prepend=-1) != 0) | (
+            labels.time != np.roll(labels.time, 1)
+        )
+        news = np.flatnonzero(is_repeat & differs & (labels.label >= 0))
+        is_reused = np.bincount(group, ~is_repeat) > 1
+        if is_reused[group if has_other_labels else group[news]].any():
             raise InputError(
                 "an id is used again after the retention, but a backtest needs one for each "
                 "row; make the ids distinct"
             )
-        places = np.flatnonzero(np.isin(group, group[is_news]) & (every.label >= 0))
-        undated = places[every.time[places] == NO_TIME][::-1]
-        last = undated[np.unique(group[undated], return_index=True)[1]]
-        return [every.take(np.append(places[every.time[places] != NO_TIME], last))]
+        is_last = np.diff(group[news], append=-1) != 0
+        return labels.take(news[is_last | (labels.time[news] != NO_TIME)]) if len(news) else None
+
+    def _copies(self) -> tuple[Labels, Mask]:
+        """Return the labels of the rows whose ids come again, and which of those are repeats.
+
+        The rows of one id stand together, in the order that they are read.
+        """
+        parts, times, is_repeat = [], [], []
+        for batch in self.screened():
+            firsts = batch.predictions.without(~self._comes_again(batch.predictions))
+            for part in filter(None, (firsts, batch.repeats)):
+                assert part.ids is not None
+                ids, rows = Ids(part.ids.high, part.ids.low), part.rows  # without a batch's text
+                parts.append(Labels(ids, rows.label, rows.column("label_time"), part.rule))
+                times.append(rows.column("time"))
+                is_repeat.append(np.full(len(rows), part is not firsts))
+        labels = Labels.join(parts)
+        order = np.lexsort((np.concatenate(times), labels.ids.low, labels.ids.high))
+        return labels.take(order), np.concatenate(is_repeat)[order]
+
+    @cached_property
+    def _repeated(self) -> Hashes:
+        """The hashes that more than one row has, in rising order."""
+        hashes, self._hashes = np.frombuffer(self._hashes, np.uint64), bytearray()
+        hashes.sort()
+        return np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
 
     def _comes_again(self, batch: Predictions) -> Mask:
         """Return which rows may have an id that the log has more than once."""
@@ -114,9 +134,3 @@ class HeldLog:
         ids = None if form.ids is None else Ids.read(table["id"])
         is_decided = np.asarray(table["is_decided"])
         return replace(form, rows=rows, ids=ids, segments=segments, is_decided=is_decided)
-
-
-def _labels(batch: Predictions) -> Labels:
-    assert batch.ids is not None
-    ids = Ids(batch.ids.high, batch.ids.low)  # without the text, which is that of a whole batch
-    return Labels(ids, batch.rows.label, batch.rows.column("label_time"), batch.rule)

@@ -41,9 +41,9 @@ class LabelHistory:
 
     `rows` have the labels that are known by that clock, if they are mature, and otherwise none.
 
-    A ledger of its own joins the labels `apart` as the clock passes them, and those outrank any on
-    the rows. An undated label counts as known once its row is mature. `complete_until` is when the
-    label feed was said to stop, or NO_TIME.
+    A ledger of its own joins the labels `apart` as the clock passes them, with any dated one that
+    is on the same row. An undated label counts as known once its row is mature. `complete_until` is
+    when the label feed was said to stop, or NO_TIME.
     """
 
     def __init__(
@@ -61,7 +61,9 @@ class LabelHistory:
         self._ledger.expires = False
         self._last_label = int(rows.column("label_time").max())
         if apart and batch.ids is not None:
-            held, self._waiting = apart.of(batch.ids)
+            held, labels = apart.of(batch.ids)
+            own = Labels(batch.ids, rows.label, rows.column("label_time"), batch.rule)
+            self._waiting = Labels.join([labels, own.take(held[own.time[held] != NO_TIME])])
             self._last_label = int(self._waiting.time.max(initial=self._last_label))
             bare = Rows(
                 rows.score[held], self._joined[held], time=rows.column("time")[held], row=held

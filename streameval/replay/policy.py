@@ -43,8 +43,9 @@ class Policy:
     capacity as it weighs.
 
     A score function needs the log as one data frame, and its scorer sees neither labels nor their
-    times. Until its first fit, the run's score and threshold decide. The rules are fitted to its
-    scores of the rows that it was trained on, which an overfitted model gets too right.
+    times. The scorer gets the rows in batches, so it must score each row by itself. Until its first
+    fit, the run's score and threshold decide. The rules are fitted to its scores of the rows that
+    it was trained on, which an overfitted model gets too right.
 
     >>> Policy(block=0.9, review=0.3, capacity="200/1d", review_cost=2).reviews_per_period()[0]
     200.0

@@ -14,7 +14,7 @@
 # Other nodes are allocated without that array.
 
 cdef enum:
-    LEAF_SIZE = 32
+    LEAF_SIZE = 32  # a multiple of four: see place_in
     LEAF_FILL = 22  # of a new tree, which leaves room for changes
     BRANCH_SIZE = 16  # four times four: see summarise
 

@@ -331,6 +331,7 @@ def test_a_label_on_a_row_that_is_logged_again_counts_as_one_given_apart(monkeyp
     labels = labels if is_dated else labels.drop(columns="label_time")
     apart = labels if is_dated else labels.drop_duplicates("id", keep="last")
     options = {"cost": COST, "maturity": "1d", "time_format": "s", "id": "id"}
+    options |= {"label_time": "label_time"} if is_dated else {}
     again = se.backtest(pd.concat([data, labels.merge(data)]), POLICIES, **options)
     expected = se.backtest(data, POLICIES, labels=apart, **options)
     assert again.models["cheapest"].fits
@@ -356,3 +357,46 @@ def test_rows_are_let_go_once_they_are_mature_and_have_their_labels(monkeypatch)
     monkeypatch.setattr(Replay, "decide", counting)
     se.backtest(steady_log(4_800), se.Policy(block="cheapest", retune="1d"), maturity="3d")
     assert (len(held), max(held)) == (50, 4)
+
+
+@pytest.mark.parametrize("batch", [1, 100])
+@pytest.mark.parametrize(
+    ("copies", "options", "positives"),
+    [
+        ([(0, 0, 1), (0, 1, 2), (0, 0, 3)], {}, 1),
+        ([(0, 0, 3), (0, 1, 2)], {}, 1),
+        ([(0, 1, 2), (0, 0, 3), (0, 0, 1)], {}, 1),
+        ([(0, None, None), (0, 1, 2)], {"retention": "5d"}, 2),
+        ([(0, None, None), (0, 1, None), (0, 0, None), (0, 1, None)], {"retention": "5d"}, 2),
+        ([(0, 0, 9), (0, 1, 10)], {"retention": "5d"}, 1),
+        ([(0, 1, 9), (0, 1, 2)], {"as_of": 5 * DAY}, 2),
+        ([(0, 0, 0), (12, 1, 12), (12, 1, 12)], {"retention": "5d"}, 2),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_row_that_is_logged_again_has_one_label_everywhere(
+    monkeypatch, batch, copies, options, positives
+):
+    """Each copy of the row is its day, its label, and the day of that label."""
+    monkeypatch.setattr("streameval.readers.limits.CHUNK_ROWS", batch)
+    rows = [("b", 0.9, 0, 1, 0), *(("a", 0.7, *copy) for copy in copies), ("z", 0.1, 20, 0, 20)]
+    log = pd.DataFrame(rows, columns=["id", "score", "time", "label", "label_time"])
+    log[["time", "label_time"]] *= DAY
+    options = options | {"id": "id", "label_time": "label_time", "time_format": "s"}
+    options["cost"] = se.Cost(fp=0, fn=1)
+    policies = {"all": se.Policy(block=0), "none": se.Policy(block=2)}
+    plain, replayed = se.evaluate(log, **options), se.backtest(log, policies, **options)
+    assert plain.overall.positives == replayed.overall.positives == positives
+    assert replayed.models["none"].outcome.cost_difference == positives
+    assert replayed.rows.labels_too_late == plain.rows.labels_too_late
+
+
+def test_the_weights_of_a_hold_out_are_judged_on_the_whole_log(monkeypatch):
+    monkeypatch.setattr("streameval.readers.limits.CHUNK_ROWS", 1_000)
+    log = steady_log().assign(blocked=lambda log: log["score"] > 0.2)
+    log["drawn"] = log["blocked"] & (log.index % 5 == 0)
+    log["w"] = np.select([log["drawn"], log["blocked"] & (log.index >= 1_000)], [2, 3], 1)
+    options = {"decision": "blocked", "holdout": "drawn", "weight": "w", "on_flag": "block"}
+    assert se.backtest(log, se.Policy(block=0.5), **options).rows.hidden
+    with pytest.raises(ValueError, match="would count twice"):
+        se.backtest(log[:1_000], se.Policy(block=0.5), **options)
