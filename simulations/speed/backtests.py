@@ -73,11 +73,11 @@ def backtest_files(log: Path, labels: Path) -> tuple[Any, float, int]:
 
 
 def print_memory(rows: int) -> None:
-    """The peak of a fresh process that backtests Parquet files, at two sizes. Needs Linux."""
+    """The peak of a fresh process that backtests Parquet files, at three lengths. Needs Linux."""
     lines = []
     with tempfile.TemporaryDirectory() as folder:
         paths = Path(folder, "log.parquet"), Path(folder, "labels.parquet")
-        for size in (rows // 2, rows):
+        for size in (rows, 2 * rows, 4 * rows):
             log, labels = simulated(size)
             for columns, path in zip((log, labels), paths, strict=True):
                 parquet.write_table(pa.table(columns), path)

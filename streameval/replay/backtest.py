@@ -157,8 +157,7 @@ class Backtest(Monitor):
             if len(batch.predictions.rows):
                 batch = self._decided(batch, apart, blocks)
             self._change("report", engine.add_predictions, batch._replace(repeats=None))
-            if engine.settings.retention is None:
-                engine.ledger.predictions = MemoryTable()  # no label is still to come for them
+            self._let_go(batch.newest)
         if not self._acted:
             raise InputError("no row is left to backtest: all weigh 0, or are past the as-of time")
         engine.check_silence()
@@ -184,6 +183,17 @@ class Backtest(Monitor):
             omitted=_OMITTED,
         )
         return super()._report(since, context)
+
+    def _let_go(self, newest: int) -> None:
+        """Free what a monitor keeps for later labels, as none is to come for the rows so far.
+
+        A period is sealed only once it is mature, so that it joins the mature figures exactly.
+        """
+        engine, clock = self._engine, self._engine.clock.time
+        if engine.settings.retention is None:
+            engine.ledger.predictions = MemoryTable()
+        horizon = min(newest, clock) if engine.settings.maturity else newest
+        engine.breakdown = engine.breakdown.flushed(clock, horizon)
 
     def _labels_apart(self) -> LabelsApart | None:
         """Return the labels that are not on their own rows, once the figures have them all."""
