@@ -26,8 +26,7 @@ class Clocks(NamedTuple):
     """How far a monitor's stream has come."""
 
     rows: int  # the predictions that have been accepted
-    oldest: int  # the times of the predictions
-    newest: int
+    newest: int  # the time of the newest of them
     newest_label: int  # what the label feed's clock would be if it had never been declared
     declared: int  # the time that `labels_complete_until` was last given
 
@@ -61,14 +60,17 @@ class MonitorControl:
     @property
     def clocks(self) -> Clocks:
         engine = self.engine
-        triangle = engine.judging.triangle
         return Clocks(
             rows=engine.rows,
-            oldest=triangle.extent[0] if triangle.is_timed and triangle.extent else NO_TIME,
             newest=engine.ledger.newest,
             newest_label=replace(engine.clock, declared=NO_TIME).time,
             declared=engine.clock.declared,
         )
+
+    def oldest_time(self) -> int:
+        """Return the oldest prediction's time. This has the triangle count its waiting rows."""
+        triangle = self.engine.judging.triangle
+        return triangle.extent[0] if triangle.is_timed and triangle.extent else NO_TIME
 
     def report(self, since: Any, context: Context) -> Report:
         """Return what `Monitor.report` gives, built with what the caller knows besides."""

@@ -186,7 +186,7 @@ class DailyJob(ExitStack):
         clocks, check = control.clocks, guard.TimeGuard(limits, in_order=False)
         idle = guard.now() - self._record.freshness.machine if self._record.freshness else 0
         stream = guard.StreamSoFar(clocks.newest, clocks.rows, control.settings.retention, idle)
-        of_predictions = stream._replace(oldest=clocks.oldest)
+        of_predictions = stream._replace(oldest=control.oldest_time())
         newest = predictions.check_times("time", check, of_predictions, limits.long_pause)
         newest = max(newest, clocks.newest)
         stream = stream._replace(
