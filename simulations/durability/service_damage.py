@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from simulations.durability.service_kills import is_alike
 from simulations.shared.live import posts, settings_for
 from simulations.shared.running import print_table
 from streameval.errors import InputError
@@ -69,7 +70,7 @@ def main(damages=200):
             shutil.rmtree(copy, ignore_errors=True)
             kind = damage_at_random(shutil.copytree(folder, copy), rng)
             try:
-                outcome = "right" if run(copy, rest) == expected else "wrong"
+                outcome = "right" if is_alike(run(copy, rest), expected) else "wrong"
             except InputError as error:
                 assert str(copy) in str(error), error
                 outcome = "refused"

@@ -25,6 +25,7 @@ from streameval.simulate import transactions
 from streameval.store.database import format_of, read_only
 from tests.compatibility import scenarios
 from tests.compatibility.stored import FIXTURES, unpack
+from tests.service.rigs import assert_alike
 
 OPTIONS = [
     *("--score", "score", "--score", "challenger", "--segment", "channel", "--cost-fn", "amount"),
@@ -49,6 +50,15 @@ def with_numbered_ids(report):
     for number, alarm in enumerate(report["alarms"]):
         text = text.replace(alarm["id"], f"alarm {number}")
     return json.loads(text)
+
+
+def is_alike(report, expected):
+    """A kill changes the batches in which amounts are summed, and so their last digit."""
+    try:
+        assert_alike(report, expected)
+    except AssertionError:
+        return False
+    return True
 
 
 def unbroken(folder, bodies, options=OPTIONS):
@@ -172,7 +182,7 @@ def broken_upgrades(scratch, kills):
         left[formats(shutil.copytree(folder, scratch / "look"))] += bool(reports)
         shutil.rmtree(scratch / "look")
         reports.append(unbroken(folder, rest, options)[0])
-    return all(report == reports[0] for report in reports), left
+    return all(is_alike(report, reports[0]) for report in reports), left
 
 
 def formats(folder):
@@ -190,10 +200,11 @@ def results(scratch, kills):
     print(f"{machine()}\n\n{expected['rows']['read']:,} rows, {len(expected['alarms'])} alarms\n")
     for name, aimed in (("At any moment", False), ("As a checkpoint is written", True)):
         report, replayed = broken(scratch / name, bodies, kills, seconds, aimed)
-        yield name, f"up to {max(replayed):,} rows to replay", report == expected
+        yield name, f"up to {max(replayed):,} rows to replay", is_alike(report, expected)
     (scratch / "backup").mkdir()
     report, whole = broken_backups(scratch / "backup", bodies, kills)
-    yield "During a backup", f"{whole} backups, which the stream went on from", report == expected
+    left = f"{whole} backups, which the stream went on from"
+    yield "During a backup", left, is_alike(report, expected)
     is_same, left = broken_upgrades(scratch, kills)
     stages = {(1, 1): "not begun", (3, 1): "half done", (3, 3): "done"}
     words = ", ".join(f"{left[key]} {stage}" for key, stage in stages.items())

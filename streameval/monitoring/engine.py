@@ -143,7 +143,7 @@ class Engine:
         self.recent.add(screened.reused, "read", "reused")
         self._count_as_read(screened.predictions.rows.column("time"))
         self.recent.add(screened.too_late, "read", "too_late")
-        for new, horizons, newest, repeats in screened.in_turns():
+        for new, horizons, newest, repeats in screened.in_turns(self.settings.retention):
             if len(new.rows):
                 self._admit(new, horizons, newest)
             else:
@@ -177,14 +177,8 @@ class Engine:
         assert ids
         if len(undated := np.flatnonzero((label >= 0) & (time == NO_TIME))):
             self._exchange(self.ledger.relabel(ids.take(undated), label[undated]))
-        dated = np.lexsort((label, time))
-        dated = dated[((label >= 0) & (time != NO_TIME))[dated]]
-        while len(dated):  # each id's earliest new label decides which of its later ones are new
-            is_new = self.ledger.labels_of(ids.take(dated)) != label[dated]
-            (first, group), turn = ids.take(dated).groups(), np.arange(len(dated))
-            next_new = np.full(len(first), len(dated))
-            np.minimum.at(next_new, group[is_new], turn[is_new])
-            news, dated = dated[turn == next_new[group]], dated[turn > next_new[group]]
+        if len(dated := np.flatnonzero((label >= 0) & (time != NO_TIME))):
+            news = dated[~self.ledger.has_labels(ids.take(dated), label[dated], time[dated])]
             self.add_labels(Labels(ids.take(news), label[news], time[news], self.rule))
 
     def _replace(self, repeats: Predictions) -> None:

@@ -8,8 +8,17 @@ import numpy as np
 from streameval.evaluation.times import NO_TIME, Times
 from streameval.metrics.numeric import Mask
 from streameval.monitoring.intake import Predictions
-from streameval.monitoring.ledger.ledger import Ledger
+from streameval.monitoring.ledger.ledger import NEVER, Ledger
 from streameval.monitoring.settings import MonitorSettings
+
+
+class Turn(NamedTuple):
+    """Some predictions with their horizons, the clock after them, and the repeats to take then."""
+
+    predictions: Predictions
+    horizons: Times
+    newest: int
+    repeats: Predictions | None
 
 
 class Screened(NamedTuple):
@@ -22,6 +31,7 @@ class Screened(NamedTuple):
     too_late: Times  # the newest prediction's time as each such row came
     repeats: Predictions | None  # those whose ids are on hold, but for the reused
     reused: Times  # the times of those that are other rows than the ones that hold their ids
+    held_times: Times | None = None  # of the rows that the repeats are of, unless those may move
 
     def without_repeats(self, ledger: Ledger, *, replaces: bool) -> "Screened":
         """Return the result with the rows set aside whose ids the ledger holds already.
@@ -31,35 +41,36 @@ class Screened(NamedTuple):
         new = self.predictions
         if not new.ids:
             return self
-        repeated, is_other = ledger.repeated(new.ids, new.rows)
+        repeated, is_other, held_times = ledger.repeated(new.ids, new.rows)
         if not repeated.any():
             return self
         is_reused = is_other & (not replaces)
+        may_move = replaces and (held_times != new.rows.column("time"))[repeated].any()
         return self._replace(
             predictions=new.without(repeated),
             horizons=self.horizons[~repeated],
             counts=self.counts | {"repeated": int(np.count_nonzero(repeated))},
             repeats=new.without(is_reused | ~repeated),
             reused=new.rows.column("time")[is_reused],
+            held_times=None if may_move else held_times[repeated & ~is_reused],
         )
 
-    def in_turns(self) -> Iterator[tuple[Predictions, Times, int, Predictions | None]]:
-        """Yield the predictions, their horizons, the newest time and the repeats, in parts.
-
-        A part ends before a row would move the horizon past one whose repeat is still to be taken.
-        """
+    def in_turns(self, retention: int | None) -> Iterator[Turn]:
+        """Yield the rows in parts, so that no row expires before its repeats have been taken."""
         new, horizons, repeats = self.predictions, self.horizons, self.repeats
-        while repeats and len(repeats.rows):
-            is_later = horizons > repeats.rows.column("time").min()
-            if not is_later.any():
-                break
-            comes_later = repeats.rows.column("row") > new.rows.column("row")[is_later][0]
-            part = new.without(is_later)
-            newest = int(part.rows.column("time").max(initial=NO_TIME))
-            yield part, horizons[~is_later], newest, repeats.without(comes_later)
-            new, horizons = new.without(~is_later), horizons[is_later]
-            repeats = repeats.without(~comes_later)
-        yield new, horizons, self.newest, repeats
+        if retention is None or repeats is None or self.held_times is None:
+            yield Turn(new, horizons, self.newest, repeats)
+            return
+        oldest = np.minimum.accumulate(self.held_times[::-1])[::-1]  # from each repeat on
+        places, start, taken = np.append(new.rows.column("row"), NEVER), 0, 0
+        while taken < len(oldest):
+            end = int(horizons.searchsorted(oldest[taken], "right"))
+            until = int(repeats.rows.column("row").searchsorted(places[end]))
+            newest = int(horizons[end - 1]) + retention if end > start else NO_TIME
+            part, its_repeats = new.take(np.arange(start, end)), np.arange(taken, until)
+            yield Turn(part, horizons[start:end], newest, repeats.take(its_repeats))
+            start, taken = end, until
+        yield Turn(new.take(np.arange(start, len(horizons))), horizons[start:], self.newest, None)
 
 
 def screen_rows(new: Predictions, settings: MonitorSettings, ledger: Ledger) -> Screened:

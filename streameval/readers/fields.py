@@ -65,11 +65,13 @@ class Fields:
             if value is not None and not all(isinstance(name, str) for name in names):
                 raise InputTypeError(f"{field} must be the name of a column, not {show(value)}")
         scores, decisions, segments = (several(given.pop(field)) for field in REPEATED)
-        column_by_model = dict(_decider(name, scores) for name in decisions)
+        column_by_model = dict(pairs := [_decider(name, scores) for name in decisions])
         may_name_stored_model = not scores and any("=" in name for name in decisions)
-        if len(column_by_model) < len(set(decisions)) and not may_name_stored_model:
-            remedy = "; give a challenger's as MODEL=COLUMN"
-            raise InputError(keyword("decision"), " names two columns for one model", remedy)
+        if len(column_by_model) < len(set(pairs)) and not may_name_stored_model:
+            raise InputError(
+                keyword("decision"), f" names two columns for one model, in {show(decisions)}; ",
+                "give a challenger's as MODEL=COLUMN, where MODEL is one of the scores",
+            )  # fmt: skip
         edges_by_segment = dict(map(split_bands, segments))
         if len(edges_by_segment) < len(segments):
             raise InputError(keyword("segment"), " names one column twice")

@@ -122,7 +122,7 @@ class Backtest(Monitor):
         self._check_settings()
         self._log, self._replay = HeldLog(settings), Replay(policies, columns, settings, features)
         self._labels: list[Labels] = []
-        self._has_draw = self._has_decisions = self._has_weights = False
+        self._has_draw = self._has_decisions = self._has_weights = self._has_dated_labels = False
         self._acted: list[Acted] = []
         self._positives, self._left_out = 0, LeftOut()
 
@@ -138,6 +138,7 @@ class Backtest(Monitor):
         self._log.add(new)
         self._engine.rule = new.rule
         self._has_draw |= bool(in_draw(rows).any())
+        self._has_dated_labels |= bool((rows.column("label_time") != NO_TIME).any())
         self._has_decisions, self._has_weights = rows.decision is not None, rows.weight is not None
 
     def add_labels(self, id: Any, label: Any = None, *, label_time: Any = None) -> None:
@@ -187,13 +188,15 @@ class Backtest(Monitor):
     def _let_go(self, newest: int) -> None:
         """Free what a monitor keeps for later labels, as none is to come for the rows so far.
 
-        A period is sealed only once it is mature, so that it joins the mature figures exactly.
+        Under a maturity a period is sealed only once it is mature for good, so that it joins the
+        mature figures exactly. A first dated label can still put the clock back.
         """
-        engine, clock = self._engine, self._engine.clock.time
+        engine, clock = self._engine, self._engine.clock
         if engine.settings.retention is None:
             engine.ledger.predictions = MemoryTable()
-        horizon = min(newest, clock) if engine.settings.maturity else newest
-        engine.breakdown = engine.breakdown.flushed(clock, horizon)
+        if engine.settings.maturity:
+            newest = min(newest, clock.dated if self._has_dated_labels else clock.time)
+        engine.breakdown = engine.breakdown.flushed(clock.time, newest)
 
     def _labels_apart(self) -> LabelsApart | None:
         """Return the labels that are not on their own rows, once the figures have them all."""

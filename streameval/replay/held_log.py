@@ -84,8 +84,9 @@ class HeldLog:
                 "an id is used again after the retention, but a backtest needs one for each "
                 "row; make the ids distinct"
             )
-        is_last = np.diff(group[news], append=-1) != 0
-        return labels.take(news[is_last | (labels.time[news] != NO_TIME)]) if len(news) else None
+        dated, undated = news[labels.time[news] != NO_TIME], news[labels.time[news] == NO_TIME]
+        last = undated[np.diff(group[undated], append=-1) != 0]
+        return labels.take(np.append(dated, last)) if len(news) else None
 
     def _copies(self) -> tuple[Labels, Mask]:
         """Return the labels of the rows whose ids come again, and which of those are repeats.

@@ -216,6 +216,16 @@ def test_a_further_decision_may_name_a_model_that_only_the_state_knows(run):
     assert run("evaluate later.csv --state s --json", both).report["overall"]["recall"] == 0.5
 
 
+@pytest.mark.parametrize("days", [[0, 0], [6, 8, 9, 14, 14]], ids=["in place", "moving"])
+def test_a_row_is_replaced_within_a_file_that_outlasts_the_retention(tmp_path, days):
+    scores = [0.1] * (len(days) - 1) + [0.9, 0.2]
+    log = {"id": ["a"] * len(days) + ["z"], "time": np.array([*days, 17]) * 86_400, "score": scores}
+    log["label"] = [1] * len(days) + [0]
+    options = {"id": "id", "time_format": "s", "retention": "5d", "max_gap": "30d"}
+    report = se.evaluate(log, state=tmp_path / "s", replace=True, **options)
+    assert report.overall.confusion.tp == 1
+
+
 def test_two_decisions_for_one_model_are_refused(run):
     write("log.csv", "score,label,a,b", "0.9,1,1,0", "0.2,0,0,1")
     done = run("evaluate log.csv --decision a --decision b")

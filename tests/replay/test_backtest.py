@@ -365,6 +365,9 @@ def test_rows_are_let_go_once_they_are_mature_and_have_their_labels(monkeypatch)
     [
         ([(0, 0, 1), (0, 1, 2), (0, 0, 3)], {}, 1),
         ([(0, 0, 3), (0, 1, 2)], {}, 1),
+        ([(0, 0, 1), (0, 0, 5), (0, 1, 3)], {}, 1),
+        ([(0, 1, None), (0, 1, 1), (0, 0, None)], {}, 2),
+        ([(15 - 1 / DAY, None, None), (15, 1, 16)], {"retention": "5d"}, 2),
         ([(0, 1, 2), (0, 0, 3), (0, 0, 1)], {}, 1),
         ([(0, None, None), (0, 1, 2)], {"retention": "5d"}, 2),
         ([(0, None, None), (0, 1, None), (0, 0, None), (0, 1, None)], {"retention": "5d"}, 2),
@@ -400,3 +403,13 @@ def test_the_weights_of_a_hold_out_are_judged_on_the_whole_log(monkeypatch):
     assert se.backtest(log, se.Policy(block=0.5), **options).rows.hidden
     with pytest.raises(ValueError, match="would count twice"):
         se.backtest(log[:1_000], se.Policy(block=0.5), **options)
+
+
+def test_a_last_label_that_puts_the_clock_back_leaves_the_mature_figures_exact(monkeypatch):
+    monkeypatch.setattr("streameval.readers.limits.CHUNK_ROWS", 500)
+    log = steady_log().assign(label_time=lambda log: log["time"].iloc[1_500])
+    log.loc[log.index[:-1], "label_time"] = pd.NaT
+    options = {"every": "7d", "maturity": "1d"}
+    mature = se.backtest(log, se.Policy(block=0.5), **options).mature
+    assert mature.is_exact
+    assert mature.roc_auc == approx(se.evaluate(log, **options).mature.roc_auc)

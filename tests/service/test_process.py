@@ -15,7 +15,16 @@ from streameval.cli.main import main
 from streameval.service import server
 from tests.needs import need_module, need_program
 from tests.render.browser import Tab, chromium
-from tests.service.rigs import START, TOKEN, live, need_serve, predictions, refusal, scraped
+from tests.service.rigs import (
+    START,
+    TOKEN,
+    assert_alike,
+    live,
+    need_serve,
+    predictions,
+    refusal,
+    scraped,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -33,7 +42,7 @@ def test_kills_at_random_change_nothing(tmp_path):
     bodies = service_kills.requests(days=20, per_day=2_000)
     expected, seconds = service_kills.unbroken(tmp_path / "whole", bodies)
     report, replayed = service_kills.broken(tmp_path / "killed", bodies, 4, seconds)
-    assert report == expected
+    assert_alike(report, expected)
     assert expected["alarms"]
     assert 0 < max(replayed) < 3 * 3_000  # a checkpoint may have been under way
 

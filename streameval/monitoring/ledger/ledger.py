@@ -143,9 +143,9 @@ class Ledger:
             return np.broadcast_to(np.int64(NO_TIME), len(rows))
         return np.maximum(np.maximum.accumulate(rows.column("time")), self.newest) - self._retention
 
-    def repeated(self, ids: Ids, rows: Rows) -> tuple[Mask, Mask]:
-        """Return which predictions have an id that is on hold as they come, and which of those
-        are other rows than the one that holds it. Changes nothing."""
+    def repeated(self, ids: Ids, rows: Rows) -> tuple[Mask, Mask, Times]:
+        """Return which predictions have an id that is on hold as they come, which of those are
+        other rows than the one that holds it, and that row's time. Changes nothing."""
         times, horizons = rows.column("time"), self.horizons(rows)
         repeated = np.zeros(len(ids), bool)
         held_time, held_score = times.copy(), rows.score.copy()  # of the row that holds each id
@@ -166,19 +166,19 @@ class Ledger:
             held_time[rest], held_score[rest] = times[holder], rows.score[holder]
             rest = rest[~repeated[rest]]
         if not repeated.any():
-            return repeated, repeated
+            return repeated, repeated, held_time
         differs = ~np.isclose(held_score, rows.score, rtol=_SAME_SCORE, atol=0)
         if self.times_tell_rows_apart:
             differs |= abs(held_time // SECOND - times // SECOND) > 1
-        return repeated, repeated & differs
+        return repeated, repeated & differs, held_time
 
-    def labels_of(self, ids: Ids) -> NDArray[np.int8]:
-        """Return the label that stands for each id, or -1."""
+    def has_labels(self, ids: Ids, label: NDArray[np.int8], time: Times) -> Mask:
+        """Return which of these labels stand already, with the same time."""
         first, group = ids.groups()
         found, held = self.predictions.find(ids.take(first), self._layout)
-        labels = np.full(len(first), -1, np.int8)
-        labels[found] = held["label"]
-        return labels[group]
+        labels, times = np.full(len(first), -1, np.int8), np.full(len(first), NO_TIME)
+        labels[found], times[found] = held["label"], held["label_time"]
+        return np.asarray((labels[group] == label) & (times[group] == time))
 
     def relabel(self, ids: Ids, label: NDArray[np.int8]) -> Restatement | None:
         """Take undated labels from repeated rows. Each overrules only an earlier one like it."""
