@@ -204,6 +204,10 @@ class Rows:
         )
 
     @staticmethod
+    def empty() -> "Rows":
+        return Rows(np.empty(0), np.empty(0, np.int8))
+
+    @staticmethod
     def join(parts: "Sequence[Rows]") -> "Rows":
         """Return a copy of the parts, end to end.
 

@@ -173,13 +173,13 @@ class Engine:
 
     def _take_labels_of(self, repeats: Predictions) -> None:
         """Count the labels that came on repeated rows, except those that are known already."""
-        ids, label, time = repeats.ids, repeats.rows.label, repeats.rows.column("label_time")
-        assert ids
+        labels = repeats.labels()
+        ids, label, time = labels.ids, labels.label, labels.time
         if len(undated := np.flatnonzero((label >= 0) & (time == NO_TIME))):
             self._exchange(self.ledger.relabel(ids.take(undated), label[undated]))
         if len(dated := np.flatnonzero((label >= 0) & (time != NO_TIME))):
             news = dated[~self.ledger.has_labels(ids.take(dated), label[dated], time[dated])]
-            self.add_labels(Labels(ids.take(news), label[news], time[news], self.rule))
+            self.add_labels(labels.take(news))
 
     def _replace(self, repeats: Predictions) -> None:
         assert repeats.ids

@@ -47,6 +47,11 @@ class Predictions:
     rule: LabelRule
     is_decided: Mask  # which rows came with the champion's decision
 
+    def labels(self) -> "Labels":
+        """Return the labels that are on these rows, which must have ids."""
+        assert self.ids is not None
+        return Labels(self.ids, self.rows.label, self.rows.column("label_time"), self.rule)
+
     def without(self, unwanted: Mask) -> "Predictions":
         return self.take(np.flatnonzero(~unwanted)) if unwanted.any() else self
 

@@ -210,7 +210,7 @@ class Backtest(Monitor):
         """Return the weights of the hold-out, which depend on the whole log."""
         batches = self._log.screened() if self._has_draw else ()
         parts = [rows.take(in_draw(rows)) for batch in batches if (rows := batch.predictions.rows)]
-        drawn = Rows.join(parts or [Rows(np.empty(0), np.empty(0, np.int8))])
+        drawn = Rows.join(parts or [Rows.empty()])
         self._engine.held_out.check_weights(drawn)
         return Blocks(drawn, self._engine.settings.on_flag)
 

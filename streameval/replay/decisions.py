@@ -9,6 +9,7 @@ allowed.
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,15 +74,19 @@ class Replay:
         retunes = {run: run.begin(rows) for run in self.runs.values()}
         for now in sorted(set[int]().union(*retunes.values())):
             self._move_to(now)
-            for run in self.runs.values() if self._known.all() else ():
-                if now not in retunes[run]:
-                    continue
-                run.act_until(now)
-                if callable(run.policy.score):
-                    run.retrain(now, Rows.join([past.rows.labelled() for past in self._histories]))
-                else:
-                    run.fit(now, self._mature[run.model].curve())
+            if self._known.all():  # a fit needs both classes
+                self._retune(now, [run for run, times in retunes.items() if now in times])
         return {name: run.finish() for name, run in self.runs.items()}
+
+    def _retune(self, now: int, runs: Sequence["PolicyRun"]) -> None:
+        """Fit these policies again. Those of one score share one curve of it."""
+        curve_of = cache(lambda model: self._mature[model].curve())
+        for run in runs:
+            run.act_until(now)
+            if callable(run.policy.score):
+                run.retrain(now, Rows.join([past.rows.labelled() for past in self._histories]))
+            else:
+                run.fit(now, curve_of(run.model))
 
     def _move_to(self, now: int) -> None:
         """Recount the mature rows whose labels have changed, and forget those that never will."""

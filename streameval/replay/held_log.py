@@ -97,11 +97,9 @@ class HeldLog:
         for batch in self.screened():
             firsts = batch.predictions.without(~self._comes_again(batch.predictions))
             for part in filter(None, (firsts, batch.repeats)):
-                assert part.ids is not None
-                ids, rows = Ids(part.ids.high, part.ids.low), part.rows  # without a batch's text
-                parts.append(Labels(ids, rows.label, rows.column("label_time"), part.rule))
-                times.append(rows.column("time"))
-                is_repeat.append(np.full(len(rows), part is not firsts))
+                parts.append(Labels.join([part.labels()]))  # a copy, without the batch's text
+                times.append(part.rows.column("time"))
+                is_repeat.append(np.full(len(part.rows), part is not firsts))
         labels = Labels.join(parts)
         order = np.lexsort((np.concatenate(times), labels.ids.low, labels.ids.high))
         return labels.take(order), np.concatenate(is_repeat)[order]

@@ -62,7 +62,7 @@ class LabelHistory:
         self._last_label = int(rows.column("label_time").max())
         if apart and batch.ids is not None:
             held, labels = apart.of(batch.ids)
-            own = Labels(batch.ids, rows.label, rows.column("label_time"), batch.rule)
+            own = batch.labels()
             self._waiting = Labels.join([labels, own.take(held[own.time[held] != NO_TIME])])
             self._last_label = int(self._waiting.time.max(initial=self._last_label))
             bare = Rows(

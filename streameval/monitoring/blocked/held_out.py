@@ -21,10 +21,6 @@ _BEYOND_CHANCE = 20  # held-out rows below every blocked one
 _FEWEST_HELD_OUT, _FEWEST_BLOCKED = 5, 50  # rows, whose weights part by chance once in 10**6
 
 
-def _no_rows() -> Rows:
-    return Rows(np.empty(0), np.empty(0, np.int8))
-
-
 @saved(highest_key="limit")
 @dataclass(frozen=True, eq=False)
 class HeldOut:
@@ -37,7 +33,7 @@ class HeldOut:
     `heaviest_blocked` their greatest weight.
     """
 
-    rows: Rows = field(default_factory=_no_rows)
+    rows: Rows = field(default_factory=Rows.empty)
     limit: int = 2**64 - 1
     blocked: int = 0
     lowest_blocked: float = math.inf
@@ -110,7 +106,7 @@ class HeldOut:
         return replace(self, rows=replace(rows, challengers=scores, challenger_decisions=decisions))
 
     def _with(self, coming: Rows | None, limit: int) -> Self:
-        rows = Rows.join([part for part in (self.rows, coming) if part] or [_no_rows()])
+        rows = Rows.join([part for part in (self.rows, coming) if part] or [Rows.empty()])
         if rows.key is None:
             return replace(self, rows=rows, limit=limit)
         if len(rows) > MOST_HELD_OUT:
